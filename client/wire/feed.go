@@ -1,0 +1,68 @@
+package wire
+
+import (
+	"errors"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// The answers of a feed that a consumer acts on.
+var (
+	ErrUnauthorized = errors.New("the token is missing or unknown; use the token of one of the hub's grants")
+	ErrForbidden    = errors.New("outside the grant")
+	ErrNotFound     = errors.New("not found")
+	ErrGone         = errors.New("the cursor belongs to another history or is too old; start again without one, and drop what the new load does not mention")
+)
+
+// View is the part of a hub that a consumer follows. Empty fields stand for the whole grant.
+type View struct {
+	Scope    Scope
+	Entities []string // a load sends them in this order
+}
+
+// Query asks for one page of the feed.
+type Query struct {
+	View
+	Cursor string        // empty: start with the current records
+	Since  time.Time     // without a cursor: start with the batches made from this time on
+	Wait   time.Duration // how long to wait when there is nothing to send
+	Limit  int           // about how many entries to send; messages are never split
+}
+
+// Page is one answer of the feed.
+type Page struct {
+	Messages []jsontext.Value `json:"messages"`
+	Batches  []BatchEnd       `json:"batches"` // the batches with messages that end in this page
+	Cursor   string           `json:"cursor"`
+	CaughtUp bool             `json:"caught_up"`
+	Partial  bool             `json:"partial"`      // the page ends inside a batch
+	Loading  bool             `json:"loading"`      // current records are still to come
+	Complete bool             `json:"complete"`     // the cursor stands at a true state of the source
+	Tip      string           `json:"tip,omitzero"` // when caught up: the id of the last batch that touched the scope
+}
+
+// BatchEnd tells where a batch ends in a page.
+type BatchEnd struct {
+	Batch    int64 `json:"batch"`
+	Complete bool  `json:"complete"` // it left nothing committed behind
+	End      int   `json:"end"`      // the number of the page's messages up to its end
+}
+
+// Hub describes a hub as one grant sees it.
+type Hub struct {
+	Name    string   `json:"name"`
+	Epoch   string   `json:"epoch"`
+	Topics  Topics   `json:"topics"`
+	Scope   Scope    `json:"scope"`
+	Schemas []Schema `json:"schemas"` // today's shape of each entity
+}
+
+// Delivery is a run of messages that a consumer applies as one unit before it saves the cursor.
+// It never ends inside a batch, and its references are resolved.
+type Delivery struct {
+	Messages []Message
+	Cursor   string
+	Batch    int64 // the batch at which the cursor stands
+	Loading  bool  // current records are still to come
+}

@@ -1,0 +1,75 @@
+package config
+
+import "github.com/tidings/tidings/client/wire"
+
+// Definitions is the part of a file that apply saves in the store as a revision.
+type Definitions struct {
+	Hub         *Hub         `json:"hub,omitzero"`
+	Subscribers []Subscriber `json:"subscribers,omitempty"`
+}
+
+// Hub is the publishing side of one source database.
+type Hub struct {
+	Name        string   `json:"name"`
+	Description string   `json:"description,omitempty"`
+	Source      URL      `json:"source"`
+	TopicPrefix string   `json:"topic_prefix,omitempty"`
+	Archive     Archive  `json:"archive,omitzero"`
+	Entities    []Entity `json:"entities"`
+	Grants      []Grant  `json:"grants,omitempty"`
+}
+
+// Archive says when the daily archive runs and how long things are kept.
+type Archive struct {
+	At           string   `json:"at,omitempty"`
+	Zone         string   `json:"zone,omitempty"`
+	KeepLog      Duration `json:"keep_log,omitzero"`      // how far back replay and since= reach
+	KeepRemovals Duration `json:"keep_removals,omitzero"` // how long a consumer may be away without a reload
+	KeepChanges  Duration `json:"keep_changes,omitzero"`  // in the archive table; zero is for ever
+}
+
+// Entity is a business type: a table, or a query over several.
+type Entity struct {
+	Name        string   `json:"name" config:"name"`
+	Description string   `json:"description,omitempty"`
+	Table       string   `json:"table"`         // spelled as in SQL
+	Key         []string `json:"key,omitempty"` // default: the table's primary key
+	Code        int      `json:"code,omitzero"`
+	Scope       []string `json:"scope,omitempty"`
+	Columns     []string `json:"columns,omitempty"`
+	Exclude     []string `json:"exclude,omitempty"`
+	Critical    []string `json:"critical,omitempty"`
+	Content     []string `json:"content,omitempty"`
+	RVersion    string   `json:"rversion,omitempty"`
+	Query       string   `json:"query,omitempty"`
+	Watch       []Watch  `json:"watch,omitempty"`
+	Resync      string   `json:"resync,omitempty"` // a cron expression, in the archive's zone
+}
+
+// Watch is another table whose changes touch an entity. It has either Key or Keys.
+type Watch struct {
+	Table string   `json:"table" config:"name"`
+	Key   []string `json:"key,omitempty"`  // the table's columns that hold the entity's key
+	Keys  string   `json:"keys,omitempty"` // a query for the keys, with :column for the changed row's values
+}
+
+// Grant says who may read what.
+type Grant struct {
+	Name        string     `json:"name" config:"name"`
+	Description string     `json:"description,omitempty"`
+	Token       Secret     `json:"token"` // a revision holds its hash
+	Scope       wire.Scope `json:"scope,omitempty"`
+	Entities    []string   `json:"entities,omitempty"` // default: all
+}
+
+// Subscriber applies one scope of a hub to one target.
+type Subscriber struct {
+	Name        string     `json:"name" config:"name"`
+	Description string     `json:"description,omitempty"`
+	Feed        URL        `json:"feed,omitempty"` // empty when the hub is in the same file
+	Token       Secret     `json:"token,omitempty"`
+	Scope       wire.Scope `json:"scope,omitempty"`
+	Target      URL        `json:"target"`
+	Verify      string     `json:"verify,omitempty"` // a cron expression
+	Rules       []Rule     `json:"rules"`
+}

@@ -1,0 +1,90 @@
+package source
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+)
+
+// Entity is a definition with the shape that it had when it was applied. Revisions store it as JSON.
+type Entity struct {
+	config.Entity
+	Schema wire.Schema `json:"schema"`
+
+	// Selected is what Read yields: the schema's columns, then the scope and rversion columns outside them.
+	Selected []wire.Column `json:"selected"`
+
+	// Rows and Bytes estimate the table's size. They are not stored.
+	Rows  int64 `json:"-"`
+	Bytes int64 `json:"-"`
+}
+
+// NewEntity shapes a definition, given the columns of its query or table and the table's primary key.
+func NewEntity(def config.Entity, engine string, available []wire.Column, primaryKey []string) (Entity, error) {
+	key := def.Key
+	if len(key) == 0 {
+		key = primaryKey
+	}
+	if len(key) == 0 {
+		return Entity{}, Broken(`table %s has no primary key; add one or set "key"`, def.Table)
+	}
+	var rversion []string
+	if def.RVersion != "" {
+		rversion = []string{def.RVersion}
+	}
+	all := wire.Schema{Columns: available}
+	for i, c := range available {
+		if all.Index(c.Name) != i {
+			return Entity{}, Broken("the query returns column %q twice; rename one with AS", c.Name)
+		}
+	}
+	published := func(name string) bool {
+		return (len(def.Columns) == 0 || slices.Contains(def.Columns, name) || slices.Contains(key, name)) &&
+			!slices.Contains(def.Exclude, name)
+	}
+	for _, use := range []struct {
+		setting   string
+		columns   []string
+		published bool
+	}{
+		{"key", key, true}, {"scope", def.Scope, false}, {"columns", def.Columns, true}, {"exclude", def.Exclude, false},
+		{"critical", def.Critical, false}, {"content", def.Content, true}, {"rversion", rversion, false},
+	} {
+		for _, name := range use.columns {
+			if all.Index(name) < 0 {
+				return Entity{}, Broken("%q names column %q, which is missing; the columns are %s", use.setting, name, names(available))
+			}
+			if use.published && !published(name) {
+				return Entity{}, Broken("%q names column %q, which is not published; publish it or take it out of %q", use.setting, name, use.setting)
+			}
+		}
+	}
+
+	schema := wire.Schema{Entity: def.Name, Engine: engine, Key: key, Scope: def.Scope}
+	var hidden []wire.Column
+	for _, c := range available {
+		switch {
+		case published(c.Name):
+			schema.Columns = append(schema.Columns, c)
+		case slices.Contains(def.Scope, c.Name) || c.Name == def.RVersion:
+			hidden = append(hidden, c)
+		}
+	}
+	return Entity{Entity: def, Schema: schema.Identified(), Selected: slices.Concat(schema.Columns, hidden)}, nil
+}
+
+// Broken formats a BrokenError. Callers add the entity's name.
+func Broken(format string, args ...any) error {
+	return &BrokenError{Reason: fmt.Sprintf(format, args...)}
+}
+
+func names(columns []wire.Column) string {
+	list := make([]string, len(columns))
+	for i, c := range columns {
+		list[i] = c.Name
+	}
+	return strings.Join(list, ", ")
+}

@@ -1,0 +1,56 @@
+package source
+
+import (
+	"context"
+
+	"github.com/tidings/tidings/internal/config"
+)
+
+// Installer is the part of a source that sets capture up and keeps an eye on it.
+type Installer interface {
+	// Tables lists the user's tables, for a starting config.
+	Tables(ctx context.Context) ([]Table, error)
+
+	// Describe checks a definition against the database and returns its shape. It changes nothing.
+	// What is wrong with the definition comes as a *BrokenError.
+	Describe(ctx context.Context, def config.Entity) (Entity, error)
+
+	// Plan returns the statements that Install would run, which are none when all is in place.
+	// In order they form a script for an administrator, after which Install needs no DDL right.
+	Plan(ctx context.Context, entities []Entity) ([]string, error)
+
+	// Install makes the capture objects match the entities, dropping those of any other. No change
+	// escapes while it runs, and it never keeps the application's writes waiting for long.
+	Install(ctx context.Context, entities []Entity) error
+
+	// Check compares the database with installed entities: drift, missing or disabled triggers,
+	// missing privileges, and writes that triggers cannot see.
+	Check(ctx context.Context, entities []Entity) ([]Finding, error)
+
+	// Uninstall removes all that Install made.
+	Uninstall(ctx context.Context) error
+}
+
+// Table is one of the user's tables.
+type Table struct {
+	Name    string // spelled as in SQL
+	Key     []string
+	Columns []string
+}
+
+// Finding is something that Check has to tell.
+type Finding struct {
+	Entity   string
+	Severity Severity
+	Text     string // the cause and the remedy
+}
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities.
+const (
+	Fault Severity = "fault" // changes are missed or cannot be read
+	Drift Severity = "drift" // the table has moved on from the published shape, which still works
+	Risk  Severity = "risk"  // a kind of write that this database allows fires no trigger
+)
