@@ -1,0 +1,157 @@
+// Package config reads tidings.yaml: the settings of a process, and the definitions that apply
+// saves as a revision.
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// MaxFileBytes bounds one config file.
+const MaxFileBytes = 32 << 20
+
+// File is a config file with all that it includes, its defaults filled in.
+type File struct {
+	Settings
+	Definitions
+	Include []string `json:"include"` // files or patterns, relative to this file
+
+	places places
+}
+
+// Settings belong to one process and are never stored.
+type Settings struct {
+	Store       URL      `json:"store"`
+	Temporal    Temporal `json:"temporal"`
+	MQTT        *MQTT    `json:"mqtt"`
+	Listen      string   `json:"listen"`
+	AdminListen string   `json:"admin_listen"`
+}
+
+// Temporal says where workflows run.
+type Temporal struct {
+	Address   string `json:"address"`
+	Namespace string `json:"namespace"`
+}
+
+// MQTT says how to reach the broker.
+type MQTT struct {
+	URL      URL    `json:"url"`
+	Username string `json:"username"`
+	Password Secret `json:"password"`
+}
+
+// Error lists all that is wrong with a file, each problem with its place and remedy.
+type Error struct{ Problems []string }
+
+func (e *Error) Error() string { return strings.Join(e.Problems, "\n") }
+
+// Load reads and validates a file. Every failure is an *Error.
+func Load(name string) (*File, error) {
+	f := &File{places: places{"": {name, 1}}}
+	d := decoder{places: f.places}
+	d.include(f, name, map[string]bool{})
+	if len(d.problems) == 0 {
+		f.fillDefaults()
+		d.problems = f.validate()
+	}
+	if len(d.problems) > 0 {
+		return nil, &Error{d.problems}
+	}
+	return f, nil
+}
+
+// Locate prefixes a problem with the file and line of a key, such as "hub.entities.student".
+func (f *File) Locate(path, problem string) string { return f.places.locate(path, problem) }
+
+// include decodes one file into f, and then the files that it names.
+func (d *decoder) include(f *File, name string, seen map[string]bool) {
+	if seen[filepath.Clean(name)] {
+		return
+	}
+	seen[filepath.Clean(name)] = true
+	root, err := parse(name)
+	if err != nil {
+		d.problems = append(d.problems, err.Error())
+		return
+	}
+	d.file, f.Include = name, nil
+	d.decode(root, reflect.ValueOf(f).Elem(), "")
+	where := d.places["include"]
+	for _, pattern := range f.Include {
+		if !filepath.IsAbs(pattern) {
+			pattern = filepath.Join(filepath.Dir(name), pattern)
+		}
+		matches, _ := filepath.Glob(pattern)
+		if len(matches) == 0 {
+			d.problems = append(d.problems, fmt.Sprintf("%s: include: no file matches %s; paths are relative to this file", where, pattern))
+		}
+		for _, match := range matches {
+			d.include(f, match, seen)
+		}
+	}
+}
+
+func parse(name string) (*yaml.Node, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, fmt.Errorf("%w; name a config with -c, or draft one with: tidings init URL", err)
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > MaxFileBytes {
+		return nil, fmt.Errorf("%s: larger than %d MiB; split it with include", name, MaxFileBytes>>20)
+	}
+	root := &yaml.Node{Kind: yaml.MappingNode, Line: 1}
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var doc yaml.Node
+		switch err := documents.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			cause := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml:"), " line ")
+			return nil, fmt.Errorf("%s:%s; save it as UTF-8, indent with spaces, and quote values that hold ': ', '#' or '${'", name, cause)
+		case isNull(doc.Content[0]):
+		case len(root.Content) > 0:
+			return nil, fmt.Errorf("%s:%d: a second YAML document starts here; remove the '---'", name, doc.Line)
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+func (f *File) fillDefaults() {
+	f.Listen = cmp.Or(f.Listen, "127.0.0.1:8480")
+	f.Temporal.Address = cmp.Or(f.Temporal.Address, "127.0.0.1:7233")
+	f.Temporal.Namespace = cmp.Or(f.Temporal.Namespace, "default")
+
+	var homes []URL // where the store may go by default
+	if h := f.Hub; h != nil {
+		homes = []URL{h.Source}
+		h.Archive.At = cmp.Or(h.Archive.At, "02:00")
+		h.Archive.Zone = cmp.Or(h.Archive.Zone, "UTC")
+		h.Archive.KeepLog = cmp.Or(h.Archive.KeepLog, Duration(7*24*time.Hour))
+		h.Archive.KeepRemovals = cmp.Or(h.Archive.KeepRemovals, max(h.Archive.KeepLog, Duration(30*24*time.Hour)))
+	} else {
+		for _, s := range f.Subscribers {
+			homes = append(homes, s.Target)
+		}
+	}
+	if homes = slices.Compact(homes); f.Store == "" && len(homes) == 1 && homes[0].Scheme() == "postgres" {
+		f.Store = homes[0]
+	}
+}

@@ -1,0 +1,39 @@
+package config
+
+import (
+	"reflect"
+	"strings"
+	"sync"
+)
+
+// layout is how a struct is written in YAML, by the indexes of its fields.
+type layout struct {
+	keys        []string
+	fields      [][]int
+	name, short []int
+}
+
+var layouts sync.Map
+
+func layoutOf(t reflect.Type) layout {
+	if known, ok := layouts.Load(t); ok {
+		return known.(layout)
+	}
+	var l layout
+	if t.Kind() != reflect.Struct {
+		return l
+	}
+	for _, f := range reflect.VisibleFields(t) {
+		key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		if f.Tag.Get("config") == "short" {
+			l.short = f.Index
+		}
+		if f.Tag.Get("config") == "name" {
+			l.name = f.Index
+		} else if key != "" && !f.Anonymous {
+			l.keys, l.fields = append(l.keys, key), append(l.fields, f.Index)
+		}
+	}
+	layouts.Store(t, l)
+	return l
+}

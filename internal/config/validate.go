@@ -1,0 +1,166 @@
+package config
+
+import (
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	_ "time/tzdata" // zones must not depend on the machine
+
+	"github.com/robfig/cron"
+)
+
+const minTokenBytes = 16
+
+var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]*$`)
+
+// validator gathers what can be told about a file without asking a server.
+type validator struct {
+	*File
+	problems []string
+}
+
+func (v *validator) require(ok bool, path, format string, args ...any) bool {
+	if !ok {
+		v.problems = append(v.problems, v.Locate(path, fmt.Sprintf(format, args...)))
+	}
+	return ok
+}
+
+func (f *File) validate() []string {
+	v := validator{File: f}
+	if !v.require(f.Hub != nil || len(f.Subscribers) > 0, "", `defines nothing; add "hub" or "subscribers"`) {
+		return v.problems
+	}
+	if f.Hub != nil {
+		v.hub(*f.Hub)
+	}
+	for _, s := range f.Subscribers {
+		v.subscriber(s)
+	}
+	v.settings()
+	return v.problems
+}
+
+func (v *validator) settings() {
+	if _, given := v.places["store"]; given && v.Store != "" {
+		v.url("store", v.Store, "postgres")
+	} else if len(v.problems) == 0 {
+		v.require(v.Store != "", "store", "missing; tidings keeps its state in PostgreSQL, so add store: postgres://user:password@host/database")
+	}
+	if v.MQTT != nil {
+		v.url("mqtt.url", v.MQTT.URL, "tcp", "mqtt", "ssl", "tls", "mqtts", "ws", "wss")
+	}
+	v.address("temporal.address", v.Temporal.Address)
+	v.address("listen", v.Listen)
+	if v.AdminListen != "" {
+		v.address("admin_listen", v.AdminListen)
+	}
+}
+
+func (v *validator) hub(h Hub) {
+	v.name("hub.name", h.Name)
+	if v.require(h.Source.Scheme() != "oracle", "hub.source", "Oracle is not supported as a source; use PostgreSQL, MySQL or MariaDB") {
+		v.url("hub.source", h.Source, "postgres", "mysql")
+	}
+	v.require(v.MQTT != nil, "mqtt", `missing; a hub publishes to a broker, so add mqtt: {url: "tcp://127.0.0.1:1883"}`)
+	v.require(h.TopicPrefix == "" || !slices.ContainsFunc(strings.Split(strings.TrimSuffix(h.TopicPrefix, "/"), "/"), badName) && strings.HasSuffix(h.TopicPrefix, "/"),
+		"hub.topic_prefix", `must be names that each end in a slash, such as "edu/"`)
+	_, err := time.Parse("15:04", h.Archive.At)
+	v.require(err == nil, "hub.archive.at", `not a time of day; write it as "02:00"`)
+	_, err = time.LoadLocation(h.Archive.Zone)
+	v.require(err == nil && h.Archive.Zone != "Local", "hub.archive.zone", "unknown zone; use an IANA name such as Asia/Shanghai")
+	v.require(h.Archive.KeepRemovals >= h.Archive.KeepLog, "hub.archive.keep_removals", "must be at least keep_log (%s)", h.Archive.KeepLog)
+	v.require(len(h.Entities) > 0, "hub.entities", "missing; name at least one, such as student: {table: student}")
+	for _, e := range h.Entities {
+		v.entity(e)
+	}
+	holders := map[Secret]string{}
+	for _, g := range h.Grants {
+		path := "hub.grants." + g.Name
+		v.name(path, g.Name)
+		if v.require(len(g.Token) >= minTokenBytes, path+".token", "needs at least %d characters; make one with: openssl rand -hex 24", minTokenBytes) {
+			v.require(holders[g.Token] == "", path+".token", "is also the token of grant %s; give each its own", holders[g.Token])
+		}
+		holders[g.Token] = g.Name
+		_, listed := v.places[path+".entities"]
+		v.require(!listed || len(g.Entities) > 0, path+".entities", "is empty; name entities, or leave the key out to mean all")
+		for _, entity := range g.Entities {
+			v.knownEntity(path+".entities", entity)
+		}
+	}
+}
+
+func (v *validator) entity(e Entity) {
+	path := "hub.entities." + e.Name
+	v.name(path, e.Name)
+	v.require(e.Table != "", path+".table", "missing; name the entity's table")
+	v.require(e.Code >= 0 && e.Code <= 9999, path+".code", "must be between 1 and 9999")
+	v.require(len(e.Columns) == 0 || len(e.Exclude) == 0, path+".exclude", `cannot stand beside "columns"; keep one of the two`)
+	v.require(len(e.Watch) == 0 || e.Query != "", path+".watch", `needs a "query" that reads the watched tables`)
+	for _, w := range e.Watch {
+		v.require(len(w.Key) > 0 != (w.Keys != ""), path+".watch."+w.Table, `needs either "key" (its columns that hold the entity's key) or "keys" (a query)`)
+	}
+	v.cron(path+".resync", e.Resync)
+}
+
+func (v *validator) subscriber(s Subscriber) {
+	path := "subscribers." + s.Name
+	v.name(path, s.Name)
+	v.require(s.Name != "hub", path, `"hub" means the hub in run --only; choose another name`)
+	v.url(path+".target", s.Target, "postgres", "mysql", "sqlite", "redis", "rediss",
+		"elasticsearch+http", "elasticsearch+https", "opensearch+http", "opensearch+https")
+	if s.Feed != "" {
+		v.url(path+".feed", s.Feed, "http", "https")
+		v.require(s.Token != "", path+".token", "missing; a feed needs the token of one of its hub's grants")
+	} else {
+		v.require(v.Hub != nil, path+".feed", "missing; this file has no hub, so give the URL of the hub's feed, and a token")
+		v.require(s.Token == "", path+".token", `has no use without "feed"; add the feed's URL, or remove the token`)
+	}
+	v.cron(path+".verify", s.Verify)
+	v.require(len(s.Rules) > 0, path+".rules", "missing; list at least one, such as - entity: student")
+	for i, r := range s.Rules {
+		path := fmt.Sprintf("%s.rules[%d].entity", path, i)
+		if v.require(r.Entity != "", path, "missing; name the entity that this rule applies") && s.Feed == "" && v.Hub != nil {
+			v.knownEntity(path, r.Entity)
+		}
+	}
+}
+
+func (v *validator) knownEntity(path, name string) {
+	v.require(slices.ContainsFunc(v.Hub.Entities, func(e Entity) bool { return e.Name == name }),
+		path, "the hub has no entity %q; use a name from hub.entities", name)
+}
+
+func badName(name string) bool { return len(name) > 60 || !namePattern.MatchString(name) }
+
+func (v *validator) name(path, name string) {
+	v.require(!badName(name), path, "needs a name of up to 60 bytes: a letter or digit, then letters, digits, '_', '.' and '-'")
+}
+
+func (v *validator) url(path string, u URL, schemes ...string) {
+	if !v.require(slices.Contains(schemes, u.Scheme()), path, "needs a URL that starts with %s://", strings.Join(schemes, "://, ")) {
+		return
+	}
+	parsed, err := url.Parse(string(u))
+	v.require(err == nil && parsed.Fragment == "" && (parsed.Scheme == "sqlite" || !strings.Contains(parsed.EscapedPath(), "@")),
+		path, "is not a valid URL; percent-escape characters such as # / ? and %% in a password")
+}
+
+func (v *validator) address(path, address string) {
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = net.LookupPort("tcp", port)
+	}
+	v.require(err == nil, path, "needs a host and a port, such as 127.0.0.1:8480")
+}
+
+func (v *validator) cron(path, expression string) {
+	if expression != "" {
+		_, err := cron.ParseStandard(expression)
+		v.require(err == nil, path, `not a schedule; write a cron line such as "30 3 * * *", or "@every 6h"`)
+	}
+}
