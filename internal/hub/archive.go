@@ -1,0 +1,72 @@
+package hub
+
+import (
+	"context"
+	"time"
+)
+
+// archiveStep is the number of rows that one transaction moves or deletes.
+const archiveStep = 5000
+
+// MoveChanges moves the notified changes made before a time to the archive table, and counts them.
+func (h *Hub) MoveChanges(ctx context.Context, before time.Time) (int, error) {
+	head, err := h.Head(ctx)
+	if err != nil {
+		return 0, err
+	}
+	// A batch that was published a moment ago need not wait a day for lack of its last step.
+	if _, err := h.MarkNotified(ctx, head.Batch); err != nil {
+		return 0, err
+	}
+	return inSteps(func() (int, error) { return h.source.Archive(ctx, before, archiveStep) })
+}
+
+// Pruned counts what Prune deleted.
+type Pruned struct {
+	Log        int `json:"log"`
+	Tombstones int `json:"tombstones"`
+	Changes    int `json:"changes"`
+}
+
+// Prune deletes what is past its retention at a time. A batch that is not notified stays.
+func (h *Hub) Prune(ctx context.Context, now time.Time) (Pruned, error) {
+	var pruned Pruned
+	_, catalog, err := h.Current(ctx)
+	if err != nil {
+		return pruned, err
+	}
+	keep := catalog.Archive
+	if err := h.site.Expire(ctx, now.Add(-time.Duration(keep.KeepLog)), now.Add(-time.Duration(keep.KeepRemovals))); err != nil {
+		return pruned, err
+	}
+	if pruned.Log, err = inSteps(func() (int, error) { return h.site.PruneLog(ctx, archiveStep) }); err != nil {
+		return pruned, err
+	}
+	head, err := h.Head(ctx)
+	if err != nil {
+		return pruned, err
+	}
+	for id := range catalog.byID {
+		for after, more := "", head.Horizon > 0; more; more = after != "" {
+			var deleted int
+			if after, deleted, err = h.site.PruneTombstones(ctx, id, after, archiveStep); err != nil {
+				return pruned, err
+			}
+			pruned.Tombstones += deleted
+		}
+	}
+	if keep.KeepChanges > 0 {
+		pruned.Changes, err = inSteps(func() (int, error) {
+			return h.source.Prune(ctx, now.Add(-time.Duration(keep.KeepChanges)), archiveStep)
+		})
+	}
+	return pruned, err
+}
+
+// inSteps repeats a step until one is not full, and sums their counts.
+func inSteps(step func() (int, error)) (total int, err error) {
+	for n := archiveStep; n >= archiveStep && err == nil; total += n {
+		n, err = step()
+	}
+	return total, err
+}

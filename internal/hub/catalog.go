@@ -1,0 +1,95 @@
+package hub
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// Catalog is one revision of a hub's definitions, indexed. It never changes.
+type Catalog struct {
+	config.Hub
+	Revision int
+	Entities []source.Entity
+
+	byName  map[string]*Entity
+	byID    map[int32]*Entity
+	grants  map[config.Secret]config.Grant
+	granted map[wire.Scope]bool // the scopes of grants
+	local   map[wire.Scope]bool // the scopes of the site's own subscribers
+}
+
+// Entity is an entity with the number under which the store keeps it.
+type Entity struct {
+	source.Entity
+	ID int32
+}
+
+// Catalog returns the definitions as of a head, or later ones.
+func (h *Hub) Catalog(ctx context.Context, head store.Head) (*Catalog, error) {
+	if c := h.catalog.Load(); c != nil && c.Revision == head.Revision {
+		return c, nil
+	}
+	rev, err := h.site.Revision(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := h.site.EntityIDs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &Catalog{
+		Hub: *rev.Hub, Revision: rev.Number, Entities: rev.Entities,
+		byName: map[string]*Entity{}, byID: map[int32]*Entity{},
+		grants: map[config.Secret]config.Grant{}, granted: map[wire.Scope]bool{}, local: map[wire.Scope]bool{"": true},
+	}
+	for _, e := range rev.Entities {
+		entity := &Entity{e, ids[e.Name]}
+		c.byName[e.Name], c.byID[entity.ID] = entity, entity
+	}
+	for _, g := range rev.Hub.Grants {
+		c.grants[g.Token], c.granted[g.Scope] = g, true
+	}
+	for _, s := range rev.Subscribers {
+		c.local[s.Scope] = true
+	}
+	h.catalog.Store(c)
+	return c, nil
+}
+
+// Current returns the head and its definitions.
+func (h *Hub) Current(ctx context.Context) (store.Head, *Catalog, error) {
+	head, err := h.Head(ctx)
+	if err != nil {
+		return head, nil, err
+	}
+	c, err := h.Catalog(ctx, head)
+	return head, c, err
+}
+
+// Entity returns an entity by its name.
+func (c *Catalog) Entity(name string) (*Entity, error) {
+	if e := c.byName[name]; e != nil {
+		return e, nil
+	}
+	return nil, fmt.Errorf("entity %q %w in hub %s; use a name from its hub.entities", name, wire.ErrNotFound, c.Name)
+}
+
+// Grant returns the grant that a token belongs to.
+func (c *Catalog) Grant(token config.Secret) (config.Grant, bool) {
+	g, ok := c.grants[token.Hash()]
+	return g, ok
+}
+
+// Topics names the hub's topics.
+func (c *Catalog) Topics() wire.Topics { return wire.Topics{Prefix: c.TopicPrefix, Hub: c.Name} }
+
+// followed reports whether any consumer may follow exactly this scope, and so needs its markers.
+func (c *Catalog) followed(scope wire.Scope) bool {
+	return c.local[scope] || slices.ContainsFunc(scope.Prefixes(), func(p wire.Scope) bool { return c.granted[p] })
+}

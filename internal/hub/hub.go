@@ -1,0 +1,104 @@
+// Package hub is the publishing side: it turns a source's changes into numbered batches in the
+// store, and sends those to the broker. Every step may be repeated, by any number of processes.
+package hub
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// Limits bound a batch, and with it the memory of a hub and of its subscribers.
+type Limits struct {
+	Changes  int // taken from the work table
+	Deferred int // records read for earlier batches' sake; small enough that live changes stay prompt
+	Bytes    int // of records' data, give or take one record
+	FanOut   int // records that watched tables may touch at once before the whole entity is resynced instead
+	Waiting  int // workflows that wait for the broker before a later one takes over their work
+}
+
+// DefaultLimits are the limits of a running hub.
+var DefaultLimits = Limits{Changes: 20_000, Deferred: 10_000, Bytes: 12 << 20, FanOut: 100_000, Waiting: 16}
+
+// Hub is safe for concurrent use.
+type Hub struct {
+	site   store.Site
+	source source.Source
+	broker Broker
+	limits Limits
+
+	catalog    atomic.Pointer[Catalog]
+	stage      atomic.Pointer[stage] // saves Transform reading back what Scan staged in this process
+	publishing chan struct{}         // held while publishing, to keep the batches in order
+
+	mu     sync.Mutex
+	head   store.Head
+	readAt time.Time
+	moved  chan struct{} // closed when the head moves
+}
+
+// New returns the hub of a site.
+func New(site store.Site, src source.Source, broker Broker, limits Limits) *Hub {
+	return &Hub{site: site, source: src, broker: broker, limits: limits, publishing: make(chan struct{}, 1), moved: make(chan struct{})}
+}
+
+// Head reads where the hub stands.
+func (h *Hub) Head(ctx context.Context) (store.Head, error) {
+	asked := time.Now()
+	head, err := h.site.Head(ctx)
+	if err != nil {
+		return head, err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if asked.After(h.readAt) {
+		if head.BatchID != h.head.BatchID || head.Revision != h.head.Revision {
+			close(h.moved)
+			h.moved = make(chan struct{})
+		}
+		h.head, h.readAt = head, asked
+	}
+	return head, nil
+}
+
+// recent returns a head no older than maxAge, and a channel that closes when this process sees it move.
+func (h *Hub) recent(ctx context.Context, maxAge time.Duration) (store.Head, <-chan struct{}, error) {
+	h.mu.Lock()
+	head, moved, stale := h.head, h.moved, time.Since(h.readAt) > maxAge
+	if stale && head.BatchID != "" {
+		h.readAt = time.Now() // one caller reads for all who wait
+	}
+	h.mu.Unlock()
+	if !stale {
+		return head, moved, nil
+	}
+	head, err := h.Head(ctx)
+	return head, moved, err
+}
+
+// Await returns once the log has passed a batch. It learns at once of a batch that this process
+// logs, and asks the store about others at the given interval.
+func (h *Hub) Await(ctx context.Context, batch int64, interval time.Duration) error {
+	for {
+		head, moved, err := h.recent(ctx, interval)
+		if err != nil || head.Batch > batch {
+			return err
+		}
+		if err := pause(ctx, interval, moved); err != nil {
+			return err
+		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
+	select {
+	case <-time.After(d):
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}

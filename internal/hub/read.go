@@ -1,0 +1,106 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+)
+
+var errFull = errors.New("the batch is full")
+
+// read fetches the touched records while the batch has room, and returns the changes of the others.
+// It asks for a few at first and for more once it knows their size, since what a query has been
+// asked for is sent even if nobody wants it any more.
+func (sc *scanner) read(ctx context.Context, touched *touches) (reading, []source.Change, error) {
+	e := touched.entity
+	rows := newRowCodec(e.Entity)
+	result := reading{Entity: e.ID, Schema: e.Schema.ID}
+	asked, answered, roomBefore := len(touched.list), 0, sc.room.bytes
+	for chunk := 16; answered < asked && sc.room.bytes > 0; {
+		keys := make([]wire.Key, min(chunk, asked-answered))
+		for i := range keys {
+			keys[i] = touched.list[answered+i].Key
+		}
+		last := -1
+		err := sc.snapshot.Read(ctx, e.Entity, keys, func(values [][]byte, tooLarge bool) error {
+			// A source that ignores case may answer with a key that nobody asked for.
+			key := rows.key(values)
+			i := touched.add(source.Change{Op: source.Update, Key: key})
+			if i != last && sc.room.bytes <= 0 {
+				return errFull
+			}
+			last = i
+			t := &touched.list[i]
+			r, receipt, err := rows.encode(values, len(t.name), tooLarge)
+			if err != nil {
+				t.problem = err.Error()
+				return nil //nolint:nilerr // one record's fault holds up no other
+			}
+			if receipt != nil && len(t.rows) == 0 {
+				result.Receipts = append(result.Receipts, source.Receipt{Key: key, RVersion: *receipt})
+			}
+			t.rows = append(t.rows, r)
+			sc.room.bytes -= len(r.Data)
+			return nil
+		})
+		if errors.Is(err, errFull) {
+			break
+		}
+		if err != nil {
+			return result, nil, err
+		}
+		answered += len(keys)
+		each := (roomBefore-sc.room.bytes)/answered + 1
+		chunk = min(chunk*16, 10_000, sc.room.bytes/each+1)
+	}
+
+	var unread []source.Change
+	result.Records = make([]record, 0, len(touched.list))
+	for i, t := range touched.list {
+		if i >= answered && t.rows == nil && t.problem == "" {
+			unread = append(unread, t.Change)
+		} else {
+			result.Records = append(result.Records, finish(e, t))
+		}
+	}
+	return result, unread, nil
+}
+
+// finish makes a record of its rows.
+func finish(e *Entity, t touch) record {
+	r := record{Key: t.name, Critical: t.Op == source.Critical, Problem: t.problem, Rows: t.rows}
+	if len(r.Rows) > 1 {
+		r.Problem = cmp.Or(r.Problem, disagreement(e.Schema, r.Rows))
+		slices.SortFunc(r.Rows, func(a, b row) int { return cmp.Compare(a.Scope, b.Scope) })
+		r.Rows = slices.CompactFunc(r.Rows, func(a, b row) bool { return a.Scope == b.Scope })
+	}
+	if len(r.Key) > wire.MaxNameBytes { // too long even to be filed as a problem
+		r.Key = strings.ToValidUTF8(r.Key[:200], "") + "…"
+	}
+	if r.Problem != "" {
+		r.Rows = nil
+	} else if t.Old != nil && t.Op != source.Insert {
+		r.Old = oldData(e.Entity, t.Old)
+	}
+	return r
+}
+
+// disagreement says how a record's rows differ other than in their scope, if they do.
+func disagreement(schema wire.Schema, rows []row) string {
+	first, _ := schema.Values(rows[0].Data)
+	for _, r := range rows[1:] {
+		other, _ := schema.Values(r.Data)
+		for i, c := range schema.Columns {
+			if first[i] != other[i] && !slices.Contains(schema.Scope, c.Name) {
+				return fmt.Sprintf("its rows disagree on column %s; rows with one key may differ only in their scope, so aggregate the column or widen the key", c.Name)
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,87 @@
+package hub
+
+import (
+	"context"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// Resync makes ordinary batches read entities again, all of them if none is named, and publish
+// what differs. A first load is the same operation.
+func (h *Hub) Resync(ctx context.Context, names []string) error {
+	_, catalog, err := h.Current(ctx)
+	if err != nil {
+		return err
+	}
+	entities := slices.Clone(catalog.Entities)
+	if len(names) > 0 {
+		entities = nil
+	}
+	for _, name := range names {
+		e, err := catalog.Entity(name)
+		if err != nil {
+			return err
+		}
+		entities = append(entities, e.Entity)
+	}
+	for i, e := range entities {
+		if now, err := h.source.Describe(ctx, e.Entity); err == nil {
+			entities[i].Rows = now.Rows // only the progress shown depends on it
+		}
+	}
+	return h.site.Resync(ctx, entities)
+}
+
+// progress is how far a resync has come. It goes through the published keys first, to find what
+// the source has lost, and then through the source's.
+type progress struct {
+	Published string   `json:"published,omitzero"`
+	InSource  bool     `json:"in_source,omitzero"`
+	Source    wire.Key `json:"source,omitzero"`
+}
+
+// advance adds a resync's next keys to a batch, and reports whether they were the last.
+func (sc *scanner) advance(ctx context.Context, touched *touches, resync *store.Pending) (finished bool, err error) {
+	var at progress
+	if len(resync.Body) > 0 {
+		if err := json.Unmarshal(resync.Body, &at); err != nil {
+			return false, err
+		}
+	}
+	e := touched.entity
+	if !at.InSource && sc.room.deferred > 0 {
+		keys, err := sc.hub.site.RecordKeys(ctx, e.ID, at.Published, sc.room.deferred)
+		if err != nil {
+			return false, err
+		}
+		for _, text := range keys {
+			key, err := wire.ParseKey(text)
+			if err != nil {
+				return false, err
+			}
+			touched.add(source.Change{Op: source.Update, Key: key})
+			at.Published = text
+		}
+		at.InSource = len(keys) < sc.room.deferred
+		sc.room.deferred -= len(keys)
+	}
+	if at.InSource && sc.room.deferred > 0 {
+		keys, err := sc.snapshot.Keys(ctx, e.Entity, at.Source, sc.room.deferred)
+		if err != nil {
+			return false, err
+		}
+		if touched.addKeys(keys); len(keys) > 0 {
+			at.Source = keys[len(keys)-1]
+		}
+		finished = len(keys) < sc.room.deferred
+		sc.room.deferred -= len(keys)
+		resync.Size += int64(len(keys))
+	}
+	resync.Body, err = json.Marshal(at)
+	return finished, err
+}

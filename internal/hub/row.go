@@ -1,0 +1,126 @@
+package hub
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// A row's digest is a hash of its shape and data, then one of its critical columns.
+const dataDigestBytes, criticalDigestBytes = 16, 8
+
+var (
+	errTooLarge = fmt.Errorf("its data is past the limit of %d MiB; exclude the large column, or shorten the value", wire.MaxRecordBytes>>20)
+	errLongName = fmt.Errorf("its key and scope are past the limit of %d bytes; use shorter ones", wire.MaxNameBytes)
+)
+
+// rowCodec turns a source's rows into the form that is published.
+type rowCodec struct {
+	schema                   wire.Schema
+	keyAt, scopeAt, critical []int
+	rversionAt               int
+
+	levels  []string
+	scratch []byte
+}
+
+func newRowCodec(e source.Entity) *rowCodec {
+	selected := wire.Schema{Columns: e.Selected}
+	places := func(names []string) (found []int) {
+		for _, name := range names {
+			if i := selected.Index(name); i >= 0 {
+				found = append(found, i)
+			}
+		}
+		return found
+	}
+	return &rowCodec{
+		schema: e.Schema, keyAt: places(e.Schema.Key), scopeAt: places(e.Scope), critical: places(e.Critical),
+		rversionAt: selected.Index(e.RVersion), levels: make([]string, len(e.Scope)),
+	}
+}
+
+func (c *rowCodec) key(values [][]byte) wire.Key {
+	key := make(wire.Key, len(c.keyAt))
+	for i, at := range c.keyAt {
+		key[i] = string(values[at])
+	}
+	return key
+}
+
+// encode also returns the row's rversion if it is even, and so yet to be acknowledged. The error
+// tells why the row cannot be published.
+func (c *rowCodec) encode(values [][]byte, keyBytes int, tooLarge bool) (r row, receipt *int64, err error) {
+	if tooLarge {
+		return r, nil, errTooLarge
+	}
+	if c.rversionAt >= 0 {
+		switch n, err := strconv.ParseInt(string(values[c.rversionAt]), 10, 64); {
+		case err != nil: // NULL, in a row older than the trigger
+		case n%2 == 0:
+			receipt = &n
+		default:
+			values = slices.Clone(values)
+			values[c.rversionAt] = strconv.AppendInt(nil, n-1, 10)
+		}
+	}
+	for i, at := range c.scopeAt {
+		c.levels[i] = string(values[at])
+	}
+	if r.Scope = wire.NewScope(c.levels...); keyBytes+len(r.Scope) > wire.MaxNameBytes {
+		return r, nil, errLongName
+	}
+
+	shaped, err := wire.AppendData(append(c.scratch[:0], c.schema.ID...), c.schema.Columns, values)
+	if err != nil {
+		return r, nil, err
+	}
+	data := shaped[len(c.schema.ID):]
+	if len(data) > wire.MaxRecordBytes {
+		return r, nil, errTooLarge
+	}
+	sum := sha256.Sum256(shaped)
+	kept := append(append(make([]byte, 0, len(data)+dataDigestBytes+criticalDigestBytes), data...), sum[:dataDigestBytes]...)
+	if c.scratch = shaped[:0]; len(c.critical) > 0 {
+		for _, at := range c.critical {
+			c.scratch = append(fmt.Appendf(c.scratch, "%t %d:", values[at] == nil, len(values[at])), values[at]...)
+		}
+		sum = sha256.Sum256(c.scratch)
+		kept = append(kept, sum[:criticalDigestBytes]...)
+	}
+	r.Data, r.Digest = kept[:len(data):len(data)], kept[len(data):]
+	return r, receipt, nil
+}
+
+func sameData(a, b []byte) bool { return bytes.Equal(a[:dataDigestBytes], b[:dataDigestBytes]) }
+
+// criticalDiffers is false when either digest is from a definition without critical columns.
+func criticalDiffers(a, b []byte) bool {
+	return len(a) == len(b) && !bytes.Equal(a[dataDigestBytes:], b[dataDigestBytes:])
+}
+
+// oldData returns the JSON of those old values that the entity asks for, or nil if it is too large.
+func oldData(e source.Entity, old map[string]*string) []byte {
+	var columns []wire.Column
+	var values [][]byte
+	for _, name := range e.Content {
+		text, kept := old[name]
+		if !kept {
+			continue
+		}
+		columns, values = append(columns, e.Schema.Columns[e.Schema.Index(name)]), append(values, nil)
+		if text != nil {
+			values[len(values)-1] = []byte(*text)
+		}
+	}
+	data, err := wire.AppendData(nil, columns, values)
+	if err != nil || len(columns) == 0 || len(data) > wire.MaxRecordBytes {
+		return nil
+	}
+	return data
+}

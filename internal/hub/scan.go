@@ -1,0 +1,97 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// Scanned counts what Scan staged.
+type Scanned struct {
+	Changes int `json:"changes"`
+	Records int `json:"records"`
+}
+
+// Scan fixes which committed changes make a batch, reads their records in the same snapshot, and
+// stages the result once.
+func (h *Hub) Scan(ctx context.Context, number int64) (Scanned, error) {
+	head, err := h.Head(ctx)
+	var due []store.Pending
+	if err == nil && head.Owing {
+		// The definitions must be no older than the work, which may come from a new revision.
+		if due, err = h.site.Pending(ctx, h.limits.Deferred); err == nil {
+			head, err = h.Head(ctx)
+		}
+	}
+	switch {
+	case err != nil:
+		return Scanned{}, err
+	case head.Batch >= number:
+		b, err := h.logged(ctx, number)
+		return Scanned{Changes: b.Changes}, err
+	case head.Batch != number-1:
+		return Scanned{}, store.ErrPassed
+	}
+	s, err := h.staged(ctx, h.site.Staged)
+	if errors.Is(err, wire.ErrNotFound) {
+		s, err = h.scanAndStage(ctx, head, due)
+	}
+	if err != nil {
+		return Scanned{}, err
+	}
+	scanned := Scanned{Changes: s.Changes}
+	for _, r := range s.Readings {
+		scanned.Records += len(r.Records)
+	}
+	return scanned, nil
+}
+
+func (h *Hub) scanAndStage(ctx context.Context, head store.Head, due []store.Pending) (*stage, error) {
+	catalog, err := h.Catalog(ctx, head)
+	if err != nil {
+		return nil, err
+	}
+	s := &stage{ID: store.NewID(), At: time.Now(), Owed: store.Owed{Broken: map[int32]string{}}}
+	s.Position, err = h.source.Scan(ctx, catalog.Entities, head.Position, h.limits.Changes, func(changes source.Changes, snap source.Snapshot) error {
+		s.Changes, s.Drained = len(changes.List), changes.Drained
+		sc := scanner{hub: h, snapshot: snap, head: head, stage: s, room: room{
+			keys: h.limits.Changes - len(changes.List), deferred: h.limits.Deferred, bytes: h.limits.Bytes,
+		}}
+		return sc.scan(ctx, catalog, changes.List, due)
+	})
+	if errors.Is(err, source.ErrRewound) {
+		err = h.startOver(ctx, head, catalog, s)
+	}
+	if err != nil {
+		return nil, err
+	}
+	body, err := s.encode()
+	if err != nil {
+		return nil, err
+	}
+	won, err := h.site.Stage(ctx, head, s.ID, body)
+	if won {
+		h.stage.Store(s)
+	}
+	return s, err
+}
+
+// startOver stages a batch that opens a new epoch and resyncs every entity.
+func (h *Hub) startOver(ctx context.Context, head store.Head, catalog *Catalog, s *stage) error {
+	// An attempt that others have overtaken holds an old position, which looks the same.
+	if now, err := h.Head(ctx); err != nil || now.BatchID != head.BatchID {
+		return errors.Join(err, errors.New("another attempt has made this batch"))
+	}
+	slog.WarnContext(ctx, "starting a new epoch and reading every entity again", "hub", catalog.Name, "cause", source.ErrRewound)
+	origin, err := h.source.Origin(ctx)
+	*s = stage{ID: s.ID, At: s.At, Position: origin, Rewound: true}
+	for id := range catalog.byID {
+		s.Owed.Added = append(s.Owed.Added, store.Pending{Entity: id, Since: head.Batch, Resync: true})
+	}
+	return err
+}

@@ -1,0 +1,144 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/pack"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// LargePath is the feed's route for the bodies of entries that travel as references.
+const LargePath = "/v1/large/"
+
+// Transformed counts what Transform logged.
+type Transformed struct {
+	Entries  int  `json:"entries"`
+	Messages int  `json:"messages"`
+	Complete bool `json:"complete"`
+}
+
+// Transform compares the staged records with those last published and, in one transaction, updates
+// the record table and appends the batch to the log.
+func (h *Hub) Transform(ctx context.Context, number int64) (Transformed, error) {
+	var result Transformed
+	err := h.site.Log(ctx, number, func(l *store.Logging) (*store.Outcome, error) {
+		s, err := h.staged(ctx, l.Staged)
+		if err != nil {
+			return nil, err
+		}
+		catalog, err := h.Catalog(ctx, l.Head)
+		if err != nil {
+			return nil, err
+		}
+		t := transformer{log: l, catalog: catalog, Outcome: store.Outcome{
+			ID: s.ID, Epoch: l.Head.Epoch, Position: s.Position, ScannedAt: s.At, Changes: s.Changes, Drained: s.Drained,
+			Receipts: map[int32][]byte{},
+		}}
+		if s.Rewound {
+			t.Epoch = store.NewID()
+		}
+		result, err = t.transform(ctx, s)
+		return &t.Outcome, err
+	})
+	if errors.Is(err, store.ErrPassed) {
+		b, err := h.logged(ctx, number)
+		return Transformed{b.Entries, b.Messages, b.Complete}, err
+	}
+	if err != nil {
+		return result, err
+	}
+	h.stage.Store(nil)
+	_, err = h.Head(ctx) // wakes those who wait for this batch
+	return result, err
+}
+
+// logged returns a batch that an earlier attempt has made, or else store.ErrPassed.
+func (h *Hub) logged(ctx context.Context, number int64) (store.Batch, error) {
+	b, err := h.site.Batch(ctx, number)
+	if errors.Is(err, wire.ErrNotFound) {
+		err = store.ErrPassed
+	}
+	return b, err
+}
+
+// transformer builds the outcome of one batch.
+type transformer struct {
+	store.Outcome
+	log      *store.Logging
+	catalog  *Catalog
+	troubled []int32
+}
+
+func (t *transformer) transform(ctx context.Context, s *stage) (Transformed, error) {
+	complete, troubled, err := t.log.Settle(ctx, s.Owed, s.Drained)
+	if err != nil {
+		return Transformed{}, err
+	}
+	t.troubled = troubled
+	for _, r := range s.Readings {
+		if e := t.catalog.byID[r.Entity]; e != nil { // unless a revision has dropped it since the scan
+			if err := t.entity(ctx, e, r); err != nil {
+				return Transformed{}, err
+			}
+		}
+	}
+	err = t.mark(ctx, complete)
+	return Transformed{len(t.Records), len(t.Messages), complete}, err
+}
+
+func (t *transformer) entity(ctx context.Context, e *Entity, read reading) error {
+	keys := make([]string, len(read.Records))
+	for i, r := range read.Records {
+		keys[i] = r.Key
+	}
+	held, err := t.log.Held(ctx, e.ID, keys)
+	if err != nil {
+		return err
+	}
+	number, first := t.log.Head.Batch+1, len(t.Records)
+	verdicts := store.Verdicts{Entity: e.ID, Read: keys}
+	t.Records = slices.Grow(t.Records, len(keys))
+	for i, r := range read.Records {
+		if r.Problem != "" {
+			verdicts.Faulty, verdicts.Reasons = append(verdicts.Faulty, r.Key), append(verdicts.Reasons, r.Problem)
+			continue
+		}
+		t.Records = appendDiff(t.Records, store.Record{Entity: e.ID, Version: number, Schema: read.Schema}, e.Code, r, held[i])
+	}
+	if len(verdicts.Faulty) > 0 || slices.Contains(t.troubled, e.ID) {
+		t.Verdicts = append(t.Verdicts, verdicts)
+	}
+	if len(read.Receipts) > 0 {
+		if t.Receipts[e.ID], err = json.Marshal(read.Receipts); err != nil {
+			return err
+		}
+	}
+
+	entries := make([]*store.Record, len(t.Records)-first)
+	for i := range entries {
+		if entries[i] = &t.Records[first+i]; len(entries[i].Data)+len(entries[i].Old) > pack.MaxInline {
+			if err := t.refer(entries[i]); err != nil {
+				return err
+			}
+		}
+	}
+	slices.SortFunc(entries, func(a, b *store.Record) int { return cmp.Compare(a.Scope, b.Scope) })
+	t.Messages = append(t.Messages, pack.Messages(wire.Header{
+		V: wire.Version, Hub: t.catalog.Name, Epoch: t.Epoch, Batch: number, BatchID: t.ID, Part: len(t.Messages) + 1, Entity: e.Name,
+	}, entries)...)
+	return nil
+}
+
+// refer moves an entry's body out of line.
+func (t *transformer) refer(r *store.Record) error {
+	body, err := json.Marshal(wire.Body{Data: r.Data, Old: r.Old})
+	r.Ref, r.RefBytes, r.Data, r.Old = LargePath+store.NewID()+store.NewID(), len(body), nil, nil
+	t.Large = append(t.Large, store.Large{Ref: r.Ref, Entity: r.Entity, Key: r.Key, Scope: r.Scope, Body: body})
+	return err
+}

@@ -1,0 +1,65 @@
+// Package pack turns records into messages within the protocol's limits.
+package pack
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// MaxInline is the most data that an entry carries itself. The rest of a message's room is for the
+// header and the key.
+const MaxInline = wire.MaxMessageBytes - 4*wire.MaxNameBytes
+
+// Messages packs one entity's records, which come grouped by scope. The header's scope and schema
+// are filled in. If it has a part, that is the first message's.
+func Messages(header wire.Header, records []*store.Record) []store.Message {
+	var messages []store.Message
+	var body []byte
+	for len(records) > 0 {
+		header.Scope, header.Schema = records[0].Scope, records[0].Schema
+		head, _ := json.Marshal(header) // strings and numbers, all valid
+		body = append(append(body[:0], head[:len(head)-1]...), `,"entries":[`...)
+		n, referred := 0, 0
+		for ; n < min(len(records), wire.MaxEntries) && records[n].Scope == header.Scope && records[n].Schema == header.Schema; n++ {
+			// An entry by reference goes alone, so that a page's size can be bounded message by message.
+			longer := append(appendEntry(body, records[n]), ',')
+			if n > 0 && (len(longer)+1 > wire.MaxMessageBytes || referred > 0 || records[n].Ref != "") {
+				break
+			}
+			body, referred = longer, records[n].RefBytes
+		}
+		body = append(body[:len(body)-1], "]}"...)
+		messages = append(messages, store.Message{
+			Batch: header.Batch, Part: header.Part, Entity: header.Entity, Scope: header.Scope,
+			Entries: n, Size: len(body) + referred, Body: slices.Clone(body),
+		})
+		if records = records[n:]; header.Part > 0 {
+			header.Part++
+		}
+	}
+	return messages
+}
+
+// appendEntry writes a wire.Entry by hand, as the key and the data are JSON already and an encoder
+// would parse them again.
+func appendEntry(dst []byte, r *store.Record) []byte {
+	dst = append(append(dst, `{"op":"`...), r.Op...)
+	dst = strconv.AppendInt(append(dst, `","type":`...), int64(r.Type), 10)
+	dst = append(append(dst, `,"key":`...), r.Key...)
+	dst = strconv.AppendInt(append(dst, `,"version":`...), r.Version, 10)
+	if r.Ref != "" {
+		dst = append(append(append(dst, `,"ref":"`...), r.Ref...), '"')
+	}
+	if r.Data != nil {
+		dst = append(append(dst, `,"data":`...), r.Data...)
+	}
+	if r.Old != nil {
+		dst = append(append(dst, `,"old":`...), r.Old...)
+	}
+	return append(dst, '}')
+}

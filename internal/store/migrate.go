@@ -1,0 +1,74 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tidings/tidings/schema"
+)
+
+// ErrNotApplied says that the store lacks what only apply creates.
+var ErrNotApplied = errors.New("this config has not been applied here; run: tidings apply")
+
+// ErrTooNew says that a later release has migrated the store.
+var ErrTooNew = errors.New("its format is newer than this program; upgrade tidings")
+
+// Plan returns the migrations that Migrate would run.
+func (s *Store) Plan(ctx context.Context) ([]string, error) {
+	scripts, err := missingMigrations(ctx, s.pool)
+	return scripts, s.failed(err)
+}
+
+// Migrate brings the store to this program's format, in one transaction.
+func (s *Store) Migrate(ctx context.Context) error {
+	return s.failed(pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('tidings_store'))`); err != nil {
+			return err
+		}
+		scripts, err := missingMigrations(ctx, tx)
+		for _, script := range scripts {
+			if _, err := tx.Exec(ctx, script); err != nil {
+				return fmt.Errorf("migrating: %w; it needs PostgreSQL 14 or later and the right to create a schema", err)
+			}
+		}
+		return err
+	}))
+}
+
+// current fails unless the store has exactly this program's format.
+func (s *Store) current(ctx context.Context) error {
+	scripts, err := missingMigrations(ctx, s.pool)
+	if err == nil && len(scripts) > 0 {
+		return ErrNotApplied
+	}
+	return err
+}
+
+func missingMigrations(ctx context.Context, q querier) ([]string, error) {
+	var format struct{ Version int }
+	installed, err := one[struct{ Yes bool }](ctx, q,
+		`SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'tidings_store' AND tablename = 'format')`)
+	if installed.Yes {
+		format, err = one[struct{ Version int }](ctx, q, `SELECT version FROM tidings_store.format`)
+	}
+	if err != nil {
+		return nil, err
+	}
+	names, _ := fs.Glob(schema.Store, "store/*.sql")
+	if format.Version > len(names) {
+		return nil, ErrTooNew
+	}
+	var scripts []string
+	for i := format.Version; i < len(names); i++ {
+		script, err := schema.Store.ReadFile(names[i])
+		if err != nil {
+			return nil, err
+		}
+		scripts = append(scripts, fmt.Sprintf("%s\nUPDATE tidings_store.format SET version = %d", script, i+1))
+	}
+	return scripts, nil
+}

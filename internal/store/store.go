@@ -1,0 +1,95 @@
+// Package store keeps tidings' own state in PostgreSQL: revisions, each hub's records and message
+// log, and what the running processes report.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+)
+
+// Store is safe for concurrent use by any number of processes.
+type Store struct {
+	pool *pgxpool.Pool
+	url  config.URL
+}
+
+// New prepares a pool, and does not connect yet.
+func New(url config.URL) (*Store, error) {
+	cfg, err := pgxpool.ParseConfig(string(url))
+	if err != nil {
+		return nil, fmt.Errorf("store %s: the URL is not one that PostgreSQL clients accept; check its parameters", url)
+	}
+	if !strings.Contains(string(url), "pool_max_conns") {
+		cfg.MaxConns = 10
+	}
+	if cfg.ConnConfig.ConnectTimeout == 0 {
+		cfg.ConnConfig.ConnectTimeout = 5 * time.Second
+	}
+	// Unnamed statements survive a pooler in transaction mode, and are planned for today's tables.
+	cfg.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	cfg.ConnConfig.RuntimeParams["application_name"] = "tidings store"
+	cfg.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
+	pool, err := pgxpool.NewWithConfig(context.Background(), cfg)
+	if err != nil {
+		return nil, fmt.Errorf("store %s: %w", url, err)
+	}
+	return &Store{pool: pool, url: url}, nil
+}
+
+// Close waits for the queries under way.
+func (s *Store) Close() { s.pool.Close() }
+
+// Ping tries the connection.
+func (s *Store) Ping(ctx context.Context) error { return s.failed(s.pool.Ping(ctx)) }
+
+// failed names the store in an error.
+func (s *Store) failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("store %s: %w", s.url, err)
+}
+
+// The bulk queries must use their indexes whatever the statistics say, since a first load grows the
+// tables faster than they are analysed. The timeout frees the locks of a frozen process.
+const tuning = `; SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+	SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL idle_in_transaction_session_timeout = '15s'`
+
+var (
+	writing = pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on" + tuning}
+	reading = pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + tuning}
+)
+
+// querier is a pool or a transaction.
+type querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+}
+
+// list runs a query whose columns are the fields of T, in order.
+func list[T any](ctx context.Context, q querier, sql string, args ...any) ([]T, error) {
+	rows, _ := q.Query(ctx, sql, args...)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
+}
+
+// one is list for a single row. It returns wire.ErrNotFound when there is none.
+func one[T any](ctx context.Context, q querier, sql string, args ...any) (T, error) {
+	rows, _ := q.Query(ctx, sql, args...)
+	row, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[T])
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = wire.ErrNotFound
+	}
+	return row, err
+}
+
+// NewID returns a random name for an epoch, a batch or a site.
+func NewID() string { return strings.ToLower(rand.Text()[:12]) }
