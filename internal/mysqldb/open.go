@@ -1,0 +1,83 @@
+// Package mysqldb is what the MySQL source and the MySQL target share: connections, names and types.
+package mysqldb
+
+import (
+	"cmp"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/tidings/tidings/internal/config"
+)
+
+// sqlMode replaces the server's default, under which a statement might be parsed differently or a
+// value be cut short in silence. It lets zero dates through.
+const sqlMode = "'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
+
+// Open returns a pool for a mysql:// or mariadb:// URL, without connecting yet. Every session speaks
+// utf8mb4, is in UTC and has a strict sql_mode. Arguments are bound by the driver, in one round
+// trip, and TINYINT(1) is read as the number that it is.
+func Open(address config.URL) (*sql.DB, error) {
+	cfg, err := Config(address)
+	if err != nil {
+		return nil, err
+	}
+	return Pool(cfg)
+}
+
+// Config returns the settings that Open uses, for a caller that adds its own before Pool.
+func Config(address config.URL) (*mysql.Config, error) {
+	u, err := url.Parse(string(address))
+	if err != nil || address.Scheme() != "mysql" || u.Hostname() == "" || len(u.Path) < 2 {
+		return nil, fmt.Errorf("%s is not of the form mysql://user:password@host:port/database; percent-escape any special character in the password", address)
+	}
+	cfg := mysql.NewConfig()
+	cfg.User, cfg.DBName = u.User.Username(), strings.TrimPrefix(u.Path, "/")
+	cfg.Passwd, _ = u.User.Password()
+	cfg.Net, cfg.Addr = "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "3306"))
+	cfg.Timeout, cfg.ReadTimeout, cfg.WriteTimeout = 10*time.Second, 10*time.Minute, time.Minute
+	cfg.InterpolateParams, cfg.Logger = true, &mysql.NopLogger{}
+	cfg.MaxAllowedPacket = 0 // ask the server
+	cfg.Params = map[string]string{"time_zone": "'+00:00'", "sql_mode": sqlMode}
+	timeouts := map[string]*time.Duration{"timeout": &cfg.Timeout, "readTimeout": &cfg.ReadTimeout, "writeTimeout": &cfg.WriteTimeout}
+	for name, values := range u.Query() {
+		switch timeout := timeouts[name]; {
+		case name == "tls":
+			cfg.TLSConfig = values[0]
+		case timeout == nil:
+			return nil, fmt.Errorf("%s has the unknown parameter %q; the known ones are tls, timeout, readTimeout and writeTimeout", address, name)
+		default:
+			if *timeout, err = time.ParseDuration(values[0]); err != nil {
+				return nil, fmt.Errorf("%s: write %s as a span of time, such as 30s", address, name)
+			}
+		}
+	}
+	return cfg, cfg.Apply(mysql.Charset("utf8mb4", ""), mysql.TinyInt1IsBool(false))
+}
+
+// Pool opens a pool with the given settings.
+func Pool(cfg *mysql.Config) (*sql.DB, error) {
+	connector, err := mysql.NewConnector(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("%w; tls is one of true, false, skip-verify and preferred", err)
+	}
+	db := sql.OpenDB(connector)
+	db.SetMaxOpenConns(16)
+	db.SetMaxIdleConns(4)
+	db.SetConnMaxLifetime(5 * time.Minute)
+	return db, nil
+}
+
+// Code returns the number of the server's error in err, or 0 if there is none.
+func Code(err error) uint16 {
+	if refusal, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return refusal.Number
+	}
+	return 0
+}
