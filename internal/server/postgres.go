@@ -1,0 +1,125 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tidings/tidings/internal/config"
+)
+
+// Postgres is a PostgreSQL server that trusts every role. Its superuser is "postgres".
+type Postgres struct {
+	*Process
+	Programs string // the folder of this version's psql, pg_dump and the like
+}
+
+// StartPostgres starts a new cluster in UTF-8, the C locale and UTC. Settings are written "name=value".
+func StartPostgres(ctx context.Context, options Options) (*Postgres, error) {
+	program, err := find("postgres", "demo")
+	if err != nil {
+		return nil, err
+	}
+	s := &Postgres{Programs: filepath.Dir(program)}
+	_, err = launch(ctx, "postgres", options.Port, func(p *Process) error {
+		s.Process = p
+		p.argv = append([]string{program, "-D", p.path("data"), "-p", strconv.Itoa(p.Port)},
+			prefixed("--", append([]string{"listen_addresses=127.0.0.1", "unix_socket_directories=", "timezone=UTC"}, options.Settings...)...)...)
+		// These are the fast and the immediate shutdown. SIGKILL would leave shared memory behind.
+		p.quit, p.orphaned = syscall.SIGINT, syscall.SIGQUIT
+		p.ready = func(ctx context.Context) error { return s.exec(ctx, "SELECT 1") }
+		if err := p.dropRoot(); err != nil {
+			return err
+		}
+		_, err := p.run(ctx, nil, s.tool("initdb"), "-D", p.path("data"), "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// URL returns the superuser's URL for a database.
+func (s *Postgres) URL(database string) config.URL { return postgresURL(s.Address, database) }
+
+func postgresURL(address, database string) config.URL {
+	return config.URL(fmt.Sprintf("postgres://postgres@%s/%s?sslmode=disable", address, url.PathEscape(database)))
+}
+
+// CreateDatabase makes an empty database and returns its URL.
+func (s *Postgres) CreateDatabase(ctx context.Context, name string) (config.URL, error) {
+	return s.URL(name), s.exec(ctx, "CREATE DATABASE "+pgx.Identifier{name}.Sanitize())
+}
+
+// DropDatabase ends a database's connections and removes it.
+func (s *Postgres) DropDatabase(ctx context.Context, name string) error {
+	return s.exec(ctx, "DROP DATABASE "+pgx.Identifier{name}.Sanitize()+" WITH (FORCE)")
+}
+
+// Dump returns pg_dump's archive of a database.
+func (s *Postgres) Dump(ctx context.Context, database string) ([]byte, error) {
+	return s.run(ctx, nil, s.tool("pg_dump"), "--format=custom", "--dbname="+string(s.URL(database)))
+}
+
+// Restore replaces an existing database by a dump, which may come from another database or server.
+func (s *Postgres) Restore(ctx context.Context, database string, dump []byte) error {
+	if err := s.DropDatabase(ctx, database); err != nil {
+		return err
+	}
+	created, err := s.CreateDatabase(ctx, database)
+	if err != nil {
+		return err
+	}
+	_, err = s.run(ctx, dump, s.tool("pg_restore"), "--single-transaction", "--dbname="+string(created))
+	return err
+}
+
+func (s *Postgres) tool(name string) string { return filepath.Join(s.Programs, name) }
+
+func (s *Postgres) exec(ctx context.Context, sql string) error {
+	conn, err := pgconn.Connect(ctx, string(s.URL("postgres")))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	return conn.Exec(ctx, sql).Close()
+}
+
+// PgBouncer pools by transaction in front of every database of one Postgres.
+type PgBouncer struct{ *Process }
+
+// StartPgBouncer starts a pooler that admits the user "postgres". Settings are lines of its [pgbouncer] section.
+func StartPgBouncer(ctx context.Context, behind *Postgres, options Options) (*PgBouncer, error) {
+	program, err := find("pgbouncer", "test")
+	if err != nil {
+		return nil, err
+	}
+	p, err := launch(ctx, "pgbouncer", options.Port, func(p *Process) error {
+		p.argv, p.quit = []string{program, p.path("pgbouncer.ini")}, syscall.SIGQUIT // its SIGTERM waits for clients
+		if err := p.dropRoot(); err != nil {
+			return err
+		}
+		if err := p.write("users", `"postgres" ""`); err != nil {
+			return err
+		}
+		return p.write("pgbouncer.ini", append([]string{
+			"[databases]", fmt.Sprintf("* = host=127.0.0.1 port=%d", behind.Port),
+			"[pgbouncer]", "listen_addr = 127.0.0.1", fmt.Sprintf("listen_port = %d", p.Port), "unix_socket_dir =",
+			"auth_type = trust", "auth_file = " + p.path("users"), "pool_mode = transaction",
+		}, options.Settings...)...)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &PgBouncer{p}, nil
+}
+
+// URL returns the superuser's URL for a database, through the pooler.
+func (s *PgBouncer) URL(database string) config.URL { return postgresURL(s.Address, database) }
