@@ -1,0 +1,174 @@
+package formula
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidings/tidings/client/wire"
+)
+
+// Positions and lengths count characters, never bytes.
+var textFunctions = map[string]function{
+	"upper": unaryText(wire.Text, strings.ToUpper),
+	"lower": unaryText(wire.Text, strings.ToLower),
+
+	"trim":       trimming(strings.Trim),
+	"trimLeft":   trimming(strings.TrimLeft),
+	"trimRight":  trimming(strings.TrimRight),
+	"trimPrefix": binaryText(strings.TrimPrefix),
+	"trimSuffix": binaryText(strings.TrimSuffix),
+
+	"left":  counted(func(s string, n int) string { return s[:offset(s, n)] }),
+	"right": counted(func(s string, n int) string { return s[offset(s, utf8.RuneCountInString(s)-n):] }),
+	"substr": {takes: kinds{wire.Text, wire.Decimal, wire.Decimal}, defaults: []string{"2147483647"}, gives: wire.Text, run: func(a []string) (string, error) {
+		from, errF := parseCount(a[1])
+		length, errL := parseCount(a[2])
+		if err := cmp.Or(errF, errL); err != nil || from < 1 || length < 0 {
+			return "", cmp.Or(err, errors.New("substr counts from 1, and takes no negative length"))
+		}
+		rest := a[0][offset(a[0], from-1):]
+		return rest[:offset(rest, length)], nil
+	}},
+	"position": {takes: kinds{wire.Text, wire.Text}, gives: wire.Int, run: func(a []string) (string, error) {
+		if before, _, found := strings.Cut(a[0], a[1]); found {
+			return strconv.Itoa(utf8.RuneCountInString(before) + 1), nil
+		}
+		return "0", nil
+	}},
+	"padLeft":  padding(func(s, pad string) string { return pad + s }),
+	"padRight": padding(func(s, pad string) string { return s + pad }),
+
+	"replace": {takes: kinds{wire.Text, wire.Text, wire.Text}, gives: wire.Text, run: func(a []string) (string, error) {
+		if err := fits(len(a[0]) + strings.Count(a[0], a[1])*len(a[2])); err != nil || a[1] == "" {
+			return a[0], err
+		}
+		return strings.ReplaceAll(a[0], a[1], a[2]), nil
+	}},
+	"regexReplace": {takes: kinds{wire.Text, literal, wire.Text}, gives: wire.Text, prepare: withPattern(func(p *regexp.Regexp, a []string) (string, error) {
+		if (len(a[0])+1)*(len(a[2])+1) > maxWork/2 { // otherwise it fits whatever matches
+			matches := 0
+			p.ReplaceAllStringFunc(a[0], func(string) string { matches++; return "" })
+			if err := fits(len(a[0])*(1+strings.Count(a[2], "$")) + matches*len(a[2])); err != nil {
+				return "", err
+			}
+		}
+		return p.ReplaceAllString(a[0], a[2]), nil
+	})},
+
+	"hex":        unaryText(content, func(s string) string { return hex.EncodeToString([]byte(s)) }),
+	"toBase64":   unaryText(content, encodeBytes),
+	"fromHex":    decoding("hexadecimal", hex.DecodeString),
+	"fromBase64": decoding("base64", base64.StdEncoding.DecodeString),
+}
+
+var textForms = map[string]form{"concat": {1, many, concat}, "regexFind": {2, 2, regexFind}}
+
+func unaryText(takes wire.Kind, apply func(string) string) function {
+	return function{takes: kinds{takes}, gives: wire.Text, run: func(a []string) (string, error) { return apply(a[0]), nil }}
+}
+
+func binaryText(apply func(a, b string) string) function {
+	return function{takes: kinds{wire.Text, wire.Text}, gives: wire.Text, run: func(a []string) (string, error) { return apply(a[0], a[1]), nil }}
+}
+
+func trimming(trim func(s, characters string) string) function {
+	f := binaryText(trim)
+	f.defaults = []string{" \t\r\n\u00a0\u3000"}
+	return f
+}
+
+func counted(apply func(s string, n int) string) function {
+	return function{takes: kinds{wire.Text, wire.Decimal}, gives: wire.Text, run: func(a []string) (string, error) {
+		n, err := parseCount(a[1])
+		if err != nil || n < 0 {
+			return "", cmp.Or(err, errors.New("a length is negative"))
+		}
+		return apply(a[0], n), nil
+	}}
+}
+
+// offset returns where the text goes on after n characters.
+func offset(s string, n int) int {
+	for i := range s {
+		if n--; n < 0 {
+			return i
+		}
+	}
+	return len(s)
+}
+
+// padding never shortens, unlike SQL's.
+func padding(join func(s, pad string) string) function {
+	return function{takes: kinds{wire.Text, wire.Decimal, wire.Text}, defaults: []string{" "}, gives: wire.Text, run: func(a []string) (string, error) {
+		width, err := parseCount(a[1])
+		if utf8.RuneCountInString(a[2]) != 1 {
+			err = errors.New("the padding must be one character")
+		}
+		if err := cmp.Or(err, fits(width*len(a[2]))); err != nil {
+			return "", err
+		}
+		return join(a[0], strings.Repeat(a[2], max(0, width-utf8.RuneCountInString(a[0])))), nil
+	}}
+}
+
+func decoding(name string, decode func(string) ([]byte, error)) function {
+	return function{takes: kinds{wire.Text}, gives: wire.Bytes, run: func(a []string) (string, error) {
+		raw, err := decode(a[0])
+		if err != nil {
+			return "", errors.New("the text is not " + name + orNull)
+		}
+		return encodeBytes(string(raw)), nil
+	}}
+}
+
+func withPattern(run func(*regexp.Regexp, []string) (string, error)) func([]string) (body, error) {
+	return func(literals []string) (body, error) {
+		p, err := regexp.Compile(literals[0])
+		if err != nil {
+			return nil, fmt.Errorf("needs a pattern in RE2 syntax, best written in `backticks`: %w", err)
+		}
+		return func(a []string) (string, error) { return run(p, a) }, nil
+	}
+}
+
+// regexFind gives the first group, or else the whole match, and NULL when nothing matches.
+func regexFind(arguments []term) (term, error) {
+	marked, err := function{takes: kinds{wire.Text, literal}, gives: wire.Text, prepare: withPattern(func(p *regexp.Regexp, a []string) (string, error) {
+		if groups := p.FindStringSubmatch(a[0]); groups != nil {
+			return "=" + groups[min(1, len(groups)-1)], nil
+		}
+		return "", nil
+	})}.apply(arguments)
+	return marked.then(marked.shape, func(_ *Input, text string) (wire.Value, error) {
+		match, found := strings.CutPrefix(text, "=")
+		return wire.Value{Text: match, Valid: found}, nil
+	}), err
+}
+
+// concat joins values of any kind and skips NULL, as PostgreSQL's does.
+func concat(terms []term) (term, error) {
+	for i := range terms {
+		var err error
+		if terms[i], err = cast(terms[i], wire.Text); err != nil {
+			return term{}, err
+		}
+	}
+	return term{shape: shape{kind: wire.Text}, run: func(in *Input) (wire.Value, error) {
+		var joined strings.Builder
+		for i := range terms {
+			v, err := terms[i].run(in)
+			if err := cmp.Or(err, in.spend(len(v.Text))); err != nil {
+				return null, err
+			}
+			joined.WriteString(v.Text)
+		}
+		return valid(joined.String()), nil
+	}}, nil
+}
