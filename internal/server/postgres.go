@@ -26,7 +26,7 @@ func StartPostgres(ctx context.Context, options Options) (*Postgres, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Postgres{Programs: filepath.Dir(program)}
+	s := &Postgres{Programs: filepath.Dir(resolved(program))}
 	_, err = launch(ctx, "postgres", options.Port, func(p *Process) error {
 		s.Process = p
 		p.argv = append([]string{program, "-D", p.path("data"), "-p", strconv.Itoa(p.Port)},

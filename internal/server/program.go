@@ -31,8 +31,7 @@ func ToolsFolder() string {
 	return filepath.Join(os.Getenv("HOME"), ".cache", "tidings-tools")
 }
 
-// find returns the real path of a program, so that its companions can be found beside it.
-// deploy/setup.sh looks in the same places.
+// find returns a program's absolute path. deploy/setup.sh looks in the same places.
 func find(name, goal string) (string, error) {
 	candidates := []string{name}
 	for _, pattern := range []string{
@@ -47,13 +46,18 @@ func find(name, goal string) (string, error) {
 	}
 	for _, candidate := range candidates {
 		path, err := exec.LookPath(candidate)
-		if err == nil {
-			path, err = filepath.EvalSymlinks(path)
-		}
 		// MariaDB installs a link named mysqld.
-		if err == nil && (name != "mysqld" || filepath.Base(path) != "mariadbd") {
+		if err == nil && (name != "mysqld" || filepath.Base(resolved(path)) != "mariadbd") {
 			return filepath.Abs(path)
 		}
 	}
 	return "", &MissingError{Program: name, Goal: goal}
+}
+
+// resolved follows links. Run a program by its unresolved path: Redis, for one, acts on the name it is called by.
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
 }

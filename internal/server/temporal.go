@@ -51,7 +51,7 @@ func StartTemporal(ctx context.Context, options TemporalOptions) (*Temporal, err
 			if _, err := s.CLI(ctx, "operator", "namespace", "describe", "--namespace", "default"); err != nil || s.UI == "" {
 				return err
 			}
-			return answers(ctx, s.UI)
+			return answers(ctx, s.UI+"/api/v1/namespaces")
 		}
 		return nil
 	})

@@ -54,7 +54,7 @@ func PgBouncer(t testing.TB, db *DB) config.URL {
 	t.Helper()
 	require.NotNil(t, db.postgres, "PgBouncer needs a PostgreSQL database")
 	s, err := server.StartPgBouncer(t.Context(), db.postgres, server.Options{})
-	private(t, s, err)
+	Own(t, s, err)
 	return s.URL(db.Name)
 }
 
@@ -68,7 +68,7 @@ type OwnPostgres struct {
 func PrivatePostgres(t testing.TB, settings ...string) *OwnPostgres {
 	t.Helper()
 	s, err := startPostgres(t.Context(), settings...)
-	private(t, s, err)
+	Own(t, s, err)
 	return &OwnPostgres{s, t}
 }
 

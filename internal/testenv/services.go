@@ -60,7 +60,7 @@ func Temporal(t testing.TB) *server.Temporal {
 func PrivateBroker(t testing.TB, options server.MosquittoOptions) *server.Mosquitto {
 	t.Helper()
 	s, err := server.StartMosquitto(t.Context(), options)
-	private(t, s, err)
+	Own(t, s, err)
 	return s
 }
 
@@ -68,6 +68,6 @@ func PrivateBroker(t testing.TB, options server.MosquittoOptions) *server.Mosqui
 func PrivateTemporal(t testing.TB) *server.Temporal {
 	t.Helper()
 	s, err := server.StartTemporal(t.Context(), server.TemporalOptions{})
-	private(t, s, err)
+	Own(t, s, err)
 	return s
 }

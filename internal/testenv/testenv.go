@@ -58,8 +58,8 @@ func shared[S io.Closer](start func(context.Context) (S, error)) func(testing.TB
 	}
 }
 
-// private takes the outcome of starting a server that ends with the test.
-func private(t testing.TB, s io.Closer, err error) {
+// Own takes what a Start function of package server returned. It checks the error and ends the server with the test.
+func Own(t testing.TB, s io.Closer, err error) {
 	t.Helper()
 	need(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
