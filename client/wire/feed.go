@@ -1,19 +1,13 @@
 package wire
 
 import (
-	"errors"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// The answers of a feed that a consumer acts on.
-var (
-	ErrUnauthorized = errors.New("the token is missing or unknown; use the token of one of the hub's grants")
-	ErrForbidden    = errors.New("outside the grant")
-	ErrNotFound     = errors.New("not found")
-	ErrGone         = errors.New("the cursor belongs to another history or is too old; start again without one, and drop what the new load does not mention")
-)
+// LargePath is the feed's route for the bodies of entries that travel as references.
+const LargePath = "/v1/large/"
 
 // View is the part of a hub that a consumer follows. Empty fields stand for the whole grant.
 type View struct {
@@ -56,6 +50,12 @@ type Hub struct {
 	Topics  Topics   `json:"topics"`
 	Scope   Scope    `json:"scope"`
 	Schemas []Schema `json:"schemas"` // today's shape of each entity
+}
+
+// Barrier is a place in the feed that follows all that was committed before it was asked for.
+type Barrier struct {
+	Cursor string `json:"cursor"`
+	Batch  int64  `json:"batch"`
 }
 
 // Delivery is a run of messages that a consumer applies as one unit before it saves the cursor.

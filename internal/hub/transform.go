@@ -13,9 +13,6 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// LargePath is the feed's route for the bodies of entries that travel as references.
-const LargePath = "/v1/large/"
-
 // Transformed counts what Transform logged.
 type Transformed struct {
 	Entries  int  `json:"entries"`
@@ -138,7 +135,7 @@ func (t *transformer) entity(ctx context.Context, e *Entity, read reading) error
 // refer moves an entry's body out of line.
 func (t *transformer) refer(r *store.Record) error {
 	body, err := json.Marshal(wire.Body{Data: r.Data, Old: r.Old})
-	r.Ref, r.RefBytes, r.Data, r.Old = LargePath+store.NewID()+store.NewID(), len(body), nil, nil
+	r.Ref, r.RefBytes, r.Data, r.Old = wire.LargePath+store.NewID()+store.NewID(), len(body), nil, nil
 	t.Large = append(t.Large, store.Large{Ref: r.Ref, Entity: r.Entity, Key: r.Key, Scope: r.Scope, Body: body})
 	return err
 }

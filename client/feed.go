@@ -1,0 +1,127 @@
+// Package client follows a tidings hub from any Go program. A Stream hides the first load, MQTT and
+// gap repair, and hands over whole batches. It needs neither Temporal nor PostgreSQL.
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tidings/tidings/client/wire"
+)
+
+// Feed is a hub as one grant sees it. Its errors wrap those of package wire where one applies.
+type Feed interface {
+	Hub(ctx context.Context) (wire.Hub, error)
+	Page(ctx context.Context, q wire.Query) (wire.Page, error)
+	Schema(ctx context.Context, id string) (wire.Schema, error)
+	Large(ctx context.Context, ref string) (wire.Body, error)
+
+	// Barrier returns once the feed holds all that was committed to a view before the call.
+	Barrier(ctx context.Context, view wire.View) (wire.Barrier, error)
+}
+
+const (
+	longPoll       = 20 * time.Second
+	answerTimeout  = time.Minute // beyond the time that the hub was asked to wait
+	maxAnswerBytes = 3 * wire.MaxRecordBytes
+)
+
+// HTTPFeed reads a hub's feed over HTTP.
+type HTTPFeed struct {
+	URL    string // such as "https://hub.example:8480"
+	Token  string
+	Client *http.Client // default: http.DefaultClient
+}
+
+// Hub describes the hub.
+func (f HTTPFeed) Hub(ctx context.Context) (wire.Hub, error) {
+	return get[wire.Hub](ctx, f, "/v1/hub", wire.Query{})
+}
+
+// Page returns the page that follows a query's cursor.
+func (f HTTPFeed) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
+	return get[wire.Page](ctx, f, "/v1/feed", q)
+}
+
+// Schema returns the shape that a message names.
+func (f HTTPFeed) Schema(ctx context.Context, id string) (wire.Schema, error) {
+	return get[wire.Schema](ctx, f, "/v1/schemas/"+url.PathEscape(id), wire.Query{})
+}
+
+// Large returns the body that an entry's reference stands for. Whatever the reference says, the
+// request goes to the feed's own route.
+func (f HTTPFeed) Large(ctx context.Context, ref string) (wire.Body, error) {
+	return get[wire.Body](ctx, f, wire.LargePath+url.PathEscape(strings.TrimPrefix(ref, wire.LargePath)), wire.Query{})
+}
+
+// Barrier returns once the feed holds all that was committed to a view before the call.
+func (f HTTPFeed) Barrier(ctx context.Context, view wire.View) (wire.Barrier, error) {
+	for {
+		barrier, err := get[wire.Barrier](ctx, f, "/v1/barrier", wire.Query{View: view, Wait: 2 * longPoll})
+		if !errors.Is(err, wire.ErrBehind) {
+			return barrier, err
+		}
+	}
+}
+
+func get[T any](ctx context.Context, f HTTPFeed, path string, q wire.Query) (T, error) {
+	var answer T
+	ctx, stop := context.WithTimeout(ctx, q.Wait+answerTimeout)
+	defer stop()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(f.URL, "/")+path+"?"+encode(q), nil)
+	if err != nil {
+		return answer, errors.New("the feed's URL is malformed; write it as https://host:port")
+	}
+	req.Header.Set("Authorization", "Bearer "+f.Token)
+	if err := do(cmp.Or(f.Client, http.DefaultClient), req, &answer); err != nil {
+		return answer, fmt.Errorf("feed %s://%s: %w", req.URL.Scheme, req.URL.Host, err)
+	}
+	return answer, nil
+}
+
+func do[T any](c *http.Client, req *http.Request, answer *T) error {
+	resp, err := c.Do(req)
+	if err != nil {
+		return errors.Unwrap(err) // without the URL, whose cursor may hold a record's key
+	}
+	defer func() { _ = resp.Body.Close() }()
+	body := io.LimitReader(resp.Body, maxAnswerBytes)
+	if resp.StatusCode != http.StatusOK {
+		refusal := &wire.Refusal{Status: resp.StatusCode}
+		if json.UnmarshalRead(body, refusal) != nil || refusal.Text == "" {
+			return fmt.Errorf("answered %s, and not as a hub does; check the URL and any proxy on the way", resp.Status)
+		}
+		return refusal
+	}
+	if json.UnmarshalRead(body, answer, jsontext.AllowDuplicateNames(true)) != nil {
+		return errors.New("the answer was cut short or is not a hub's; check the URL and any proxy on the way")
+	}
+	return nil
+}
+
+func encode(q wire.Query) string {
+	params := url.Values{}
+	set := func(name, value string, given bool) {
+		if given {
+			params.Set(name, value)
+		}
+	}
+	set("scope", string(q.Scope), q.Scope != "")
+	set("entities", strings.Join(q.Entities, ","), len(q.Entities) > 0)
+	set("cursor", q.Cursor, q.Cursor != "")
+	set("since", q.Since.Format(time.RFC3339Nano), !q.Since.IsZero())
+	set("wait", q.Wait.String(), q.Wait > 0)
+	set("limit", strconv.Itoa(q.Limit), q.Limit > 0)
+	return params.Encode()
+}

@@ -1,0 +1,57 @@
+package wire
+
+import (
+	"encoding/base64"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+)
+
+const maxCursorBytes = 8 * MaxNameBytes
+
+var errBadCursor = fmt.Errorf("%w: not a cursor; pass back the one from the feed's last answer, unchanged", ErrBadRequest)
+
+// Cursor is what the feed's opaque text holds. It grants nothing, so it is not signed.
+type Cursor struct {
+	Epoch   string `json:"e"`
+	Batch   int64  `json:"b"`
+	BatchID string `json:"i"`
+	Part    int    `json:"p,omitzero"` // the last message passed, when the batch has more
+	Grant   string `json:"g"`          // a hash of what the grant covered
+	Load    *Load  `json:"l,omitzero"`
+}
+
+// Load is how far a cursor has come through the current records.
+type Load struct {
+	Since  int64  `json:"v"` // only later versions are wanted; -1 in a first load
+	Order  string `json:"o"` // a hash of the list of entities
+	Entity int    `json:"n"` // the place in that list
+	Scope  Scope  `json:"s,omitzero"`
+	Key    string `json:"k,omitzero"`
+}
+
+// Passed returns the last batch that lies wholly behind the cursor.
+func (c Cursor) Passed() int64 {
+	if c.Part > 0 {
+		return c.Batch - 1
+	}
+	return c.Batch
+}
+
+func (c Cursor) String() string {
+	text, _ := json.Marshal(c) // numbers, and strings that have been JSON before
+	return base64.RawURLEncoding.EncodeToString(text)
+}
+
+// ParseCursor reverses Cursor.String.
+func ParseCursor(text string) (Cursor, error) {
+	if len(text) > maxCursorBytes {
+		return Cursor{}, errBadCursor
+	}
+	var c Cursor
+	raw, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil || json.Unmarshal(raw, &c) != nil || c.Epoch == "" || c.Passed() < 0 || c.Part < 0 || c.Load != nil && c.Load.Entity < 0 {
+		return Cursor{}, errBadCursor
+	}
+	return c, nil
+}

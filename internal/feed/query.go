@@ -1,0 +1,67 @@
+package feed
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidings/tidings/client/wire"
+)
+
+// parseQuery refuses an unknown parameter, since a misspelt cursor would silently start a load.
+func parseQuery(raw string) (wire.Query, error) {
+	var q wire.Query
+	params, err := url.ParseQuery(raw)
+	if err != nil {
+		return q, fmt.Errorf("%w: %w; percent-escape the values", wire.ErrBadRequest, err)
+	}
+	for name, values := range params {
+		text := strings.Join(values, ",")
+		if text == "" {
+			continue
+		}
+		if remedy := setParam(&q, name, text); remedy != "" {
+			return q, fmt.Errorf("%w: %s: %s", wire.ErrBadRequest, name, remedy)
+		}
+	}
+	return q, nil
+}
+
+// setParam returns the remedy for a value that it cannot take.
+func setParam(q *wire.Query, name, text string) (remedy string) {
+	var err error
+	switch name {
+	case "cursor":
+		q.Cursor = text
+	case "scope":
+		if q.Scope, err = wire.ParseScope(text); err != nil {
+			return err.Error()
+		}
+	case "entities":
+		for entity := range strings.SplitSeq(text, ",") {
+			if entity = strings.TrimSpace(entity); entity != "" && !slices.Contains(q.Entities, entity) {
+				q.Entities = append(q.Entities, entity)
+			}
+		}
+	case "since":
+		if seconds, err := strconv.ParseInt(text, 10, 36); err == nil {
+			q.Since = time.Unix(seconds, 0)
+		} else if q.Since, err = time.Parse(time.RFC3339, strings.ReplaceAll(text, " ", "+")); err != nil { // a bare + arrives as a space
+			return "write Unix seconds, or RFC 3339 such as 2026-09-01T08:00:00+08:00"
+		}
+	case "wait":
+		if q.Wait, err = time.ParseDuration(text); err != nil || q.Wait < 0 || q.Wait > MaxWait {
+			return fmt.Sprintf("write a span such as 30s, of at most %s", MaxWait)
+		}
+	case "limit":
+		if q.Limit, err = strconv.Atoi(text); err != nil || q.Limit < 1 || q.Limit > MaxLimit {
+			return fmt.Sprintf("write a number of entries from 1 to %d", MaxLimit)
+		}
+	default:
+		return "unknown parameter; use scope, entities, cursor, since, wait or limit"
+	}
+	return ""
+}
