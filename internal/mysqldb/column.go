@@ -19,12 +19,13 @@ type Column struct {
 	wire.Column
 	Collation string // empty unless it holds characters
 	Generated bool
+	Stamped   bool // ON UPDATE CURRENT_TIMESTAMP
 }
 
 // MariaDB's JSON is LONGTEXT with a check, which only MariaDB runs the /*M! */ comment to look for.
 const columnsQuery = `
 SELECT column_name, column_type, is_nullable = 'YES', COALESCE(collation_name, ''), COALESCE(generation_expression, '') <> '',
-	FALSE /*M! OR data_type = 'longtext' AND CONCAT('json_valid(', sys_quote, ')') IN (
+	extra LIKE '%on update%', FALSE /*M! OR data_type = 'longtext' AND CONCAT('json_valid(', sys_quote, ')') IN (
 		SELECT check_clause FROM information_schema.check_constraints WHERE constraint_schema = in_database AND table_name = in_table) */
 FROM information_schema.columns WHERE table_schema = in_database AND table_name = in_table ORDER BY ordinal_position`
 
@@ -44,7 +45,7 @@ func Describe(ctx context.Context, q Querier, t Table) ([]Column, error) {
 	for rows.Next() {
 		var c Column
 		var isJSON bool
-		if err := rows.Scan(&c.Name, &c.Type, &c.Nullable, &c.Collation, &c.Generated, &isJSON); err != nil {
+		if err := rows.Scan(&c.Name, &c.Type, &c.Nullable, &c.Collation, &c.Generated, &c.Stamped, &isJSON); err != nil {
 			return nil, err
 		}
 		if isJSON {

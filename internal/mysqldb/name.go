@@ -18,7 +18,7 @@ func Literal(text string) string {
 	return fmt.Sprintf("_utf8mb4 X'%x'", text)
 }
 
-var plain = regexp.MustCompile(`^[0-9A-Za-z_ .,:+-]*$`)
+var plain = regexp.MustCompile(`^[0-9A-Za-z_ .,:+"{}\[\]-]*$`)
 
 // Table is a table's name. An empty Database is that of the connection.
 type Table struct{ Database, Name string }

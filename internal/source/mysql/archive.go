@@ -1,0 +1,84 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/source"
+)
+
+func datetime(t time.Time) string { return t.UTC().Format("'2006-01-02 15:04:05.000000'") }
+
+// Archive finds changes without locking, and then moves them by primary key, so that it touches no
+// row or gap that the application is writing.
+func (s *Source) Archive(ctx context.Context, before time.Time, limit int) (moved int, err error) {
+	err = s.write(ctx, func(tx *sql.Tx) error {
+		st, err := s.state(ctx, tx, "")
+		if err != nil {
+			return err
+		}
+		ids, err := texts(ctx, tx, fmt.Sprintf("SELECT id FROM tidings_change FORCE INDEX (by_scan) WHERE taken BETWEEN 1 AND %d AND made_at < %s ORDER BY taken, id LIMIT %d",
+			st.notified, datetime(before), limit))
+		if err != nil {
+			return err
+		}
+		for chunk := range slices.Chunk(ids, 900) {
+			from := "FROM tidings_change FORCE INDEX (PRIMARY) WHERE id IN (" + strings.Join(chunk, ",") + ")"
+			if _, err := tx.ExecContext(ctx, "INSERT IGNORE INTO tidings_change_archive SELECT * "+from); err != nil {
+				return err
+			}
+			n, err := affected(tx.ExecContext(ctx, "DELETE tidings_change "+from))
+			if err != nil {
+				return err
+			}
+			moved += n
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	return moved, nil
+}
+
+// Prune deletes the oldest first.
+func (s *Source) Prune(ctx context.Context, before time.Time, limit int) (deleted int, err error) {
+	err = s.write(ctx, func(tx *sql.Tx) error {
+		deleted, err = affected(tx.ExecContext(ctx, "DELETE FROM tidings_change_archive WHERE made_at < "+datetime(before)+" ORDER BY made_at, id LIMIT ?", limit))
+		return err
+	})
+	return deleted, err
+}
+
+// History reads through the work table, where an index on the key would cost every write.
+func (s *Source) History(ctx context.Context, e source.Entity, key wire.Key, limit int) (traces []source.Trace, err error) {
+	var columns []mysqldb.Column
+	for _, c := range keyColumns(e) {
+		columns = append(columns, mysqldb.Column{Column: c})
+	}
+	if len(key) != len(columns) {
+		return nil, nil
+	}
+	var spelled sql.NullString
+	if err := s.db.QueryRowContext(ctx, "SELECT "+cid(columns, func(i int) string { return literal(columns[i].Column, key[i]) })).Scan(&spelled); err != nil || !spelled.Valid {
+		return nil, err
+	}
+	// The collation ignores trailing spaces, which the lengths do not.
+	where := fmt.Sprintf("WHERE entity = %s AND cid = %s AND LENGTH(cid) = %d", mysqldb.Literal(e.Name), mysqldb.Literal(spelled.String), len(spelled.String))
+	query := fmt.Sprintf(`SELECT id, type, made_at, FALSE FROM tidings_change %[1]s
+		UNION ALL SELECT id, type, made_at, TRUE FROM tidings_change_archive %[1]s ORDER BY id DESC LIMIT %d`, where, limit)
+	var trace source.Trace
+	var at string
+	err = each(ctx, s.db, query, []any{&trace.ID, &trace.Type, &at, &trace.Archived}, func() (err error) {
+		trace.At, err = time.Parse(time.DateTime, at)
+		traces = append(traces, trace)
+		return err
+	})
+	return traces, err
+}

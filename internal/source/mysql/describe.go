@@ -1,0 +1,211 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// Tables lists the tables of the URL's database.
+func (s *Source) Tables(ctx context.Context) ([]source.Table, error) {
+	names, err := texts(ctx, s.db, `SELECT table_name FROM information_schema.tables
+		WHERE table_schema = DATABASE() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') AND LEFT(table_name, 8) <> 'tidings_' ORDER BY 1`)
+	if err != nil {
+		return nil, err
+	}
+	tables := make([]source.Table, len(names))
+	for i, name := range names {
+		if parsed, err := mysqldb.ParseTable(name); err != nil || parsed.Name != name {
+			name = mysqldb.Quote(name)
+		}
+		t, err := s.table(ctx, s.db, name)
+		if err != nil {
+			return nil, err
+		}
+		tables[i].Name = name
+		if tables[i].Key, err = t.primaryKey(ctx, s.db); err != nil {
+			return nil, err
+		}
+		for _, c := range t.columns {
+			tables[i].Columns = append(tables[i].Columns, c.Name)
+		}
+	}
+	return tables, nil
+}
+
+// Describe compiles every statement that the entity will need.
+func (s *Source) Describe(ctx context.Context, def config.Entity) (source.Entity, error) {
+	t, rows, size, err := s.capturable(ctx, def.Table)
+	if err != nil {
+		return source.Entity{}, err
+	}
+	primaryKey, err := t.primaryKey(ctx, s.db)
+	if err != nil {
+		return source.Entity{}, err
+	}
+	key := def.Key
+	if len(key) == 0 {
+		key = primaryKey
+	}
+	available, err := t.available(ctx, s.db, def, key)
+	if err != nil {
+		return source.Entity{}, err
+	}
+	e, err := source.NewEntity(def, "mysql", available, primaryKey)
+	if err != nil {
+		return e, err
+	}
+	e.Rows, e.Bytes = rows, size
+	if err := probe(ctx, s.db, e, t); err != nil {
+		return e, err
+	}
+	for _, w := range def.Watch {
+		if err := s.describeWatch(ctx, e, w); err != nil {
+			return e, err
+		}
+	}
+	_, err = s.triggers(ctx, []source.Entity{e})
+	return e, err
+}
+
+// capturable returns a table that commits together with the work table, and its estimated size.
+func (s *Source) capturable(ctx context.Context, spelled string) (t *table, rows, size int64, err error) {
+	if t, err = s.table(ctx, s.db, spelled); err != nil {
+		return nil, 0, 0, err
+	}
+	var engine sql.NullString
+	err = s.db.QueryRowContext(ctx, "SELECT engine, COALESCE(table_rows, 0), COALESCE(data_length, 0) FROM information_schema.tables WHERE "+t.where()).Scan(&engine, &rows, &size)
+	switch {
+	case err != nil:
+	case t.Database == s.database && slices.Contains(ownTables, t.Name):
+		err = source.Broken("table %s belongs to tidings; name one of the application's", spelled)
+	case !engine.Valid:
+		err = source.Broken(`%s is a view, which can have no trigger; name its main table, and select from the view in "query"`, spelled)
+	case engine.String != "InnoDB":
+		err = source.Broken("table %s uses the %s engine, whose writes do not commit together with their changes; run ALTER TABLE %s ENGINE = InnoDB", spelled, engine.String, t)
+	}
+	return t, rows, size, err
+}
+
+func (s *Source) describeWatch(ctx context.Context, e source.Entity, w config.Watch) error {
+	t, _, _, err := s.capturable(ctx, w.Table)
+	if err != nil {
+		return err
+	}
+	if _, err := t.watched(w); err != nil {
+		return err
+	}
+	width := len(w.Key)
+	if w.Keys != "" {
+		columns, err := resultColumns(ctx, s.db, derived(source.MySQL.Replace(w.Keys, func(string) string { return "NULL" })))
+		if err != nil {
+			return fmt.Errorf("watch %s: %w", w.Table, err)
+		}
+		width = len(columns)
+	}
+	if width != len(e.Schema.Key) {
+		return source.Broken("watch %s gives %d columns, but the key has %d; give one for each of %s", w.Table, width, len(e.Schema.Key), strings.Join(e.Schema.Key, ", "))
+	}
+	return nil
+}
+
+// watched returns the columns whose values a watch needs of a changed row.
+func (t *table) watched(w config.Watch) ([]mysqldb.Column, error) {
+	if w.Keys == "" {
+		return t.pick("watch", w.Key)
+	}
+	return t.pick("watch", source.MySQL.Parameters(w.Keys))
+}
+
+// derived makes a table of a user's query, which may end in a semicolon or a comment.
+func derived(query string) string {
+	return "(" + strings.TrimRight(query, "; \t\r\n") + "\n) AS tidings_query"
+}
+
+// from returns where an entity's rows come from.
+func (t *table) from(def config.Entity) string {
+	if def.Query == "" {
+		return t.String()
+	}
+	return derived(def.Query)
+}
+
+// probe compiles the entity's read. In a transaction, that also holds its tables' shapes still.
+func probe(ctx context.Context, q mysqldb.Querier, e source.Entity, t *table) error {
+	selected := list(e.Selected, ", ", func(c wire.Column) string { return mysqldb.Quote(c.Name) })
+	return blame(each(ctx, q, "SELECT "+selected+" FROM "+t.from(e.Entity)+" LIMIT 0", nil, nil))
+}
+
+// available returns the columns that a definition can publish. A query's key columns are the table's.
+func (t *table) available(ctx context.Context, q mysqldb.Querier, def config.Entity, key []string) ([]wire.Column, error) {
+	if def.Query == "" {
+		return wireColumns(t.columns), nil
+	}
+	columns, err := resultColumns(ctx, q, derived(def.Query))
+	for i, c := range columns {
+		own, ok := t.column(c.Name)
+		if !ok || !slices.Contains(key, c.Name) {
+			continue
+		}
+		if family(own.Kind) != family(c.Kind) {
+			return nil, source.Broken("key column %q is %s in the query but %s in table %s; select it unchanged", c.Name, c.Type, own.Type, t.Name)
+		}
+		columns[i].Kind, columns[i].Type, columns[i].Nullable = own.Kind, own.Type, own.Nullable
+	}
+	return columns, err
+}
+
+// family merges the kinds that the description of a result does not tell apart.
+func family(kind wire.Kind) wire.Kind {
+	switch kind {
+	case wire.BigInt:
+		return wire.Int
+	case wire.UUID, wire.JSON, wire.Other:
+		return wire.Text
+	}
+	return kind
+}
+
+func resultColumns(ctx context.Context, q mysqldb.Querier, from string) ([]wire.Column, error) {
+	rows, err := q.QueryContext(ctx, "SELECT * FROM "+from+" LIMIT 0")
+	if err != nil {
+		return nil, blame(err)
+	}
+	defer func() { _ = rows.Close() }()
+	types, err := rows.ColumnTypes()
+	columns := make([]wire.Column, len(types))
+	for i, described := range types {
+		typ := resultType(described)
+		columns[i] = wire.Column{Name: described.Name(), Kind: mysqldb.KindOf(typ), Type: typ, Nullable: true}
+	}
+	return columns, err
+}
+
+// resultType names a type that holds every value of a result's column, whose length the driver
+// does not tell.
+func resultType(c *sql.ColumnType) string {
+	name := strings.ToLower(c.DatabaseTypeName())
+	precision, scale, _ := c.DecimalSize()
+	switch signed, unsigned := strings.CutPrefix(name, "unsigned "); {
+	case unsigned:
+		return signed + " unsigned"
+	case name == "decimal":
+		return fmt.Sprintf("decimal(%d,%d)", min(precision, 65), scale)
+	case name == "bit":
+		return "bit(64)"
+	case (name == "time" || name == "datetime" || name == "timestamp") && scale > 0:
+		return fmt.Sprintf("%s(%d)", name, min(scale, 6))
+	case name == "null", mysqldb.KindOf(name) == wire.Text:
+		return "longtext"
+	case name != "geometry" && mysqldb.KindOf(name) == wire.Bytes:
+		return "longblob"
+	}
+	return name
+}

@@ -1,0 +1,221 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/schema"
+)
+
+var ownTables = []string{"tidings_change", "tidings_change_archive", "tidings_capture"}
+
+// session starts a script, because a trigger keeps the settings that it was made under.
+const session = "SET NAMES utf8mb4, sql_mode = " + sqlMode + ", lock_wait_timeout = 1"
+
+// A statement that finds its table busy lets the writers go on for lockPause before it tries again.
+const lockAttempts, lockPause = 30, time.Second
+
+// Script joins a plan's statements for the mysql client, which would end a trigger at the first
+// semicolon in its body.
+func Script(statements []string) string {
+	if len(statements) == 0 {
+		return ""
+	}
+	return "DELIMITER ;;\n" + strings.Join(statements, ";;\n") + ";;\nDELIMITER ;\n"
+}
+
+// Plan makes new triggers before it drops old ones: a change may be logged twice, but none is missed.
+func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, error) {
+	statements, err := s.planTables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	set := newTriggerSet(s, entities)
+	for _, e := range entities {
+		if err := set.addEntity(ctx, e); err != nil {
+			return nil, fmt.Errorf("entity %s: %w", e.Name, err)
+		}
+	}
+	stale, err := s.visibleTriggers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range set.list {
+		exists, err := s.exists(ctx, w.trigger, stale)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(stale, w.namesake); i >= 0 {
+			if !exists { // RENAME TABLE has carried it off
+				statements = append(statements, s.drop(stale[i]))
+			}
+			stale = slices.Delete(stale, i, i+1)
+		}
+		if !exists {
+			statements = append(statements, fmt.Sprintf("CREATE TRIGGER %s %s ON %s FOR EACH ROW\n%s",
+				s.local(w.table.Database, w.name), w.when, s.local(w.table.Database, w.table.Name), w.body))
+		}
+	}
+	for _, t := range stale {
+		statements = append(statements, s.drop(t))
+	}
+	if len(statements) == 0 {
+		return nil, nil
+	}
+	return append([]string{session}, statements...), nil
+}
+
+func (s *Source) planTables(ctx context.Context) (statements []string, err error) {
+	missing, err := s.missingTables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range missing {
+		ddl, err := schema.MySQLCapture.ReadFile("mysql/" + name + ".sql")
+		if err != nil {
+			return nil, err
+		}
+		statements = append(statements, strings.TrimSpace(string(ddl)))
+	}
+	if err = errNotInstalled; !slices.Contains(missing, "tidings_capture") {
+		_, err = s.state(ctx, s.db, "")
+	}
+	if errors.Is(err, errNotInstalled) {
+		return append(statements, "INSERT IGNORE INTO tidings_capture (only_row, hub, token) VALUES (1, "+mysqldb.Literal(s.hub)+", UUID())"), nil
+	}
+	return statements, err
+}
+
+func (s *Source) missingTables(ctx context.Context) ([]string, error) {
+	present, err := texts(ctx, s.db, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name LIKE 'tidings%'")
+	return slices.DeleteFunc(slices.Clone(ownTables), func(name string) bool { return slices.Contains(present, name) }), err
+}
+
+// local quotes a name, with its database only if that is another.
+func (s *Source) local(database, name string) string {
+	if database == s.database {
+		database = ""
+	}
+	return mysqldb.Table{Database: database, Name: name}.String()
+}
+
+func (s *Source) drop(t trigger) string {
+	return "DROP TRIGGER IF EXISTS " + s.local(t.table.Database, t.name)
+}
+
+func (t trigger) namesake(other trigger) bool {
+	return t.name == other.name && t.table.Database == other.table.Database
+}
+
+var triggerSuffix = regexp.MustCompile(`_(insert|update|delete)_[0-9a-f]{8}$`)
+
+// visibleTriggers returns the hub's triggers on the tables where the user has the TRIGGER privilege.
+func (s *Source) visibleTriggers(ctx context.Context) (found []trigger, err error) {
+	var t trigger
+	err = each(ctx, s.db, "SELECT trigger_name, event_object_schema, event_object_table FROM information_schema.triggers WHERE trigger_name LIKE 'tidings%' ORDER BY 2, 1",
+		[]any{&t.name, &t.table.Database, &t.table.Name}, func() error {
+			if strings.HasPrefix(t.name, s.prefix(t.table.Database)) && triggerSuffix.MatchString(t.name) {
+				found = append(found, t)
+			}
+			return nil
+		})
+	return found, err
+}
+
+// exists also finds a trigger that an administrator has made and the user may not see: the server
+// refuses to show that one, and says of any other that it is missing.
+func (s *Source) exists(ctx context.Context, t trigger, visible []trigger) (bool, error) {
+	if i := slices.IndexFunc(visible, t.namesake); i >= 0 {
+		return visible[i] == t, nil
+	}
+	_, err := s.db.ExecContext(ctx, "SHOW CREATE TRIGGER "+s.local(t.table.Database, t.name))
+	switch mysqldb.Code(err) {
+	case errNoTrigger:
+		return false, nil
+	case errNeedsPrivilege, errTableDenied:
+		return true, nil
+	}
+	return err == nil, err
+}
+
+// Install runs the plan.
+func (s *Source) Install(ctx context.Context, entities []source.Entity) error {
+	return s.alter(ctx, func() ([]string, error) { return s.Plan(ctx, entities) })
+}
+
+// Uninstall drops the triggers first, since they cannot work without the tables.
+func (s *Source) Uninstall(ctx context.Context) error {
+	return s.alter(ctx, func() (statements []string, err error) {
+		if _, err := s.planTables(ctx); err != nil { // another hub's capture stays
+			return nil, err
+		}
+		triggers, err := s.visibleTriggers(ctx)
+		for _, t := range triggers {
+			statements = append(statements, s.drop(t))
+		}
+		return append(statements, "DROP TABLE IF EXISTS "+strings.Join(ownTables, ", ")), err
+	})
+}
+
+// alter plans and runs statements while no other process does.
+func (s *Source) alter(ctx context.Context, plan func() ([]string, error)) error {
+	conn, err := s.db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	// Ending the session, rather than returning it to the pool, releases the lock whatever happens.
+	defer func() { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) }()
+	var locked sql.NullBool
+	if err := conn.QueryRowContext(ctx, "SELECT GET_LOCK(?, 120)", s.prefix("")+"install").Scan(&locked); err != nil {
+		return err
+	}
+	if !locked.Bool {
+		return errors.New("another tidings apply is changing this database; try again when it has finished")
+	}
+	statements, err := plan()
+	if err != nil {
+		return err
+	}
+	for _, statement := range statements {
+		if err := patiently(ctx, conn, statement); err != nil {
+			head, _, _ := strings.Cut(statement, "\n")
+			return fmt.Errorf("%s: %w%s", strings.TrimSuffix(head, " ("), err, remedy(err))
+		}
+	}
+	return nil
+}
+
+func patiently(ctx context.Context, conn *sql.Conn, statement string) error {
+	for attempt := 1; ; attempt++ {
+		_, err := conn.ExecContext(ctx, statement)
+		if code := mysqldb.Code(err); code != errLockWait && code != errDeadlock || attempt == lockAttempts {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Join(ctx.Err(), err)
+		case <-time.After(lockPause):
+		}
+	}
+}
+
+func remedy(err error) string {
+	switch mysqldb.Code(err) {
+	case errLockWait:
+		return "; a long transaction is using the table, so end it or try again later"
+	case errNeedsSuper:
+		return "; run SET GLOBAL log_bin_trust_function_creators = 1, or have an administrator run the script that tidings plan prints"
+	case errDatabaseDenied, errTableDenied, errNeedsPrivilege:
+		return "; grant that privilege, or have an administrator run the script that tidings plan prints"
+	}
+	return ""
+}

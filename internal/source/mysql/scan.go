@@ -1,0 +1,169 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+)
+
+const untaken = "FROM tidings_change FORCE INDEX (by_scan) WHERE taken = 0 ORDER BY id"
+
+// maxScanBytes bounds the keys and content that one Scan holds.
+const maxScanBytes = 32 << 20
+
+var errEnough = errors.New("enough rows")
+
+// Backlog is one query, but for the first time that a position comes back.
+func (s *Source) Backlog(ctx context.Context, after source.Position, limit int) (source.Backlog, error) {
+	p, err := decodePosition(after)
+	if err != nil {
+		return source.Backlog{}, err
+	}
+	backlog, token, err := s.count(ctx, limit)
+	if err == nil && token == p.Token {
+		return backlog, nil
+	}
+	if err := s.settle(ctx, p); err != nil {
+		return source.Backlog{}, err
+	}
+	if backlog, token, err = s.count(ctx, limit); err == nil && token != p.Token {
+		return source.Backlog{}, source.ErrRewound
+	}
+	return backlog, err
+}
+
+func (s *Source) count(ctx context.Context, limit int) (backlog source.Backlog, token string, err error) {
+	var oldest sql.NullString
+	err = s.db.QueryRowContext(ctx, "SELECT COALESCE((SELECT token FROM tidings_capture), ''), COUNT(*), MIN(made_at) FROM (SELECT made_at "+untaken+" LIMIT ?) AS waiting", limit).
+		Scan(&token, &backlog.Changes, &oldest)
+	if err == nil && oldest.Valid {
+		backlog.Oldest, err = time.Parse(time.DateTime, oldest.String)
+	}
+	return backlog, token, err
+}
+
+// Scan reads the changes that are not marked taken. It marks none of them, since its position may
+// be thrown away.
+func (s *Source) Scan(ctx context.Context, entities []source.Entity, after source.Position, limit int, read func(source.Changes, source.Snapshot) error) (source.Position, error) {
+	p, err := decodePosition(after)
+	if err == nil {
+		err = s.settle(ctx, p)
+	}
+	if err != nil {
+		return nil, err
+	}
+	next := after
+	err = s.view(ctx, func(tx *sql.Tx) error {
+		st, err := s.state(ctx, tx, "") // the first read fixes the snapshot
+		if err != nil {
+			return err
+		}
+		if st.token != p.Token {
+			return source.ErrRewound
+		}
+		changes, taken, err := take(ctx, tx, entities, limit)
+		if err == nil && len(taken) > 0 {
+			next, err = st.child(taken).encode()
+		}
+		if err != nil {
+			return err
+		}
+		return read(changes, &snapshot{source: s, tx: tx, verified: map[string]*shape{}})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return next, nil
+}
+
+// logged is a row of the work table.
+type logged struct {
+	id                                    int64
+	entity, op, cid, content, watched, at sql.RawBytes
+}
+
+func take(ctx context.Context, tx *sql.Tx, entities []source.Entity, limit int) (changes source.Changes, taken spans, err error) {
+	decoders := make(map[string]*decoder, len(entities))
+	for _, e := range entities {
+		decoders[e.Name] = &decoder{e, keyColumns(e)}
+	}
+	var row logged
+	var rows, bytes int
+	query := fmt.Sprintf("SELECT id, entity, LEFT(type, 1), cid, content, watched, made_at %s LIMIT %d", untaken, uint64(limit)+1)
+	err = each(ctx, tx, query, []any{&row.id, &row.entity, &row.op, &row.cid, &row.content, &row.watched, &row.at}, func() (err error) {
+		if rows == limit || bytes >= maxScanBytes {
+			return errEnough
+		}
+		if rows == 0 {
+			changes.Oldest, err = time.Parse(time.DateTime, string(row.at))
+		}
+		rows, bytes, taken = rows+1, bytes+len(row.cid)+len(row.content), taken.add(row.id)
+		if d := decoders[string(row.entity)]; d != nil {
+			changes.List = append(changes.List, d.change(row))
+		}
+		return err
+	})
+	if errors.Is(err, errEnough) {
+		return changes, taken, nil
+	}
+	changes.Drained = true
+	return changes, taken, err
+}
+
+// content is the JSON in the column of that name.
+type content struct {
+	Old map[string]*string `json:"old"`
+	New map[string]*string `json:"new"`
+}
+
+type decoder struct {
+	entity source.Entity
+	key    []wire.Column
+}
+
+// change leaves out a key that it cannot read, which asks for the whole entity.
+func (d *decoder) change(row logged) source.Change {
+	c := source.Change{Entity: d.entity.Name, Op: source.Op(row.op[0] - '0')}
+	switch {
+	case row.watched != nil && row.content != nil:
+		c.Table, c.Values = string(row.watched), string(row.content)
+	case row.cid == nil:
+	case len(d.key) == 1:
+		c.Key = wire.Key{canonical(d.key[0], string(row.cid))}
+	default:
+		if key, err := wire.ParseKey(string(row.cid)); err == nil && len(key) == len(d.key) {
+			for i, column := range d.key {
+				key[i] = canonical(column, key[i])
+			}
+			c.Key = key
+		}
+	}
+	var values content
+	if c.Key == nil || row.content == nil || json.Unmarshal(row.content, &values) != nil {
+		return c
+	}
+	c.Old = values.Old
+	for name, text := range c.Old {
+		if i := d.entity.Schema.Index(name); i < 0 {
+			delete(c.Old, name) // no longer published
+		} else if text != nil {
+			*text = canonical(d.entity.Schema.Columns[i], *text)
+		}
+	}
+	return c
+}
+
+func keyColumns(e source.Entity) []wire.Column {
+	columns := make([]wire.Column, len(e.Schema.Key))
+	for i, name := range e.Schema.Key {
+		columns[i] = e.Schema.Columns[e.Schema.Index(name)]
+	}
+	return columns
+}

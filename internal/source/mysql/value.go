@@ -1,0 +1,166 @@
+package mysql
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/mysqldb"
+)
+
+// exact returns an expression for a value that the server would otherwise print rounded (FLOAT),
+// padded (ZEROFILL, YEAR) or as raw bits.
+func exact(c wire.Column, value string) string {
+	switch base := mysqldb.BaseType(c.Type); {
+	case c.Kind == wire.Float:
+		return "(" + value + " * 1e0)"
+	case base == "bit", base == "year":
+		return "CAST(" + value + " AS UNSIGNED)"
+	case strings.HasSuffix(c.Type, "zerofill"):
+		return "(" + value + " + 0)"
+	}
+	return value
+}
+
+// asText returns an expression for a value's text that no setting of the session can change.
+// canonical makes wire text of it.
+func asText(c wire.Column, value string) string {
+	switch c.Kind {
+	case wire.Bytes:
+		value = "REPLACE(TO_BASE64(" + value + "), CHAR(10 USING ascii), '')"
+	case wire.Instant:
+		// UNIX_TIMESTAMP takes the stored instant as it is, even in an hour that the zone repeats.
+		value = fmt.Sprintf("CASE WHEN UNIX_TIMESTAMP(%[1]s) > 0 THEN CONCAT(TIMESTAMP '1970-01-01 00:00:00.000000' + INTERVAL UNIX_TIMESTAMP(%[1]s) * 1000000 MICROSECOND) "+
+			"WHEN %[1]s IS NOT NULL THEN '0000-00-00 00:00:00' END", value)
+	default:
+		value = exact(c, value)
+	}
+	return "CONVERT(" + value + " USING utf8mb4)"
+}
+
+// canonical returns the wire text of what asText gave.
+func canonical(c wire.Column, text string) string {
+	switch c.Kind {
+	case wire.Float:
+		if f, err := strconv.ParseFloat(text, 64); err == nil {
+			return string(jsontext.AppendFloat(nil, f, floatBits(c)))
+		}
+	case wire.Time, wire.Timestamp, wire.Instant:
+		return string(appendTime(nil, c.Kind, []byte(text)))
+	}
+	return text
+}
+
+func floatBits(c wire.Column) int {
+	if mysqldb.BaseType(c.Type) == "float" {
+		return 32
+	}
+	return 64
+}
+
+// appendTime drops a fraction's trailing zeros. A date with a zero part keeps MySQL's spelling.
+func appendTime(dst []byte, kind wire.Kind, text []byte) []byte {
+	if bytes.IndexByte(text, '.') >= 0 {
+		text = bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))
+	}
+	const date = len(`2024-03-05`)
+	if kind == wire.Time || len(text) <= date || bytes.Contains(text[:date], []byte("-00")) {
+		return append(dst, text...)
+	}
+	dst = append(append(append(dst, text[:date]...), 'T'), text[date+1:]...)
+	if kind == wire.Instant {
+		dst = append(dst, 'Z')
+	}
+	return dst
+}
+
+// cell scans what exact selects into wire text, which is valid until the next row.
+type cell struct {
+	column     wire.Column
+	text, room []byte
+}
+
+// Scan implements sql.Scanner.
+func (c *cell) Scan(value any) error {
+	switch v := value.(type) {
+	case nil:
+		c.text = nil
+		return nil
+	case int64:
+		c.room = strconv.AppendInt(c.room[:0], v, 10)
+	case uint64:
+		c.room = strconv.AppendUint(c.room[:0], v, 10)
+	case float64:
+		c.room = jsontext.AppendFloat(c.room[:0], v, floatBits(c.column))
+	case []byte:
+		switch kind := c.column.Kind; kind {
+		case wire.Bytes:
+			c.room = base64.StdEncoding.AppendEncode(c.room[:0], v)
+		case wire.Time, wire.Timestamp, wire.Instant:
+			c.room = appendTime(c.room[:0], kind, v)
+		default:
+			c.room = append(c.room[:0], v...)
+		}
+	default:
+		return fmt.Errorf("column %s came as %T", c.column.Name, value)
+	}
+	c.text = c.room
+	return nil
+}
+
+func newCells(columns []wire.Column) (cells []cell, places []any) {
+	cells = make([]cell, len(columns))
+	for i, c := range columns {
+		cells[i] = cell{column: c, room: make([]byte, 0, 32)} // never nil, which would be NULL
+		places = append(places, &cells[i])
+	}
+	return cells, places
+}
+
+var (
+	number   = regexp.MustCompile(`^-?\d{1,65}(\.\d{1,38})?$`)
+	temporal = regexp.MustCompile(`^(\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?|-?\d{2,3}:\d\d:\d\d)(\.\d{1,6})?Z?$`)
+)
+
+// literal returns the constant that a wire text stands for, or NULL, which equals nothing, if the
+// column can hold no such value. Constants stand where arguments would because a user's query,
+// which is part of the same statement, may hold question marks of its own.
+func literal(c wire.Column, text string) string {
+	switch c.Kind {
+	case wire.Int, wire.BigInt, wire.Decimal:
+		if number.MatchString(text) {
+			return text
+		}
+	case wire.Float:
+		if f, err := strconv.ParseFloat(text, floatBits(c)); err == nil && f-f == 0 {
+			return strconv.FormatFloat(f, 'e', -1, 64)
+		}
+	case wire.Bytes:
+		if raw, err := base64.StdEncoding.DecodeString(text); err == nil {
+			return fmt.Sprintf("X'%x'", raw)
+		}
+	case wire.Date, wire.Time, wire.Timestamp, wire.Instant:
+		if temporal.MatchString(text) {
+			return "'" + padFraction(c, strings.TrimSuffix(strings.Replace(text, "T", " ", 1), "Z")) + "'"
+		}
+	default:
+		return mysqldb.Literal(text)
+	}
+	return "NULL"
+}
+
+// padFraction gives a time as many digits as its column prints.
+func padFraction(c wire.Column, text string) string {
+	_, precision, _ := strings.Cut(c.Type, "(")
+	whole, fraction, _ := strings.Cut(text, ".")
+	if precision == "" || int(precision[0]-'0') <= len(fraction) {
+		return text
+	}
+	return whole + "." + fraction + strings.Repeat("0", int(precision[0]-'0')-len(fraction))
+}

@@ -1,0 +1,9 @@
+package schema
+
+import "embed"
+
+// MySQLCapture holds what a MySQL or MariaDB source needs: a file NAME.sql for each table, and the
+// templates of the triggers' bodies.
+//
+//go:embed mysql/tidings_*.sql mysql/triggers.tmpl
+var MySQLCapture embed.FS
