@@ -1,0 +1,46 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+PACKAGES ?= ./...
+# Each package under test starts its own servers, so few run at once.
+TESTFLAGS ?= -count=1 -p 2 -parallel 4 -timeout 20m
+
+BUILD = CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X github.com/tidings/tidings/internal/cli.Version=$(VERSION)"
+tool = "$$(deploy/setup.sh which $(1))"
+
+.PHONY: build demo test lint bench dist
+
+build:
+	$(BUILD) -o bin/tidings ./cmd/tidings
+
+# Pass flags as in: make demo ARGS="--for 20s"
+demo: build
+	deploy/setup.sh demo
+	bin/tidings demo $(ARGS)
+
+# gotestsum runs "go test", and ends by listing each skipped or failed test with its reason.
+test:
+	deploy/setup.sh test
+	$(call tool,gotestsum) -- $(TESTFLAGS) $(PACKAGES)
+
+lint:
+	deploy/setup.sh lint
+	$(call tool,golangci-lint) run ./...
+	go vet ./...
+	$(call tool,workflowcheck) ./workflows/...
+
+bench: build
+	deploy/setup.sh bench
+	go run ./bench $(ARGS)
+
+# git writes both kinds of archive, so no zip program is needed.
+dist:
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/} program=dist/tidings format=tar.gz; \
+		if [ $$os = windows ]; then program=$$program.exe format=zip; fi; \
+		name=tidings-$(VERSION)-$$os-$$arch; \
+		GOOS=$$os GOARCH=$$arch $(BUILD) -o $$program ./cmd/tidings; \
+		git archive -o dist/$$name.$$format --prefix=$$name/ --add-file=$$program HEAD LICENSE README.md deploy docs; \
+		rm $$program; \
+	done
+	cd dist && $$(command -v sha256sum || echo shasum -a 256) tidings-* > SHA256SUMS
