@@ -1,0 +1,155 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
+)
+
+// The SQLSTATEs that are told apart.
+const (
+	restrictViolation   = "23001"
+	notNullViolation    = "23502"
+	foreignKeyViolation = "23503"
+	uniqueViolation     = "23505"
+	exclusionViolation  = "23P01"
+	sequenceExhausted   = "2200H"
+	undefinedSchema     = "3F000"
+	syntaxError         = "42601"
+	undefinedTable      = "42P01"
+	checkOption         = "44000"
+	limitExceeded       = "54000"
+	nestedTooDeeply     = "54001"
+	raisedException     = "P0001"
+)
+
+// statement is part of an attempt. If it fails, the column and the reason say why, where it has them.
+type statement struct {
+	sql            string
+	params         [][]byte
+	column, reason string
+}
+
+func (x *tx) Tables(ctx context.Context, names []string) ([]*sqltarget.Table, error) {
+	return x.target.describeAll(ctx, x.conn, names)
+}
+
+func (x *tx) Exec(ctx context.Context, sql string) error {
+	return x.conn.Conn().PgConn().Exec(ctx, sql).Close()
+}
+
+// Attempt takes one round trip. Constraints that can wait do so until its end, which lets rows of
+// several tables refer to each other.
+func (x *tx) Attempt(ctx context.Context, steps []sqltarget.Step) error {
+	statements := []statement{{sql: "SET CONSTRAINTS ALL DEFERRED"}}
+	for _, s := range steps {
+		values := params(s)
+		for i, c := range s.Columns {
+			// An error of a cast names no column, so a lone row has its doubtful values cast one by one.
+			if len(steps) == 1 && len(s.Rows) == 1 && s.Rows[0][i].Valid && doubtful(c) {
+				statements = append(statements, statement{"SELECT " + cast("$1::text", c) + " IS NULL", [][]byte{[]byte(s.Rows[0][i].Text)}, c.Name, ""})
+			}
+			if query, reason := guard(s, i); query != "" {
+				statements = append(statements, statement{query, values, c.Name, reason})
+			}
+		}
+		statements = append(statements, statement{sql: change(s), params: values})
+	}
+	_, err := x.try(ctx, steps[0], append(statements, statement{sql: "SET CONSTRAINTS ALL IMMEDIATE"}))
+	return err
+}
+
+// doubtful reports whether Convert leaves it to the server to read the column's values.
+func doubtful(c *sqltarget.Column) bool {
+	if c.Kind == wire.Text {
+		return c.Type != "text" && c.Chars == 0
+	}
+	return !slices.Contains([]wire.Kind{wire.Bool, wire.Int, wire.BigInt, wire.Float, wire.Bytes, wire.UUID}, c.Kind)
+}
+
+func (x *tx) Match(ctx context.Context, s sqltarget.Step) ([]target.Comparison, error) {
+	results, err := x.try(ctx, s, []statement{{sql: compare(s), params: params(s)}})
+	if err != nil {
+		return nil, err
+	}
+	found := make([]target.Comparison, len(s.Rows))
+	for _, row := range results[0].Rows {
+		n, _ := strconv.Atoi(string(row[0]))
+		c := &found[n-1]
+		c.Key = keyOf(s.Columns[:s.KeyLen], row[2:])
+		for place := range strings.FieldsSeq(string(row[1])) {
+			i, _ := strconv.Atoi(place)
+			c.Differs = append(c.Differs, s.Columns[i].Name)
+		}
+	}
+	return found, nil
+}
+
+// try runs the statements under a savepoint. A fault is explained in terms of the step.
+func (x *tx) try(ctx context.Context, s sqltarget.Step, statements []statement) ([]*pgconn.Result, error) {
+	var batch pgconn.Batch
+	batch.ExecParams("SAVEPOINT tidings_try", nil, nil, nil, nil)
+	for _, st := range statements {
+		batch.ExecParams(st.sql, st.params, nil, allBinary, nil)
+	}
+	batch.ExecParams("RELEASE SAVEPOINT tidings_try", nil, nil, nil, nil)
+	results, err := x.conn.Conn().PgConn().ExecBatch(ctx, &batch).ReadAll()
+	if err == nil {
+		return results[1:], nil
+	}
+	fault := faultOf(err, s)
+	if fault == nil {
+		return nil, err
+	}
+	results = slices.DeleteFunc(results, func(r *pgconn.Result) bool { return r.Err != nil })
+	if i := len(results) - 1; i >= 0 && i < len(statements) && statements[i].column != "" {
+		if fault.Column = statements[i].column; statements[i].reason != "" {
+			fault.Reason = statements[i].reason
+		}
+	}
+	if err := x.Exec(ctx, "ROLLBACK TO SAVEPOINT tidings_try; RELEASE SAVEPOINT tidings_try"); err != nil {
+		return nil, err
+	}
+	return nil, fault
+}
+
+// faultOf returns nil for an error that is no row's fault.
+func faultOf(err error, s sqltarget.Step) *sqltarget.Fault {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok {
+		return nil
+	}
+	fault := &sqltarget.Fault{Column: e.ColumnName, Reason: e.Message}
+	if fault.Column == "" {
+		fault.Column = s.Table.Constraints[e.ConstraintName]
+	}
+	switch e.Code {
+	case uniqueViolation, exclusionViolation:
+		fault.Cause, fault.Reason = sqltarget.Duplicate, e.Message+": "+e.Detail
+	case foreignKeyViolation, restrictViolation:
+		fault.Cause, fault.Reason = sqltarget.Dangling, e.Message+": "+e.Detail
+	case notNullViolation:
+		if s.Action == target.Upsert && s.Index(e.ColumnName) < 0 {
+			fault.Cause = sqltarget.Incomplete
+		}
+	case checkOption, limitExceeded, nestedTooDeeply, raisedException:
+	case syntaxError:
+		// Some types, such as tsquery, say this of a value. Of a statement, it comes with a position.
+		if e.Position != 0 || e.InternalPosition != 0 {
+			return nil
+		}
+	default:
+		if class := e.Code[:2]; class != "22" && class != "23" || e.Code == sequenceExhausted {
+			return nil
+		}
+	}
+	return fault
+}

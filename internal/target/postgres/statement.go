@@ -1,0 +1,164 @@
+package postgres
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
+)
+
+// In every statement, t is the table and v the given rows: their number n, and values c0, c1, ...
+
+// params returns one text array for each column.
+func params(s sqltarget.Step) [][]byte {
+	arrays := make([]*array, len(s.Columns))
+	for i := range arrays {
+		size := 0
+		for _, row := range s.Rows {
+			size += 4 + len(row[i].Text)
+		}
+		a := newArray(pgtype.TextOID)
+		a.data = slices.Grow(a.data, size)
+		for _, row := range s.Rows {
+			if row[i].Valid {
+				add(a, row[i].Text)
+			} else {
+				a.addNull()
+			}
+		}
+		arrays[i] = a
+	}
+	return encode(arrays)
+}
+
+// given reads the params. In a select list, unnest streams, where in FROM it would fill a buffer.
+func given(s sqltarget.Step) string {
+	return fmt.Sprintf("(SELECT n, %s FROM (SELECT generate_series(1, %d) AS n, %s) texts)",
+		each(s.Columns, ", ", func(i int, c *sqltarget.Column) string {
+			return fmt.Sprintf("%s AS c%d", cast(fmt.Sprintf("c%d", i), c), i)
+		}),
+		len(s.Rows),
+		each(s.Columns, ", ", func(i int, _ *sqltarget.Column) string {
+			return fmt.Sprintf("unnest($%d::text[]) AS c%d", i+1, i)
+		}))
+}
+
+var modifier = regexp.MustCompile(`\([^"]*\)| (year|month|day|hour|minute|second)[^["]*(\[\])?$`)
+
+// unmodified returns a type without its limits. A cast to a limited type would cut silently, while
+// storing in a limited column complains.
+func unmodified(typ string) string {
+	element, isArray := strings.CutSuffix(typ, "[]")
+	switch element = modifier.ReplaceAllString(element, ""); element {
+	case "character":
+		element = "bpchar"
+	case "bit":
+		element = `"bit"`
+	}
+	if isArray {
+		return element + "[]"
+	}
+	return element
+}
+
+func cast(text string, c *sqltarget.Column) string {
+	if c.Kind == wire.Bytes {
+		return "decode(" + text + ", 'base64')"
+	}
+	return text + "::" + unmodified(c.Type)
+}
+
+// sameKey is a condition that only an index lookup for each given row can serve. A plain equality
+// would let a planner that believes the table empty scan it once, or once for every row.
+func sameKey(s sqltarget.Step) string {
+	return each(s.Columns[:s.KeyLen], " AND ", func(i int, c *sqltarget.Column) string {
+		if c.Kind == wire.Array {
+			return fmt.Sprintf("t.%s = v.c%d", quote(c.Name), i)
+		}
+		return fmt.Sprintf("t.%s = ANY (ARRAY[v.c%d])", quote(c.Name), i)
+	})
+}
+
+// change returns the statement that makes a step. An upsert updates first and inserts the rest. ON
+// CONFLICT would check an existing row as if it were new, spend sequence values on it, and not work
+// with a deferrable key.
+func change(s sqltarget.Step) string {
+	table, key := s.Table.Name, sameKey(s)
+	if s.Action == target.Delete {
+		return fmt.Sprintf("DELETE FROM %s t USING %s v WHERE %s", table, given(s), key)
+	}
+	var sets []string
+	for i, c := range s.Columns {
+		if i >= s.KeyLen && !c.Frozen {
+			sets = append(sets, fmt.Sprintf("%s = v.c%d", quote(c.Name), i))
+		}
+	}
+	update := "SELECT v.n FROM v WHERE false"
+	if len(sets) > 0 {
+		update = fmt.Sprintf("UPDATE %s t SET %s FROM v WHERE %s", table, strings.Join(sets, ", "), key)
+	}
+	if s.Action == target.Update {
+		return fmt.Sprintf("WITH v AS %s %s", given(s), update)
+	}
+	if len(sets) > 0 {
+		update += " RETURNING v.n"
+	}
+	// A full join cannot be a nested loop. The second look is for updates that a trigger skipped.
+	return fmt.Sprintf(`WITH v AS MATERIALIZED %s, updated AS MATERIALIZED (%s)
+		INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s
+		FROM (SELECT v.* FROM v FULL JOIN updated ON updated.n = v.n WHERE updated.n IS NULL OFFSET 0) v
+		WHERE NOT EXISTS (SELECT FROM %[3]s t WHERE %[6]s OFFSET 0)`,
+		given(s), update, table,
+		each(s.Columns, ", ", func(_ int, c *sqltarget.Column) string { return quote(c.Name) }),
+		each(s.Columns, ", ", func(i int, _ *sqltarget.Column) string { return fmt.Sprintf("v.c%d", i) }), key)
+}
+
+// guard returns a query that fails on a value of column i that change would not store as it is,
+// and the reason. The query is "" for the many columns that need none.
+func guard(s sqltarget.Step, i int) (query, reason string) {
+	const fail = "SELECT ('row ' || v.n)::int FROM "
+	switch c := s.Columns[i]; {
+	case c.Frozen && i >= s.KeyLen:
+		return fmt.Sprintf(fail+"%s v, %s t WHERE %s AND t.%s <> v.c%d", given(s), s.Table.Name, sameKey(s), quote(c.Name), i),
+			"a column that is GENERATED ALWAYS AS IDENTITY cannot change"
+	case (c.Kind == wire.Array || c.Kind == wire.Other) && modifier.MatchString(c.Type):
+		return fmt.Sprintf(fail+"%s v WHERE %s", given(s), unequal(fmt.Sprintf("v.c%d", i), fmt.Sprintf("v.c%d::%s", i, c.Type), c)),
+			c.Type + " would round or cut the value"
+	}
+	return "", ""
+}
+
+// unequal compares by the type's equality where that means the same value, and otherwise by text:
+// json and point have no equality, and those of intervals, boxes and collations are too generous.
+func unequal(a, b string, c *sqltarget.Column) string {
+	kind := c.Kind
+	if kind == wire.Array {
+		kind = c.Element
+	}
+	if kind == wire.Text || kind == wire.Other || kind == wire.JSON && !strings.HasPrefix(c.Type, "jsonb") {
+		if strings.HasPrefix(c.Type, "character(") && c.Kind == wire.Array {
+			a, b = a+"::text[]", b+"::text[]" // which drops the padding
+		}
+		return fmt.Sprintf(`%s::text COLLATE "C" IS DISTINCT FROM %s::text`, a, b)
+	}
+	return a + " IS DISTINCT FROM " + b
+}
+
+// compare returns a query for each found row's number, the places of the columns that differ, and
+// its key.
+func compare(s sqltarget.Step) string {
+	differs := each(s.Columns[s.KeyLen:], "", func(i int, c *sqltarget.Column) string {
+		i += s.KeyLen
+		return fmt.Sprintf(", CASE WHEN %s THEN %d END", unequal("t."+quote(c.Name), fmt.Sprintf("v.c%d", i), c), i)
+	})
+	return fmt.Sprintf(`SELECT v.n, found.* FROM %s v,
+		LATERAL (SELECT array_to_string(ARRAY[NULL::int%s], ' '), %s FROM %s t WHERE %s OFFSET 0) found`,
+		given(s), differs, each(s.Columns[:s.KeyLen], ", ", func(_ int, c *sqltarget.Column) string { return "t." + quote(c.Name) }),
+		s.Table.Name, sameKey(s))
+}

@@ -1,0 +1,169 @@
+// Package postgres writes a subscriber's rows to PostgreSQL. It keeps no state in a session, so it
+// works behind a pooler in transaction mode.
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
+)
+
+const maxConns = 4
+
+// Target is a PostgreSQL database. Its bookkeeping is in the schema tidings_target.
+type Target struct {
+	url  config.URL
+	pool *pgxpool.Pool
+
+	mu     sync.Mutex
+	tables map[string]described
+}
+
+var _ target.Target = (*Target)(nil)
+
+// New does not connect yet.
+func New(url config.URL) (*Target, error) {
+	pool, err := pgdb.Pool(url, "target", maxConns)
+	if err != nil {
+		return nil, err
+	}
+	return &Target{url: url, pool: pool, tables: map[string]described{}}, nil
+}
+
+// Close waits for the open transactions.
+func (t *Target) Close() { t.pool.Close() }
+
+// Atomic is true.
+func (t *Target) Atomic() bool { return true }
+
+// named adds the target to an error.
+func (t *Target) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("target %s: %w", t.url, err)
+}
+
+// ledger is named for an error of a statement on the bookkeeping.
+func (t *Target) ledger(err error) error {
+	if code := pgdb.Code(err); code == undefinedTable || code == undefinedSchema {
+		err = fmt.Errorf("the schema tidings_target is not installed; run \"tidings apply\": %w", err)
+	}
+	return t.named(err)
+}
+
+// Checkpoint returns a subscriber's last committed checkpoint.
+func (t *Target) Checkpoint(ctx context.Context, subscriber string) (target.Checkpoint, error) {
+	var (
+		c      target.Checkpoint
+		format int
+	)
+	err := t.pool.QueryRow(ctx, `SELECT version, coalesce(step, 0), state
+		FROM (SELECT coalesce(max(version), 0) AS version FROM tidings_target.format) f
+		LEFT JOIN tidings_target.checkpoint ON subscriber = $1`, subscriber).Scan(&format, &c.Step, &c.State)
+	if err != nil {
+		return c, t.ledger(err)
+	}
+	return c, t.named(sqltarget.CheckFormat(format))
+}
+
+// Notes pages through a book in the order of its keys.
+func (t *Target) Notes(ctx context.Context, subscriber, book, from string, limit int) ([]target.Note, string, error) {
+	shelf := sqltarget.ShelfOf(subscriber, book)
+	var notes []target.Note
+	err := t.read(ctx, func(tx pgx.Tx) (err error) {
+		rows, _ := tx.Query(ctx, `SELECT id, value FROM tidings_target.note WHERE id >= $1 AND id < $2 ORDER BY id LIMIT $3`,
+			[]byte(shelf.ID(from)), []byte(shelf.End()), limit+1)
+		notes, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (target.Note, error) {
+			var id, value []byte
+			if err := row.Scan(&id, &value); err != nil {
+				return target.Note{}, err
+			}
+			return target.Note{Book: book, Key: string(id[len(shelf):]), Value: value}, nil
+		})
+		return err
+	})
+	notes, next := sqltarget.Page(notes, limit)
+	return notes, next, t.ledger(err)
+}
+
+// Keys pages through a table in the order of its key.
+func (t *Target) Keys(ctx context.Context, table target.Table, from string, limit int) (keys []wire.Key, next string, err error) {
+	err = t.read(ctx, func(tx pgx.Tx) error {
+		found, err := t.describeAll(ctx, tx, []string{table.Name})
+		if err != nil {
+			return err
+		}
+		keys, err = readKeys(ctx, tx, found[0], table.Key, from, limit)
+		return err
+	})
+	if len(keys) == limit && limit > 0 {
+		next = keys[limit-1].String()
+	}
+	return keys, next, t.named(err)
+}
+
+func readKeys(ctx context.Context, tx pgx.Tx, table *sqltarget.Table, key []string, from string, limit int) ([]wire.Key, error) {
+	if len(key) == 0 {
+		return nil, fmt.Errorf("table %s has no primary key; add one", table.Name)
+	}
+	columns, err := table.Pick(key)
+	if err != nil {
+		return nil, err
+	}
+	list := each(columns, ", ", func(_ int, c *sqltarget.Column) string { return quote(c.Name) })
+	where, params := "("+list+") IS NOT NULL", [][]byte(nil)
+	if from != "" {
+		last, err := wire.ParseKey(from)
+		if err != nil || len(last) != len(columns) {
+			return nil, errors.New("the place to go on from is not a key of this table")
+		}
+		for _, part := range last {
+			params = append(params, []byte(part))
+		}
+		where += fmt.Sprintf(" AND (%s) > (%s)", list,
+			each(columns, ", ", func(i int, c *sqltarget.Column) string { return cast(fmt.Sprintf("$%d::text", i+1), c) }))
+	}
+	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %[1]s LIMIT %[4]d", list, table.Name, where, limit)
+	result := tx.Conn().PgConn().ExecParams(ctx, query, params, nil, nil, nil).Read()
+	keys := make([]wire.Key, len(result.Rows))
+	for i, row := range result.Rows {
+		keys[i] = keyOf(columns, row)
+	}
+	return keys, result.Err
+}
+
+func keyOf(columns []*sqltarget.Column, texts [][]byte) wire.Key {
+	key := make(wire.Key, len(columns))
+	for i, c := range columns {
+		key[i] = string(pgdb.ToWire(c.Kind, texts[i]))
+	}
+	return key
+}
+
+// read runs queries under the settings of a writing transaction.
+func (t *Target) read(ctx context.Context, queries func(pgx.Tx) error) error {
+	return pgx.BeginTxFunc(ctx, t.pool, pgx.TxOptions{BeginQuery: "BEGIN READ ONLY; " + settings}, queries)
+}
+
+func quote(name string) string { return pgx.Identifier{name}.Sanitize() }
+
+// each joins a piece of SQL for every column.
+func each(columns []*sqltarget.Column, separator string, piece func(int, *sqltarget.Column) string) string {
+	pieces := make([]string, len(columns))
+	for i, c := range columns {
+		pieces[i] = piece(i, c)
+	}
+	return strings.Join(pieces, separator)
+}

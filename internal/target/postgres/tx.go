@@ -1,0 +1,185 @@
+package postgres
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
+)
+
+// settings hold for one transaction. Every statement finds its rows through an index, whatever the
+// statistics say, and a worker that vanishes does not keep its checkpoint locked for long.
+const settings = pgdb.PinText + `; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; ` +
+	`SET LOCAL idle_in_transaction_session_timeout = '2min'`
+
+const begin = `BEGIN ISOLATION LEVEL READ COMMITTED; ` + settings +
+	`; SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'` +
+	`; SELECT coalesce(max(version), 0) FROM tidings_target.format`
+
+// tx holds its subscriber's checkpoint row, so nobody else changes that subscriber's notes.
+type tx struct {
+	target     *Target
+	conn       *pgxpool.Conn // nil once ended
+	subscriber string
+
+	// seen has the place of each note that was read, and nil for one that is absent. Commit goes
+	// straight there, without a second search.
+	seen map[string][]byte
+}
+
+var errEnded = errors.New("the transaction has ended")
+
+// Begin waits for a transaction that follows the same step, and is stale if that one commits.
+func (t *Target) Begin(ctx context.Context, subscriber string, step int64) (target.Tx, error) {
+	conn, err := t.pool.Acquire(ctx)
+	if err != nil {
+		return nil, t.named(err)
+	}
+	x := &tx{target: t, conn: conn, subscriber: subscriber}
+	if err := x.claim(ctx, step); err != nil {
+		x.Rollback(ctx)
+		return nil, t.ledger(err)
+	}
+	return x, nil
+}
+
+func (x *tx) claim(ctx context.Context, step int64) error {
+	results, err := x.conn.Conn().PgConn().Exec(ctx, begin).ReadAll()
+	if err != nil {
+		return err
+	}
+	format, _ := strconv.Atoi(string(results[len(results)-1].Rows[0][0]))
+	if err := sqltarget.CheckFormat(format); err != nil {
+		return err
+	}
+	claim := `UPDATE tidings_target.checkpoint SET step = step + 1 WHERE subscriber = $1 AND step = $2`
+	if step == 0 {
+		claim = `INSERT INTO tidings_target.checkpoint (subscriber, step) VALUES ($1, $2::int8 + 1) ON CONFLICT DO NOTHING`
+	}
+	tag, err := x.conn.Exec(ctx, claim, x.subscriber, step)
+	if err == nil && tag.RowsAffected() == 0 {
+		return target.ErrStale
+	}
+	return err
+}
+
+func (x *tx) Notes(ctx context.Context, book string, keys []string) ([][]byte, error) {
+	if x.conn == nil {
+		return nil, errEnded
+	}
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	shelf, wanted := sqltarget.ShelfOf(x.subscriber, book), newArray(pgtype.ByteaOID)
+	if x.seen == nil {
+		x.seen = make(map[string][]byte, len(keys))
+	}
+	ids := make([]string, len(keys))
+	for i, key := range keys {
+		ids[i] = shelf.ID(key)
+		add(wanted, ids[i])
+	}
+	rows := x.conn.Conn().PgConn().ExecParams(ctx, `SELECT w.place, n.value, n.ctid
+		FROM unnest($1::bytea[]) WITH ORDINALITY w(id, place),
+		LATERAL (SELECT value, ctid FROM tidings_target.note WHERE id = w.id OFFSET 0) n`,
+		[][]byte{wanted.bytes()}, nil, allBinary, allBinary)
+	values, places := make([][]byte, len(keys)), make([][]byte, len(keys))
+	for rows.NextRow() {
+		row := rows.Values()
+		i, both := binary.BigEndian.Uint64(row[0])-1, append(append(make([]byte, 0, len(row[2])+len(row[1])), row[2]...), row[1]...)
+		places[i], values[i] = both[:len(row[2])], both[len(row[2]):]
+	}
+	if _, err := rows.Close(); err != nil {
+		return nil, x.target.ledger(err)
+	}
+	for i, id := range ids {
+		x.seen[id] = places[i]
+	}
+	return values, nil
+}
+
+func (x *tx) Write(ctx context.Context, writes []target.Write) ([]target.Refusal, error) {
+	if x.conn == nil {
+		return nil, errEnded
+	}
+	refusals, err := sqltarget.Write(ctx, x, writes)
+	return refusals, x.target.named(err)
+}
+
+func (x *tx) Compare(ctx context.Context, w target.Write) ([]target.Comparison, error) {
+	if x.conn == nil {
+		return nil, errEnded
+	}
+	found, err := sqltarget.Compare(ctx, x, w)
+	return found, x.target.named(err)
+}
+
+// Commit takes one round trip.
+func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) error {
+	if x.conn == nil {
+		return errEnded
+	}
+	defer x.Rollback(ctx)
+	var batch pgconn.Batch
+	x.queueNotes(&batch, notes)
+	batch.ExecParams(`UPDATE tidings_target.checkpoint SET state = $2 WHERE subscriber = $1`,
+		[][]byte{[]byte(x.subscriber), state}, nil, allBinary, nil)
+	batch.ExecParams("COMMIT", nil, nil, nil, nil)
+	_, err := x.conn.Conn().PgConn().ExecBatch(ctx, &batch).ReadAll()
+	return x.target.ledger(err)
+}
+
+func (x *tx) queueNotes(batch *pgconn.Batch, notes []target.Note) {
+	pair := func(oid uint32) [2]*array { return [2]*array{newArray(oid), newArray(pgtype.ByteaOID)} }
+	gone, changed, added, unread := newArray(pgtype.ByteaOID), pair(pgtype.TIDOID), pair(pgtype.ByteaOID), pair(pgtype.ByteaOID)
+	for _, note := range sqltarget.File(x.subscriber, notes) {
+		switch place, read := x.seen[note.ID]; {
+		case note.Value == nil:
+			add(gone, note.ID)
+		case place != nil:
+			add(changed[0], place)
+			add(changed[1], note.Value)
+		case read:
+			add(added[0], note.ID)
+			add(added[1], note.Value)
+		default:
+			add(unread[0], note.ID)
+			add(unread[1], note.Value)
+		}
+	}
+	queue := func(statement string, arrays ...*array) {
+		if arrays[0].count > 0 {
+			batch.ExecParams(statement, encode(arrays), nil, allBinary, nil)
+		}
+	}
+	const insert = `INSERT INTO tidings_target.note SELECT unnest($1::bytea[]), unnest($2::bytea[])`
+	queue(`DELETE FROM tidings_target.note WHERE id = ANY ($1::bytea[])`, gone)
+	queue(`UPDATE tidings_target.note n SET value = v.value
+		FROM (SELECT unnest($1::tid[]) AS place, unnest($2::bytea[]) AS value) v WHERE n.ctid = v.place`, changed[:]...)
+	queue(insert, added[:]...)
+	queue(insert+` ON CONFLICT (id) DO UPDATE SET value = excluded.value`, unread[:]...)
+}
+
+// Rollback outlives a cancelled context, which spares the connection. The pool closes one that is
+// still in a transaction.
+func (x *tx) Rollback(ctx context.Context) {
+	if x.conn == nil {
+		return
+	}
+	if x.conn.Conn().PgConn().TxStatus() != 'I' {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		_ = x.Exec(ctx, "ROLLBACK")
+	}
+	x.conn.Release()
+	x.conn = nil
+}

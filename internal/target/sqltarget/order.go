@@ -1,0 +1,145 @@
+package sqltarget
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/internal/target"
+)
+
+// order joins the groups, each the rows of one write. Parents are written before their children,
+// and deleted after them. Deletes come last, so that none cascades to a child that is moving away.
+func order(tables []*Table, groups [][]*change) []*change {
+	rank := map[*Table]int{}
+	for i, t := range parentsFirst(tables, func(t *Table) []*Table {
+		return slices.DeleteFunc(slices.Clone(tables), func(parent *Table) bool {
+			return !slices.ContainsFunc(t.Foreign, func(f ForeignKey) bool { return f.Parent == parent.Name })
+		})
+	}) {
+		rank[t] = i
+	}
+	place := func(s *Shape) int {
+		if s.Action == target.Delete {
+			return 2*len(tables) - rank[s.Table]
+		}
+		return rank[s.Table]
+	}
+	slices.SortStableFunc(groups, func(a, b []*change) int { return place(a[0].shape) - place(b[0].shape) })
+	for i, group := range groups {
+		groups[i] = ancestorsFirst(group)
+	}
+	return slices.Concat(groups...)
+}
+
+// ancestorsFirst orders the rows of one write by the foreign keys from their table to itself.
+func ancestorsFirst(group []*change) []*change {
+	shape := group[0].shape
+	parents := map[*change][]*change{}
+	for _, f := range shape.Table.Foreign {
+		from, to := shape.places(f.From), shape.places(f.To)
+		if f.Parent != shape.Table.Name || slices.Contains(from, -1) || slices.Contains(to, -1) {
+			continue
+		}
+		rows := make(map[string]*change, len(group))
+		for _, c := range group {
+			rows[c.spell(to)] = c
+		}
+		for _, c := range group {
+			if parent := rows[c.spell(from)]; parent != nil {
+				parents[c] = append(parents[c], parent)
+			}
+		}
+	}
+	if len(parents) == 0 {
+		return group
+	}
+	return parentsFirst(group, func(c *change) []*change { return parents[c] })
+}
+
+// parentsFirst sorts topologically. It breaks a cycle where it meets it.
+func parentsFirst[T comparable](items []T, parents func(T) []T) []T {
+	sorted, seen := make([]T, 0, len(items)), make(map[T]bool, len(items))
+	var visit func(items []T)
+	visit = func(items []T) {
+		for _, item := range items {
+			if !seen[item] {
+				seen[item] = true
+				visit(parents(item))
+				sorted = append(sorted, item)
+			}
+		}
+	}
+	visit(items)
+	return sorted
+}
+
+// turn reverses the rows of each write. A chain of rows that each wait for the next then clears in
+// one round.
+func turn(changes []*change) {
+	for start, i := 0, 1; i <= len(changes); i++ {
+		if i == len(changes) || changes[i].shape != changes[start].shape {
+			slices.Reverse(changes[start:i])
+			start = i
+		}
+	}
+}
+
+// link makes each change wait for the earlier ones to the same row, unless their order is of no
+// consequence. Then whichever can insert the row may go first.
+func link(groups [][]*change) {
+	writes := map[*Table]int{}
+	for _, group := range groups {
+		writes[group[0].shape.Table]++
+	}
+	type row struct {
+		table        *Table
+		columns, key string
+	}
+	earlier := map[row][]*change{}
+	for _, group := range groups {
+		shape := group[0].shape
+		if writes[shape.Table] == 1 {
+			continue
+		}
+		var names []string
+		for _, c := range shape.Columns[:shape.KeyLen] {
+			names = append(names, c.Name)
+		}
+		slices.Sort(names)
+		columns, key := strings.Join(names, "\x00"), shape.places(names)
+		for _, c := range group {
+			r := row{shape.Table, columns, c.spell(key)}
+			c.after = filter(earlier[r], func(e *change) bool { return !commute(e.shape, shape) })
+			earlier[r] = append(earlier[r], c)
+		}
+	}
+}
+
+func commute(a, b *Shape) bool {
+	return a.Action == b.Action &&
+		!slices.ContainsFunc(a.Columns[a.KeyLen:], func(c *Column) bool { return b.Index(c.Name) >= 0 })
+}
+
+func (s *Shape) places(columns []string) []int {
+	places := make([]int, len(columns))
+	for i, name := range columns {
+		places[i] = s.Index(name)
+	}
+	return places
+}
+
+// spell returns a text that is equal for rows whose values in these places are.
+func (c *change) spell(places []int) string {
+	text := ""
+	for i, place := range places {
+		part := c.values[place].Text
+		if c.shape.Columns[place].Folded {
+			part = strings.ToLower(strings.TrimRight(part, " "))
+		}
+		if i > 0 {
+			text += "\x00"
+		}
+		text += part
+	}
+	return text
+}

@@ -1,0 +1,74 @@
+package sqltarget
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// Session is an engine's open transaction. An error of Attempt or Match is a *Fault when one of the
+// rows is to blame, and then the transaction goes on as if the call had not been made.
+type Session interface {
+	// Tables returns the tables as they are now.
+	Tables(ctx context.Context, names []string) ([]*Table, error)
+
+	// Attempt makes all of the steps in order, or none. It leaves no constraint to be checked later.
+	Attempt(ctx context.Context, steps []Step) error
+
+	// Match compares each row of the step with the stored row of its key.
+	Match(ctx context.Context, s Step) ([]target.Comparison, error)
+
+	// Exec runs a statement that sets, releases or returns to a savepoint.
+	Exec(ctx context.Context, statement string) error
+}
+
+// Shape is a target.Write without its rows, in terms of the table's own columns.
+type Shape struct {
+	Table   *Table
+	Action  target.Action
+	Columns []*Column
+	KeyLen  int
+}
+
+// Step is some rows of one shape. Each value has passed its column's Convert, and no key is NULL.
+type Step struct {
+	*Shape
+	Rows [][]wire.Value
+}
+
+// Index returns the place of a column in the shape, or -1.
+func (s *Shape) Index(column string) int {
+	return slices.IndexFunc(s.Columns, func(c *Column) bool { return c.Name == column })
+}
+
+// Cause is what a database holds against a row.
+type Cause int
+
+// The causes. A change to another row may remove any but the first.
+const (
+	BadValue   Cause = iota
+	Duplicate        // a unique index
+	Dangling         // a foreign key
+	Incomplete       // an insert lacks a required column
+)
+
+// Fault is a database's objection to a row.
+type Fault struct {
+	Cause  Cause
+	Column string // if known
+	Reason string // may quote the row
+}
+
+// Error leaves the reason out, as errors are logged.
+func (f *Fault) Error() string { return "the target refuses a row" }
+
+func shapeOf(table *Table, w target.Write) (*Shape, error) {
+	names := Names(w.Columns)
+	if w.Action == target.Delete {
+		names = names[:w.KeyLen]
+	}
+	columns, err := table.Pick(names)
+	return &Shape{Table: table, Action: w.Action, Columns: columns, KeyLen: w.KeyLen}, err
+}

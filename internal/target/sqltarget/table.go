@@ -1,0 +1,106 @@
+// Package sqltarget is what the SQL targets share: which values a column holds exactly, in which
+// order rows are written, and how the rows that a database refuses are found among the others.
+package sqltarget
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// Table is one of the user's tables with all that writing it exactly depends on.
+type Table struct {
+	Name    string // spelled as in SQL, and safe in a statement
+	Engine  string
+	Columns []*Column
+	Key     []string
+	Unique  [][]string
+	Foreign []ForeignKey
+
+	// Constraints has the column of each constraint or index on a single one, by its name.
+	Constraints map[string]string
+}
+
+// ForeignKey is a reference from a table's columns to those of a parent, which may be the same table.
+type ForeignKey struct {
+	Parent   string
+	From, To []string
+}
+
+// Unlimited is the Scale of a column that keeps every decimal.
+const Unlimited = 1 << 30
+
+// Column is a column that can be written. Its limits are those that a database would meet by
+// changing a value without a word. It may refuse more by itself.
+type Column struct {
+	wire.Column
+	Required   bool // an insert must name it
+	Folded     bool // compares without regard to case or trailing spaces
+	Distinct   bool // a unique index depends on it
+	Referenced bool // a foreign key points at it
+	Frozen     bool // an update cannot set it
+	Counter    bool // a high value would move the counter that numbers new rows
+
+	Chars    int  // the most characters; 0 is no limit
+	Bytes    int  // the most bytes; 0 is no limit
+	Fixed    bool // shorter values are padded
+	NoNUL    bool
+	Bits     int // the width of an integer or a float
+	Unsigned bool
+	Digits   int  // the precision of a decimal; 0 is no limit
+	Scale    int  // the decimals of a number, or of a second
+	Special  bool // holds NaN, the infinities and dates outside the years 1 to 9999
+
+	// Check returns why the engine cannot hold a text that is within the limits above, or "".
+	Check func(text string) string
+}
+
+// Column returns the column of this name, or nil.
+func (t *Table) Column(name string) *Column {
+	if i := slices.IndexFunc(t.Columns, func(c *Column) bool { return c.Name == name }); i >= 0 {
+		return t.Columns[i]
+	}
+	return nil
+}
+
+// Pick returns the table's columns of these names.
+func (t *Table) Pick(names []string) ([]*Column, error) {
+	columns := make([]*Column, len(names))
+	for i, name := range names {
+		if columns[i] = t.Column(name); columns[i] == nil {
+			return nil, fmt.Errorf("table %s has no column %q that can be written; add it, or change the rule", t.Name, name)
+		}
+	}
+	return columns, nil
+}
+
+// Contract returns the table as Target.Describe does.
+func (t *Table) Contract() target.Table {
+	out := target.Table{Name: t.Name, Engine: t.Engine, Key: t.Key, Unique: t.Unique}
+	for _, c := range t.Columns {
+		out.Columns = append(out.Columns, c.Column)
+		if c.Required {
+			out.Required = append(out.Required, c.Name)
+		}
+		if c.Folded {
+			out.Folded = append(out.Folded, c.Name)
+		}
+	}
+	for _, f := range t.Foreign {
+		if !slices.Contains(out.Parents, f.Parent) {
+			out.Parents = append(out.Parents, f.Parent)
+		}
+	}
+	return out
+}
+
+// Names returns the names of the columns.
+func Names(columns []wire.Column) []string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = c.Name
+	}
+	return names
+}
