@@ -1,0 +1,84 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// A step must walk an index and stop at its limit, whatever the statistics say.
+const stepping = writing + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off"
+
+// Archive implements source.Source.
+func (s *Source) Archive(ctx context.Context, before time.Time, limit int) (moved int, err error) {
+	err = s.transact(ctx, stepping, func(tx pgx.Tx) error {
+		var notified []byte
+		err := tx.QueryRow(ctx, `SELECT notified::text FROM tidings.hub WHERE name = $1 AND lineage = tidings.lineage() AND notified IS NOT NULL`,
+			s.options.Hub).Scan(&notified)
+		if errors.Is(err, pgx.ErrNoRows) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		p, err := decodePosition(notified)
+		if err != nil {
+			return err
+		}
+		tag, err := tx.Exec(ctx, `
+			WITH moved AS (
+				DELETE FROM tidings.change WHERE ctid = ANY (ARRAY(
+					SELECT ctid FROM tidings.change
+					WHERE xid < greatest($1::xid8, $3::xid8) AND made_at < $7 AND (
+						xid < $1 AND xid <> ALL (coalesce($2::xid8[], '{}'))
+						OR (xid, id) <= ($5, $6) AND xid <> ALL (coalesce($4::xid8[], '{}')))
+					ORDER BY xid, id LIMIT $8))
+				RETURNING *)
+			INSERT INTO tidings.change_archive SELECT * FROM moved`,
+			p.Taken.End, p.Taken.Open, p.Paging.End, p.Paging.Open, p.XID, p.ID, before, limit)
+		moved = int(tag.RowsAffected())
+		return err
+	})
+	return moved, s.failed(err)
+}
+
+// Prune implements source.Source.
+func (s *Source) Prune(ctx context.Context, before time.Time, limit int) (deleted int, err error) {
+	err = s.transact(ctx, stepping, func(tx pgx.Tx) error {
+		tag, err := tx.Exec(ctx, `DELETE FROM tidings.change_archive WHERE ctid = ANY (ARRAY(
+			SELECT ctid FROM tidings.change_archive WHERE made_at < $1 ORDER BY made_at LIMIT $2))`, before, limit)
+		deleted = int(tag.RowsAffected())
+		return err
+	})
+	return deleted, s.failed(err)
+}
+
+// History implements source.Source. It reads the whole work table, which has no index for it.
+func (s *Source) History(ctx context.Context, e source.Entity, key wire.Key, limit int) (traces []source.Trace, err error) {
+	columns := keyColumns(e)
+	given := newTuples(columns)
+	if !given.addKey(key) {
+		return nil, nil
+	}
+	err = s.transact(ctx, reading, func(tx pgx.Tx) error {
+		if _, err := given.dropUnreadable(ctx, tx); err != nil || given.len() == 0 {
+			return err
+		}
+		var cid string
+		if err := tx.QueryRow(ctx, "SELECT "+cidOf("k", columns)+" FROM "+given.from("k"), given.args()...).Scan(&cid); err != nil {
+			return err
+		}
+		traces, err = list[source.Trace](ctx, tx, `
+			SELECT id, type, made_at, archived
+			FROM (SELECT *, false AS archived FROM tidings.change UNION ALL SELECT *, true FROM tidings.change_archive) c
+			WHERE left(cid, 100) COLLATE "C" = left($2, 100) AND cid = $2 AND entity = $1 AND watched IS NULL
+			ORDER BY id DESC LIMIT $3`, e.Name, cid, limit)
+		return err
+	})
+	return traces, s.failed(err)
+}

@@ -1,0 +1,120 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// Check implements source.Installer.
+func (s *Source) Check(ctx context.Context, entities []source.Entity) ([]source.Finding, error) {
+	findings, err := s.check(ctx, entities)
+	return findings, s.failed(err)
+}
+
+func (s *Source) check(ctx context.Context, entities []source.Entity) (findings []source.Finding, err error) {
+	in, err := s.inspect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	note := func(found ...source.Finding) {
+		for _, f := range found {
+			if !slices.Contains(findings, f) {
+				findings = append(findings, f)
+			}
+		}
+	}
+	fault := func(e source.Entity, err error) error {
+		if broken, ok := errors.AsType[*source.BrokenError](err); ok {
+			note(source.Finding{Entity: e.Name, Severity: source.Fault, Text: broken.Reason})
+			return nil
+		}
+		return err
+	}
+	for _, e := range entities {
+		err := s.transact(ctx, reading, func(tx pgx.Tx) error {
+			now, err := describe(ctx, tx, e.Entity)
+			if err != nil {
+				return err
+			}
+			note(drift(e, now)...)
+			found, err := hazards(ctx, tx, now)
+			note(found...)
+			return err
+		})
+		if err := fault(e, err); err != nil {
+			return nil, err
+		}
+	}
+	hooks, err := s.wantedHooks(ctx, entities, fault)
+	if err != nil {
+		return nil, err
+	}
+	steps, err := s.baseSteps(in)
+	for _, st := range append(steps, in.hookSteps(hooks)...) {
+		note(st.finding)
+	}
+	return findings, err
+}
+
+// drift compares the shape that was applied with today's.
+func drift(applied, now source.Entity) (findings []source.Finding) {
+	note := func(severity source.Severity, format string, args ...any) {
+		findings = append(findings, source.Finding{
+			Entity: applied.Name, Severity: severity, Text: fmt.Sprintf(format, args...) + "; run tidings apply to publish the new shape",
+		})
+	}
+	for _, was := range applied.Selected {
+		switch is, missing := pick(now.Selected, []string{was.Name}); {
+		case missing != "":
+			note(source.Fault, "column %s was dropped or renamed", was.Name)
+		case is[0].Type != was.Type && fits(was.Kind, is[0].Kind):
+			note(source.Drift, "column %s was %s and is now %s", was.Name, was.Type, is[0].Type)
+		case is[0].Type != was.Type:
+			note(source.Fault, "column %s was %s and is now %s", was.Name, was.Type, is[0].Type)
+		case is[0].Nullable && !was.Nullable:
+			note(source.Drift, "column %s may now be NULL", was.Name)
+		}
+	}
+	for _, c := range now.Selected {
+		if (wire.Schema{Columns: applied.Selected}).Index(c.Name) < 0 {
+			note(source.Drift, "column %s is new and not published", c.Name)
+		}
+	}
+	if !slices.Equal(applied.Schema.Key, now.Schema.Key) {
+		note(source.Drift, "the primary key is now (%s)", strings.Join(now.Schema.Key, ", "))
+	}
+	return findings
+}
+
+// hazards finds what an entity's tables allow that capture cannot follow.
+func hazards(ctx context.Context, tx pgx.Tx, e source.Entity) ([]source.Finding, error) {
+	tables := []string{e.Table}
+	for _, w := range e.Watch {
+		tables = append(tables, w.Table)
+	}
+	return list[source.Finding](ctx, tx, `
+		SELECT $1::text, severity, format(message, name, $4::text)
+		FROM unnest($2::text[]) WITH ORDINALITY t(name, place) JOIN pg_class c ON c.oid = to_regclass(name), LATERAL (VALUES
+			('risk', relkind = 'p',
+				'attaching a partition that holds rows to table %s fires no trigger; run tidings resync afterwards, or set "resync"'),
+			('risk', relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
+				'writes to the tables that inherit from %s may fire no trigger on it; watch each of them, or set "resync"'),
+			('risk', relpersistence = 'u',
+				'table %s is unlogged, so a crash empties it and fires no trigger; make it logged, or set "resync"'),
+			('risk', place = 1 AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = ANY ($3::text[]) AND NOT attnotnull),
+				'rows of table %s with NULL in the key are not published; make the key columns NOT NULL'),
+			('risk', place = 1 AND NOT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+					WHERE indrelid = c.oid AND attname = ANY ($3::text[])),
+				'table %s has no index on the key, so each batch reads all of it; create one'),
+			('fault', CASE WHEN place = 1 AND $4 <> '' THEN NOT has_column_privilege(c.oid, $4::text, 'UPDATE') END,
+				'rversion cannot be turned odd; GRANT UPDATE (%2$I) ON %1$s to the source''s role')
+		) hazard(severity, applies, message) WHERE applies`, e.Name, tables, e.Schema.Key, e.RVersion)
+}

@@ -1,0 +1,159 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// primaryKey lists the key columns of the table c.
+const primaryKey = `ARRAY(SELECT attname::text FROM pg_constraint, unnest(conkey) WITH ORDINALITY k(number, place), pg_attribute
+	WHERE conrelid = c.oid AND contype = 'p' AND attrelid = c.oid AND attnum = number ORDER BY place)`
+
+// Tables implements source.Installer.
+func (s *Source) Tables(ctx context.Context) ([]source.Table, error) {
+	tables, err := list[source.Table](ctx, s.pool, `
+		SELECT c.oid::regclass::text, `+primaryKey+`,
+			ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
+		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^(pg_|information_schema$|tidings$|tidings_)' AND relname !~ '^tidings_'
+			AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+		ORDER BY nspname, relname`)
+	return tables, s.failed(err)
+}
+
+// table is what the catalog says of a captured table.
+type table struct {
+	oid         uint32
+	name        string // quoted, with its schema
+	owner       string
+	key         []string
+	columns     []wire.Column
+	partitioned bool
+	byRow       bool // some writes reach it without a statement that names it
+}
+
+func findTable(ctx context.Context, tx pgx.Tx, spelled string) (table, error) {
+	var (
+		t        table
+		ordinary bool
+	)
+	err := tx.QueryRow(ctx, `
+		SELECT c.oid, format('%s.%I', relnamespace::regnamespace, relname), pg_get_userbyid(relowner), `+primaryKey+`,
+			relkind = 'r' AND relnamespace::regnamespace::text <> 'tidings', relkind = 'p',
+			relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid) OR EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid)
+		FROM pg_class c WHERE c.oid = to_regclass($1) AND cardinality(parse_ident($1)) > 0`,
+		spelled).Scan(&t.oid, &t.name, &t.owner, &t.key, &ordinary, &t.partitioned, &t.byRow)
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return t, source.Broken(`table %s does not exist; spell it as in SQL, such as school.student or "Student"`, spelled)
+	case strings.HasPrefix(pgdb.Code(err), dataException):
+		return t, source.Broken("%s is not the name of a table; put a name with unusual characters in double quotes", spelled)
+	case err != nil:
+		return t, blame("finding table "+spelled, err)
+	case !ordinary && !t.partitioned:
+		return t, source.Broken(`%s is not a table of the application's; name the table behind it, and read it in "query"`, spelled)
+	}
+	t.columns, err = pgdb.Columns(ctx, tx, t.name)
+	return t, err
+}
+
+// Describe implements source.Installer.
+func (s *Source) Describe(ctx context.Context, def config.Entity) (e source.Entity, err error) {
+	err = s.transact(ctx, reading, func(tx pgx.Tx) error {
+		e, err = describe(ctx, tx, def)
+		return err
+	})
+	return e, s.failed(err)
+}
+
+func describe(ctx context.Context, tx pgx.Tx, def config.Entity) (e source.Entity, err error) {
+	t, err := findTable(ctx, tx, def.Table)
+	if err != nil {
+		return e, err
+	}
+	available := t.columns
+	if def.Query != "" {
+		if available, err = resultOf(ctx, tx, "the query", "SELECT * FROM "+subquery(def.Query)+" r"); err != nil {
+			return e, err
+		}
+		for i, c := range available {
+			available[i].Nullable = !slices.Contains(def.Key, c.Name) && (len(def.Key) > 0 || !slices.Contains(t.key, c.Name))
+		}
+	}
+	if e, err = source.NewEntity(def, "postgres", available, t.key); err != nil {
+		return e, err
+	}
+	if _, err := ownTap(e, t); err != nil {
+		return e, err
+	}
+	if err := try(ctx, tx, readStatement(e), keysStatement(e, nil, 0)); err != nil {
+		return e, err
+	}
+	for _, w := range def.Watch {
+		if err := describeWatch(ctx, tx, e, w); err != nil {
+			return e, err
+		}
+	}
+	// A table that was never analysed has no count, so its rows are taken to be 100 bytes long.
+	err = tx.QueryRow(ctx, `
+		SELECT coalesce(sum(CASE WHEN reltuples > 0 AND relpages > 0 THEN reltuples / relpages * size / current_setting('block_size')::int
+			ELSE size / 100 END), 0)::bigint, coalesce(sum(pg_table_size(oid)), 0)::bigint
+		FROM (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid)) t(oid) JOIN pg_class USING (oid), pg_relation_size(oid) size`,
+		t.oid).Scan(&e.Rows, &e.Bytes)
+	return e, err
+}
+
+func describeWatch(ctx context.Context, tx pgx.Tx, e source.Entity, w config.Watch) error {
+	t, err := findTable(ctx, tx, w.Table)
+	if err != nil {
+		return err
+	}
+	st, err := lookupStatement(e, w, t.columns, 0)
+	if err != nil {
+		return err
+	}
+	row := joined(t.columns, ", ", func(_ int, c wire.Column) string { return "NULL::" + castType(c) + " AS " + identifier(c.Name) })
+	found, err := resultOf(ctx, tx, st.what, "SELECT k.* FROM (SELECT "+row+") tidings_row, LATERAL "+watchQuery(w)+" k")
+	if err != nil {
+		return err
+	}
+	if len(found) != len(e.Schema.Key) {
+		return source.Broken("%s gives %d columns, but the key is (%s); give exactly those, in that order", st.what, len(found), strings.Join(e.Schema.Key, ", "))
+	}
+	return try(ctx, tx, st)
+}
+
+// resultOf returns the columns of a query without running it.
+func resultOf(ctx context.Context, tx pgx.Tx, what, query string) ([]wire.Column, error) {
+	description, err := tx.Conn().PgConn().Prepare(ctx, "", query, nil)
+	if err != nil {
+		return nil, blame(what, err)
+	}
+	if len(description.ParamOIDs) > 0 {
+		return nil, source.Broken("%s has a parameter such as $1, which nothing fills; take it out", what)
+	}
+	return pgdb.Fields(ctx, tx, description.Fields)
+}
+
+// try has the server plan statements and check the privileges that they need.
+func try(ctx context.Context, tx pgx.Tx, statements ...statement) error {
+	for _, st := range statements {
+		params, err := encodeArrays(tx.Conn().TypeMap(), st.given)
+		if err != nil {
+			return err
+		}
+		if _, err := tx.Conn().PgConn().ExecParams(ctx, "SELECT FROM ("+st.sql+") s LIMIT 0", params, nil, nil, nil).Close(); err != nil {
+			return blame(st.what, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/schema"
+)
+
+// step is one transaction of an installation. It locks at most one of the user's tables.
+type step struct {
+	table      string
+	statements []string
+	finding    source.Finding // what it means that the step is needed
+}
+
+// installed is what the database holds of tidings.
+type installed struct {
+	role      string
+	version   string // the schema's comment
+	permitted bool   // the role may use the tables
+	owner     string
+	functions map[string]installedFunction
+}
+
+type installedFunction struct {
+	Name, Body string
+	Callers    []string // roles that were granted the right
+	Triggers   []installedTrigger
+}
+
+type installedTrigger struct {
+	Name   string `json:"name"`
+	Table  string `json:"table"`
+	Fires  bool   `json:"fires"`  // on the table and on all its partitions
+	Always bool   `json:"always"` // likewise
+}
+
+func (s *Source) inspect(ctx context.Context) (installed, error) {
+	var (
+		in     = installed{functions: map[string]installedFunction{}}
+		server int
+	)
+	err := s.pool.QueryRow(ctx, `
+		SELECT current_user::text, current_setting('server_version_num')::int, coalesce(obj_description(to_regnamespace('tidings'), 'pg_namespace'), ''),
+			(SELECT count(*) = 12 FROM pg_class, unnest('{SELECT,INSERT,DELETE}'::text[]) privilege
+			WHERE relnamespace = to_regnamespace('tidings') AND relname IN ('change', 'change_archive', 'hub', 'mark')
+				AND has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, privilege))`).Scan(&in.role, &server, &in.version, &in.permitted)
+	if err != nil {
+		return in, err
+	}
+	if server < 14_00_00 {
+		return in, fmt.Errorf("the server is PostgreSQL %d; capture needs 14 or later", server/1_00_00)
+	}
+	if in.permitted {
+		if err := s.pool.QueryRow(ctx, `SELECT coalesce((SELECT name FROM tidings.hub), '')`).Scan(&in.owner); err != nil {
+			return in, err
+		}
+	}
+	if in.owner != "" && in.owner != s.options.Hub {
+		return in, s.owns(in.owner)
+	}
+	functions, err := list[installedFunction](ctx, s.pool, `
+		WITH state AS (
+			SELECT tgfoid, tgname, bool_and(tgenabled IN ('O', 'A')) AS fires, bool_and(tgenabled = 'A') AS always,
+				array_agg(tgrelid) FILTER (WHERE tgparentid = 0) AS tables
+			FROM pg_trigger WHERE NOT tgisinternal OR tgparentid <> 0 GROUP BY 1, 2),
+		triggers AS (
+			SELECT tgfoid, json_agg(json_build_object('name', tgname, 'fires', fires, 'always', always,
+				'table', format('%s.%I', relnamespace::regnamespace, relname))) AS list
+			FROM state, unnest(tables) t(oid) JOIN pg_class USING (oid) GROUP BY 1)
+		SELECT proname::text, prosrc, ARRAY(SELECT pg_get_userbyid(grantee)::text FROM aclexplode(proacl)), coalesce(list, '[]')
+		FROM pg_proc p LEFT JOIN triggers ON tgfoid = p.oid
+		WHERE pronamespace = to_regnamespace('tidings') AND prorettype = 'trigger'::regtype`)
+	for _, f := range functions {
+		in.functions[f.Name] = f
+	}
+	return in, err
+}
+
+// Plan implements source.Installer.
+func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, error) {
+	steps, err := s.steps(ctx, entities)
+	var statements []string
+	for _, st := range steps {
+		statements = append(statements, st.statements...)
+	}
+	return statements, s.failed(err)
+}
+
+// steps makes all that is wanted before it drops anything, so that capture has no hole.
+func (s *Source) steps(ctx context.Context, entities []source.Entity) ([]step, error) {
+	in, err := s.inspect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	hooks, err := s.wantedHooks(ctx, entities, func(e source.Entity, err error) error { return fmt.Errorf("entity %s: %w", e.Name, err) })
+	if err != nil {
+		return nil, err
+	}
+	base, err := s.baseSteps(in)
+	return slices.Concat(base, in.hookSteps(hooks), in.dropSteps(hooks)), err
+}
+
+func (s *Source) baseSteps(in installed) ([]step, error) {
+	script, err := schema.Postgres.ReadFile("postgres/base.sql")
+	if err != nil {
+		return nil, err
+	}
+	var statements []string
+	if version := "Change capture by tidings, version " + digest(string(script)); in.version != version || !in.permitted {
+		statements = append(strings.Split(strings.TrimSuffix(string(script), ";\n"), ";\n\n"),
+			"COMMENT ON SCHEMA tidings IS "+literal(version),
+			"GRANT USAGE ON SCHEMA tidings TO "+identifier(in.role),
+			"GRANT SELECT, INSERT, DELETE ON tidings.change, tidings.change_archive, tidings.hub, tidings.mark TO "+identifier(in.role),
+			"GRANT UPDATE ON tidings.hub TO "+identifier(in.role),
+			"GRANT EXECUTE ON FUNCTION tidings.lineage, tidings.changes, tidings.accepts, tidings.partitions TO "+identifier(in.role))
+	}
+	if in.owner == "" {
+		statements = append(statements, "INSERT INTO tidings.hub (name, lineage) VALUES ("+literal(s.options.Hub)+", tidings.lineage()) ON CONFLICT DO NOTHING")
+	}
+	if len(statements) == 0 {
+		return nil, nil
+	}
+	return []step{{statements: statements, finding: source.Finding{
+		Severity: source.Fault, Text: "schema tidings is missing, out of date or closed to role " + in.role + "; run tidings apply",
+	}}}, nil
+}
+
+func (in installed) hookSteps(hooks []hook) (steps []step) {
+	for _, h := range hooks {
+		f, st := in.functions[h.function], step{finding: source.Finding{Entity: h.entity, Severity: source.Drift}}
+		if f.Body != h.body {
+			st.statements = h.createFunction()
+			st.finding.Text = "the trigger function for table " + h.table.name + " is out of date; run tidings apply"
+		}
+		// Whoever makes a partition makes its copy of the trigger.
+		if h.table.partitioned && !slices.Contains(f.Callers, h.table.owner) {
+			st.statements = append(st.statements, fmt.Sprintf("GRANT EXECUTE ON FUNCTION tidings.%s() TO %s", h.function, identifier(h.table.owner)))
+			st.finding.Text = "the owner of table " + h.table.name + " may be unable to add partitions; run tidings apply"
+		}
+		var lacking []string
+		for _, t := range h.triggers {
+			if !slices.ContainsFunc(f.Triggers, func(found installedTrigger) bool {
+				return found.Name == t.name && found.Table == h.table.name && found.Fires && (found.Always || !t.always)
+			}) {
+				st.statements, lacking = append(st.statements, h.createTrigger(t)...), append(lacking, t.name)
+			}
+		}
+		if len(lacking) > 0 {
+			st.table, st.finding.Severity = h.table.name, source.Fault
+			st.finding.Text = fmt.Sprintf("on table %s, trigger %s is missing, disabled or no longer ENABLE ALWAYS; run tidings apply, then tidings resync %s",
+				h.table.name, strings.Join(lacking, ", "), h.entity)
+		}
+		if len(st.statements) > 0 {
+			steps = append(steps, st)
+		}
+	}
+	return steps
+}
+
+// dropSteps drops the functions that no hook wants, and triggers that a renamed table took along.
+func (in installed) dropSteps(hooks []hook) (steps []step) {
+	for _, name := range slices.Sorted(maps.Keys(in.functions)) {
+		f, at := in.functions[name], slices.IndexFunc(hooks, func(h hook) bool { return h.function == name })
+		if at < 0 {
+			st := step{statements: []string{"DROP FUNCTION IF EXISTS tidings." + identifier(name) + "() CASCADE"}}
+			if len(f.Triggers) > 0 {
+				st.table = f.Triggers[0].Table
+			}
+			steps = append(steps, st)
+			continue
+		}
+		for _, t := range f.Triggers {
+			if t.Table != hooks[at].table.name {
+				steps = append(steps, step{table: t.Table, statements: []string{"DROP TRIGGER IF EXISTS " + identifier(t.Name) + " ON " + t.Table}})
+			}
+		}
+	}
+	return steps
+}

@@ -1,0 +1,112 @@
+package postgres
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/internal/source"
+)
+
+// position covers the changes of every transaction that has ended in Taken and, while a span too
+// large for one batch is being paged through, those that have ended in Paging up to (XID, ID).
+type position struct {
+	Taken  xacts  `json:"taken"`
+	Paging xacts  `json:"paging,omitzero"`
+	XID    uint64 `json:"xid,omitzero"`
+	ID     int64  `json:"id,omitzero"`
+
+	// These tie the position to one history of one database.
+	Lineage string `json:"lineage"`
+	Mark    int64  `json:"mark"`
+	Token   string `json:"token"`
+
+	Trees []tree `json:"trees,omitempty"`
+}
+
+func decodePosition(encoded source.Position) (position, error) {
+	var p position
+	if json.Unmarshal(encoded, &p) != nil || p.Token == "" {
+		return p, source.ErrRewound // another engine wrote it
+	}
+	return p, nil
+}
+
+// xacts is a pg_snapshot: every transaction below End has ended, except those in Open.
+type xacts struct {
+	End  uint64   `json:"end"`
+	Open []uint64 `json:"open,omitempty"` // ascending
+}
+
+// Scan reads the text of a pg_snapshot.
+func (x *xacts) Scan(value any) error {
+	text, _ := value.(string)
+	var ids []uint64
+	for field := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ':' || r == ',' }) {
+		id, err := strconv.ParseUint(field, 10, 64)
+		if err != nil {
+			return err
+		}
+		ids = append(ids, id)
+	}
+	if len(ids) < 2 {
+		return fmt.Errorf("%q is not a snapshot", text)
+	}
+	*x = xacts{End: ids[1], Open: ids[2:]}
+	return nil
+}
+
+func (x xacts) ended(xid uint64) bool {
+	_, open := slices.BinarySearch(x.Open, xid)
+	return xid < x.End && !open
+}
+
+// span is a run of changes in index order: ranges of transactions, each from a first to before an
+// end, and the id after which the very first transaction's changes start.
+type span struct {
+	firsts, ends []uint64
+	afterID      int64
+}
+
+// between returns the transactions that have ended in to but not in from, starting at (xid, id). It
+// leaves out open ones, so that their rows are not visited however many they are.
+func between(from, to xacts, xid uint64, id int64) span {
+	var s span
+	add := func(first, end uint64) {
+		if first = max(first, xid); first < end {
+			s.firsts, s.ends = append(s.firsts, first), append(s.ends, end)
+		}
+	}
+	for _, open := range from.Open {
+		if to.ended(open) {
+			add(open, open+1)
+		}
+	}
+	next := from.End
+	for _, open := range to.Open {
+		if open >= next {
+			add(next, open)
+			next = open + 1
+		}
+	}
+	if add(next, to.End); len(s.firsts) > 0 && s.firsts[0] == xid {
+		s.afterID = id
+	}
+	return s
+}
+
+// next returns the span that follows p, and the snapshot that ends it.
+func (p position) next(now xacts) (span, xacts) {
+	if p.paging() {
+		return between(p.Taken, p.Paging, p.XID, p.ID), p.Paging
+	}
+	return between(p.Taken, now, 0, 0), now
+}
+
+func (p position) paging() bool { return p.Paging.End != 0 }
+
+// finish moves p to the end of a span.
+func (p *position) finish(end xacts) { p.Taken, p.Paging, p.XID, p.ID = end, xacts{}, 0, 0 }

@@ -1,0 +1,130 @@
+// Package postgres captures the changes of a PostgreSQL database, version 14 or later, with triggers.
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// Source implements source.Source.
+type Source struct {
+	pool    *pgxpool.Pool
+	options source.Options
+}
+
+var _ source.Source = (*Source)(nil)
+
+// New prepares a pool, and does not connect yet.
+func New(options source.Options) (*Source, error) {
+	pool, err := pgdb.Pool(options.URL, "source", 6)
+	if err != nil {
+		return nil, err
+	}
+	return &Source{pool: pool, options: options}, nil
+}
+
+// Close waits for the queries under way.
+func (s *Source) Close() { s.pool.Close() }
+
+// With row_security off, a policy fails a query, where it would otherwise hide rows that then count
+// as deleted. The timeout frees the locks of a frozen process.
+const settings = "; " + pgdb.PinText + `; SET LOCAL row_security = off; SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1;
+	SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL idle_in_transaction_session_timeout = '60s'`
+
+const (
+	reading = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL lock_timeout = '5s'" + settings
+	writing = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE" + settings
+)
+
+func (s *Source) transact(ctx context.Context, begin string, do func(pgx.Tx) error) error {
+	return pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{BeginQuery: begin}, do)
+}
+
+// failed names the source in an error about tidings' own objects.
+func (s *Source) failed(err error) error {
+	if _, broken := errors.AsType[*source.BrokenError](err); err == nil || broken {
+		return err
+	}
+	switch pgdb.Code(err) {
+	case undefinedTable, undefinedSchema, undefinedFunction:
+		return fmt.Errorf("source %s: %w; run tidings apply to install capture", s.options.URL, err)
+	case insufficientPrivilege:
+		return fmt.Errorf("source %s: %w; have an administrator run the statements that tidings plan prints", s.options.URL, err)
+	}
+	return fmt.Errorf("source %s: %w", s.options.URL, err)
+}
+
+// The SQLSTATEs, and classes of them, that are told apart.
+const (
+	dataException         = "22"
+	undefinedSchema       = "3F000"
+	deadlockDetected      = "40P01"
+	insufficientPrivilege = "42501"
+	undefinedFunction     = "42883"
+	undefinedTable        = "42P01"
+	lockNotAvailable      = "55P03"
+	queryCanceled         = "57014"
+)
+
+func isLocked(err error) bool {
+	return pgdb.Code(err) == lockNotAvailable || pgdb.Code(err) == deadlockDetected
+}
+
+// blame turns the failure of a statement on the user's tables into a BrokenError, unless the server
+// or the connection is at fault. Only messages about a statement's text are kept: others may quote a row.
+func blame(what string, err error) error {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case !ok || refusal.SeverityUnlocalized != "ERROR":
+		return err
+	case isLocked(err):
+		return source.Broken("%s waits for a lock that another transaction holds; it goes on once that one ends", what)
+	case refusal.Code == queryCanceled:
+		return source.Broken("%s was cancelled; add an index, or raise the role's statement_timeout", what)
+	case refusal.Code == insufficientPrivilege:
+		return source.Broken("%s fails: %s; grant the source's role that right, or BYPASSRLS for a table with row security", what, refusal.Message)
+	}
+	switch refusal.Code[:2] {
+	case "08", "40", "53", "57", "58":
+		return err
+	case "0A", "3F", "42":
+		return source.Broken("%s fails: %s; make the definition and the database agree, then run tidings apply", what, refusal.Message)
+	}
+	return source.Broken("%s fails with SQLSTATE %s; run it by hand to see the value, and correct that or the query", what, refusal.Code)
+}
+
+// identifier quotes a name.
+func identifier(name string) string { return pgx.Identifier{name}.Sanitize() }
+
+// literal quotes text for DDL, where nothing can be bound, whatever standard_conforming_strings says.
+func literal(text string) string {
+	quoted := "'" + strings.ReplaceAll(text, "'", "''") + "'"
+	if strings.Contains(text, `\`) {
+		return "E" + strings.ReplaceAll(quoted, `\`, `\\`)
+	}
+	return quoted
+}
+
+// joined spells each item, given its number from 1, and joins the results.
+func joined[T any](items []T, separator string, spell func(n int, item T) string) string {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = spell(i+1, item)
+	}
+	return strings.Join(parts, separator)
+}
+
+// list runs a query whose columns are the fields of T, in order.
+func list[T any](ctx context.Context, q pgdb.Querier, sql string, args ...any) ([]T, error) {
+	rows, _ := q.Query(ctx, sql, args...)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
+}

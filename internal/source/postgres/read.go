@@ -1,0 +1,196 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// Read implements source.Snapshot.
+func (s *snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, yield func(row [][]byte, tooLarge bool) error) error {
+	st := readStatement(e)
+	for _, key := range keys {
+		st.given.addKey(key)
+	}
+	return s.run(ctx, st, func(row [][]byte) error {
+		row, tooLarge := row[:len(e.Selected)], string(row[len(e.Selected)]) == "t"
+		for i := 0; tooLarge && i < len(row); i++ {
+			if !slices.Contains(e.Schema.Key, e.Selected[i].Name) {
+				row[i] = nil
+			}
+		}
+		return yield(row, tooLarge)
+	})
+}
+
+// readStatement selects e.Selected, and then whether a value was too large to fetch.
+func readStatement(e source.Entity) statement {
+	tooLarge := "false"
+	selected := joined(e.Selected, ", ", func(_ int, c wire.Column) string {
+		column, size := "r."+identifier(c.Name), sizeFunction(c)
+		if size == "" || slices.Contains(e.Schema.Key, c.Name) {
+			return column
+		}
+		tooLarge += fmt.Sprintf(" OR %s(%s) > %d", size, column, wire.MaxRecordBytes)
+		return fmt.Sprintf("CASE WHEN %s(%s) <= %d THEN %[2]s END", size, column, wire.MaxRecordBytes)
+	})
+	key, rows := keyColumns(e), rowsOf(e.Entity)
+	given := newTuples(key)
+	var from string
+	switch {
+	case len(key) == 1: // a condition on constants reaches inside a query's DISTINCT or GROUP BY
+		from = fmt.Sprintf("%s r WHERE %s = ANY ($1::text[]::%s[])", rows, qualified("r", key), castType(key[0]))
+	case e.Query == "":
+		from = fmt.Sprintf("%s r WHERE (%s) IN (SELECT * FROM %s)", rows, qualified("r", key), given.from("k"))
+	default: // a join does not, so the query runs for each key
+		from = fmt.Sprintf("%s, LATERAL (SELECT %s FROM %s r WHERE (%s) = (%s) OFFSET 0) r",
+			given.from("tidings_key"), qualified("r", e.Selected), rows, qualified("r", key), qualified("tidings_key", key))
+	}
+	sql := fmt.Sprintf("SELECT %s, %s FROM %s", selected, tooLarge, from)
+	if e.Query != "" || len(e.Key) > 0 {
+		sql += " ORDER BY " + qualified("r", key)
+	}
+	return statement{what: "reading the records", sql: sql, given: given, results: e.Selected}
+}
+
+// sizeFunction returns a function that tells, without fetching it, how large a value is at least.
+func sizeFunction(c wire.Column) string {
+	switch {
+	case c.Kind == wire.Bytes || c.Type == "text" || c.Type == "character varying":
+		return "octet_length"
+	case c.Type == "json" || c.Type == "jsonb" || c.Type == "xml":
+		return "pg_column_size"
+	}
+	return ""
+}
+
+// rowsOf spells an entity's rows for a FROM clause. Describe has seen to it that the table's
+// spelling is a name and nothing else.
+func rowsOf(def config.Entity) string {
+	if def.Query == "" {
+		return def.Table
+	}
+	return subquery(def.Query)
+}
+
+// subquery allows for a final semicolon or comment.
+func subquery(query string) string { return "(\n" + strings.TrimRight(query, "; \t\r\n") + "\n)" }
+
+// Keys implements source.Snapshot.
+func (s *snapshot) Keys(ctx context.Context, e source.Entity, after wire.Key, limit int) ([]wire.Key, error) {
+	return s.keys(ctx, keysStatement(e, after, limit))
+}
+
+func keysStatement(e source.Entity, after wire.Key, limit int) statement {
+	key := keyColumns(e)
+	st, where := statement{what: "listing the keys", results: key}, notNull("r", key)
+	if given := newTuples(key); given.addKey(after) {
+		st.given = given
+		where += fmt.Sprintf(" AND (%s) > (%s)", qualified("r", key), joined(key, ", ", func(n int, c wire.Column) string {
+			return fmt.Sprintf("($%d::text[])[1]::%s", n, castType(c))
+		}))
+	}
+	st.sql = fmt.Sprintf("SELECT DISTINCT %s FROM %s r WHERE %s ORDER BY %[1]s LIMIT %[4]d", qualified("r", key), e.Table, where, limit)
+	return st
+}
+
+func (s *snapshot) keys(ctx context.Context, st statement) (keys []wire.Key, err error) {
+	err = s.run(ctx, st, func(row [][]byte) error {
+		key := make(wire.Key, len(row))
+		for i, part := range row {
+			key[i] = string(part)
+		}
+		keys = append(keys, key)
+		return nil
+	})
+	return keys, err
+}
+
+// Lookup implements source.Snapshot.
+func (s *snapshot) Lookup(ctx context.Context, e source.Entity, table string, changes []source.Change, limit int) ([]wire.Key, error) {
+	at := slices.IndexFunc(e.Watch, func(w config.Watch) bool { return w.Table == table })
+	if at < 0 {
+		return nil, nil
+	}
+	available, err := pgdb.Columns(ctx, s.tx, table)
+	if err != nil {
+		return nil, err
+	}
+	st, err := lookupStatement(e, e.Watch[at], available, limit)
+	if err != nil {
+		return nil, err
+	}
+	seen := map[string]bool{}
+	for _, c := range changes {
+		if st.given == nil || seen[c.Values] {
+			continue
+		}
+		seen[c.Values] = true
+		var values map[string]*string
+		if err := json.Unmarshal([]byte(c.Values), &values); err != nil {
+			return nil, fmt.Errorf("a change to %s is malformed", table)
+		}
+		for i, column := range st.given.columns {
+			st.given.arrays[i] = append(st.given.arrays[i], values[column.Name])
+		}
+	}
+	return s.keys(ctx, st)
+}
+
+// watchedColumns returns those of a watched table's columns that its trigger must keep.
+func watchedColumns(w config.Watch, available []wire.Column) ([]wire.Column, error) {
+	var names []string
+	for _, name := range slices.Concat(w.Key, source.Postgres.Parameters(w.Keys)) {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	columns, missing := pick(available, names)
+	if missing != "" {
+		return nil, source.Broken("the watch on %s names column %q, which that table lacks; correct the watch, then run tidings apply", w.Table, missing)
+	}
+	return columns, nil
+}
+
+// watchQuery spells the query for the keys that one changed row touches.
+func watchQuery(w config.Watch) string {
+	value := func(name string) string { return "tidings_row." + identifier(name) }
+	if w.Keys == "" {
+		return "(SELECT " + joined(w.Key, ", ", func(_ int, name string) string { return value(name) }) + ")"
+	}
+	return subquery(source.Postgres.Replace(w.Keys, func(name string) string { return "(" + value(name) + ")" }))
+}
+
+// lookupStatement casts the keys to the entity's own types, so that they are spelled as Read spells them.
+func lookupStatement(e source.Entity, w config.Watch, available []wire.Column, limit int) (statement, error) {
+	columns, err := watchedColumns(w, available)
+	key := keyColumns(e)
+	st, from := statement{what: "the watch on " + w.Table}, ""
+	if len(columns) > 0 {
+		st.given = newTuples(columns)
+		from = st.given.from("tidings_row") + ", LATERAL "
+	}
+	st.results = slices.Clone(key)
+	for i, c := range key {
+		if c.Kind == wire.Int {
+			st.results[i].Kind = wire.BigInt
+		}
+	}
+	st.sql = fmt.Sprintf("SELECT DISTINCT %s FROM %s%s k(%s) WHERE %s LIMIT %d",
+		joined(key, ", ", func(_ int, c wire.Column) string {
+			if strings.HasPrefix(c.Type, "character(") { // only its length brings the padding
+				return "k." + identifier(c.Name) + "::" + c.Type
+			}
+			return "k." + identifier(c.Name) + "::" + castType(c)
+		}),
+		from, watchQuery(w), joined(key, ", ", func(_ int, c wire.Column) string { return identifier(c.Name) }), notNull("k", key), limit)
+	return st, err
+}

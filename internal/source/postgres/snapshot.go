@@ -1,0 +1,140 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// snapshot implements source.Snapshot inside a scan's transaction.
+type snapshot struct {
+	tx    pgx.Tx
+	begun bool // there is a savepoint
+}
+
+// rewritten finds a table that this transaction has read, and that was truncated, rewritten or made
+// after its snapshot, to which it then looks empty. pg_class answers as of the snapshot, and
+// pg_relation_filenode as of now. Objects below 16384 are the server's own.
+const rewritten = `SELECT relation::regclass::text FROM pg_locks
+	WHERE pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384
+	AND pg_relation_filenode(relation) IS DISTINCT FROM (SELECT nullif(relfilenode, 0) FROM pg_class WHERE oid = relation) LIMIT 1`
+
+// statement is a query on the user's tables.
+type statement struct {
+	what    string // for errors
+	sql     string
+	given   *tuples       // its parameters, if any
+	results []wire.Column // what its first columns must be
+}
+
+// run yields the wire text of each row. It undoes a failure, locks included, so that the snapshot
+// stays good.
+func (s *snapshot) run(ctx context.Context, st statement, yield func(row [][]byte) error) error {
+	var yieldErr error
+	err := s.send(ctx, st, func(row [][]byte) error {
+		yieldErr = yield(row)
+		return yieldErr
+	})
+	if err == nil {
+		return nil
+	}
+	if _, undoErr := s.tx.Exec(ctx, "ROLLBACK TO reading"); undoErr != nil {
+		return cmp.Or(yieldErr, undoErr)
+	}
+	if yieldErr == nil && st.given != nil && strings.HasPrefix(pgdb.Code(err), dataException) {
+		dropped, dropErr := st.given.dropUnreadable(ctx, s.tx)
+		if dropErr != nil {
+			return dropErr
+		}
+		if dropped {
+			return s.run(ctx, st, yield)
+		}
+	}
+	return cmp.Or(yieldErr, blame(st.what, err))
+}
+
+// send makes one round trip. It does not go through pgx's cache of descriptions, which would hide a
+// column's new type.
+func (s *snapshot) send(ctx context.Context, st statement, yield func(row [][]byte) error) error {
+	params, err := encodeArrays(s.tx.Conn().TypeMap(), st.given)
+	if err != nil {
+		return err
+	}
+	before := "SET LOCAL transaction_read_only = on"
+	if s.begun {
+		before = "RELEASE reading"
+	}
+	s.begun = true
+	pipeline := s.tx.Conn().PgConn().StartPipeline(ctx)
+	pipeline.SendQueryParams(before, nil, nil, nil, nil)
+	pipeline.SendQueryParams("SAVEPOINT reading", nil, nil, nil, nil)
+	pipeline.SendQueryParams(st.sql, params, nil, []int16{pgx.BinaryFormatCode}, nil)
+	pipeline.SendQueryParams(rewritten, nil, nil, nil, nil)
+	err = pipeline.Sync()
+	for range 2 {
+		if err == nil {
+			err = receive(pipeline, nil, nil)
+		}
+	}
+	if err == nil {
+		err = receive(pipeline, st.results, yield)
+		// A caller that has had enough keeps the rows so far, so the check counts even then.
+		if pgdb.Code(err) == "" {
+			err = cmp.Or(receive(pipeline, nil, func(row [][]byte) error {
+				return source.Broken("%s was truncated or rewritten while it was being read; it is read again shortly", row[0])
+			}), err)
+		}
+	}
+	return cmp.Or(err, pipeline.Close())
+}
+
+func encodeArrays(types *pgtype.Map, given *tuples) (params [][]byte, err error) {
+	if given == nil {
+		return nil, nil
+	}
+	params = make([][]byte, len(given.arrays))
+	for i, array := range given.arrays {
+		if params[i], err = types.Encode(pgtype.TextArrayOID, pgx.BinaryFormatCode, array, nil); err != nil {
+			return nil, err
+		}
+	}
+	return params, nil
+}
+
+// receive reads the next result of a pipeline to its end.
+func receive(pipeline *pgconn.Pipeline, columns []wire.Column, yield func(row [][]byte) error) error {
+	result, err := pipeline.GetResults()
+	reader, ok := result.(*pgconn.ResultReader)
+	if err != nil || !ok {
+		return cmp.Or(err, errors.New("the server's answer ended early"))
+	}
+	for i, field := range reader.FieldDescriptions() {
+		if i < len(columns) && err == nil && !fits(columns[i].Kind, pgdb.KindOf(field.DataTypeOID)) {
+			err = source.Broken("column %s is no longer of type %s; run tidings apply to publish the new shape", columns[i].Name, columns[i].Type)
+		}
+	}
+	for err == nil && reader.NextRow() {
+		row := reader.Values()
+		for i, c := range columns {
+			row[i] = pgdb.ToWire(c.Kind, row[i])
+		}
+		err = yield(row)
+	}
+	_, closeErr := reader.Close()
+	return cmp.Or(closeErr, err)
+}
+
+// fits reports whether values that pgdb.KindOf classes as found can go out as the published kind.
+func fits(published, found wire.Kind) bool {
+	return published == found || published == wire.BigInt && found == wire.Int ||
+		found == wire.Other && (published == wire.Text || published == wire.Array)
+}

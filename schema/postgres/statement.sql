@@ -1,0 +1,57 @@
+BEGIN
+    {{- template "acknowledging" .}}
+    -- A block that only reads takes no transaction id. What follows it works for columns of any type.
+    BEGIN
+        IF TG_OP = 'DELETE' THEN
+            PERFORM {{.Columns "r"}} FROM old_rows r WHERE false;
+        ELSIF TG_OP <> 'TRUNCATE' THEN
+            PERFORM {{.Columns "r"}} FROM new_rows r WHERE false;
+        END IF;
+    EXCEPTION WHEN OTHERS THEN
+        {{template "whole" .}}
+        RETURN NULL;
+    END;
+    IF TG_OP = 'UPDATE' THEN
+        -- Old and new rows are not paired, and a key may repeat, so they are grouped and not joined.
+        INSERT INTO tidings.change (type, entity, watched, cid, content)
+        SELECT CASE WHEN bool_and(is_new) THEN {{.Type 1}} WHEN NOT bool_or(is_new) THEN {{.Type 2}}
+                {{- if .Critical "r"}}
+                WHEN min(critical) FILTER (WHERE is_new) <> min(critical) FILTER (WHERE NOT is_new) THEN {{.Type 4}}
+                {{- end}} ELSE {{.Type 3}} END,
+            {{.Subject}}, cid,
+            {{if .Content "r" -}}
+            json_build_object('old', (min(content) FILTER (WHERE NOT is_new))::json, 'new', (min(content) FILTER (WHERE is_new))::json)
+            {{- else}}NULL{{end}}
+        FROM (
+            SELECT false AS is_new, {{template "sides" .}} FROM old_rows r WHERE {{.Named "r"}}
+            UNION ALL
+            SELECT true, {{template "sides" .}} FROM new_rows r WHERE {{.Named "r"}}
+        ) sides GROUP BY cid;
+    ELSIF TG_OP = 'INSERT' THEN
+        INSERT INTO tidings.change (type, entity, watched, cid, content)
+        SELECT {{.Type 1}}, {{.Subject}}, {{.CID "r"}},
+            {{with .Content "r"}}json_build_object('old', NULL, 'new', {{.}}){{else}}NULL{{end}}
+        FROM new_rows r WHERE {{.Named "r"}};
+    ELSIF TG_OP = 'DELETE' THEN
+        INSERT INTO tidings.change (type, entity, watched, cid, content)
+        SELECT {{.Type 2}}, {{.Subject}}, {{.CID "r"}},
+            {{with .Content "r"}}json_build_object('old', {{.}}, 'new', NULL){{else}}NULL{{end}}
+        FROM old_rows r WHERE {{.Named "r"}};
+    ELSE
+        {{template "whole" .}}
+    END IF;
+    RETURN NULL;
+END
+
+{{- define "sides"}}{{.CID "r"}} COLLATE "C" AS cid
+    {{- with .Critical "r"}}, {{.}} COLLATE "C" AS critical{{end}}
+    {{- with .Content "r"}}, {{.}}::text COLLATE "C" AS content{{end}}
+{{- end}}
+
+{{- define "whole"}}INSERT INTO tidings.change (type, entity) VALUES ({{.Type 3}}, {{.Entity}});{{end}}
+
+{{- define "acknowledging"}}{{if .Acknowledged}}
+    IF TG_OP = 'UPDATE' AND current_setting('tidings.acknowledging', true) IN ({{.Acknowledged}}) AND pg_trigger_depth() = 1 THEN
+        RETURN NULL;
+    END IF;
+{{- end}}{{end}}
