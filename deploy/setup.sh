@@ -26,15 +26,16 @@ usable() {
 	[ -x "$2" ] || return 1
 	case $1 in
 	mysqld) ! "$2" --version | grep -q MariaDB ;;
-	golangci-lint) # it must be version 2, built with a Go at least as new as the module's
-		built=$("$2" version 2>&1 | sed -n 's/.*version v\{0,1\}2\..* built with go1\.\([0-9]*\).*/\1/p')
-		[ "${built:-0}" -ge "$(sed -n 's/^go 1\.\([0-9]*\).*/\1/p' "$module")" ]
+	golangci-lint) # built with a Go at least as new as the module's, and of version 2, which added "fmt"
+		built=$("$2" version 2>&1 | sed -n 's/.* built with go1\.\([0-9]*\).*/\1/p')
+		[ "${built:-0}" -ge "$(sed -n 's/^go 1\.\([0-9]*\).*/\1/p' "$module")" ] &&
+			"$2" fmt --help >/dev/null 2>&1
 		;;
 	esac
 }
 
 locate() {
-	debian=$(printf '%s\n' /usr/lib/postgresql/[1-9][0-9]/bin/"$1" | tail -n 1)
+	debian=/usr/lib/postgresql/$(newest_debian_postgres)/bin/$1
 	for path in "$(command -v "$1" || true)" "$debian" "/usr/sbin/$1" "$tools"/*/bin/"$1" "$tools"/*/sbin/"$1"; do
 		if usable "$1" "$path"; then
 			echo "$path"
@@ -94,7 +95,7 @@ need() {
 want() { get "$@" || lacking="$lacking $1"; }
 
 demo() {
-	need postgres "from_conda postgresql postgresql" "from_apt postgresql"
+	need postgres "from_conda postgresql postgresql=15" "from_apt postgresql"
 	need mosquitto "from_conda mosquitto mosquitto" "from_apt mosquitto"
 	# Later versions have a "replace" line, which "go install" refuses.
 	need temporal "from_conda temporal temporalio-cli" "from_go github.com/temporalio/cli/cmd/temporal@v1.5.1"
