@@ -78,10 +78,14 @@ func cast(text string, c *sqltarget.Column) string {
 // would let a planner that believes the table empty scan it once, or once for every row.
 func sameKey(s sqltarget.Step) string {
 	return each(s.Columns[:s.KeyLen], " AND ", func(i int, c *sqltarget.Column) string {
-		if c.Kind == wire.Array {
-			return fmt.Sprintf("t.%s = v.c%d", quote(c.Name), i)
+		stored, wanted := "t."+quote(c.Name), fmt.Sprintf("v.c%d", i)
+		switch {
+		case c.Kind == wire.Array:
+			return stored + " = " + wanted
+		case c.Folded: // A key that is spelled differently is another record's.
+			return fmt.Sprintf("%s = ANY (ARRAY[%s]) AND NOT (%s)", stored, wanted, unequal(stored, wanted, c))
 		}
-		return fmt.Sprintf("t.%s = ANY (ARRAY[v.c%d])", quote(c.Name), i)
+		return fmt.Sprintf("%s = ANY (ARRAY[%s])", stored, wanted)
 	})
 }
 

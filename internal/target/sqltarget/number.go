@@ -95,7 +95,7 @@ func (c *Column) number(from wire.Kind, text string) (converted, reason string) 
 	case from == wire.Bool:
 		text = "0"
 	case text == "NaN" || text == "Infinity" || text == "-Infinity":
-		if !c.Special || c.Kind != wire.Decimal && c.Kind != wire.Float {
+		if !c.Special || c.Kind != wire.Decimal && c.Kind != wire.Float || c.Digits > 0 && text != "NaN" {
 			return "", fmt.Sprintf("%s cannot hold %s", c.Type, text)
 		}
 		return text, ""

@@ -33,26 +33,12 @@ func order(tables []*Table, groups [][]*change) []*change {
 
 // ancestorsFirst orders the rows of one write by the foreign keys from their table to itself.
 func ancestorsFirst(group []*change) []*change {
-	shape := group[0].shape
-	parents := map[*change][]*change{}
-	for _, f := range shape.Table.Foreign {
-		from, to := shape.places(f.From), shape.places(f.To)
-		if f.Parent != shape.Table.Name || slices.Contains(from, -1) || slices.Contains(to, -1) {
-			continue
-		}
-		rows := make(map[string]*change, len(group))
-		for _, c := range group {
-			rows[c.spell(to)] = c
-		}
-		for _, c := range group {
-			if parent := rows[c.spell(from)]; parent != nil {
-				parents[c] = append(parents[c], parent)
-			}
-		}
-	}
-	if len(parents) == 0 {
+	table := group[0].shape.Table
+	if !slices.ContainsFunc(table.Foreign, func(f ForeignKey) bool { return f.Parent == table.Name }) {
 		return group
 	}
+	parents := map[*change][]*change{}
+	references(group, func(child, parent *change) { parents[child] = append(parents[child], parent) })
 	return parentsFirst(group, func(c *change) []*change { return parents[c] })
 }
 
@@ -132,14 +118,10 @@ func (s *Shape) places(columns []string) []int {
 func (c *change) spell(places []int) string {
 	text := ""
 	for i, place := range places {
-		part := c.values[place].Text
-		if c.shape.Columns[place].Folded {
-			part = strings.ToLower(strings.TrimRight(part, " "))
-		}
 		if i > 0 {
 			text += "\x00"
 		}
-		text += part
+		text += c.values[place].Text
 	}
 	return text
 }

@@ -9,7 +9,8 @@ import (
 )
 
 // Session is an engine's open transaction. An error of Attempt or Match is a *Fault when one of the
-// rows is to blame, and then the transaction goes on as if the call had not been made.
+// rows is to blame, and then the transaction goes on as if the call had not been made. A text key
+// finds only the row that is spelled the same, whatever the collation.
 type Session interface {
 	// Tables returns the tables as they are now.
 	Tables(ctx context.Context, names []string) ([]*Table, error)

@@ -128,6 +128,9 @@ func settle(ctx context.Context, s Session, waiting []*change) error {
 			if err := swap(ctx, s, stuck); err != nil {
 				return err
 			}
+			if err := closeRings(ctx, s, unsettled(stuck)); err != nil {
+				return err
+			}
 			stuck = unsettled(stuck)
 		}
 		// The first round is never the last: its conflict may be a row that another writer just added.
@@ -155,21 +158,14 @@ func sift(ctx context.Context, s Session, changes []*change) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	var steps []Step
-	for i, c := range changes {
-		if i == 0 || c.shape != changes[i-1].shape {
-			steps = append(steps, Step{Shape: c.shape})
-		}
-		last := &steps[len(steps)-1]
-		last.Rows, c.fault = append(last.Rows, c.values), nil
-	}
-	err := s.Attempt(ctx, steps)
-	fault, refused := errors.AsType[*Fault](err)
-	if !refused {
+	fault, err := attempt(ctx, s, changes)
+	if err != nil {
 		return err
 	}
-	if len(changes) == 1 {
-		changes[0].fault = fault
+	if fault == nil || len(changes) == 1 {
+		for _, c := range changes {
+			c.fault = fault
+		}
 		return nil
 	}
 	for part := range slices.Chunk(changes, (len(changes)+fanOut-1)/fanOut) {
@@ -178,4 +174,21 @@ func sift(ctx context.Context, s Session, changes []*change) error {
 		}
 	}
 	return nil
+}
+
+// attempt writes all of the changes, or returns what the database holds against one of them.
+func attempt(ctx context.Context, s Session, changes []*change) (*Fault, error) {
+	var steps []Step
+	for i, c := range changes {
+		if i == 0 || c.shape != changes[i-1].shape {
+			steps = append(steps, Step{Shape: c.shape})
+		}
+		last := &steps[len(steps)-1]
+		last.Rows = append(last.Rows, c.values)
+	}
+	err := s.Attempt(ctx, steps)
+	if fault, refused := errors.AsType[*Fault](err); refused {
+		return fault, nil
+	}
+	return nil, err
 }

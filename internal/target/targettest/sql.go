@@ -1,0 +1,144 @@
+package targettest
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/testenv"
+)
+
+// SQLEngine is what the suite needs to know of a SQL engine.
+type SQLEngine struct {
+	New      func(config.URL) (target.Target, error)
+	Database func(testing.TB) *testenv.DB
+	Keeps    func(kind wire.Kind, text string) bool // as in Engine
+
+	// Hex is an expression for the hexadecimal digits of the bytes %s. Spell returns one for the wire
+	// text of a column that Install made, or for its bytes if it is binary.
+	Hex   string
+	Spell func(kind wire.Kind, column string) string
+
+	Ledger   string // an UPDATE that sets the bookkeeping's format to 99
+	Identity string // the definition of a primary key that the database numbers
+	Defers   bool   // whether a foreign key can be deferred
+}
+
+// RunSQL is Run, and the tests of types and constraints.
+func RunSQL(t *testing.T, e SQLEngine) {
+	engine := Engine{New: e.New, Keeps: e.Keeps, Place: func(t *testing.T) Place { return e.place(t, e.Database(t)) }}
+	Run(t, engine)
+	for name, test := range map[string]func(*sqlRig){
+		"describe":                  describe,
+		"plan is a script":          planIsScript,
+		"newer format":              newerFormat,
+		"missing table or column":   missingTableOrColumn,
+		"nothing is cut or rounded": nothingIsCut,
+		"narrowed column":           narrowedColumn,
+		"other kinds":               otherKinds,
+		"many bad rows":             manyBadRows,
+		"required columns":          requiredColumns,
+		"identity":                  identity,
+		"unique key as the key":     uniqueKeyAsKey,
+		"swapped unique values":     swappedUniques,
+		"shifted unique values":     shiftedUniques,
+		"taken unique value":        takenUnique,
+		"foreign keys":              foreignKeys,
+		"self reference":            selfReference,
+		"no cascade":                noCascade,
+		"deferred foreign keys":     deferredForeignKeys,
+	} {
+		if name == "deferred foreign keys" && !e.Defers {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := e.Database(t)
+			test(&sqlRig{rig: newRig(t, engine, e.place(t, db)), db: db, sql: e})
+		})
+	}
+}
+
+func (e SQLEngine) place(t *testing.T, db *testenv.DB) Place {
+	return Place{URL: db.URL, Row: func(table target.Table, key wire.Key) map[string]string {
+		var list, where []string
+		for i, c := range table.Columns {
+			digits := fmt.Sprintf(e.Hex, e.Spell(c.Kind, c.Name))
+			list = append(list, fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN %s END", c.Name, digits))
+			if i < len(key) {
+				where = append(where, fmt.Sprintf("lower(%s) = '%x'", digits, key[i]))
+			}
+		}
+		found := db.Text(fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(list, ", "), table.Name, strings.Join(where, " AND ")))
+		if found == "" {
+			return nil
+		}
+		row := map[string]string{}
+		for i, digits := range strings.Split(found, "|") {
+			if c := table.Columns[i]; digits != "NULL" {
+				raw, err := hex.DecodeString(digits)
+				require.NoError(t, err)
+				if row[c.Name] = string(raw); c.Kind == wire.Bytes {
+					row[c.Name] = base64.StdEncoding.EncodeToString(raw)
+				}
+			}
+		}
+		return row
+	}}
+}
+
+type sqlRig struct {
+	*rig
+	db  *testenv.DB
+	sql SQLEngine
+}
+
+// given runs the user's own DDL, and installs the ledger.
+func (r *sqlRig) given(script string) {
+	r.Helper()
+	r.db.Exec(script)
+	r.install()
+}
+
+// to returns a write such as "seat id who:int", whose first column is the key. Values are text
+// unless a kind is stated.
+func (r *sqlRig) to(action target.Action, spec string, rows ...[]wire.Value) target.Write {
+	r.Helper()
+	fields := strings.Fields(spec)
+	w := target.Write{Table: r.describe(target.Table{Name: fields[0]}), Action: action, KeyLen: 1, Rows: rows}
+	for _, field := range fields[1:] {
+		name, kind, stated := strings.Cut(field, ":")
+		if !stated {
+			kind = string(wire.Text)
+		}
+		w.Columns = append(w.Columns, column(name, wire.Kind(kind)))
+	}
+	return w
+}
+
+func (r *sqlRig) upsert(spec string, rows ...[]wire.Value) target.Write {
+	r.Helper()
+	return r.to(target.Upsert, spec, rows...)
+}
+
+// holds checks a query's result, its rows separated by spaces.
+func (r *sqlRig) holds(want, query string) {
+	r.Helper()
+	require.Equal(r, want, strings.ReplaceAll(r.db.Text(query), "\n", " "))
+}
+
+// brief returns refusals as "write/row", with "!" after a conflict.
+func brief(refusals []target.Refusal) string {
+	var all []string
+	for _, f := range refusals {
+		all = append(all, fmt.Sprintf("%d/%d%s", f.Write, f.Row, map[bool]string{true: "!"}[f.Conflict]))
+	}
+	return strings.Join(all, " ")
+}

@@ -1,0 +1,190 @@
+// Package targettest is the conformance suite of the target contract. Run holds for every engine,
+// and RunSQL adds what concerns those with typed columns and constraints.
+package targettest
+
+import (
+	"crypto/rand"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// Engine is what the suite needs to know of an engine.
+type Engine struct {
+	New func(config.URL) (target.Target, error)
+
+	// Place returns a database for one test. Tests may share one, as Run makes up its own names for
+	// tables and subscribers.
+	Place func(t *testing.T) Place
+
+	// Keeps reports whether the engine must take this value into a table that Install made. If not, it
+	// must refuse it. Nil means that it takes them all.
+	Keeps func(kind wire.Kind, text string) bool
+}
+
+// Place is a database, and a way to read it that uses none of the engine's code.
+type Place struct {
+	URL config.URL
+
+	// Row returns the wire text of a row's columns, leaving out those that are NULL or absent, or nil
+	// if there is no such row. The table has the Columns and the Key that Install was given.
+	Row func(table target.Table, key wire.Key) map[string]string
+}
+
+// Run tests what every engine must do.
+func Run(t *testing.T, engine Engine) {
+	for name, test := range map[string]func(*rig){
+		"checkpoint":               checkpoint,
+		"stale step":               staleStep,
+		"racing workers":           racingWorkers,
+		"rollback":                 rollback,
+		"notes":                    notes,
+		"paging notes":             pagingNotes,
+		"installing at once":       installingAtOnce,
+		"actions":                  actions,
+		"order within a call":      orderWithinCall,
+		"keys that look alike":     keysThatLookAlike,
+		"values":                   values,
+		"compare":                  compare,
+		"paging keys in a backlog": pagingKeys,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(newRig(t, engine, engine.Place(t)))
+		})
+	}
+}
+
+// rig is one test's target, with a subscriber that counts its own steps.
+type rig struct {
+	*testing.T
+	Place
+	engine     Engine
+	target     target.Target
+	subscriber string
+	step       int64
+}
+
+func newRig(t *testing.T, engine Engine, place Place) *rig {
+	r := &rig{T: t, Place: place, engine: engine, subscriber: fresh("reader")}
+	r.target = r.connect()
+	return r
+}
+
+func fresh(name string) string { return name + "_" + strings.ToLower(rand.Text()[:10]) }
+
+// connect stands for another process.
+func (r *rig) connect() target.Target {
+	opened, err := r.engine.New(r.URL)
+	require.NoError(r, err)
+	r.Cleanup(opened.Close)
+	return opened
+}
+
+func (r *rig) install(tables ...target.Table) {
+	r.Helper()
+	require.NoError(r, r.target.Install(r.Context(), tables))
+}
+
+// create installs a table whose first keyLen columns are its key.
+func (r *rig) create(keyLen int, columns ...wire.Column) target.Table {
+	r.Helper()
+	table := newTable(keyLen, columns...)
+	r.install(table)
+	return table
+}
+
+func newTable(keyLen int, columns ...wire.Column) target.Table {
+	table := target.Table{Name: fresh("seat"), Columns: columns}
+	for i := range columns {
+		if columns[i].Nullable = i >= keyLen; i < keyLen {
+			table.Key = append(table.Key, columns[i].Name)
+		}
+	}
+	return table
+}
+
+func column(name string, kind wire.Kind) wire.Column { return wire.Column{Name: name, Kind: kind} }
+
+// seat has the columns id, who and note.
+func (r *rig) seat() target.Table {
+	return r.create(1, column("id", wire.Int), column("who", wire.Text), column("note", wire.Text))
+}
+
+// null stands for NULL in a row.
+const null = `\N`
+
+func row(texts ...string) []wire.Value {
+	values := make([]wire.Value, len(texts))
+	for i, text := range texts {
+		if text != null {
+			values[i] = wire.Value{Text: text, Valid: true}
+		}
+	}
+	return values
+}
+
+// describe adds the key for an engine whose tables have only a name.
+func (r *rig) describe(table target.Table) target.Table {
+	r.Helper()
+	described, err := r.target.Describe(r.Context(), table.Name)
+	require.NoError(r, err)
+	if described.Key == nil {
+		described.Key = table.Key
+	}
+	return described
+}
+
+// change returns a write to the named columns, such as "id who", which start with the table's key.
+func (r *rig) change(action target.Action, table target.Table, columns string, rows ...[]wire.Value) target.Write {
+	r.Helper()
+	w := target.Write{Table: r.describe(table), Action: action, KeyLen: len(table.Key), Rows: rows}
+	for name := range strings.FieldsSeq(columns) {
+		w.Columns = append(w.Columns, table.Columns[wire.Schema{Columns: table.Columns}.Index(name)])
+	}
+	return w
+}
+
+func (r *rig) begin() target.Tx {
+	r.Helper()
+	tx, err := r.target.Begin(r.Context(), r.subscriber, r.step)
+	require.NoError(r, err)
+	r.Cleanup(func() { tx.Rollback(r.Context()) })
+	return tx
+}
+
+func (r *rig) commit(tx target.Tx, notes ...target.Note) {
+	r.Helper()
+	require.NoError(r, tx.Commit(r.Context(), notes, nil))
+	r.step++
+}
+
+// try commits the writes and returns what was refused.
+func (r *rig) try(writes ...target.Write) []target.Refusal {
+	r.Helper()
+	tx := r.begin()
+	refusals, err := tx.Write(r.Context(), writes)
+	require.NoError(r, err)
+	r.commit(tx)
+	return refusals
+}
+
+func (r *rig) write(writes ...target.Write) {
+	r.Helper()
+	require.Empty(r, r.try(writes...))
+}
+
+func (r *rig) compare(w target.Write) []target.Comparison {
+	r.Helper()
+	tx := r.begin()
+	defer tx.Rollback(r.Context())
+	found, err := tx.Compare(r.Context(), w)
+	require.NoError(r, err)
+	require.Len(r, found, len(w.Rows))
+	return found
+}
