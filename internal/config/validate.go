@@ -123,10 +123,7 @@ func (v *validator) subscriber(s Subscriber) {
 	v.cron(path+".verify", s.Verify)
 	v.require(len(s.Rules) > 0, path+".rules", "missing; list at least one, such as - entity: student")
 	for i, r := range s.Rules {
-		path := fmt.Sprintf("%s.rules[%d].entity", path, i)
-		if v.require(r.Entity != "", path, "missing; name the entity that this rule applies") && s.Feed == "" && v.Hub != nil {
-			v.knownEntity(path, r.Entity)
-		}
+		v.rule(fmt.Sprintf("%s.rules[%d]", path, i), r, s.Feed == "" && v.Hub != nil)
 	}
 }
 

@@ -18,13 +18,29 @@ import (
 const orNull = "; wrap the expression in try() to get NULL instead"
 
 var castForms = map[string]form{
-	"string": castForm(wire.Text), "int": castForm(wire.BigInt), "decimal": castForm(wire.Decimal), "float": castForm(wire.Float),
+	"string": castForm(wire.Text), "int": castForm(wire.BigInt), "float": castForm(wire.Float),
 	"bool": castForm(wire.Bool), "uuid": castForm(wire.UUID), "bytes": castForm(wire.Bytes), "json": castForm(wire.JSON),
-	"toJSON": {1, 1, func(a []term) (term, error) { return toJSON(a[0]), nil }},
+	"decimal": {1, 1, finite},
+	"toJSON":  {1, 1, func(a []term) (term, error) { return toJSON(a[0]), nil }},
 }
 
 func castForm(kind wire.Kind) form {
 	return form{1, 1, func(a []term) (term, error) { return cast(a[0], kind) }}
+}
+
+// finite checks a decimal too, so that try(decimal(x)) catches NaN.
+func finite(a []term) (term, error) {
+	if a[0].kind == wire.Decimal {
+		return strict(a[0].shape, func(a []string) (string, error) { return toDecimal(a[0]) }, a[0])
+	}
+	return cast(a[0], wire.Decimal)
+}
+
+func floatAsDecimal(a []string) (string, error) {
+	if beyond[a[0]] != 0 {
+		return a[0], nil
+	}
+	return toDecimal(a[0])
 }
 
 func castName(kind wire.Kind) string {

@@ -12,6 +12,10 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
+// maxSteps bounds the nodes compiled. The parser's own limit counts a node once, although a < b < c
+// and a ?: b use one twice.
+const maxSteps = 50_000
+
 // compiler turns one expression's syntax tree into a term.
 type compiler struct {
 	Scope
@@ -19,6 +23,7 @@ type compiler struct {
 	variables []variable // those in scope, outermost first
 	reads     []int
 	perItem   bool
+	steps     int
 }
 
 type variable struct {
@@ -27,6 +32,9 @@ type variable struct {
 }
 
 func (c *compiler) compile(node ast.Node) (term, error) {
+	if c.steps++; c.steps > maxSteps {
+		return term{}, errors.New("is too large; give its repeated parts a name with let")
+	}
 	if name, arguments := callOf(node); name != "" {
 		return c.call(name, arguments)
 	}
@@ -90,8 +98,11 @@ func (c *compiler) name(name string) (term, error) {
 	if t, ok := c.lookUp(name); ok {
 		return t, nil
 	}
-	if strings.EqualFold(name, "null") {
+	switch lower := strings.ToLower(name); lower {
+	case "null":
 		return constant(shape{}, null), nil
+	case "true", "false": // spreadsheets save them in upper case
+		return constant(truth, valid(lower)), nil
 	}
 	return term{}, c.unknown(name)
 }

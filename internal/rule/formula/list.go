@@ -29,7 +29,7 @@ func listOf(t term) (term, error) {
 	case t.kind == wire.JSON && t.fields == nil:
 		t.shape, t.column = listShape(loose), 0
 	default:
-		return term{}, fmt.Errorf("needs a list, not %s; use an array or JSON column, split(), or values", t.shape)
+		return term{}, fmt.Errorf("needs a list, not %s; use an array or JSON column, split(), or [a, b]", t.shape)
 	}
 	return t, nil
 }

@@ -212,7 +212,7 @@ func among(terms []term) (term, error) {
 func inList(sought, list term) (term, error) {
 	list, err := listOf(list)
 	if err != nil {
-		return term{}, fmt.Errorf("%w in square brackets", err)
+		return term{}, err
 	}
 	terms, common, err := unify(sought, term{shape: *list.item, run: func(in *Input) (wire.Value, error) {
 		return in.variables[len(in.variables)-1], nil

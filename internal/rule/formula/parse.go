@@ -46,35 +46,33 @@ func syntaxError(source string, err error) error {
 	return fmt.Errorf("syntax error at character %d: %s; %s", at.From+1, at.Message, remedy)
 }
 
-// SplitAtKeys cuts an expression around the keys that it passes to hmac, so that joining the pieces
-// with a placeholder hides them. The quotes stay. An expression without a key is one piece, and one
-// that names hmac but cannot be parsed is hidden whole.
-func SplitAtKeys(source string) []string {
+// ReplaceKeys returns an expression with other text in place of each key that it passes to hmac.
+// One that names hmac but cannot be parsed is replaced whole.
+func ReplaceKeys(source string, replace func(key string) string) string {
 	if !strings.Contains(source, keyedHash) {
-		return []string{source}
+		return source
 	}
 	root, _, err := parse(source)
 	if err != nil {
-		return []string{"", ""}
+		return replace(source)
 	}
 	var keys keyFinder
 	ast.Walk(&root, &keys)
-	slices.SortFunc(keys, func(a, b file.Location) int { return a.From - b.From })
-	var pieces []string
+	slices.SortFunc(keys, func(a, b *ast.StringNode) int { return a.Location().From - b.Location().From })
+	var replaced strings.Builder
 	runes, from := []rune(source), 0
 	for _, key := range slices.Compact(keys) {
-		pieces, from = append(pieces, string(runes[from:key.From+1])), key.To-1
+		replaced.WriteString(string(runes[from:key.Location().From+1]) + replace(key.Value))
+		from = key.Location().To - 1
 	}
-	return append(pieces, string(runes[from:]))
+	return replaced.String() + string(runes[from:])
 }
 
-type keyFinder []file.Location
+type keyFinder []*ast.StringNode
 
 func (f *keyFinder) Visit(node *ast.Node) {
-	if name, arguments := callOf(*node); name == keyedHash && len(arguments) > 1 {
-		if key, ok := arguments[1].(*ast.StringNode); ok {
-			*f = append(*f, key.Location())
-		}
+	if name, arguments := callOf(*node); name == keyedHash && isQuoted(arguments, 1) {
+		*f = append(*f, arguments[1].(*ast.StringNode))
 	}
 }
 

@@ -26,6 +26,9 @@ var secrecyFunctions = map[string]function{
 	}),
 	keyedHash: {takes: kinds{content, literal}, gives: wire.Text, prepare: func(literals []string) (body, error) {
 		key := []byte(literals[0])
+		if strings.Contains(literals[0], "${") {
+			return nil, errors.New("has a variable's name for a key; put the rule in a config file, where variables are expanded")
+		}
 		if len(key) < minKeyBytes {
 			return nil, fmt.Errorf("needs a key of at least %d characters; make one with: openssl rand -hex 24", minKeyBytes)
 		}

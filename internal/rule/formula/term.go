@@ -149,11 +149,15 @@ func unify(terms ...term) ([]term, shape, error) {
 	}
 	unified := slices.Clone(terms)
 	for i, t := range terms {
-		if t.kind != common.kind {
-			var err error
-			if unified[i], err = cast(t, common.kind); err != nil {
-				return nil, common, err
-			}
+		var err error
+		switch {
+		case t.kind == wire.Float && common.kind == wire.Decimal:
+			unified[i], err = strict(common, floatAsDecimal, t)
+		case t.kind != common.kind && !t.numeric(): // the other numbers are spelled alike
+			unified[i], err = cast(t, common.kind)
+		}
+		if err != nil {
+			return nil, common, err
 		}
 	}
 	return unified, common, nil
@@ -176,7 +180,7 @@ func widen(a, b shape) (shape, bool) {
 	case among(wire.JSON):
 		return widenJSON(a, b), true
 	case a.kind == b.kind:
-		return a, a.element == b.element
+		return a, a.kind != wire.Array || a.element == b.element
 	case among(wire.Int, wire.BigInt):
 		return shape{kind: wire.BigInt}, true
 	case a.numeric() && b.numeric():

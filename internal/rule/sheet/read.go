@@ -1,0 +1,145 @@
+package sheet
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidings/tidings/internal/config"
+)
+
+// Read returns a sheet's rules in the order of their first lines. Its error joins the problems of
+// all lines. Headings that it does not know are the user's own, and are skipped.
+func Read(r io.Reader) ([]config.Rule, error) {
+	text, err := io.ReadAll(r)
+	if err != nil {
+		return nil, err
+	}
+	if !utf8.Valid(text) || bytes.HasPrefix(text, []byte("PK\x03\x04")) {
+		return nil, errors.New(`the file is not UTF-8 text; in the spreadsheet, save it as "CSV UTF-8"`)
+	}
+	text = keepLineBreaks(bytes.TrimPrefix(text, []byte(bom)))
+	for _, separator := range ",;\t" {
+		in := csv.NewReader(bytes.NewReader(text))
+		in.Comma, in.FieldsPerRecord = separator, -1
+		headings, _ := in.Read()
+		for i := range headings {
+			headings[i] = strings.ToLower(strings.TrimSpace(headings[i]))
+		}
+		if slices.Contains(headings, header[entity]) && slices.Contains(headings, header[column]) && slices.Contains(headings, header[value]) {
+			return (&reader{in: in, headings: headings, latest: map[[2]string]int{}}).read()
+		}
+	}
+	return nil, errors.New("line 1: the headings are missing; start the file with entity,table,column,value,description")
+}
+
+// keepLineBreaks doubles the CR of a CRLF within quotes, because package csv drops one.
+func keepLineBreaks(text []byte) []byte {
+	parts := bytes.Split(text, []byte(`"`))
+	for i := 1; i < len(parts); i += 2 {
+		parts[i] = bytes.ReplaceAll(parts[i], []byte("\r\n"), []byte("\r\r\n"))
+	}
+	return bytes.Join(parts, []byte(`"`))
+}
+
+type reader struct {
+	in       *csv.Reader
+	headings []string
+	rules    []config.Rule
+	latest   map[[2]string]int // by entity and table, the rule that a column's line belongs to
+	problems []error
+}
+
+func (r *reader) fail(format string, args ...any) {
+	number, _ := r.in.FieldPos(0)
+	r.problems = append(r.problems, fmt.Errorf("line %d: %s", number, fmt.Sprintf(format, args...)))
+}
+
+func (r *reader) read() ([]config.Rule, error) {
+	for i, heading := range r.headings {
+		if slices.Contains(header[:], heading) && slices.Index(r.headings, heading) < i {
+			r.fail("the heading %q stands twice; keep one of the two", heading)
+		}
+	}
+	for {
+		cells, err := r.in.Read()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			r.problems = append(r.problems, fmt.Errorf(`%w; put a cell that holds quotes in quotes, and double those inside: """text"""`, err))
+			break
+		}
+		if l := r.arrange(cells); l != (line{}) {
+			r.add(l)
+		}
+	}
+	if len(r.problems) > 0 {
+		return nil, errors.Join(r.problems...)
+	}
+	return r.rules, nil
+}
+
+// arrange returns the zero line for a blank one.
+func (r *reader) arrange(cells []string) (l line) {
+	for n, cell := range cells {
+		if n >= len(r.headings) {
+			if strings.TrimSpace(cell) != "" {
+				r.fail("has more cells than headings; put a cell that holds %q in quotes", r.in.Comma)
+				return line{}
+			}
+		} else if i := slices.Index(header[:], r.headings[n]); i >= 0 {
+			l[i] = unescape(cell)
+		}
+	}
+	if l[entity] = strings.TrimSpace(l[entity]); strings.TrimSpace(strings.Join(l[:], "")) == "" {
+		return line{}
+	}
+	return l
+}
+
+func (r *reader) add(l line) {
+	name := [2]string{l[entity], l[table]}
+	if _, known := r.latest[name]; !known || l[column] == "" {
+		r.latest[name], r.rules = len(r.rules), append(r.rules, config.Rule{Entity: l[entity], Table: l[table]})
+	}
+	switch rule := &r.rules[r.latest[name]]; {
+	case l[entity] == "":
+		r.fail("the entity is missing; fill it in on every line, and merge no cells")
+	case l[column] == "" && l[value]+l[deleted] != "":
+		r.fail("the column is missing; name the target column that gets this value")
+	case l[column] == "":
+		r.whole(rule, l)
+	case strings.Join(l[where:deleted], "") != "":
+		r.fail("where, each, key, create and delete belong to a whole rule; move them to a line without a column, above the rule's columns")
+	case l[value]+l[deleted] == "":
+		r.fail("the column %s has no value; give an expression, or delete the line", l[column])
+	default:
+		r.column(&rule.Columns, l, l[value])
+		r.column(&rule.Deleted, l, l[deleted])
+	}
+}
+
+func (r *reader) whole(rule *config.Rule, l line) {
+	rule.Description, rule.Where, rule.Each, rule.Key, rule.Delete = l[description], l[where], l[each], parseKey(l[key]), config.Deletion(l[deletion])
+	var err error
+	if rule.Create, err = strconv.ParseBool(l[create]); err != nil && l[create] != "" {
+		r.fail("create is neither true nor false; write one of them")
+	}
+}
+
+func (r *reader) column(columns *[]config.Column, l line, expression string) {
+	switch {
+	case expression == "":
+	case slices.ContainsFunc(*columns, func(c config.Column) bool { return c.Name == l[column] }):
+		r.fail("the column %s has a value already; keep one of the two lines", l[column])
+	default:
+		*columns = append(*columns, config.Column{Name: l[column], Value: expression, Description: l[description]})
+	}
+}
