@@ -61,13 +61,19 @@ func (s *Source) Acknowledge(ctx context.Context, e source.Entity, receipts []so
 
 // acknowledge returns the versions that are still there, because their rows were locked.
 func (t *table) acknowledge(ctx context.Context, tx *sql.Tx, e source.Entity, columns []mysqldb.Column, versions []wire.Key) ([]wire.Key, error) {
+	// A list of keys is much quicker to match than pairs of key and rversion.
+	key, unique := columns[:len(columns)-1], e.Query == "" && len(e.Key) == 0
+	published := make(map[string]bool, len(versions))
+	for _, v := range versions {
+		published[v.String()] = true
+	}
 	find := func(lock string) (found []wire.Key, err error) {
-		for _, condition := range matching(columns, versions) {
+		for _, condition := range matching(key, versions) {
 			rows, err := selectKeys(ctx, tx, columns, fmt.Sprintf("FROM %s WHERE %s %s", t, condition, lock))
 			if err != nil {
 				return nil, err
 			}
-			found = append(found, rows...)
+			found = append(found, slices.DeleteFunc(rows, func(v wire.Key) bool { return !published[v.String()] })...)
 		}
 		return found, nil
 	}
@@ -81,12 +87,16 @@ func (t *table) acknowledge(ctx context.Context, tx *sql.Tx, e source.Entity, co
 		return nil, err
 	}
 	defer func() { _, _ = tx.ExecContext(ctx, "SET innodb_lock_wait_timeout = DEFAULT") }()
-	for _, condition := range matching(columns, held) {
+	by := columns
+	if unique {
+		by = key
+	}
+	for _, condition := range matching(by, held) {
 		if _, err := tx.ExecContext(ctx, fmt.Sprintf("UPDATE %s SET %s WHERE %s", t, t.acknowledging(e), condition)); err != nil {
 			return nil, err
 		}
 	}
-	if len(held) == len(versions) && len(e.Key) == 0 {
+	if unique && len(held) == len(versions) {
 		return nil, nil
 	}
 	return find("")

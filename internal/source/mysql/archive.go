@@ -29,11 +29,13 @@ func (s *Source) Archive(ctx context.Context, before time.Time, limit int) (move
 			return err
 		}
 		for chunk := range slices.Chunk(ids, 900) {
-			from := "FROM tidings_change FORCE INDEX (PRIMARY) WHERE id IN (" + strings.Join(chunk, ",") + ")"
-			if _, err := tx.ExecContext(ctx, "INSERT IGNORE INTO tidings_change_archive SELECT * "+from); err != nil {
+			in := "IN (" + strings.Join(chunk, ",") + ")"
+			if _, err := tx.ExecContext(ctx, "INSERT IGNORE INTO tidings_change_archive SELECT * FROM tidings_change WHERE id "+in); err != nil {
 				return err
 			}
-			n, err := affected(tx.ExecContext(ctx, "DELETE tidings_change "+from))
+			// A DELETE that scans waits for every uncommitted row on its way. The join makes it look each one up.
+			n, err := affected(tx.ExecContext(ctx, `DELETE tidings_change FROM tidings_change_archive AS kept
+				STRAIGHT_JOIN tidings_change FORCE INDEX (PRIMARY) ON tidings_change.id = kept.id WHERE kept.id `+in))
 			if err != nil {
 				return err
 			}

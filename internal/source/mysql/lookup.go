@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -79,7 +80,7 @@ func (r changedRow) key(names []string, columns []mysqldb.Column) wire.Key {
 	return key
 }
 
-// query runs a watch's query for many rows at once as a UNION, since MariaDB has no LATERAL.
+// query adds the keys that a watch's query finds for the rows.
 func (sn *snapshot) query(ctx context.Context, w config.Watch, key []mysqldb.Column, rows []changedRow, found *keySet) error {
 	t, err := sn.source.table(ctx, sn.tx, w.Table)
 	if err != nil {
@@ -93,9 +94,9 @@ func (sn *snapshot) query(ctx context.Context, w config.Watch, key []mysqldb.Col
 		places[i] = &parts[i]
 	}
 	selected := list(key, ", ", func(c mysqldb.Column) string { return "CAST(" + asText(c.Column, quoted(c)) + " AS BINARY)" })
-	for chunk := range slices.Chunk(t.bind(w.Keys, rows), 100) {
+	for _, statement := range t.bind(w.Keys, rows) {
 		query := fmt.Sprintf("WITH tidings_keys (%s) AS (%s) SELECT DISTINCT %s FROM tidings_keys LIMIT %d",
-			list(key, ", ", quoted), strings.Join(chunk, " UNION ALL "), selected, uint64(found.limit)+1)
+			list(key, ", ", quoted), statement, selected, uint64(found.limit)+1)
 		err := each(ctx, sn.tx, query, places, func() error {
 			k := make(wire.Key, len(key))
 			for i, part := range parts {
@@ -114,22 +115,37 @@ func (sn *snapshot) query(ctx context.Context, w config.Watch, key []mysqldb.Col
 	return nil
 }
 
-// bind returns the distinct statements that the rows' values make of a query.
-func (t *table) bind(query string, rows []changedRow) (bound []string) {
+// byOneColumn matches the usual query: a plain SELECT, perhaps with joins, whose only condition is
+// column = :name. With a list in that place it finds what it would for each value in turn.
+var byOneColumn = regexp.MustCompile("(?i)^(\\s*SELECT\\s[\\w\\s.,=`]+\\sWHERE\\s+[\\w.`]+)\\s*=\\s*(:\\w+)[\\s;]*$")
+
+// bind returns statements that between them run a query for each row. Any but the usual query is
+// repeated in a UNION, since MariaDB has no LATERAL.
+func (t *table) bind(query string, rows []changedRow) (statements []string) {
+	step, join := 100, func(bound []string) string {
+		return list(bound, " UNION ALL ", func(q string) string { return "SELECT * FROM " + derived(q) })
+	}
+	if m := byOneColumn.FindStringSubmatch(query); m != nil && strings.Count(strings.ToUpper(query), "SELECT") == 1 {
+		query, step, join = m[2], 900, func(bound []string) string { return m[1] + " IN (" + strings.Join(bound, ",") + ")" }
+	}
+	var distinct []string
 	seen := map[string]bool{}
 	for _, row := range rows {
-		statement := source.MySQL.Replace(query, func(name string) string {
+		bound := source.MySQL.Replace(query, func(name string) string {
 			c, _ := t.column(name)
 			if text := row[strings.ToLower(name)]; text != nil {
 				return "(" + literal(c.Column, canonical(c.Column, *text)) + ")"
 			}
 			return "NULL"
 		})
-		if !seen[statement] {
-			seen[statement], bound = true, append(bound, "SELECT * FROM "+derived(statement))
+		if !seen[bound] {
+			seen[bound], distinct = true, append(distinct, bound)
 		}
 	}
-	return bound
+	for chunk := range slices.Chunk(distinct, step) {
+		statements = append(statements, join(chunk))
+	}
+	return statements
 }
 
 // keySet gathers distinct keys up to a limit.

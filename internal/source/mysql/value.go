@@ -34,6 +34,8 @@ func asText(c wire.Column, value string) string {
 	switch c.Kind {
 	case wire.Bytes:
 		value = "REPLACE(TO_BASE64(" + value + "), CHAR(10 USING ascii), '')"
+	case wire.Float: // outside JSON, MySQL rounds the text to 22 characters
+		value = "NULLIF(CONCAT(JSON_EXTRACT(JSON_ARRAY(" + exact(c, value) + "), '$[0]')), 'null')"
 	case wire.Instant:
 		// UNIX_TIMESTAMP takes the stored instant as it is, even in an hour that the zone repeats.
 		value = fmt.Sprintf("CASE WHEN UNIX_TIMESTAMP(%[1]s) > 0 THEN CONCAT(TIMESTAMP '1970-01-01 00:00:00.000000' + INTERVAL UNIX_TIMESTAMP(%[1]s) * 1000000 MICROSECOND) "+
@@ -104,6 +106,11 @@ func (c *cell) Scan(value any) error {
 			c.room = base64.StdEncoding.AppendEncode(c.room[:0], v)
 		case wire.Time, wire.Timestamp, wire.Instant:
 			c.room = appendTime(c.room[:0], kind, v)
+		case wire.Decimal:
+			for len(v) > 1 && v[0] == '0' && v[1] != '.' { // a query's description does not tell of ZEROFILL
+				v = v[1:]
+			}
+			fallthrough
 		default:
 			c.room = append(c.room[:0], v...)
 		}
