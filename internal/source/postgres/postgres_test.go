@@ -1,0 +1,28 @@
+package postgres
+
+import (
+	"testing"
+
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/source/sourcetest"
+	"github.com/tidings/tidings/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+var engine = sourcetest.Engine{
+	Database:  testenv.Postgres,
+	New:       func(options source.Options) (source.Source, error) { return New(options) },
+	Work:      "tidings.change",
+	Quote:     `"`,
+	Binary:    "bytea",
+	Hex:       `'\x%s'`,
+	Impatient: "SET lock_timeout = '1s'",
+}
+
+func newRig(t testing.TB) *sourcetest.Rig { return sourcetest.NewRig(t, engine, testenv.Postgres(t)) }
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	sourcetest.Run(t, engine)
+}

@@ -1,0 +1,63 @@
+// Package sourcetest is the conformance suite that every source engine passes. An engine's own
+// tests can use its Rig too.
+package sourcetest
+
+import (
+	"testing"
+
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/testenv"
+)
+
+// Engine is what differs between engines. The suite's SQL is otherwise common to them.
+type Engine struct {
+	Database func(testing.TB) *testenv.DB
+	New      func(source.Options) (source.Source, error)
+
+	Work   string // the work table; the archive's name adds "_archive"
+	Quote  string // around a name
+	Binary string // a type for keys of up to 16 bytes
+	Hex    string // formats hexadecimal digits as a binary value, such as "X'%s'"
+
+	// Impatient makes a session's statement fail once it has waited a second for a lock.
+	Impatient string
+}
+
+// Run runs the suite, each case in a database of its own.
+func Run(t *testing.T, engine Engine) {
+	for name, test := range map[string]func(*Rig){
+		"tables are listed":                        tablesAreListed,
+		"bad definitions are refused":              badDefinitionsAreRefused,
+		"install repeats and uninstall undoes":     installRepeats,
+		"the plan is a script":                     planIsAScript,
+		"another hub is refused":                   anotherHubIsRefused,
+		"a redefinition is followed":               redefinitionIsFollowed,
+		"drift is reported":                        driftIsReported,
+		"operations have their types":              operationsHaveTypes,
+		"content keeps old values":                 contentKeepsOldValues,
+		"keys of several shapes":                   keysOfSeveralShapes,
+		"names that need quoting":                  namesThatNeedQuoting,
+		"excluded columns stay":                    excludedColumnsStay,
+		"keys come in pages":                       keysComeInPages,
+		"watched tables touch records":             watchedTablesTouchRecords,
+		"a broken entity stalls alone":             brokenEntityStallsAlone,
+		"rversion follows the contract":            rversionFollowsContract,
+		"acknowledge skips locked rows":            acknowledgeSkipsLockedRows,
+		"id order is not commit order":             idOrderIsNotCommitOrder,
+		"a long transaction delays nobody":         longTransactionDelaysNobody,
+		"a large transaction comes in pages":       largeTransactionComesInPages,
+		"a scan reads one state":                   scanReadsOneState,
+		"a position may be thrown away":            positionMayBeThrownAway,
+		"interleaved transactions lose nothing":    interleavedTransactionsLoseNothing,
+		"the archive takes only notified changes":  archiveTakesOnlyNotified,
+		"history, age and pruning":                 historyAgeAndPruning,
+		"a restored store is a rewind":             restoredStoreIsARewind,
+		"another database's position is a rewind":  foreignPositionIsARewind,
+		"an unused origin disturbs no running hub": unusedOriginDisturbsNothing,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(NewRig(t, engine, engine.Database(t)))
+		})
+	}
+}
