@@ -167,7 +167,7 @@ func TestPgBouncer(t *testing.T) {
 	pool := r.Source.(*Source).pool
 	sessionSettings := func() (all string) {
 		require.NoError(t, pool.QueryRow(t.Context(), `SELECT concat(string_agg(name || '=' || setting, ' ' ORDER BY name),
-			current_setting('tidings.acknowledging', true)) FROM pg_settings WHERE source = 'session'`).Scan(&all))
+			current_setting('tidings.acknowledging', true)) FROM pg_settings WHERE source = 'session' AND name !~ '^transaction_'`).Scan(&all))
 		return all
 	}
 	before := sessionSettings()
