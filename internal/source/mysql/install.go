@@ -79,6 +79,10 @@ func (s *Source) planTables(ctx context.Context) (statements []string, err error
 	if err != nil {
 		return nil, err
 	}
+	if slices.Contains(missing, "tidings_change") && !slices.Contains(missing, "tidings_capture") {
+		// Changes are lost, so no position from before may be believed.
+		statements = append(statements, "UPDATE tidings_capture SET token = UUID()")
+	}
 	for _, name := range missing {
 		ddl, err := schema.MySQLCapture.ReadFile("mysql/" + name + ".sql")
 		if err != nil {

@@ -3,6 +3,7 @@ package mysql_test
 import (
 	"fmt"
 	"net/url"
+	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,6 +17,8 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/mysqldb"
 	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/source/mysql"
+	"github.com/tidings/tidings/internal/testenv"
 )
 
 // user makes an account with the given grants, and returns its URL.
@@ -236,4 +239,22 @@ func TestWhatCannotBeCapturedIsRefused(t *testing.T) {
 			assert.Contains(t, broken.Reason, want)
 		}
 	})
+}
+
+func TestScriptRunsInTheCommandLineClient(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.MariaDB(t))
+	r.Exec(families)
+	r.describe(kid)
+	plan, err := r.source.Plan(t.Context(), r.entities)
+	require.NoError(t, err)
+	u, err := url.Parse(string(r.URL))
+	require.NoError(t, err)
+	client := exec.CommandContext(t.Context(), "mariadb", "--no-defaults", "-uroot", "-h"+u.Hostname(), "-P"+u.Port(), r.Name)
+	client.Stdin = strings.NewReader(mysql.Script(plan))
+	output, err := client.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	plan, err = r.source.Plan(t.Context(), r.entities)
+	require.NoError(t, err)
+	assert.Empty(t, plan)
 }

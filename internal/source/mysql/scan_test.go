@@ -1,6 +1,7 @@
 package mysql_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -121,4 +122,35 @@ func (r *rig) drain() (rows int) {
 	})
 	require.NoError(r.t, r.source.MarkNotified(ctx, 1, r.position))
 	return rows
+}
+
+func TestDroppedWorkTableFailsNoWriteAndCountsAsARewind(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		r.Exec("CREATE TABLE seat (id INT PRIMARY KEY)")
+		r.install(whole("seat"))
+		assert.Empty(t, r.changes())
+		r.Exec("DROP TABLE tidings_change; INSERT INTO seat VALUES (1), (2); UPDATE seat SET id = 3 WHERE id = 2; DELETE FROM seat WHERE id = 1")
+		assert.Equal(t, "3", r.Text("SELECT id FROM seat"))
+		assert.Contains(t, r.findings(source.Fault), "tidings_change")
+		r.install(whole("seat"))
+		r.assertRewound(r.position)
+	})
+}
+
+func TestOversizedRowIsNotFetched(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		r.Exec("CREATE TABLE essay (id INT PRIMARY KEY, a LONGTEXT, b LONGBLOB, c MEDIUMTEXT); INSERT INTO essay (id, a) VALUES (1, 'short'), (2, '')")
+		for _, column := range []string{"a", "b", "c"} {
+			r.Exec(fmt.Sprintf("UPDATE essay SET %s = REPEAT('z', %d) WHERE id = 2", column, wire.MaxRecordBytes/3+1))
+		}
+		r.install(whole("essay"))
+		r.scan(func(_ []source.Change, snap source.Snapshot) {
+			var got []string
+			require.NoError(t, snap.Read(t.Context(), r.entities[0], []wire.Key{{"1"}, {"2"}}, func(row [][]byte, tooLarge bool) error {
+				got = append(got, fmt.Sprint(string(row[0]), " ", len(row[1])+len(row[2]), tooLarge))
+				return nil
+			}))
+			assert.Equal(t, []string{"1 5 false", "2 0 true"}, got)
+		})
+	})
 }

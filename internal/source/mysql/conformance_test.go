@@ -1,0 +1,27 @@
+package mysql_test
+
+import (
+	"testing"
+
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/source/mysql"
+	"github.com/tidings/tidings/internal/source/sourcetest"
+)
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	for name, database := range servers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			sourcetest.Run(t, sourcetest.Engine{
+				Database:  database,
+				New:       func(options source.Options) (source.Source, error) { return mysql.New(options) },
+				Work:      "tidings_change",
+				Quote:     "`",
+				Binary:    "varbinary(16)",
+				Hex:       "X'%s'",
+				Impatient: "SET innodb_lock_wait_timeout = 1, lock_wait_timeout = 1",
+			})
+		})
+	}
+}
