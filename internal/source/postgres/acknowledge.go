@@ -46,7 +46,7 @@ func acknowledge(ctx context.Context, tx pgx.Tx, e source.Entity, receipts []sou
 		tidings_held AS (SELECT k.* FROM tidings_due k JOIN %[2]s r ON %[3]s FOR NO KEY UPDATE OF r SKIP LOCKED),
 		tidings_done AS (UPDATE %[2]s r SET %[4]s = r.%[4]s | 1 FROM tidings_held k WHERE %[3]s)
 		SELECT tidings_place FROM tidings_due EXCEPT SELECT tidings_place FROM tidings_held ORDER BY 1`,
-		given.from("k"), e.Table, "("+qualified("r", columns)+") = ("+qualified("k", columns)+")", identifier(e.RVersion)), given.args()...)
+		given.from("k"), tableName(e.Table), "("+qualified("r", columns)+") = ("+qualified("k", columns)+")", identifier(e.RVersion)), given.args()...)
 	for _, p := range places {
 		locked = append(locked, receipts[p.Place])
 	}

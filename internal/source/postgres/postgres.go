@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -104,6 +106,23 @@ func blame(what string, err error) error {
 
 // identifier quotes a name.
 func identifier(name string) string { return pgx.Identifier{name}.Sanitize() }
+
+var namePart = regexp.MustCompile(`"(?:[^"]|"")*"|[^."\s]+`)
+
+// tableName quotes each part of a table's spelling, so that it may be a reserved word such as user.
+func tableName(spelled string) string {
+	return joined(namePart.FindAllString(spelled, -1), ".", func(_ int, part string) string {
+		if part[0] == '"' {
+			return part
+		}
+		return identifier(strings.Map(func(r rune) rune {
+			if r > unicode.MaxASCII { // PostgreSQL folds no others
+				return r
+			}
+			return unicode.ToLower(r)
+		}, part))
+	})
+}
 
 // literal quotes text for DDL, where nothing can be bound, whatever standard_conforming_strings says.
 func literal(text string) string {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
@@ -72,11 +73,10 @@ func sizeFunction(c wire.Column) string {
 	return ""
 }
 
-// rowsOf spells an entity's rows for a FROM clause. Describe has seen to it that the table's
-// spelling is a name and nothing else.
+// rowsOf spells an entity's rows for a FROM clause.
 func rowsOf(def config.Entity) string {
 	if def.Query == "" {
-		return def.Table
+		return tableName(def.Table)
 	}
 	return subquery(def.Query)
 }
@@ -98,7 +98,7 @@ func keysStatement(e source.Entity, after wire.Key, limit int) statement {
 			return fmt.Sprintf("($%d::text[])[1]::%s", n, castType(c))
 		}))
 	}
-	st.sql = fmt.Sprintf("SELECT DISTINCT %s FROM %s r WHERE %s ORDER BY %[1]s LIMIT %[4]d", qualified("r", key), e.Table, where, limit)
+	st.sql = fmt.Sprintf("SELECT DISTINCT %s FROM %s r WHERE %s ORDER BY %[1]s LIMIT %[4]d", qualified("r", key), tableName(e.Table), where, limit)
 	return st
 }
 
@@ -120,9 +120,13 @@ func (s *snapshot) Lookup(ctx context.Context, e source.Entity, table string, ch
 	if at < 0 {
 		return nil, nil
 	}
-	available, err := pgdb.Columns(ctx, s.tx, table)
+	var available []wire.Column
+	err := pgx.BeginFunc(ctx, s.tx, func(savepoint pgx.Tx) (err error) {
+		available, err = pgdb.Columns(ctx, savepoint, table)
+		return err
+	})
 	if err != nil {
-		return nil, err
+		return nil, blame("the watch on "+table, err)
 	}
 	st, err := lookupStatement(e, e.Watch[at], available, limit)
 	if err != nil {

@@ -136,3 +136,13 @@ func TestLargeValues(t *testing.T) {
 	assert.False(t, first.Drained)
 	assert.Equal(t, []string{"insert draft 3"}, r.Changes())
 }
+
+func TestTableNamesFoldAsInSQL(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.DB.Exec(`CREATE TABLE "user" (id int PRIMARY KEY); CREATE SCHEMA "a.""b"; CREATE TABLE "a.""b"."École" (id int PRIMARY KEY)`)
+	r.Apply(config.Entity{Name: "user", Table: "User"}, config.Entity{Name: "school", Table: `"a.""b" . ÉCOLE`})
+	r.DB.Exec(`INSERT INTO "user" VALUES (1); INSERT INTO "a.""b"."École" VALUES (2)`)
+	assert.Equal(t, []string{"1"}, r.Live("user"))
+	assert.Equal(t, []string{"2"}, r.Load("school"))
+}
