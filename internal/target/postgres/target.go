@@ -4,7 +4,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -108,27 +107,17 @@ func (t *Target) Keys(ctx context.Context, table target.Table, from string, limi
 		keys, err = readKeys(ctx, tx, found[0], table.Key, from, limit)
 		return err
 	})
-	if len(keys) == limit && limit > 0 {
-		next = keys[limit-1].String()
-	}
-	return keys, next, t.named(err)
+	return keys, sqltarget.NextKey(keys, limit), t.named(err)
 }
 
 func readKeys(ctx context.Context, tx pgx.Tx, table *sqltarget.Table, key []string, from string, limit int) ([]wire.Key, error) {
-	if len(key) == 0 {
-		return nil, fmt.Errorf("table %s has no primary key; add one", table.Name)
-	}
-	columns, err := table.Pick(key)
+	columns, last, err := table.Resume(key, from)
 	if err != nil {
 		return nil, err
 	}
 	list := each(columns, ", ", func(_ int, c *sqltarget.Column) string { return quote(c.Name) })
 	where, params := "("+list+") IS NOT NULL", [][]byte(nil)
-	if from != "" {
-		last, err := wire.ParseKey(from)
-		if err != nil || len(last) != len(columns) {
-			return nil, errors.New("the place to go on from is not a key of this table")
-		}
+	if last != nil {
 		for _, part := range last {
 			params = append(params, []byte(part))
 		}

@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"strconv"
 	"time"
 
@@ -35,8 +34,6 @@ type tx struct {
 	// straight there, without a second search.
 	seen map[string][]byte
 }
-
-var errEnded = errors.New("the transaction has ended")
 
 // Begin waits for a transaction that follows the same step, and is stale if that one commits.
 func (t *Target) Begin(ctx context.Context, subscriber string, step int64) (target.Tx, error) {
@@ -74,7 +71,7 @@ func (x *tx) claim(ctx context.Context, step int64) error {
 
 func (x *tx) Notes(ctx context.Context, book string, keys []string) ([][]byte, error) {
 	if x.conn == nil {
-		return nil, errEnded
+		return nil, sqltarget.ErrEnded
 	}
 	if len(keys) == 0 {
 		return nil, nil
@@ -109,7 +106,7 @@ func (x *tx) Notes(ctx context.Context, book string, keys []string) ([][]byte, e
 
 func (x *tx) Write(ctx context.Context, writes []target.Write) ([]target.Refusal, error) {
 	if x.conn == nil {
-		return nil, errEnded
+		return nil, sqltarget.ErrEnded
 	}
 	refusals, err := sqltarget.Write(ctx, x, writes)
 	return refusals, x.target.named(err)
@@ -117,7 +114,7 @@ func (x *tx) Write(ctx context.Context, writes []target.Write) ([]target.Refusal
 
 func (x *tx) Compare(ctx context.Context, w target.Write) ([]target.Comparison, error) {
 	if x.conn == nil {
-		return nil, errEnded
+		return nil, sqltarget.ErrEnded
 	}
 	found, err := sqltarget.Compare(ctx, x, w)
 	return found, x.target.named(err)
@@ -126,7 +123,7 @@ func (x *tx) Compare(ctx context.Context, w target.Write) ([]target.Comparison, 
 // Commit takes one round trip.
 func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) error {
 	if x.conn == nil {
-		return errEnded
+		return sqltarget.ErrEnded
 	}
 	defer x.Rollback(ctx)
 	var batch pgconn.Batch

@@ -46,6 +46,9 @@ func (c *Column) Convert(from *wire.Column, v wire.Value) (converted wire.Value,
 		}
 		reason = c.fits(text)
 	default:
+		if c.Fixed && strings.HasPrefix(from.Type, "character(") {
+			text = strings.TrimRight(text, " ") // PostgreSQL's padding is no part of the value.
+		}
 		reason = c.fits(text)
 	}
 	if reason == "" && c.Check != nil {
@@ -66,6 +69,8 @@ func (c *Column) fits(text string) string {
 		return "the value is not UTF-8 text"
 	case c.NoNUL && strings.IndexByte(text, 0) >= 0:
 		return fmt.Sprintf("%s cannot hold a NUL character", c.Type)
+	case c.Fixed && strings.HasSuffix(text, " "):
+		return fmt.Sprintf("%s would drop the spaces that end %s", c.Type, quote(text))
 	case c.Bytes > 0 && len(text) > c.Bytes:
 		return fmt.Sprintf("%d bytes are too long for %s", len(text), c.Type)
 	case c.Chars > 0 && len(text) > c.Chars && utf8.RuneCountInString(text) > c.Chars:

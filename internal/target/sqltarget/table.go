@@ -18,6 +18,8 @@ type Table struct {
 	Key     []string
 	Unique  [][]string
 	Foreign []ForeignKey
+	Indexes int  // how many unique indexes of any kind there are
+	Checked bool // whether a CHECK or a generated column depends on the values
 
 	// Constraints has the column of each constraint or index on a single one, by its name.
 	Constraints map[string]string
@@ -45,7 +47,7 @@ type Column struct {
 
 	Chars    int  // the most characters; 0 is no limit
 	Bytes    int  // the most bytes; 0 is no limit
-	Fixed    bool // shorter values are padded
+	Fixed    bool // pads bytes with zeros, or drops the spaces that end a text
 	NoNUL    bool
 	Bits     int // the width of an integer or a float
 	Unsigned bool
@@ -76,6 +78,36 @@ func (t *Table) Pick(names []string) ([]*Column, error) {
 	return columns, nil
 }
 
+// AddUnique records a unique index, which is a key if it covers whole rows and only plain columns.
+// Any column may be behind a part that is not a plain one.
+func (t *Table) AddUnique(columns []string, primary, whole bool) {
+	_, opaque := t.Pick(columns)
+	for _, c := range t.Columns {
+		c.Distinct = c.Distinct || opaque != nil || slices.Contains(columns, c.Name)
+	}
+	switch {
+	case opaque != nil || !whole:
+	case primary:
+		t.Key = columns
+	default:
+		t.Unique = append(t.Unique, columns)
+	}
+}
+
+// AddReference records one column of a foreign key. The first starts a new key.
+func (t *Table) AddReference(first bool, from, parent, to string) {
+	if first {
+		t.Foreign = append(t.Foreign, ForeignKey{Parent: parent})
+	}
+	f := &t.Foreign[len(t.Foreign)-1]
+	f.From, f.To = append(f.From, from), append(f.To, to)
+}
+
+// MayVacateToNull reports whether Column.Referenced matters for any column.
+func (t *Table) MayVacateToNull() bool {
+	return slices.ContainsFunc(t.Columns, func(c *Column) bool { return c.Distinct && c.Nullable })
+}
+
 // Contract returns the table as Target.Describe does.
 func (t *Table) Contract() target.Table {
 	out := target.Table{Name: t.Name, Engine: t.Engine, Key: t.Key, Unique: t.Unique}
@@ -103,4 +135,27 @@ func Names(columns []wire.Column) []string {
 		names[i] = c.Name
 	}
 	return names
+}
+
+// Resume starts a page of Target.Keys. It returns the key's columns, and the last key of the page
+// before, if there was one.
+func (t *Table) Resume(key []string, from string) (columns []*Column, last wire.Key, err error) {
+	if len(key) == 0 {
+		return nil, nil, fmt.Errorf("table %s has no primary key; add one", t.Name)
+	}
+	if from != "" {
+		if last, err = wire.ParseKey(from); err != nil || len(last) != len(key) {
+			return nil, nil, fmt.Errorf("the place to go on from is not a key of table %s", t.Name)
+		}
+	}
+	columns, err = t.Pick(key)
+	return columns, last, err
+}
+
+// NextKey ends a page of Target.Keys.
+func NextKey(keys []wire.Key, limit int) string {
+	if len(keys) == 0 || len(keys) < limit {
+		return ""
+	}
+	return keys[len(keys)-1].String()
 }

@@ -91,13 +91,18 @@ func nothingIsCut(r *sqlRig) {
 		INSERT INTO fee VALUES (1, 1, 1.25, 'old', '2000-01-01', 1)`)
 	const everything = "SELECT * FROM fee"
 	before := r.db.Text(everything)
-	for _, c := range [][2]string{
+	unfit := [][2]string{
 		{"n:decimal", "1.5"}, {"n:bigint", "9223372036854775808"}, {"n", "12abc"}, {"n", ""}, {"n:float", "NaN"},
-		{"amount:decimal", "1.005"}, {"amount:decimal", "1000"}, {"amount:float", "1e-7"}, {"amount:float", "Infinity"},
-		{"label", "four"}, {"label", "abc "}, {"label:bytes", "/w=="},
+		{"amount:decimal", "0.10000000000000000001"}, {"amount:float", "Infinity"}, {"label:bytes", "/w=="},
 		{"born", "today"}, {"born", "03/04/2024"}, {"born:date", "2023-02-29"}, {"born:date", "0000-00-00"},
 		{"born:timestamp", "2024-03-05T08:00:00"}, {"must", null},
-	} {
+	}
+	if !r.sql.Loose {
+		unfit = append(unfit, [][2]string{
+			{"amount:decimal", "1.005"}, {"amount:decimal", "1000"}, {"amount:float", "1e-7"}, {"label", "four"}, {"label", "abc "},
+		}...)
+	}
+	for _, c := range unfit {
 		w := r.upsert("fee id "+c[0], row("1", c[1]), row("2", c[1]))
 		refusals := r.try(w)
 		require.Equal(r, "0/0 0/1", brief(refusals), c)
@@ -114,7 +119,7 @@ func narrowedColumn(r *sqlRig) {
 	r.given("CREATE TABLE fee (id int PRIMARY KEY, amount decimal(5,2))")
 	w := r.upsert("fee id amount", row("1", "1.25"))
 	r.write(w)
-	r.db.Exec("DROP TABLE fee; CREATE TABLE fee (id int PRIMARY KEY, amount decimal(5,1))")
+	r.db.Exec("DROP TABLE fee; CREATE TABLE fee (id int PRIMARY KEY, amount int)")
 	assert.Equal(r, "0/0", brief(r.try(w)))
 }
 
@@ -123,7 +128,7 @@ func otherKinds(r *sqlRig) {
 	w := r.upsert("mix id:decimal n:float flag:bool amount:decimal born label said:bytes",
 		row("1.00", "1e+06", "true", "1.2500", "2024-03-05 00:00:00", "学生们", "aGk="))
 	r.write(w)
-	r.holds("1|1000000|1|1.25|2024-03-05|学生们|hi", "SELECT * FROM mix")
+	r.holds("1|1000000|1|1.25|2024-03-05|学生们|hi", "SELECT id, n, flag, amount, CAST(born AS char(10)), label, said FROM mix")
 	assert.Equal(r, []target.Comparison{{Key: wire.Key{"1"}}}, r.compare(w))
 
 	r.write(r.upsert("mix id amount", row("1", "1.10")))

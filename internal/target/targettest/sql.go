@@ -28,6 +28,7 @@ type SQLEngine struct {
 
 	Ledger   string // an UPDATE that sets the bookkeeping's format to 99
 	Identity string // the definition of a primary key that the database numbers
+	Loose    bool   // whether a column keeps a value beyond its declared length or scale
 	Defers   bool   // whether a foreign key can be deferred
 }
 

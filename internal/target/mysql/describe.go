@@ -1,0 +1,196 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
+)
+
+const (
+	noSuchDatabase = 1049
+	noSuchTable    = 1146
+)
+
+// described is a table as it was while it had this definition.
+type described struct {
+	*sqltarget.Table
+	definition string
+}
+
+var counter = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+
+// Table takes one round trip when the table has not changed. It never trusts an older description,
+// under which a column that has since been narrowed would round.
+func (d *dialect) Table(ctx context.Context, conn *sql.Conn, spelled string) (*sqltarget.Table, error) {
+	name, err := mysqldb.ParseTable(spelled)
+	if err != nil {
+		return nil, err
+	}
+	definition, err := showCreate(ctx, conn, name)
+	if code := mysqldb.Code(err); code == noSuchTable || code == noSuchDatabase {
+		return nil, fmt.Errorf("table %s: %w", spelled, target.ErrNoTable)
+	} else if err != nil {
+		return nil, err
+	}
+	d.mu.Lock()
+	known := d.tables[name]
+	d.mu.Unlock()
+	if known.definition == definition {
+		return known.Table, nil
+	}
+	table, err := describe(ctx, conn, name)
+	if err != nil {
+		return nil, err
+	}
+	table.Checked = strings.Contains(definition, "CHECK (") || strings.Contains(definition, "GENERATED ALWAYS")
+	d.mu.Lock()
+	d.tables[name] = described{table, definition}
+	d.mu.Unlock()
+	return table, nil
+}
+
+func showCreate(ctx context.Context, conn *sql.Conn, name mysqldb.Table) (string, error) {
+	rows, err := conn.QueryContext(ctx, "SHOW CREATE TABLE "+name.String())
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = rows.Close() }()
+	if columns, _ := rows.Columns(); len(columns) != 2 {
+		return "", fmt.Errorf("%s is a view; name the table itself", name)
+	}
+	var definition string
+	if rows.Next() {
+		if err := rows.Scan(new(string), &definition); err != nil {
+			return "", err
+		}
+	}
+	return counter.ReplaceAllString(definition, ""), rows.Err()
+}
+
+// catalog reads information_schema about one table.
+type catalog struct {
+	conn           *sql.Conn
+	current        string // the connection's database
+	database, name string
+	table          *sqltarget.Table
+}
+
+func (c catalog) query(ctx context.Context, query string, each func(), fields ...any) error {
+	return sqltarget.Query(ctx, c.conn, query, []any{c.database, c.name}, fields, each)
+}
+
+// spell leaves out the connection's own database, so that a table has one name.
+func (c catalog) spell(database, name string) string {
+	if database == c.current {
+		database = ""
+	}
+	return mysqldb.Table{Database: database, Name: name}.String()
+}
+
+func describe(ctx context.Context, conn *sql.Conn, name mysqldb.Table) (*sqltarget.Table, error) {
+	c := catalog{conn: conn, database: name.Database, name: name.Name}
+	var s server
+	if err := conn.QueryRowContext(ctx, "SELECT DATABASE(), @@max_allowed_packet, "+isMariaDB).Scan(&c.current, &s.packet, &s.mariaDB); err != nil {
+		return nil, err
+	}
+	if c.database == "" {
+		c.database = c.current
+	}
+	var engine, transactions string
+	if err := c.query(ctx, `SELECT engine, (SELECT savepoints FROM information_schema.engines e WHERE e.engine = t.engine), table_name
+		FROM information_schema.tables t WHERE table_schema = ? AND table_name = ?`, func() {}, &engine, &transactions, &c.name); err != nil {
+		return nil, err
+	}
+	if transactions != "YES" {
+		return nil, fmt.Errorf("table %s uses %s, which has no transactions; run ALTER TABLE %[1]s ENGINE = InnoDB", name, engine)
+	}
+	c.table = &sqltarget.Table{Name: c.spell(c.database, c.name), Engine: "mysql"}
+	if err := c.columns(ctx, s); err != nil {
+		return nil, err
+	}
+	if err := c.indexes(ctx); err != nil {
+		return nil, err
+	}
+	return c.table, c.foreignKeys(ctx)
+}
+
+func (c catalog) columns(ctx context.Context, s server) error {
+	columns, err := mysqldb.Describe(ctx, c.conn, mysqldb.Table{Database: c.database, Name: c.name})
+	if err != nil {
+		return err
+	}
+	for _, column := range columns {
+		if !column.Generated {
+			c.table.Columns = append(c.table.Columns, s.limits(column))
+		}
+	}
+	var (
+		name               string
+		noDefault, counted bool
+	)
+	return c.query(ctx, `SELECT column_name, column_default IS NULL, extra LIKE '%auto_increment%'
+		FROM information_schema.columns WHERE table_schema = ? AND table_name = ?`, func() {
+		if column := c.table.Column(name); column != nil {
+			column.Counter, column.Required = counted, !column.Nullable && noDefault && !counted
+		}
+	}, &name, &noDefault, &counted)
+}
+
+func (c catalog) indexes(ctx context.Context) error {
+	type index struct {
+		name    string
+		columns []string
+		prefix  bool
+	}
+	var (
+		all []index
+		row index
+		col string
+	)
+	err := c.query(ctx, `SELECT index_name, COALESCE(column_name, ''), sub_part IS NOT NULL FROM information_schema.statistics
+		WHERE table_schema = ? AND table_name = ? AND non_unique = 0 ORDER BY index_name, seq_in_index`, func() {
+		if len(all) == 0 || all[len(all)-1].name != row.name {
+			all = append(all, index{name: row.name})
+		}
+		last := &all[len(all)-1]
+		last.columns, last.prefix = append(last.columns, col), last.prefix || row.prefix
+	}, &row.name, &col, &row.prefix)
+	c.table.Indexes = len(all)
+	for _, i := range all {
+		c.table.AddUnique(i.columns, i.name == "PRIMARY", true)
+		for _, column := range c.table.Columns {
+			// Under an index on a prefix, values that differ only later count as one.
+			column.Folded = column.Folded || i.prefix && slices.Contains(i.columns, column.Name)
+		}
+	}
+	return err
+}
+
+func (c catalog) foreignKeys(ctx context.Context) error {
+	var (
+		first                      bool
+		from, database, parent, to string
+	)
+	err := c.query(ctx, `SELECT ordinal_position = 1, column_name, referenced_table_schema, referenced_table_name, referenced_column_name
+		FROM information_schema.key_column_usage WHERE table_schema = ? AND table_name = ? AND referenced_table_name IS NOT NULL
+		ORDER BY constraint_name, ordinal_position`, func() {
+		c.table.AddReference(first, from, c.spell(database, parent), to)
+	}, &first, &from, &database, &parent, &to)
+	// This query opens every table, so it runs only where its answer matters.
+	if err != nil || !c.table.MayVacateToNull() {
+		return err
+	}
+	return c.query(ctx, `SELECT referenced_column_name FROM information_schema.key_column_usage
+		WHERE table_schema = ? AND referenced_table_name = ?`, func() {
+		if column := c.table.Column(to); column != nil {
+			column.Referenced = true
+		}
+	}, &to)
+}

@@ -1,0 +1,132 @@
+package mysql
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/target/sqltarget"
+)
+
+const isMariaDB = "VERSION() LIKE '%MariaDB%'"
+
+// server is what a column's limits depend on besides its type.
+type server struct {
+	packet  int // max_allowed_packet
+	mariaDB bool
+}
+
+var (
+	sizes     = regexp.MustCompile(`^\w+\((\d+)(?:,(\d+))?\)`)
+	member    = regexp.MustCompile(`'(?:[^']|'')*'`)
+	unescape  = strings.NewReplacer("''", "'", `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00")
+	intBits   = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64, "year": 16}
+	blobBytes = map[string]int{"tiny": 1<<8 - 1, "": 1<<16 - 1, "medium": 1<<24 - 1}
+)
+
+// limits returns a column with what its type holds. Even in strict mode, MySQL rounds numbers and
+// times, drops trailing spaces, and takes an ENUM's member in any case or by its number.
+func (s server) limits(from mysqldb.Column) *sqltarget.Column {
+	c := &sqltarget.Column{Column: from.Column, Scale: sqltarget.Unlimited, Unsigned: strings.Contains(from.Type, " unsigned")}
+	first, second, base := 0, 0, mysqldb.BaseType(c.Type)
+	if m := sizes.FindStringSubmatch(c.Type); m != nil {
+		first, _ = strconv.Atoi(m[1])
+		second, _ = strconv.Atoi(m[2])
+	}
+	c.Bytes = s.packet - 1024 // The server hangs up on a larger value.
+	switch base {
+	case "bit":
+		c.Bits, c.Unsigned = first, true
+	case "year":
+		c.Bits, c.Check = intBits[base], checkYear
+	case "float", "double", "decimal":
+		if c.Bits = map[string]int{"float": 32, "double": 64}[base]; first > 0 {
+			c.Digits, c.Scale = first, second
+		}
+	case "time", "datetime", "timestamp":
+		c.Scale = first
+	case "char", "varchar":
+		c.Chars, c.Fixed = first, base == "char"
+	case "binary", "varbinary":
+		c.Bytes, c.Fixed = first, base == "binary"
+	case "tinytext", "text", "mediumtext":
+		if room := blobBytes[strings.TrimSuffix(base, "text")]; strings.HasPrefix(from.Collation, "utf8") {
+			c.Bytes = min(c.Bytes, room)
+		} else {
+			c.Chars = room
+		}
+	case "enum", "set":
+		c.Check = checkMembers(c.Type, base == "set")
+	case "json":
+		if !s.mariaDB {
+			c.Check = checkJSON
+		}
+	default:
+		c.Bits = intBits[base]
+	}
+	if c.Kind == wire.Text && c.Check == nil {
+		c.Folded = !strings.HasSuffix(from.Collation, "_0900_bin") && !strings.HasSuffix(from.Collation, "_nopad_bin")
+		if charset, _, _ := strings.Cut(from.Collation, "_"); charset == "utf8mb3" || charset == "utf8" {
+			c.Check = checkThreeBytes
+		}
+	}
+	return c
+}
+
+func checkYear(text string) string {
+	if year, _ := strconv.Atoi(text); year != 0 && (year < 1901 || year > 2155) {
+		return text + " is out of range for year"
+	}
+	return ""
+}
+
+func checkThreeBytes(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return r > 0xFFFF }) {
+		return "utf8mb3 cannot hold a character of four bytes; convert the column to utf8mb4"
+	}
+	return ""
+}
+
+// checkMembers accepts one member, or for a set any of them in the order of its definition.
+func checkMembers(typ string, set bool) func(string) string {
+	members := member.FindAllString(typ, -1)
+	for i, quoted := range members {
+		members[i] = unescape.Replace(quoted[1 : len(quoted)-1])
+	}
+	return func(text string) string {
+		parts, left := []string{text}, members
+		if set && text == "" {
+			return ""
+		} else if set {
+			parts = strings.Split(text, ",")
+		}
+		for _, part := range parts {
+			i := slices.Index(left, part)
+			if i < 0 {
+				return fmt.Sprintf("%.60q is not a value of %s", text, typ)
+			}
+			left = left[i+1:]
+		}
+		return ""
+	}
+}
+
+// checkJSON is for MySQL, which keeps one of two members of a name, and numbers in 64 bits.
+func checkJSON(text string) string {
+	if !jsontext.Value(text).IsValid() {
+		return "the value is not JSON, or an object in it repeats a name"
+	}
+	for _, number := range sqltarget.JSONNumbers(text) {
+		_, signed := strconv.ParseInt(number, 10, 64)
+		if _, unsigned := strconv.ParseUint(number, 10, 64); signed != nil && unsigned != nil && !sqltarget.FitsFloat(number, 64) {
+			return fmt.Sprintf("json would round %.60s", number)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,97 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
+)
+
+// limits returns a column with what its affinity holds, by SQLite's rules and in their order. A
+// declared length or scale is no limit, since SQLite keeps the whole value.
+func limits(column wire.Column) *sqltarget.Column {
+	c := &sqltarget.Column{Column: column, Bits: 64, Scale: sqltarget.Unlimited}
+	declared := strings.ToUpper(c.Type)
+	has := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(declared, word) })
+	}
+	switch {
+	case has("INT"):
+		c.Kind = wire.BigInt
+	case has("CHAR", "CLOB", "TEXT"), declared == "":
+		c.Kind = wire.Text
+	case has("BLOB"):
+		c.Kind = wire.Bytes
+	case has("REAL", "FLOA", "DOUB"):
+		c.Kind, c.Special, c.Check = wire.Float, true, checkNaN
+
+	// The rest have NUMERIC affinity, and their names tell what their owner means them to hold.
+	case has("BOOL"):
+		c.Kind = wire.Bool
+	case has("NUM", "DEC", "MONEY"):
+		c.Kind, c.Check = wire.Decimal, checkNumeric
+	case has("TIMESTAMPTZ", "WITH TIME ZONE"):
+		c.Kind, c.Scale = wire.Instant, 9
+	case has("DATETIME", "TIMESTAMP"):
+		c.Kind, c.Scale = wire.Timestamp, 9
+	case has("DATE"):
+		c.Kind = wire.Date
+	case has("BINARY", "BYTEA"):
+		c.Kind = wire.Bytes
+	default:
+		c.Kind, c.Check = wire.Text, checkText
+	}
+	return c
+}
+
+func checkNaN(text string) string {
+	if text == "NaN" {
+		return "SQLite would store NaN as NULL"
+	}
+	return ""
+}
+
+func checkNumeric(text string) string {
+	if _, whole := integer(text); whole || sqltarget.FitsFloat(text, 64) {
+		return ""
+	}
+	return fmt.Sprintf("NUMERIC affinity would round %.60s; declare the column as TEXT", text)
+}
+
+var numberLike = regexp.MustCompile(`^\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$`)
+
+// checkText refuses text such as "007", which would be stored as a number and read back otherwise.
+func checkText(text string) string {
+	if n, ok := integer(text); !numberLike.MatchString(text) || ok && strconv.FormatInt(n, 10) == text {
+		return ""
+	}
+	return fmt.Sprintf("NUMERIC affinity would turn %.60q into a number; declare the column as TEXT", text)
+}
+
+// lossless has only the kinds that are not kept as their wire text.
+var lossless = map[wire.Kind]string{
+	wire.Bool: "BOOLEAN", wire.Int: "INTEGER", wire.BigInt: "INTEGER", wire.Float: "REAL", wire.Bytes: "BLOB",
+}
+
+func (*dialect) Create(_ context.Context, _ *sql.Conn, table target.Table) (string, error) {
+	name, err := parseName(table.Name)
+	var lines []string
+	for _, c := range table.Columns {
+		typ, ok := lossless[c.Kind]
+		if !ok || c.Kind == wire.BigInt && sqltarget.Unsigned(c) && !strings.HasPrefix(c.Type, "int") {
+			typ = "TEXT"
+		}
+		if slices.Contains(table.Key, c.Name) || slices.Contains(table.Required, c.Name) {
+			typ += " NOT NULL"
+		}
+		lines = append(lines, quote(c.Name)+" "+typ)
+	}
+	return "CREATE TABLE IF NOT EXISTS " + quote(name) + sqltarget.Definition(lines, table, quote), err
+}

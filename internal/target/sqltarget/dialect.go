@@ -1,0 +1,138 @@
+package sqltarget
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"iter"
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// Dialect is what DB needs to know of an engine that is reached through database/sql.
+type Dialect interface {
+	// Syntax returns the engine's fixed pieces of SQL.
+	Syntax() Syntax
+
+	// Table describes a table as it is now, or fails with target.ErrNoTable.
+	Table(ctx context.Context, conn *sql.Conn, name string) (*Table, error)
+
+	// Create returns the CREATE TABLE IF NOT EXISTS statement of a table.
+	Create(ctx context.Context, conn *sql.Conn, table target.Table) (string, error)
+
+	// Change makes the steps under the caller's savepoint, and checks every constraint.
+	Change(ctx context.Context, conn *sql.Conn, steps []Step) error
+
+	// Fault returns what an error of the driver holds against a row, or nil if no row is to blame.
+	Fault(err error, s *Shape) *Fault
+
+	// Mark returns the placeholder for a column's values, and Bind the argument for a wire text.
+	Mark(c *Column) string
+	Bind(c *Column, text string) driver.Value
+
+	// Read returns an expression for a column's values, and Wire the wire text of what that gives.
+	Read(c *Column) string
+	Wire(c *Column, read string) string
+
+	// Order returns an expression that sorts a column as it compares with its Mark.
+	Order(c *Column) string
+}
+
+// Syntax is the part of a dialect that never varies.
+type Syntax struct {
+	Engine    string // names the file of the bookkeeping's DDL
+	Quote     func(name string) string
+	Begin     []string
+	Claim     string // ends an INSERT into tidings_checkpoint, so that it leaves an existing row alone
+	Overwrite string // ends an INSERT into tidings_note, so that it sets the value of an existing row
+	Chunk     int    // the most rows in one statement
+}
+
+// chunkBytes keeps a statement of several rows far below any server's limit.
+const chunkBytes = 256 << 10
+
+// Chunks cuts items into runs that are within a count and chunkBytes, or are a single item.
+func Chunks[T any](items []T, count int, size func(T) int) iter.Seq[[]T] {
+	return func(yield func([]T) bool) {
+		start, bytes := 0, 0
+		for i, item := range items {
+			if bytes += size(item); i > start && (i-start == count || bytes > chunkBytes) {
+				if !yield(items[start:i]) {
+					return
+				}
+				start, bytes = i, size(item)
+			}
+		}
+		if start < len(items) {
+			yield(items[start:])
+		}
+	}
+}
+
+// Size returns the bytes of a row's values.
+func Size(row []wire.Value) (bytes int) {
+	for _, v := range row {
+		bytes += len(v.Text)
+	}
+	return bytes
+}
+
+// Repeat returns n copies of a piece of SQL with a separator between them.
+func Repeat(piece, separator string, n int) string {
+	return strings.Repeat(piece+separator, n-1) + piece
+}
+
+// Join joins a piece of SQL for every column.
+func Join(columns []*Column, separator string, piece func(*Column) string) string {
+	pieces := make([]string, len(columns))
+	for i, c := range columns {
+		pieces[i] = piece(c)
+	}
+	return strings.Join(pieces, separator)
+}
+
+// Equals returns "column = mark" for each column.
+func Equals(d Dialect, columns []*Column, separator string) string {
+	quote := d.Syntax().Quote
+	return Join(columns, separator, func(c *Column) string { return quote(c.Name) + " = " + d.Mark(c) })
+}
+
+// AnyKey returns a condition for the rows that have one of n keys.
+func AnyKey(d Dialect, key []*Column, n int) string {
+	if len(key) == 1 {
+		return d.Syntax().Quote(key[0].Name) + " IN (" + Repeat(d.Mark(key[0]), ",", n) + ")"
+	}
+	return Repeat("("+Equals(d, key, " AND ")+")", " OR ", n)
+}
+
+// Args appends the values that each row has for the columns, which are its first.
+func Args(args []any, d Dialect, columns []*Column, rows ...[]wire.Value) []any {
+	for _, row := range rows {
+		for i, c := range columns {
+			if row[i].Valid {
+				args = append(args, d.Bind(c, row[i].Text))
+			} else {
+				args = append(args, nil)
+			}
+		}
+	}
+	return args
+}
+
+// Query scans each row of a result into the fields, and then calls each.
+func Query(ctx context.Context, conn *sql.Conn, query string, args, fields []any, each func()) error {
+	rows, err := conn.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rows.Close() }()
+	for rows.Next() {
+		if err := rows.Scan(fields...); err != nil {
+			return err
+		}
+		each()
+	}
+	return rows.Err()
+}

@@ -1,0 +1,227 @@
+package sqltarget
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tidings/tidings/internal/target"
+)
+
+// ErrEnded is the answer of a transaction that has committed, rolled back or failed.
+var ErrEnded = errors.New("the transaction has ended")
+
+// tx is a transaction of a DB. It holds its subscriber's checkpoint row from start to end.
+type tx struct {
+	db         *DB
+	conn       *sql.Conn // nil once ended
+	subscriber string
+}
+
+// Begin waits for a transaction that follows the same step, and is stale if that one commits.
+func (db *DB) Begin(ctx context.Context, subscriber string, step int64) (target.Tx, error) {
+	conn, err := db.pool.Conn(ctx)
+	if err != nil {
+		return nil, db.named(err)
+	}
+	x := &tx{db, conn, subscriber}
+	if err := x.do(ctx, func() error { return x.claim(ctx, step) }); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+func (x *tx) claim(ctx context.Context, step int64) error {
+	syntax := x.db.dialect.Syntax()
+	for _, statement := range syntax.Begin {
+		if err := x.Exec(ctx, statement); err != nil {
+			return err
+		}
+	}
+	if _, err := x.db.checkpoint(ctx, x.conn, x.subscriber); err != nil {
+		return err
+	}
+	claim := "UPDATE tidings_checkpoint SET step = step + 1 WHERE subscriber = ? AND step = ?"
+	if step == 0 {
+		claim = "INSERT INTO tidings_checkpoint (subscriber, step) VALUES (?, ? + 1) " + syntax.Claim
+	}
+	result, err := x.conn.ExecContext(ctx, claim, x.subscriber, step)
+	if err != nil {
+		return err
+	}
+	claimed, err := result.RowsAffected()
+	if err == nil && claimed == 0 {
+		return target.ErrStale
+	}
+	return err
+}
+
+// do ends the transaction on any error. The database may have ended it already, as MySQL does on a
+// deadlock, and would then commit each further statement by itself.
+func (x *tx) do(ctx context.Context, work func() error) error {
+	if x.conn == nil {
+		return ErrEnded
+	}
+	err := work()
+	if err != nil {
+		x.Rollback(ctx)
+	}
+	return x.db.named(err)
+}
+
+func (x *tx) Notes(ctx context.Context, book string, keys []string) ([][]byte, error) {
+	shelf, values := ShelfOf(x.subscriber, book), make([][]byte, 0, len(keys))
+	err := x.do(ctx, func() error {
+		for keys := range Chunks(keys, x.db.dialect.Syntax().Chunk, func(key string) int { return len(key) }) {
+			ids, found := make([]any, len(keys)), make(map[string][]byte, len(keys))
+			for i, key := range keys {
+				ids[i] = []byte(shelf.ID(key))
+			}
+			var id, value []byte
+			if err := Query(ctx, x.conn, "SELECT id, value FROM tidings_note WHERE id IN ("+Repeat("?", ",", len(ids))+")",
+				ids, []any{&id, &value}, func() { found[string(id[len(shelf):])] = present(value) }); err != nil {
+				return err
+			}
+			for _, key := range keys {
+				values = append(values, found[key])
+			}
+		}
+		return nil
+	})
+	return values, err
+}
+
+func (x *tx) Write(ctx context.Context, writes []target.Write) (refusals []target.Refusal, err error) {
+	err = x.do(ctx, func() error {
+		refusals, err = Write(ctx, x, writes)
+		return err
+	})
+	return refusals, err
+}
+
+func (x *tx) Compare(ctx context.Context, w target.Write) (found []target.Comparison, err error) {
+	err = x.do(ctx, func() error {
+		found, err = Compare(ctx, x, w)
+		return err
+	})
+	return found, err
+}
+
+func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) error {
+	return x.do(ctx, func() error {
+		for notes := range Chunks(File(x.subscriber, notes), x.db.dialect.Syntax().Chunk, func(n Filed) int { return len(n.ID) + len(n.Value) }) {
+			if err := x.save(ctx, notes); err != nil {
+				return fmt.Errorf("saving notes: %w", err)
+			}
+		}
+		if _, err := x.conn.ExecContext(ctx, "UPDATE tidings_checkpoint SET state = ? WHERE subscriber = ?", state, x.subscriber); err != nil {
+			return err
+		}
+		if err := x.Exec(ctx, "COMMIT"); err != nil {
+			return err
+		}
+		x.release()
+		return nil
+	})
+}
+
+func (x *tx) save(ctx context.Context, notes []Filed) (err error) {
+	var gone, kept []any
+	for _, note := range notes {
+		if note.Value == nil {
+			gone = append(gone, []byte(note.ID))
+		} else {
+			kept = append(kept, []byte(note.ID), note.Value)
+		}
+	}
+	if len(gone) > 0 {
+		_, err = x.conn.ExecContext(ctx, "DELETE FROM tidings_note WHERE id IN ("+Repeat("?", ",", len(gone))+")", gone...)
+	}
+	if len(kept) > 0 && err == nil {
+		_, err = x.conn.ExecContext(ctx,
+			"INSERT INTO tidings_note (id, value) VALUES "+Repeat("(?,?)", ",", len(kept)/2)+" "+x.db.dialect.Syntax().Overwrite, kept...)
+	}
+	return err
+}
+
+// Rollback outlives a cancelled context, and closes a connection that may still be in the transaction.
+func (x *tx) Rollback(ctx context.Context) {
+	if x.conn == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	if x.Exec(ctx, "ROLLBACK") != nil {
+		_ = x.conn.Raw(func(any) error { return driver.ErrBadConn })
+	}
+	x.release()
+}
+
+func (x *tx) release() {
+	_ = x.conn.Close()
+	x.conn = nil
+}
+
+func (x *tx) Exec(ctx context.Context, statement string) error {
+	_, err := x.conn.ExecContext(ctx, statement)
+	return err
+}
+
+func (x *tx) Tables(ctx context.Context, names []string) (tables []*Table, err error) {
+	tables = make([]*Table, len(names))
+	for i, name := range names {
+		if tables[i], err = x.db.dialect.Table(ctx, x.conn, name); err != nil {
+			return nil, err
+		}
+	}
+	return tables, nil
+}
+
+func (x *tx) Attempt(ctx context.Context, steps []Step) error {
+	if err := x.Exec(ctx, "SAVEPOINT tidings_try"); err != nil {
+		return err
+	}
+	refusal := x.blame(x.db.dialect.Change(ctx, x.conn, steps), steps[0].Shape)
+	if refusal != nil {
+		if _, refused := errors.AsType[*Fault](refusal); !refused {
+			return refusal
+		}
+		if err := x.Exec(ctx, "ROLLBACK TO SAVEPOINT tidings_try"); err != nil {
+			return err
+		}
+	}
+	if err := x.Exec(ctx, "RELEASE SAVEPOINT tidings_try"); err != nil {
+		return err
+	}
+	return refusal
+}
+
+func (x *tx) blame(err error, s *Shape) error {
+	if fault := x.db.dialect.Fault(err, s); fault != nil {
+		return fault
+	}
+	return err
+}
+
+func (x *tx) Match(ctx context.Context, s Step) ([]target.Comparison, error) {
+	stored, err := Lookup(ctx, x.conn, x.db.dialect, s, len(s.Columns), "")
+	if err != nil {
+		return nil, x.blame(err, s.Shape)
+	}
+	found := make([]target.Comparison, len(stored))
+	for r, row := range stored {
+		if row == nil {
+			continue
+		}
+		found[r].Key = keyOf(row[:s.KeyLen])
+		for i := s.KeyLen; i < len(row); i++ {
+			if !s.Columns[i].same(row[i], s.Rows[r][i]) {
+				found[r].Differs = append(found[r].Differs, s.Columns[i].Name)
+			}
+		}
+	}
+	return found, nil
+}
