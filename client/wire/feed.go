@@ -30,10 +30,11 @@ type Page struct {
 	Batches  []BatchEnd       `json:"batches"` // the batches with messages that end in this page
 	Cursor   string           `json:"cursor"`
 	CaughtUp bool             `json:"caught_up"`
-	Partial  bool             `json:"partial"`      // the page ends inside a batch
-	Loading  bool             `json:"loading"`      // current records are still to come
-	Complete bool             `json:"complete"`     // the cursor stands at a true state of the source
-	Tip      string           `json:"tip,omitzero"` // when caught up: the id of the last batch that touched the scope
+	Partial  bool             `json:"partial"`       // the page ends inside a batch
+	Loading  bool             `json:"loading"`       // current records are still to come
+	Complete bool             `json:"complete"`      // the cursor stands at a true state of the source
+	Made     time.Time        `json:"made,omitzero"` // when the first message's batch was made, unless it is a load's
+	Tip      string           `json:"tip,omitzero"`  // when caught up: the id of the last batch that touched the scope
 }
 
 // BatchEnd tells where a batch ends in a page.

@@ -124,6 +124,9 @@ func (p *pager) fillFromLog(ctx context.Context, last int64) error {
 	if err != nil {
 		return err
 	}
+	if len(messages) > 0 {
+		p.page.Made = messages[0].Made.UTC()
+	}
 	for i, m := range messages {
 		if m.Body == nil {
 			if before := messages[i-1]; before.Batch == m.Batch {

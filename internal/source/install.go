@@ -31,6 +31,11 @@ type Installer interface {
 	Uninstall(ctx context.Context) error
 }
 
+// Scripter is a source whose command-line client needs more than a semicolon after each statement.
+type Scripter interface {
+	Script(statements []string) string
+}
+
 // Table is one of the user's tables.
 type Table struct {
 	Name    string // spelled as in SQL
@@ -43,6 +48,8 @@ type Finding struct {
 	Entity   string
 	Severity Severity
 	Text     string // the cause and the remedy
+
+	Uninstalled bool // Install mends it
 }
 
 // Severity says how much a finding matters.

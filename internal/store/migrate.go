@@ -24,19 +24,32 @@ func (s *Store) Plan(ctx context.Context) ([]string, error) {
 }
 
 // Migrate brings the store to this program's format, in one transaction.
-func (s *Store) Migrate(ctx context.Context) error {
-	return s.failed(pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('tidings_store'))`); err != nil {
-			return err
-		}
-		scripts, err := missingMigrations(ctx, tx)
-		for _, script := range scripts {
-			if _, err := tx.Exec(ctx, script); err != nil {
-				return fmt.Errorf("migrating: %w; it needs PostgreSQL 14 or later and the right to create a schema", err)
-			}
-		}
+func (s *Store) Migrate(ctx context.Context) error { return s.failed(s.migrate(ctx, pgx.Tx.Commit)) }
+
+func (s *Store) migrate(ctx context.Context, end func(pgx.Tx, context.Context) error) error {
+	tx, err := s.pool.Begin(ctx)
+	if err != nil {
 		return err
-	}))
+	}
+	defer func() { _ = tx.Rollback(ctx) }()
+	if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('tidings_store'))`); err != nil {
+		return err
+	}
+	scripts, err := missingMigrations(ctx, tx)
+	if err != nil {
+		return err
+	}
+	for _, script := range scripts {
+		if _, err := tx.Exec(ctx, script); err != nil {
+			return fmt.Errorf("migrating: %w; it needs PostgreSQL 14 or later and the right to create a schema", err)
+		}
+	}
+	return end(tx, ctx)
+}
+
+// MayMigrate tries whether Migrate would succeed, and changes nothing.
+func (s *Store) MayMigrate(ctx context.Context) error {
+	return s.failed(s.migrate(ctx, pgx.Tx.Rollback))
 }
 
 // current fails unless the store has exactly this program's format.

@@ -42,6 +42,16 @@ func (s *Store) FindSite(ctx context.Context, defs config.Definitions) (Site, er
 	return site, s.failed(err)
 }
 
+// Sites returns every site in the store.
+func (s *Store) Sites(ctx context.Context) ([]Site, error) {
+	found, err := list[struct{ Name, UID string }](ctx, s.pool, `SELECT name, uid FROM tidings_store.site ORDER BY name`)
+	sites := make([]Site, len(found))
+	for i, site := range found {
+		sites[i] = Site{s, site.Name, site.UID}
+	}
+	return sites, s.failed(err)
+}
+
 func subscriberNames(defs config.Definitions) []string {
 	names := make([]string, len(defs.Subscribers))
 	for i, s := range defs.Subscribers {

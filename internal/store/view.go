@@ -74,6 +74,7 @@ type Budget struct{ Entries, Bytes int }
 // Logged is a message as a view reads it.
 type Logged struct {
 	Batch    int64
+	Made     time.Time
 	Complete bool
 	Part     int
 	Entries  int
@@ -85,11 +86,11 @@ type Logged struct {
 // batch last. If the budget ends the list, the final one has no body.
 func (v *View) Messages(ctx context.Context, view wire.View, first int64, part int, last int64, budget Budget) ([]Logged, error) {
 	return list[Logged](ctx, v.tx, `
-		SELECT number, complete, part, entries, size, CASE WHEN fits THEN (SELECT body FROM tidings_store.message WHERE ctid = address) END
+		SELECT number, scanned_at, complete, part, entries, size, CASE WHEN fits THEN (SELECT body FROM tidings_store.message WHERE ctid = address) END
 		FROM (
 			SELECT *, lag(fits, 1, true) OVER (ORDER BY number, part) AS wanted FROM (
 				SELECT *, sum(entries) OVER earlier - entries < $8 AND sum(size) OVER earlier - size < $9 AS fits FROM (
-					SELECT b.number, b.complete, m.part, m.entries, m.size, m.ctid AS address
+					SELECT b.number, b.scanned_at, b.complete, m.part, m.entries, m.size, m.ctid AS address
 					FROM tidings_store.batch b CROSS JOIN LATERAL (
 						SELECT part, entries, size, ctid FROM tidings_store.message
 						WHERE hub = $1 AND batch = b.number AND scope >= $5 AND scope < $6 AND entity = ANY ($7) AND (batch > $2 OR part > $3)

@@ -43,6 +43,16 @@ CREATE TABLE tidings_store.applied (
 );
 CREATE INDEX ON tidings_store.applied (site, subscriber, applied_at);
 
+CREATE TABLE tidings_store.verification (
+  site        text NOT NULL REFERENCES tidings_store.site ON DELETE CASCADE,
+  run         text NOT NULL,
+  subscriber  text NOT NULL,
+  finished_at timestamptz NOT NULL DEFAULT now(),
+  findings    bytea NOT NULL,
+  PRIMARY KEY (site, run)
+);
+CREATE INDEX ON tidings_store.verification (site, finished_at);
+
 -- Whoever changes a hub's records or log holds the lock on its row here.
 CREATE TABLE tidings_store.hub (
   id       int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -26,6 +26,12 @@ func (c *checker) note(severity source.Severity, format string, args ...any) {
 	c.findings = append(c.findings, source.Finding{Entity: c.entity, Severity: severity, Text: fmt.Sprintf(format, args...)})
 }
 
+// lacks notes a fault that Install mends.
+func (c *checker) lacks(format string, args ...any) {
+	c.note(source.Fault, format, args...)
+	c.findings[len(c.findings)-1].Uninstalled = true
+}
+
 // Check changes nothing and locks no row.
 func (s *Source) Check(ctx context.Context, entities []source.Entity) ([]source.Finding, error) {
 	c := &checker{Source: s}
@@ -68,7 +74,7 @@ func (c *checker) capture(ctx context.Context) error {
 		return err
 	}
 	if len(missing) > 0 {
-		c.note(source.Fault, "%s: missing, or hidden from this user; run tidings apply, or grant SELECT, INSERT, UPDATE and DELETE", strings.Join(missing, ", "))
+		c.lacks("%s: missing, or hidden from this user; run tidings apply, or grant SELECT, INSERT, UPDATE and DELETE", strings.Join(missing, ", "))
 		return nil
 	}
 	for _, statement := range []string{
@@ -148,7 +154,7 @@ func (c *checker) installed(ctx context.Context, e source.Entity, set *triggerSe
 			return blame(err)
 		}
 		if !exists {
-			c.note(source.Fault, "trigger %s (%s on table %s) is missing or out of date; run tidings apply, then tidings resync %s", w.name, w.when, w.table.Name, e.Name)
+			c.lacks("trigger %s (%s on table %s) is missing or out of date; run tidings apply, then tidings resync %s", w.name, w.when, w.table.Name, e.Name)
 		}
 	}
 	return nil

@@ -26,7 +26,7 @@ const lockAttempts, lockPause = 30, time.Second
 
 // Script joins a plan's statements for the mysql client, which would end a trigger at the first
 // semicolon in its body.
-func Script(statements []string) string {
+func (*Source) Script(statements []string) string {
 	if len(statements) == 0 {
 		return ""
 	}

@@ -251,7 +251,7 @@ func TestScriptRunsInTheCommandLineClient(t *testing.T) {
 	u, err := url.Parse(string(r.URL))
 	require.NoError(t, err)
 	client := exec.CommandContext(t.Context(), "mariadb", "--no-defaults", "-uroot", "-h"+u.Hostname(), "-P"+u.Port(), r.Name)
-	client.Stdin = strings.NewReader(mysql.Script(plan))
+	client.Stdin = strings.NewReader(new(mysql.Source).Script(plan))
 	output, err := client.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	plan, err = r.source.Plan(t.Context(), r.entities)

@@ -59,6 +59,7 @@ func (s *Source) check(ctx context.Context, entities []source.Entity) (findings 
 	}
 	steps, err := s.baseSteps(in)
 	for _, st := range append(steps, in.hookSteps(hooks)...) {
+		st.finding.Uninstalled = true
 		note(st.finding)
 	}
 	return findings, err

@@ -1,0 +1,18 @@
+package activities
+
+import (
+	"context"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/tidings/tidings/internal/apply"
+)
+
+// Compare verifies a target. The differences name keys, so they go to the store under the workflow's
+// run id, and only their counts come back.
+func (a *Subscriber) Compare(ctx context.Context, how apply.Verifying) (apply.Tally, error) {
+	run := activity.GetInfo(ctx).WorkflowExecution.RunID
+	return attempt(ctx, a.Board, a.Name, func(ctx context.Context, how apply.Verifying) (apply.Tally, error) {
+		return a.Subscriber.Verify(ctx, run, how)
+	}, how)
+}

@@ -1,0 +1,14 @@
+package activities
+
+import (
+	"context"
+	"time"
+
+	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/hub"
+)
+
+// Prune deletes what is past its retention, in bounded steps.
+func (a *Hub) Prune(ctx context.Context, now time.Time) (hub.Pruned, error) {
+	return attempt(ctx, a.Board, health.Hub, a.Hub.Prune, now)
+}

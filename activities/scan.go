@@ -1,0 +1,13 @@
+package activities
+
+import (
+	"context"
+
+	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/hub"
+)
+
+// Scan fixes which committed changes make the batch, and stages their records. A repeat finds the stage.
+func (a *Hub) Scan(ctx context.Context, ref BatchRef) (hub.Scanned, error) {
+	return attempt(ctx, a.Board, health.Hub, a.Hub.Scan, ref.Batch)
+}

@@ -1,0 +1,152 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// owner is a record that has a share in a row of a shared table.
+type owner struct {
+	Entity     string `json:"e"`
+	Key        string `json:"k"`
+	Generation int    `json:"g"`
+}
+
+// ownership is the ledger's note on one such row.
+type ownership struct {
+	owners  []owner
+	changed bool
+	removed []string // the entities whose share this step has taken out
+}
+
+// owners holds the notes of the rows that a step touches, by table and then by the row's key.
+type owners map[uint32]map[string]*ownership
+
+func ownerBook(table uint32) string { return fmt.Sprintf("o:%08x", table) }
+
+func (w *work) readOwners(ctx context.Context, tx target.Tx, list []*item) (owners, error) {
+	all := owners{}
+	for _, id := range w.state.Shared {
+		if w.plan.tables[id] != nil {
+			all[id] = map[string]*ownership{}
+		}
+	}
+	if len(all) == 0 {
+		return all, nil
+	}
+	want := func(it *item, o output) {
+		if rows := all[o.table]; rows != nil {
+			rows[it.rowName(o)] = new(ownership)
+		}
+	}
+	for _, it := range list {
+		it.refuseLongKeys()
+		for _, o := range it.old.outputs {
+			want(it, o)
+		}
+		for _, r := range it.rows {
+			want(it, r.output)
+		}
+	}
+	for id, rows := range all {
+		if len(rows) == 0 {
+			continue
+		}
+		keys := slices.Collect(maps.Keys(rows))
+		notes, err := tx.Notes(ctx, ownerBook(id), keys)
+		if err != nil {
+			return nil, err
+		}
+		for i, note := range notes {
+			row := rows[keys[i]]
+			if note != nil && json.Unmarshal(note, &row.owners) != nil {
+				return nil, errDamaged
+			}
+			row.owners = slices.DeleteFunc(row.owners, func(o owner) bool { return w.plan.tables[id].shares[o.Entity] == nil })
+		}
+	}
+	return all, nil
+}
+
+func (it *item) refuseLongKeys() {
+	if i := slices.IndexFunc(it.rows, func(r row) bool { return len(r.output.key) > wire.MaxNameBytes }); i >= 0 {
+		it.rows, it.refusal = nil, &Refusal{Table: it.rows[i].table.Name,
+			Reason: fmt.Sprintf("the row's key is past the limit of %d bytes; key the rule by something shorter", wire.MaxNameBytes)}
+	}
+}
+
+func (all owners) release(it *item, o output) {
+	if row := all[o.table][it.rowName(o)]; row != nil {
+		row.owners, row.changed = slices.DeleteFunc(row.owners, it.is), true
+	}
+}
+
+func (it *item) is(o owner) bool { return o.Entity == it.entity && o.Key == it.name }
+
+// claim makes each item an owner of its rows. A row whose columns another record fills is never
+// overwritten: the latecomer waits among the parked. An owner from an earlier load gives way.
+func (all owners) claim(generation int, list []*item) {
+	for _, it := range list {
+		it.rows = slices.DeleteFunc(it.rows, func(r row) bool {
+			row := all[r.output.table][it.rowName(r.output)]
+			if row == nil {
+				return false
+			}
+			rival := func(o owner) bool { return !it.is(o) && r.table.clash(it.entity, o.Entity) }
+			for _, o := range row.owners {
+				if rival(o) && o.Generation == generation {
+					it.refusal = &Refusal{Table: r.table.Name, Conflict: true, Reason: fmt.Sprintf(
+						"row %s is already written by %s %s; give the rule a key that tells the two apart", it.rowName(r.output), o.Entity, o.Key)}
+					return true
+				}
+			}
+			if me := (owner{it.entity, it.name, generation}); !slices.Contains(row.owners, me) {
+				row.owners, row.changed = append(slices.DeleteFunc(slices.DeleteFunc(row.owners, rival), it.is), me), true
+			}
+			return false
+		})
+	}
+}
+
+// after returns the owners that a released row is left with, and whether this is the first record of
+// its entity to ask.
+func (all owners) after(it *item, o output) (others []owner, first bool) {
+	row := all[o.table][it.rowName(o)]
+	if row == nil {
+		return nil, true
+	}
+	first = !slices.Contains(row.removed, it.entity)
+	row.removed = append(row.removed, it.entity)
+	return row.owners, first
+}
+
+// clash reports whether records of two entities would write the same columns of a row.
+func (t *table) clash(a, b string) bool {
+	return a == b || slices.ContainsFunc(t.shares[a].columns, func(c wire.Column) bool { return t.shares[b].writes(c.Name) })
+}
+
+func (all owners) appendNotes(notes []target.Note) ([]target.Note, error) {
+	for id, rows := range all {
+		for key, row := range rows {
+			if !row.changed {
+				continue
+			}
+			note := target.Note{Book: ownerBook(id), Key: key}
+			if len(row.owners) > 0 {
+				var err error
+				if note.Value, err = json.Marshal(row.owners); err != nil {
+					return nil, err
+				}
+			}
+			notes = append(notes, note)
+		}
+	}
+	return notes, nil
+}

@@ -1,0 +1,146 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/rule"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// writes gathers rows into bulk writes, and remembers whose each is.
+type writes struct {
+	list    []target.Write
+	origins [][]origin
+	index   map[writeKind]int
+}
+
+type writeKind struct {
+	rule    *rule.Rule
+	action  target.Action
+	columns string // of an Update
+}
+
+type origin struct {
+	item   *item
+	output output
+}
+
+func (ws *writes) add(r *rule.Rule, action target.Action, columns []wire.Column, values []wire.Value, from origin) {
+	kind := writeKind{rule: r, action: action}
+	if action == target.Update {
+		kind.columns = fmt.Sprintf("%q", names(columns))
+	}
+	i, known := ws.index[kind]
+	if !known {
+		if i = len(ws.list); ws.index == nil {
+			ws.index = map[writeKind]int{}
+		}
+		ws.index[kind] = i
+		ws.list = append(ws.list, target.Write{Table: r.Table, Action: action, Columns: columns, KeyLen: r.KeyLen})
+		ws.origins = append(ws.origins, nil)
+	}
+	ws.list[i].Rows, ws.origins[i] = append(ws.list[i].Rows, values), append(ws.origins[i], from)
+}
+
+// write takes the target's rows from what the items produced before to what they produce now, and
+// leaves in each item's new mark the rows that it may own.
+func (w *work) write(ctx context.Context, tx target.Tx, list []*item) error {
+	owners, err := w.readOwners(ctx, tx, list)
+	if err != nil {
+		return err
+	}
+	released := w.release(owners, list)
+	owners.claim(w.state.Generation, list)
+
+	var ws writes
+	for _, from := range released {
+		if err := w.remove(&ws, owners, from); err != nil {
+			return err
+		}
+	}
+	for _, it := range list {
+		for _, r := range it.rows {
+			ws.add(r.rule, target.Upsert, r.rule.Columns, r.values, origin{it, r.output})
+			if len(it.rows) == 1 || !slices.Contains(it.new.outputs, r.output) {
+				it.new.outputs = append(it.new.outputs, r.output)
+			}
+		}
+	}
+	if w.notes, err = owners.appendNotes(w.notes); err != nil || len(ws.list) == 0 {
+		return err
+	}
+
+	refusals, err := tx.Write(ctx, ws.list)
+	for _, refusal := range refusals {
+		write, from := ws.list[refusal.Write], ws.origins[refusal.Write][refusal.Row]
+		it := from.item
+		if it.refusal == nil || it.refusal.Conflict {
+			it.refusal = &Refusal{Table: write.Table.Name, Column: refusal.Column, Reason: refusal.Reason, Conflict: refusal.Conflict}
+		}
+		if write.Action != target.Upsert {
+			it.new.outputs = append(it.new.outputs, from.output)
+		} else if !slices.Contains(it.old.outputs, from.output) && owners[from.output.table] == nil {
+			it.new.outputs = slices.DeleteFunc(it.new.outputs, func(o output) bool { return o == from.output })
+		}
+	}
+	return err
+}
+
+// release returns the rows that their records no longer produce. Those in a table that no rule of the
+// entity names any more are left to the target's owner.
+func (w *work) release(owners owners, list []*item) (released []origin) {
+	for _, it := range list {
+		if it.refusal != nil {
+			it.new.outputs = it.old.outputs
+			continue
+		}
+		for _, o := range it.old.outputs {
+			t := w.plan.tables[o.table]
+			if t != nil && t.shares[it.entity] != nil && !slices.ContainsFunc(it.rows, func(r row) bool { return r.output == o }) {
+				owners.release(it, o)
+				released = append(released, origin{it, o})
+			}
+		}
+	}
+	return released
+}
+
+// remove takes a record's share out of a row: the row itself, unless others still own some of it.
+func (w *work) remove(ws *writes, owners owners, from origin) error {
+	it, t := from.item, w.plan.tables[from.output.table]
+	s := t.shares[it.entity]
+	key, err := wire.ParseKey(it.rowName(from.output))
+	if err != nil {
+		return errDamaged
+	}
+	others, first := owners.after(it, from.output)
+	if !first || len(key) != s.rule.KeyLen {
+		return nil
+	}
+	values, keyColumns := valuesOf(key), s.rule.Columns[:s.rule.KeyLen:s.rule.KeyLen]
+	switch mode := s.rule.Def.Delete; {
+	case mode == config.DeleteIgnore:
+	case mode == config.DeleteSoft:
+		if slices.ContainsFunc(others, func(o owner) bool { return t.clash(it.entity, o.Entity) }) {
+			return nil
+		}
+		deleted, err := s.rule.DeletedValues()
+		ws.add(s.rule, target.Update, append(keyColumns, s.rule.Deleted...), append(values, deleted...), from)
+		return err
+	case len(others) == 0:
+		ws.add(s.rule, target.Delete, keyColumns, values, from)
+	default:
+		orphaned := slices.Clone(s.columns)
+		for _, o := range others {
+			orphaned = slices.DeleteFunc(orphaned, func(c wire.Column) bool { return t.shares[o.Entity].writes(c.Name) })
+		}
+		if len(orphaned) > 0 {
+			ws.add(s.rule, target.Update, append(keyColumns, orphaned...), append(values, make([]wire.Value, len(orphaned))...), from)
+		}
+	}
+	return nil
+}

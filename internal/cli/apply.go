@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/source"
+)
+
+func (a *app) plan() *cobra.Command {
+	var folder string
+	cmd := &cobra.Command{
+		Use: "plan", Short: "Show the SQL and the revision that apply would make", Args: cobra.NoArgs,
+		Example: "  tidings plan\n  tidings plan --scripts ddl/   # one script for each database's administrator",
+		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
+			p, err := s.Plan(ctx, s.File)
+			if err != nil {
+				return err
+			}
+			for _, script := range scripts(s, p) {
+				if folder == "" {
+					a.say("%s", script.text)
+					continue
+				}
+				if err := os.MkdirAll(folder, 0o755); err != nil {
+					return err
+				}
+				if err := os.WriteFile(filepath.Join(folder, script.name), []byte(script.text), 0o644); err != nil {
+					return err
+				}
+				a.say("-- Wrote %s.", filepath.Join(folder, script.name))
+			}
+			if rows, bytes := p.StoreBytes(); p.Hub != nil {
+				a.say("-- The store is the schema tidings_store in %s. It holds a copy of the published records:", s.File.Store)
+				a.say("-- about %s for %s, and as much again for the log of their first load, which is kept for %s.",
+					size(bytes), count(rows, "record"), p.Hub.Archive.KeepLog)
+			} else {
+				a.say("-- The store is the schema tidings_store in %s. It holds the revisions and the history, and no records.", s.File.Store)
+			}
+			a.summarize(p, "-- ", "would be")
+			return nil
+		}),
+	}
+	cmd.Flags().StringVar(&folder, "scripts", "", "write the SQL to files in this `folder`")
+	return cmd
+}
+
+type script struct{ name, text string }
+
+func scripts(s *site.Site, p *site.Plan) (all []script) {
+	add := func(name, title, sql string) {
+		if sql != "" {
+			all = append(all, script{name, "-- In " + title + "\n\n" + sql})
+		}
+	}
+	add("store.sql", "the store, "+s.File.Store.String(), joined(p.Store))
+	if own, ok := s.Source.(source.Scripter); ok {
+		add("source.sql", "the source, "+p.Hub.Source.String(), own.Script(p.Source))
+	} else if p.Hub != nil {
+		add("source.sql", "the source, "+p.Hub.Source.String(), joined(p.Source))
+	}
+	for _, t := range p.Targets {
+		add("target-"+t.Subscriber.Name+".sql", "the target of "+t.Subscriber.Name+", "+t.Subscriber.Target.String(), joined(t.Statements))
+	}
+	return all
+}
+
+func joined(statements []string) string {
+	var sql strings.Builder
+	for _, statement := range statements {
+		sql.WriteString(strings.TrimRight(statement, "; \n") + ";\n")
+	}
+	return sql.String()
+}
+
+func (a *app) apply() *cobra.Command {
+	return &cobra.Command{
+		Use: "apply", Short: "Install the triggers, and save the definitions as a revision", Args: cobra.NoArgs,
+		Long:    "Apply makes what plan shows. It never prompts, is safe to repeat, and running processes follow the new revision.",
+		Example: "  tidings apply -c tidings.yaml",
+		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
+			p, err := s.Plan(ctx, s.File)
+			if err == nil {
+				err = s.Apply(ctx, p, author())
+			}
+			if err == nil {
+				a.summarize(p, "", "is")
+			}
+			return err
+		}),
+	}
+}
+
+func (a *app) summarize(p *site.Plan, prefix, verb string) {
+	const listed = 30
+	for _, t := range p.Targets {
+		if t.Unchecked != nil {
+			a.tell("warning: the rules of %s are not checked, and it stalls until this is mended: %v", t.Subscriber.Name, t.Unchecked)
+		}
+	}
+	switch {
+	case p.Idle():
+		a.say("%sNothing to do: revision %d is in place.", prefix, p.Number-1)
+	case len(p.Changes) == 0:
+		a.say("%sThe definitions are those of revision %d, and what the databases lacked %s installed.", prefix, p.Number-1, verb)
+	default:
+		a.say("%sRevision %d %s saved:", prefix, p.Number, verb)
+	}
+	for _, change := range p.Changes[:min(len(p.Changes), listed)] {
+		a.say("%s  %s", prefix, change)
+	}
+	if len(p.Changes) > listed {
+		a.say("%s  and %d more", prefix, len(p.Changes)-listed)
+	}
+	if len(p.Resync) > 0 {
+		a.say("%sThe running hub reads the rows of %s, beside live changes.", prefix, count(len(p.Resync), "table"))
+	}
+}
+
+func author() string {
+	host, _ := os.Hostname()
+	if u, err := user.Current(); err == nil {
+		return u.Username + "@" + host
+	}
+	return host
+}
+
+func (a *app) export() *cobra.Command {
+	return &cobra.Command{
+		Use: "export", Short: "Print the current revision, with variables in place of its secrets", Args: cobra.NoArgs,
+		Example: "  tidings export > revision.yaml",
+		RunE: a.onSite(site.Open, func(_ context.Context, s *site.Site, _ []string) error {
+			a.say("# Revision %d", s.Revision.Number)
+			return s.Revision.WriteYAML(a.out)
+		}),
+	}
+}

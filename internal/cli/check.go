@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/workers"
+)
+
+func (a *app) check() *cobra.Command {
+	return &cobra.Command{
+		Use: "check", Short: "Try every connection, privilege, table and rule", Args: cobra.NoArgs,
+		Example: "  tidings check -c tidings.yaml",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			file, err := config.Load(a.path)
+			if err != nil {
+				return err
+			}
+			t, err := workers.NewTemporal(file)
+			if err != nil {
+				return err
+			}
+			defer t.Close()
+			problems := 0
+			for _, v := range append(site.Check(cmd.Context(), file, workers.Engines), t.Check(cmd.Context())) {
+				if problems += len(v.Problems); len(v.Problems) == 0 {
+					a.say("ok    %s", v.Subject)
+				} else {
+					a.say("FAIL  %s", v.Subject)
+				}
+				for _, text := range v.Problems {
+					a.say("      %s", text)
+				}
+				for _, text := range v.Warnings {
+					a.say("      warning: %s", text)
+				}
+			}
+			if problems > 0 {
+				return fmt.Errorf("found %s", count(problems, "problem"))
+			}
+			return nil
+		},
+	}
+}

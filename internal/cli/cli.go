@@ -1,0 +1,145 @@
+// Package cli is the command line: one file for each command, or each few that belong together.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/workers"
+)
+
+// The exit codes.
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// app is what every command shares.
+type app struct {
+	out, log io.Writer
+	path     string
+	started  bool // past the parsing of arguments
+}
+
+// Main runs one command and returns its exit code.
+func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	a := &app{out: stdout, log: stderr}
+	root := a.root()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitDone
+	}
+	if !a.started {
+		a.tell("tidings: %v\nSee: %s --help", err, cmd.CommandPath())
+		return exitUsage
+	}
+	if _, bad := errors.AsType[*config.Error](err); bad {
+		a.tell("%v", err)
+		return exitUsage
+	}
+	a.tell("tidings: %v", err)
+	return exitFailed
+}
+
+func (a *app) root() *cobra.Command {
+	var verbose, jsonLog bool
+	root := &cobra.Command{
+		Use:   "tidings",
+		Short: "Keep business records in step between databases",
+		Long: "Tidings captures changes to business records with triggers, publishes them through Temporal and MQTT,\n" +
+			"and applies each subscriber's own records to its own database.\n\n" +
+			"Exit codes: 0 done; 1 failed, or differences found; 2 bad usage or config.",
+		Example:       "  tidings demo\n  tidings init postgres://user@host/db > tidings.yaml && tidings apply && tidings run",
+		SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRun: func(*cobra.Command, []string) {
+			a.started = true
+			options := &slog.HandlerOptions{Level: slog.LevelInfo}
+			if verbose {
+				options.Level = slog.LevelDebug
+			}
+			if slog.SetDefault(slog.New(slog.NewTextHandler(a.log, options))); jsonLog {
+				slog.SetDefault(slog.New(slog.NewJSONHandler(a.log, options)))
+			}
+		},
+	}
+	root.PersistentFlags().StringVarP(&a.path, "config", "c", "tidings.yaml", "the config `file`")
+	root.PersistentFlags().BoolVarP(&verbose, "verbose", "v", false, "log the libraries' messages too")
+	root.PersistentFlags().BoolVar(&jsonLog, "log-json", false, "log as JSON")
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Set up:", []*cobra.Command{a.check(), a.plan(), a.apply(), a.export(), a.uninstall()}},
+		{"Run and watch:", []*cobra.Command{a.run(), a.status(), a.wait(), a.tail(), a.trace()}},
+		{"Mend and maintain:", []*cobra.Command{a.verify(), a.parked(), a.resync(), a.replay(), a.archive()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.AddCommand(a.version())
+	return root
+}
+
+// action is the body of a command.
+type action = func(cmd *cobra.Command, args []string) error
+
+type opener func(context.Context, *config.File, site.Engines) (*site.Site, error)
+
+// onSite makes an action of one that needs the file's site.
+func (a *app) onSite(open opener, do func(ctx context.Context, s *site.Site, args []string) error) action {
+	return func(cmd *cobra.Command, args []string) error {
+		file, err := config.Load(a.path)
+		if err != nil {
+			return err
+		}
+		s, err := open(cmd.Context(), file, workers.Engines)
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		return do(cmd.Context(), s, args)
+	}
+}
+
+// onTemporal makes an action of one that runs workflows.
+func (a *app) onTemporal(do func(ctx context.Context, s *site.Site, t *workers.Temporal, args []string) error) action {
+	return a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
+		t, err := workers.NewTemporal(s.File)
+		if err != nil {
+			return err
+		}
+		defer t.Close()
+		return do(ctx, s, t, args)
+	})
+}
+
+// usage is an error that exits with 2.
+func usage(format string, args ...any) error {
+	return &config.Error{Problems: []string{"tidings: " + fmt.Sprintf(format, args...)}}
+}
+
+// say prints a line of the command's result.
+func (a *app) say(format string, args ...any) { _, _ = fmt.Fprintf(a.out, format+"\n", args...) }
+
+// tell prints a line for the person who is watching.
+func (a *app) tell(format string, args ...any) { _, _ = fmt.Fprintf(a.log, format+"\n", args...) }
+
+func sayJSON[T any](a *app, v T) error {
+	return json.MarshalEncode(jsontext.NewEncoder(a.out, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)), v)
+}

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/site"
+)
+
+func (a *app) parked() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "parked", Short: "List or retry the records that a target refused", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return usage("say parked list, or parked retry") },
+	}
+	cmd.AddCommand(a.parkedList(), a.parkedRetry())
+	return cmd
+}
+
+// eachEngine goes on to the other subscribers when one fails.
+func eachEngine(s *site.Site, names []string, use func(*apply.Engine) error) error {
+	subscribers, err := s.Subscribers(names...)
+	for _, def := range subscribers {
+		if failure := s.With(def, use); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", def.Name, failure))
+		}
+	}
+	return err
+}
+
+func (a *app) parkedList() *cobra.Command {
+	type listed struct {
+		Subscriber string `json:"subscriber"`
+		apply.Parked
+	}
+	var asJSON bool
+	var limit int
+	cmd := &cobra.Command{
+		Use: "list [SUBSCRIBER...]", Short: "List parked records with their reasons",
+		Example: "  tidings parked list\n  tidings parked list wuhou --json",
+		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, names []string) error {
+			var all []listed
+			err := eachEngine(s, names, func(e *apply.Engine) error {
+				state, err := e.State(ctx)
+				if err != nil || state.Parked == 0 {
+					return err
+				}
+				end := len(all) + limit
+				for p, err := range e.Parked(ctx) {
+					if err != nil {
+						return err
+					}
+					if len(all) >= end {
+						a.tell("%s has %d parked records; raise --limit to list them all", e.Def.Name, state.Parked)
+						break
+					}
+					all = append(all, listed{e.Def.Name, p})
+				}
+				return nil
+			})
+			if asJSON {
+				return errors.Join(err, sayJSON(a, all))
+			}
+			for _, p := range all {
+				a.say("%s: %s %s, version %d, since %s: %s", p.Subscriber, p.Entity, plain(p.Key.String()), p.Version, when(p.Since), refusal(p.Refusal))
+			}
+			if len(all) == 0 && err == nil {
+				a.say("Nothing is parked.")
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().IntVar(&limit, "limit", 10_000, "list at most this many for each subscriber")
+	return cmd
+}
+
+func refusal(r apply.Refusal) string {
+	place := strings.Trim(r.Table+"."+r.Column, ".")
+	return strings.TrimPrefix(place+": "+plain(r.Reason), ": ")
+}
+
+func (a *app) parkedRetry() *cobra.Command {
+	return &cobra.Command{
+		Use: "retry [SUBSCRIBER...]", Short: "Try every parked record again now",
+		Example: "  tidings parked retry wuhou",
+		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, names []string) error {
+			return eachEngine(s, names, func(e *apply.Engine) error {
+				before, left, err := e.RetryAll(ctx)
+				if err == nil {
+					a.say("%s: tried %d, still parked %d", e.Def.Name, before, left)
+				}
+				return err
+			})
+		}),
+	}
+}

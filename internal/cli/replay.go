@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/workers"
+)
+
+func (a *app) replay() *cobra.Command {
+	return &cobra.Command{
+		Use: "replay BATCH", Short: "Publish a batch from the log again", Args: cobra.ExactArgs(1),
+		Example: "  tidings replay 42\n  tctl workflow start --taskqueue tidings-edu --workflow_type Replay --input '{\"batch\":42}'",
+		RunE: a.onTemporal(func(ctx context.Context, s *site.Site, t *workers.Temporal, args []string) error {
+			batch, err := strconv.ParseInt(args[0], 10, 64)
+			if err != nil {
+				return usage("%q is not a batch's number; tidings status shows the latest", args[0])
+			}
+			sent, err := t.Replay(ctx, s, batch)
+			if err == nil {
+				a.say("Published %s of batch %d again.", count(sent.Messages, "message"), batch)
+			}
+			return err
+		}),
+	}
+}
+
+func (a *app) archive() *cobra.Command {
+	return &cobra.Command{
+		Use: "archive", Short: "Move every notified change to the archive, and prune the log", Args: cobra.NoArgs,
+		Example: "  tidings archive",
+		RunE: a.onTemporal(func(ctx context.Context, s *site.Site, t *workers.Temporal, _ []string) error {
+			r, err := t.Archive(ctx, s)
+			if err == nil {
+				a.say("Archived %s. Pruned %s of the log, %s and %s.", count(r.Moved, "change"),
+					count(r.Pruned.Log, "row"), count(r.Pruned.Tombstones, "tombstone"), count(r.Pruned.Changes, "archived change"))
+			}
+			return err
+		}),
+	}
+}

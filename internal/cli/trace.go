@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/site"
+)
+
+func (a *app) trace() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "trace ENTITY KEY...", Short: "Show one record's way to each subscriber", Args: cobra.MinimumNArgs(2),
+		Example: "  tidings trace student 7\n  tidings trace family 12 7   # a key of two columns",
+		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
+			key := wire.Key(args[1:])
+			if parsed, err := wire.ParseKey(args[1]); err == nil && len(args) == 2 && len(parsed) > 0 {
+				key = parsed // as other commands print it
+			}
+			t, err := s.Trace(ctx, args[0], key)
+			switch {
+			case errors.Is(err, wire.ErrNotFound):
+				return usage("%v", err)
+			case err != nil:
+				return err
+			case asJSON:
+				return sayJSON(a, t)
+			}
+			if s.Hub != nil {
+				a.printPublications(t)
+			}
+			for _, arrival := range t.Arrivals {
+				a.printArrival(arrival)
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (a *app) printPublications(t site.Trace) {
+	if t.Unread != "" {
+		a.say("changes unknown: %s", t.Unread)
+	}
+	for _, c := range t.Changes {
+		a.say("change %d: type %d, made %s, archived: %t", c.ID, c.Type, when(c.At), c.Archived)
+	}
+	for _, p := range t.Publications {
+		if p.Op == "" {
+			p.Op = "entry"
+		}
+		a.say("batch %d: %s on %s, logged %s, published %s", p.Batch, p.Op, p.Topic, when(p.Logged), when(p.Published))
+	}
+	if len(t.Publications) == 0 {
+		a.say("no batch has had this record; check the key, and tidings status")
+	}
+}
+
+func (a *app) printArrival(r site.Arrival) {
+	prefix := "subscriber " + r.Subscriber
+	switch {
+	case r.Unread != "":
+		a.say("%s: unknown: %s", prefix, plain(r.Unread))
+	case r.Parked != nil:
+		a.say("%s: version %d parked since %s: %s", prefix, r.Version, when(r.Parked.Since), refusal(r.Parked.Refusal))
+	case r.Version == 0:
+		a.say("%s: not received; it is outside the scope, or still on its way", prefix)
+	case r.Removed:
+		a.say("%s: version %d applied %s: removed", prefix, r.Version, when(r.Applied))
+	case len(r.Rows) == 0:
+		a.say("%s: version %d applied %s: no rule made a row of it", prefix, r.Version, when(r.Applied))
+	default:
+		for _, row := range r.Rows {
+			a.say("%s: version %d applied %s: row %s of %s", prefix, r.Version, when(r.Applied), plain(row.Key), row.Table)
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/workers"
+)
+
+func (a *app) verify() *cobra.Command {
+	var how apply.Verifying
+	cmd := &cobra.Command{
+		Use: "verify [SUBSCRIBER...]", Short: "Compare targets with what the rules should have written",
+		Long: "Verify lists missing, different, parked and extra rows, and exits with 1 if there are any.\n" +
+			"A foreign row is an extra one that the subscriber never wrote: --repair leaves it, and does not count it as a failure.",
+		Example: "  tidings verify\n  tidings verify wuhou --repair\n  tidings verify wuhou --repair --delete-foreign",
+		RunE: a.onTemporal(func(ctx context.Context, s *site.Site, t *workers.Temporal, names []string) error {
+			subscribers, err := s.Subscribers(names...)
+			if err == nil && len(subscribers) == 0 {
+				err = usage("this config has no subscriber to verify")
+			}
+			if err != nil {
+				return err
+			}
+			var failures []error
+			for _, def := range subscribers {
+				a.tell("Verifying %s...", def.Name)
+				findings, err := t.Verify(ctx, s, def.Name, how)
+				if err == nil {
+					err = a.printFindings(def.Name, how, findings)
+				}
+				if err == nil && how.Repair && findings.Found[apply.Extra] > 0 {
+					err = s.Wait(ctx, []config.Subscriber{def}) // for the reload that sweeps them out
+				}
+				if err != nil {
+					failures = append(failures, fmt.Errorf("%s: %w", def.Name, err))
+				}
+			}
+			return errors.Join(failures...)
+		}),
+	}
+	cmd.Flags().BoolVar(&how.Repair, "repair", false, "rewrite missing and different rows, and remove the subscriber's own extra ones")
+	cmd.Flags().BoolVar(&how.DeleteForeign, "delete-foreign", false, "delete rows that the subscriber never wrote, whoever did")
+	return cmd
+}
+
+// printFindings fails if differences are left.
+func (a *app) printFindings(name string, how apply.Verifying, f apply.Findings) error {
+	found := 0
+	for _, n := range f.Found {
+		found += n
+	}
+	for _, d := range f.Differences {
+		line := fmt.Sprintf("%s: %s %s %s %s", name, d.Fault, d.Table, d.Key, strings.Join(d.Columns, ", "))
+		if line = strings.TrimSpace(line); d.Mended {
+			line += " (mended)"
+		}
+		a.say("%s", plain(line))
+	}
+	if found > len(f.Differences) {
+		a.say("%s: and %d more", name, found-len(f.Differences))
+	}
+	a.say("%s: compared %s, found %s, mended %d", name, count(f.Rows, "row"), count(found, "difference"), f.Mended)
+	if how.Repair && !how.DeleteForeign {
+		found -= f.Found[apply.Foreign]
+	}
+	switch left := found - f.Mended; {
+	case left == 0:
+		return nil
+	case how.Repair:
+		return fmt.Errorf("the target refused to have %s mended; see: tidings parked list", count(left, "difference"))
+	case left == f.Found[apply.Foreign]:
+		return fmt.Errorf("the target has %s that the subscriber never wrote; --delete-foreign deletes such rows", count(left, "extra row"))
+	default:
+		return fmt.Errorf("found %s; mend with --repair", count(left, "difference"))
+	}
+}

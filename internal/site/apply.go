@@ -1,0 +1,81 @@
+package site
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/health"
+)
+
+// Apply carries out a plan. The revision is saved last, so after a failure it can simply be repeated.
+func (s *Site) Apply(ctx context.Context, p *Plan, author string) (err error) {
+	if err := s.Store.Migrate(ctx); err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(parallel)
+	for _, t := range p.Targets {
+		if len(t.Statements) > 0 {
+			group.Go(func() error {
+				return s.With(t.Subscriber, func(e *apply.Engine) error { return e.Install(ctx, t.hub) })
+			})
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if p.Hub != nil {
+		if err := s.Source.Install(ctx, p.Entities); err != nil {
+			return err
+		}
+		if s.Revision.Number == 0 {
+			if p.Origin, err = s.Source.Origin(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	switch p.Author = author; {
+	case len(p.Changes) > 0:
+		return s.Store.Save(ctx, p.Saving)
+	case len(p.Resync) > 0:
+		return s.Store.Resync(ctx, p.Resync)
+	}
+	return nil
+}
+
+// Uninstall removes the capture objects from the source, and the site from the store. Targets keep
+// their rows and ledgers.
+func (s *Site) Uninstall(ctx context.Context) error {
+	if s.Source != nil {
+		if err := s.Source.Uninstall(ctx); err != nil {
+			return err
+		}
+	}
+	if s.Revision.Number == 0 {
+		return nil
+	}
+	return s.Store.Remove(ctx)
+}
+
+// ErrNotRunning says that no process would take a workflow.
+var ErrNotRunning = errors.New("start one with: tidings run")
+
+// NeedRunning fails unless some process runs a role.
+func (s *Site) NeedRunning(ctx context.Context, role string) error {
+	reports, err := health.Reports(ctx, s.Store)
+	if err == nil && !activityOf(reports, role).Running {
+		err = fmt.Errorf("no process runs %s; %w", describeRole(role), ErrNotRunning)
+	}
+	return err
+}
+
+func describeRole(role string) string {
+	if role == health.Hub {
+		return "the hub"
+	}
+	return "subscriber " + role
+}

@@ -1,0 +1,43 @@
+package site
+
+import (
+	"cmp"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// changes says in words how one revision differs from another, and nothing if it does not.
+func changes(before, after store.Revision) []string {
+	was, is := *cmp.Or(before.Hub, new(config.Hub)), *cmp.Or(after.Hub, new(config.Hub))
+	var lines []string
+	lines = appendChanges(lines, "entity", before.Entities, after.Entities, func(e source.Entity) string { return e.Name })
+	lines = appendChanges(lines, "grant", was.Grants, is.Grants, func(g config.Grant) string { return g.Name })
+	lines = appendChanges(lines, "subscriber", before.Subscribers, after.Subscribers, func(s config.Subscriber) string { return s.Name })
+	was.Entities, was.Grants, is.Entities, is.Grants = nil, nil, nil, nil
+	switch {
+	case before.Hub == nil && after.Hub != nil:
+		return append([]string{"add hub " + is.Name}, lines...)
+	case !same(was, is):
+		return append([]string{"change hub " + is.Name}, lines...)
+	}
+	return lines
+}
+
+func appendChanges[T any](lines []string, kind string, before, after []T, name func(T) string) []string {
+	was, is := index(before, name), index(after, name)
+	for _, item := range after {
+		if old, existed := was[name(item)]; !existed {
+			lines = append(lines, "add "+kind+" "+name(item))
+		} else if !same(old, item) {
+			lines = append(lines, "change "+kind+" "+name(item))
+		}
+	}
+	for _, item := range before {
+		if _, stays := is[name(item)]; !stays {
+			lines = append(lines, "remove "+kind+" "+name(item))
+		}
+	}
+	return lines
+}

@@ -1,0 +1,237 @@
+package site
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// Plan is the difference between some definitions and what is in place.
+type Plan struct {
+	store.Saving
+	Changes []string // to the definitions, in words; with none, no revision is saved
+
+	Store   []string // statements
+	Source  []string
+	Targets []TargetPlan
+}
+
+// TargetPlan is what one subscriber's target needs.
+type TargetPlan struct {
+	Subscriber config.Subscriber
+	Statements []string
+	Unchecked  error // why its feed or target could not be asked; run prepares it once it can
+
+	hub      wire.Hub
+	problems []string
+}
+
+// Idle reports whether all is in place.
+func (p *Plan) Idle() bool {
+	return len(p.Changes)+len(p.Store)+len(p.Source)+len(p.Resync) == 0 &&
+		!slices.ContainsFunc(p.Targets, func(t TargetPlan) bool { return len(t.Statements) > 0 })
+}
+
+// StoreBytes estimates the size of the store's copy of the records: their JSON, and a row and two
+// index entries for each.
+func (p *Plan) StoreBytes() (rows, size int64) {
+	for _, e := range p.Entities {
+		perRow := int64(250)
+		for _, c := range e.Schema.Columns {
+			perRow += int64(len(c.Name)) + 6
+		}
+		rows, size = rows+e.Rows, size+e.Bytes+e.Rows*perRow
+	}
+	return rows, size
+}
+
+// Plan checks a file's definitions against the databases, and changes nothing. All that is wrong
+// with them comes as one *config.Error.
+func (s *Site) Plan(ctx context.Context, file *config.File) (*Plan, error) {
+	p := &Plan{Saving: store.Saving{Revision: store.Revision{Number: s.Revision.Number + 1, Definitions: hashed(file.Definitions)}}}
+	var problems []string
+	var err error
+	if p.Store, err = s.Store.Plan(ctx); err != nil {
+		return nil, err
+	}
+	if p.Entities, problems, err = s.describe(ctx, file); err != nil {
+		return nil, err
+	}
+	p.Targets = s.planTargets(ctx, file, p.Entities)
+	for _, t := range p.Targets {
+		problems = append(problems, t.problems...)
+	}
+	if len(problems) > 0 {
+		return nil, &config.Error{Problems: problems}
+	}
+	p.Changes = changes(s.Revision, p.Revision)
+	if file.Hub != nil {
+		err = s.planSource(ctx, p)
+	}
+	return p, err
+}
+
+// hashed returns definitions as a revision keeps them.
+func hashed(defs config.Definitions) config.Definitions {
+	if defs.Hub != nil {
+		defs.Hub = new(*defs.Hub)
+		defs.Hub.Grants = slices.Clone(defs.Hub.Grants)
+		for i, g := range defs.Hub.Grants {
+			defs.Hub.Grants[i].Token = g.Token.Hash()
+		}
+	}
+	return defs
+}
+
+// describe returns the entities that the source has, and what is wrong with the others.
+func (s *Site) describe(ctx context.Context, file *config.File) (entities []source.Entity, problems []string, err error) {
+	if file.Hub == nil {
+		return nil, nil, nil
+	}
+	for _, def := range file.Hub.Entities {
+		e, err := s.Source.Describe(ctx, def)
+		if broken, ok := errors.AsType[*source.BrokenError](err); ok {
+			problems = append(problems, file.Locate("hub.entities."+def.Name, broken.Reason))
+		} else if err != nil {
+			return nil, nil, err
+		} else {
+			entities = append(entities, e)
+		}
+	}
+	return entities, problems, nil
+}
+
+// planSource also finds the entities to be read again: those that are new or changed, and those whose
+// capture is at fault and may have missed changes.
+func (s *Site) planSource(ctx context.Context, p *Plan) (err error) {
+	if p.Source, err = s.Source.Plan(ctx, p.Entities); err != nil {
+		return err
+	}
+	var findings []source.Finding
+	if len(p.Source) > 0 && s.Revision.Number > 0 {
+		if findings, err = s.Source.Check(ctx, s.Revision.Entities); err != nil {
+			return err
+		}
+	}
+	before := index(s.Revision.Entities, func(e source.Entity) string { return e.Name })
+	for _, e := range p.Entities {
+		old, existed := before[e.Name]
+		faulty := slices.ContainsFunc(findings, func(f source.Finding) bool {
+			return f.Severity == source.Fault && (f.Entity == e.Name || f.Entity == "")
+		})
+		if !existed || faulty || !same(published(old), published(e)) {
+			p.Resync = append(p.Resync, e)
+		}
+		if existed && !slices.Equal(keyKinds(old.Schema), keyKinds(e.Schema)) {
+			p.Rekeyed = append(p.Rekeyed, e.Name)
+		}
+	}
+	return nil
+}
+
+// published leaves out of an entity what has no bearing on its records.
+func published(e source.Entity) source.Entity {
+	e.Description, e.Resync = "", ""
+	return e
+}
+
+func keyKinds(s wire.Schema) (kinds []wire.Kind) {
+	for _, name := range s.Key {
+		kinds = append(kinds, s.Columns[s.Index(name)].Kind)
+	}
+	return kinds
+}
+
+// LocalHub describes a file's own hub to its subscribers.
+func LocalHub(def config.Hub, entities []source.Entity) wire.Hub {
+	hub := wire.Hub{Name: def.Name}
+	for _, e := range entities {
+		hub.Schemas = append(hub.Schemas, e.Schema)
+	}
+	return hub
+}
+
+func (s *Site) planTargets(ctx context.Context, file *config.File, entities []source.Entity) []TargetPlan {
+	plans := make([]TargetPlan, len(file.Subscribers))
+	var group errgroup.Group
+	group.SetLimit(parallel)
+	for i, def := range file.Subscribers {
+		t := &plans[i]
+		if t.Subscriber = def; def.Feed == "" {
+			t.hub = LocalHub(*file.Hub, entities)
+			// An entity that the source lacks has been reported already.
+			def.Rules = slices.DeleteFunc(slices.Clone(def.Rules), func(r config.Rule) bool {
+				return !slices.ContainsFunc(entities, func(e source.Entity) bool { return e.Name == r.Entity })
+			})
+		}
+		group.Go(func() error {
+			t.sort(file, def, s.With(def, func(e *apply.Engine) (err error) {
+				if def.Feed != "" {
+					if t.hub, err = remoteHub(ctx, e); err != nil {
+						return err
+					}
+				}
+				t.Statements, err = e.Plan(ctx, t.hub)
+				return err
+			}))
+			return nil
+		})
+	}
+	_ = group.Wait() // each plan holds its own failure
+	return plans
+}
+
+func remoteHub(ctx context.Context, e *apply.Engine) (wire.Hub, error) {
+	hub, err := e.Feed.Hub(ctx)
+	if err == nil && e.Def.Scope != "" && !hub.Scope.Contains(e.Def.Scope) {
+		err = fmt.Errorf("scope %q is %w; use %q or a scope below it", e.Def.Scope, wire.ErrForbidden, hub.Scope)
+	}
+	return hub, err
+}
+
+// sort tells what is wrong with a subscriber's definition from a server that is out of reach.
+func (t *TargetPlan) sort(file *config.File, checked config.Subscriber, err error) {
+	path := "subscribers." + checked.Name
+	faults, isFaults := errors.AsType[apply.RuleErrors](err)
+	switch {
+	case isFaults:
+		for _, fault := range faults {
+			if len(checked.Rules) == len(t.Subscriber.Rules) {
+				t.problems = append(t.problems, file.Locate(fmt.Sprintf("%s.rules[%d]", path, fault.Index), fault.Err.Error()))
+			} else {
+				t.problems = append(t.problems, file.Locate(path+".rules", checked.Rules[fault.Index].Entity+": "+fault.Err.Error()))
+			}
+		}
+	case errors.Is(err, wire.ErrUnauthorized):
+		t.problems = []string{file.Locate(path+".token", err.Error())}
+	case errors.Is(err, wire.ErrForbidden):
+		t.problems = []string{file.Locate(path+".scope", err.Error())}
+	default:
+		t.Unchecked = err
+	}
+}
+
+func same[T any](a, b T) bool {
+	x, _ := json.Marshal(a, json.Deterministic(true)) // Save reports what cannot be JSON
+	y, _ := json.Marshal(b, json.Deterministic(true))
+	return bytes.Equal(x, y)
+}
+
+func index[T any](items []T, name func(T) string) map[string]T {
+	byName := make(map[string]T, len(items))
+	for _, item := range items {
+		byName[name(item)] = item
+	}
+	return byName
+}

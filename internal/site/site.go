@@ -1,0 +1,171 @@
+// Package site does what an operator asks of one config file: check it, apply it, and tell how its
+// hub and subscribers stand. It starts no workflow.
+package site
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tidings/tidings/client"
+	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/bus"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/feed"
+	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// parallel is how many subscribers one command deals with at a time.
+const parallel = 8
+
+// Engines open a source or a target by its URL's scheme, without connecting yet.
+type Engines struct {
+	Source func(source.Options) (source.Source, error)
+	Target func(config.URL) (target.Target, error)
+}
+
+// Site is a file's settings with its latest revision's definitions. It is safe for concurrent use.
+type Site struct {
+	File     *config.File
+	Store    store.Site
+	Revision store.Revision // the latest when the site was opened
+	Broker   *client.Broker // nil without mqtt
+
+	// Nil or zero in a site without a hub.
+	Source source.Source
+	Hub    *hub.Hub
+	Feed   feed.Feed
+
+	engines   Engines
+	publisher *bus.Publisher
+}
+
+// Open returns the site that a file has been applied as, or an error that wraps store.ErrNotApplied.
+func Open(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
+	s, err := find(ctx, file, engines)
+	if err == nil {
+		err = s.openHub(s.Revision.Hub)
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Draft returns a site for checking and applying a file: its source is the file's, and its Revision
+// has the number 0 if there is none yet.
+func Draft(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
+	s, err := find(ctx, file, engines)
+	if err == nil || errors.Is(err, store.ErrNotApplied) {
+		err = s.openHub(file.Hub)
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// find returns a site that can be closed, even with an error.
+func find(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
+	s := &Site{File: file, engines: engines, Broker: BrokerOf(file.Settings)}
+	st, err := store.New(file.Store)
+	if err != nil {
+		return s, err
+	}
+	if s.Store, err = st.FindSite(ctx, file.Definitions); err == nil {
+		s.Revision, err = s.Store.Revision(ctx)
+	}
+	return s, err
+}
+
+// BrokerOf returns the broker of a file's settings, or nil.
+func BrokerOf(settings config.Settings) *client.Broker {
+	m := settings.MQTT
+	if m == nil {
+		return nil
+	}
+	return &client.Broker{URL: string(m.URL), Username: m.Username, Password: string(m.Password)}
+}
+
+func (s *Site) openHub(def *config.Hub) (err error) {
+	if def == nil {
+		return nil
+	}
+	if s.Source, err = s.engines.Source(source.Options{URL: def.Source, Hub: def.Name, HoldsStore: def.Source == s.File.Store}); err != nil {
+		s.Source = nil
+		return err
+	}
+	s.publisher = bus.NewPublisher(*s.Broker)
+	s.Hub = hub.New(s.Store, s.Source, s.publisher, hub.DefaultLimits)
+	s.Feed = feed.New(s.Store, s.Hub)
+	return nil
+}
+
+// Close ends the site's connections.
+func (s *Site) Close() {
+	if s.Source != nil {
+		s.publisher.Close()
+		s.Source.Close()
+	}
+	if s.Store.Store != nil {
+		s.Store.Close()
+	}
+}
+
+// Engine returns a subscriber's engine, which the caller closes.
+func (s *Site) Engine(def config.Subscriber) (*apply.Engine, error) {
+	t, err := s.engines.Target(def.Target)
+	if err != nil {
+		return nil, err
+	}
+	return apply.New(def, s.FeedOf(def), t), nil
+}
+
+// FeedOf returns the feed that a subscriber reads.
+func (s *Site) FeedOf(def config.Subscriber) client.Feed {
+	if def.Feed == "" {
+		return s.Feed
+	}
+	return client.HTTPFeed{URL: string(def.Feed), Token: string(def.Token)}
+}
+
+// With calls use with a subscriber's engine.
+func (s *Site) With(def config.Subscriber, use func(*apply.Engine) error) error {
+	e, err := s.Engine(def)
+	if err != nil {
+		return err
+	}
+	defer e.Close()
+	return use(e)
+}
+
+// Subscribers returns the applied subscribers with these names, or all of them if none is named.
+func (s *Site) Subscribers(names ...string) ([]config.Subscriber, error) {
+	if len(names) == 0 {
+		return s.Revision.Subscribers, nil
+	}
+	var found []config.Subscriber
+	for _, name := range names {
+		i := slices.IndexFunc(s.Revision.Subscribers, func(def config.Subscriber) bool { return def.Name == name })
+		if i < 0 {
+			return nil, &config.Error{Problems: []string{fmt.Sprintf(
+				"revision %d has no subscriber %q; check the name, or add it to the file and run: tidings apply", s.Revision.Number, name)}}
+		}
+		found = append(found, s.Revision.Subscribers[i])
+	}
+	return found, nil
+}
+
+// NeedHub fails for a site without a hub.
+func (s *Site) NeedHub() error {
+	if s.Hub == nil {
+		return &config.Error{Problems: []string{s.File.Locate("", "has no hub; run this with the hub's config")}}
+	}
+	return nil
+}

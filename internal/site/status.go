@@ -1,0 +1,224 @@
+package site
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+)
+
+const (
+	maxBacklog     = 1_000_000 // counted; there may be more
+	maxProblems    = 20
+	statusPatience = 5 * time.Second  // for one server's answer
+	stuckAfter     = 30 * time.Second // without progress while work waits
+)
+
+// State is a role's condition in one word.
+type State string
+
+// The states.
+const (
+	Stopped  State = "stopped"
+	Stalled  State = "stalled"
+	Loading  State = "loading"
+	Behind   State = "behind"
+	UpToDate State = "up to date"
+)
+
+// Status tells how a site stands.
+type Status struct {
+	Revision    int                `json:"revision"`
+	Processes   []string           `json:"processes"`
+	Hub         *HubStatus         `json:"hub,omitzero"`
+	Subscribers []SubscriberStatus `json:"subscribers"`
+}
+
+// Activity is what hubs and subscribers have in common.
+type Activity struct {
+	State      State    `json:"state"`
+	Running    bool     `json:"running"`
+	LagSeconds float64  `json:"lag_seconds"` // the age of the oldest change that waits
+	Stalls     []string `json:"stalls"`
+}
+
+// HubStatus tells how a hub stands.
+type HubStatus struct {
+	Name string `json:"name"`
+	Activity
+	Epoch       string              `json:"epoch"`
+	Batch       int64               `json:"batch"`
+	Backlog     int                 `json:"backlog"`     // changes not yet in a batch
+	Unpublished int64               `json:"unpublished"` // batches that are in the feed and not yet at the broker
+	Entities    []store.EntityState `json:"entities"`
+	Drift       []string            `json:"drift"`
+	Problems    []store.Problem     `json:"problems"` // the oldest records that cannot be published
+}
+
+// SubscriberStatus tells how a subscriber stands.
+type SubscriberStatus struct {
+	Name string `json:"name"`
+	Activity
+	Target  string `json:"target"`
+	Batch   int64  `json:"batch"` // it has all of its records up to this one
+	Parked  int    `json:"parked"`
+	Skipped int    `json:"skipped"` // malformed or foreign messages since its processes started
+}
+
+// Status fails only when the store does. Any other server's failure is told as a stall.
+func (s *Site) Status(ctx context.Context) (Status, error) {
+	reports, err := health.Reports(ctx, s.Store)
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{Revision: s.Revision.Number, Subscribers: make([]SubscriberStatus, len(s.Revision.Subscribers))}
+	for _, r := range reports {
+		status.Processes = append(status.Processes, r.Process)
+	}
+	if s.Hub != nil {
+		if status.Hub, err = s.hubStatus(ctx, activityOf(reports, health.Hub)); err != nil {
+			return Status{}, err
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(parallel)
+	for i, def := range s.Revision.Subscribers {
+		sub := &status.Subscribers[i]
+		*sub = SubscriberStatus{Name: def.Name, Activity: activityOf(reports, def.Name), Target: def.Target.String()}
+		for _, r := range reports {
+			sub.Skipped += r.Skipped[def.Name]
+		}
+		if def.Feed == "" {
+			sub.LagSeconds = status.Hub.LagSeconds
+		}
+		group.Go(func() error {
+			var loading bool
+			sub.stall(s.With(def, func(e *apply.Engine) (err error) {
+				loading, err = sub.read(ctx, e)
+				return err
+			}))
+			sub.conclude(loading)
+			return nil
+		})
+	}
+	return status, group.Wait()
+}
+
+func activityOf(reports []health.Report, role string) Activity {
+	var a Activity
+	for _, r := range reports {
+		a.Running = a.Running || slices.Contains(r.Roles, role)
+		for _, stall := range r.Stalls {
+			if stall.Role == role {
+				a.stall(errors.New(stall.Reason))
+			}
+		}
+	}
+	return a
+}
+
+func (a *Activity) stall(err error) {
+	if err != nil && !slices.Contains(a.Stalls, err.Error()) {
+		a.Stalls = append(a.Stalls, err.Error())
+	}
+}
+
+func (a *Activity) waitingSince(oldest time.Time) {
+	if !oldest.IsZero() {
+		a.LagSeconds = max(a.LagSeconds, time.Since(oldest).Round(time.Millisecond).Seconds(), 0.001)
+	}
+}
+
+func (a *Activity) conclude(loading bool) {
+	switch {
+	case !a.Running:
+		a.State = Stopped
+	case len(a.Stalls) > 0:
+		a.State = Stalled
+	case loading:
+		a.State = Loading
+	case a.LagSeconds > 0:
+		a.State = Behind
+	default:
+		a.State = UpToDate
+	}
+}
+
+func (s *Site) hubStatus(ctx context.Context, a Activity) (*HubStatus, error) {
+	head, err := s.Hub.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	h := &HubStatus{Name: s.Revision.Hub.Name, Activity: a, Epoch: head.Epoch, Batch: head.Batch}
+	var unpublished []store.Batch
+	var last store.Batch
+	var errs [4]error
+	h.Entities, errs[0] = s.Store.EntityStates(ctx)
+	h.Problems, errs[1] = s.Store.Problems(ctx, maxProblems)
+	unpublished, errs[2] = s.Store.Unpublished(ctx, head.Batch, 1)
+	last, errs[3] = s.Store.Batch(ctx, head.Batch)
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	if len(unpublished) > 0 {
+		h.Unpublished = head.Batch - unpublished[0].Number + 1
+	}
+	loading := false
+	for _, e := range h.Entities {
+		if loading = loading || e.Owed; e.Broken != "" {
+			h.stall(fmt.Errorf("entity %s: %s", e.Name, e.Broken))
+		}
+	}
+	h.stall(s.askSource(ctx, head, h))
+	if h.Running && len(h.Stalls) == 0 && h.LagSeconds > stuckAfter.Seconds() && time.Since(last.LoggedAt) > stuckAfter {
+		h.stall(fmt.Errorf("changes wait and no batch has been made; look at workflow %s/batch/%d in Temporal", h.Name, head.Batch+1))
+	}
+	h.conclude(loading)
+	return h, nil
+}
+
+func (s *Site) askSource(ctx context.Context, head store.Head, h *HubStatus) error {
+	ctx, stop := context.WithTimeout(ctx, 4*statusPatience)
+	defer stop()
+	backlog, err := s.Source.Backlog(ctx, head.Position, maxBacklog)
+	if err != nil {
+		return err
+	}
+	h.Backlog = backlog.Changes
+	h.waitingSince(backlog.Oldest)
+	findings, err := s.Source.Check(ctx, s.Revision.Entities)
+	for _, f := range findings {
+		text := f.Text
+		if f.Entity != "" {
+			text = "entity " + f.Entity + ": " + text
+		}
+		switch f.Severity {
+		case source.Fault:
+			h.stall(errors.New(text))
+		case source.Drift:
+			h.Drift = append(h.Drift, text)
+		}
+	}
+	return err
+}
+
+func (sub *SubscriberStatus) read(ctx context.Context, e *apply.Engine) (loading bool, err error) {
+	ctx, stop := context.WithTimeout(ctx, statusPatience)
+	defer stop()
+	state, err := e.State(ctx)
+	if err != nil {
+		return false, err
+	}
+	lag, err := e.Lag(ctx, state)
+	sub.Batch, sub.Parked = max(state.Batch, lag.Through), state.Parked
+	sub.waitingSince(lag.Since)
+	return lag.Loading || state.Sweep != nil, err
+}

@@ -1,0 +1,96 @@
+package site
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/health"
+)
+
+const (
+	waitPoll  = 25 * time.Millisecond
+	faultPoll = 500 * time.Millisecond
+)
+
+// Wait returns once the subscribers have applied or parked all that was committed before the call,
+// or, given none, once the hub's feed holds it. It outlasts any failure until the context ends.
+func (s *Site) Wait(ctx context.Context, subscribers []config.Subscriber) error {
+	if len(subscribers) == 0 {
+		return until(ctx, "the hub has not caught up", func() (bool, error) {
+			_, err := s.Feed.Barrier(ctx, wire.View{})
+			return err == nil, err
+		})
+	}
+	var group errgroup.Group
+	group.SetLimit(parallel)
+	for _, def := range subscribers {
+		group.Go(func() error { return s.With(def, func(e *apply.Engine) error { return Await(ctx, e) }) })
+	}
+	return group.Wait()
+}
+
+// Await is Wait for one subscriber.
+func Await(ctx context.Context, e *apply.Engine) error {
+	var barrier wire.Barrier
+	err := until(ctx, "the hub of subscriber "+e.Def.Name+" has not caught up", func() (_ bool, err error) {
+		barrier, err = e.Feed.Barrier(ctx, e.Reads())
+		return err == nil, err
+	})
+	if err != nil {
+		return err
+	}
+	judged := int64(-1)
+	return until(ctx, "subscriber "+e.Def.Name+" has not caught up", func() (bool, error) {
+		state, err := e.State(ctx)
+		if err != nil || state.Step == judged || !state.Settled() {
+			return false, err
+		}
+		reached, err := e.Reached(ctx, state, barrier.Batch)
+		if err == nil {
+			judged = state.Step
+		}
+		return reached, err
+	})
+}
+
+// Resync has the hub read entities again, all if none is named, and returns once what differs is published.
+func (s *Site) Resync(ctx context.Context, entities []string) error {
+	if err := s.Hub.Resync(ctx, entities); err != nil {
+		return err
+	}
+	barrier, err := s.Feed.Barrier(ctx, wire.View{Entities: entities})
+	if err != nil {
+		return err
+	}
+	return until(ctx, "the resync is in the feed, and not yet at the broker", func() (bool, error) {
+		waiting, err := s.Store.Unpublished(ctx, barrier.Batch, 1)
+		return err == nil && len(waiting) == 0, err
+	})
+}
+
+// until polls a condition. When the context ends first, it says what was missing and the last failure.
+func until(ctx context.Context, missing string, holds func() (bool, error)) error {
+	var last error
+	for ctx.Err() == nil {
+		done, err := holds()
+		if done {
+			return nil
+		}
+		if ctx.Err() == nil {
+			last = err
+		}
+		if health.Pause(ctx, waitPoll); err != nil {
+			health.Pause(ctx, faultPoll)
+		}
+	}
+	if last == nil {
+		return fmt.Errorf("%s: %w", missing, context.Cause(ctx))
+	}
+	return fmt.Errorf("%s: %w", missing, last)
+}

@@ -1,0 +1,52 @@
+// Package workers assembles a process. It alone knows fx and the concrete engines.
+package workers
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/source"
+	mysqlsource "github.com/tidings/tidings/internal/source/mysql"
+	postgressource "github.com/tidings/tidings/internal/source/postgres"
+	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/elasticsearch"
+	"github.com/tidings/tidings/internal/target/mysql"
+	"github.com/tidings/tidings/internal/target/postgres"
+	"github.com/tidings/tidings/internal/target/redis"
+	"github.com/tidings/tidings/internal/target/sqlite"
+)
+
+// Engines are the sources and targets that this program has.
+var Engines = site.Engines{Source: openSource, Target: openTarget}
+
+func openSource(o source.Options) (source.Source, error) {
+	switch o.URL.Scheme() {
+	case "postgres":
+		return postgressource.New(o)
+	case "mysql":
+		return mysqlsource.New(o)
+	}
+	return nil, unsupported("source", o.URL, "postgres://", "mysql://")
+}
+
+func openTarget(url config.URL) (target.Target, error) {
+	switch url.Scheme() {
+	case "postgres":
+		return postgres.New(url)
+	case "mysql":
+		return mysql.New(url)
+	case "sqlite":
+		return sqlite.New(url)
+	case "redis", "rediss":
+		return redis.New(url)
+	case "elasticsearch+http", "elasticsearch+https", "opensearch+http", "opensearch+https":
+		return elasticsearch.New(url)
+	}
+	return nil, unsupported("target", url, "postgres://", "mysql://", "sqlite://", "redis://", "elasticsearch+http://")
+}
+
+func unsupported(role string, url config.URL, schemes ...string) error {
+	return &config.Error{Problems: []string{fmt.Sprintf("%s is not supported as a %s; use a URL that starts with %s", url, role, strings.Join(schemes, ", "))}}
+}

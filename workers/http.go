@@ -1,0 +1,69 @@
+package workers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.uber.org/fx"
+
+	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/site"
+)
+
+const maxHeaderBytes = 64 << 10
+
+// serve listens for the feed and the admin routes. A process that runs one subscriber of a hub's file
+// leaves that file's addresses to the hub.
+func serve(lc fx.Lifecycle, s *site.Site, t *Temporal, o Options) {
+	public, admin := http.NewServeMux(), http.NewServeMux()
+	admin.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	admin.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		ctx, stop := context.WithTimeout(r.Context(), callTimeout)
+		defer stop()
+		switch {
+		case s.Store.Ping(ctx) != nil:
+			http.Error(w, "the store is out of reach", http.StatusServiceUnavailable)
+		case t.ping(ctx) != nil:
+			http.Error(w, "Temporal is out of reach", http.StatusServiceUnavailable)
+		default:
+			_, _ = fmt.Fprintln(w, "ok")
+		}
+	})
+	admin.Handle("GET /metrics", promhttp.Handler())
+	if s.Hub != nil {
+		public.Handle("/v1/", s.Feed.Handler())
+	}
+	switch {
+	case o.Listen == "" && s.Hub != nil && !o.includes(health.Hub):
+		return
+	case o.Listen == "" && s.File.AdminListen != "":
+		listen(lc, s.File.AdminListen, admin)
+	default:
+		public.Handle("/", admin)
+	}
+	listen(lc, cmp.Or(o.Listen, s.File.Listen), public)
+}
+
+func listen(lc fx.Lifecycle, address string, handler http.Handler) {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: maxHeaderBytes}
+	lc.Append(fx.StartStopHook(func() error {
+		listener, err := net.Listen("tcp", address)
+		if err != nil {
+			return fmt.Errorf(`%w; stop what uses that address, or choose another with "listen" or --listen`, err)
+		}
+		slog.Info("listening", "address", listener.Addr())
+		go func() {
+			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+				slog.Error("no longer listening", "address", address, "error", err)
+			}
+		}()
+		return nil
+	}, server.Close)) // consumers repeat a request that is cut off
+}

@@ -1,0 +1,85 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/tidings/tidings/activities"
+	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/workflows"
+)
+
+// Replay runs the Replay workflow, and waits for it.
+func (t *Temporal) Replay(ctx context.Context, s *site.Site, batch int64) (sent hub.Published, err error) {
+	run, err := t.startAtHub(ctx, s, fmt.Sprintf("replay/%d", batch), "Replay", activities.BatchRef{Batch: batch})
+	if err == nil {
+		err = plainly(run.Get(ctx, &sent))
+	}
+	return sent, err
+}
+
+// Archive runs the Archive workflow, and waits for it.
+func (t *Temporal) Archive(ctx context.Context, s *site.Site) (result workflows.ArchiveResult, err error) {
+	run, err := t.startAtHub(ctx, s, "archive", "Archive")
+	if err == nil {
+		err = plainly(run.Get(ctx, &result))
+	}
+	return result, err
+}
+
+func (t *Temporal) startAtHub(ctx context.Context, s *site.Site, what, workflow string, input ...any) (client.WorkflowRun, error) {
+	if err := s.NeedHub(); err != nil {
+		return nil, err
+	}
+	if err := s.NeedRunning(ctx, health.Hub); err != nil {
+		return nil, err
+	}
+	name := s.Revision.Hub.Name
+	return t.start(ctx, client.StartWorkflowOptions{ID: name + "/" + what + "/" + store.NewID(), TaskQueue: hubQueue(name)},
+		[]temporal.SearchAttributeUpdate{hubAttribute.ValueSet(name)}, workflow, input...)
+}
+
+// Verify runs a subscriber's Verify workflow, and waits for its findings.
+func (t *Temporal) Verify(ctx context.Context, s *site.Site, name string, how apply.Verifying) (findings apply.Findings, err error) {
+	if err := s.NeedRunning(ctx, name); err != nil {
+		return findings, err
+	}
+	run, err := t.start(ctx, client.StartWorkflowOptions{ID: "verify/" + name + "/" + store.NewID(), TaskQueue: subscriberQueue(s.Store, name)},
+		[]temporal.SearchAttributeUpdate{subscriberAttribute.ValueSet(name)}, "Verify", how)
+	if err == nil {
+		err = plainly(run.Get(ctx, nil))
+	}
+	if err != nil {
+		return findings, err
+	}
+	kept, err := s.Store.Verification(ctx, run.GetRunID())
+	if err == nil {
+		err = json.Unmarshal(kept.Findings, &findings)
+	}
+	return findings, err
+}
+
+// Unschedule deletes a site's Schedules.
+func (t *Temporal) Unschedule(ctx context.Context, s *site.Site) error {
+	if err := t.ping(ctx); err != nil {
+		return err
+	}
+	return t.schedule(ctx, schedulePrefix(s.Store, s.Revision), nil)
+}
+
+// plainly strips Temporal's wrapping from an activity's own words.
+func plainly(err error) error {
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		return errors.New(failure.Message())
+	}
+	return err
+}

@@ -1,0 +1,85 @@
+package workers
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/tidings/tidings/activities"
+	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/subscriber"
+	"github.com/tidings/tidings/workflows"
+)
+
+const (
+	// A step that this process takes is over sooner than Temporal could tell, so it is asked only after this.
+	localPatience  = 250 * time.Millisecond
+	resultPatience = 20 * time.Second
+)
+
+func runSubscriber(ctx context.Context, s *site.Site, t *Temporal, board *health.Board, def config.Subscriber) {
+	var engine *apply.Engine
+	if !board.Insist(ctx, def.Name, "target", func(context.Context) (err error) {
+		engine, err = s.Engine(def)
+		return err
+	}) {
+		return
+	}
+	defer engine.Close()
+	sub, queue := &subscriber.Subscriber{Engine: engine, Site: s.Store, Broker: s.Broker, Board: board}, subscriberQueue(s.Store, def.Name)
+	t.work(ctx, board, def.Name, queue, func(w worker.Worker) {
+		w.RegisterWorkflow(workflows.Apply)
+		w.RegisterWorkflow(workflows.Verify)
+		w.RegisterActivity(&activities.Subscriber{Name: def.Name, Subscriber: sub, Board: board})
+	}, func() {
+		sub.Follow(ctx, func(ctx context.Context, hub string, job subscriber.Job, taken <-chan struct{}) error {
+			return t.apply(ctx, queue, hub, job, taken)
+		})
+	})
+}
+
+// apply fills subscriber.Runner.
+func (t *Temporal) apply(ctx context.Context, queue, hub string, job subscriber.Job, taken <-chan struct{}) error {
+	run, err := t.start(ctx, client.StartWorkflowOptions{
+		ID: fmt.Sprintf("%s/apply/%s/%d", hub, job.Subscriber, job.Step), TaskQueue: queue, StaticSummary: summary(job),
+	}, []temporal.SearchAttributeUpdate{
+		hubAttribute.ValueSet(hub), subscriberAttribute.ValueSet(job.Subscriber), batchAttribute.ValueSet(job.Last),
+	}, "Apply", job)
+	if err != nil {
+		return err
+	}
+	waiting, stop := context.WithTimeout(ctx, resultPatience)
+	defer stop()
+	go func() {
+		defer stop()
+		if health.Pause(waiting, localPatience); waiting.Err() == nil {
+			_ = run.Get(waiting, nil) // however it ended, the target tells what is left to do
+		}
+	}()
+	select {
+	case <-taken:
+	case <-waiting.Done():
+	}
+	return nil
+}
+
+func summary(job subscriber.Job) string {
+	switch {
+	case job.Task == subscriber.Sweep:
+		return "Sweep out of " + job.Subscriber + " what its load did not mention"
+	case job.Task == subscriber.Retry:
+		return "Retry the parked records of " + job.Subscriber
+	case job.Loading:
+		return fmt.Sprintf("Load records as of batch %d into %s", job.Last, job.Subscriber)
+	case job.Last == job.After+1:
+		return fmt.Sprintf("Apply batch %d to %s", job.Last, job.Subscriber)
+	}
+	return fmt.Sprintf("Apply batches %d to %d to %s", job.After+1, job.Last, job.Subscriber)
+}

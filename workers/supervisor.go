@@ -1,0 +1,148 @@
+package workers
+
+import (
+	"context"
+	"log/slog"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/store"
+)
+
+const (
+	revisionPoll = 500 * time.Millisecond
+	schedulePoll = 15 * time.Second
+
+	// processRole is what stalls are filed under that belong to no hub or subscriber.
+	processRole = "process"
+)
+
+// supervisor keeps a process's roles in step with the latest revision.
+type supervisor struct {
+	site     *site.Site
+	temporal *Temporal
+	board    *health.Board
+	options  Options
+	reopen   reopen
+
+	revision    store.Revision
+	subscribers map[string]*role
+	scheduler   *role
+}
+
+// reopen has the process assembled anew.
+type reopen func()
+
+// role is something that runs until it is stopped.
+type role struct {
+	def    config.Subscriber
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+func startRole(ctx context.Context, def config.Subscriber, run func(context.Context)) *role {
+	ctx, cancel := context.WithCancel(ctx)
+	r := &role{def, cancel, make(chan struct{})}
+	go func() {
+		defer close(r.done)
+		run(ctx)
+	}()
+	return r
+}
+
+func (r *role) stop() {
+	if r != nil {
+		r.cancel()
+		<-r.done
+	}
+}
+
+func newSupervisor(s *site.Site, t *Temporal, board *health.Board, o Options, reopen reopen) *supervisor {
+	sv := &supervisor{site: s, temporal: t, board: board, options: o, reopen: reopen, subscribers: map[string]*role{}}
+	board.Runs(health.Hub, sv.runsHub())
+	for _, def := range s.Revision.Subscribers {
+		board.Runs(def.Name, o.includes(def.Name))
+	}
+	return sv
+}
+
+func (sv *supervisor) runsHub() bool { return sv.site.Hub != nil && sv.options.includes(health.Hub) }
+
+// run returns once the context has ended and every role has stopped.
+func (sv *supervisor) run(ctx context.Context) {
+	var others sync.WaitGroup
+	others.Go(func() { sv.board.KeepPosted(ctx, sv.site.Store) })
+	if sv.runsHub() {
+		d := &dispatcher{name: sv.site.Revision.Hub.Name, hub: sv.site.Hub, temporal: sv.temporal, board: sv.board}
+		others.Go(func() { d.run(ctx) })
+	}
+	sv.follow(ctx, sv.site.Revision)
+	sv.board.Repeat(ctx, processRole, "revisions", func(ctx context.Context) error {
+		health.Pause(ctx, revisionPoll)
+		number, err := sv.site.Store.RevisionNumber(ctx)
+		if err != nil || number == sv.revision.Number {
+			return err
+		}
+		rev, err := sv.site.Store.Revision(ctx)
+		if err == nil {
+			sv.follow(ctx, rev)
+		}
+		return err
+	})
+	for _, r := range sv.subscribers {
+		r.stop()
+	}
+	sv.scheduler.stop()
+	others.Wait()
+}
+
+// follow restarts the subscribers that a revision changes. A hub reads each revision itself.
+func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
+	slog.InfoContext(ctx, "running", "site", sv.site.Store.Name, "revision", rev.Number)
+	if sv.revision = rev; rev.Hub != nil && rev.Hub.Source != sv.site.Revision.Hub.Source {
+		sv.reopen()
+		return
+	}
+	wanted := map[string]config.Subscriber{}
+	for _, def := range rev.Subscribers {
+		if sv.options.includes(def.Name) {
+			wanted[def.Name] = def
+		}
+	}
+	for name, r := range sv.subscribers {
+		if !reflect.DeepEqual(r.def, wanted[name]) {
+			r.cancel()
+		}
+	}
+	for name, r := range sv.subscribers {
+		if !reflect.DeepEqual(r.def, wanted[name]) {
+			r.stop()
+			delete(sv.subscribers, name)
+			sv.board.Runs(name, false)
+		}
+	}
+	for name, def := range wanted {
+		if sv.subscribers[name] == nil {
+			sv.board.Runs(name, true)
+			sv.subscribers[name] = startRole(ctx, def, func(ctx context.Context) { runSubscriber(ctx, sv.site, sv.temporal, sv.board, def) })
+		}
+	}
+	sv.scheduler.stop()
+	sv.scheduler = startRole(ctx, config.Subscriber{}, func(ctx context.Context) { sv.keepSchedules(ctx, rev) })
+}
+
+// keepSchedules makes a revision's Schedules, and makes them again if Temporal loses its data.
+func (sv *supervisor) keepSchedules(ctx context.Context, rev store.Revision) {
+	wanted := schedules(sv.site.Store, rev)
+	for sv.board.Insist(ctx, processRole, "schedules", func(ctx context.Context) error {
+		return sv.temporal.schedule(ctx, schedulePrefix(sv.site.Store, rev), wanted)
+	}) && len(wanted) > 0 {
+		for health.Pause(ctx, schedulePoll); ctx.Err() == nil && !sv.temporal.lost(ctx, wanted[0].ID); {
+			health.Pause(ctx, schedulePoll)
+		}
+	}
+}

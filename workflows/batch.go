@@ -1,0 +1,36 @@
+package workflows
+
+import (
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/tidings/tidings/activities"
+	"github.com/tidings/tidings/internal/hub"
+)
+
+// BatchResult counts what each step of a batch did.
+type BatchResult struct {
+	Scanned     hub.Scanned     `json:"scanned"`
+	Transformed hub.Transformed `json:"transformed"`
+	Published   hub.Published   `json:"published"`
+	Notified    hub.Notified    `json:"notified"`
+}
+
+// Batch takes one run of changes from the source to the broker. Every step finds its earlier work
+// in the store, so the workflow may be reset or run again.
+func Batch(ctx workflow.Context, ref activities.BatchRef) (BatchResult, error) {
+	var r BatchResult
+	ctx = retried(ctx, 10*time.Minute, 0)
+	if err := workflow.ExecuteActivity(ctx, ofHub.Scan, ref).Get(ctx, &r.Scanned); err != nil {
+		return r, err
+	}
+	if err := workflow.ExecuteActivity(ctx, ofHub.Transform, ref).Get(ctx, &r.Transformed); err != nil {
+		return r, err
+	}
+	if err := workflow.ExecuteActivity(ctx, ofHub.Publish, ref).Get(ctx, &r.Published); err != nil {
+		return r, err
+	}
+	err := workflow.ExecuteActivity(ctx, ofHub.MarkNotified, ref).Get(ctx, &r.Notified)
+	return r, err
+}

@@ -1,0 +1,14 @@
+package workflows
+
+import (
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/tidings/tidings/activities"
+)
+
+// Resync has ordinary batches read entities again and publish what differs.
+func Resync(ctx workflow.Context, list activities.EntityList) error {
+	return workflow.ExecuteActivity(retried(ctx, 10*time.Minute, 20), ofHub.RequestResync, list).Get(ctx, nil)
+}
