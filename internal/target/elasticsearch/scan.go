@@ -1,0 +1,85 @@
+package elasticsearch
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// maxPage is the default of index.max_result_window.
+const maxPage = 10_000
+
+// page returns the next documents that match a query, shard by shard in the order of their last
+// writes. A document that is rewritten meanwhile only moves ahead, so none is missed. Unlike a
+// scroll, a place holds nothing in the cluster, never expires and can be asked for twice.
+func (t *Target) page(ctx context.Context, index, query string, source bool, from string, limit int) ([]document, string, error) {
+	shard, after := 0, int64(-1)
+	if _, err := fmt.Sscanf(from, "%d/%d", &shard, &after); err != nil && from != "" {
+		return nil, "", fmt.Errorf("not a place in an index: %w", err)
+	}
+	type shards struct {
+		Shards struct {
+			Total  int `json:"total"`
+			Failed int `json:"failed"`
+		} `json:"_shards"`
+	}
+	refreshed, err := call[shards](ctx, t, http.MethodPost, indexPath(index)+"/_refresh", nil)
+	if err == nil && refreshed.Shards.Failed > 0 {
+		err = fmt.Errorf("some shards of the index %s could not be refreshed; check the cluster's health", index)
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	limit = min(limit, maxPage)
+	answer, err := call[struct {
+		Hits struct {
+			Hits []document `json:"hits"`
+		} `json:"hits"`
+	}](ctx, t, http.MethodPost, fmt.Sprintf("%s/_search?allow_partial_search_results=false&preference=_shards:%d", indexPath(index), shard),
+		fmt.Appendf(nil, `{"query":%s,"size":%d,"sort":["_seq_no"],"search_after":[%d],"seq_no_primary_term":true,"track_total_hits":false,"_source":%t}`,
+			query, limit, after, source))
+	if err != nil {
+		return nil, "", err
+	}
+	hits := answer.Hits.Hits
+	if len(hits) == limit {
+		return hits, fmt.Sprintf("%d/%d", shard, hits[limit-1].SeqNo), nil
+	}
+	// The answer to a refresh counts replicas too, and that to a search does not.
+	all, err := call[shards](ctx, t, http.MethodPost, indexPath(index)+"/_search", []byte(`{"size":0,"track_total_hits":false}`))
+	if shard+1 < all.Shards.Total {
+		return hits, fmt.Sprintf("%d/-1", shard+1), err
+	}
+	return hits, "", err
+}
+
+// Notes pages through a book.
+func (t *Target) Notes(ctx context.Context, subscriber, book, from string, limit int) ([]target.Note, string, error) {
+	documents, next, err := t.page(ctx, ledgerIndex, `{"term":{"book":`+string(encode(bookName(subscriber, book)))+`}}`, true, from, limit)
+	if failureOf(err).Type == noIndex {
+		err = errNoLedger
+	}
+	notes := make([]target.Note, len(documents))
+	for i := 0; i < len(documents) && err == nil; i++ {
+		var n note
+		n, err = parseNote(documents[i])
+		notes[i] = target.Note{Book: book, Key: n.Key, Value: n.Value}
+	}
+	return notes, next, t.named(err)
+}
+
+// Keys pages through an index's ids. An index that no write has made yet has none.
+func (t *Target) Keys(ctx context.Context, table target.Table, from string, limit int) ([]wire.Key, string, error) {
+	documents, next, err := t.page(ctx, table.Name, `{"match_all":{}}`, false, from, limit)
+	if failureOf(err).Type == noIndex {
+		return nil, "", nil
+	}
+	keys := make([]wire.Key, len(documents))
+	for i, d := range documents {
+		keys[i] = parseID(d.ID)
+	}
+	return keys, next, t.named(err)
+}

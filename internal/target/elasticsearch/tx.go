@@ -1,0 +1,145 @@
+package elasticsearch
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+)
+
+type tx struct {
+	target     *Target
+	subscriber string
+	step       int64
+	claim      document // the checkpoint as this transaction rewrote it
+}
+
+// documentFaults are the types of failure that blame the document, and not the index or the cluster.
+var documentFaults = []string{
+	"mapper_parsing_exception", "document_parsing_exception", "mapper_exception", "strict_dynamic_mapping_exception",
+	"illegal_argument_exception", "parse_exception", "x_content_parse_exception", "json_parse_exception",
+}
+
+func (x *tx) Write(ctx context.Context, writes []target.Write) ([]target.Refusal, error) {
+	var refusals []target.Refusal
+	for n, w := range writes {
+		refused, err := x.write(ctx, w)
+		if err != nil {
+			return nil, x.target.named(err)
+		}
+		for i, r := range refused {
+			if r != nil {
+				r.Write, r.Row = n, i
+				refusals = append(refusals, *r)
+			}
+		}
+	}
+	return refusals, nil
+}
+
+// write returns a refusal or nil for each row.
+func (x *tx) write(ctx context.Context, w target.Write) ([]*target.Refusal, error) {
+	var (
+		refused = make([]*target.Refusal, len(w.Rows))
+		ids     []string
+		rows    []int
+		members [][]byte
+		scratch []byte
+	)
+	for i, row := range w.Rows {
+		id, err := idOf(row[:w.KeyLen])
+		column := w.Columns[0].Name
+		if err != nil && w.Action != target.Upsert {
+			continue // there is no such row
+		}
+		if err == nil && w.Action != target.Delete {
+			scratch, column, err = appendMembers(scratch[:0], w.Columns, row)
+		}
+		if err != nil {
+			refused[i] = &target.Refusal{Column: column, Reason: err.Error()}
+			continue
+		}
+		ids, rows, members = append(ids, id), append(rows, i), append(members, slices.Clone(scratch))
+	}
+	named := map[string]bool{}
+	for _, c := range w.Columns {
+		named[c.Name] = true
+	}
+	if err := x.takeClaim(ctx); err != nil {
+		return nil, err
+	}
+	return refused, x.apply(ctx, change{
+		index: w.Table.Name, ids: ids, source: w.Action != target.Delete,
+		size: func(i int) int { return len(members[i]) },
+		next: func(i int, old document) (jsontext.Value, error) {
+			if w.Action == target.Delete || w.Action == target.Update && !old.Found {
+				return nil, nil
+			}
+			return merge(members[i], named, old.Source)
+		},
+		failed: func(i int, f *failure) error {
+			if refused[rows[i]] = refusalOf(f, w.Columns); refused[rows[i]] == nil {
+				return f
+			}
+			return nil
+		},
+	})
+}
+
+// refusalOf returns nil for a failure that is not the row's fault.
+func refusalOf(f *failure, columns []wire.Column) *target.Refusal {
+	if f.Status == http.StatusRequestEntityTooLarge {
+		return &target.Refusal{Reason: "the document is too large for one request; raise http.max_content_length, or the proxy's limit"}
+	}
+	if f.Status != http.StatusBadRequest || !slices.Contains(documentFaults, f.Type) {
+		return nil
+	}
+	r := &target.Refusal{Reason: f.Reason}
+	if f.Cause != nil {
+		r.Reason += ": " + f.Cause.Reason
+	}
+	// The cluster names the field only in its prose, in brackets, before it quotes any value.
+	if _, field, ok := strings.Cut(f.Reason, " ["); ok {
+		for _, c := range columns {
+			if strings.HasPrefix(field, c.Name+"]") || strings.HasPrefix(field, c.Name+".") {
+				r.Column = c.Name
+			}
+		}
+	}
+	return r
+}
+
+func (x *tx) Compare(ctx context.Context, w target.Write) ([]target.Comparison, error) {
+	var (
+		ids  []string
+		rows []int
+	)
+	for i, row := range w.Rows {
+		if id, err := idOf(row[:w.KeyLen]); err == nil {
+			ids, rows = append(ids, id), append(rows, i)
+		}
+	}
+	size := func(i int) (bytes int) {
+		for _, v := range w.Rows[rows[i]] {
+			bytes += len(v.Text)
+		}
+		return bytes
+	}
+	found := make([]target.Comparison, len(w.Rows))
+	return found, x.target.named(inChunks(ctx, len(ids), size, func(ctx context.Context, from, to int) error {
+		documents, err := x.target.read(ctx, w.Table.Name, ids[from:to], w.Action != target.Delete)
+		for n := 0; n < len(documents) && err == nil; n++ {
+			if d, i := documents[n], rows[from+n]; d.Found {
+				if found[i].Key = parseID(d.ID); w.Action != target.Delete {
+					found[i].Differs, err = differing(w.Columns, w.Rows[i], d.Source)
+				}
+			}
+		}
+		return err
+	}))
+}

@@ -1,0 +1,88 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strconv"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// page makes one of the SCAN commands keep to a limit, which Redis takes only as a hint. The names
+// beyond the limit travel in the next place, since a cursor need not give the same names twice.
+func page(from string, limit int, scan func(cursor uint64) ([]string, uint64, error)) ([]string, string, error) {
+	place, err := url.ParseQuery(from)
+	var cursor uint64
+	if err == nil && from != "" {
+		cursor, err = strconv.ParseUint(place.Get("cursor"), 10, 64)
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("not a place in a scan: %w", err)
+	}
+	names := place["held"]
+	for more := from == "" || cursor != 0; more && len(names) == 0; more = cursor != 0 {
+		if names, cursor, err = scan(cursor); err != nil {
+			return nil, "", err
+		}
+	}
+	if cursor == 0 && len(names) <= limit {
+		return names, "", nil
+	}
+	n := min(limit, len(names))
+	return names[:n], url.Values{"cursor": {strconv.FormatUint(cursor, 10)}, "held": names[n:]}.Encode(), nil
+}
+
+// Notes pages through a book.
+func (t *Target) Notes(ctx context.Context, subscriber, book, from string, limit int) ([]target.Note, string, error) {
+	keys, next, err := page(from, limit, func(cursor uint64) ([]string, uint64, error) {
+		pairs, cursor, err := t.client.HScan(ctx, bookKey(subscriber, book), cursor, "", int64(limit)).Result()
+		keys := make([]string, len(pairs)/2)
+		for i := range keys {
+			keys[i] = pairs[2*i]
+		}
+		return keys, cursor, err
+	})
+	if err != nil {
+		return nil, "", t.named(err)
+	}
+	values, err := t.notes(ctx, subscriber, book, keys)
+	var notes []target.Note
+	for i, value := range values {
+		if value != nil {
+			notes = append(notes, target.Note{Book: book, Key: keys[i], Value: value})
+		}
+	}
+	return notes, next, err
+}
+
+func (t *Target) notes(ctx context.Context, subscriber, book string, keys []string) ([][]byte, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	found, err := t.client.HMGet(ctx, bookKey(subscriber, book), keys...).Result()
+	values := make([][]byte, len(found))
+	for i, value := range found {
+		if text, ok := value.(string); ok {
+			values[i] = []byte(text)
+		}
+	}
+	return values, t.named(err)
+}
+
+// Keys pages through the hashes whose names start with the table's. Redis finds them by walking
+// the whole database.
+func (t *Target) Keys(ctx context.Context, table target.Table, from string, limit int) ([]wire.Key, string, error) {
+	names, next, err := page(from, limit, func(cursor uint64) ([]string, uint64, error) {
+		return t.client.ScanType(ctx, cursor, globEscaper.Replace(table.Name)+":*", int64(limit), "hash").Result()
+	})
+	var keys []wire.Key
+	for _, name := range names {
+		// A name with other parts belongs to another table: user:archive:7 is no row of user.
+		if key := parseKey(table.Name, name); len(table.Key) == 0 || len(key) == len(table.Key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys, next, t.named(err)
+}
