@@ -81,11 +81,9 @@ func (w writer) write(ctx context.Context, rows [][]wire.Value) error {
 // meet the row by the primary key, and would be checked with the defaults of the columns it lacks.
 func (w writer) insertable() bool {
 	t := w.Shape.Table
-	return len(t.Key) == w.KeyLen &&
-		!slices.ContainsFunc(w.key(), func(c *sqltarget.Column) bool { return !slices.Contains(t.Key, c.Name) }) &&
-		!slices.ContainsFunc(t.Columns, func(c *sqltarget.Column) bool {
-			return (c.Required || c.Counter || t.Checked) && w.Index(c.Name) < 0
-		})
+	return w.KeyedBy(t.Key) && !slices.ContainsFunc(t.Columns, func(c *sqltarget.Column) bool {
+		return (c.Required || c.Counter || t.Checked) && w.Index(c.Name) < 0
+	})
 }
 
 func name(c *sqltarget.Column) string { return mysqldb.Quote(c.Name) }
@@ -173,7 +171,7 @@ func (*dialect) Fault(err error, s *sqltarget.Shape) *sqltarget.Fault {
 	// The server names a column only in its message, after any value that it quotes.
 	fault, last := &sqltarget.Fault{Cause: cause, Reason: e.Message}, -1
 	for _, c := range s.Table.Columns {
-		for _, mention := range []string{"'" + c.Name + "'", "." + c.Name + "'", "." + name(c), "FOREIGN KEY (" + name(c) + ")"} {
+		for _, mention := range []string{"'" + c.Name + "'", "." + c.Name + "'", "." + name(c), "." + c.Name + "` failed", "FOREIGN KEY (" + name(c) + ")"} {
 			if at := strings.LastIndex(e.Message, mention); at > last {
 				fault.Column, last = c.Name, at
 			}

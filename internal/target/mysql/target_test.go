@@ -37,6 +37,7 @@ func engine(database func(testing.TB) *testenv.DB) targettest.SQLEngine {
 		Hex:      "HEX(%s)",
 		Spell:    spell,
 		Ledger:   "UPDATE tidings_checkpoint SET step = 99 WHERE subscriber = ''",
+		Folded:   "varchar(9) CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci",
 		Identity: "int AUTO_INCREMENT PRIMARY KEY",
 	}
 }

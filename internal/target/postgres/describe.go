@@ -116,6 +116,9 @@ func readConstraints(ctx context.Context, q pgdb.Querier, table *sqltarget.Table
 		UNION ALL
 		SELECT contype::text, conname::text, `+names("conrelid", "conkey")+`, confrelid::regclass::text, `+names("confrelid", "confkey")+`
 		FROM pg_constraint WHERE conrelid = $1::text::regclass AND contype IN ('f', 'c')
+		UNION ALL
+		SELECT 'c', conname::text, array_agg(attname::text), '', NULL FROM pg_attribute JOIN pg_constraint ON contypid = atttypid
+		WHERE attrelid = $1::text::regclass AND NOT attisdropped GROUP BY conname
 		ORDER BY 2`, table.Name)
 	var (
 		kind, name, parent string

@@ -49,13 +49,14 @@ func given(s sqltarget.Step) string {
 		}))
 }
 
-var modifier = regexp.MustCompile(`\([^"]*\)| (year|month|day|hour|minute|second)[^["]*(\[\])?$`)
+// modifier matches outside the quotes of a type's name. Its group is what follows, as in "time(3) with time zone".
+var modifier = regexp.MustCompile(`\([^"]*\)([^"]*)$| (?:year|month|day|hour|minute|second)[^"]*$`)
 
 // unmodified returns a type without its limits. A cast to a limited type would cut silently, while
 // storing in a limited column complains.
 func unmodified(typ string) string {
 	element, isArray := strings.CutSuffix(typ, "[]")
-	switch element = modifier.ReplaceAllString(element, ""); element {
+	switch element = modifier.ReplaceAllString(element, "$1"); element {
 	case "character":
 		element = "bpchar"
 	case "bit":
@@ -75,17 +76,26 @@ func cast(text string, c *sqltarget.Column) string {
 }
 
 // sameKey is a condition that only an index lookup for each given row can serve. A plain equality
-// would let a planner that believes the table empty scan it once, or once for every row.
+// would let a planner that believes the table empty scan it once, or once for every row. Only the
+// index's first column is so disguised, as a planner may leave a later one out of the lookup.
 func sameKey(s sqltarget.Step) string {
+	first := s.Columns[0].Name
+	for _, key := range append([][]string{s.Table.Key}, s.Table.Unique...) {
+		if s.KeyedBy(key) {
+			first = key[0]
+			break
+		}
+	}
 	return each(s.Columns[:s.KeyLen], " AND ", func(i int, c *sqltarget.Column) string {
 		stored, wanted := "t."+quote(c.Name), fmt.Sprintf("v.c%d", i)
-		switch {
-		case c.Kind == wire.Array:
-			return stored + " = " + wanted
-		case c.Folded: // A key that is spelled differently is another record's.
-			return fmt.Sprintf("%s = ANY (ARRAY[%s]) AND NOT (%s)", stored, wanted, unequal(stored, wanted, c))
+		same := stored + " = " + wanted
+		if c.Name == first && c.Kind != wire.Array {
+			same = stored + " = ANY (ARRAY[" + wanted + "])"
 		}
-		return fmt.Sprintf("%s = ANY (ARRAY[%s])", stored, wanted)
+		if c.Folded { // A key that is spelled differently is another record's.
+			same += " AND NOT (" + unequal(stored, wanted, c) + ")"
+		}
+		return same
 	})
 }
 
@@ -143,7 +153,7 @@ func guard(s sqltarget.Step, i int) (query, reason string) {
 func unequal(a, b string, c *sqltarget.Column) string {
 	kind := c.Kind
 	if kind == wire.Array {
-		kind = c.Element
+		kind, a = c.Element, a+"::"+unmodified(c.Type) // An array of a domain compares with no other.
 	}
 	if kind == wire.Text || kind == wire.Other || kind == wire.JSON && !strings.HasPrefix(c.Type, "jsonb") {
 		if strings.HasPrefix(c.Type, "character(") && c.Kind == wire.Array {

@@ -15,8 +15,12 @@ import (
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 var engine = targettest.SQLEngine{
-	New:      func(url config.URL) (target.Target, error) { return postgres.New(url) },
-	Database: testenv.Postgres,
+	New: func(url config.URL) (target.Target, error) { return postgres.New(url) },
+	Database: func(t testing.TB) *testenv.DB {
+		db := testenv.Postgres(t)
+		db.Exec("CREATE EXTENSION citext")
+		return db
+	},
 	Keeps: func(_ wire.Kind, text string) bool {
 		return !slices.Contains([]string{"ab\x00cd", "0000-00-00", "2012-09-00"}, text)
 	},
@@ -33,6 +37,7 @@ var engine = targettest.SQLEngine{
 		return "convert_to(" + column + "::text, 'UTF8')"
 	},
 	Ledger:   "UPDATE tidings_target.format SET version = 99",
+	Folded:   "citext",
 	Identity: "int GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
 	Defers:   true,
 }

@@ -44,6 +44,11 @@ func (s *Shape) Index(column string) int {
 	return slices.IndexFunc(s.Columns, func(c *Column) bool { return c.Name == column })
 }
 
+// KeyedBy reports whether these are the shape's key columns, in any order.
+func (s *Shape) KeyedBy(key []string) bool {
+	return len(key) == s.KeyLen && !slices.ContainsFunc(s.Columns[:s.KeyLen], func(c *Column) bool { return !slices.Contains(key, c.Name) })
+}
+
 // Cause is what a database holds against a row.
 type Cause int
 

@@ -5,7 +5,10 @@ import (
 	"strconv"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/target"
 )
 
@@ -110,4 +113,37 @@ func deferredForeignKeys(r *sqlRig) {
 	assert.Equal(r, "0/1!", brief(refusals))
 	r.holds("1|7 2|8 4|7", "SELECT * FROM teacher ORDER BY id")
 	assert.Equal(r, "0/0!", brief(r.try(r.to(target.Delete, "form id", row("7")))))
+}
+
+// foldedKeys has keys that are equal only at the target. None takes the row of another.
+func foldedKeys(r *sqlRig) {
+	r.given("CREATE TABLE login (name " + r.sql.Folded + " NOT NULL PRIMARY KEY, n int); INSERT INTO login VALUES ('wu', 1)")
+	w := r.upsert("login name n", row("WU", "2"))
+	assert.Equal(r, []string{"name"}, w.Table.Folded)
+	assert.Equal(r, "0/0!", brief(r.try(w, r.to(target.Delete, "login name", row("Wu")))))
+	r.holds("wu|1", "SELECT * FROM login")
+	assert.Nil(r, r.compare(w)[0].Key)
+
+	r.write(w, r.to(target.Delete, "login name", row("wu")))
+	r.holds("WU|2", "SELECT * FROM login")
+}
+
+// twoSubscribers insert the same rows at the same time, each with a column of its own.
+func twoSubscribers(r *sqlRig) {
+	r.given("CREATE TABLE pupil (id int PRIMARY KEY, code int UNIQUE, a int, b int)")
+	var group errgroup.Group
+	for _, name := range []string{"a", "b"} {
+		to, w := r.connect(), r.upsert("pupil id "+name)
+		group.Go(func() error {
+			for step := range 30 {
+				w.Rows = [][]wire.Value{row(strconv.Itoa(step), "1")}
+				if err := apply(r.Context(), to, name, int64(step), nil, w); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	require.NoError(r, group.Wait())
+	r.holds("30|30|30", "SELECT count(*), sum(a), sum(b) FROM pupil")
 }

@@ -27,6 +27,7 @@ type SQLEngine struct {
 	Spell func(kind wire.Kind, column string) string
 
 	Ledger   string // an UPDATE that sets the bookkeeping's format to 99
+	Folded   string // a text type that ignores case
 	Identity string // the definition of a primary key that the database numbers
 	Loose    bool   // whether a column keeps a value beyond its declared length or scale
 	Defers   bool   // whether a foreign key can be deferred
@@ -34,8 +35,7 @@ type SQLEngine struct {
 
 // RunSQL is Run, and the tests of types and constraints.
 func RunSQL(t *testing.T, e SQLEngine) {
-	engine := Engine{New: e.New, Keeps: e.Keeps, Place: func(t *testing.T) Place { return e.place(t, e.Database(t)) }}
-	Run(t, engine)
+	Run(t, Engine{New: e.New, Keeps: e.Keeps, Place: func(t *testing.T) Place { return e.place(t, e.Database(t)) }})
 	for name, test := range map[string]func(*sqlRig){
 		"describe":                  describe,
 		"plan is a script":          planIsScript,
@@ -46,6 +46,8 @@ func RunSQL(t *testing.T, e SQLEngine) {
 		"other kinds":               otherKinds,
 		"many bad rows":             manyBadRows,
 		"required columns":          requiredColumns,
+		"keys equal only here":      foldedKeys,
+		"two subscribers, one row":  twoSubscribers,
 		"identity":                  identity,
 		"unique key as the key":     uniqueKeyAsKey,
 		"swapped unique values":     swappedUniques,
@@ -61,13 +63,17 @@ func RunSQL(t *testing.T, e SQLEngine) {
 		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			db := e.Database(t)
-			test(&sqlRig{rig: newRig(t, engine, e.place(t, db)), db: db, sql: e})
+			test(e.rig(t))
 		})
 	}
 }
 
-func (e SQLEngine) place(t *testing.T, db *testenv.DB) Place {
+func (e SQLEngine) rig(t testing.TB) *sqlRig {
+	db := e.Database(t)
+	return &sqlRig{rig: newRig(t, Engine{New: e.New}, e.place(t, db)), db: db, sql: e}
+}
+
+func (e SQLEngine) place(t testing.TB, db *testenv.DB) Place {
 	return Place{URL: db.URL, Row: func(table target.Table, key wire.Key) map[string]string {
 		var list, where []string
 		for i, c := range table.Columns {

@@ -62,7 +62,7 @@ func Run(t *testing.T, engine Engine) {
 
 // rig is one test's target, with a subscriber that counts its own steps.
 type rig struct {
-	*testing.T
+	testing.TB
 	Place
 	engine     Engine
 	target     target.Target
@@ -70,8 +70,8 @@ type rig struct {
 	step       int64
 }
 
-func newRig(t *testing.T, engine Engine, place Place) *rig {
-	r := &rig{T: t, Place: place, engine: engine, subscriber: fresh("reader")}
+func newRig(t testing.TB, engine Engine, place Place) *rig {
+	r := &rig{TB: t, Place: place, engine: engine, subscriber: fresh("reader")}
 	r.target = r.connect()
 	return r
 }

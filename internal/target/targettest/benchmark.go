@@ -1,0 +1,61 @@
+package targettest
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// Benchmark times a subscriber's transaction, by step and for each row. Half of a batch's rows are new.
+func Benchmark(b *testing.B, e SQLEngine) {
+	for _, size := range []int{20_000, 1} {
+		b.Run(fmt.Sprint(size, " rows"), func(b *testing.B) {
+			r := e.rig(b)
+			table := r.create(1, column("id", wire.BigInt), column("city", wire.Text), column("district", wire.Text),
+				column("school", wire.Text), column("name", wire.Text), column("born", wire.Date), column("grade", wire.Int),
+				column("score", wire.Decimal), column("address", wire.Text), column("updated", wire.Instant))
+			w := r.change(target.Upsert, table, "id city district school name born grade score address updated")
+			spent, first := map[string]time.Duration{}, 0
+			for b.Loop() {
+				batch(r.rig, w, first, size, spent)
+				first += size / 2
+			}
+			for step, took := range spent {
+				b.ReportMetric(took.Seconds()*1e6/float64(b.N*size), step+"-µs/row")
+			}
+		})
+	}
+}
+
+func batch(r *rig, w target.Write, first, size int, spent map[string]time.Duration) {
+	keys, notes := make([]string, size), make([]target.Note, size)
+	for i := range size {
+		id := strconv.Itoa(first + i)
+		keys[i] = wire.Key{id}.String()
+		notes[i] = target.Note{Book: "v/student", Key: keys[i], Value: fmt.Appendf(nil, "%20d", r.step)}
+		w.Rows = append(w.Rows, row(id, "5101", "07", "101", "学生"+id, "2010-01-01", strconv.FormatInt(r.step, 10), "12.34",
+			strings.Repeat("0123456789abcdef", 6), "2026-01-01T00:00:01.000001Z"))
+	}
+	start := time.Now()
+	lap := func(step string, err error) {
+		require.NoError(r, err)
+		spent[step], start = spent[step]+time.Since(start), time.Now()
+	}
+	tx := r.begin()
+	_, err := tx.Notes(r.Context(), "v/student", keys)
+	lap("notes", err)
+	refusals, err := tx.Write(r.Context(), []target.Write{w})
+	lap("write", err)
+	require.Empty(r, refusals)
+	r.commit(tx, notes...)
+	lap("commit", nil)
+	r.compare(w)
+	lap("compare", nil)
+}
