@@ -1,7 +1,10 @@
 package formula_test
 
 import (
+	"cmp"
+	"flag"
 	"math/big"
+	"os"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -13,6 +16,11 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/rule/formula"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", cmp.Or(os.Getenv("RAPID_SEED"), "1"))
+	m.Run()
+}
 
 var scope, record = func() (s formula.Scope, record []wire.Value) {
 	for _, c := range []struct {

@@ -2,7 +2,10 @@ package sheet_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
+	"flag"
+	"os"
 	"strings"
 	"testing"
 
@@ -13,6 +16,11 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/rule/sheet"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", cmp.Or(os.Getenv("RAPID_SEED"), "1"))
+	m.Run()
+}
 
 func TestRulesComeBackExactlyAndNoCellIsAFormula(t *testing.T) {
 	t.Parallel()
