@@ -74,6 +74,9 @@ type change struct {
 	size   func(i int) int // roughly, of the new source
 	source bool            // next needs the old source
 
+	// seen saves the first attempt a read. A document that has changed since conflicts, and is read then.
+	seen map[string]document
+
 	// next returns a document's new source, or nil if there is to be no document.
 	next func(i int, old document) (jsontext.Value, error)
 
@@ -105,7 +108,7 @@ func (x *tx) apply(ctx context.Context, c change) error {
 		for i := from; i < to; i++ {
 			places = append(places, i)
 		}
-		for try := 0; len(places) > 0; try++ {
+		for try, c := 0, c; len(places) > 0; try, c.seen = try+1, nil {
 			if try == maxTries {
 				return fmt.Errorf("the index %s is too busy, or others keep changing the same documents", c.index)
 			}
@@ -123,11 +126,13 @@ func (x *tx) apply(ctx context.Context, c change) error {
 
 // attempt returns the places that are worth another.
 func (x *tx) attempt(ctx context.Context, c change, places []int) (again []int, err error) {
-	ids := make([]string, len(places))
-	for n, i := range places {
-		ids[n] = c.ids[i]
+	var unseen []string
+	for _, i := range places {
+		if _, seen := c.seen[c.ids[i]]; !seen {
+			unseen = append(unseen, c.ids[i])
+		}
 	}
-	documents, err := x.target.read(ctx, c.index, ids, c.source)
+	documents, err := x.target.read(ctx, c.index, unseen, c.source)
 	if err != nil {
 		return nil, err
 	}
@@ -135,14 +140,18 @@ func (x *tx) attempt(ctx context.Context, c change, places []int) (again []int, 
 		body []byte
 		sent []int
 	)
-	for n, old := range documents {
-		source, err := c.next(places[n], old)
+	for _, i := range places {
+		old, seen := c.seen[c.ids[i]]
+		if !seen {
+			old, documents = documents[0], documents[1:]
+		}
+		source, err := c.next(i, old)
 		if err != nil {
 			return nil, err
 		}
 		// An unchanged document is written too, which is what stops a stale write to it.
 		if old.Found || source != nil {
-			body, sent = appendAction(body, ids[n], old, source), append(sent, places[n])
+			body, sent = appendAction(body, c.ids[i], old, source), append(sent, i)
 		}
 	}
 	if err := x.checkClaim(ctx); err != nil || len(sent) == 0 {

@@ -121,35 +121,38 @@ func (x *tx) swap(ctx context.Context, old document, c checkpoint) error {
 }
 
 func (x *tx) Notes(ctx context.Context, book string, keys []string) ([][]byte, error) {
-	ids, values := make([]string, len(keys)), make([][]byte, len(keys))
+	ids, documents, values := make([]string, len(keys)), make([]document, len(keys)), make([][]byte, len(keys))
 	for i, key := range keys {
 		ids[i] = noteID(x.subscriber, book, key)
 	}
-	return values, x.target.named(inChunks(ctx, len(ids), func(int) int { return 0 }, func(ctx context.Context, from, to int) error {
-		documents, err := x.target.read(ctx, ledgerIndex, ids[from:to], true)
-		for i, d := range documents {
-			if d.Found {
-				n, err := parseNote(d)
-				if err != nil {
-					return err
-				}
-				values[from+i] = n.Value
-			}
-		}
+	err := inChunks(ctx, len(ids), func(int) int { return 0 }, func(ctx context.Context, from, to int) error {
+		chunk, err := x.target.read(ctx, ledgerIndex, ids[from:to], true)
+		copy(documents[from:to], chunk)
 		return err
-	}))
+	})
+	for i := 0; i < len(documents) && err == nil; i++ {
+		d := documents[i]
+		if x.seen[ids[i]] = (document{Found: d.Found, SeqNo: d.SeqNo, Term: d.Term}); d.Found {
+			var n note
+			n, err = parseNote(d)
+			values[i] = n.Value
+		}
+	}
+	return values, x.target.named(err)
 }
 
 // Commit moves the checkpoint last. After a crash some notes may be ahead of it, as rows may be.
 func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) error {
 	ids := make([]string, len(notes))
 	for i, n := range notes {
-		ids[i] = noteID(x.subscriber, n.Book, n.Key)
+		if ids[i] = noteID(x.subscriber, n.Book, n.Key); n.Value == nil && !x.seen[ids[i]].Found {
+			delete(x.seen, ids[i]) // no action would be sent, so no conflict would show that it exists by now
+		}
 	}
 	err := x.takeClaim(ctx)
 	if err == nil {
 		err = x.apply(ctx, change{
-			index: ledgerIndex, ids: ids,
+			index: ledgerIndex, ids: ids, seen: x.seen,
 			size:   func(i int) int { return len(notes[i].Key) + len(notes[i].Value)*4/3 },
 			failed: func(_ int, f *failure) error { return f },
 			next: func(i int, _ document) (jsontext.Value, error) {

@@ -78,14 +78,14 @@ func checkName(index string) error {
 	case index == ledgerIndex:
 		return fmt.Errorf("the index %s is tidings' own; give the rule another table", index)
 	case index == "" || len(index) > 255 || index != strings.ToLower(index) || strings.ContainsAny(index, `\/*?"<>| ,#:`) || strings.ContainsAny(index[:1], "-_+."):
-		return fmt.Errorf(`%q cannot name an index; give the rule a table in lower case that starts with a letter or digit, without spaces and \/*?"<>|,#:`, index)
+		return fmt.Errorf(`%q cannot name an index; give the rule a table in lower case that starts with a letter or digit, without \/*?"<>|,#: or spaces`, index)
 	}
 	return nil
 }
 
 // Begin takes no claim yet, so a transaction that only reads disturbs nobody.
 func (t *Target) Begin(ctx context.Context, subscriber string, step int64) (target.Tx, error) {
-	x := &tx{target: t, subscriber: subscriber, step: step}
+	x := &tx{target: t, subscriber: subscriber, step: step, seen: map[string]document{}}
 	if _, _, err := x.checkpoint(ctx); err != nil {
 		return nil, t.named(err)
 	}

@@ -17,6 +17,8 @@ type tx struct {
 	subscriber string
 	step       int64
 	claim      document // the checkpoint as this transaction rewrote it
+
+	seen map[string]document // the notes that it has read, without their sources
 }
 
 // documentFaults are the types of failure that blame the document, and not the index or the cluster.
