@@ -16,8 +16,9 @@ import (
 )
 
 // settings hold for one transaction. Every statement finds its rows through an index, whatever the
-// statistics say, and a worker that vanishes does not keep its checkpoint locked for long.
-const settings = pgdb.PinText + `; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; ` +
+// statistics say, a batch stays in memory, and a worker that vanishes does not keep its checkpoint
+// locked for long.
+const settings = pgdb.PinText + `; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL work_mem = '32MB'; ` +
 	`SET LOCAL array_nulls = on; SET LOCAL xmloption = content; SET LOCAL idle_in_transaction_session_timeout = '2min'`
 
 const begin = `BEGIN ISOLATION LEVEL READ COMMITTED; ` + settings +

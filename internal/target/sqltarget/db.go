@@ -141,13 +141,19 @@ func (db *DB) Notes(ctx context.Context, subscriber, book, from string, limit in
 	shelf := ShelfOf(subscriber, book)
 	err = db.with(ctx, func(conn *sql.Conn) error {
 		var id, value []byte
-		return Query(ctx, conn, "SELECT id, value FROM tidings_note WHERE id >= ? AND id < ? ORDER BY id LIMIT ?",
+		err := Query(ctx, conn, "SELECT id, value FROM tidings_note WHERE id >= ? AND id < ? ORDER BY id LIMIT ?",
 			[]any{[]byte(shelf.ID(from)), []byte(shelf.End()), limit + 1}, []any{&id, &value}, func() {
 				notes = append(notes, target.Note{Book: book, Key: string(id[len(shelf):]), Value: present(value)})
 			})
+		notes, next = Page(notes, limit)
+		for i, note := range notes {
+			if len(note.Value) == partBytes && err == nil {
+				notes[i].Value, err = whole(ctx, conn, subscriber, shelf.ID(note.Key))
+			}
+		}
+		return err
 	})
-	notes, next = Page(notes, limit)
-	return notes, next, err
+	return slices.DeleteFunc(notes, func(note target.Note) bool { return note.Value == nil }), next, err
 }
 
 // present keeps an empty note apart from an absent one, as a driver may not.

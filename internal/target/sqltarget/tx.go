@@ -86,7 +86,14 @@ func (x *tx) Notes(ctx context.Context, book string, keys []string) ([][]byte, e
 				return err
 			}
 			for _, key := range keys {
-				values = append(values, found[key])
+				value := found[key]
+				if len(value) == partBytes {
+					var err error
+					if value, err = whole(ctx, x.conn, x.subscriber, shelf.ID(key)); err != nil {
+						return err
+					}
+				}
+				values = append(values, value)
 			}
 		}
 		return nil
@@ -112,7 +119,11 @@ func (x *tx) Compare(ctx context.Context, w target.Write) (found []target.Compar
 
 func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) error {
 	return x.do(ctx, func() error {
-		for notes := range Chunks(File(x.subscriber, notes), x.db.dialect.Syntax().Chunk, func(n Filed) int { return len(n.ID) + len(n.Value) }) {
+		rows, err := x.split(ctx, File(x.subscriber, notes))
+		if err != nil {
+			return err
+		}
+		for notes := range Chunks(rows, x.db.dialect.Syntax().Chunk, func(n Filed) int { return len(n.ID) + len(n.Value) }) {
 			if err := x.save(ctx, notes); err != nil {
 				return fmt.Errorf("saving notes: %w", err)
 			}

@@ -220,3 +220,14 @@ func installingAtOnce(r *rig) {
 		assert.Equal(r, fmt.Sprint("reader ", i), r.Row(seat, wire.Key{strconv.Itoa(i)})["who"])
 	}
 }
+
+// largestNote is more than a MariaDB server takes in one packet. No part of it outlives it.
+func largestNote(r *sqlRig) {
+	r.install()
+	for i, size := range []int{wire.MaxRecordBytes + 1000, 1<<20 + 1, 1 << 20, 1} {
+		value := bytes.Repeat([]byte{0, '\'', byte(i)}, size/3+1)[:size]
+		r.commit(r.begin(), target.Note{Book: "parked", Key: "k", Value: value})
+		require.True(r, bytes.Equal(value, r.notes("parked", "k")[0]), "%d bytes", size)
+		require.True(r, string(value) == r.book(r.subscriber, "parked", 1)["k"], "%d bytes", size)
+	}
+}

@@ -48,6 +48,7 @@ func RunSQL(t *testing.T, e SQLEngine) {
 		"required columns":          requiredColumns,
 		"keys equal only here":      foldedKeys,
 		"two subscribers, one row":  twoSubscribers,
+		"largest note":              largestNote,
 		"identity":                  identity,
 		"unique key as the key":     uniqueKeyAsKey,
 		"swapped unique values":     swappedUniques,
