@@ -31,7 +31,8 @@ func openSource(o source.Options) (source.Source, error) {
 	return nil, unsupported("source", o.URL, "postgres://", "mysql://")
 }
 
-func openTarget(url config.URL) (target.Target, error) {
+func openTarget(def config.Subscriber, _ config.URL) (target.Target, error) {
+	url := def.Target
 	switch url.Scheme() {
 	case "postgres":
 		return postgres.New(url)

@@ -13,6 +13,8 @@ const LargePath = "/v1/large/"
 type View struct {
 	Scope    Scope
 	Entities []string // a load sends them in this order
+
+	PastEvents bool // a load also sends the events that the hub still keeps
 }
 
 // Query asks for one page of the feed.

@@ -19,6 +19,7 @@ const (
 	MaxMessageBytes = 100_000  // of a message; a larger entry travels as a reference
 	MaxRecordBytes  = 32 << 20 // of a record's data; a larger record is reported and not published
 	MaxNameBytes    = 2000     // of a record's key and scope together
+	MaxEventBytes   = 64 << 10 // of an event's data as it is emitted
 )
 
 // Op says what an entry does to its record within the message's scope.
@@ -30,6 +31,7 @@ const (
 	Update Op = "update"
 	Delete Op = "delete"
 	Leave  Op = "leave" // the record lives on outside this scope
+	Event  Op = "event" // something that the application emitted; its key is unique
 )
 
 // Removes reports whether the operation takes the record out of the scope.
@@ -88,7 +90,7 @@ func ParseMessage(payload []byte) (Message, error) {
 		return m, fmt.Errorf("a message needs an entity and 1 to %d entries", MaxEntries)
 	}
 	for i, e := range m.Entries {
-		upsert := (e.Op == Insert || e.Op == Update) && (e.Data.Kind() == '{' || e.Ref != "")
+		upsert := (e.Op == Insert || e.Op == Update || e.Op == Event) && (e.Data.Kind() == '{' || e.Ref != "")
 		if len(e.Key) == 0 || e.Version < 1 || e.Version > m.Batch || !upsert && !e.Op.Removes() {
 			return m, fmt.Errorf("entry %d lacks a key, a version, a known op or its data", i)
 		}

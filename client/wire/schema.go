@@ -48,6 +48,10 @@ type Schema struct {
 	Columns []Column `json:"columns"`
 	Key     []string `json:"key"`   // the columns behind the parts of an entry's key
 	Scope   []string `json:"scope"` // the columns behind the levels of the scope, published or not
+
+	// Events says that the entity is a stream of events. An entry's data is then the application's own
+	// object, and the columns are what rules see of it.
+	Events bool `json:"events,omitzero"`
 }
 
 // Identified returns s with the ID that its content determines.

@@ -82,7 +82,8 @@ func (a *app) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Set up:", []*cobra.Command{a.check(), a.plan(), a.apply(), a.export(), a.uninstall()}},
+		{"Set up:", append(a.starting(), a.check(), a.plan(), a.apply(), a.export(), a.uninstall())},
+		{"Give access:", append(a.distributing(), a.administering()...)},
 		{"Run and watch:", []*cobra.Command{a.run(), a.status(), a.wait(), a.tail(), a.trace()}},
 		{"Mend and maintain:", []*cobra.Command{a.verify(), a.parked(), a.resync(), a.replay(), a.archive()}},
 	} {

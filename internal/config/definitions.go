@@ -12,11 +12,21 @@ type Definitions struct {
 type Hub struct {
 	Name        string   `json:"name"`
 	Description string   `json:"description,omitempty"`
-	Source      URL      `json:"source"`
+	Source      URL      `json:"source,omitempty"`
+	Follow      *Follow  `json:"follow,omitzero"` // a relay has this in place of Source and Entities
+	Sealed      *Sealed  `json:"sealed,omitzero"`
 	TopicPrefix string   `json:"topic_prefix,omitempty"`
 	Archive     Archive  `json:"archive,omitzero"`
-	Entities    []Entity `json:"entities"`
+	Entities    []Entity `json:"entities,omitempty"`
 	Grants      []Grant  `json:"grants,omitempty"`
+}
+
+// Follow names the part of another hub that a relay serves again.
+type Follow struct {
+	Feed     URL        `json:"feed"`
+	Token    Secret     `json:"token"`
+	Scope    wire.Scope `json:"scope,omitempty"`
+	Entities []string   `json:"entities,omitempty"` // default: all of the grant's
 }
 
 // Archive says when the daily archive runs and how long things are kept.
@@ -32,8 +42,8 @@ type Archive struct {
 type Entity struct {
 	Name        string   `json:"name" config:"name"`
 	Description string   `json:"description,omitempty"`
-	Table       string   `json:"table"`         // spelled as in SQL
-	Key         []string `json:"key,omitempty"` // default: the table's primary key
+	Table       string   `json:"table,omitempty"` // spelled as in SQL
+	Key         []string `json:"key,omitempty"`   // default: the table's primary key
 	Code        int      `json:"code,omitzero"`
 	Scope       []string `json:"scope,omitempty"`
 	Columns     []string `json:"columns,omitempty"`
@@ -44,6 +54,10 @@ type Entity struct {
 	Query       string   `json:"query,omitempty"`
 	Watch       []Watch  `json:"watch,omitempty"`
 	Resync      string   `json:"resync,omitempty"` // a cron expression, in the archive's zone
+
+	Events bool     `json:"events,omitzero"` // the application emits these; there is no table
+	Window Duration `json:"window,omitzero"` // how long events with one merge key are gathered
+	Expire Duration `json:"expire,omitzero"` // an event that is this late is dropped; zero is never
 }
 
 // Watch is another table whose changes touch an entity. It has either Key or Keys.
@@ -51,15 +65,6 @@ type Watch struct {
 	Table string   `json:"table" config:"name"`
 	Key   []string `json:"key,omitempty"`  // the table's columns that hold the entity's key
 	Keys  string   `json:"keys,omitempty"` // a query for the keys, with :column for the changed row's values
-}
-
-// Grant says who may read what.
-type Grant struct {
-	Name        string     `json:"name" config:"name"`
-	Description string     `json:"description,omitempty"`
-	Token       Secret     `json:"token"` // a revision holds its hash
-	Scope       wire.Scope `json:"scope,omitempty"`
-	Entities    []string   `json:"entities,omitempty"` // default: all
 }
 
 // Subscriber applies one scope of a hub to one target.
@@ -70,6 +75,8 @@ type Subscriber struct {
 	Token       Secret     `json:"token,omitempty"`
 	Scope       wire.Scope `json:"scope,omitempty"`
 	Target      URL        `json:"target"`
-	Verify      string     `json:"verify,omitempty"` // a cron expression
+	Verify      string     `json:"verify,omitempty"`     // a cron expression
+	PastEvents  bool       `json:"past_events,omitzero"` // its first load brings the events that the hub still keeps
+	Webhook     *Webhook   `json:"webhook,omitzero"`
 	Rules       []Rule     `json:"rules"`
 }

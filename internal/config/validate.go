@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,8 +13,6 @@ import (
 
 	"github.com/robfig/cron"
 )
-
-const minTokenBytes = 16
 
 var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]*$`)
 
@@ -63,7 +62,11 @@ func (v *validator) settings() {
 
 func (v *validator) hub(h Hub) {
 	v.name("hub.name", h.Name)
-	if v.require(h.Source.Scheme() != "oracle", "hub.source", "Oracle is not supported as a source; use PostgreSQL, MySQL or MariaDB") {
+	if h.Follow != nil {
+		v.url("hub.follow.feed", h.Follow.Feed, "http", "https")
+		v.require(h.Follow.Token != "", "hub.follow.token", "missing; a feed needs the token of one of its hub's grants")
+		v.require(h.Source == "" && len(h.Entities) == 0, "hub.follow", `stands in place of "source" and "entities"; remove those`)
+	} else if v.require(h.Source.Scheme() != "oracle", "hub.source", "Oracle is not supported as a source; use PostgreSQL, MySQL or MariaDB") {
 		v.url("hub.source", h.Source, "postgres", "mysql")
 	}
 	v.require(v.MQTT != nil, "mqtt", `missing; a hub publishes to a broker, so add mqtt: {url: "tcp://127.0.0.1:1883"}`)
@@ -74,31 +77,24 @@ func (v *validator) hub(h Hub) {
 	_, err = time.LoadLocation(h.Archive.Zone)
 	v.require(err == nil && h.Archive.Zone != "Local", "hub.archive.zone", "unknown zone; use an IANA name such as Asia/Shanghai")
 	v.require(h.Archive.KeepRemovals >= h.Archive.KeepLog, "hub.archive.keep_removals", "must be at least keep_log (%s)", h.Archive.KeepLog)
-	v.require(len(h.Entities) > 0, "hub.entities", "missing; name at least one, such as student: {table: student}")
+	v.require(len(h.Entities) > 0 || h.Follow != nil, "hub.entities", "missing; name at least one, such as student: {table: student}")
 	for _, e := range h.Entities {
 		v.entity(e)
 	}
-	holders := map[Secret]string{}
-	for _, g := range h.Grants {
-		path := "hub.grants." + g.Name
-		v.name(path, g.Name)
-		if v.require(len(g.Token) >= minTokenBytes, path+".token", "needs at least %d characters; make one with: openssl rand -hex 24", minTokenBytes) {
-			v.require(holders[g.Token] == "", path+".token", "is also the token of grant %s; give each its own", holders[g.Token])
-		}
-		holders[g.Token] = g.Name
-		_, listed := v.places[path+".entities"]
-		v.require(!listed || len(g.Entities) > 0, path+".entities", "is empty; name entities, or leave the key out to mean all")
-		for _, entity := range g.Entities {
-			v.knownEntity(path+".entities", entity)
-		}
-	}
+	v.access(h)
 }
 
 func (v *validator) entity(e Entity) {
 	path := "hub.entities." + e.Name
 	v.name(path, e.Name)
-	v.require(e.Table != "", path+".table", "missing; name the entity's table")
 	v.require(e.Code >= 0 && e.Code <= 9999, path+".code", "must be between 1 and 9999")
+	if e.Events {
+		bare := Entity{Name: e.Name, Description: e.Description, Code: e.Code, Events: true, Window: e.Window, Expire: e.Expire}
+		v.require(reflect.DeepEqual(e, bare), path+".events", "an entity of events has no table; beside this key keep only description, code, window and expire")
+		return
+	}
+	v.require(e.Window == 0 && e.Expire == 0, path, `"window" and "expire" are for events; add events: true, or remove them`)
+	v.require(e.Table != "", path+".table", "missing; name the entity's table")
 	v.require(len(e.Columns) == 0 || len(e.Exclude) == 0, path+".exclude", `cannot stand beside "columns"; keep one of the two`)
 	v.require(len(e.Watch) == 0 || e.Query != "", path+".watch", `needs a "query" that reads the watched tables`)
 	for _, w := range e.Watch {
@@ -112,7 +108,8 @@ func (v *validator) subscriber(s Subscriber) {
 	v.name(path, s.Name)
 	v.require(s.Name != "hub", path, `"hub" means the hub in run --only; choose another name`)
 	v.url(path+".target", s.Target, "postgres", "mysql", "sqlite", "redis", "rediss",
-		"elasticsearch+http", "elasticsearch+https", "opensearch+http", "opensearch+https")
+		"elasticsearch+http", "elasticsearch+https", "opensearch+http", "opensearch+https", "webhook+http", "webhook+https")
+	v.webhook(path, s)
 	if s.Feed != "" {
 		v.url(path+".feed", s.Feed, "http", "https")
 		v.require(s.Token != "", path+".token", "missing; a feed needs the token of one of its hub's grants")
@@ -128,7 +125,7 @@ func (v *validator) subscriber(s Subscriber) {
 }
 
 func (v *validator) knownEntity(path, name string) {
-	v.require(slices.ContainsFunc(v.Hub.Entities, func(e Entity) bool { return e.Name == name }),
+	v.require(v.Hub.Follow != nil || slices.ContainsFunc(v.Hub.Entities, func(e Entity) bool { return e.Name == name }),
 		path, "the hub has no entity %q; use a name from hub.entities", name)
 }
 

@@ -25,7 +25,7 @@ const parallel = 8
 // Engines open a source or a target by its URL's scheme, without connecting yet.
 type Engines struct {
 	Source func(source.Options) (source.Source, error)
-	Target func(config.URL) (target.Target, error)
+	Target func(def config.Subscriber, store config.URL) (target.Target, error)
 }
 
 // Site is a file's settings with its latest revision's definitions. It is safe for concurrent use.
@@ -120,7 +120,7 @@ func (s *Site) Close() {
 
 // Engine returns a subscriber's engine, which the caller closes.
 func (s *Site) Engine(def config.Subscriber) (*apply.Engine, error) {
-	t, err := s.engines.Target(def.Target)
+	t, err := s.engines.Target(def, s.File.Store)
 	if err != nil {
 		return nil, err
 	}

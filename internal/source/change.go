@@ -40,6 +40,8 @@ type Change struct {
 
 	Table  string `json:"table,omitempty"`  // as config.Watch spells it
 	Values string `json:"values,omitempty"` // what Lookup needs of the row, in the engine's own form
+
+	Event *Event `json:"event,omitempty"` // with it, Op is Insert and Key is the event's unique id
 }
 
 // Changes is what one Scan took. An engine also bounds their bytes, and may drop or keep the

@@ -33,6 +33,20 @@ type Write struct {
 	Columns []wire.Column  // the key columns, then the others; each Kind is that of the values given
 	KeyLen  int            // how many of them form the key, which is the primary or a unique key
 	Rows    [][]wire.Value // in the order of Columns
+
+	// Causes tells, for each row, which state of which record it comes from. A write that is made
+	// again has the same causes. Only a target that is not Atomic is given them.
+	Causes []Cause
+}
+
+// Cause is one state of a record, or one event.
+type Cause struct {
+	Entity  string
+	Key     wire.Key
+	Scope   wire.Scope
+	Event   bool
+	Load    int   // counts the subscriber's loads, each of which writes every record again
+	Version int64 // compares within one load
 }
 
 // Refusal is a row that the target cannot take. Nothing is truncated, rounded or replaced instead.
