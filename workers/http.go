@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/fx"
 
 	"github.com/tidings/tidings/internal/health"
@@ -19,9 +18,15 @@ import (
 
 const maxHeaderBytes = 64 << 10
 
+type adminRoutes struct {
+	fx.In
+	Metrics metricsHandler
+	Console consoleHandler
+}
+
 // serve listens for the feed and the admin routes. A process that runs one subscriber of a hub's file
 // leaves that file's addresses to the hub.
-func serve(lc fx.Lifecycle, s *site.Site, t *Temporal, o Options) {
+func serve(lc fx.Lifecycle, s *site.Site, t *Temporal, o Options, routes adminRoutes) {
 	public, admin := http.NewServeMux(), http.NewServeMux()
 	admin.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	admin.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
@@ -36,7 +41,8 @@ func serve(lc fx.Lifecycle, s *site.Site, t *Temporal, o Options) {
 			_, _ = fmt.Fprintln(w, "ok")
 		}
 	})
-	admin.Handle("GET /metrics", promhttp.Handler())
+	admin.Handle("GET /metrics", routes.Metrics)
+	admin.Handle("/", routes.Console)
 	if s.Hub != nil {
 		public.Handle("/v1/", s.Feed.Handler())
 	}

@@ -48,6 +48,7 @@ func assemble(s *site.Site, board *health.Board, o Options, cancel context.Cance
 	return fx.Options(
 		fx.Supply(s, board, o, reopen(cancel)),
 		fx.Provide(func(s *site.Site) *config.File { return s.File }, NewTemporal, newSupervisor),
+		telemetryModule, consoleModule,
 		fx.Invoke(func(lc fx.Lifecycle, s *site.Site, t *Temporal) {
 			lc.Append(fx.StopHook(s.Close))
 			lc.Append(fx.StopHook(t.Close))

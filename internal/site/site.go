@@ -84,15 +84,6 @@ func find(ctx context.Context, file *config.File, engines Engines) (*Site, error
 	return s, err
 }
 
-// BrokerOf returns the broker of a file's settings, or nil.
-func BrokerOf(settings config.Settings) *client.Broker {
-	m := settings.MQTT
-	if m == nil {
-		return nil
-	}
-	return &client.Broker{URL: string(m.URL), Username: m.Username, Password: string(m.Password)}
-}
-
 func (s *Site) openHub(def *config.Hub) (err error) {
 	if def == nil {
 		return nil
@@ -125,14 +116,6 @@ func (s *Site) Engine(def config.Subscriber) (*apply.Engine, error) {
 		return nil, err
 	}
 	return apply.New(def, s.FeedOf(def), t), nil
-}
-
-// FeedOf returns the feed that a subscriber reads.
-func (s *Site) FeedOf(def config.Subscriber) client.Feed {
-	if def.Feed == "" {
-		return s.Feed
-	}
-	return client.HTTPFeed{URL: string(def.Feed), Token: string(def.Token)}
 }
 
 // With calls use with a subscriber's engine.
