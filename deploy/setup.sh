@@ -57,9 +57,15 @@ from_conda() {
 	"$client" create -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2
 }
 
+# may_apt is false where sudo would have to ask for a password and has no terminal to ask at.
+may_apt() {
+	command -v apt-get >/dev/null || return 1
+	[ -z "$as_root" ] || { command -v sudo >/dev/null && { sudo -n true 2>/dev/null || [ -t 0 ]; }; }
+}
+
 # from_apt PACKAGE...
 from_apt() {
-	command -v apt-get >/dev/null && command -v "${as_root:-true}" >/dev/null || return 1
+	may_apt || return 1
 	say "installing $* with ${as_root:+sudo }apt-get"
 	if [ -z "$apt_updated" ]; then
 		$as_root apt-get update -qq >&2 || return 1
@@ -67,6 +73,30 @@ from_apt() {
 	fi
 	$as_root env DEBIAN_FRONTEND=noninteractive \
 		apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "$@" >&2
+}
+
+# from_apt_idle PACKAGE installs a server that would listen on every address, and keeps it from running as a service.
+# Debian's packages neither start nor enable a unit that is masked.
+from_apt_idle() {
+	may_apt || return 1
+	units="$1.service"
+	[ "$1" != rabbitmq-server ] || command -v epmd >/dev/null || units="$units epmd.service epmd.socket"
+	if [ -d /etc/systemd/system ]; then
+		for unit in $units; do
+			[ -e "/etc/systemd/system/$unit" ] || $as_root ln -s /dev/null "/etc/systemd/system/$unit" || return 1
+		done
+		say "masked $units; to use the service, run: systemctl unmask $units"
+	fi
+	# Without systemd, policy-rc.d decides. One that is there already is the administrator's.
+	policy=/usr/sbin/policy-rc.d
+	[ ! -e $policy ] || { from_apt "$1"; return; }
+	printf '#!/bin/sh\nexit 101\n' | $as_root install -m 755 /dev/stdin $policy || return 1
+	trap '$as_root rm -f $policy' EXIT
+	trap 'exit 1' INT TERM HUP
+	from_apt "$1" && status=0 || status=$?
+	$as_root rm -f $policy
+	trap - EXIT INT TERM HUP
+	return $status
 }
 
 # from_go PACKAGE@VERSION
@@ -111,6 +141,9 @@ tests() {
 	want redis-server "from_conda redis redis-server" "from_apt redis-server"
 	want mariadb-install-db "from_apt mariadb-server-core mariadb-client-core"
 	want pgbouncer "from_apt pgbouncer"
+	want chromium "from_apt chromium"
+	want promtool "from_apt_idle prometheus"
+	want rabbitmq-server "from_apt_idle rabbitmq-server"
 	want mysqld "from_conda mysql mysql-server=8.4" # Debian has neither MySQL nor OpenSearch
 	want opensearch opensearch_from_conda
 	[ -z "$lacking" ] || say "WARNING: cannot get$lacking. Their tests will be skipped, or fail if CI=true."

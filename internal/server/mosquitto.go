@@ -15,6 +15,8 @@ type MosquittoOptions struct {
 	Options
 	// Passwords, by user name, turn anonymous clients away.
 	Passwords map[string]string
+	// PasswordFile is the text of a password_file, to be used in place of Passwords.
+	PasswordFile string
 	// ACL is the text of an acl_file. If it is empty, every client may do everything.
 	ACL string
 }
@@ -32,10 +34,15 @@ func StartMosquitto(ctx context.Context, options MosquittoOptions) (*Mosquitto, 
 		}
 		lines := []string{
 			fmt.Sprintf("listener %d 127.0.0.1", p.Port),
-			fmt.Sprintf("allow_anonymous %t", len(options.Passwords) == 0),
+			fmt.Sprintf("allow_anonymous %t", len(options.Passwords) == 0 && options.PasswordFile == ""),
 			"set_tcp_nodelay true",
 		}
-		if len(options.Passwords) > 0 {
+		if options.PasswordFile != "" {
+			if err := p.write("passwords", options.PasswordFile); err != nil {
+				return err
+			}
+			lines = append(lines, "password_file "+p.path("passwords"))
+		} else if len(options.Passwords) > 0 {
 			if err := writePasswords(ctx, p, options.Passwords); err != nil {
 				return err
 			}

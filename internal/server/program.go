@@ -31,6 +31,9 @@ func ToolsFolder() string {
 	return filepath.Join(os.Getenv("HOME"), ".cache", "tidings-tools")
 }
 
+// Program returns the absolute path of a program that only tests need, or a *MissingError.
+func Program(name string) (string, error) { return find(name, "test") }
+
 // find returns a program's absolute path. deploy/setup.sh looks in the same places.
 func find(name, goal string) (string, error) {
 	candidates := []string{name}

@@ -65,6 +65,14 @@ func Own(t testing.TB, s io.Closer, err error) {
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
 }
 
+// Program returns the path of a program that deploy/setup.sh gets for the tests, such as "chromium" or "promtool".
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := server.Program(name)
+	need(t, err)
+	return path
+}
+
 func need(t testing.TB, err error) {
 	t.Helper()
 	if _, missing := errors.AsType[*server.MissingError](err); missing && os.Getenv("CI") != "true" {
