@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/internal/acl"
+	"github.com/tidings/tidings/internal/config"
+)
+
+func (a *app) acl() *cobra.Command {
+	var passwords bool
+	cmd := &cobra.Command{
+		Use: "acl mosquitto|emqx", Short: "Print the broker's rules, or its accounts, from the grants",
+		Long: "Only the hub's account (mqtt.username) may publish. A grant reads its entities' topics and the markers of its scope,\n" +
+			"with its name as the username and its token as the password. All else is denied.",
+		Example:   "  tidings acl mosquitto > acl\n  tidings acl mosquitto --accounts > passwords\n  tidings acl emqx > acl.conf\n  tidings acl emqx --accounts > users.csv",
+		ValidArgs: []string{"mosquitto", "emqx"}, Args: cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		RunE: func(_ *cobra.Command, args []string) error {
+			file, err := config.Load(a.path)
+			if err != nil {
+				return err
+			}
+			accounts, err := acl.Accounts(file)
+			if err != nil {
+				return err
+			}
+			if own := accounts[0]; own.Password == "" {
+				const remedy = "the hub has no password at the broker; set mqtt.username to %q, and mqtt.password"
+				if passwords {
+					return usage(remedy, own.Name)
+				}
+				a.tell("warning: "+remedy, own.Name)
+			}
+			var text string
+			switch emqx := args[0] == "emqx"; {
+			case emqx && passwords:
+				text = acl.EMQXUsers(accounts)
+			case emqx:
+				text = acl.EMQXRules(accounts)
+			case passwords:
+				text, err = acl.MosquittoPasswords(accounts)
+			default:
+				text = acl.MosquittoRules(accounts)
+			}
+			if err == nil {
+				_, err = io.WriteString(a.out, text)
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&passwords, "accounts", false, "print the accounts with hashed passwords, in place of the rules")
+	return cmd
+}
