@@ -1,0 +1,111 @@
+// Package account keeps the console's users: their rights, passwords and sessions. All of it lives in
+// the store, so every process of a site agrees on it, and every change is in the audit trail.
+package account
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// Account says what one user may do.
+type Account = store.Account
+
+// The ways in which a request is refused.
+var (
+	ErrName    = errors.New("a name has up to 60 letters, digits, '_', '.', '@' and '-', and starts with a letter or digit")
+	ErrWeak    = errors.New("a password needs at least 12 characters, and at most 1,024 bytes")
+	ErrUnknown = errors.New("no account has this name")
+	ErrWrong   = errors.New("the name or the password is wrong")
+	ErrLocked  = errors.New("too many wrong guesses; try again in 15 minutes")
+	ErrExpired = errors.New("the session has ended; sign in again")
+)
+
+var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.@-]{0,59}$`)
+
+// Book is the accounts of one site. It is safe for concurrent use.
+type Book struct {
+	site    store.Site
+	address string
+}
+
+// New returns a site's accounts.
+func New(site store.Site) Book { return Book{site: site} }
+
+// From returns the book as a client at some address uses it. Guesses and the audit trail name that address.
+func (b Book) From(address string) Book { return Book{b.site, address} }
+
+func (b Book) act(actor, action, object string) store.Act {
+	return store.Act{Actor: actor, Address: b.address, Action: action, Object: object}
+}
+
+// Audit notes something that an actor is about to do.
+func (b Book) Audit(ctx context.Context, actor, action, object string) error {
+	return b.site.Audit(ctx, b.act(actor, action, object))
+}
+
+// Add makes an account, or fails with store.ErrTaken. An administrator always sees contents.
+func (b Book) Add(ctx context.Context, actor string, a Account, password string) error {
+	if !namePattern.MatchString(a.Name) {
+		return ErrName
+	}
+	hashed, err := hash(ctx, password)
+	if err != nil {
+		return err
+	}
+	a.Contents = a.Contents || a.Admin
+	return b.site.AddAccount(ctx, a, hashed, b.act(actor, "add account", Describe(a)))
+}
+
+// SetRights changes what an account may do, from its next request on.
+func (b Book) SetRights(ctx context.Context, actor string, a Account) error {
+	a.Contents = a.Contents || a.Admin
+	return known(b.site.SetRights(ctx, a, b.act(actor, "change account", Describe(a))))
+}
+
+// SetPassword also ends the account's sessions, and lifts the limit on guesses at its name.
+func (b Book) SetPassword(ctx context.Context, actor, name, password string) error {
+	hashed, err := hash(ctx, password)
+	if err == nil {
+		err = known(b.site.SetHash(ctx, name, hashed, b.act(actor, "set password", name)))
+	}
+	if err != nil {
+		return err
+	}
+	return b.site.Forgive(ctx, nameSubject+name, allGuesses)
+}
+
+// Remove deletes an account and ends its sessions.
+func (b Book) Remove(ctx context.Context, actor, name string) error {
+	return known(b.site.RemoveAccount(ctx, name, b.act(actor, "remove account", name)))
+}
+
+func known(err error) error {
+	if errors.Is(err, wire.ErrNotFound) {
+		return ErrUnknown
+	}
+	return err
+}
+
+// Role names an account's rights.
+func Role(a Account) string {
+	switch {
+	case a.Admin:
+		return "administrator"
+	case a.Contents:
+		return "viewer with contents"
+	}
+	return "viewer"
+}
+
+// Describe gives an account's name and rights in one line.
+func Describe(a Account) string {
+	if a.Scope == "" {
+		return fmt.Sprintf("%s: %s", a.Name, Role(a))
+	}
+	return fmt.Sprintf("%s: %s in %s", a.Name, Role(a), a.Scope)
+}

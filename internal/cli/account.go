@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/account"
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/store"
+)
+
+func (a *app) account() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "account", Short: "Manage who may use the web console", Args: cobra.NoArgs,
+		Example: "  tidings account add ada --admin",
+		RunE:    func(*cobra.Command, []string) error { return usage("say account add, list, set, password or remove") },
+	}
+	cmd.AddCommand(a.accountAdd(), a.accountList(), a.accountSet(), a.accountPassword(), a.accountRemove())
+	return cmd
+}
+
+// onAccount makes an action of one that deals with the account that the argument names.
+func (a *app) onAccount(do func(ctx context.Context, book account.Book, name string) error) action {
+	return a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
+		err := do(ctx, account.New(s.Store), args[0])
+		switch {
+		case errors.Is(err, account.ErrUnknown):
+			return usage("%v; see: tidings account list", err)
+		case errors.Is(err, account.ErrName), errors.Is(err, account.ErrWeak), errors.Is(err, store.ErrTaken):
+			return usage("%v", err)
+		}
+		return err
+	})
+}
+
+// rightsFlags declares the flags for an account's rights, and returns what reads them.
+func rightsFlags(cmd *cobra.Command) func(name string) (account.Account, error) {
+	admin := cmd.Flags().Bool("admin", false, "may change things, and see records' contents")
+	contents := cmd.Flags().Bool("contents", false, "a viewer who may see records' contents")
+	within := cmd.Flags().String("scope", "", "sees only this `scope` and those below it")
+	return func(name string) (account.Account, error) {
+		scope, err := wire.ParseScope(*within)
+		if err != nil {
+			return account.Account{}, usage("--scope: %v", err)
+		}
+		if scope == "" && cmd.Flags().Changed("scope") {
+			return account.Account{}, usage("--scope is empty; name a scope, or leave the flag out to mean everything")
+		}
+		return account.Account{Name: name, Admin: *admin, Contents: *contents, Scope: scope}, nil
+	}
+}
+
+// passwordFlag returns what hands a password to set: the one on standard input, or else a random one,
+// which it prints. No flag takes a password, as other users of the machine can read a command line.
+func (a *app) passwordFlag(cmd *cobra.Command) func(set func(password string) error) error {
+	given := cmd.Flags().Bool("password-stdin", false, "read the password from standard input, instead of making one up")
+	return func(set func(string) error) error {
+		if *given {
+			line, err := bufio.NewReader(io.LimitReader(cmd.InOrStdin(), 4096)).ReadString('\n')
+			if err != nil && !errors.Is(err, io.EOF) {
+				return err
+			}
+			return set(strings.TrimRight(line, "\r\n"))
+		}
+		password := account.NewPassword()
+		if err := set(password); err != nil {
+			return err
+		}
+		a.tell("The password, shown only now:")
+		a.say("%s", password)
+		return nil
+	}
+}
+
+func (a *app) accountAdd() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "add NAME", Short: "Make an account, and print its password", Args: cobra.ExactArgs(1),
+		Example: "  tidings account add ada --admin\n  tidings account add wuhou-office --scope 5101/07 --contents",
+	}
+	rights, withPassword := rightsFlags(cmd), a.passwordFlag(cmd)
+	cmd.RunE = a.onAccount(func(ctx context.Context, book account.Book, name string) error {
+		user, err := rights(name)
+		if err != nil {
+			return err
+		}
+		return withPassword(func(password string) error { return book.Add(ctx, author(), user, password) })
+	})
+	return cmd
+}
+
+func (a *app) accountSet() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "set NAME", Short: "Replace an account's rights with those that the flags give", Args: cobra.ExactArgs(1),
+		Example: "  tidings account set wuhou-office --scope 5101/07 --admin",
+	}
+	rights := rightsFlags(cmd)
+	cmd.RunE = a.onAccount(func(ctx context.Context, book account.Book, name string) error {
+		user, err := rights(name)
+		if err == nil {
+			err = book.SetRights(ctx, author(), user)
+		}
+		if err == nil {
+			a.say("%s", account.Describe(user))
+		}
+		return err
+	})
+	return cmd
+}
+
+func (a *app) accountPassword() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "password NAME", Short: "Give an account a new password, end its sessions and unlock it", Args: cobra.ExactArgs(1),
+		Example: "  tidings account password ada\n  tidings account password ada --password-stdin < secret.txt",
+	}
+	withPassword := a.passwordFlag(cmd)
+	cmd.RunE = a.onAccount(func(ctx context.Context, book account.Book, name string) error {
+		return withPassword(func(password string) error { return book.SetPassword(ctx, author(), name, password) })
+	})
+	return cmd
+}
+
+func (a *app) accountRemove() *cobra.Command {
+	return &cobra.Command{
+		Use: "remove NAME", Short: "Delete an account, and end its sessions", Args: cobra.ExactArgs(1),
+		Example: "  tidings account remove ada",
+		RunE: a.onAccount(func(ctx context.Context, book account.Book, name string) error {
+			return book.Remove(ctx, author(), name)
+		}),
+	}
+}
+
+func (a *app) accountList() *cobra.Command {
+	return &cobra.Command{
+		Use: "list", Short: "List the accounts with their rights", Args: cobra.NoArgs,
+		Example: "  tidings account list",
+		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, _ []string) error {
+			all, err := s.Store.Accounts(ctx)
+			for _, user := range all {
+				a.say("%s", account.Describe(user))
+			}
+			if err == nil && len(all) == 0 {
+				a.tell("There is no account. Make one with: tidings account add NAME --admin")
+			}
+			return err
+		}),
+	}
+}
