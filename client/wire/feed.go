@@ -24,6 +24,14 @@ type Query struct {
 	Since  time.Time     // without a cursor: start with the batches made from this time on
 	Wait   time.Duration // how long to wait when there is nothing to send
 	Limit  int           // about how many entries to send; messages are never split
+
+	Report Report // with a name, tells the hub that this consumer has applied all up to the cursor
+}
+
+// Report is what a consumer says of itself, for the hub's status.
+type Report struct {
+	Consumer string // its name among the holders of its grant
+	Parked   int    // the records that it could not apply
 }
 
 // Page is one answer of the feed.
@@ -32,11 +40,12 @@ type Page struct {
 	Batches  []BatchEnd       `json:"batches"` // the batches with messages that end in this page
 	Cursor   string           `json:"cursor"`
 	CaughtUp bool             `json:"caught_up"`
-	Partial  bool             `json:"partial"`       // the page ends inside a batch
-	Loading  bool             `json:"loading"`       // current records are still to come
-	Complete bool             `json:"complete"`      // the cursor stands at a true state of the source
-	Made     time.Time        `json:"made,omitzero"` // when the first message's batch was made, unless it is a load's
-	Tip      string           `json:"tip,omitzero"`  // when caught up: the id of the last batch that touched the scope
+	Partial  bool             `json:"partial"`        // the page ends inside a batch
+	Loading  bool             `json:"loading"`        // current records are still to come
+	Complete bool             `json:"complete"`       // the cursor stands at a true state of the source
+	Made     time.Time        `json:"made,omitzero"`  // when the first message's batch was made, unless it is a load's
+	Tip      string           `json:"tip,omitzero"`   // when caught up: the id of the last batch that touched the scope
+	Setup    string           `json:"setup,omitzero"` // as in Hub; when it changes, ask for that again
 }
 
 // BatchEnd tells where a batch ends in a page.
@@ -53,7 +62,23 @@ type Hub struct {
 	Topics  Topics   `json:"topics"`
 	Scope   Scope    `json:"scope"`
 	Schemas []Schema `json:"schemas"` // today's shape of each entity
+
+	Grant       string `json:"grant,omitzero"`        // its name, which is its user at the broker
+	AllEntities bool   `json:"all_entities,omitzero"` // it also covers those that the hub will add
+	PullOnly    bool   `json:"pull_only,omitzero"`    // it has no topics, as it hides columns
+	Keys        *Keys  `json:"keys,omitzero"`         // when the topics are sealed
+	Setup       string `json:"setup"`                 // changes whenever the topics, the keys or the entities may have
 }
+
+// Keys open the sealed messages at and below a grant's scope.
+type Keys struct {
+	Generation string            `json:"generation"`
+	Signer     []byte            `json:"signer"`   // the Ed25519 public key of markers
+	Entities   map[string][]byte `json:"entities"` // each entity's key at the grant's scope
+}
+
+// String hides the keys from fmt and from logs.
+func (k Keys) String() string { return "keys of generation " + k.Generation }
 
 // Barrier is a place in the feed that follows all that was committed before it was asked for.
 type Barrier struct {

@@ -18,6 +18,10 @@ type Marker struct {
 	Scope    Scope          `json:"scope"`
 	Messages map[string]int `json:"messages"` // per entity, at or below the scope
 	Complete bool           `json:"complete"`
+
+	// On sealed topics only.
+	Digests    map[string][]byte `json:"digests,omitempty"` // per entity, of the messages counted
+	Generation string            `json:"generation,omitzero"`
 }
 
 // ParseMarker decodes a marker and refuses one that breaks the protocol.

@@ -13,11 +13,13 @@ var (
 	ErrNotFound     = errors.New("not found")
 	ErrGone         = errors.New("the cursor belongs to another history or is too old; start again without one, and drop what the new load does not mention")
 	ErrBehind       = errors.New("the hub has not caught up with its source yet; ask again, or see tidings status at the hub")
+	ErrTooMany      = errors.New("too many requests for this grant; slow down, or have its rate raised at the hub")
 )
 
 var statuses = map[int]error{
 	http.StatusBadRequest: ErrBadRequest, http.StatusUnauthorized: ErrUnauthorized, http.StatusForbidden: ErrForbidden,
 	http.StatusNotFound: ErrNotFound, http.StatusGone: ErrGone, http.StatusGatewayTimeout: ErrBehind,
+	http.StatusTooManyRequests: ErrTooMany,
 }
 
 // StatusOf returns the HTTP status that stands for an error, 503 for one that has none of its own.

@@ -37,12 +37,16 @@ type Settings struct {
 	MQTT        *MQTT    `json:"mqtt"`
 	Listen      string   `json:"listen"`
 	AdminListen string   `json:"admin_listen"`
+
+	ListenTLS *Certificate `json:"listen_tls"` // serves HTTPS on both addresses
+	FeedTLS   *TLS         `json:"feed_tls"`   // for reading other hubs' feeds
 }
 
 // Temporal says where workflows run.
 type Temporal struct {
 	Address   string `json:"address"`
 	Namespace string `json:"namespace"`
+	TLS       *TLS   `json:"tls"`
 }
 
 // MQTT says how to reach the broker.
@@ -50,6 +54,17 @@ type MQTT struct {
 	URL      URL    `json:"url"`
 	Username string `json:"username"`
 	Password Secret `json:"password"`
+	TLS      *TLS   `json:"tls"`
+
+	Subscribers *MQTTAccount `json:"subscribers"` // for the file's subscribers, when theirs is not the hub's
+}
+
+// MQTTAccount is another way to a broker. Without a URL it has the URL and the TLS settings of MQTT.
+type MQTTAccount struct {
+	URL      URL    `json:"url"`
+	Username string `json:"username"`
+	Password Secret `json:"password"`
+	TLS      *TLS   `json:"tls"`
 }
 
 // Error lists all that is wrong with a file, each problem with its place and remedy.
@@ -64,7 +79,9 @@ func Load(name string) (*File, error) {
 	d.include(f, name, map[string]bool{})
 	if len(d.problems) == 0 {
 		f.fillDefaults()
-		d.problems = f.validate()
+		v := validator{File: f, problems: f.validate()}
+		v.tls()
+		d.problems = v.problems
 	}
 	if len(d.problems) > 0 {
 		return nil, &Error{d.problems}
