@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -65,6 +69,46 @@ func printStatus(say func(string, ...any), status site.Status) {
 			say("  see why with: tidings parked list")
 		}
 	}
+	printConsumers(say, status.Consumers)
+}
+
+// consumersListed is how many consumers get a line each. Of more, those that most need a look do.
+const consumersListed = 20
+
+func printConsumers(say func(string, ...any), consumers []site.ConsumerStatus) {
+	if len(consumers) > consumersListed {
+		consumers = summarise(say, consumers)
+	}
+	for _, c := range consumers {
+		if c.State == site.Unseen {
+			say("grant %s: %s", c.Grant, c.State)
+			continue
+		}
+		say("grant %s, consumer %s: %s; batch %d, lag %.1f s, parked %d, seen %s ago",
+			c.Grant, plain(c.Name), c.State, c.Batch, c.LagSeconds, c.Parked, time.Since(c.SeenAt).Round(time.Second))
+	}
+}
+
+// summarise counts the consumers by state, and returns the worst.
+func summarise(say func(string, ...any), consumers []site.ConsumerStatus) (worst []site.ConsumerStatus) {
+	states, parked := map[site.State]int{}, 0
+	for _, c := range consumers {
+		states[c.State]++
+		if parked += c.Parked; c.Parked > 0 || c.State != site.UpToDate && c.State != site.Unseen {
+			worst = append(worst, c)
+		}
+	}
+	var counts []string
+	for _, state := range []site.State{site.UpToDate, site.Behind, site.Loading, site.Silent, site.Unseen} {
+		if states[state] > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", states[state], state))
+		}
+	}
+	say("%d consumers: %s; parked %d; list them all with --json", len(consumers), strings.Join(counts, ", "), parked)
+	slices.SortStableFunc(worst, func(a, b site.ConsumerStatus) int {
+		return cmp.Or(cmp.Compare(b.LagSeconds, a.LagSeconds), cmp.Compare(b.Parked, a.Parked))
+	})
+	return worst[:min(len(worst), consumersListed)]
 }
 
 func loadProgress(e store.EntityState) string {

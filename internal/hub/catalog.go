@@ -2,9 +2,11 @@ package hub
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 
+	"github.com/tidings/tidings/client/seal"
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
@@ -16,11 +18,12 @@ type Catalog struct {
 	config.Hub
 	Revision int
 	Entities []source.Entity
+	Sealer   *seal.Sealer // nil unless the topics are sealed
 
 	byName  map[string]*Entity
 	byID    map[int32]*Entity
 	grants  map[config.Secret]config.Grant
-	granted map[wire.Scope]bool // the scopes of grants
+	granted map[wire.Scope]bool // the scopes of the grants that have topics
 	local   map[wire.Scope]bool // the scopes of the site's own subscribers
 }
 
@@ -53,13 +56,28 @@ func (h *Hub) Catalog(ctx context.Context, head store.Head) (*Catalog, error) {
 		c.byName[e.Name], c.byID[entity.ID] = entity, entity
 	}
 	for _, g := range rev.Hub.Grants {
-		c.grants[g.Token], c.granted[g.Scope] = g, true
+		c.grants[g.Token], c.granted[g.Scope] = g, c.granted[g.Scope] || !g.PullOnly()
 	}
 	for _, s := range rev.Subscribers {
 		c.local[s.Scope] = true
 	}
+	if c.Sealed != nil {
+		c.Sealer = seal.NewSealer([]byte(c.Sealed.Secret), c.keyHolders())
+	}
 	h.catalog.Store(c)
 	return c, nil
+}
+
+// keyHolders sums up who may hold which keys, so that the keys change whenever that does.
+func (c *Catalog) keyHolders() []byte {
+	sum := sha256.New()
+	_, _ = fmt.Fprintf(sum, "%q", c.Name)
+	for _, g := range c.Grants {
+		if !g.PullOnly() {
+			_, _ = fmt.Fprintf(sum, " %q %q %q", string(g.Token), g.Scope, g.Entities)
+		}
+	}
+	return sum.Sum(nil)
 }
 
 // Current returns the head and its definitions.
@@ -87,7 +105,9 @@ func (c *Catalog) Grant(token config.Secret) (config.Grant, bool) {
 }
 
 // Topics names the hub's topics.
-func (c *Catalog) Topics() wire.Topics { return wire.Topics{Prefix: c.TopicPrefix, Hub: c.Name} }
+func (c *Catalog) Topics() wire.Topics {
+	return wire.Topics{Prefix: c.TopicPrefix, Hub: c.Name, Sealed: c.Sealed != nil}
+}
 
 // followed reports whether any consumer may follow exactly this scope, and so needs its markers.
 func (c *Catalog) followed(scope wire.Scope) bool {

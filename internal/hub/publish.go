@@ -93,18 +93,11 @@ func (h *Hub) send(ctx context.Context, catalog *Catalog, number int64, withMark
 			return err
 		}
 	}
-	topics, packets := catalog.Topics(), make([]Packet, 0, len(messages)+len(markers))
-	for _, m := range messages {
-		packets = append(packets, Packet{Topic: topics.Messages(m.Entity, m.Scope), Payload: m.Body})
+	packets, err := catalog.packets(messages, markers)
+	if err != nil {
+		return err
 	}
-	for _, m := range markers {
-		payload, err := json.Marshal(m)
-		if err != nil {
-			return err
-		}
-		packets = append(packets, Packet{Topic: topics.Marker(m.Scope), Payload: payload, Retained: true})
-	}
-	sent.Messages += len(messages)
+	sent.Messages += len(packets) - len(markers)
 	sent.Markers += len(markers)
 	return h.broker.Publish(ctx, packets)
 }

@@ -40,6 +40,7 @@ type Status struct {
 	Processes   []string           `json:"processes"`
 	Hub         *HubStatus         `json:"hub,omitzero"`
 	Subscribers []SubscriberStatus `json:"subscribers"`
+	Consumers   []ConsumerStatus   `json:"consumers"` // the holders of the hub's grants
 }
 
 // Activity is what hubs and subscribers have in common.
@@ -85,6 +86,9 @@ func (s *Site) Status(ctx context.Context) (Status, error) {
 	}
 	if s.Hub != nil {
 		if status.Hub, err = s.hubStatus(ctx, activityOf(reports, health.Hub)); err != nil {
+			return Status{}, err
+		}
+		if status.Consumers, err = s.Consumers(ctx); err != nil {
 			return Status{}, err
 		}
 	}

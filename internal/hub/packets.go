@@ -1,0 +1,64 @@
+package hub
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client/seal"
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// packets returns what the broker gets of a batch: its messages, then its markers.
+func (c *Catalog) packets(messages []store.Message, markers []wire.Marker) ([]Packet, error) {
+	topics, packets := c.Topics(), make([]Packet, 0, len(messages)+len(markers))
+	encode := func(m wire.Marker) ([]byte, error) { return json.Marshal(m) }
+	if c.Sealer != nil {
+		messages, encode = c.seal(messages, markers), c.Sealer.Sign
+	}
+	for _, m := range messages {
+		packets = append(packets, Packet{Topic: topics.Messages(m.Entity, m.Scope), Payload: m.Body})
+	}
+	for _, m := range markers {
+		payload, err := encode(m)
+		if err != nil {
+			return nil, err
+		}
+		packets = append(packets, Packet{Topic: topics.Marker(m.Scope), Payload: payload, Retained: true})
+	}
+	return packets, nil
+}
+
+// seal encrypts messages and gives the markers their digests. A message that no longer fits is left
+// out but stays counted, which sends its consumers to the feed.
+func (c *Catalog) seal(messages []store.Message, markers []wire.Marker) []store.Message {
+	sums := make(map[wire.Scope]map[string][]seal.Sum, len(markers))
+	for _, m := range markers {
+		sums[m.Scope] = map[string][]seal.Sum{}
+	}
+	slices.SortFunc(messages, func(a, b store.Message) int { return cmp.Compare(a.Part, b.Part) })
+	sealed := messages[:0]
+	for _, m := range messages {
+		var fits bool
+		if m.Body, fits = c.Sealer.Seal(m.Entity, m.Scope, m.Body); !fits {
+			continue
+		}
+		sealed = append(sealed, m)
+		sum := sha256.Sum256(m.Body)
+		for _, scope := range m.Scope.Prefixes() {
+			if marked := sums[scope]; marked != nil {
+				marked[m.Entity] = append(marked[m.Entity], sum)
+			}
+		}
+	}
+	for i, m := range markers {
+		markers[i].Digests = map[string][]byte{}
+		for entity, its := range sums[m.Scope] {
+			markers[i].Digests[entity] = seal.Digest(its)
+		}
+	}
+	return sealed
+}

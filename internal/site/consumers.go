@@ -1,0 +1,62 @@
+package site
+
+import (
+	"context"
+	"time"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// The states that only a consumer has.
+const (
+	Unseen State = "never seen"
+	Silent State = "silent" // it has not asked the feed for some minutes
+)
+
+// ConsumerStatus tells how one holder of a grant stands, by its own last word. A grant whose holders
+// have never reported has one, without a name.
+type ConsumerStatus struct {
+	Grant      string     `json:"grant"`
+	Name       string     `json:"name,omitzero"`
+	Scope      wire.Scope `json:"scope"`
+	State      State      `json:"state"`
+	Batch      int64      `json:"batch"`
+	LagSeconds float64    `json:"lag_seconds"` // the age of the oldest batch that it lacks
+	Parked     int        `json:"parked"`
+	SeenAt     time.Time  `json:"seen_at,omitzero"`
+}
+
+// Consumers returns the holders of today's grants, in the order of the grants. It asks only the store.
+func (s *Site) Consumers(ctx context.Context) ([]ConsumerStatus, error) {
+	_, catalog, err := s.Hub.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	standings, err := s.Store.Standings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	byGrant := map[string][]ConsumerStatus{}
+	for _, st := range standings {
+		byGrant[st.Grant] = append(byGrant[st.Grant], consumerOf(st))
+	}
+	var all []ConsumerStatus
+	for _, g := range catalog.Grants {
+		if all = append(all, byGrant[g.Name]...); byGrant[g.Name] == nil {
+			all = append(all, ConsumerStatus{Grant: g.Name, Scope: g.Scope, State: Unseen})
+		}
+	}
+	return all, nil
+}
+
+func consumerOf(st store.Standing) ConsumerStatus {
+	a := Activity{Running: true}
+	if st.Waiting != nil {
+		a.waitingSince(*st.Waiting)
+	}
+	if a.conclude(st.Loading); time.Since(st.SeenAt) > store.SilentAfter {
+		a.State = Silent
+	}
+	return ConsumerStatus{st.Grant, st.Consumer, st.Scope, a.State, st.Batch, a.LagSeconds, st.Parked, st.SeenAt.UTC()}
+}
