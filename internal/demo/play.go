@@ -1,0 +1,98 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidings/tidings/deploy/examples/education"
+)
+
+const (
+	changeInterval = 2 * time.Second
+	lookInterval   = 250 * time.Millisecond
+)
+
+// change is one paragraph of the example's changes.sql: a comment, and statements that commit together.
+type change struct{ title, sql string }
+
+func changes() (all []change) {
+	for paragraph := range strings.SplitSeq(strings.ReplaceAll(education.Changes, "\r", ""), "\n\n") {
+		title, sql, _ := strings.Cut(paragraph, "\n")
+		all = append(all, change{strings.TrimPrefix(title, "-- "), sql})
+	}
+	return all
+}
+
+// play makes the changes in turn, over and over. With a span it makes each at least once, however
+// short the span is, so that the comparison after it covers them all.
+func (d *demo) play(ctx context.Context, seen *arrivals, span time.Duration) error {
+	script, interval := changes(), changeInterval
+	if span > 0 {
+		interval = min(interval, span/time.Duration(len(script)))
+	}
+	for i, start := 0, time.Now(); span == 0 || i < len(script) || time.Since(start) < span; i++ {
+		c, next := script[i%len(script)], time.Now().Add(interval)
+		d.say("\n%s  %s", time.Now().Format(time.TimeOnly), c.title)
+		if _, err := d.databases[sourceName].ExecContext(ctx, c.sql); err != nil {
+			if span > 0 || ctx.Err() != nil {
+				return err
+			}
+			d.say("  the source refused it: %v", err) // the user may have changed what it relies on
+		}
+		for time.Now().Before(next) {
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(min(lookInterval, time.Until(next))):
+			}
+			if err := d.showArrivals(ctx, seen); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// arrivals is what each of the tables held at the last look.
+type arrivals struct{ rows []rows }
+
+// showArrivals prints how the targets have changed. It reads their tables, so it shows what has
+// really arrived, whoever changed the source.
+func (d *demo) showArrivals(ctx context.Context, seen *arrivals) error {
+	if seen.rows == nil {
+		seen.rows = make([]rows, len(tables))
+	}
+	for i, t := range tables {
+		now, err := read(ctx, d.databases[t.subscriber], t.actual())
+		if err != nil {
+			return fmt.Errorf("reading %s of the %s: %w", t.name, t.subscriber, err)
+		}
+		if news := summary(seen.rows[i], now); news != "" {
+			d.say("  %-9s %-15s %s", t.subscriber, t.name, news)
+		}
+		seen.rows[i] = now
+	}
+	return nil
+}
+
+// summary shows a lone row that differs, and counts several.
+func summary(before, after rows) string {
+	added, changed, removed := differences(before, after)
+	var parts []string
+	for _, kind := range []struct {
+		verb string
+		keys []string
+		in   rows
+	}{{"added", added, after}, {"changed", changed, after}, {"removed", removed, before}} {
+		if len(kind.keys) == 1 {
+			shown := strconv.QuoteToGraphic(kind.in[kind.keys[0]]) // keeps control characters off the terminal
+			parts = append(parts, kind.verb+": "+shown[1:len(shown)-1])
+		} else if len(kind.keys) > 1 {
+			parts = append(parts, fmt.Sprintf("%d rows %s", len(kind.keys), kind.verb))
+		}
+	}
+	return strings.Join(parts, "; ")
+}

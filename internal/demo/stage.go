@@ -1,0 +1,143 @@
+package demo
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	_ "github.com/jackc/pgx/v5/stdlib" // the demo reads the databases without the product's engines
+	"golang.org/x/sync/errgroup"
+	_ "modernc.org/sqlite"
+
+	"github.com/tidings/tidings/deploy/examples/education"
+	"github.com/tidings/tidings/internal/server"
+)
+
+// The databases. A target has the name of its subscriber.
+const (
+	sourceName = "edu"
+	city       = "city"
+	district   = "district"
+	school     = "school"
+)
+
+// stage is the servers, databases and files that the example runs on. It can be closed at any point.
+type stage struct {
+	postgres *server.Postgres
+	broker   *server.Mosquitto
+	temporal *server.Temporal
+
+	folder    string
+	config    string // the path of the example's config, filled in
+	databases map[string]*sql.DB
+}
+
+func (s *stage) build(ctx context.Context) (err error) {
+	if s.folder, err = os.MkdirTemp("", "tidings-demo-"); err != nil {
+		return err
+	}
+	group, starting := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		if s.postgres, err = server.StartPostgres(starting, server.Options{Port: 5432}); err != nil {
+			return err
+		}
+		return s.createDatabases(starting)
+	})
+	group.Go(func() (err error) {
+		s.temporal, err = server.StartTemporal(starting, server.TemporalOptions{Options: server.Options{Port: 7233}, UI: true, UIPort: 8233})
+		return err
+	})
+	group.Go(func() (err error) {
+		s.broker, err = server.StartMosquitto(starting, server.MosquittoOptions{Options: server.Options{Port: 1883}})
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return s.writeConfig()
+}
+
+func (s *stage) createDatabases(ctx context.Context) error {
+	db, err := sql.Open("sqlite", "file:"+s.schoolPath()+"?_pragma=busy_timeout(30000)")
+	if err != nil {
+		return err
+	}
+	s.databases = map[string]*sql.DB{school: db}
+	if err := db.PingContext(ctx); err != nil { // makes the file
+		return err
+	}
+	for name, script := range map[string]string{sourceName: education.Schema + education.Seed, city: "", district: education.District} {
+		address, err := s.postgres.CreateDatabase(ctx, name)
+		if err != nil {
+			return err
+		}
+		if db, err = sql.Open("pgx", string(address)); err != nil {
+			return err
+		}
+		s.databases[name] = db
+		if _, err := db.ExecContext(ctx, script); err != nil {
+			return fmt.Errorf("preparing the database %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// schoolPath returns the path of the school's SQLite file as a URL spells it.
+func (s *stage) schoolPath() string {
+	return (&url.URL{Path: "/" + strings.TrimPrefix(filepath.ToSlash(s.folder), "/") + "/school.db"}).EscapedPath()
+}
+
+var variable = regexp.MustCompile(`\$\{(\w+)[^}]*}`)
+
+// writeConfig fills the variables in, so that the file works in any terminal.
+func (s *stage) writeConfig() error {
+	port, err := server.FreePort(8480)
+	if err != nil {
+		return err
+	}
+	values := map[string]string{
+		"TEMPORAL_ADDRESS": s.temporal.Address,
+		"MQTT_URL":         string(s.broker.URL()),
+		"LISTEN":           fmt.Sprint("127.0.0.1:", port),
+		"SOURCE_URL":       string(s.postgres.URL(sourceName)),
+		"CITY_URL":         string(s.postgres.URL(city)),
+		"DISTRICT_URL":     string(s.postgres.URL(district)),
+		"SCHOOL_URL":       "sqlite://" + s.schoolPath(),
+		"RIVERSIDE_TOKEN":  rand.Text(),
+	}
+	text := variable.ReplaceAllStringFunc(education.Config, func(use string) string { return values[variable.FindStringSubmatch(use)[1]] })
+	s.config = filepath.Join(s.folder, "tidings.yaml")
+	return os.WriteFile(s.config, []byte(text), 0o600)
+}
+
+// psql returns the shortest name that starts PostgreSQL's client.
+func (s *stage) psql() string {
+	if _, err := exec.LookPath("psql"); err == nil {
+		return "psql"
+	}
+	return filepath.Join(s.postgres.Programs, "psql")
+}
+
+func (s *stage) close() (err error) {
+	for _, db := range s.databases {
+		err = errors.Join(err, db.Close())
+	}
+	if s.temporal != nil {
+		err = errors.Join(err, s.temporal.Close())
+	}
+	if s.broker != nil {
+		err = errors.Join(err, s.broker.Close())
+	}
+	if s.postgres != nil {
+		err = errors.Join(err, s.postgres.Close())
+	}
+	return errors.Join(err, os.RemoveAll(s.folder))
+}
