@@ -61,6 +61,9 @@ func (s *Source) Prune(ctx context.Context, before time.Time, limit int) (delete
 // History implements source.Source. It reads the whole work table, which has no index for it.
 func (s *Source) History(ctx context.Context, e source.Entity, key wire.Key, limit int) (traces []source.Trace, err error) {
 	columns := keyColumns(e)
+	if e.Events {
+		columns[0].Type = "uuid"
+	}
 	given := newTuples(columns)
 	if !given.addKey(key) {
 		return nil, nil

@@ -41,7 +41,7 @@ func (s *Source) check(ctx context.Context, entities []source.Entity) (findings 
 	for _, e := range entities {
 		err := s.transact(ctx, reading, func(tx pgx.Tx) error {
 			now, err := describe(ctx, tx, e.Entity)
-			if err != nil {
+			if err != nil || e.Events {
 				return err
 			}
 			note(drift(e, now)...)
@@ -57,8 +57,12 @@ func (s *Source) check(ctx context.Context, entities []source.Entity) (findings 
 	if err != nil {
 		return nil, err
 	}
-	steps, err := s.baseSteps(in)
-	for _, st := range append(steps, in.hookSteps(hooks)...) {
+	base, err := s.baseSteps(in)
+	if err != nil {
+		return nil, err
+	}
+	emit, err := in.emitSteps(entities)
+	for _, st := range slices.Concat(base, emit, in.hookSteps(hooks)) {
 		st.finding.Uninstalled = true
 		note(st.finding)
 	}

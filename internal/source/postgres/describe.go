@@ -76,6 +76,9 @@ func (s *Source) Describe(ctx context.Context, def config.Entity) (e source.Enti
 }
 
 func describe(ctx context.Context, tx pgx.Tx, def config.Entity) (e source.Entity, err error) {
+	if def.Events {
+		return source.NewEventEntity(def, "postgres"), nil
+	}
 	t, err := findTable(ctx, tx, def.Table)
 	if err != nil {
 		return e, err

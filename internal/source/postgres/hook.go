@@ -15,7 +15,7 @@ import (
 	"github.com/tidings/tidings/schema"
 )
 
-var bodies = template.Must(template.ParseFS(schema.Postgres, "postgres/statement.sql", "postgres/row.sql", "postgres/rversion.sql"))
+var bodies = template.Must(template.ParseFS(schema.Postgres, "postgres/statement.sql", "postgres/row.sql", "postgres/rversion.sql", "postgres/emit.sql"))
 
 // hook is one trigger function with its triggers on one table.
 type hook struct {
@@ -70,6 +70,9 @@ func (s *Source) wantedHooks(ctx context.Context, entities []source.Entity, brok
 	tables, rversions := map[string]table{}, map[uint32][]string{}
 	var found []source.Entity
 	for _, e := range entities {
+		if e.Events {
+			continue
+		}
 		if err := s.transact(ctx, reading, func(tx pgx.Tx) error { return findTables(ctx, tx, e, tables) }); err != nil {
 			if err := broken(e, err); err != nil {
 				return nil, err
@@ -179,13 +182,17 @@ func digest(parts ...string) string {
 	return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
 }
 
-func (h hook) createFunction() []string {
+func dollarQuoted(body string) string {
 	tag := "$body$"
-	for strings.Contains(h.body, tag) {
+	for strings.Contains(body, tag) {
 		tag = "$_" + tag[1:]
 	}
+	return tag + body + tag
+}
+
+func (h hook) createFunction() []string {
 	return []string{
-		fmt.Sprintf("CREATE OR REPLACE FUNCTION tidings.%s() RETURNS trigger LANGUAGE plpgsql\n%s AS %s%s%[3]s", h.function, h.clauses, tag, h.body),
+		fmt.Sprintf("CREATE OR REPLACE FUNCTION tidings.%s() RETURNS trigger LANGUAGE plpgsql\n%s AS %s", h.function, h.clauses, dollarQuoted(h.body)),
 		fmt.Sprintf("REVOKE ALL ON FUNCTION tidings.%s() FROM PUBLIC", h.function),
 	}
 }

@@ -49,7 +49,7 @@ func (s *Source) Uninstall(ctx context.Context) error {
 	}
 	// Without CASCADE, whatever the user has built on these stays and is named in the error.
 	for _, st := range append(in.dropSteps(nil), step{statements: []string{
-		"DROP FUNCTION IF EXISTS tidings.lineage, tidings.changes, tidings.accepts, tidings.partitions",
+		"DROP FUNCTION IF EXISTS tidings.emit, tidings.lineage, tidings.changes, tidings.accepts, tidings.partitions",
 		"DROP TABLE IF EXISTS tidings.change, tidings.change_archive, tidings.hub, tidings.mark",
 		"DROP SEQUENCE IF EXISTS tidings.change_number",
 		"DO $$ BEGIN DROP SCHEMA IF EXISTS tidings; EXCEPTION WHEN dependent_objects_still_exist THEN COMMENT ON SCHEMA tidings IS NULL; END $$",

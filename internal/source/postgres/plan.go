@@ -24,6 +24,7 @@ type installed struct {
 	version   string // the schema's comment
 	permitted bool   // the role may use the tables
 	owner     string
+	emit      string // that function's body
 	functions map[string]installedFunction
 }
 
@@ -49,7 +50,9 @@ func (s *Source) inspect(ctx context.Context) (installed, error) {
 		SELECT current_user::text, current_setting('server_version_num')::int, coalesce(obj_description(to_regnamespace('tidings'), 'pg_namespace'), ''),
 			(SELECT count(*) = 12 FROM pg_class, unnest('{SELECT,INSERT,DELETE}'::text[]) privilege
 			WHERE relnamespace = to_regnamespace('tidings') AND relname IN ('change', 'change_archive', 'hub', 'mark')
-				AND has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, privilege))`).Scan(&in.role, &server, &in.version, &in.permitted)
+				AND has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, privilege)),
+			coalesce((SELECT max(prosrc) FROM pg_proc WHERE pronamespace = to_regnamespace('tidings') AND proname = 'emit'), '')`,
+	).Scan(&in.role, &server, &in.version, &in.permitted, &in.emit)
 	if err != nil {
 		return in, err
 	}
@@ -103,7 +106,11 @@ func (s *Source) steps(ctx context.Context, entities []source.Entity) ([]step, e
 		return nil, err
 	}
 	base, err := s.baseSteps(in)
-	return slices.Concat(base, in.hookSteps(hooks), in.dropSteps(hooks)), err
+	if err != nil {
+		return nil, err
+	}
+	emit, err := in.emitSteps(entities)
+	return slices.Concat(base, emit, in.hookSteps(hooks), in.dropSteps(hooks)), err
 }
 
 func (s *Source) baseSteps(in installed) ([]step, error) {

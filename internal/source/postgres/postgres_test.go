@@ -17,6 +17,9 @@ var engine = sourcetest.Engine{
 	Quote:     `"`,
 	Binary:    "bytea",
 	Hex:       `'\x%s'`,
+	Literal:   literal,
+	Emit:      "tidings.emit",
+	Never:     "'infinity'",
 	Impatient: "SET lock_timeout = '1s'",
 }
 

@@ -163,6 +163,14 @@ func decodeChanges(entities []source.Entity, rows []changeRow) source.Changes {
 			c.Op /= 10
 		}
 		switch {
+		case e.schema.Events:
+			emitted := row.cid != nil
+			if emitted {
+				c, emitted = source.Emitted(row.entity, *row.cid, row.content, row.madeAt)
+			}
+			if !emitted {
+				continue
+			}
 		case row.cid == nil:
 		case row.watched != "":
 			c.Table, c.Values = row.watched, *row.cid

@@ -47,7 +47,7 @@ func (r *Rig) Describe(defs ...config.Entity) {
 	r.T.Helper()
 	r.Entities = nil
 	for _, def := range defs {
-		if def.Table == "" {
+		if def.Table == "" && !def.Events {
 			def.Table = def.Name
 		}
 		e, err := r.Source.Describe(r.T.Context(), def)

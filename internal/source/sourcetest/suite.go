@@ -19,6 +19,10 @@ type Engine struct {
 	Binary string // a type for keys of up to 16 bytes
 	Hex    string // formats hexadecimal digits as a binary value, such as "X'%s'"
 
+	Literal func(text string) string // spells text in SQL
+	Emit    string                   // the function that emits an event
+	Never   string                   // a value of the type of deliver_at that is no time
+
 	// Impatient makes a session's statement fail once it has waited a second for a lock.
 	Impatient string
 }
@@ -54,6 +58,12 @@ func Run(t *testing.T, engine Engine) {
 		"a restored store is a rewind":             restoredStoreIsARewind,
 		"another database's position is a rewind":  foreignPositionIsARewind,
 		"an unused origin disturbs no running hub": unusedOriginDisturbsNothing,
+		"events come in order":                     eventsComeInOrder,
+		"bad events are refused":                   badEventsAreRefused,
+		"event scopes are those of the wire":       eventScopesAreThoseOfTheWire,
+		"events that repeat a name keep the last":  repeatedNamesKeepTheLast,
+		"events are bounded by bytes":              eventsAreBoundedByBytes,
+		"emit follows the event entities":          emitFollowsTheDefinitions,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
