@@ -58,7 +58,7 @@ type BatchRef struct {
 }
 
 // hopeless are the failures that no retry heals.
-var hopeless = []error{store.ErrPassed, hub.ErrNotInLog, apply.ErrBehind}
+var hopeless = []error{store.ErrPassed, hub.ErrNotInLog, apply.ErrBehind, errors.ErrUnsupported}
 
 // attempt runs an activity's work under a heartbeat, shows a failure on the board for as long as
 // it is retried, and turns it into Temporal's kind.

@@ -16,6 +16,7 @@ import (
 	"github.com/tidings/tidings/internal/target/postgres"
 	"github.com/tidings/tidings/internal/target/redis"
 	"github.com/tidings/tidings/internal/target/sqlite"
+	"github.com/tidings/tidings/internal/target/webhook"
 )
 
 // Engines are the sources and targets that this program has.
@@ -31,7 +32,7 @@ func openSource(o source.Options) (source.Source, error) {
 	return nil, unsupported("source", o.URL, "postgres://", "mysql://")
 }
 
-func openTarget(def config.Subscriber, _ config.URL) (target.Target, error) {
+func openTarget(def config.Subscriber, store config.URL) (target.Target, error) {
 	url := def.Target
 	switch url.Scheme() {
 	case "postgres":
@@ -44,8 +45,14 @@ func openTarget(def config.Subscriber, _ config.URL) (target.Target, error) {
 		return redis.New(url)
 	case "elasticsearch+http", "elasticsearch+https", "opensearch+http", "opensearch+https":
 		return elasticsearch.New(url)
+	case "webhook+http", "webhook+https":
+		ledger, err := postgres.New(store)
+		if err != nil {
+			return nil, err
+		}
+		return webhook.New(def, "", ledger)
 	}
-	return nil, unsupported("target", url, "postgres://", "mysql://", "sqlite://", "redis://", "elasticsearch+http://")
+	return nil, unsupported("target", url, "postgres://", "mysql://", "sqlite://", "redis://", "elasticsearch+http://", "webhook+https://")
 }
 
 func unsupported(role string, url config.URL, schemes ...string) error {
