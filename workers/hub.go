@@ -38,12 +38,15 @@ func (d *dispatcher) run(ctx context.Context) {
 		w.RegisterWorkflow(workflows.Archive)
 		w.RegisterWorkflow(workflows.Replay)
 		w.RegisterWorkflow(workflows.Resync)
+		w.RegisterWorkflow(workflows.Timer)
 		w.RegisterActivity(&activities.Hub{Hub: d.hub, Board: d.board})
+		w.RegisterActivity(&activities.Timers{Hub: d.hub, Board: d.board})
 	}, func() {
-		var both sync.WaitGroup
-		both.Go(func() { d.board.Repeat(ctx, health.Hub, "dispatch", d.next) })
-		both.Go(func() { d.board.Repeat(ctx, health.Hub, "recover", d.recover) })
-		both.Wait()
+		var loops sync.WaitGroup
+		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "dispatch", d.next) })
+		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "recover", d.recover) })
+		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "timer", (&timer{dispatcher: d}).keep) })
+		loops.Wait()
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,7 +30,7 @@ type supervisor struct {
 	options  Options
 	reopen   reopen
 
-	revision    store.Revision
+	orders      store.Orders
 	subscribers map[string]*role
 	scheduler   *role
 }
@@ -80,15 +81,15 @@ func (sv *supervisor) run(ctx context.Context) {
 		d := &dispatcher{name: sv.site.Revision.Hub.Name, hub: sv.site.Hub, temporal: sv.temporal, board: sv.board}
 		others.Go(func() { d.run(ctx) })
 	}
-	sv.follow(ctx, sv.site.Revision)
 	sv.board.Repeat(ctx, processRole, "revisions", func(ctx context.Context) error {
-		health.Pause(ctx, revisionPoll)
-		number, err := sv.site.Store.RevisionNumber(ctx)
-		if err != nil || number == sv.revision.Number {
+		defer health.Pause(ctx, revisionPoll)
+		orders, err := sv.site.Store.Orders(ctx)
+		if err != nil || reflect.DeepEqual(orders, sv.orders) {
 			return err
 		}
 		rev, err := sv.site.Store.Revision(ctx)
 		if err == nil {
+			sv.orders = orders
 			sv.follow(ctx, rev)
 		}
 		return err
@@ -103,14 +104,16 @@ func (sv *supervisor) run(ctx context.Context) {
 // follow restarts the subscribers that a revision changes. A hub reads each revision itself.
 func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 	slog.InfoContext(ctx, "running", "site", sv.site.Store.Name, "revision", rev.Number)
-	if sv.revision = rev; rev.Hub != nil && rev.Hub.Source != sv.site.Revision.Hub.Source {
+	if is, was := rev.Hub, sv.site.Revision.Hub; is != nil && (is.Source != was.Source || !reflect.DeepEqual(is.Follow, was.Follow)) {
 		sv.reopen()
 		return
 	}
 	wanted := map[string]config.Subscriber{}
 	for _, def := range rev.Subscribers {
-		if sv.options.includes(def.Name) {
+		if sv.options.includes(def.Name) && !slices.Contains(sv.orders.Paused, def.Name) {
 			wanted[def.Name] = def
+		} else {
+			sv.board.Runs(def.Name, false)
 		}
 	}
 	for name, r := range sv.subscribers {

@@ -14,6 +14,7 @@ import (
 // These only name the activities; the workers hold the real ones.
 var (
 	ofHub        *activities.Hub
+	ofTimers     *activities.Timers
 	ofSubscriber *activities.Subscriber
 )
 

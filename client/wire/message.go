@@ -5,6 +5,7 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -45,8 +46,9 @@ type Entry struct {
 	Key     Key            `json:"key"`
 	Version int64          `json:"version"`
 	Data    jsontext.Value `json:"data,omitzero"`
-	Old     jsontext.Value `json:"old,omitzero"` // the entity's content columns before the change
-	Ref     string         `json:"ref,omitzero"` // the feed's path of a Body too large for a message
+	Old     jsontext.Value `json:"old,omitzero"`     // the entity's content columns before the change
+	Ref     string         `json:"ref,omitzero"`     // the feed's path of a Body too large for a message
+	Expires time.Time      `json:"expires,omitzero"` // of an event that is not worth delivering late
 }
 
 // Body is the part of an entry that a reference stands for.

@@ -44,7 +44,8 @@ type Column struct {
 type Schema struct {
 	ID      string   `json:"id"`
 	Entity  string   `json:"entity"`
-	Engine  string   `json:"engine"` // whose spelling the columns' types use: "postgres" or "mysql"
+	Code    int      `json:"code,omitzero"` // the business type that follows the first digit of an entry's type
+	Engine  string   `json:"engine"`        // whose spelling the columns' types use: "postgres" or "mysql"
 	Columns []Column `json:"columns"`
 	Key     []string `json:"key"`   // the columns behind the parts of an entry's key
 	Scope   []string `json:"scope"` // the columns behind the levels of the scope, published or not

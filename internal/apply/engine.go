@@ -13,6 +13,7 @@ import (
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/target"
 )
 
@@ -55,6 +56,8 @@ type Result struct {
 	Written int `json:"written"`
 	Removed int `json:"removed"`
 	Parked  int `json:"parked"`
+
+	Events *store.EventTally `json:"-"` // nil without events; it names scopes, so it stays out of histories
 }
 
 // Apply writes a delivery and moves the cursor, in one transaction where the target has them.
@@ -85,8 +88,10 @@ func (e *Engine) Reload(ctx context.Context, from State) error {
 	if w.state.Generation++; w.state.Generation > 1 {
 		w.state.Sweep = new(Place)
 	}
-	w.state.Cursor, w.state.Batch, w.state.Loading = "", 0, true
+	if w.state.Cursor, err = w.loadCursor(ctx); err != nil {
+		return err
+	}
+	w.state.Batch, w.state.Loading = 0, true
 	_, err = w.run(ctx, func() {})
 	return err
 }
-

@@ -14,11 +14,13 @@ import (
 
 // item is one record's part in a step.
 type item struct {
-	entity string
-	key    wire.Key
-	name   string // the key's text
-	schema string
-	data   jsontext.Value
+	entity  string
+	key     wire.Key
+	name    string // the key's text
+	schema  string
+	data    jsontext.Value
+	event   bool // nothing supersedes or removes it, so it needs no mark unless it is parked
+	expires time.Time
 
 	old, new    mark
 	parkedSince time.Time // when it comes from the parked records
@@ -61,7 +63,7 @@ func (is *items) addMessages(p *plan, generation int, messages []wire.Message) {
 			continue
 		}
 		for _, e := range m.Entries {
-			is.add(item{entity: m.Entity, key: e.Key, schema: m.Schema, data: e.Data,
+			is.add(item{entity: m.Entity, key: e.Key, schema: m.Schema, data: e.Data, event: e.Op == wire.Event, expires: e.Expires,
 				new: mark{generation: generation, version: e.Version, removed: e.Op.Removes(), scope: m.Scope}})
 		}
 	}
@@ -93,7 +95,7 @@ func readMarks(ctx context.Context, tx target.Tx, list []*item) error {
 func (e *Engine) produce(ctx context.Context, p *plan, list []*item) error {
 	var s *shape
 	for _, it := range list {
-		if it.new.removed {
+		if it.new.removed || it.expired() {
 			continue
 		}
 		if s == nil || s.schema.ID != it.schema {
@@ -107,8 +109,18 @@ func (e *Engine) produce(ctx context.Context, p *plan, list []*item) error {
 	return nil
 }
 
+func (it *item) expired() bool { return !it.expires.IsZero() && time.Now().After(it.expires) }
+
+// values returns the record as rules see it.
+func (it *item) values(schema wire.Schema) ([]wire.Value, error) {
+	if schema.Events {
+		return valuesOf(wire.Key{it.key[0], string(it.new.scope), string(it.data)}), nil
+	}
+	return schema.Values(it.data)
+}
+
 func (it *item) produce(s *shape, routes []route) {
-	values, err := s.schema.Values(it.data)
+	values, err := it.values(s.schema)
 	if err = errors.Join(s.unfit, err); err != nil {
 		it.refusal = &Refusal{Reason: err.Error()}
 		return

@@ -58,6 +58,8 @@ type parkedNote struct {
 	Generation int            `json:"generation"`
 	Schema     string         `json:"schema,omitzero"`
 	Data       jsontext.Value `json:"data,omitzero"`
+	Event      bool           `json:"event,omitzero"`
+	Expires    time.Time      `json:"expires,omitzero"`
 }
 
 // park moves an item into or out of the books of parked records.
@@ -84,7 +86,7 @@ func (w *work) park(it *item) error {
 	it.refusal.Reason = strings.ToValidUTF8(it.refusal.Reason, "?")
 	value, err := json.Marshal(parkedNote{
 		Parked:     Parked{it.entity, it.key, it.new.version, it.new.scope, it.new.removed, it.parkedSince, *it.refusal},
-		Generation: it.new.generation, Schema: it.schema, Data: it.data,
+		Generation: it.new.generation, Schema: it.schema, Data: it.data, Event: it.event, Expires: it.expires,
 	})
 	w.notes = append(w.notes, target.Note{Book: is.String(), Key: key, Value: value})
 	return err
@@ -115,11 +117,11 @@ func (e *Engine) readParked(ctx context.Context, b book, from string, limit int)
 func (w *work) addParked(ctx context.Context, b book, from string, limit int) (next string, err error) {
 	parked, next, err := w.engine.readParked(ctx, b, from, limit)
 	for _, p := range parked {
-		it := item{entity: p.Entity, key: p.Key, schema: p.Schema, data: p.Data, parkedSince: p.Since,
+		it := item{entity: p.Entity, key: p.Key, schema: p.Schema, data: p.Data, event: p.Event, expires: p.Expires, parkedSince: p.Since,
 			new: mark{generation: w.state.Generation, version: p.Version, removed: p.Removal, scope: p.Scope}}
 		if w.plan.rules[p.Entity] == nil {
 			it.new.removed = true
-		} else if p.Generation != w.state.Generation {
+		} else if p.Generation != w.state.Generation && !p.Event {
 			continue
 		}
 		w.items.add(it)

@@ -20,6 +20,7 @@ type plan struct {
 	hub      wire.Hub
 	entities []string           // parents before children
 	rules    map[string][]route // by entity
+	events   map[string]bool    // the entities of events
 	tables   map[uint32]*table
 	shapes   sync.Map // *shape by schema id
 }
@@ -74,7 +75,7 @@ func asciiName(name string) string { return url.PathEscape(name) }
 
 // compile also returns the tables that rules ask to have created and that do not exist yet.
 func (e *Engine) compile(ctx context.Context, hub wire.Hub) (*plan, []target.Table, error) {
-	p := &plan{hub: hub, rules: map[string][]route{}, tables: map[uint32]*table{}}
+	p := &plan{hub: hub, rules: map[string][]route{}, events: map[string]bool{}, tables: map[uint32]*table{}}
 	schemas := map[string]wire.Schema{}
 	for _, s := range hub.Schemas {
 		schemas[s.Entity] = s
@@ -140,6 +141,9 @@ func (p *plan) add(byName map[string]*table, schema wire.Schema, r *rule.Rule) e
 	}
 	if p.rules[schema.Entity] == nil {
 		p.entities = append(p.entities, schema.Entity)
+	}
+	if schema.Events {
+		p.events[schema.Entity] = true
 	}
 	p.rules[schema.Entity] = append(p.rules[schema.Entity], route{r.Def, t})
 	known, _ := p.shapes.LoadOrStore(schema.ID, &shape{schema: schema})

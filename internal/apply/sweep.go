@@ -22,6 +22,9 @@ func (e *Engine) Sweep(ctx context.Context, from State) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	if w.plan.events[entity] { // no load mentions them
+		notes, next = nil, ""
+	}
 	for _, note := range notes {
 		m, err := decodeMark(note.Value)
 		if err != nil {

@@ -105,6 +105,9 @@ func commit(ctx context.Context, tx target.Tx, notes []target.Note, s State) err
 func (w *work) announce(ctx context.Context, tx target.Tx, list []*item) (target.Tx, error) {
 	var notes []target.Note
 	for _, it := range list {
+		if it.event {
+			continue
+		}
 		intent := it.old
 		intent.outputs = slices.Clip(intent.outputs)
 		for _, r := range it.rows {
@@ -136,10 +139,16 @@ func (w *work) settle(it *item) error {
 		return err
 	}
 	note := target.Note{Book: markBook(it.entity), Key: it.name}
-	if !it.swept || it.refusal != nil {
+	if !it.swept && !it.event || it.refusal != nil {
 		note.Value = it.new.encode()
 	}
-	switch w.notes = append(w.notes, note); {
+	if note.Value != nil || !it.event || it.old.generation > 0 {
+		w.notes = append(w.notes, note)
+	}
+	if it.event {
+		w.countEvent(it)
+	}
+	switch {
 	case it.refusal != nil:
 		w.result.Parked++
 	case len(it.rows) > 0:

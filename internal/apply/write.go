@@ -46,6 +46,18 @@ func (ws *writes) add(r *rule.Rule, action target.Action, columns []wire.Column,
 	ws.list[i].Rows, ws.origins[i] = append(ws.list[i].Rows, values), append(ws.origins[i], from)
 }
 
+// explain gives each row its cause.
+func (ws *writes) explain() {
+	for i, origins := range ws.origins {
+		for _, from := range origins {
+			it := from.item
+			ws.list[i].Causes = append(ws.list[i].Causes, target.Cause{
+				Entity: it.entity, Key: it.key, Scope: it.new.scope, Event: it.event, Load: it.new.generation, Version: it.new.version,
+			})
+		}
+	}
+}
+
 // write takes the target's rows from what the items produced before to what they produce now, and
 // leaves in each item's new mark the rows that it may own.
 func (w *work) write(ctx context.Context, tx target.Tx, list []*item) error {
@@ -74,6 +86,9 @@ func (w *work) write(ctx context.Context, tx target.Tx, list []*item) error {
 		return err
 	}
 
+	if !w.engine.target.Atomic() {
+		ws.explain()
+	}
 	refusals, err := tx.Write(ctx, ws.list)
 	for _, refusal := range refusals {
 		write, from := ws.list[refusal.Write], ws.origins[refusal.Write][refusal.Row]

@@ -84,8 +84,11 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Set up:", append(a.starting(), a.check(), a.plan(), a.apply(), a.export(), a.uninstall())},
 		{"Give access:", append(a.distributing(), a.administering()...)},
-		{"Run and watch:", []*cobra.Command{a.run(), a.status(), a.wait(), a.tail(), a.trace()}},
-		{"Mend and maintain:", []*cobra.Command{a.verify(), a.parked(), a.resync(), a.replay(), a.archive()}},
+		{"Run and watch:", []*cobra.Command{a.run(), a.status(), a.wait(), a.tail(), a.trace(), a.events()}},
+		{"Mend and maintain:", []*cobra.Command{
+			a.verify(), a.parked(), a.resync(), a.replay(), a.archive(),
+			a.pause("pause", "Hold a subscriber or an entity back, losing nothing", true), a.pause("resume", "Undo pause", false),
+		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

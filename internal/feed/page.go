@@ -57,6 +57,9 @@ func (p *pager) start(ctx context.Context, q wire.Query) error {
 		if err := p.moveTo(ctx, given.Batch, given.Part); err != nil {
 			return err
 		}
+		if given.Load != nil && given.Load.Order == "" { // a consumer asks for a load, and keeps its place in the log
+			given.Load.Order = fingerprint(p.view.Entities)
+		}
 		if p.cursor != given || given.Load != nil && given.Load.Order != fingerprint(p.view.Entities) {
 			return wire.ErrGone
 		}
@@ -68,6 +71,8 @@ func (p *pager) start(ctx context.Context, q wire.Query) error {
 		if err != nil {
 			return err
 		}
+	case q.PastEvents:
+		return p.startLoad(ctx, 0)
 	default:
 		return p.startLoad(ctx, -1)
 	}
@@ -152,6 +157,11 @@ func (p *pager) fillFromRecords(ctx context.Context) error {
 	e, err := p.catalog.Entity(p.view.Entities[load.Entity])
 	if err != nil {
 		return err
+	}
+	if e.Events && load.Since < 0 {
+		load.Entity++
+		p.cursor.Load = &load
+		return nil
 	}
 	var after *store.Record
 	if load.Key != "" {

@@ -21,7 +21,7 @@ const (
 func (h *Hub) Due(ctx context.Context, lastBusy time.Time, within time.Duration) (int64, error) {
 	for end := time.Now().Add(within); time.Now().Before(end); {
 		head, _, err := h.recent(ctx, storePoll)
-		if err != nil || head.Owing {
+		if err != nil || head.Owing || head.Releasing {
 			return head.Batch + 1, err
 		}
 		backlog, err := h.source.Backlog(ctx, head.Position, 1)

@@ -44,7 +44,7 @@ func (h *Hub) Scan(ctx context.Context, number int64) (Scanned, error) {
 	if err != nil {
 		return Scanned{}, err
 	}
-	scanned := Scanned{Changes: s.Changes}
+	scanned := Scanned{Changes: s.Changes, Records: len(s.Events) + len(s.Owed.Released)}
 	for _, r := range s.Readings {
 		scanned.Records += len(r.Records)
 	}
@@ -57,6 +57,11 @@ func (h *Hub) scanAndStage(ctx context.Context, head store.Head, due []store.Pen
 		return nil, err
 	}
 	s := &stage{ID: store.NewID(), At: time.Now(), Owed: store.Owed{Broken: map[int32]string{}}}
+	if head.Releasing {
+		if s.Owed.Released, err = h.site.Released(ctx, head, h.limits.Deferred); err != nil {
+			return nil, err
+		}
+	}
 	s.Position, err = h.source.Scan(ctx, catalog.Entities, head.Position, h.limits.Changes, func(changes source.Changes, snap source.Snapshot) error {
 		s.Changes, s.Drained = len(changes.List), changes.Drained
 		sc := scanner{hub: h, snapshot: snap, head: head, stage: s, room: room{

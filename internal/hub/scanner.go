@@ -63,7 +63,7 @@ func (sc *scanner) scan(ctx context.Context, catalog *Catalog, changes []source.
 	return nil
 }
 
-// attempt does a task, or puts it off whole if its entity is broken.
+// attempt does a task, or puts it off whole if its entity is paused or broken.
 func (sc *scanner) attempt(ctx context.Context, t task) error {
 	if !slices.Contains(sc.head.Resting, t.entity.ID) {
 		before := sc.room
@@ -95,6 +95,14 @@ func (sc *scanner) do(ctx context.Context, t task) error {
 			return err
 		}
 		changes, done, since = append(changes, earlier...), append(done, p.ID), min(since, p.Since)
+	}
+	if t.entity.Events { // there is nothing to read, or to read again
+		if resync != nil {
+			done = append(done, resync.ID)
+		}
+		sc.stage.Owed.Done = append(sc.stage.Owed.Done, done...)
+		sc.takeEvents(t.entity, append(changes, t.fresh...))
+		return nil
 	}
 	touched := newTouches(t.entity, len(changes)+len(t.fresh))
 	overflow, whole, err := sc.resolve(ctx, touched, append(changes, t.fresh...))
@@ -140,6 +148,7 @@ func (sc *scanner) resolve(ctx context.Context, touched *touches, changes []sour
 	e, watched := touched.entity, map[string][]source.Change{}
 	for _, c := range changes {
 		switch {
+		case c.Event != nil: // from when the name was that of events
 		case c.Key != nil:
 			touched.add(c)
 		case c.Table != "":

@@ -21,6 +21,7 @@ type stage struct {
 	Changes  int
 	Drained  bool
 	Readings []reading
+	Events   []store.Event // the new ones that are not held
 	Owed     store.Owed
 }
 

@@ -1,9 +1,9 @@
 package hub
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -85,8 +85,10 @@ func (t *transformer) transform(ctx context.Context, s *stage) (Transformed, err
 			}
 		}
 	}
-	err = t.mark(ctx, complete)
-	return Transformed{len(t.Records), len(t.Messages), complete}, err
+	if err = t.events(ctx, s); err == nil {
+		err = t.mark(ctx, complete)
+	}
+	return Transformed{t.Entries(), len(t.Messages), complete}, err
 }
 
 func (t *transformer) entity(ctx context.Context, e *Entity, read reading) error {
@@ -119,15 +121,27 @@ func (t *transformer) entity(ctx context.Context, e *Entity, read reading) error
 
 	entries := make([]*store.Record, len(t.Records)-first)
 	for i := range entries {
-		if entries[i] = &t.Records[first+i]; len(entries[i].Data)+len(entries[i].Old) > pack.MaxInline {
-			if err := t.refer(entries[i]); err != nil {
+		entries[i] = &t.Records[first+i]
+	}
+	return t.send(e, entries)
+}
+
+// send packs an entity's entries into the batch's messages, keeping their order within each scope.
+func (t *transformer) send(e *Entity, entries []*store.Record) error {
+	byScope := map[wire.Scope][]*store.Record{}
+	for _, r := range entries {
+		if byScope[r.Scope] = append(byScope[r.Scope], r); len(r.Data)+len(r.Old) > pack.MaxInline {
+			if err := t.refer(r); err != nil {
 				return err
 			}
 		}
 	}
-	slices.SortFunc(entries, func(a, b *store.Record) int { return cmp.Compare(a.Scope, b.Scope) })
+	entries = make([]*store.Record, 0, len(entries))
+	for _, scope := range slices.Sorted(maps.Keys(byScope)) {
+		entries = append(entries, byScope[scope]...)
+	}
 	t.Messages = append(t.Messages, pack.Messages(wire.Header{
-		V: wire.Version, Hub: t.catalog.Name, Epoch: t.Epoch, Batch: number, BatchID: t.ID, Part: len(t.Messages) + 1, Entity: e.Name,
+		V: wire.Version, Hub: t.catalog.Name, Epoch: t.Epoch, Batch: t.log.Head.Batch + 1, BatchID: t.ID, Part: len(t.Messages) + 1, Entity: e.Name,
 	}, entries)...)
 	return nil
 }

@@ -4,6 +4,7 @@ package pack
 import (
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -54,6 +55,9 @@ func appendEntry(dst []byte, r *store.Record) []byte {
 	dst = strconv.AppendInt(append(dst, `,"version":`...), r.Version, 10)
 	if r.Ref != "" {
 		dst = append(append(append(dst, `,"ref":"`...), r.Ref...), '"')
+	}
+	if !r.Expires.IsZero() {
+		dst = append(r.Expires.UTC().AppendFormat(append(dst, `,"expires":"`...), time.RFC3339Nano), '"')
 	}
 	if r.Data != nil {
 		dst = append(append(dst, `,"data":`...), r.Data...)

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/health"
 )
@@ -40,11 +42,25 @@ func (s *Site) Apply(ctx context.Context, p *Plan, author string) (err error) {
 	}
 	switch p.Author = author; {
 	case len(p.Changes) > 0:
-		return s.Store.Save(ctx, p.Saving)
+		if err := s.Store.Save(ctx, p.Saving); err != nil {
+			return err
+		}
+		return s.startEvents(ctx, p)
 	case len(p.Resync) > 0:
 		return s.Store.Resync(ctx, p.Resync)
 	}
 	return nil
+}
+
+// startEvents fixes where each new subscriber of events begins, so that it gets all that is emitted from
+// now on, however late its process starts.
+func (s *Site) startEvents(ctx context.Context, p *Plan) (err error) {
+	for _, t := range p.Targets {
+		if t.Unchecked == nil && slices.ContainsFunc(t.hub.Schemas, func(s wire.Schema) bool { return s.Events }) {
+			err = errors.Join(err, s.With(t.Subscriber, func(e *apply.Engine) error { return e.Start(ctx) }))
+		}
+	}
+	return err
 }
 
 // Uninstall removes the capture objects from the source, and the site from the store. Targets keep

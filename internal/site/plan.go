@@ -130,10 +130,10 @@ func (s *Site) planSource(ctx context.Context, p *Plan) (err error) {
 		faulty := slices.ContainsFunc(findings, func(f source.Finding) bool {
 			return f.Severity == source.Fault && (f.Entity == e.Name || f.Entity == "")
 		})
-		if !existed || faulty || !same(published(old), published(e)) {
+		if !e.Events && (!existed || faulty || !same(published(old), published(e))) {
 			p.Resync = append(p.Resync, e)
 		}
-		if existed && !slices.Equal(keyKinds(old.Schema), keyKinds(e.Schema)) {
+		if existed && (old.Events != e.Events || !slices.Equal(keyKinds(old.Schema), keyKinds(e.Schema))) {
 			p.Rekeyed = append(p.Rekeyed, e.Name)
 		}
 	}

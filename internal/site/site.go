@@ -3,10 +3,12 @@
 package site
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/internal/apply"
@@ -42,6 +44,7 @@ type Site struct {
 
 	engines   Engines
 	publisher *bus.Publisher
+	latest    *atomic.Pointer[Site]
 }
 
 // Open returns the site that a file has been applied as, or an error that wraps store.ErrNotApplied.
@@ -73,7 +76,7 @@ func Draft(ctx context.Context, file *config.File, engines Engines) (*Site, erro
 
 // find returns a site that can be closed, even with an error.
 func find(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
-	s := &Site{File: file, engines: engines, Broker: BrokerOf(file.Settings)}
+	s := &Site{File: file, engines: engines, latest: new(atomic.Pointer[Site]), Broker: BrokerOf(file.Settings)}
 	st, err := store.New(file.Store)
 	if err != nil {
 		return s, err
@@ -96,6 +99,21 @@ func (s *Site) openHub(def *config.Hub) (err error) {
 	s.Hub = hub.New(s.Store, s.Source, s.publisher, hub.DefaultLimits)
 	s.Feed = feed.New(s.Store, s.Hub)
 	return nil
+}
+
+// Current returns the site as of its latest revision. It shares the connections, so only s is closed.
+func (s *Site) Current(ctx context.Context) (*Site, error) {
+	number, err := s.Store.RevisionNumber(ctx)
+	latest := cmp.Or(s.latest.Load(), s)
+	if err != nil || number == latest.Revision.Number {
+		return latest, err
+	}
+	latest = new(*s)
+	if latest.Revision, err = s.Store.Revision(ctx); err != nil {
+		return s, err
+	}
+	s.latest.Store(latest)
+	return latest, nil
 }
 
 // Close ends the site's connections.

@@ -63,7 +63,7 @@ func NewEntity(def config.Entity, engine string, available []wire.Column, primar
 		}
 	}
 
-	schema := wire.Schema{Entity: def.Name, Engine: engine, Key: key, Scope: def.Scope}
+	schema := wire.Schema{Entity: def.Name, Code: def.Code, Engine: engine, Key: key, Scope: def.Scope}
 	var hidden []wire.Column
 	for _, c := range available {
 		switch {

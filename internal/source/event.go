@@ -18,7 +18,7 @@ type Event struct {
 
 // NewEventEntity shapes an entity of events. No Snapshot is ever asked about one.
 func NewEventEntity(def config.Entity, engine string) Entity {
-	schema := wire.Schema{Entity: def.Name, Engine: engine, Events: true, Key: []string{"id"}, Columns: []wire.Column{
+	schema := wire.Schema{Entity: def.Name, Code: def.Code, Engine: engine, Events: true, Key: []string{"id"}, Columns: []wire.Column{
 		{Name: "id", Kind: wire.UUID}, {Name: "scope", Kind: wire.Text}, {Name: "data", Kind: wire.JSON},
 	}}
 	return Entity{Entity: def, Schema: schema.Identified()}

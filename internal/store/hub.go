@@ -25,17 +25,23 @@ type Head struct {
 	LogFrom  int64   // the log holds the batches after this one
 	Horizon  int64   // tombstones after this batch are kept
 	Owing    bool    // pending work is due
-	Resting  []int32 // the broken entities that are not to be tried yet
+	Resting  []int32 // the entities that are paused, or broken and not to be tried yet
+
+	Releasing bool       // held events have been released
+	NextEvent *time.Time // when the first of the others is due
 }
 
 const headQuery = `
 	SELECT h.id, s.revision, h.epoch, h.head, b.id, b.position, b.complete, h.drained, h.log_from, h.horizon,
 		EXISTS (SELECT FROM tidings_store.pending p JOIN tidings_store.entity e ON e.id = p.entity
-		        WHERE e.hub = h.id AND e.retry_at <= now()),
-		ARRAY(SELECT id FROM tidings_store.entity WHERE hub = h.id AND retry_at > now())
+		        WHERE e.hub = h.id AND e.retry_at <= now() AND NOT e.paused),
+		resting.ids,
+		(SELECT due_at FROM tidings_store.held WHERE hub = h.id AND due_at <= h.released AND entity <> ALL (resting.ids) ORDER BY due_at LIMIT 1) IS NOT NULL,
+		(SELECT due_at FROM tidings_store.held WHERE hub = h.id AND due_at > h.released ORDER BY due_at LIMIT 1)
 	FROM tidings_store.hub h
 	JOIN tidings_store.site s ON s.name = h.site
 	JOIN tidings_store.batch b ON b.hub = h.id AND b.number = h.head
+	CROSS JOIN LATERAL (SELECT ARRAY(SELECT id FROM tidings_store.entity WHERE hub = h.id AND (retry_at > now() OR paused)) AS ids OFFSET 0) resting
 	WHERE h.site = $1`
 
 // Head returns where the site's hub stands.
@@ -64,6 +70,7 @@ func (s Site) EntityIDs(ctx context.Context) (map[string]int32, error) {
 type EntityState struct {
 	Name     string `json:"name"`
 	Broken   string `json:"broken,omitzero"`
+	Paused   bool   `json:"paused"`
 	Owed     bool   `json:"-"`
 	Since    int64  `json:"-"`        // the batch that has owed the longest
 	Deferred int64  `json:"deferred"` // changes put off
@@ -76,7 +83,7 @@ type EntityState struct {
 // EntityStates returns the state of each entity.
 func (s Site) EntityStates(ctx context.Context) ([]EntityState, error) {
 	states, err := list[EntityState](ctx, s.pool, `
-		SELECT e.name, e.broken, count(p.id) > 0, coalesce(min(p.since), 0), coalesce(sum(p.size) FILTER (WHERE NOT p.resync), 0),
+		SELECT e.name, e.broken, e.paused, count(p.id) > 0, coalesce(min(p.since), 0), coalesce(sum(p.size) FILTER (WHERE NOT p.resync), 0),
 			coalesce(bool_or(p.resync), false), coalesce(max(p.size) FILTER (WHERE p.resync), 0), coalesce(max(p.total), 0),
 			(SELECT count(*) FROM tidings_store.problem WHERE entity = e.id)
 		FROM tidings_store.entity e LEFT JOIN tidings_store.pending p ON p.entity = e.id

@@ -25,6 +25,15 @@ type Outcome struct {
 	Markers  []byte
 	Receipts map[int32][]byte // by entity
 	Verdicts []Verdicts
+	Counts   EventTally
+}
+
+// Entries counts the entries of the messages.
+func (o *Outcome) Entries() (n int) {
+	for _, m := range o.Messages {
+		n += m.Entries
+	}
+	return n
 }
 
 // Message is one message of the log.
@@ -58,7 +67,7 @@ type Verdicts struct {
 // committed behind, and which entities have records with problems.
 func (l *Logging) Settle(ctx context.Context, owed Owed, drained bool) (complete bool, troubled []int32, err error) {
 	var b pgx.Batch
-	owed.queue(&b)
+	owed.queue(&b, l.Head.Hub)
 	b.Queue(`
 		SELECT $2 AND NOT EXISTS (SELECT FROM tidings_store.pending p JOIN tidings_store.entity e ON e.id = p.entity WHERE e.hub = $1),
 			ARRAY(SELECT id FROM tidings_store.entity e WHERE hub = $1 AND EXISTS (SELECT FROM tidings_store.problem WHERE entity = e.id))`,
@@ -86,6 +95,7 @@ func (l *Logging) write(ctx context.Context, o *Outcome) error {
 	}
 
 	var b pgx.Batch
+	o.Counts.queue(&b, l.site.Name, HubChannel)
 	for entity, body := range o.Receipts {
 		b.Queue(`INSERT INTO tidings_store.receipt (entity, batch, body) VALUES ($1, $2, $3)`, entity, number, body)
 	}
@@ -98,7 +108,7 @@ func (l *Logging) write(ctx context.Context, o *Outcome) error {
 	b.Queue(`
 		INSERT INTO tidings_store.batch (hub, number, id, position, complete, changes, entries, messages, markers, scanned_at)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
-		hub, number, o.ID, []byte(o.Position), l.complete, o.Changes, len(o.Records), len(o.Messages), o.Markers, o.ScannedAt)
+		hub, number, o.ID, []byte(o.Position), l.complete, o.Changes, o.Entries(), len(o.Messages), o.Markers, o.ScannedAt)
 	b.Queue(`
 		UPDATE tidings_store.hub SET head = $2, drained = CASE WHEN $3 THEN $2 ELSE drained END, epoch = $4,
 			log_from = CASE epoch WHEN $4 THEN log_from ELSE head END, horizon = CASE epoch WHEN $4 THEN horizon ELSE head END

@@ -26,7 +26,7 @@ func (s Site) Pending(ctx context.Context, changes int) ([]Pending, error) {
 		SELECT id, entity, since, resync, size, total, body FROM (
 			SELECT p.*, sum(p.size) OVER earlier - p.size AS changes, sum(length(p.body)) OVER earlier - length(p.body) AS bytes
 			FROM tidings_store.pending p JOIN tidings_store.entity e ON e.id = p.entity
-			WHERE e.hub = `+siteHub+` AND e.retry_at <= now()
+			WHERE e.hub = `+siteHub+` AND e.retry_at <= now() AND NOT e.paused
 			WINDOW earlier AS (PARTITION BY p.resync ORDER BY p.id)
 		) p WHERE resync OR changes < $2 AND bytes < 8 << 20 ORDER BY resync, id`, s.Name, changes)
 	return due, s.failed(err)
@@ -61,9 +61,12 @@ type Owed struct {
 	Advanced []Pending        // resyncs that have come further
 	Added    []Pending        // a resync among them replaces any under way
 	Broken   map[int32]string // by entity: why it cannot be read, or "" now that it can
+
+	Hold, Released []Event // the events to be held, and the held ones that the batch sends
 }
 
-func (o Owed) queue(b *pgx.Batch) {
+func (o Owed) queue(b *pgx.Batch, hub int) {
+	queueEvents(b, hub, o.Hold, o.Released)
 	for _, p := range o.Advanced {
 		b.Queue(`UPDATE tidings_store.pending SET size = $2, body = $3 WHERE id = $1`, p.ID, p.Size, p.Body)
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -18,13 +19,14 @@ type Record struct {
 	Op       wire.Op
 	Type     int
 	Schema   string
-	Digest   []byte // nil in a tombstone
+	Digest   []byte // nil in a tombstone and in an event
 	Data     []byte
 	Ref      string // in place of data that is too large for a message
 	RefBytes int
 
-	Old []byte // for the entry alone; it is not kept
-	Row Row    // the row that it replaces, if any
+	Old     []byte    // for the entry alone; it is not kept
+	Expires time.Time // likewise
+	Row     Row       // the row that it replaces, if any
 }
 
 // Row locates a row of the record table until its transaction ends.

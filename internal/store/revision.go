@@ -26,11 +26,8 @@ var ErrConflict = errors.New("another revision was applied meanwhile; look at it
 
 // RevisionNumber returns the number of the latest revision.
 func (s Site) RevisionNumber(ctx context.Context) (int, error) {
-	row, err := one[struct{ Number int }](ctx, s.pool, `SELECT revision FROM tidings_store.site WHERE name = $1`, s.Name)
-	if errors.Is(err, wire.ErrNotFound) {
-		err = ErrNotApplied
-	}
-	return row.Number, s.failed(err)
+	orders, err := s.Orders(ctx)
+	return orders.Revision, err
 }
 
 // Revision returns the latest revision.
@@ -65,7 +62,8 @@ func (s Site) Save(ctx context.Context, r Saving) error {
 		names := subscriberNames(r.Definitions)
 		saved, err := tx.Exec(ctx, `
 			INSERT INTO tidings_store.site AS s VALUES ($1, $2, $3, $4)
-			ON CONFLICT (name) DO UPDATE SET revision = $3, subscribers = $4 WHERE s.revision = $3 - 1`,
+			ON CONFLICT (name) DO UPDATE SET revision = $3, subscribers = $4,
+				paused = ARRAY(SELECT unnest(s.paused) INTERSECT SELECT unnest($4::text[])) WHERE s.revision = $3 - 1`,
 			s.Name, NewID(), r.Number, names)
 		if err != nil {
 			return err

@@ -80,7 +80,11 @@ func (s *Subscriber) Do(ctx context.Context, job Job) (apply.Result, error) {
 		return apply.Result{}, nil //nolint:nilerr // another worker has taken this step
 	}
 	if result != (apply.Result{}) {
-		if err := s.Site.SaveApplied(ctx, job.Subscriber, applied, KeepHistory); err != nil {
+		err := s.Site.SaveApplied(ctx, job.Subscriber, applied, KeepHistory)
+		if err == nil && result.Events != nil {
+			err = s.Site.CountEvents(ctx, job.Subscriber, *result.Events)
+		}
+		if err != nil {
 			slog.WarnContext(ctx, "a step is applied but missing from the history", "subscriber", job.Subscriber, "error", err)
 		}
 	}

@@ -1,0 +1,168 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+)
+
+const defaultWindow = 10 * time.Second
+
+// takeEvents stages an entity's new events: for this batch, or to be held until they are due.
+func (sc *scanner) takeEvents(e *Entity, changes []source.Change) {
+	for _, c := range changes {
+		if c.Event == nil {
+			continue // from when the name was a table's
+		}
+		scope, err := wire.ParseScope(c.Event.Scope)
+		if err != nil { // emit refuses such a scope; no event is worth a stall
+			scope = wire.NewScope(c.Event.Scope)
+		}
+		ready := c.Event.At
+		if c.Event.DeliverAt.After(ready) {
+			ready = c.Event.DeliverAt
+		}
+		event := store.Event{Entity: e.ID, Key: c.Key.String(), Scope: scope, MergeKey: c.Event.MergeKey, ReadyAt: ready, DueAt: ready, Data: []byte(c.Event.Data)}
+		if event.MergeKey != "" {
+			event.DueAt = ready.Add(cmp.Or(time.Duration(e.Window), defaultWindow))
+		}
+		if event.MergeKey != "" || c.Event.DeliverAt.After(sc.stage.At) {
+			sc.stage.Owed.Hold = append(sc.stage.Owed.Hold, event)
+		} else {
+			sc.stage.Events = append(sc.stage.Events, event)
+		}
+	}
+}
+
+// Release waits for a time, and then lets the next batch take the held events that are due.
+func (h *Hub) Release(ctx context.Context, at time.Time) error {
+	if err := pause(ctx, time.Until(at), nil); err != nil {
+		return err
+	}
+	if err := h.site.Release(ctx, time.Now()); err != nil {
+		return err
+	}
+	_, err := h.Head(ctx) // so that Due need not wait to learn of it
+	return err
+}
+
+// NextRelease returns when the first held event falls due, and the zero time if none is held.
+func (h *Hub) NextRelease(ctx context.Context) (time.Time, error) {
+	head, _, err := h.recent(ctx, storePoll)
+	if head.NextEvent == nil {
+		return time.Time{}, err
+	}
+	return *head.NextEvent, err
+}
+
+// events logs the staged events. Each is kept like a tombstone: out of first loads, and in the catch-up
+// of a cursor that is older than the log. One that may expire is only logged.
+func (t *transformer) events(ctx context.Context, s *stage) error {
+	t.Counts = store.EventTally{}
+	for _, event := range s.Owed.Hold {
+		if e := t.catalog.byID[event.Entity]; e != nil && event.ReadyAt.After(s.At) {
+			t.Counts.Add(e.Name, event.Scope, store.Scheduled, 1)
+		}
+	}
+	all := slices.Concat(s.Owed.Released, s.Events)
+	slices.SortStableFunc(all, func(a, b store.Event) int { return cmp.Compare(a.Entity, b.Entity) })
+	for run := range runs(all, func(a, b store.Event) bool { return a.Entity == b.Entity }) {
+		if e := t.catalog.byID[run[0].Entity]; e != nil && e.Events {
+			if err := t.entityEvents(ctx, e, run); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (t *transformer) entityEvents(ctx context.Context, e *Entity, events []store.Event) error {
+	var records []store.Record
+	var keys []string
+	for group := range runs(events, func(a, b store.Event) bool { return a.MergeKey != "" && a.MergeKey == b.MergeKey && a.Scope == b.Scope }) {
+		first := group[0]
+		r := store.Record{
+			Entity: e.ID, Key: first.Key, Scope: first.Scope, Version: t.log.Head.Batch + 1,
+			Op: wire.Event, Type: source.Insert.Type(e.Code), Schema: e.Schema.ID, Data: first.Data,
+		}
+		if e.Expire > 0 {
+			if r.Expires = first.DueAt.Add(time.Duration(e.Expire)); time.Now().After(r.Expires) {
+				t.Counts.Add(e.Name, r.Scope, store.Expired, len(group))
+				continue
+			}
+		}
+		if first.MergeKey != "" {
+			r.Data = digest(group)
+			t.Counts.Add(e.Name, r.Scope, store.Merged, len(group))
+		}
+		r.Data = carried(r.Data)
+		records, keys = append(records, r), append(keys, r.Key)
+	}
+	held, err := t.log.Held(ctx, e.ID, keys)
+	if err != nil {
+		return err
+	}
+	var entries []*store.Record
+	seen := make(map[string]bool, len(records))
+	for i := range records {
+		if r := &records[i]; held[i] == nil && !seen[r.Key] { // a relay may be sent one again
+			entries, seen[r.Key] = append(entries, r), true
+			t.Counts.Add(e.Name, r.Scope, store.Published, 1)
+		}
+	}
+	if err := t.send(e, entries); err != nil || e.Expire > 0 {
+		return err
+	}
+	for _, r := range entries {
+		t.Records = append(t.Records, *r)
+	}
+	return nil
+}
+
+// carried returns an event's data in a form that every consumer can read. A database accepts JSON that
+// they need not: a lone surrogate, or a name twice.
+func carried(data jsontext.Value) jsontext.Value {
+	if data.IsValid() && data.Kind() == '{' {
+		return data
+	}
+	text, _ := jsontext.AppendQuote(nil, data)
+	return fmt.Appendf(nil, `{"unreadable":%s}`, text)
+}
+
+// digest returns the data of the one event that stands for several.
+func digest(group []store.Event) []byte {
+	d := struct {
+		MergeKey string           `json:"merge_key"`
+		IDs      []string         `json:"ids"`
+		Events   []jsontext.Value `json:"events"`
+	}{MergeKey: group[0].MergeKey}
+	for _, e := range group {
+		key, _ := wire.ParseKey(e.Key) // written by Key.String
+		d.IDs, d.Events = append(d.IDs, key...), append(d.Events, carried(e.Data))
+	}
+	data, _ := json.Marshal(d, jsontext.AllowInvalidUTF8(true))
+	return data
+}
+
+// runs yields the stretches of a list in which each item belongs with the one before.
+func runs[T any](list []T, together func(a, b T) bool) func(yield func([]T) bool) {
+	return func(yield func([]T) bool) {
+		for start, end := 0, 1; end <= len(list); end++ {
+			if end == len(list) || !together(list[end-1], list[end]) {
+				if !yield(list[start:end]) {
+					return
+				}
+				start = end
+			}
+		}
+	}
+}

@@ -1,0 +1,32 @@
+package site
+
+import (
+	"context"
+
+	"github.com/tidings/tidings/internal/config"
+)
+
+// Pausable names a subscriber or an entity.
+type Pausable struct{ Subscriber, Entity string }
+
+// Pause pauses or resumes, within a second in every process. Nothing is lost meanwhile.
+func (s *Site) Pause(ctx context.Context, what Pausable, paused bool) error {
+	if what.Entity == "" {
+		if _, err := s.Subscribers(what.Subscriber); err != nil {
+			return err
+		}
+		return s.Store.PauseSubscriber(ctx, what.Subscriber, paused)
+	}
+	if err := s.NeedHub(); err != nil {
+		return err
+	}
+	_, catalog, err := s.Hub.Current(ctx)
+	if err != nil {
+		return err
+	}
+	e, err := catalog.Entity(what.Entity)
+	if err != nil {
+		return &config.Error{Problems: []string{err.Error()}}
+	}
+	return s.Store.PauseEntity(ctx, e.ID, paused)
+}
