@@ -46,32 +46,31 @@ func Accounts(file *config.File) ([]Account, error) {
 		if g.Name == own.Name {
 			return refuse("hub.grants."+g.Name, "has the name of the hub's own account at the broker, and so could publish; rename it, or change mqtt.username")
 		}
-		if pullOnly(g) {
+		if g.PullOnly() {
 			continue
 		}
 		if len(g.Entities) == 0 {
 			g.Entities = entities
 		}
-		accounts = append(accounts, Account{Name: g.Name, Password: g.Token, Filters: append(messages(topics, g.Entities, g.Scope), topics.Marker(g.Scope)+"/#")})
+		accounts = append(accounts, Account{Name: g.Name, Password: g.Token, Filters: append(messages(topics, g.Entities, g.Scope), topics.MarkerFilter(g.Scope))})
 	}
 	return accounts, nil
 }
 
-func pullOnly(config.Grant) bool { return false }
-
 // TopicsOf names a hub's topics.
-func TopicsOf(h *config.Hub) wire.Topics { return wire.Topics{Prefix: h.TopicPrefix, Hub: h.Name} }
+func TopicsOf(h *config.Hub) wire.Topics {
+	return wire.Topics{Prefix: h.TopicPrefix, Hub: h.Name, Sealed: h.Sealed != nil}
+}
 
 // Probe returns a topic that only the hub's account may write and read, and that no consumer follows.
 func Probe(topics wire.Topics, id string) string { return control(topics) + "/probe/" + id }
 
 func control(topics wire.Topics) string { return topics.Prefix + "_tidings/" + topics.Hub }
 
-// messages relies on "a/b/#" matching "a/b" too.
 func messages(topics wire.Topics, entities []string, scope wire.Scope) []string {
 	filters := make([]string, len(entities), len(entities)+1)
 	for i, entity := range entities {
-		filters[i] = topics.Messages(entity, scope) + "/#"
+		filters[i] = topics.Filter(entity, scope)
 	}
 	return filters
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
@@ -43,7 +44,7 @@ func Check(ctx context.Context, file *config.File, engines Engines) []Verdict {
 		verdicts = append(verdicts, v)
 	}
 	if s.Broker != nil {
-		verdicts = append(verdicts, Judge(s.Broker.String(), s.checkBroker(ctx), reachRemedy))
+		verdicts = append(verdicts, s.checkBroker(ctx))
 	}
 	for _, t := range s.planTargets(ctx, file, entities) {
 		v := Judge(fmt.Sprintf("subscriber %s, target %s", t.Subscriber.Name, t.Subscriber.Target), t.Unchecked, reachRemedy)
@@ -62,6 +63,12 @@ func (s *Site) checkSource(ctx context.Context) (entities []source.Entity, v Ver
 	}
 	if err == nil {
 		findings, err = s.findings(ctx, entities)
+	}
+	if p, ok := s.Source.(source.Privileged); ok && err == nil && len(entities) > 0 {
+		var lacking []string
+		if lacking, err = p.Lacking(ctx, entities); len(lacking) > 0 {
+			problems = append(problems, "apply needs privileges that the role lacks. Have an administrator run what tidings plan prints, or give it "+strings.Join(lacking, "; "))
+		}
 	}
 	v = Judge("source "+s.File.Hub.Source.String(), err, reachRemedy)
 	v.Problems = append(v.Problems, problems...)
@@ -103,12 +110,4 @@ func (s *Site) findings(ctx context.Context, described []source.Entity) (finding
 		}
 	}
 	return findings, err
-}
-
-func (s *Site) checkBroker(ctx context.Context) error {
-	c, err := s.Broker.Connect(ctx, nil)
-	if err == nil {
-		c.Close()
-	}
-	return err
 }

@@ -1,0 +1,88 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// Lacking implements source.Privileged. It reads SHOW GRANTS, which unlike information_schema covers the active roles.
+func (s *Source) Lacking(ctx context.Context, entities []source.Entity) (lacking []string, err error) {
+	lines, err := texts(ctx, s.db, "SHOW GRANTS")
+	if err != nil {
+		return nil, err
+	}
+	var user string
+	var guarded bool
+	if err := s.db.QueryRowContext(ctx, "SELECT CURRENT_USER(), @@log_bin AND NOT @@log_bin_trust_function_creators").Scan(&user, &guarded); err != nil {
+		return nil, err
+	}
+	at := strings.LastIndexByte(user, '@')
+	user = mysqldb.Table{Name: user[:at]}.String() + "@" + mysqldb.Table{Name: user[at+1:]}.String()
+	note := func(text string) {
+		if !slices.Contains(lacking, text) {
+			lacking = append(lacking, text)
+		}
+	}
+	need := func(t mysqldb.Table, privileges ...string) {
+		if privileges = slices.DeleteFunc(privileges, func(p string) bool { return granted(lines, p, t) }); len(privileges) > 0 {
+			note(fmt.Sprintf("GRANT %s ON %s TO %s", strings.Join(privileges, ", "), t, user))
+		}
+	}
+
+	missing, err := s.missingTables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range missing {
+		need(mysqldb.Table{Database: s.database, Name: name}, "CREATE", "SELECT", "INSERT", "UPDATE", "DELETE")
+	}
+	set := newTriggerSet(s, entities)
+	for _, e := range entities {
+		if err := set.addEntity(ctx, e); err != nil {
+			return nil, err
+		}
+	}
+	visible, err := s.visibleTriggers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range set.list {
+		if exists, err := s.exists(ctx, w.trigger, visible); err != nil {
+			return nil, err
+		} else if exists {
+			continue
+		}
+		need(mysqldb.Table{Database: w.table.Database, Name: w.table.Name}, "TRIGGER")
+		if guarded && !granted(lines, "SUPER", mysqldb.Table{}) {
+			note("with the binary log on: SET GLOBAL log_bin_trust_function_creators = 1")
+		}
+	}
+	return lacking, nil
+}
+
+var (
+	grantLine = regexp.MustCompile("^GRANT (.+) ON (?:\\*|`((?:[^`]|``)+)`)\\.(?:\\*|`((?:[^`]|``)+)`) TO ")
+	wildcards = strings.NewReplacer(`\\_`, "_", `\\%`, "%", "_", ".", "%", ".*")
+)
+
+// granted reports whether some line of SHOW GRANTS gives a privilege on a whole table.
+func granted(lines []string, privilege string, t mysqldb.Table) bool {
+	return slices.ContainsFunc(lines, func(line string) bool {
+		m := grantLine.FindStringSubmatch(line)
+		if m == nil || m[1] != "ALL PRIVILEGES" && !slices.Contains(strings.Split(m[1], ", "), privilege) {
+			return false
+		}
+		database, table := strings.ReplaceAll(m[2], "``", "`"), strings.ReplaceAll(m[3], "``", "`")
+		if table != "" {
+			return strings.EqualFold(database, t.Database) && strings.EqualFold(table, t.Name)
+		}
+		matches, _ := regexp.MatchString("(?i)^"+wildcards.Replace(regexp.QuoteMeta(database))+"$", t.Database) // quoted, so it compiles
+		return database == "" || matches && t.Database != ""
+	})
+}
