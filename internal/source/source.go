@@ -26,7 +26,7 @@ type Source interface {
 	Installer
 
 	// Origin returns a position from which no later commit is missed. Whoever starts there must
-	// resync every entity.
+	// resync every entity. Events that still wait come after it, and some may come a second time.
 	Origin(ctx context.Context) (Position, error)
 
 	// Backlog counts the committed changes past a position, up to limit. With a limit of 1 it is

@@ -42,7 +42,17 @@ func (s *Source) Check(ctx context.Context, entities []source.Entity) ([]source.
 	if err != nil {
 		return nil, err
 	}
+	emit, err := s.planEmit(ctx, entities)
+	if err != nil {
+		return nil, err
+	}
+	if len(emit) > 0 {
+		c.lacks("function tidings_emit or table tidings_event_entity is missing, out of date or hidden from this user; run tidings apply, or grant EXECUTE and SELECT")
+	}
 	for _, e := range entities {
+		if e.Events {
+			continue
+		}
 		c.entity = e.Name
 		err := c.shape(ctx, e)
 		if err == nil {

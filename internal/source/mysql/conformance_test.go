@@ -3,6 +3,7 @@ package mysql_test
 import (
 	"testing"
 
+	"github.com/tidings/tidings/internal/mysqldb"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/source/mysql"
 	"github.com/tidings/tidings/internal/source/sourcetest"
@@ -20,6 +21,9 @@ func TestConformance(t *testing.T) {
 				Quote:     "`",
 				Binary:    "varbinary(16)",
 				Hex:       "X'%s'",
+				Literal:   mysqldb.Literal,
+				Emit:      "tidings_emit",
+				Never:     "'0000-00-00'",
 				Impatient: "SET innodb_lock_wait_timeout = 1, lock_wait_timeout = 1",
 			})
 		})

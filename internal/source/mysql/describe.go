@@ -42,6 +42,9 @@ func (s *Source) Tables(ctx context.Context) ([]source.Table, error) {
 
 // Describe compiles every statement that the entity will need.
 func (s *Source) Describe(ctx context.Context, def config.Entity) (source.Entity, error) {
+	if def.Events {
+		return source.NewEventEntity(def, "mysql"), nil
+	}
 	t, rows, size, err := s.capturable(ctx, def.Table)
 	if err != nil {
 		return source.Entity{}, err

@@ -39,6 +39,11 @@ func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, 
 	if err != nil {
 		return nil, err
 	}
+	emit, err := s.planEmit(ctx, entities)
+	if err != nil {
+		return nil, err
+	}
+	statements = append(statements, emit...)
 	set := newTriggerSet(s, entities)
 	for _, e := range entities {
 		if err := set.addEntity(ctx, e); err != nil {
@@ -162,6 +167,9 @@ func (s *Source) Uninstall(ctx context.Context) error {
 		if _, err := s.planTables(ctx); err != nil { // another hub's capture stays
 			return nil, err
 		}
+		if statements, err = s.dropEmitting(ctx); err != nil {
+			return nil, err
+		}
 		triggers, err := s.visibleTriggers(ctx)
 		for _, t := range triggers {
 			statements = append(statements, s.drop(t))
@@ -192,7 +200,7 @@ func (s *Source) alter(ctx context.Context, plan func() ([]string, error)) error
 	for _, statement := range statements {
 		if err := patiently(ctx, conn, statement); err != nil {
 			head, _, _ := strings.Cut(statement, "\n")
-			return fmt.Errorf("%s: %w%s", strings.TrimSuffix(head, " ("), err, remedy(err))
+			return fmt.Errorf("%s: %w%s", strings.TrimRight(head, " ("), err, remedy(err))
 		}
 	}
 	return nil
@@ -218,7 +226,7 @@ func remedy(err error) string {
 		return "; a long transaction is using the table, so end it or try again later"
 	case errNeedsSuper:
 		return "; run SET GLOBAL log_bin_trust_function_creators = 1, or have an administrator run the script that tidings plan prints"
-	case errDatabaseDenied, errTableDenied, errNeedsPrivilege:
+	case errDatabaseDenied, errTableDenied, errRoutineDenied, errNeedsPrivilege:
 		return "; grant that privilege, or have an administrator run the script that tidings plan prints"
 	}
 	return ""

@@ -99,7 +99,8 @@ func (st state) child(taken spans) position {
 	return position{Epoch: st.epoch, Token: rand.Text(), Parent: st.token, Scan: st.taken + 1, IDs: taken.pack()}
 }
 
-// Origin takes whatever waits, unread. Like a scan, it has no effect until its position comes back.
+// Origin takes whatever waits, unread, except events, which no resync would bring back. Like a
+// scan, it has no effect until its position comes back.
 func (s *Source) Origin(ctx context.Context) (origin source.Position, err error) {
 	err = s.view(ctx, func(tx *sql.Tx) error {
 		st, err := s.state(ctx, tx, "")
@@ -108,7 +109,7 @@ func (s *Source) Origin(ctx context.Context) (origin source.Position, err error)
 		}
 		var id int64
 		var taken spans
-		if err := each(ctx, tx, "SELECT id "+untaken, []any{&id}, func() error { taken = taken.add(id); return nil }); err != nil {
+		if err := each(ctx, tx, "SELECT id FROM tidings_change FORCE INDEX (by_scan) WHERE taken = 0 AND "+notEmitted+" ORDER BY id", []any{&id}, func() error { taken = taken.add(id); return nil }); err != nil {
 			return err
 		}
 		st.epoch = rand.Text()

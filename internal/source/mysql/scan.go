@@ -105,7 +105,15 @@ func take(ctx context.Context, tx *sql.Tx, entities []source.Entity, limit int) 
 			changes.Oldest, err = time.Parse(time.DateTime, string(row.at))
 		}
 		rows, bytes, taken = rows+1, bytes+len(row.cid)+len(row.content), taken.add(row.id)
-		if d := decoders[string(row.entity)]; d != nil {
+		switch d := decoders[string(row.entity)]; {
+		case d == nil || err != nil:
+		case d.entity.Events:
+			var at time.Time
+			at, err = time.Parse(time.DateTime, string(row.at))
+			if c, ok := source.Emitted(d.entity.Name, string(row.cid), row.content, at); ok {
+				changes.List = append(changes.List, c)
+			}
+		default:
 			changes.List = append(changes.List, d.change(row))
 		}
 		return err

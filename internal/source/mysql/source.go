@@ -33,6 +33,7 @@ const (
 	errNeedsPrivilege = 1227
 	errInterrupted    = 1317
 	errNoTrigger      = 1360
+	errRoutineDenied  = 1370
 	errNeedsSuper     = 1419
 	errKilled         = 1927
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/tidings/tidings/schema"
 )
 
-var bodies = template.Must(template.ParseFS(schema.MySQLCapture, "mysql/triggers.tmpl"))
+var bodies = template.Must(template.ParseFS(schema.MySQLCapture, "mysql/*.tmpl"))
 
 // trigger's name ends in a hash of its definition. A changed one is thus a new one, which can be
 // made before the old is dropped.
@@ -64,6 +64,9 @@ func newTriggerSet(s *Source, entities []source.Entity) *triggerSet {
 }
 
 func (set *triggerSet) addEntity(ctx context.Context, e source.Entity) error {
+	if e.Events {
+		return nil
+	}
 	t, err := set.source.table(ctx, set.source.db, e.Table)
 	if err != nil {
 		return err

@@ -14,6 +14,14 @@ import (
 // A step must walk an index and stop at its limit, whatever the statistics say.
 const stepping = writing + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off"
 
+// behind is true of the changes that a position has passed, given its passed() as $1 to $6.
+const behind = `(xid < $1::xid8 AND xid <> ALL (coalesce($2::xid8[], '{}'))
+	OR xid < $3::xid8 AND (xid, id) <= ($5::xid8, $6::int8) AND xid <> ALL (coalesce($4::xid8[], '{}')))`
+
+func (p position) passed(more ...any) []any {
+	return append([]any{p.Taken.End, p.Taken.Open, p.Paging.End, p.Paging.Open, p.XID, p.ID}, more...)
+}
+
 // Archive implements source.Source.
 func (s *Source) Archive(ctx context.Context, before time.Time, limit int) (moved int, err error) {
 	err = s.transact(ctx, stepping, func(tx pgx.Tx) error {
@@ -34,13 +42,10 @@ func (s *Source) Archive(ctx context.Context, before time.Time, limit int) (move
 			WITH moved AS (
 				DELETE FROM tidings.change WHERE ctid = ANY (ARRAY(
 					SELECT ctid FROM tidings.change
-					WHERE xid < greatest($1::xid8, $3::xid8) AND made_at < $7 AND (
-						xid < $1 AND xid <> ALL (coalesce($2::xid8[], '{}'))
-						OR (xid, id) <= ($5, $6) AND xid <> ALL (coalesce($4::xid8[], '{}')))
+					WHERE xid < greatest($1::xid8, $3::xid8) AND made_at < $7 AND `+behind+`
 					ORDER BY xid, id LIMIT $8))
 				RETURNING *)
-			INSERT INTO tidings.change_archive SELECT * FROM moved`,
-			p.Taken.End, p.Taken.Open, p.Paging.End, p.Paging.Open, p.XID, p.ID, before, limit)
+			INSERT INTO tidings.change_archive SELECT * FROM moved`, p.passed(before, limit)...)
 		moved = int(tag.RowsAffected())
 		return err
 	})

@@ -18,6 +18,13 @@ import (
 	"github.com/tidings/tidings/internal/testenv"
 )
 
+// example returns the nth SQL example of the manual.
+func example(t *testing.T, n int) string {
+	manual, err := os.ReadFile("../../../docs/postgres.md")
+	require.NoError(t, err)
+	return regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllStringSubmatch(string(manual), -1)[n][1]
+}
+
 // documented makes a table student, runs the nth SQL example of the manual, and connects the rig as
 // the role that it sets up. Roles belong to the cluster, so each name gets the database's as a prefix.
 func documented(t *testing.T, n int) (r *sourcetest.Rig, names *strings.Replacer) {
@@ -26,9 +33,7 @@ func documented(t *testing.T, n int) (r *sourcetest.Rig, names *strings.Replacer
 	r.DB.Exec(names.Replace(`CREATE ROLE school_owner; CREATE ROLE clerk; CREATE SCHEMA school AUTHORIZATION school_owner;
 		GRANT USAGE ON SCHEMA school TO clerk; SET ROLE school_owner;
 		CREATE TABLE school.student (id int PRIMARY KEY, name text, rversion bigint) PARTITION BY RANGE (id); GRANT INSERT ON school.student TO clerk`))
-	manual, err := os.ReadFile("../../../docs/postgres.md")
-	require.NoError(t, err)
-	r.DB.Exec(names.Replace(regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllStringSubmatch(string(manual), -1)[n][1]))
+	r.DB.Exec(names.Replace(example(t, n)))
 	address, err := url.Parse(string(r.DB.URL))
 	require.NoError(t, err)
 	address.User = url.UserPassword(names.Replace("tidings_hub"), "...")

@@ -48,19 +48,33 @@ func (s *Source) owns(owner string) error {
 	return fmt.Errorf("hub %q captures this database already, and there can be only one; add the entities to it, or run tidings uninstall with its config", owner)
 }
 
-// Origin implements source.Source. It leaves the positions of a running hub good.
+// unsent is true of the events that a position has not passed. No resync would bring them back.
+const unsent = `(content -> 'data' IS NOT NULL AND NOT ` + behind + `)`
+
+// moveEvents runs a statement about the unsent events, with the hub's name as $7.
+func (s *Source) moveEvents(ctx context.Context, statement string) error {
+	return s.transact(ctx, writing, func(tx pgx.Tx) error {
+		var notified []byte
+		if err := tx.QueryRow(ctx, `SELECT (SELECT notified::text FROM tidings.hub FOR UPDATE)`).Scan(&notified); err != nil {
+			return err
+		}
+		p, _ := decodePosition(notified) // without one, nothing is passed
+		_, err := tx.Exec(ctx, statement, p.passed(s.options.Hub)...)
+		return err
+	})
+}
+
+// Origin implements source.Source. It leaves the positions of a running hub good, and puts the
+// events that were never marked notified after the origin.
 func (s *Source) Origin(ctx context.Context) (source.Position, error) {
 	// Changes from another lineage cannot be placed by their transaction ids, and the resync that
 	// follows an origin covers them.
-	err := s.transact(ctx, writing, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, `
-			WITH renewed AS (
-				UPDATE tidings.hub SET lineage = tidings.lineage(), batch = NULL, notified = NULL
-				WHERE name = $1 AND lineage <> tidings.lineage() RETURNING 1),
-			moved AS (DELETE FROM tidings.change WHERE EXISTS (SELECT FROM renewed) RETURNING *)
-			INSERT INTO tidings.change_archive SELECT * FROM moved`, s.options.Hub)
-		return err
-	})
+	err := s.moveEvents(ctx, `
+		WITH renewed AS (
+			UPDATE tidings.hub SET lineage = tidings.lineage(), batch = NULL, notified = NULL
+			WHERE name = $7 AND lineage <> tidings.lineage() RETURNING 1),
+		moved AS (DELETE FROM tidings.change WHERE EXISTS (SELECT FROM renewed) AND NOT `+unsent+` RETURNING *)
+		INSERT INTO tidings.change_archive SELECT * FROM moved`)
 	if err != nil {
 		return nil, s.failed(err)
 	}
@@ -71,6 +85,11 @@ func (s *Source) Origin(ctx context.Context) (source.Position, error) {
 		}
 		return err
 	})
+	if err == nil {
+		err = s.moveEvents(ctx, `
+			WITH moved AS (DELETE FROM tidings.change WHERE EXISTS (SELECT FROM tidings.hub WHERE name = $7) AND `+unsent+` RETURNING *)
+			INSERT INTO tidings.change (id, made_at, type, entity, cid, content) SELECT id, made_at, type, entity, cid, content FROM moved`)
+	}
 	if err != nil {
 		return nil, s.failed(err)
 	}

@@ -19,6 +19,7 @@ var engine = sourcetest.Engine{
 	Hex:       `'\x%s'`,
 	Literal:   literal,
 	Emit:      "tidings.emit",
+	UTC:       "Z",
 	Never:     "'infinity'",
 	Impatient: "SET lock_timeout = '1s'",
 }

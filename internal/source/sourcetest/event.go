@@ -38,7 +38,7 @@ func eventsComeInOrder(r *Rig) {
 	first := app.Text(r.emitNow("5101/07", payload))
 	app.Exec("INSERT INTO seat VALUES (1)")
 	second := app.Text(r.emitNow("5101/07", payload))
-	third := app.Text(r.emit("notice", "", "{}", "'2031-02-03 04:05:06.789+00:00'", "'fees'"))
+	third := app.Text(r.emit("notice", "", "{}", "'2031-02-03 04:05:06.789"+r.Engine.UTC+"'", "'fees'"))
 	assert.Zero(r.T, r.Backlog())
 	app.Exec("COMMIT")
 	assert.Regexp(r.T, "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$", first)
@@ -143,6 +143,21 @@ func eventsAreBoundedByBytes(r *Rig) {
 	}
 	assert.Len(r.T, ids, 625)
 	assert.Greater(r.T, scans, 1)
+}
+
+func originKeepsWaitingEvents(r *Rig) {
+	r.DB.Exec("CREATE TABLE seat (id int PRIMARY KEY)")
+	r.Apply(notice, config.Entity{Name: "seat"})
+	r.DB.Exec(r.emitNow("", `{"published": true}`))
+	assert.Len(r.T, r.Changes(), 1)
+	r.Notify()
+	r.DB.Exec("INSERT INTO seat VALUES (1)")
+	waiting := r.DB.Text(r.emitNow("", "{}"))
+	r.StartOver()
+	r.StartOver()
+	assert.Equal(r.T, []string{"insert notice " + waiting}, r.Changes())
+	r.Notify()
+	assert.Equal(r.T, 3, r.Archive())
 }
 
 func emitFollowsTheDefinitions(r *Rig) {

@@ -21,6 +21,7 @@ type Engine struct {
 
 	Literal func(text string) string // spells text in SQL
 	Emit    string                   // the function that emits an event
+	UTC     string                   // follows a date and time to say that it is in UTC
 	Never   string                   // a value of the type of deliver_at that is no time
 
 	// Impatient makes a session's statement fail once it has waited a second for a lock.
@@ -64,6 +65,7 @@ func Run(t *testing.T, engine Engine) {
 		"events that repeat a name keep the last":  repeatedNamesKeepTheLast,
 		"events are bounded by bytes":              eventsAreBoundedByBytes,
 		"emit follows the event entities":          emitFollowsTheDefinitions,
+		"an origin keeps waiting events":           originKeepsWaitingEvents,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
