@@ -11,6 +11,8 @@ import (
 	"time"
 
 	mqtt "github.com/eclipse/paho.mqtt.golang"
+
+	"github.com/tidings/tidings/client/wire"
 )
 
 const (
@@ -35,6 +37,15 @@ func (b Broker) String() string {
 		return "broker (a malformed URL)"
 	}
 	return "broker " + u.Scheme + "://" + u.Host
+}
+
+// As returns the broker with the account that a reader of a feed has. Unless it names a user, that is
+// the grant's name with its token.
+func (b Broker) As(feed Feed, hub wire.Hub) Broker {
+	if held, remote := feed.(interface{ bearer() string }); remote && b.Username == "" && hub.Grant != "" {
+		b.Username, b.Password = hub.Grant, held.bearer()
+	}
+	return b
 }
 
 // Connection is one clean session. It does not reconnect, because paho then reports publishes as

@@ -1,5 +1,6 @@
-// Package client follows a tidings hub from any Go program. A Stream hides the first load, MQTT and
-// gap repair, and hands over whole batches. It needs neither Temporal nor PostgreSQL.
+// Package client follows a tidings hub from any Go program. A Consumer calls a handler for each change,
+// and hides the first load, MQTT, gap repair and keys. A Stream, on which it is built, hands over whole
+// batches. Neither needs Temporal or PostgreSQL.
 package client
 
 import (
@@ -8,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -67,15 +69,45 @@ func (f HTTPFeed) Large(ctx context.Context, ref string) (wire.Body, error) {
 
 // Barrier returns once the feed holds all that was committed to a view before the call.
 func (f HTTPFeed) Barrier(ctx context.Context, view wire.View) (wire.Barrier, error) {
+	return insist[wire.Barrier](ctx, f, "/v1/barrier", view)
+}
+
+func (f HTTPFeed) bearer() string { return f.Token }
+
+// insist asks again for as long as the server's own time runs out.
+func insist[T any](ctx context.Context, f HTTPFeed, path string, view wire.View) (T, error) {
 	for {
-		barrier, err := get[wire.Barrier](ctx, f, "/v1/barrier", wire.Query{View: view, Wait: 2 * longPoll})
+		answer, err := get[T](ctx, f, path, wire.Query{View: view, Wait: 2 * longPoll})
 		if !errors.Is(err, wire.ErrBehind) {
-			return barrier, err
+			return answer, err
 		}
 	}
 }
 
+// get waits as long as a hub asks when the grant's rate is spent, up to answerTimeout in all.
 func get[T any](ctx context.Context, f HTTPFeed, path string, q wire.Query) (T, error) {
+	for waited := time.Duration(0); ; {
+		answer, err := getOnce[T](ctx, f, path, q)
+		refusal, refused := errors.AsType[*wire.Refusal](err)
+		if !refused || refusal.Status != http.StatusTooManyRequests {
+			return answer, err
+		}
+		pause := refusal.RetryAfter + rand.N(refusal.RetryAfter/4)
+		if waited += pause; waited > answerTimeout || sleep(ctx, pause) != nil {
+			return answer, err
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+func getOnce[T any](ctx context.Context, f HTTPFeed, path string, q wire.Query) (T, error) {
 	var answer T
 	ctx, stop := context.WithTimeout(ctx, q.Wait+answerTimeout)
 	defer stop()
@@ -99,7 +131,11 @@ func do[T any](c *http.Client, req *http.Request, answer *T) error {
 	body := io.LimitReader(resp.Body, maxAnswerBytes)
 	if resp.StatusCode != http.StatusOK {
 		refusal := &wire.Refusal{Status: resp.StatusCode}
-		if json.UnmarshalRead(body, refusal) != nil || refusal.Text == "" {
+		known := json.UnmarshalRead(body, refusal) == nil && refusal.Text != ""
+		if resp.StatusCode == http.StatusTooManyRequests { // from a proxy too
+			seconds, _ := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16)
+			refusal.Text, refusal.RetryAfter = cmp.Or(refusal.Text, resp.Status), time.Duration(max(seconds, 1))*time.Second
+		} else if !known {
 			return fmt.Errorf("answered %s, and not as a hub does; check the URL and any proxy on the way", resp.Status)
 		}
 		return refusal
@@ -123,5 +159,8 @@ func encode(q wire.Query) string {
 	set("since", q.Since.Format(time.RFC3339Nano), !q.Since.IsZero())
 	set("wait", q.Wait.String(), q.Wait > 0)
 	set("limit", strconv.Itoa(q.Limit), q.Limit > 0)
+	set("past_events", "true", q.PastEvents)
+	set("consumer", q.Report.Consumer, q.Report.Consumer != "")
+	set("parked", strconv.Itoa(q.Report.Parked), q.Report.Parked > 0)
 	return params.Encode()
 }

@@ -18,7 +18,7 @@ type Fetched struct {
 	wire.Delivery
 	CaughtUp bool
 
-	tip string
+	tip, setup string
 }
 
 // Fetch reads what follows a query's cursor from the feed alone, up to the end of a batch.
@@ -49,9 +49,10 @@ func Fetch(ctx context.Context, feed Feed, q wire.Query) (Fetched, error) {
 		}
 		if f.Messages = append(f.Messages, messages...); !page.Partial {
 			f.Cursor, f.Batch, f.Loading, f.CaughtUp, f.tip = cursor.String(), cursor.Batch, page.Loading, page.CaughtUp, page.Tip
+			f.setup = page.Setup
 			return f, resolve(ctx, feed, f.Messages)
 		}
-		q.Cursor, q.Wait = page.Cursor, 0
+		q.Cursor, q.Wait, q.Report = page.Cursor, 0, wire.Report{}
 	}
 }
 

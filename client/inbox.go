@@ -1,10 +1,14 @@
 package client
 
 import (
+	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/tidings/tidings/client/seal"
 	"github.com/tidings/tidings/client/wire"
 )
 
@@ -13,9 +17,11 @@ const inboxBytes = 16 << 20
 
 // inbox gathers what the broker delivers, by batch, until a marker proves that it is all there.
 type inbox struct {
-	hub  wire.Hub
-	view wire.View
-	wake chan struct{}
+	reader atomic.Pointer[reader]
+	wake   chan struct{}
+
+	doubtful atomic.Bool  // a payload was unreadable, perhaps as the hub's keys have changed
+	unopened atomic.Int64 // messages that name other keys
 
 	mu       sync.Mutex
 	batches  map[string]*gathered // by the batch's id
@@ -26,46 +32,60 @@ type inbox struct {
 type gathered struct {
 	arrival  int64
 	number   int64
-	messages map[int]wire.Message // by part
+	messages map[int]part // by part
 	entries  int
 	bytes    int
 	refers   bool // to bodies of unknown size
 	marker   *wire.Marker
 }
 
-func newInbox(hub wire.Hub, view wire.View) *inbox {
-	return &inbox{hub: hub, view: view, wake: make(chan struct{}, 1), batches: map[string]*gathered{}}
+// part is a message with the sum of its payload, if that was sealed.
+type part struct {
+	wire.Message
+	sum seal.Sum
 }
 
-// filters returns the topics to subscribe to.
-func (in *inbox) filters() []string {
-	filters := []string{in.hub.Topics.Marker(in.view.Scope)}
-	for _, entity := range in.view.Entities {
-		filters = append(filters, in.hub.Topics.Messages(entity, in.view.Scope)+"/#")
-	}
-	return filters
+func newInbox() *inbox {
+	return &inbox{wake: make(chan struct{}, 1), batches: map[string]*gathered{}}
 }
 
 // receive keeps a payload, and reports false for one that is malformed or foreign.
 func (in *inbox) receive(topic string, payload []byte) bool {
-	if topic == in.hub.Topics.Marker(in.view.Scope) {
-		marker, err := wire.ParseMarker(payload)
-		if err != nil || marker.Hub != in.hub.Name || marker.Scope != in.view.Scope {
-			return false
+	r := in.reader.Load()
+	if topic == r.hub.Topics.Marker(r.view.Scope) {
+		marker, err := r.marker(payload)
+		if err != nil {
+			return in.doubt(err)
 		}
 		in.keep(marker.BatchID, marker.Batch, len(payload), func(g *gathered) { g.marker = &marker })
 		in.notify()
 		return true
 	}
-	m, err := wire.ParseMessage(payload)
-	if err != nil || m.Hub != in.hub.Name || m.BatchID == "" || topic != in.hub.Topics.Messages(m.Entity, m.Scope) ||
-		!in.view.Scope.Contains(m.Scope) || !slices.Contains(in.view.Entities, m.Entity) {
-		return false
+	m, err := r.message(topic, payload)
+	switch {
+	case err == nil:
+		opened := 0 // more than the payload, if that was compressed
+		for _, e := range m.Entries {
+			opened += len(e.Data) + len(e.Old)
+		}
+		in.keep(m.BatchID, m.Batch, max(len(payload), opened), func(g *gathered) {
+			g.messages[m.Part], g.entries, g.refers = m, g.entries+len(m.Entries), g.refers || m.Entries[0].Ref != ""
+		})
+		return true
+	case errors.Is(err, seal.ErrNoKey):
+		return true
+	case errors.Is(err, seal.ErrGeneration):
+		in.unopened.Add(1)
 	}
-	in.keep(m.BatchID, m.Batch, len(payload), func(g *gathered) {
-		g.messages[m.Part], g.entries, g.refers = m, g.entries+len(m.Entries), g.refers || m.Entries[0].Ref != ""
-	})
-	return true
+	return in.doubt(err)
+}
+
+// doubt has the feed asked soon, and reports whether the payload may yet be the hub's.
+func (in *inbox) doubt(err error) bool {
+	if !errors.Is(err, errForeign) && !in.doubtful.Swap(true) {
+		in.notify()
+	}
+	return errors.Is(err, seal.ErrGeneration)
 }
 
 func (in *inbox) keep(id string, number int64, size int, add func(*gathered)) {
@@ -78,7 +98,7 @@ func (in *inbox) keep(id string, number int64, size int, add func(*gathered)) {
 	g := in.batches[id]
 	if g == nil {
 		in.arrivals++
-		g = &gathered{arrival: in.arrivals, number: number, messages: map[int]wire.Message{}}
+		g = &gathered{arrival: in.arrivals, number: number, messages: map[int]part{}}
 		in.batches[id] = g
 	}
 	g.bytes, in.bytes = g.bytes+size, in.bytes+size
@@ -106,11 +126,15 @@ func (in *inbox) take(cursor wire.Cursor, tip string) (messages []wire.Message, 
 	}
 	for entries, bytes := 0, 0; entries < deliveryEntries && bytes < deliveryBytes; tip = cursor.BatchID {
 		g := following[tip]
-		if g == nil || g.marker.Epoch != cursor.Epoch || g.marker.Batch <= cursor.Batch || !in.whole(g) {
+		if g == nil || g.marker.Epoch != cursor.Epoch || g.marker.Batch <= cursor.Batch {
 			break
 		}
-		for _, part := range slices.Sorted(maps.Keys(g.messages)) {
-			messages = append(messages, g.messages[part])
+		parts := slices.SortedFunc(maps.Values(g.messages), func(a, b part) int { return cmp.Compare(a.Part, b.Part) })
+		if !in.reader.Load().proves(g.marker, parts) {
+			break
+		}
+		for _, p := range parts {
+			messages = append(messages, p.Message)
 		}
 		cursor.Batch, cursor.BatchID = g.marker.Batch, g.marker.BatchID
 		if entries, bytes = entries+g.entries, bytes+g.bytes; g.refers {
@@ -125,14 +149,6 @@ func (in *inbox) take(cursor wire.Cursor, tip string) (messages []wire.Message, 
 		behind = behind || g.marker != nil
 	}
 	return messages, cursor, behind
-}
-
-func (in *inbox) whole(g *gathered) bool {
-	want := 0
-	for _, entity := range in.view.Entities {
-		want += g.marker.Messages[entity]
-	}
-	return len(g.messages) == want
 }
 
 // covering returns a function that drops what has arrived by now. A hub logs a batch before it

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/fx"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/site"
 )
@@ -46,27 +47,37 @@ func serve(lc fx.Lifecycle, s *site.Site, t *Temporal, o Options, routes adminRo
 	if s.Hub != nil {
 		public.Handle("/v1/", s.Feed.Handler())
 	}
+	awaiter := site.NewAwaiter(s)
+	lc.Append(fx.StopHook(awaiter.Close))
+	public.Handle("GET /v1/applied/{subscriber}", awaiter.Handler())
 	switch {
 	case o.Listen == "" && s.Hub != nil && !o.includes(health.Hub):
 		return
 	case o.Listen == "" && s.File.AdminListen != "":
-		listen(lc, s.File.AdminListen, admin)
+		listen(lc, s.File.ListenTLS, s.File.AdminListen, admin)
 	default:
 		public.Handle("/", admin)
 	}
-	listen(lc, cmp.Or(o.Listen, s.File.Listen), public)
+	listen(lc, s.File.ListenTLS, cmp.Or(o.Listen, s.File.Listen), public)
 }
 
-func listen(lc fx.Lifecycle, address string, handler http.Handler) {
+func listen(lc fx.Lifecycle, certificate *config.Certificate, address string, handler http.Handler) {
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: maxHeaderBytes}
-	lc.Append(fx.StartStopHook(func() error {
+	lc.Append(fx.StartStopHook(func() (err error) {
+		run := server.Serve
+		if certificate != nil {
+			if server.TLSConfig, err = certificate.Server(); err != nil {
+				return fmt.Errorf("listen_tls: %w", err)
+			}
+			run = func(l net.Listener) error { return server.ServeTLS(l, "", "") }
+		}
 		listener, err := net.Listen("tcp", address)
 		if err != nil {
 			return fmt.Errorf(`%w; stop what uses that address, or choose another with "listen" or --listen`, err)
 		}
 		slog.Info("listening", "address", listener.Addr())
 		go func() {
-			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			if err := run(listener); !errors.Is(err, http.ErrServerClosed) {
 				slog.Error("no longer listening", "address", address, "error", err)
 			}
 		}()

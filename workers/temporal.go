@@ -52,6 +52,7 @@ func NewTemporal(file *config.File) (*Temporal, error) {
 	var err error
 	t.Client, err = client.NewLazyClient(client.Options{
 		HostPort: t.settings.Address, Namespace: t.settings.Namespace, Logger: log.NewStructuredLogger(slog.New(demoted{slog.Default().Handler()})),
+		ConnectionOptions: client.ConnectionOptions{TLS: t.settings.TLS.Client()},
 	})
 	return t, t.failed(err)
 }

@@ -3,6 +3,8 @@ package wire
 import (
 	"encoding/base64"
 	"fmt"
+	"math"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 )
@@ -51,6 +53,9 @@ func ParseCursor(text string) (Cursor, error) {
 	var c Cursor
 	raw, err := base64.RawURLEncoding.DecodeString(text)
 	if err != nil || json.Unmarshal(raw, &c) != nil || c.Epoch == "" || c.Passed() < 0 || c.Part < 0 || c.Load != nil && c.Load.Entity < 0 {
+		return Cursor{}, errBadCursor
+	}
+	if c.Part > math.MaxInt32 || c.Load != nil && strings.ContainsRune(c.Load.Key, 0) { // no store could look for these
 		return Cursor{}, errBadCursor
 	}
 	return c, nil

@@ -86,6 +86,12 @@ type Barrier struct {
 	Batch  int64  `json:"batch"`
 }
 
+// Applied says that a subscriber has dealt with all that was committed before it was asked.
+type Applied struct {
+	Batch  int64 `json:"batch"`  // where its cursor stands
+	Parked int   `json:"parked"` // the records that its target has refused, now or earlier
+}
+
 // Delivery is a run of messages that a consumer applies as one unit before it saves the cursor.
 // It never ends inside a batch, and its references are resolved.
 type Delivery struct {

@@ -3,6 +3,7 @@ package wire
 import (
 	"errors"
 	"net/http"
+	"time"
 )
 
 // The answers of a feed that a consumer acts on.
@@ -36,6 +37,8 @@ func StatusOf(err error) int {
 type Refusal struct {
 	Status int    `json:"-"`
 	Text   string `json:"error"`
+
+	RetryAfter time.Duration `json:"-"` // with ErrTooMany
 }
 
 func (r *Refusal) Error() string { return r.Text }

@@ -38,7 +38,7 @@ func (a *app) status() *cobra.Command {
 func printStatus(say func(string, ...any), status site.Status) {
 	say("revision %d, processes running: %d", status.Revision, len(status.Processes))
 	stalls := func(a site.Activity) {
-		if !a.Running {
+		if !a.Running && a.State != site.Paused {
 			say("  no process runs it; %v", site.ErrNotRunning)
 		}
 		for _, reason := range a.Stalls {
@@ -49,7 +49,9 @@ func printStatus(say func(string, ...any), status site.Status) {
 		say("hub %s: %s; batch %d, backlog %d, lag %.1f s, unpublished batches %d", h.Name, h.State, h.Batch, h.Backlog, h.LagSeconds, h.Unpublished)
 		stalls(h.Activity)
 		for _, e := range h.Entities {
-			if e.Loading || e.Deferred > 0 {
+			if e.Paused {
+				say("  %s: paused, %s put off", e.Name, count(e.Deferred, "change"))
+			} else if e.Loading || e.Deferred > 0 {
 				say("  %s", loadProgress(e))
 			}
 			if e.Problems > 0 {

@@ -47,6 +47,7 @@ type Temporal struct {
 	Address   string `json:"address"`
 	Namespace string `json:"namespace"`
 	TLS       *TLS   `json:"tls"`
+	UI        string `json:"ui"` // the address of its web UI, for the console's links
 }
 
 // MQTT says how to reach the broker.
@@ -80,7 +81,9 @@ func Load(name string) (*File, error) {
 	if len(d.problems) == 0 {
 		f.fillDefaults()
 		v := validator{File: f, problems: f.validate()}
-		v.tls()
+		if v.tls(); f.Temporal.UI != "" {
+			v.url("temporal.ui", URL(f.Temporal.UI), "http", "https")
+		}
 		d.problems = v.problems
 	}
 	if len(d.problems) > 0 {

@@ -5,8 +5,12 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -25,30 +29,66 @@ const (
 
 	maxPageBytes   = 8 << 20
 	maxPageBatches = 2000
-	headPoll       = 250 * time.Millisecond // for batches that another process logs
 )
 
 // Feed is a hub as one grant sees it. It fills client.Feed.
 type Feed struct {
-	site  store.Site
-	hub   *hub.Hub
+	site       store.Site
+	hub        *hub.Hub
+	watch      *watch
+	allowances *allowances
+	positions  *positions
+
+	token config.Secret // empty for the whole feed
+
+	// Set for the length of one request.
+	now   moment
 	grant config.Grant
 }
 
 // New returns the whole of a hub's feed, as the site's own subscribers read it.
-func New(site store.Site, h *hub.Hub) Feed { return Feed{site: site, hub: h} }
+func New(site store.Site, h *hub.Hub) Feed {
+	w := newWatch(site, h)
+	return Feed{
+		site: site, hub: h, watch: w, allowances: &allowances{byGrant: map[string]*allowance{}},
+		positions: &positions{site: site, watch: w, noted: map[string]map[string]store.Position{}},
+	}
+}
 
-// As returns the part of the feed that a token's grant covers.
+// As returns the part of the feed that a token's grant covers, at the time of each call.
 func (f Feed) As(ctx context.Context, token config.Secret) (Feed, error) {
-	_, catalog, err := f.hub.Current(ctx)
+	f.token = token
+	_, err := f.pinAs(ctx, token)
+	return f, err
+}
+
+func (f Feed) pinAs(ctx context.Context, token config.Secret) (Feed, error) {
+	if token == "" {
+		return Feed{}, wire.ErrUnauthorized
+	}
+	f.token, f.now = token, moment{}
+	return f.pin(ctx)
+}
+
+// pin returns the feed with the head and the grant that one request goes by.
+func (f Feed) pin(ctx context.Context) (Feed, error) {
+	if f.now.catalog != nil {
+		return f, nil
+	}
+	now, err := f.watch.fresh(ctx)
 	if err != nil {
 		return Feed{}, err
 	}
-	grant, known := catalog.Grant(token)
-	if !known {
-		return Feed{}, wire.ErrUnauthorized
+	return f.at(now)
+}
+
+func (f Feed) at(now moment) (Feed, error) {
+	if f.now = now; f.token != "" {
+		var known bool
+		if f.grant, known = now.catalog.Grant(f.token); !known {
+			return Feed{}, wire.ErrUnauthorized
+		}
 	}
-	f.grant = grant
 	return f, nil
 }
 
@@ -57,7 +97,8 @@ func (f Feed) covers(entity string) bool {
 }
 
 // permit fills in a view's defaults, and refuses one that reaches outside the grant.
-func (f Feed) permit(catalog *hub.Catalog, view wire.View) (wire.View, error) {
+func (f Feed) permit(view wire.View) (wire.View, error) {
+	catalog := f.now.catalog
 	if view.Scope == "" {
 		view.Scope = f.grant.Scope
 	}
@@ -82,18 +123,12 @@ func (f Feed) permit(catalog *hub.Catalog, view wire.View) (wire.View, error) {
 	return view, nil
 }
 
-// granted returns the hub's head and definitions, and a view with its defaults filled in.
-func (f Feed) granted(ctx context.Context, view wire.View) (store.Head, *hub.Catalog, wire.View, error) {
-	head, catalog, err := f.hub.Current(ctx)
-	if err == nil {
-		view, err = f.permit(catalog, view)
-	}
-	return head, catalog, view, err
-}
-
 // cursorAt returns the cursor just after a batch.
 func (f Feed) cursorAt(epoch string, batch int64, id string) wire.Cursor {
 	covered := append(slices.Sorted(slices.Values(f.grant.Entities)), string(f.grant.Scope))
+	for _, entity := range slices.Sorted(maps.Keys(f.grant.Hide)) {
+		covered = append(covered, schemaID(entity, f.grant.Hide[entity]))
+	}
 	return wire.Cursor{Epoch: epoch, Batch: batch, BatchID: id, Grant: fingerprint(covered)}
 }
 
@@ -102,68 +137,87 @@ func fingerprint(names []string) string {
 	return hex.EncodeToString(sum[:4])
 }
 
-// Hub describes the hub.
+// setup names the revision. The epoch and the keys tell it from its namesake in a restored store.
+func (f Feed) setup() string {
+	names := []string{strconv.Itoa(f.now.catalog.Revision), f.now.head.Epoch, f.now.catalog.TopicPrefix}
+	if sealer := f.now.catalog.Sealer; sealer != nil {
+		names = append(names, sealer.Generation())
+	}
+	return fingerprint(names)
+}
+
+// Hub describes the hub, with the grant's keys if its topics are sealed.
 func (f Feed) Hub(ctx context.Context) (wire.Hub, error) {
-	head, catalog, err := f.hub.Current(ctx)
+	f, err := f.pin(ctx)
 	if err != nil {
 		return wire.Hub{}, err
 	}
-	about := wire.Hub{Name: catalog.Name, Epoch: head.Epoch, Topics: catalog.Topics(), Scope: f.grant.Scope}
+	catalog, view := f.now.catalog, wire.View{Scope: f.grant.Scope}
+	about := wire.Hub{
+		Name: catalog.Name, Epoch: f.now.head.Epoch, Topics: catalog.Topics(), Scope: view.Scope,
+		Grant: f.grant.Name, AllEntities: len(f.grant.Entities) == 0, PullOnly: f.grant.PullOnly(), Setup: f.setup(),
+	}
 	for _, e := range catalog.Entities {
 		if f.covers(e.Name) {
-			about.Schemas = append(about.Schemas, e.Schema)
+			about.Schemas, view.Entities = append(about.Schemas, f.hideInSchema(e.Schema)), append(view.Entities, e.Name)
 		}
+	}
+	if catalog.Sealer != nil && !about.PullOnly {
+		about.Keys = catalog.Sealer.Keys(view)
 	}
 	return about, nil
 }
 
 // Schema returns a shape that one of the grant's entities has or had.
 func (f Feed) Schema(ctx context.Context, id string) (wire.Schema, error) {
+	f, err := f.pin(ctx)
+	if err != nil {
+		return wire.Schema{}, err
+	}
 	schema, err := f.site.Schema(ctx, id)
+	if i := strings.LastIndex(id, hiddenMark); i >= 0 && errors.Is(err, wire.ErrNotFound) {
+		schema, err = f.site.Schema(ctx, id[:i])
+	}
 	if err == nil && !f.covers(schema.Entity) {
 		return wire.Schema{}, fmt.Errorf("this schema is %w", wire.ErrForbidden)
 	}
-	return schema, err
+	return f.hideInSchema(schema), err
 }
 
 // Large returns the body that an entry's reference stands for.
 func (f Feed) Large(ctx context.Context, ref string) (wire.Body, error) {
-	var body wire.Body
-	_, _, view, err := f.granted(ctx, wire.View{})
+	f, err := f.pin(ctx)
 	if err != nil {
-		return body, err
+		return wire.Body{}, err
 	}
+	view, err := f.permit(wire.View{})
+	if err != nil {
+		return wire.Body{}, err
+	}
+	var body wire.Body
 	text, err := f.site.Large(ctx, view, ref)
 	if err == nil {
 		err = json.Unmarshal(text, &body)
 	}
-	return body, err
+	if err != nil || len(f.grant.Hide) == 0 {
+		return body, err
+	}
+	entity, err := f.site.EntityOfLarge(ctx, ref)
+	if err != nil {
+		return wire.Body{}, err
+	}
+	return hideInBody(body, f.grant.Hide[entity])
 }
 
 // Barrier returns once the feed holds all that was committed to a view before the call.
 func (f Feed) Barrier(ctx context.Context, view wire.View) (wire.Barrier, error) {
-	_, _, view, err := f.granted(ctx, view)
+	f, err := f.pin(ctx)
+	if err == nil {
+		view, err = f.permit(view)
+	}
 	if err != nil {
 		return wire.Barrier{}, err
 	}
 	head, err := f.hub.Barrier(ctx, view.Entities)
 	return wire.Barrier{Cursor: f.cursorAt(head.Epoch, head.Batch, head.BatchID).String(), Batch: head.Batch}, err
-}
-
-// Page returns the next page, waiting for one with messages as long as the query allows.
-func (f Feed) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
-	waiting, stop := context.WithTimeout(ctx, min(q.Wait, MaxWait))
-	defer stop()
-	for {
-		page, head, err := f.read(ctx, q)
-		if err != nil || len(page.Messages) > 0 || !page.CaughtUp || waiting.Err() != nil {
-			return page, err
-		}
-		if err := f.hub.Await(waiting, head, headPoll); waiting.Err() != nil {
-			return page, ctx.Err()
-		} else if err != nil {
-			return page, err
-		}
-		q.Cursor = page.Cursor
-	}
 }

@@ -1,37 +1,44 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"strings"
+	"time"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+)
+
+const (
+	maxURLBytes  = 32 << 10
+	writeTimeout = 5 * time.Minute // so that a consumer that stops reading does not hold its page in memory
 )
 
 // Handler serves the routes under /v1/ to the holders of a grant's token.
 func (f Feed) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /v1/feed", route(f, func(f Feed, r *http.Request) (wire.Page, error) {
-		q, err := parseQuery(r.URL.RawQuery)
+		q, err := ParseQuery(r.URL.RawQuery)
 		if err != nil {
 			return wire.Page{}, err
 		}
 		return f.Page(r.Context(), q)
 	}))
 	mux.Handle("GET /v1/barrier", route(f, func(f Feed, r *http.Request) (wire.Barrier, error) {
-		q, err := parseQuery(r.URL.RawQuery)
+		q, err := ParseQuery(r.URL.RawQuery)
 		if err != nil {
 			return wire.Barrier{}, err
 		}
-		if q.Wait == 0 {
-			q.Wait = MaxWait
-		}
-		ctx, stop := context.WithTimeoutCause(r.Context(), q.Wait, wire.ErrBehind)
+		ctx, stop := context.WithTimeoutCause(r.Context(), cmp.Or(q.Wait, MaxWait), wire.ErrBehind)
 		defer stop()
 		barrier, err := f.Barrier(ctx, q.View)
 		if err != nil && ctx.Err() != nil {
@@ -49,26 +56,47 @@ func (f Feed) Handler() http.Handler {
 	return mux
 }
 
-// route checks a request's token and sends its answer as JSON.
+// route checks a request's token and its grant's rate, and sends its answer as JSON.
 func route[T any](whole Feed, answer func(Feed, *http.Request) (T, error)) http.Handler {
+	return Route(func(r *http.Request, token config.Secret) (body T, err error) {
+		f, err := whole.pinAs(r.Context(), token)
+		if err != nil {
+			return body, err
+		}
+		done, err := f.allowances.admit(f.grant)
+		if err != nil {
+			return body, err
+		}
+		context.AfterFunc(r.Context(), done) // once the answer is written
+		return answer(f, r)
+	})
+}
+
+// Route serves a route in the feed's manner: a bearer token, a small request, and JSON in return.
+func Route[T any](answer func(r *http.Request, token config.Secret) (T, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Cache-Control", "no-store")
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if !strings.EqualFold(scheme, "Bearer") {
-			refuse(w, r, wire.ErrUnauthorized)
-			return
-		}
-		f, err := whole.As(r.Context(), config.Secret(strings.TrimSpace(token)))
 		var body T
-		if err == nil {
-			body, err = answer(f, r)
+		var err error
+		switch token = strings.TrimSpace(token); {
+		case !strings.EqualFold(scheme, "Bearer") || token == "":
+			err = wire.ErrUnauthorized
+		case len(r.RequestURI) > maxURLBytes || r.ContentLength != 0:
+			w.Header().Set("Connection", "close")
+			err = fmt.Errorf("%w: send no body, and a URL of at most %d bytes", wire.ErrBadRequest, maxURLBytes)
+		case !utf8.ValidString(r.URL.Path) || strings.ContainsRune(r.URL.Path, 0):
+			err = wire.ErrNotFound
+		default:
+			body, err = answer(r, config.Secret(token))
 		}
 		if err != nil {
 			refuse(w, r, err)
 			return
 		}
-		_ = json.MarshalWrite(w, body) // fails only when the consumer has gone
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout)) // a recorder has none
+		_ = json.MarshalWrite(w, body, jsontext.AllowDuplicateNames(true))               // fails only when the consumer has gone
 	})
 }
 
@@ -78,8 +106,10 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	switch status {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")
+	case http.StatusTooManyRequests:
+		w.Header().Set("Retry-After", "1")
 	case http.StatusNotFound:
-		text = "no such entity, schema or reference; /v1/hub lists what this grant covers"
+		text = "no such entity, schema, reference or subscriber; /v1/hub lists what this grant covers"
 	case http.StatusServiceUnavailable:
 		text = "the hub cannot answer now; try again"
 		if !errors.Is(err, context.Canceled) {

@@ -25,28 +25,22 @@ type pager struct {
 	page     wire.Page
 }
 
-// read returns the page that follows a query's cursor, and the head as of that page.
-func (f Feed) read(ctx context.Context, q wire.Query) (wire.Page, int64, error) {
-	// The definitions are read outside the view, which would otherwise wait for a second connection.
-	_, catalog, view, err := f.granted(ctx, q.View)
-	if err != nil {
-		return wire.Page{}, 0, err
-	}
-	p := pager{feed: f, catalog: catalog, view: view, budget: store.Budget{Entries: min(cmp.Or(q.Limit, DefaultLimit), MaxLimit), Bytes: maxPageBytes}}
+// read returns the page that follows a query's cursor, in a view that has been permitted.
+func (f Feed) read(ctx context.Context, q wire.Query, view wire.View) (_ wire.Page, err error) {
+	p := pager{feed: f, catalog: f.now.catalog, view: view, budget: store.Budget{Entries: min(cmp.Or(q.Limit, DefaultLimit), MaxLimit), Bytes: maxPageBytes}}
 	if q.Cursor != "" {
 		if p.cursor, err = wire.ParseCursor(q.Cursor); err != nil {
-			return wire.Page{}, 0, err
+			return wire.Page{}, err
 		}
 	}
-	var head int64
 	err = f.site.View(ctx, func(v *store.View) error {
-		p.store, head = v, v.Head.Batch
+		p.store = v
 		if err := p.start(ctx, q); err != nil {
 			return err
 		}
 		return p.fill(ctx)
 	})
-	return p.page, head, err
+	return p.page, err
 }
 
 // start places the cursor, or finds that it has no place in this history.

@@ -7,12 +7,16 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/tidings/tidings/client/wire"
 )
 
-// parseQuery refuses an unknown parameter, since a misspelt cursor would silently start a load.
-func parseQuery(raw string) (wire.Query, error) {
+const maxConsumerBytes = 100
+
+// ParseQuery refuses an unknown parameter, since a misspelt cursor would silently start a load.
+func ParseQuery(raw string) (wire.Query, error) {
 	var q wire.Query
 	params, err := url.ParseQuery(raw)
 	if err != nil {
@@ -60,8 +64,21 @@ func setParam(q *wire.Query, name, text string) (remedy string) {
 		if q.Limit, err = strconv.Atoi(text); err != nil || q.Limit < 1 || q.Limit > MaxLimit {
 			return fmt.Sprintf("write a number of entries from 1 to %d", MaxLimit)
 		}
+	case "past_events":
+		if q.PastEvents, err = strconv.ParseBool(text); err != nil {
+			return "write true or false"
+		}
+	case "consumer":
+		if q.Report.Consumer = text; len(text) > maxConsumerBytes || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+			return fmt.Sprintf("write a name of up to %d bytes of UTF-8, without control characters", maxConsumerBytes)
+		}
+	case "parked":
+		parked, err := strconv.ParseUint(text, 10, 31)
+		if q.Report.Parked = int(parked); err != nil {
+			return "write a number of records"
+		}
 	default:
-		return "unknown parameter; use scope, entities, cursor, since, wait or limit"
+		return "unknown parameter; use scope, entities, cursor, since, wait, limit, past_events, consumer or parked"
 	}
 	return ""
 }

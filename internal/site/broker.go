@@ -1,6 +1,9 @@
 package site
 
 import (
+	"net/http"
+	"sync"
+
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/internal/config"
 )
@@ -11,7 +14,23 @@ func BrokerOf(settings config.Settings) *client.Broker {
 	if m == nil {
 		return nil
 	}
-	return &client.Broker{URL: string(m.URL), Username: m.Username, Password: string(m.Password)}
+	return &client.Broker{URL: string(m.URL), Username: m.Username, Password: string(m.Password), TLS: m.TLS.Client()}
+}
+
+// SubscriberBroker returns the broker as the file's subscribers reach it, or nil.
+func (s *Site) SubscriberBroker() *client.Broker {
+	if s.Broker == nil || s.File.MQTT.Subscribers == nil {
+		return s.Broker
+	}
+	own, b := s.File.MQTT.Subscribers, *s.Broker
+	if own.URL != "" {
+		b.URL = string(own.URL)
+	}
+	if own.URL != "" || own.TLS != nil {
+		b.TLS = own.TLS.Client()
+	}
+	b.Username, b.Password = own.Username, string(own.Password)
+	return &b
 }
 
 // FeedOf returns the feed that a subscriber reads.
@@ -19,5 +38,22 @@ func (s *Site) FeedOf(def config.Subscriber) client.Feed {
 	if def.Feed == "" {
 		return s.Feed
 	}
-	return client.HTTPFeed{URL: string(def.Feed), Token: string(def.Token)}
+	return client.HTTPFeed{URL: string(def.Feed), Token: string(def.Token), Client: feedClient(s.File.FeedTLS)}
+}
+
+// feedClients has one *http.Client for each config.TLS, so that a process's subscribers share connections.
+var feedClients sync.Map
+
+func feedClient(t *config.TLS) *http.Client {
+	var settings config.TLS
+	if t != nil {
+		settings = *t
+	}
+	c, known := feedClients.Load(settings)
+	if !known {
+		transport := http.DefaultTransport.(*http.Transport).Clone()
+		transport.TLSClientConfig, transport.MaxIdleConnsPerHost = t.Client(), transport.MaxIdleConns
+		c, _ = feedClients.LoadOrStore(settings, &http.Client{Transport: transport})
+	}
+	return c.(*http.Client)
 }

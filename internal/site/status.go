@@ -28,6 +28,7 @@ type State string
 // The states.
 const (
 	Stopped  State = "stopped"
+	Paused   State = "paused"
 	Stalled  State = "stalled"
 	Loading  State = "loading"
 	Behind   State = "behind"
@@ -92,6 +93,10 @@ func (s *Site) Status(ctx context.Context) (Status, error) {
 			return Status{}, err
 		}
 	}
+	orders, err := s.Store.Orders(ctx)
+	if err != nil {
+		return Status{}, err
+	}
 	var group errgroup.Group
 	group.SetLimit(parallel)
 	for i, def := range s.Revision.Subscribers {
@@ -109,7 +114,9 @@ func (s *Site) Status(ctx context.Context) (Status, error) {
 				loading, err = sub.read(ctx, e)
 				return err
 			}))
-			sub.conclude(loading)
+			if sub.conclude(loading); slices.Contains(orders.Paused, def.Name) {
+				sub.State = Paused
+			}
 			return nil
 		})
 	}
@@ -177,7 +184,7 @@ func (s *Site) hubStatus(ctx context.Context, a Activity) (*HubStatus, error) {
 	}
 	loading := false
 	for _, e := range h.Entities {
-		if loading = loading || e.Owed; e.Broken != "" {
+		if loading = loading || e.Owed && !e.Paused; e.Broken != "" {
 			h.stall(fmt.Errorf("entity %s: %s", e.Name, e.Broken))
 		}
 	}
