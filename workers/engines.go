@@ -32,7 +32,7 @@ func openSource(o source.Options) (source.Source, error) {
 	return nil, unsupported("source", o.URL, "postgres://", "mysql://")
 }
 
-func openTarget(def config.Subscriber, store config.URL) (target.Target, error) {
+func openTarget(def config.Subscriber, site string, store config.URL) (target.Target, error) {
 	url := def.Target
 	switch url.Scheme() {
 	case "postgres":
@@ -50,7 +50,7 @@ func openTarget(def config.Subscriber, store config.URL) (target.Target, error) 
 		if err != nil {
 			return nil, err
 		}
-		return webhook.New(def, "", ledger)
+		return webhook.New(def, site, ledger)
 	}
 	return nil, unsupported("target", url, "postgres://", "mysql://", "sqlite://", "redis://", "elasticsearch+http://", "webhook+https://")
 }

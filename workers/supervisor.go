@@ -11,6 +11,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -80,6 +81,9 @@ func (sv *supervisor) run(ctx context.Context) {
 	if sv.runsHub() {
 		d := &dispatcher{name: sv.site.Revision.Hub.Name, hub: sv.site.Hub, temporal: sv.temporal, board: sv.board}
 		others.Go(func() { d.run(ctx) })
+		if relay, ok := sv.site.Source.(source.Copy); ok {
+			others.Go(func() { sv.board.Repeat(ctx, health.Hub, "follow", relay.Pull) })
+		}
 	}
 	sv.board.Repeat(ctx, processRole, "revisions", func(ctx context.Context) error {
 		defer health.Pause(ctx, revisionPoll)

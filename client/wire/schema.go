@@ -47,8 +47,9 @@ type Schema struct {
 	Code    int      `json:"code,omitzero"` // the business type that follows the first digit of an entry's type
 	Engine  string   `json:"engine"`        // whose spelling the columns' types use: "postgres" or "mysql"
 	Columns []Column `json:"columns"`
-	Key     []string `json:"key"`   // the columns behind the parts of an entry's key
-	Scope   []string `json:"scope"` // the columns behind the levels of the scope, published or not
+	Key     []string `json:"key"`           // the columns behind the parts of an entry's key
+	Scope   []string `json:"scope"`         // the columns behind the levels of the scope, published or not
+	Via     []string `json:"via,omitempty"` // the hubs that the entity has come through, the first of them first
 
 	// Events says that the entity is a stream of events. An entry's data is then the application's own
 	// object, and the columns are what rules see of it.

@@ -31,6 +31,10 @@ func (a *app) verify() *cobra.Command {
 			}
 			var failures []error
 			for _, def := range subscribers {
+				if len(names) == 0 && strings.HasPrefix(def.Target.Scheme(), "webhook+") {
+					a.say("%s: skipped, as a webhook cannot be read back", def.Name)
+					continue
+				}
 				a.tell("Verifying %s...", def.Name)
 				findings, err := t.Verify(ctx, s, def.Name, how)
 				if err == nil {

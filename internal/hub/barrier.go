@@ -15,6 +15,11 @@ const barrierPoll = 25 * time.Millisecond
 // Barrier returns the head once the log holds all that was committed to these entities before the
 // call, loads included.
 func (h *Hub) Barrier(ctx context.Context, entities []string) (store.Head, error) {
+	if relay, ok := h.source.(source.Copy); ok && len(entities) > 0 {
+		if err := relay.CatchUp(ctx, entities); err != nil {
+			return store.Head{}, err
+		}
+	}
 	if err := h.awaitTaken(ctx); err != nil {
 		return store.Head{}, err
 	}

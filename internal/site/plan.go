@@ -99,6 +99,13 @@ func (s *Site) describe(ctx context.Context, file *config.File) (entities []sour
 	if file.Hub == nil {
 		return nil, nil, nil
 	}
+	if relay, ok := s.Source.(source.Copy); ok {
+		entities, err = relay.Entities(ctx)
+		if broken, ok := errors.AsType[*source.BrokenError](err); ok {
+			return nil, []string{file.Locate("hub.follow", broken.Reason)}, nil
+		}
+		return entities, nil, err
+	}
 	for _, def := range file.Hub.Entities {
 		e, err := s.Source.Describe(ctx, def)
 		if broken, ok := errors.AsType[*source.BrokenError](err); ok {
@@ -172,7 +179,7 @@ func (s *Site) planTargets(ctx context.Context, file *config.File, entities []so
 			t.hub = LocalHub(*file.Hub, entities)
 			// An entity that the source lacks has been reported already.
 			def.Rules = slices.DeleteFunc(slices.Clone(def.Rules), func(r config.Rule) bool {
-				return !slices.ContainsFunc(entities, func(e source.Entity) bool { return e.Name == r.Entity })
+				return (file.Hub.Follow == nil || len(entities) == 0) && !slices.ContainsFunc(entities, func(e source.Entity) bool { return e.Name == r.Entity })
 			})
 		}
 		group.Go(func() error {

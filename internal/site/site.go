@@ -16,6 +16,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/feed"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/relay"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/target"
@@ -27,7 +28,7 @@ const parallel = 8
 // Engines open a source or a target by its URL's scheme, without connecting yet.
 type Engines struct {
 	Source func(source.Options) (source.Source, error)
-	Target func(def config.Subscriber, store config.URL) (target.Target, error)
+	Target func(def config.Subscriber, site string, store config.URL) (target.Target, error)
 }
 
 // Site is a file's settings with its latest revision's definitions. It is safe for concurrent use.
@@ -91,7 +92,9 @@ func (s *Site) openHub(def *config.Hub) (err error) {
 	if def == nil {
 		return nil
 	}
-	if s.Source, err = s.engines.Source(source.Options{URL: def.Source, Hub: def.Name, HoldsStore: def.Source == s.File.Store}); err != nil {
+	if def.Follow != nil {
+		s.Source = relay.New(*def, s.FeedOf(config.Subscriber{Feed: def.Follow.Feed, Token: def.Follow.Token}), s.Store.Store)
+	} else if s.Source, err = s.engines.Source(source.Options{URL: def.Source, Hub: def.Name, HoldsStore: def.Source == s.File.Store}); err != nil {
 		s.Source = nil
 		return err
 	}
@@ -129,7 +132,7 @@ func (s *Site) Close() {
 
 // Engine returns a subscriber's engine, which the caller closes.
 func (s *Site) Engine(def config.Subscriber) (*apply.Engine, error) {
-	t, err := s.engines.Target(def, s.File.Store)
+	t, err := s.engines.Target(def, s.Store.Name, s.File.Store)
 	if err != nil {
 		return nil, err
 	}

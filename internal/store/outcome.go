@@ -95,6 +95,7 @@ func (l *Logging) write(ctx context.Context, o *Outcome) error {
 	}
 
 	var b pgx.Batch
+	queueTotals(&b, hub, o.Records)
 	o.Counts.queue(&b, l.site.Name, HubChannel)
 	for entity, body := range o.Receipts {
 		b.Queue(`INSERT INTO tidings_store.receipt (entity, batch, body) VALUES ($1, $2, $3)`, entity, number, body)

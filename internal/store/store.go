@@ -8,13 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/pgdb"
 )
 
 // Store is safe for concurrent use by any number of processes.
@@ -25,23 +25,9 @@ type Store struct {
 
 // New prepares a pool, and does not connect yet.
 func New(url config.URL) (*Store, error) {
-	cfg, err := pgxpool.ParseConfig(string(url))
+	pool, err := pgdb.Pool(url, "store", 10)
 	if err != nil {
-		return nil, fmt.Errorf("store %s: the URL is not one that PostgreSQL clients accept; check its parameters", url)
-	}
-	if !strings.Contains(string(url), "pool_max_conns") {
-		cfg.MaxConns = 10
-	}
-	if cfg.ConnConfig.ConnectTimeout == 0 {
-		cfg.ConnConfig.ConnectTimeout = 5 * time.Second
-	}
-	// Unnamed statements survive a pooler in transaction mode, and are planned for today's tables.
-	cfg.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
-	cfg.ConnConfig.RuntimeParams["application_name"] = "tidings store"
-	cfg.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
-	pool, err := pgxpool.NewWithConfig(context.Background(), cfg)
-	if err != nil {
-		return nil, fmt.Errorf("store %s: %w", url, err)
+		return nil, err
 	}
 	return &Store{pool: pool, url: url}, nil
 }

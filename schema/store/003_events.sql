@@ -46,7 +46,6 @@ CREATE TABLE tidings_store.mirror (
   turn       bigint NOT NULL,
   changed_at timestamptz NOT NULL DEFAULT now(),
   relay      int NOT NULL,
-  generation int NOT NULL, -- of the load that last mentioned it
   type       int NOT NULL,
   passing    boolean NOT NULL, -- a removal or an event, of no use once it is notified
   entity     text NOT NULL,

@@ -1,0 +1,153 @@
+// Package relay is the source of a hub that follows another hub's feed. It keeps a copy of what it
+// follows in the store, and presents that copy as a database, so the rest of the hub is as ever.
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/tidings/tidings/client"
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// Relay fills source.Source and source.Copy.
+type Relay struct {
+	name     string
+	follow   config.Follow
+	upstream client.Feed
+	mirror   store.Mirror
+
+	mu      sync.Mutex
+	fitting map[[2]string]bool // the shapes of rows that are known to fit a published shape
+}
+
+// New does not connect yet.
+func New(hub config.Hub, upstream client.Feed, s *store.Store) *Relay {
+	return &Relay{name: hub.Name, follow: *hub.Follow, upstream: upstream, mirror: s.Mirror(hub.Name), fitting: map[[2]string]bool{}}
+}
+
+// Close has nothing to close: the store is the site's.
+func (*Relay) Close() {}
+
+// followed describes the followed hub, with the wanted entities only. It refuses a loop.
+func (r *Relay) followed(ctx context.Context) (wire.Hub, error) {
+	hub, err := r.upstream.Hub(ctx)
+	if err != nil {
+		return hub, err
+	}
+	if r.follow.Scope != "" && !hub.Scope.Contains(r.follow.Scope) {
+		return hub, source.Broken("scope %q is outside the grant; use %q or a scope below it", r.follow.Scope, hub.Scope)
+	}
+	hub.Schemas = slices.DeleteFunc(hub.Schemas, func(s wire.Schema) bool {
+		return len(r.follow.Entities) > 0 && !slices.Contains(r.follow.Entities, s.Entity)
+	})
+	for i, s := range hub.Schemas {
+		if hub.Schemas[i].Via = append(s.Via, hub.Name); slices.Contains(hub.Schemas[i].Via, r.name) {
+			return hub, source.Broken("%s comes by way of the hubs %v, and this hub is %s; follow a hub outside the loop, or name this one differently",
+				s.Entity, hub.Schemas[i].Via, r.name)
+		}
+	}
+	return hub, nil
+}
+
+// Entities returns all that the relay can serve. What is wrong with its definition comes as a *source.BrokenError.
+func (r *Relay) Entities(ctx context.Context) ([]source.Entity, error) {
+	hub, err := r.followed(ctx)
+	if errors.Is(err, wire.ErrUnauthorized) {
+		return nil, source.Broken("%v", err)
+	} else if err != nil {
+		return nil, err
+	}
+	for _, name := range r.follow.Entities {
+		if schemaOf(hub, name) == nil {
+			return nil, source.Broken("hub %s offers no entity %q to this token; check the name and the grant", hub.Name, name)
+		}
+	}
+	entities := make([]source.Entity, len(hub.Schemas))
+	for i, schema := range hub.Schemas {
+		entities[i] = entityOf(schema)
+	}
+	return entities, nil
+}
+
+func schemaOf(hub wire.Hub, entity string) *wire.Schema {
+	if i := slices.IndexFunc(hub.Schemas, func(s wire.Schema) bool { return s.Entity == entity }); i >= 0 {
+		return &hub.Schemas[i]
+	}
+	return nil
+}
+
+// entityOf keeps the followed shape. A record's scope is read from made-up columns, since the real
+// ones need not be published, and any column's old value may be passed on.
+func entityOf(schema wire.Schema) source.Entity {
+	e := source.Entity{Entity: config.Entity{Name: schema.Entity, Code: schema.Code, Events: schema.Events}, Schema: schema}
+	if schema.Events {
+		return e
+	}
+	e.Selected = slices.Clone(schema.Columns)
+	for _, c := range schema.Columns {
+		e.Content = append(e.Content, c.Name)
+	}
+	for i := range schema.Scope {
+		name := "\x01level " + strconv.Itoa(i)
+		e.Scope, e.Selected = append(e.Scope, name), append(e.Selected, wire.Column{Name: name, Kind: wire.Text})
+	}
+	return e
+}
+
+// Tables lists nothing: a relay's entities are not chosen from tables.
+func (*Relay) Tables(context.Context) ([]source.Table, error) { return nil, nil }
+
+// Describe returns one entity as the followed hub has it now.
+func (r *Relay) Describe(ctx context.Context, def config.Entity) (source.Entity, error) {
+	hub, err := r.followed(ctx)
+	if err != nil {
+		return source.Entity{}, err
+	}
+	if schema := schemaOf(hub, def.Name); schema != nil {
+		return entityOf(*schema), nil
+	}
+	return source.Entity{}, source.Broken("hub %s no longer offers it; run tidings apply to drop it", hub.Name)
+}
+
+// Plan is empty, as the store's migrations make the copy's tables.
+func (*Relay) Plan(context.Context, []source.Entity) ([]string, error) { return nil, nil }
+
+// Install says what Pull is to follow.
+func (r *Relay) Install(ctx context.Context, entities []source.Entity) error {
+	view := wire.View{Scope: r.follow.Scope}
+	for _, e := range entities {
+		view.Entities = append(view.Entities, e.Name)
+	}
+	return r.mirror.Install(ctx, encode(view), view.Entities)
+}
+
+// Uninstall deletes the copy.
+func (r *Relay) Uninstall(ctx context.Context) error { return r.mirror.Remove(ctx) }
+
+// Check tells how the followed hub's entities have moved on from the published ones.
+func (r *Relay) Check(ctx context.Context, entities []source.Entity) (findings []source.Finding, err error) {
+	hub, err := r.followed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	note := func(entity string, severity source.Severity, what string) {
+		findings = append(findings, source.Finding{Entity: entity, Severity: severity, Text: fmt.Sprintf("hub %s %s; run tidings apply", hub.Name, what)})
+	}
+	for _, e := range entities {
+		switch now := schemaOf(hub, e.Name); {
+		case now == nil:
+			note(e.Name, source.Fault, "no longer offers it")
+		case now.ID != e.Schema.ID:
+			note(e.Name, source.Drift, "has changed its shape")
+		}
+	}
+	return findings, nil
+}

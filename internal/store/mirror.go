@@ -1,0 +1,153 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tidings/tidings/client/wire"
+)
+
+// Mirror is a relay's copy of the hub that it follows. Each write gives its rows the next turns.
+type Mirror struct {
+	store *Store
+	hub   string
+}
+
+// Mirror returns the copy that a relay keeps.
+func (s *Store) Mirror(hub string) Mirror { return Mirror{s, hub} }
+
+const relayID = `(SELECT id FROM tidings_store.relay WHERE hub = $1)`
+
+// MirrorHead is where a copy stands. Only the relay reads View and State.
+type MirrorHead struct {
+	View  string
+	State string
+	Turn  int64
+}
+
+// Mirrored is a record in one scope, its removal from there, or an event.
+type Mirrored struct {
+	Turn      int64
+	ChangedAt time.Time
+	Type      int
+	Passing   bool // a removal or an event
+	Entity    string
+	Key       string
+	Scope     wire.Scope
+	Schema    string
+	Data, Old []byte
+}
+
+// Install says what the copy should follow, and drops the rows of other entities.
+func (m Mirror) Install(ctx context.Context, view string, entities []string) error {
+	var b pgx.Batch
+	b.Queue(`INSERT INTO tidings_store.relay (hub, view) VALUES ($1, $2) ON CONFLICT (hub) DO UPDATE SET view = $2`, m.hub, view)
+	b.Queue(`DELETE FROM tidings_store.mirror WHERE relay = `+relayID+` AND entity <> ALL ($2)`, m.hub, entities)
+	return m.store.failed(m.store.pool.SendBatch(ctx, &b).Close())
+}
+
+// Remove deletes the copy, if the store has one.
+func (m Mirror) Remove(ctx context.Context) error {
+	err := m.store.current(ctx)
+	if err == nil {
+		_, err = m.store.pool.Exec(ctx, `
+			WITH gone AS (DELETE FROM tidings_store.relay WHERE hub = $1 RETURNING id)
+			DELETE FROM tidings_store.mirror WHERE relay = (TABLE gone)`, m.hub)
+	} else if errors.Is(err, ErrNotApplied) {
+		return nil
+	}
+	return m.store.failed(err)
+}
+
+// Head returns where the copy stands.
+func (m Mirror) Head(ctx context.Context) (MirrorHead, error) {
+	head, err := one[MirrorHead](ctx, m.store.pool, `SELECT view, state, turn FROM tidings_store.relay WHERE hub = $1`, m.hub)
+	return head, m.store.failed(err)
+}
+
+// step runs write and moves the head, unless another process has moved it first.
+func (m Mirror) step(ctx context.Context, from MirrorHead, write func(tx pgx.Tx, relay int) (state string, turns int64, err error)) error {
+	return m.store.failed(pgx.BeginTxFunc(ctx, m.store.pool, writing, func(tx pgx.Tx) error {
+		relay, err := one[struct{ ID int }](ctx, tx,
+			`SELECT id FROM tidings_store.relay WHERE hub = $1 AND view = $2 AND state = $3 AND turn = $4 FOR UPDATE`, m.hub, from.View, from.State, from.Turn)
+		if errors.Is(err, wire.ErrNotFound) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		state, turns, err := write(tx, relay.ID)
+		if err == nil {
+			_, err = tx.Exec(ctx, `UPDATE tidings_store.relay SET state = $2, turn = turn + $3 WHERE id = $1`, relay.ID, state, turns)
+		}
+		return err
+	}))
+}
+
+// Write saves rows with a new state. Of two rows for one record and scope, the later stays.
+func (m Mirror) Write(ctx context.Context, from MirrorHead, state string, rows []Mirrored) error {
+	var c struct {
+		types                           []int
+		passing                         []bool
+		entities, keys, scopes, schemas []string
+		data, old                       [][]byte
+	}
+	for _, r := range rows {
+		c.types, c.passing, c.entities, c.keys = append(c.types, r.Type), append(c.passing, r.Passing), append(c.entities, r.Entity), append(c.keys, r.Key)
+		c.scopes, c.schemas, c.data, c.old = append(c.scopes, string(r.Scope)), append(c.schemas, r.Schema), append(c.data, r.Data), append(c.old, r.Old)
+	}
+	return m.step(ctx, from, func(tx pgx.Tx, relay int) (string, int64, error) {
+		_, err := tx.Exec(ctx, `
+			INSERT INTO tidings_store.mirror (turn, relay, type, passing, entity, key, scope, shape, data, old)
+			SELECT DISTINCT ON (entity, key, scope) $2 + n, $1::int, type, passing, entity, key, scope, shape, data, old
+			FROM unnest($3::int[], $4::bool[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bytea[], $10::bytea[])
+				WITH ORDINALITY r (type, passing, entity, key, scope, shape, data, old, n)
+			ORDER BY entity, key, scope, n DESC
+			ON CONFLICT (relay, entity, key, scope) DO UPDATE SET (turn, changed_at, type, passing, shape, data, old) =
+				(excluded.turn, now(), excluded.type, excluded.passing, excluded.shape, excluded.data, excluded.old)`,
+			relay, from.Turn, c.types, c.passing, c.entities, c.keys, c.scopes, c.schemas, c.data, c.old)
+		return state, int64(len(rows)), err
+	})
+}
+
+// Sweep turns up to limit records that have not been written since a turn into removals. Once there
+// are none, it saves a new state.
+func (m Mirror) Sweep(ctx context.Context, from MirrorHead, upTo int64, limit int, finished string) error {
+	return m.step(ctx, from, func(tx pgx.Tx, relay int) (string, int64, error) {
+		swept, err := tx.Exec(ctx, `
+			UPDATE tidings_store.mirror m SET turn = $2 + n, changed_at = now(), passing = true, data = NULL, old = NULL
+			FROM (SELECT ctid, row_number() OVER (ORDER BY turn) AS n FROM tidings_store.mirror
+			      WHERE relay = $1 AND turn <= $3 AND NOT passing ORDER BY turn LIMIT $4) stale
+			WHERE m.ctid = stale.ctid`, relay, from.Turn, upTo, limit)
+		if swept.RowsAffected() > 0 {
+			finished = from.State
+		}
+		return finished, swept.RowsAffected(), err
+	})
+}
+
+// Backlog counts the rows after a turn, up to limit, and tells when the oldest was written.
+func (m Mirror) Backlog(ctx context.Context, after int64, limit int) (rows int, oldest time.Time, err error) {
+	err = m.store.pool.QueryRow(ctx, `
+		SELECT count(*), coalesce(min(changed_at), '0001-01-01 00:00Z')
+		FROM (SELECT changed_at FROM tidings_store.mirror WHERE relay = `+relayID+` AND turn > $2 ORDER BY turn LIMIT $3) m`,
+		m.hub, after, limit).Scan(&rows, &oldest)
+	return rows, oldest, m.store.failed(err)
+}
+
+// SetNotified records that every row up to a turn has been published.
+func (m Mirror) SetNotified(ctx context.Context, turn int64) error {
+	_, err := m.store.pool.Exec(ctx, `UPDATE tidings_store.relay SET notified = $2 WHERE hub = $1 AND notified < $2`, m.hub, turn)
+	return m.store.failed(err)
+}
+
+// Prune deletes up to limit removals and events that have been published.
+func (m Mirror) Prune(ctx context.Context, limit int) (int, error) {
+	gone, err := m.store.pool.Exec(ctx, `
+		WITH r AS (SELECT id, notified FROM tidings_store.relay WHERE hub = $1 FOR UPDATE)
+		DELETE FROM tidings_store.mirror WHERE ctid = ANY (ARRAY(
+			SELECT m.ctid FROM r JOIN tidings_store.mirror m ON m.relay = r.id AND m.passing AND m.turn <= r.notified LIMIT $2))`, m.hub, limit)
+	return int(gone.RowsAffected()), m.store.failed(err)
+}
