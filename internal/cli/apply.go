@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidings/tidings/internal/rule"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 )
@@ -134,10 +135,11 @@ func author() string {
 func (a *app) export() *cobra.Command {
 	return &cobra.Command{
 		Use: "export", Short: "Print the current revision, with variables in place of its secrets", Args: cobra.NoArgs,
+		Long:    "Export prints the revision below the file's settings, so the output is a whole config once its variables are set.",
 		Example: "  tidings export > revision.yaml",
 		RunE: a.onSite(site.Open, func(_ context.Context, s *site.Site, _ []string) error {
 			a.say("# Revision %d", s.Revision.Number)
-			return s.Revision.WriteYAML(a.out)
+			return s.File.Export(a.out, s.Revision.Definitions, new(rule.KeyHider).Hide)
 		}),
 	}
 }

@@ -13,29 +13,82 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// WriteYAML writes definitions as a file that Load reads back. A variable named after its key,
-// such as ${HUB_GRANTS_WUHOU_TOKEN}, stands in for each secret and for each URL that holds one.
+// WriteYAML writes definitions in the form that Load reads. A variable named after its key, such as
+// ${HUB_GRANTS_WUHOU_TOKEN}, stands in for each secret and for each URL that holds one. The keys of
+// hmac stay, so use File.Export for anything that is shown.
 func (d Definitions) WriteYAML(w io.Writer) error {
+	return (&encoder{rule: Rule.Escaped}).write(w, reflect.ValueOf(d))
+}
+
+// Export writes a whole config: the file's settings, and definitions as WriteYAML does. Each rule
+// passes through hide, and the variables which that puts in it are kept.
+func (f *File) Export(w io.Writer, d Definitions, hide func(Rule) Rule) error {
+	whole := File{Settings: f.Settings, Definitions: d}
+	if _, given := f.places["store"]; !given {
+		whole.Store = "" // a variable of its own could part it from the database that it defaults to
+	}
+	return (&encoder{rule: func(r Rule) Rule { return hide(r.Escaped()) }}).write(w, reflect.ValueOf(whole))
+}
+
+// WriteRules writes a file to include, which adds rules to a subscriber. Their variables are kept.
+func WriteRules(w io.Writer, subscriber string, rules []Rule) error {
+	d := Definitions{Subscribers: []Subscriber{{Name: subscriber, Rules: rules}}}
+	return (&encoder{rule: func(r Rule) Rule { return r }}).write(w, reflect.ValueOf(d))
+}
+
+// Escaped returns a copy of the rule as a file must spell it, so that none of it is taken for a variable.
+func (r Rule) Escaped() Rule {
+	r.Key, r.Columns, r.Deleted = slices.Clone(r.Key), slices.Clone(r.Columns), slices.Clone(r.Deleted)
+	texts := []*string{&r.Entity, &r.Description, &r.Table, &r.Where, &r.Each}
+	for i := range r.Key {
+		texts = append(texts, &r.Key[i])
+	}
+	for _, columns := range [][]Column{r.Columns, r.Deleted} {
+		for i := range columns {
+			texts = append(texts, &columns[i].Value, &columns[i].Description)
+		}
+	}
+	for _, text := range texts {
+		*text = escapeVariables(*text)
+	}
+	return r
+}
+
+func escapeVariables(text string) string { return strings.ReplaceAll(text, "${", "$${") }
+
+// encoder reverses decoder.
+type encoder struct {
+	rule      func(Rule) Rule // returns a rule as it is to be spelled
+	inRule    bool
+	variables map[string]bool
+}
+
+func (e *encoder) write(w io.Writer, v reflect.Value) error {
+	e.variables = map[string]bool{}
 	enc := yaml.NewEncoder(w)
 	enc.SetIndent(2)
-	if err := enc.Encode(encode(reflect.ValueOf(d), "")); err != nil {
+	if err := enc.Encode(e.encode(v, "")); err != nil {
 		return err
 	}
 	return enc.Close()
 }
 
-func encode(v reflect.Value, path string) *yaml.Node {
+func (e *encoder) encode(v reflect.Value, path string) *yaml.Node {
+	if r, ok := reflect.TypeAssert[Rule](v); ok {
+		v, e.inRule = reflect.ValueOf(e.rule(r)), true
+		defer func() { e.inRule = false }()
+	}
 	n := &yaml.Node{Kind: yaml.MappingNode}
 	add := func(key string, value reflect.Value) {
-		n.Content = append(n.Content, textNode(key), encode(value, path+"_"+key))
+		n.Content = append(n.Content, textNode(key), e.encode(value, path+"_"+key))
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
-		return encode(v.Elem(), path)
+		return e.encode(v.Elem(), path)
 	case reflect.Struct:
 		l := layoutOf(v.Type())
 		for i, key := range l.keys {
-			if field := v.FieldByIndex(l.fields[i]); !field.IsZero() {
+			if field := v.FieldByIndex(l.fields[i]); !field.IsZero() && (field.Kind() != reflect.Slice || field.Len() > 0) {
 				add(key, field)
 			}
 		}
@@ -54,7 +107,7 @@ func encode(v reflect.Value, path string) *yaml.Node {
 			if name != nil {
 				add(v.Index(i).FieldByIndex(name).String(), v.Index(i))
 			} else {
-				n.Kind, n.Content = yaml.SequenceNode, append(n.Content, encode(v.Index(i), fmt.Sprint(path, "_", i)))
+				n.Kind, n.Content = yaml.SequenceNode, append(n.Content, e.encode(v.Index(i), fmt.Sprint(path, "_", i)))
 			}
 		}
 		if v.Type().Elem().Kind() == reflect.String {
@@ -62,32 +115,50 @@ func encode(v reflect.Value, path string) *yaml.Node {
 		}
 	case reflect.String:
 		if holdsSecret(v) {
-			return textNode("${" + notInVariable.ReplaceAllString(strings.ToUpper(path[1:]), "_") + "}")
+			return textNode("${" + e.variable(path) + "}")
 		}
-		return textNode(strings.ReplaceAll(v.String(), "${", "$${"))
+		if e.inRule {
+			return textNode(v.String())
+		}
+		return textNode(escapeVariables(v.String()))
 	default:
 		return &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(v.Interface())}
 	}
 	return n
 }
 
-var notInVariable = regexp.MustCompile(`\W`)
+var notInVariable = regexp.MustCompile(`[\W_]+`)
 
-func textNode(text string) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+// variable numbers the names that would otherwise repeat, as those of two grants named in Chinese would.
+func (e *encoder) variable(path string) string {
+	stem := notInVariable.ReplaceAllString(strings.ToUpper(path[1:]), "_")
+	name := stem
+	for n := 2; e.variables[name]; n++ {
+		name = fmt.Sprint(stem, "_", n)
+	}
+	e.variables[name] = true
+	return name
 }
 
-// holdsSecret counts every query parameter but sslmode as a possible password.
+func textNode(text string) *yaml.Node {
+	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+	if text == "<<" || strings.TrimSpace(text) != strings.TrimSuffix(text, "\n") {
+		n.Style = yaml.DoubleQuotedStyle // the library's own choice for these does not always read back
+	}
+	return n
+}
+
+// holdsSecret counts every query parameter but sslmode as a possible password, and a webhook's path too.
 func holdsSecret(v reflect.Value) bool {
 	if v.Type() != reflect.TypeFor[URL]() {
 		return v.Type() == reflect.TypeFor[Secret]()
 	}
 	u, err := url.Parse(v.String())
-	if err != nil {
+	if err != nil || strings.HasPrefix(u.Scheme, "webhook+") {
 		return true
 	}
 	_, password := u.User.Password()
-	query := u.Query()
+	query, err := url.ParseQuery(u.RawQuery)
 	query.Del("sslmode")
-	return password || len(query) > 0
+	return password || len(query) > 0 || err != nil
 }

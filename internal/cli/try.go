@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/client"
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
+)
+
+// sample chooses an entity's records: the one with the key or, without one, the first few.
+type sample struct {
+	key   []string
+	limit int
+}
+
+func (a *app) rulesTry() *cobra.Command {
+	var choice sample
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "try SUBSCRIBER [ENTITY]", Short: "Print what the file's rules would write for real records", Args: cobra.RangeArgs(1, 2),
+		Long: "Try runs the rules as the file has them, applied or not, on records from the feed. It writes nothing, so it\n" +
+			"does not see what only the target would refuse, such as a text that is too long. It fails if a rule refuses a record.",
+		Example: "  tidings rules try wuhou\n  tidings rules try wuhou student --key 7\n  tidings rules try wuhou family --key 12 --key 7   # a key of two columns",
+		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, args []string) error {
+			def, err := subscriberOf(s.File, args[0])
+			if err != nil {
+				return err
+			}
+			entities, err := choice.entities(def, args[1:])
+			if err != nil {
+				return err
+			}
+			trials, err := try(ctx, s, def, entities, choice)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				err = sayJSON(a, trials)
+			} else {
+				a.printTrials(trials)
+			}
+			if refused := slices.DeleteFunc(trials, func(t apply.Trial) bool { return t.Refusal == nil }); err == nil && len(refused) > 0 {
+				err = fmt.Errorf("%s would be parked", count(len(refused), "record"))
+			}
+			return err
+		}),
+	}
+	cmd.Flags().StringArrayVar(&choice.key, "key", nil, "try only the record with this `key`; repeat the flag for each of its columns")
+	cmd.Flags().IntVar(&choice.limit, "limit", 3, "try this `number` of records of each entity")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+// entities returns the named entity, or else all that the subscriber has rules for.
+func (c sample) entities(def config.Subscriber, named []string) (ruled []string, err error) {
+	for _, r := range def.Rules {
+		if !slices.Contains(ruled, r.Entity) {
+			ruled = append(ruled, r.Entity)
+		}
+	}
+	switch {
+	case c.limit < 1:
+		return nil, usage("--limit must be at least 1")
+	case len(named) == 0 && len(c.key) > 0 && len(ruled) > 1:
+		return nil, usage("--key needs an entity; name one of %q after the subscriber", ruled)
+	case len(named) == 0:
+		return ruled, nil
+	case !slices.Contains(ruled, named[0]):
+		return nil, usage("subscriber %s has no rule for %q; it has rules for %q", def.Name, named[0], ruled)
+	}
+	return named, nil
+}
+
+func try(ctx context.Context, s *site.Site, def config.Subscriber, entities []string, choice sample) (trials []apply.Trial, err error) {
+	const first = "the records come from the hub, so first run: tidings apply && tidings run"
+	if def.Feed == "" && s.Revision.Hub == nil {
+		return nil, errors.New("the hub has not been applied; " + first)
+	}
+	feed := s.FeedOf(def)
+	hub, err := feed.Hub(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Rules for an entity that the hub lacks are a fault only when they are to be tried.
+	places := map[int]int{}
+	all := def.Rules
+	def.Rules = nil
+	for i, r := range all {
+		if slices.Contains(entities, r.Entity) || slices.ContainsFunc(hub.Schemas, func(s wire.Schema) bool { return s.Entity == r.Entity }) {
+			places[len(def.Rules)], def.Rules = i, append(def.Rules, r)
+		}
+	}
+	err = s.With(def, func(e *apply.Engine) error {
+		if _, err := e.Try(ctx, hub, nil); err != nil { // faults in the rules come before those in reading
+			return err
+		}
+		var messages []wire.Message
+		for _, entity := range entities {
+			found, err := choice.read(ctx, feed, wire.View{Scope: def.Scope, Entities: []string{entity}, PastEvents: true})
+			if err != nil {
+				return err
+			}
+			messages = append(messages, found...)
+		}
+		trials, err = e.Try(ctx, hub, messages)
+		return err
+	})
+	if faults, ok := errors.AsType[apply.RuleErrors](err); ok {
+		located := new(config.Error)
+		for _, fault := range faults {
+			located.Problems = append(located.Problems, s.File.Locate(fmt.Sprintf("subscribers.%s.rules[%d]", def.Name, places[fault.Index]), fault.Err.Error()))
+		}
+		return nil, located
+	}
+	if err == nil && len(trials) == 0 {
+		err = errors.New("the feed has no such record in the subscriber's scope; check the key, and with tidings status that the hub has loaded")
+	}
+	return trials, err
+}
+
+// read goes through a load until it has the sample. The feed has no look-up by key, so that may take the whole load.
+func (c sample) read(ctx context.Context, feed client.Feed, view wire.View) (messages []wire.Message, err error) {
+	q, key := wire.Query{View: view, Limit: c.limit}, wire.Key(c.key)
+	if len(key) > 0 {
+		q.Limit, c.limit = 0, 1
+		if parsed, err := wire.ParseKey(key[0]); err == nil && len(key) == 1 && len(parsed) > 0 {
+			key = parsed // as other commands print it
+		}
+	}
+	for taken := map[string]bool{}; ; {
+		page, err := client.Fetch(ctx, feed, q)
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range page.Messages {
+			m.Entries = slices.DeleteFunc(m.Entries, func(e wire.Entry) bool {
+				if len(e.Data) == 0 || len(taken) == c.limit || taken[e.Key.String()] || len(key) > 0 && !slices.Equal(e.Key, key) {
+					return true
+				}
+				taken[e.Key.String()] = true
+				return false
+			})
+			if len(m.Entries) > 0 {
+				messages = append(messages, m)
+			}
+		}
+		if q.Cursor = page.Cursor; len(taken) == c.limit || !page.Loading {
+			return messages, nil
+		}
+	}
+}
+
+func (a *app) printTrials(trials []apply.Trial) {
+	for _, t := range trials {
+		a.say("%s %s", t.Entity, plain(t.Key.String()))
+		if t.Refusal != nil {
+			a.say("  would be parked: %s", refusal(*t.Refusal))
+		} else if len(t.Rows) == 0 {
+			a.say("  no rule makes a row of it")
+		}
+		for _, row := range t.Rows {
+			a.say("  row of %s", plain(row.Table))
+			for i, column := range row.Columns {
+				value := "NULL"
+				if row.Values[i] != nil {
+					value = fmt.Sprintf("%q", *row.Values[i])
+				}
+				a.say("    %s = %s", plain(column), value)
+			}
+		}
+	}
+}

@@ -1,0 +1,90 @@
+// Package draft writes a starting config from the tables of a source and, if there is one, a target.
+// It only reads their catalogs.
+package draft
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// Config is a drafted file.
+type Config struct {
+	Text  string
+	Notes []string // what its user must know or do; the text has them too
+}
+
+// entity is one table of the source.
+type entity struct {
+	name   string
+	table  source.Table
+	schema wire.Schema
+	unfit  string // why it cannot be published, with the remedy
+}
+
+// Make drafts a config. The target may be empty. A URL that cannot be used is a *config.Error.
+func Make(ctx context.Context, engines site.Engines, from, to config.URL) (Config, error) {
+	if err := checkURLs(from, to); err != nil {
+		return Config{}, &config.Error{Problems: []string{"tidings: " + err.Error()}}
+	}
+	var destination target.Target
+	if to != "" {
+		var err error
+		if destination, err = engines.Target(config.Subscriber{Name: subscriberName, Target: to}, "", ""); err != nil {
+			return Config{}, err
+		}
+		defer destination.Close()
+	}
+	entities, err := describe(ctx, engines, from)
+	if err != nil {
+		return Config{}, err
+	}
+	var mappings []mapping
+	if to != "" {
+		if mappings, err = match(ctx, engines, to, destination, entities); err != nil {
+			return Config{}, err
+		}
+	}
+	return write(from, to, entities, mappings), nil
+}
+
+func describe(ctx context.Context, engines site.Engines, url config.URL) ([]entity, error) {
+	src, err := engines.Source(source.Options{URL: url, Hub: hubName(url)})
+	if err != nil {
+		return nil, err
+	}
+	defer src.Close()
+	tables, err := src.Tables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(tables) == 0 {
+		return nil, fmt.Errorf("%s has no table that this user can see; check the database's name and the user's privileges", url)
+	}
+	entities := make([]entity, len(tables))
+	for i, name := range entityNames(tables) {
+		described, err := src.Describe(ctx, config.Entity{Name: name, Table: tables[i].Name})
+		entities[i] = entity{name: name, table: tables[i], schema: described.Schema}
+		if broken, ok := errors.AsType[*source.BrokenError](err); ok {
+			entities[i].unfit = broken.Reason
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	if !slices.ContainsFunc(entities, func(e entity) bool { return e.unfit == "" }) {
+		reasons := make([]string, len(entities))
+		for i, e := range entities {
+			reasons[i] = graphic(e.unfit)
+		}
+		return nil, fmt.Errorf("no table of %s can be published:\n%s", url, strings.Join(reasons, "\n"))
+	}
+	return entities, nil
+}

@@ -1,0 +1,65 @@
+package draft
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// maxNameBytes leaves room for a number within the limit of a config's names.
+const maxNameBytes = 54
+
+var (
+	namePart  = regexp.MustCompile("\"(?:[^\"]|\"\")*\"|`(?:[^`]|``)*`|[^.]+")
+	notInName = regexp.MustCompile(`[^\pL\pN_]+`)
+)
+
+// parts undoes the SQL spelling of a table's name.
+func parts(spelled string) []string {
+	all := namePart.FindAllString(spelled, -1)
+	for i, part := range all {
+		if quote := part[:1]; len(part) > 1 && (quote == `"` || quote == "`") {
+			all[i] = strings.ReplaceAll(part[1:len(part)-1], quote+quote, quote)
+		}
+	}
+	return all
+}
+
+// simple returns a name that serves in a config, in a topic and as a table of any target.
+func simple(text, otherwise string) string {
+	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(text), "_"), "_")
+	return cmp.Or(strings.ToValidUTF8(name[:min(len(name), maxNameBytes)], ""), otherwise)
+}
+
+// entityNames gives each table a name of its own. A table whose name is simple already keeps it.
+func entityNames(tables []source.Table) []string {
+	names, taken := make([]string, len(tables)), map[string]bool{}
+	for i, t := range tables {
+		if name := strings.Join(parts(t.Name), "."); name == simple(name, "") {
+			names[i], taken[name] = name, true
+		}
+	}
+	for i, t := range tables {
+		if names[i] != "" {
+			continue
+		}
+		stem := simple(strings.Join(parts(t.Name), "_"), "table")
+		names[i] = stem
+		for n := 2; taken[names[i]]; n++ {
+			names[i] = fmt.Sprint(stem, "_", n)
+		}
+		taken[names[i]] = true
+	}
+	return names
+}
+
+// hubName is the name of the database, whose URL has been checked.
+func hubName(address config.URL) string {
+	u, _ := url.Parse(string(address))
+	return simple(u.Path, "main")
+}

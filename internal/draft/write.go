@@ -1,0 +1,162 @@
+package draft
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidings/tidings/internal/config"
+)
+
+const subscriberName = "copy"
+
+// writer builds YAML line by line, because most of it is comments, and some is YAML in comments.
+type writer struct {
+	text  strings.Builder
+	notes []string
+}
+
+func (w *writer) line(format string, args ...any) { _, _ = fmt.Fprintf(&w.text, format+"\n", args...) }
+
+func (w *writer) note(format string, args ...any) {
+	w.notes = append(w.notes, graphic(fmt.Sprintf(format, args...)))
+}
+
+func write(from, to config.URL, entities []entity, mappings []mapping) Config {
+	w := new(writer)
+	w.note("tidings needs two more servers: Temporal and an MQTT broker. To try it, start: temporal server start-dev, and: mosquitto")
+	w.settings(from)
+	w.hub(from, entities)
+	w.subscriber(to, entities, mappings)
+	w.note("Then run: tidings apply && tidings run. Before that, tidings check tries everything and tidings plan shows the SQL.")
+	return Config{Text: "# " + strings.Join(w.notes, "\n# ") + "\n\n" + w.text.String(), Notes: w.notes}
+}
+
+func (w *writer) settings(from config.URL) {
+	if from.Scheme() == "postgres" {
+		w.line("# The store holds tidings' state and a copy of the published records. It is a schema in the source, unless you say:")
+		w.line("# store: postgres://user@host/database")
+	} else {
+		w.note("With a MySQL source it also needs a PostgreSQL database as its store: export STORE_URL=postgres://user:password@host/database")
+		w.line("store: ${STORE_URL} # holds tidings' state and a copy of the published records")
+	}
+	w.line("temporal:\n  address: ${TEMPORAL_ADDRESS:-127.0.0.1:7233}")
+	w.line("mqtt:\n  url: ${MQTT_URL:-tcp://127.0.0.1:1883} # also username and password")
+	w.line("listen: ${TIDINGS_LISTEN:-127.0.0.1:8480} # the feed, the console and the metrics\n")
+}
+
+func (w *writer) url(address config.URL, role string) string {
+	value, variables := withVariables(address, role)
+	if len(variables) > 0 {
+		w.note("The %s's secret is left out. Export %s, percent-escaped as it was in the URL.", role, strings.Join(slices.Compact(variables), " and "))
+	}
+	return quoted(value)
+}
+
+func (w *writer) hub(from config.URL, entities []entity) {
+	w.line("hub:\n  name: %s\n  source: %s", quoted(hubName(from)), w.url(from, "source"))
+	w.line("  # Every column of every table below is published. Remove what should stay private, or add to an entity:")
+	w.line("  #   exclude: [password_hash]   columns that never leave the source")
+	w.line("  #   scope: [city, district]    columns that say where a record belongs, so that a subscriber can take a part")
+	w.line("  entities:")
+	for _, e := range entities {
+		margin := "    "
+		if e.unfit != "" {
+			w.note("The entity %s is commented out: %s", e.name, e.unfit)
+			w.line("    # %s", graphic(e.unfit))
+			margin += "# "
+		}
+		w.line("%s%s:", margin, quoted(e.name))
+		w.line("%s  table: %s # %s", margin, scalar(e.table.Name), list(e.table.Columns))
+		if len(e.table.Key) == 0 {
+			w.line("%s  key: [] # columns that are unique together, and never NULL", margin)
+		}
+	}
+}
+
+func (w *writer) subscriber(to config.URL, entities []entity, mappings []mapping) {
+	margin, target := "", "postgres://user@host/database"
+	if to == "" {
+		w.note("There is no subscriber yet. Fill in the one at the end, or run init again with --target URL.")
+		for _, e := range entities {
+			if e.unfit == "" {
+				mappings = append(mappings, mapping{Rule: config.Rule{Entity: e.name, Create: true}})
+			}
+		}
+	} else {
+		target = w.url(to, "target")
+	}
+	if to == "" || !slices.ContainsFunc(mappings, func(m mapping) bool { return m.unfit == "" }) {
+		margin = "# " // a subscriber needs a rule
+	}
+	w.line("\n%ssubscribers:\n%[1]s  %s:\n%[1]s    target: %[3]s\n%[1]s    rules:", margin, subscriberName, target)
+	for _, m := range mappings {
+		w.rule(margin+"      ", m)
+	}
+}
+
+func (w *writer) rule(margin string, m mapping) {
+	if m.unfit != "" {
+		reason := strings.ReplaceAll(m.unfit, "\n", ". ")
+		w.note("The rule for %s is commented out: %s", m.Entity, reason)
+		w.line("%s# %s", margin, graphic(reason))
+		margin += "# "
+	}
+	w.line("%s- entity: %s", margin, quoted(m.Entity))
+	if m.Table != "" {
+		w.line("%s  table: %s", margin, scalar(m.Table))
+	}
+	if m.Create {
+		w.line("%s  create: true # makes the table, if the target lacks it", margin)
+	}
+	if len(m.Key) > 0 {
+		w.line("%s  key:", margin)
+	}
+	for _, column := range m.Key {
+		w.line("%s    - %s", margin, scalar(column))
+	}
+	if len(m.Columns) > 0 {
+		w.line("%s  columns: # target column: expression", margin)
+	}
+	for _, c := range m.Columns {
+		w.line("%s    %s: %s", margin, quoted(c.Name), scalar(c.Value))
+	}
+	for i, columns := range [][]string{m.unread, m.unfilled} {
+		if side := []string{"source", "target"}[i]; len(columns) > 0 {
+			w.note("Unmapped in the %s, for %s: %s", side, m.Entity, list(columns))
+			w.line("%s  # unmapped in the %s: %s", margin, side, list(columns))
+		}
+	}
+}
+
+var bare = regexp.MustCompile(`^[\pL_][\pL\pN_.]*$`)
+
+// quoted spells text for YAML, on one line.
+func quoted(text string) string {
+	switch {
+	case bare.MatchString(text) && !strings.EqualFold(text, "null"):
+		return text
+	case graphic(text) == text:
+		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
+	}
+	return strconv.QuoteToGraphic(text) // YAML has each of Go's escapes
+}
+
+// escape keeps text from being read as a variable.
+func escape(text string) string { return strings.ReplaceAll(text, "${", "$${") }
+
+func scalar(text string) string { return quoted(escape(text)) }
+
+func list(names []string) string { return graphic(strings.Join(names, ", ")) }
+
+// graphic keeps text from ending a comment or acting on a terminal.
+func graphic(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !strconv.IsGraphic(r) {
+			return '\uFFFD'
+		}
+		return r
+	}, text)
+}
