@@ -1,0 +1,90 @@
+//go:build unix
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testsite"
+)
+
+const relayConfig = `
+store: ${STORE}
+hub:
+  follow: {feed: "${UPSTREAM}", token: relay-0123456789abcdef, scope: "${SCOPE}"}
+  archive: {keep_log: 1ms, keep_removals: 1d}
+  grants: {next: {token: relay-0123456789abcdef, scope: "${SCOPE}"}}
+`
+
+func newRelay(t *testing.T, upstream *testsite.Site, scope, more string, options ...testsite.Option) *testsite.Site {
+	return testsite.New(t, relayConfig+more, append(options,
+		testsite.Var("STORE", testenv.Postgres(t).URL), testsite.Var("UPSTREAM", upstream.URL), testsite.Var("SCOPE", scope))...)
+}
+
+func TestAChainOfRelaysConverges(t *testing.T) {
+	t.Parallel()
+	source, school := testenv.Postgres(t), testenv.Postgres(t)
+	source.Exec(`
+		CREATE TABLE pupil (id bigint PRIMARY KEY, city text, district text, school text, name text, fee numeric);
+		INSERT INTO pupil VALUES (1, '51', '07', 'a/b', '林', 1.10), (2, '51', '07', '102', 'Bo', NULL), (3, '52', '07', 'a/b', 'Cy', 0), (4, '51', '07', 'a/b', '', 4)`)
+	province := testsite.New(t, `
+hub:
+  source: ${SOURCE}
+  archive: {keep_log: 1ms, keep_removals: 1d}
+  entities:
+    pupil: {table: pupil, code: 1, scope: [city, district, school], exclude: [city], critical: [name], content: [name]}
+    notice: {events: true}
+  grants: {next: {token: relay-0123456789abcdef, scope: "51"}}
+`, testsite.Var("SOURCE", source.URL))
+	province.Up()
+	city := newRelay(t, province, "51", "")
+	cityProcess := city.Up()
+	district := newRelay(t, city, "51/07", `
+subscribers:
+  school:
+    scope: 51/07/a%2Fb
+    target: ${TARGET}
+    rules: [{entity: pupil, create: true}, {entity: notice, create: true}]
+`, testsite.Var("TARGET", school.URL))
+	district.Up()
+	holds := func(want string) {
+		t.Helper()
+		district.Wait()
+		assert.Equal(t, want, school.Text(`SELECT id, name, fee FROM pupil ORDER BY id`))
+	}
+	holds("1|林|1.10\n4||4")
+
+	heard := district.Listen("pupil/#")
+	source.Exec(`UPDATE pupil SET name = 'Lin' WHERE id = 1; SELECT tidings.emit('notice', '51/07/a%2Fb', '{"n": 1}')`)
+	holds("1|Lin|1.10\n4||4")
+	_, messages := receive(t, heard, 0, 1)
+	assert.Equal(t, district.Hub, messages[0].Hub)
+	assert.Equal(t, 41, messages[0].Entries[0].Type)
+	assert.JSONEq(t, `{"name": "林"}`, string(messages[0].Entries[0].Old))
+
+	// The city is away for longer than the province keeps its log, and misses moves within its own scope.
+	cityProcess.Stop()
+	source.Exec(`
+		UPDATE pupil SET school = '102' WHERE id = 1; UPDATE pupil SET school = 'a/b' WHERE id = 2; UPDATE pupil SET city = '51' WHERE id = 3;
+		DELETE FROM pupil WHERE id = 4; SELECT tidings.emit('notice', '51/07/a%2Fb', '{"n": 2}')`)
+	province.Wait()
+	testenv.Until(t, "the log to be pruned", func() bool {
+		province.Must("archive")
+		return source.Text(`SELECT count(*) FROM tidings_store.message`) == "0"
+	})
+	cityProcess.Restart()
+	holds("2|Bo|NULL\n3|Cy|0")
+	assert.Equal(t, "1\n2", school.Text(`SELECT data::json ->> 'n' FROM notice ORDER BY 1`))
+
+	source.Exec(`ALTER TABLE pupil RENAME fee TO dues`)
+	province.Must("apply")
+	awaitStatus(t, city, "run tidings apply")
+	assert.Equal(t, "2|Bo|NULL\n3|Cy|0", school.Text(`SELECT id, name, fee FROM pupil ORDER BY id`), "a column that is gone is not nulled")
+
+	loop := testsite.New(t, relayConfig+"  name: "+province.Hub+"\n",
+		testsite.Var("STORE", testenv.Postgres(t).URL), testsite.Var("UPSTREAM", district.URL), testsite.Var("SCOPE", "51/07"))
+	fails(t, loop.Run("apply"), 2, "hub.follow", "outside the loop")
+}

@@ -1,0 +1,167 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+
+	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testsite"
+)
+
+// temporalCLI runs Temporal's own command line, as an operator does.
+func temporalCLI(t *testing.T, s *testsite.Site, args ...string) string {
+	t.Helper()
+	output, err := s.Temporal.CLI(t.Context(), args...)
+	require.NoError(t, err)
+	return output
+}
+
+func dialTemporal(t *testing.T, s *testsite.Site) client.Client {
+	t.Helper()
+	c, err := client.Dial(client.Options{HostPort: s.Temporal.Address})
+	require.NoError(t, err)
+	t.Cleanup(c.Close)
+	return c
+}
+
+// findWorkflows waits until a search finds something, and returns the ids, latest first.
+func findWorkflows(t *testing.T, c client.Client, query string) (ids []string) {
+	t.Helper()
+	testenv.Until(t, "Temporal finds "+query, func() bool {
+		found, _ := c.ListWorkflow(t.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: query}) // it limits the rate
+		for _, run := range found.GetExecutions() {
+			ids = append(ids, run.GetExecution().GetWorkflowId())
+		}
+		return len(ids) > 0
+	})
+	return ids
+}
+
+// history returns a workflow's events as text, and the activities that it scheduled.
+func history(t *testing.T, c client.Client, id string) (text string, activities []string) {
+	t.Helper()
+	for events := c.GetWorkflowHistory(t.Context(), id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+		event, err := events.Next()
+		require.NoError(t, err)
+		text += event.String()
+		if scheduled := event.GetActivityTaskScheduledEventAttributes(); scheduled != nil {
+			activities = append(activities, scheduled.GetActivityType().GetName())
+		}
+	}
+	return text, activities
+}
+
+func TestOperatingThroughTemporal(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, `CREATE TABLE seat (id text PRIMARY KEY, who text)`, `
+hub:
+  source: ${SOURCE}
+  archive: {at: "03:40", zone: Asia/Urumqi}
+  entities: {seat: {table: seat, resync: "0 4 * * 0"}}
+subscribers:
+  copy:
+    target: ${TARGET}
+    verify: "0 5 * * 0"
+    rules: [{entity: seat}]
+`)
+	p.target.Exec(`ALTER TABLE seat ADD CHECK (who NOT LIKE '%refused')`)
+	p.Up()
+	p.Wait()
+	temporal, broker := dialTemporal(t, p.Site), p.Listen("seat/#")
+	ofHub := fmt.Sprintf("TidingsHub = '%s'", p.Hub)
+	p.sync(`INSERT INTO seat VALUES ('private-1', 'private early'), ('private-2', 'private brief')`)
+	original, messages := receive(t, broker, 0, 2)
+	batch := fmt.Sprint(messages[0].Batch)
+	batchID := p.Hub + "/batch/" + batch
+	p.sync(`UPDATE seat SET who = 'private late'; DELETE FROM seat WHERE id = 'private-2'`)
+	receive(t, broker, 0, 4)
+	unharmed := func(p pair) {
+		p.t.Helper()
+		p.Wait()
+		p.holds(seats, "private-1|private late")
+	}
+
+	p.step("a batch is four activities, with a summary and counts", func(t *testing.T, p pair) {
+		require.Equal(t, []string{batchID}, findWorkflows(t, temporal, ofHub+" AND WorkflowType = 'Batch' AND TidingsBatch = "+batch))
+		var result struct{ Scanned struct{ Changes int } }
+		require.NoError(t, temporal.GetWorkflow(t.Context(), batchID, "").Get(t.Context(), &result))
+		require.Equal(t, 2, result.Scanned.Changes)
+		text, activities := history(t, temporal, batchID)
+		require.Equal(t, []string{"Scan", "Transform", "Publish", "MarkNotified"}, activities)
+		mentions(t, text, "Batch "+batch+" of hub "+p.Hub, "retry_policy")
+	})
+
+	p.step("the archive runs on a schedule in its zone", func(t *testing.T, p pair) {
+		schedule := temporal.ScheduleClient().GetHandle(t.Context(), p.Hub+"/schedule/archive")
+		described, err := schedule.Describe(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, "21:40", described.Info.NextActionTimes[0].UTC().Format("15:04"))
+		require.NoError(t, schedule.Trigger(t.Context(), client.ScheduleTriggerOptions{}))
+		eventually(t, p.source, `SELECT count(*) > 0 FROM tidings.change_archive`, "t")
+		p.Must("archive")
+		require.Equal(t, "0|5", p.source.Text(`SELECT (SELECT count(*) FROM tidings.change), count(*) FROM tidings.change_archive`))
+	})
+
+	p.step("an archived batch is replayed as it was", func(t *testing.T, p pair) {
+		seen := len(broker.Packets())
+		p.Must("replay", batch)
+		temporalCLI(t, p.Site, "workflow", "execute", "--task-queue", "tidings-"+p.Hub, "--type", "Replay", "--input", `{"batch":`+batch+`}`)
+		again, _ := receive(t, broker, seen, 4)
+		require.Equal(t, []testsite.Packet{original[0], original[0]}, again)
+		unharmed(p)
+		fails(t, p.Run("replay", "9999"), 1, "9999")
+		fails(t, p.Run("replay", "latest"), 2, "latest")
+	})
+
+	p.step("resetting a Batch or an Apply is harmless", func(t *testing.T, p pair) {
+		applyID := findWorkflows(t, temporal, ofHub+" AND TidingsSubscriber = 'copy' AND TidingsBatch = "+batch)[0]
+		head := p.Status().Hub.Batch
+		for _, id := range []string{batchID, applyID} {
+			before := temporal.GetWorkflow(t.Context(), id, "").GetRunID()
+			temporalCLI(t, p.Site, "workflow", "reset", "--workflow-id", id, "--type", "FirstWorkflowTask", "--reason", "test")
+			run := temporal.GetWorkflow(t.Context(), id, "")
+			require.NotEqual(t, before, run.GetRunID())
+			require.NoError(t, run.Get(t.Context(), nil))
+			unharmed(p)
+		}
+		require.Equal(t, head, p.Status().Hub.Batch)
+	})
+
+	p.step("a scheduled resync finds what a disabled trigger missed", func(t *testing.T, p pair) {
+		p.source.Exec(`ALTER TABLE seat DISABLE TRIGGER USER`)
+		fails(t, p.Run("check"), 1, "seat", "trigger")
+		p.source.Exec(`INSERT INTO seat VALUES ('private-3', 'private unseen');
+			DO $$ DECLARE n name; BEGIN FOR n IN SELECT tgname FROM pg_trigger WHERE tgrelid = 'seat'::regclass LOOP
+				EXECUTE format('ALTER TABLE seat ENABLE ALWAYS TRIGGER %I', n); END LOOP; END $$`)
+		temporalCLI(t, p.Site, "schedule", "trigger", "--schedule-id", p.Hub+"/schedule/resync/seat")
+		eventually(t, p.target, seats, "private-1|private late", "private-3|private unseen")
+	})
+
+	p.step("no history holds a key, a value or a database's address", func(t *testing.T, p pair) {
+		p.sync(`INSERT INTO seat VALUES ('private-4', 'private refused')`)
+		temporalCLI(t, p.Site, "schedule", "trigger", "--schedule-id", p.Hub+"/schedule/verify/copy")
+		verifications := findWorkflows(t, temporal, fmt.Sprintf("WorkflowId STARTS_WITH '%s/schedule/verify' AND ExecutionStatus = 'Completed'", p.Hub))
+		var all strings.Builder
+		for _, id := range append(findWorkflows(t, temporal, ofHub), verifications...) {
+			text, _ := history(t, temporal, id)
+			all.WriteString(text)
+		}
+		mentions(t, all.String(), `"Batch"`, `"Apply"`, `"Verify"`, `"Archive"`, `"Replay"`, `\"batch\":`+batch)
+		require.NotContains(t, all.String(), "private")
+		require.NotContains(t, all.String(), "postgres://")
+	})
+
+	p.step("uninstall removes the schedules", func(t *testing.T, p pair) {
+		p.Must("uninstall")
+		_, err := temporal.ScheduleClient().GetHandle(t.Context(), p.Hub+"/schedule/archive").Describe(t.Context())
+		require.ErrorContains(t, err, "not found")
+	})
+}
