@@ -29,6 +29,7 @@ type decoder struct {
 	named    map[string]int // by path, the index of each named item, which a later file may extend
 	nodes    int
 	problems []string
+	bangs    map[string]map[[2]int]bool // by file, the line and column of each "!"
 }
 
 func (d *decoder) fail(n *yaml.Node, path, format string, args ...any) {
@@ -172,13 +173,21 @@ func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 		d.fail(n, path, "expected a single value; quote it if it starts with a bracket or holds ': '")
 		return
 	}
-	text, unset := expand(n.Value)
+	if d.tagged(n) {
+		d.fail(n, path, `starts with "!", which YAML would drop; quote the whole value`)
+		return
+	}
+	text, unset, empty := expand(n.Value)
 	if unset != "" {
 		d.fail(n, path, "the variable %s is not set; export it, or give a default as ${%[1]s:-value}", unset)
 		return
 	}
 	if v.Type() == reflect.TypeFor[wire.Scope]() && (isNull(n) || strings.TrimSpace(text) == "") {
 		d.fail(n, path, "is empty; name a scope, or leave the key out to mean everything")
+		return
+	}
+	if v.Type() == reflect.TypeFor[wire.Scope]() && empty != "" {
+		d.fail(n, path, "the variable %s is empty, which would widen the scope; set it, or take it out", empty)
 		return
 	}
 	if u, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
@@ -196,7 +205,7 @@ func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 		v.SetInt(number)
 	case v.Kind() == reflect.Bool:
 		var flag bool
-		if yaml.Unmarshal([]byte(text), &flag) != nil {
+		if yaml.Unmarshal([]byte(text), &flag) != nil || strings.TrimSpace(text) == "" {
 			d.fail(n, path, "expected true or false")
 		}
 		v.SetBool(flag)
@@ -205,13 +214,31 @@ func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 	}
 }
 
+// tagged reports whether YAML has taken the start of a value for a tag, so that "! archived" would
+// read as its opposite. The library keeps no trace of a bare "!", hence the look at the file.
+func (d *decoder) tagged(n *yaml.Node) bool {
+	if d.bangs[d.file] == nil {
+		found := map[[2]int]bool{}
+		text, _ := os.ReadFile(d.file) // it has just been parsed
+		for line, chars := range strings.Split(string(text), "\n") {
+			for column, char := range []rune(chars) {
+				if char == '!' {
+					found[[2]int{line + 1, column + 1}] = true
+				}
+			}
+		}
+		d.bangs = map[string]map[[2]int]bool{d.file: found}
+	}
+	return d.bangs[d.file][[2]int{n.Line, n.Column}] && (n.Style&yaml.TaggedStyle == 0 || !strings.HasPrefix(n.Tag, "!!"))
+}
+
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 
 var variable = regexp.MustCompile(`\$\$\{|\$\{(\w+)(:-[^}]*)?\}`)
 
 // expand replaces ${VAR} and ${VAR:-default} within one value, so that a variable's text can never
-// become structure. "$${" stands for "${". It also returns the name of a variable that is not set.
-func expand(text string) (expanded, unset string) {
+// become structure. "$${" stands for "${". It also names a variable that is not set, and one that is empty.
+func expand(text string) (expanded, unset, empty string) {
 	expanded = variable.ReplaceAllStringFunc(text, func(match string) string {
 		parts := variable.FindStringSubmatch(match)
 		value, set := os.LookupEnv(parts[1])
@@ -222,8 +249,10 @@ func expand(text string) (expanded, unset string) {
 			return parts[2][len(":-"):]
 		case !set:
 			unset = parts[1]
+		case value == "":
+			empty = parts[1]
 		}
 		return value
 	})
-	return expanded, unset
+	return expanded, unset, empty
 }
