@@ -1,0 +1,134 @@
+package store_test
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func open(t *testing.T) (*store.Store, *testenv.DB) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	s, err := store.New(db.URL)
+	require.NoError(t, err)
+	t.Cleanup(s.Close)
+	return s, db
+}
+
+func revision(hub string, number int, entities ...string) store.Saving {
+	r := store.Saving{Revision: store.Revision{Number: number, Definitions: config.Definitions{Hub: &config.Hub{Name: hub}}}}
+	if number == 1 {
+		r.Origin = source.Position("origin")
+	}
+	for _, name := range entities {
+		r.Entities = append(r.Entities, source.Entity{Entity: config.Entity{Name: name}, Schema: wire.Schema{Entity: name}.Identified()})
+	}
+	return r
+}
+
+func TestMigrationMayBeRacedAndRefusesANewerFormat(t *testing.T) {
+	s, db := open(t)
+	defs := revision("edu", 1).Definitions
+	require.NoError(t, s.MayMigrate(t.Context()))
+	_, err := s.FindSite(t.Context(), defs)
+	require.ErrorIs(t, err, store.ErrNotApplied)
+	require.Empty(t, db.Text("SELECT nspname FROM pg_namespace WHERE nspname = 'tidings_store'"))
+
+	var racers sync.WaitGroup
+	for range 3 {
+		racers.Go(func() { assert.NoError(t, s.Migrate(t.Context())) })
+	}
+	racers.Wait()
+	left, err := s.Plan(t.Context())
+	require.NoError(t, err)
+	require.Empty(t, left)
+
+	db.Exec("UPDATE tidings_store.format SET version = version + 1")
+	require.ErrorIs(t, s.Migrate(t.Context()), store.ErrTooNew)
+	_, err = s.FindSite(t.Context(), defs)
+	require.ErrorIs(t, err, store.ErrTooNew)
+}
+
+func TestAnAdministratorMayRunThePlannedMigration(t *testing.T) {
+	s, db := open(t)
+	scripts, err := s.Plan(t.Context())
+	require.NoError(t, err)
+	for _, script := range scripts {
+		db.Exec(script)
+	}
+	require.NoError(t, store.Site{Store: s, Name: "edu"}.Save(t.Context(), revision("edu", 1, "pupil")))
+	_, err = s.FindSite(t.Context(), revision("edu", 1).Definitions)
+	require.NoError(t, err)
+}
+
+func TestOfEditorsWhoStartFromOneRevisionOneWins(t *testing.T) {
+	s, _ := open(t)
+	require.NoError(t, s.Migrate(t.Context()))
+	site := store.Site{Store: s, Name: "edu"}
+	for number := 1; number <= 3; number++ {
+		var editors sync.WaitGroup
+		var outcomes [4]error
+		for i := range outcomes {
+			editors.Go(func() { outcomes[i] = site.Save(t.Context(), revision("edu", number, fmt.Sprint("by", i))) })
+		}
+		editors.Wait()
+		saved, err := site.Revision(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, number, saved.Number)
+		for i, err := range outcomes {
+			won := saved.Entities[0].Name == fmt.Sprint("by", i)
+			require.True(t, won && err == nil || !won && errors.Is(err, store.ErrConflict), "editor %d: %v", i, err)
+		}
+	}
+}
+
+func TestAnEntityThatReturnsStartsANewEpoch(t *testing.T) {
+	s, _ := open(t)
+	require.NoError(t, s.Migrate(t.Context()))
+	site := store.Site{Store: s, Name: "edu"}
+	epochAfter := func(r store.Saving) string {
+		require.NoError(t, site.Save(t.Context(), r))
+		head, err := site.Head(t.Context())
+		require.NoError(t, err)
+		return head.Epoch
+	}
+	first := epochAfter(revision("edu", 1, "pupil"))
+	require.Equal(t, first, epochAfter(revision("edu", 2, "pupil", "room")))
+	require.Equal(t, first, epochAfter(revision("edu", 3, "room")))
+	second := epochAfter(revision("edu", 4, "pupil", "room"))
+	require.NotEqual(t, first, second)
+
+	rekeyed := revision("edu", 5, "pupil", "room")
+	rekeyed.Rekeyed = []string{"room"}
+	require.NotEqual(t, second, epochAfter(rekeyed))
+}
+
+func TestTheStoreGoesWithItsLastSite(t *testing.T) {
+	s, db := open(t)
+	require.NoError(t, s.Migrate(t.Context()))
+	one, other := store.Site{Store: s, Name: "one"}, store.Site{Store: s, Name: "other"}
+	require.NoError(t, one.Save(t.Context(), revision("one", 1, "pupil")))
+	require.NoError(t, other.Save(t.Context(), revision("other", 1, "pupil")))
+
+	require.NoError(t, one.Remove(t.Context()))
+	_, err := one.Head(t.Context())
+	require.ErrorIs(t, err, store.ErrNotApplied)
+	ids, err := other.EntityIDs(t.Context())
+	require.NoError(t, err)
+	require.Contains(t, ids, "pupil")
+
+	require.NoError(t, other.Remove(t.Context()))
+	require.Empty(t, db.Text("SELECT nspname FROM pg_namespace WHERE nspname = 'tidings_store'"))
+}
