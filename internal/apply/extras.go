@@ -15,7 +15,7 @@ import (
 // keep such rows on purpose are passed over.
 func (v *verifier) findExtras(ctx context.Context) error {
 	for _, t := range slices.SortedFunc(maps.Values(v.plan.tables), func(a, b *table) int { return cmp.Compare(a.Name, b.Name) }) {
-		if t.keepsRemoved() {
+		if v.keepsUnexplained(t) {
 			continue
 		}
 		keyed := t.Table
@@ -36,10 +36,13 @@ func (v *verifier) findExtras(ctx context.Context) error {
 	return nil
 }
 
-func (t *table) keepsRemoved() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(t.shares)), func(s *share) bool {
-		return s.rule.Def.Delete == config.DeleteSoft || s.rule.Def.Delete == config.DeleteIgnore
-	})
+func (v *verifier) keepsUnexplained(t *table) bool {
+	for entity, s := range t.shares {
+		if v.plan.events[entity] || s.rule.Def.Delete == config.DeleteSoft || s.rule.Def.Delete == config.DeleteIgnore {
+			return true
+		}
+	}
+	return false
 }
 
 // deletion returns the write that would delete rows of the table.

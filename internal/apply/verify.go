@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -89,16 +90,20 @@ type suspect struct {
 }
 
 // Verify compares the target with what the rules make of the hub's records, in constant memory and
-// while both change.
+// while both change. It leaves events, and the tables that they fill, alone.
 func (e *Engine) Verify(ctx context.Context, how Verifying) (Findings, error) {
 	e.Forget()
 	p, err := e.prepared(ctx)
 	if err != nil {
 		return Findings{}, err
 	}
+	records := slices.DeleteFunc(slices.Clone(p.entities), func(entity string) bool { return p.events[entity] })
+	if len(records) == 0 {
+		return Findings{}, fmt.Errorf("%w: %s gets only events, and the hub has no current state of those to compare with", errors.ErrUnsupported, e.Def.Name)
+	}
 	v := verifier{
 		Verifying: how, Findings: Findings{Tally: Tally{Found: map[Fault]int{}}}, engine: e, plan: p,
-		view: wire.View{Scope: e.Def.Scope, Entities: p.entities}, seen: newSieve(), suspects: map[[2]string]suspect{},
+		view: wire.View{Scope: e.Def.Scope, Entities: records}, seen: newSieve(), suspects: map[[2]string]suspect{},
 	}
 	if err = v.catchUp(ctx); err == nil {
 		err = v.findExtras(ctx)
@@ -222,10 +227,22 @@ func (v *verifier) compare(ctx context.Context, list []*item, batch int64) error
 		}
 		v.Rows += rows
 		for _, it := range doubtful {
+			if it.old.parkedIn != notParked {
+				v.excuse(it)
+			}
 			v.suspect(it, s.Generation, found[it])
 		}
 		return nil
 	})
+}
+
+// excuse keeps the rows that a parked record has left from counting as extra.
+func (v *verifier) excuse(it *item) {
+	for _, o := range it.old.outputs {
+		if key, err := wire.ParseKey(it.rowName(o)); err == nil {
+			v.seen.add(o.table, key)
+		}
+	}
 }
 
 // suspect keeps a record's differences, unless the target holds a later state of it.
