@@ -33,7 +33,7 @@ func runSubscriber(ctx context.Context, s *site.Site, t *Temporal, board *health
 		return
 	}
 	defer engine.Close()
-	sub, queue := &subscriber.Subscriber{Engine: engine, Site: s.Store, Broker: s.Broker, Board: board}, subscriberQueue(s.Store, def.Name)
+	sub, queue := &subscriber.Subscriber{Engine: engine, Site: s.Store, Broker: s.SubscriberBroker(), Board: board}, subscriberQueue(s.Store, def.Name)
 	t.work(ctx, board, def.Name, queue, func(w worker.Worker) {
 		w.RegisterWorkflow(workflows.Apply)
 		w.RegisterWorkflow(workflows.Verify)

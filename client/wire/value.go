@@ -66,7 +66,7 @@ func (s Schema) Values(data jsontext.Value) ([]Value, error) {
 			return nil, fmt.Errorf("reading the data: %w", err)
 		}
 		// Members nearly always come in the schema's order, which saves the search.
-		if next >= len(values) || string(name[1:len(name)-1]) != s.Columns[next].Name {
+		if next >= len(values) || string(name[1:len(name)-1]) != s.Columns[next].Name || bytes.IndexByte(name, '\\') >= 0 {
 			next = s.Index(unquote(name))
 		}
 		member, err := dec.ReadValue()

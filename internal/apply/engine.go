@@ -85,7 +85,8 @@ func (e *Engine) Reload(ctx context.Context, from State) error {
 	if err != nil {
 		return err
 	}
-	if w.state.Generation++; w.state.Generation > 1 {
+	// Without transactions, a crash in the first page can leave a row whose record the next try does not mention.
+	if w.state.Generation++; w.state.Generation > 1 || !e.target.Atomic() {
 		w.state.Sweep = new(Place)
 	}
 	if w.state.Cursor, err = w.loadCursor(ctx); err != nil {

@@ -22,6 +22,7 @@ type owner struct {
 // ownership is the ledger's note on one such row.
 type ownership struct {
 	owners  []owner
+	vacant  bool // nobody owned the row before this step
 	changed bool
 	removed []string // the entities whose share this step has taken out
 }
@@ -66,7 +67,7 @@ func (w *work) readOwners(ctx context.Context, tx target.Tx, list []*item) (owne
 		}
 		for i, note := range notes {
 			row := rows[keys[i]]
-			if note != nil && json.Unmarshal(note, &row.owners) != nil {
+			if row.vacant = note == nil; note != nil && json.Unmarshal(note, &row.owners) != nil {
 				return nil, errDamaged
 			}
 			row.owners = slices.DeleteFunc(row.owners, func(o owner) bool { return w.plan.tables[id].shares[o.Entity] == nil })
@@ -86,6 +87,17 @@ func (all owners) release(it *item, o output) {
 	if row := all[o.table][it.rowName(o)]; row != nil {
 		row.owners, row.changed = slices.DeleteFunc(row.owners, it.is), true
 	}
+}
+
+// withdraw takes back the claim to a row that the target refused, which may be the target owner's own.
+// It reports false if the subscriber has written some of that row, and so must remove it one day.
+func (all owners) withdraw(it *item, o output) bool {
+	writes := slices.DeleteFunc(slices.Clone(it.rows), func(r row) bool { return r.output != o })
+	if held := all[o.table][it.rowName(o)]; held != nil && (!held.vacant || len(writes) > 1) {
+		return false
+	}
+	all.release(it, o)
+	return true
 }
 
 func (it *item) is(o owner) bool { return o.Entity == it.entity && o.Key == it.name }

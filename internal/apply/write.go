@@ -82,10 +82,17 @@ func (w *work) write(ctx context.Context, tx target.Tx, list []*item) error {
 			}
 		}
 	}
-	if w.notes, err = owners.appendNotes(w.notes); err != nil || len(ws.list) == 0 {
-		return err
+	if len(ws.list) > 0 {
+		if err := w.send(ctx, tx, &ws, owners); err != nil {
+			return err
+		}
 	}
+	w.notes, err = owners.appendNotes(w.notes)
+	return err
+}
 
+// send makes the writes, and tells each item of its refusal.
+func (w *work) send(ctx context.Context, tx target.Tx, ws *writes, owners owners) error {
 	if !w.engine.target.Atomic() {
 		ws.explain()
 	}
@@ -98,7 +105,7 @@ func (w *work) write(ctx context.Context, tx target.Tx, list []*item) error {
 		}
 		if write.Action != target.Upsert {
 			it.new.outputs = append(it.new.outputs, from.output)
-		} else if !slices.Contains(it.old.outputs, from.output) && owners[from.output.table] == nil {
+		} else if !slices.Contains(it.old.outputs, from.output) && owners.withdraw(it, from.output) {
 			it.new.outputs = slices.DeleteFunc(it.new.outputs, func(o output) bool { return o == from.output })
 		}
 	}

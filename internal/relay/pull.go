@@ -63,7 +63,7 @@ func (r *Relay) Pull(ctx context.Context) error {
 	}
 
 	// A hub that is itself still loading has not mentioned all that it has, so a sweep waits for its barrier.
-	q, passed := wire.Query{View: view, Cursor: s.Cursor, Wait: longPoll}, false
+	q, passed := wire.Query{View: view, Cursor: s.Cursor, Wait: longPoll, Report: wire.Report{Consumer: r.name}}, false
 	if s.Sweep > 0 && !s.Loading {
 		brief, stop := context.WithTimeout(ctx, barrierPatience)
 		_, err := r.upstream.Barrier(brief, view)

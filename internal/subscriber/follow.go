@@ -70,7 +70,7 @@ func (f *follower) openStream(ctx context.Context) error {
 	}
 	f.hub = hub.Name
 	f.stream, err = client.Open(ctx, client.Options{
-		Feed: f.Engine.Feed, View: view, Broker: f.Broker,
+		Name: name, Feed: f.Engine.Feed, View: view, Broker: f.Broker,
 		OnBroker:  func(err error) { f.Board.Note(ctx, name, "broker", err) },
 		OnSkipped: func() { f.Board.Skip(name) },
 	})
@@ -102,11 +102,13 @@ func (f *follower) step(ctx context.Context) error {
 	if f.choreLast = chore != "" && !f.choreLast; f.choreLast {
 		return f.offer(ctx, chore, state, wire.Delivery{Batch: state.Batch})
 	}
+	f.stream.Parked = state.Parked
 	delivery, err := f.stream.Next(ctx, state.Cursor, patience)
 	switch {
 	case errors.Is(err, wire.ErrGone):
 		slog.WarnContext(ctx, "the hub does not know the cursor; loading afresh", "subscriber", f.Engine.Def.Name)
 		f.closeStream()
+		f.Engine.Forget()
 		return f.Engine.Reload(ctx, state)
 	case err != nil || delivery.Cursor == state.Cursor:
 		return err
