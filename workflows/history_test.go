@@ -1,0 +1,95 @@
+package workflows_test
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/history/v1"
+	"go.temporal.io/api/temporalproto"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/tidings/tidings/activities"
+	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber"
+	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/workflows"
+)
+
+var record = flag.Bool("record", false, "record the histories that testdata lacks")
+
+var all = []any{workflows.Batch, workflows.Apply, workflows.Archive, workflows.Replay, workflows.Resync, workflows.Verify, workflows.Timer}
+
+// recordings names each history in testdata, and says how it came about.
+var recordings = []struct {
+	name     string
+	workflow any
+	input    []any
+	failures map[string][]error
+}{
+	{"batch", workflows.Batch, []any{seventh}, map[string][]error{"publish 7": {errOutage}}},
+	{"batch_passed", workflows.Batch, []any{seventh}, map[string][]error{"transform 7": {store.ErrPassed}}},
+	{"apply", workflows.Apply, []any{subscriber.Job{Subscriber: "east", Step: 3, Task: subscriber.Deliver, After: 6, Last: 7}}, nil},
+	{"archive", workflows.Archive, nil, nil},
+	{"replay", workflows.Replay, []any{seventh}, nil},
+	{"resync", workflows.Resync, []any{activities.EntityList{Entities: []string{"pupil"}}}, nil},
+	{"verify", workflows.Verify, []any{apply.Verifying{Repair: true}}, nil},
+	{"timer", workflows.Timer, []any{activities.Moment{At: time.Now().Add(15 * time.Second).UTC()}}, nil},
+}
+
+// A failure here means that an upgrade would strand the workflows under way. Never record a history
+// again to make it pass: put the change behind workflow.GetVersion, add a line to recordings, and run
+//
+//	go test ./workflows -record
+func TestRecordedHistoriesReplay(t *testing.T) {
+	for _, r := range recordings {
+		t.Run(r.name, func(t *testing.T) {
+			path := filepath.Join("testdata", r.name+".json")
+			if _, err := os.Stat(path); err != nil && *record {
+				require.NoError(t, os.WriteFile(path, historyOf(t, &script{failures: r.failures}, r.workflow, r.input), 0o644))
+			}
+			replayer := worker.NewWorkflowReplayer()
+			for _, workflow := range all {
+				replayer.RegisterWorkflow(workflow)
+			}
+			require.NoError(t, replayer.ReplayWorkflowHistoryFromJSONFile(quiet, path))
+		})
+	}
+}
+
+// stickyQueue matches the name of a worker's own queue, which starts with its host's.
+var stickyQueue = regexp.MustCompile(`"[^"]*(:[0-9a-f-]{36}")`)
+
+// historyOf runs a workflow on a real server.
+func historyOf(t *testing.T, s *script, workflow any, input []any) []byte {
+	c, err := client.Dial(client.Options{HostPort: testenv.Temporal(t).Address, Identity: "worker", Logger: quiet})
+	require.NoError(t, err)
+	defer c.Close()
+	w := worker.New(c, t.Name(), worker.Options{})
+	w.RegisterWorkflow(workflow)
+	s.register(w.RegisterActivity)
+	require.NoError(t, w.Start())
+	defer w.Stop()
+	run, err := c.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: t.Name(), TaskQueue: t.Name()}, workflow, input...)
+	require.NoError(t, err)
+
+	var h history.History
+	for events := c.GetWorkflowHistory(t.Context(), run.GetID(), "", true, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+		event, err := events.Next()
+		require.NoError(t, err)
+		h.Events = append(h.Events, event)
+	}
+	text, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(&h)
+	require.NoError(t, err)
+	scrubbed := jsontext.Value(stickyQueue.ReplaceAll(text, []byte(`"host$1`)))
+	require.NoError(t, scrubbed.Compact())
+	return append(scrubbed, '\n')
+}
