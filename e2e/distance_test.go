@@ -3,7 +3,13 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -89,4 +95,44 @@ func TestAChainDeliversAndALoopComesToRest(t *testing.T) {
 	require.Equal(t, round(), round())
 	require.Equal(t, "1|echo", x.source.Text(seats))
 	require.Equal(t, "1|echo", y.source.Text(seats))
+}
+
+func TestAFarSubscriberTakesMessagesFromTheBroker(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, seatTable, seatHub)
+	p.Up()
+	var fed sync.Map // the bodies of the feed's answers
+	proxy := httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(&url.URL{Scheme: "http", Host: p.Address})
+			r.Out.Header.Del("Accept-Encoding")
+		},
+		ModifyResponse: func(r *http.Response) error {
+			body, err := httputil.DumpResponse(r, true)
+			fed.Store(string(body), true)
+			return err
+		},
+	})
+	t.Cleanup(proxy.Close)
+	cameByFeed := func(who string) bool {
+		for body := range fed.Range {
+			if strings.Contains(body.(string), who) {
+				return true
+			}
+		}
+		return false
+	}
+	p.sync(`INSERT INTO seat VALUES (1, 'first load')`)
+	far := testsite.New(t, remoteSeatCopy, testsite.Var("UPSTREAM", proxy.URL), testsite.Var("TARGET", p.target.URL))
+	far.Up()
+	far.Wait()
+	require.True(t, cameByFeed("first load"))
+
+	// The slow timer may happen to fetch any one change first.
+	testenv.Until(t, "a change arrives that the feed did not carry", func() bool {
+		who := rand.Text()
+		p.source.Exec(`UPDATE seat SET who = '` + who + `'`)
+		eventually(t, p.target, seats, "1|"+who)
+		return !cameByFeed(who)
+	})
 }
