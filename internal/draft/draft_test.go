@@ -68,7 +68,7 @@ func TestOddTablesReachEachKindOfTarget(t *testing.T) {
 			from, to := testenv.Postgres(t), open(t)
 			from.Exec(oddTables)
 			file, text := applied(t, from.URL, to.URL)
-			assert.ElementsMatch(t, []string{"hr_person", "order_lines_2", "order_lines", "user", "null", "2024", "学生", "it_s_home_x", "two_lines", "table"}, entityNames(file))
+			assert.ElementsMatch(t, []string{"hr_person", "order_lines_2", "order_lines", "user", "null", "t_2024", "学生", "it_s_home_x", "two_lines", "table"}, entityNames(file))
 			assert.Contains(t, text, "    # table log has no primary key; add one or set \"key\"\n    # log:\n")
 			assert.Equal(t, "0", to.Text(`SELECT count("a: #b") FROM order_lines_2`))
 		})

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
@@ -33,6 +35,9 @@ func parts(spelled string) []string {
 // simple returns a name that serves in a config, in a topic and as a table of any target.
 func simple(text, otherwise string) string {
 	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(text), "_"), "_")
+	if first, _ := utf8.DecodeRuneInString(name); unicode.IsDigit(first) {
+		name = "t_" + name // SQL would need it quoted
+	}
 	return cmp.Or(strings.ToValidUTF8(name[:min(len(name), maxNameBytes)], ""), otherwise)
 }
 
