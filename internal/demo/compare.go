@@ -4,7 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"maps"
 	"strings"
+	"time"
+
+	"github.com/tidings/tidings/internal/health"
 )
 
 // table is a target's table, with a query that works out from the source what it should hold. The
@@ -15,7 +19,18 @@ type table struct {
 	expected         string
 }
 
-func (t table) actual() string { return "SELECT " + t.columns + " FROM " + t.name }
+func (t table) shown() string { return "SELECT " + t.columns + " FROM " + t.name }
+
+// board gets a row for each notice that arrives. What is merged depends on timing, so the comparison
+// takes its rows apart and counts each text.
+var board = table{school, "board", "id, texts", "SELECT text, count(*) FROM sent_notice GROUP BY text"}
+
+func (t table) actual() string {
+	if t == board {
+		return "SELECT value, count(*) FROM board, json_each(texts) GROUP BY value"
+	}
+	return t.shown()
+}
 
 const (
 	students  = " FROM student p JOIN school s ON s.id = p.school_id "
@@ -51,6 +66,7 @@ var tables = []table{
 			students + "LEFT JOIN student_detail d ON d.student_id = p.id " + inSchool},
 	{school, "contact", `"no" || ' ' || phone`, "SELECT p.id || ' ' || n.number" + students + "JOIN student_phone n ON n.student_id = p.id " + inSchool},
 	{school, "staff", `"no", label`, "SELECT t.id, format('%s (%s)', t.name, t.subject)" + teachers + inSchool},
+	board,
 }
 
 // compare fails unless every table holds exactly what it should.
@@ -58,11 +74,7 @@ func (d *demo) compare(ctx context.Context) error {
 	d.say("\nComparing each target with the source:")
 	differing := 0
 	for _, t := range tables {
-		want, err := read(ctx, d.databases[sourceName], t.expected)
-		if err != nil {
-			return err
-		}
-		got, err := read(ctx, d.databases[t.subscriber], t.actual())
+		want, got, err := d.readBoth(ctx, t)
 		if err != nil {
 			return err
 		}
@@ -77,6 +89,23 @@ func (d *demo) compare(ctx context.Context) error {
 		return fmt.Errorf("%d of %d tables differ from the source", differing, len(tables))
 	}
 	d.say("Every target matches the source.")
+	return nil
+}
+
+func (d *demo) readBoth(ctx context.Context, t table) (want, got rows, err error) {
+	if want, err = read(ctx, d.databases[sourceName], t.expected); err == nil {
+		got, err = read(ctx, d.databases[t.subscriber], t.actual())
+	}
+	return want, got, err
+}
+
+// awaitNotices gives the notices that the hub still holds back their time. If one never comes, compare says so.
+func (d *demo) awaitNotices(ctx context.Context) error {
+	for start := time.Now(); time.Since(start) < patience; health.Pause(ctx, lookInterval) {
+		if want, got, err := d.readBoth(ctx, board); err != nil || maps.Equal(want, got) {
+			return err
+		}
+	}
 	return nil
 }
 

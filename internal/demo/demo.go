@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tidings/tidings/internal/account"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/workers"
@@ -46,22 +47,18 @@ func Run(ctx context.Context, out io.Writer, span time.Duration) (err error) {
 	return nil
 }
 
-func (d *demo) run(ctx context.Context, span time.Duration) error {
-	file, err := config.Load(d.config)
-	if err != nil {
+func (d *demo) run(ctx context.Context, span time.Duration) (err error) {
+	if err := install(ctx, d.file); err != nil {
 		return err
 	}
-	if err := install(ctx, file); err != nil {
-		return err
-	}
-	if d.site, err = site.Open(ctx, file, workers.Engines); err != nil {
+	if d.site, err = site.Open(ctx, d.file, workers.Engines); err != nil {
 		return err
 	}
 	defer d.site.Close()
 
 	ctx, stop := context.WithCancel(ctx)
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return workers.Run(ctx, file, workers.Options{}) })
+	group.Go(func() error { return workers.Run(ctx, d.file, workers.Options{}) })
 	group.Go(func() error {
 		defer stop()
 		return d.perform(ctx, span)
@@ -92,8 +89,13 @@ func (d *demo) perform(ctx context.Context, span time.Duration) error {
 	if err := d.showArrivals(ctx, &seen); err != nil {
 		return err
 	}
-	d.introduce()
+	if err := d.introduce(ctx); err != nil {
+		return err
+	}
 	if err := d.play(ctx, &seen, span); err != nil {
+		return err
+	}
+	if err := d.awaitNotices(ctx); err != nil {
 		return err
 	}
 	if err := d.settle(ctx); err != nil {
@@ -112,8 +114,12 @@ func (d *demo) settle(ctx context.Context) error {
 	return d.site.Wait(ctx, d.site.Revision.Subscribers)
 }
 
-func (d *demo) introduce() {
-	d.say("")
+func (d *demo) introduce(ctx context.Context) error {
+	admin, password := account.Account{Name: "admin", Admin: true}, account.NewPassword()
+	if err := account.New(d.site.Store).Add(ctx, "demo", admin, password); err != nil {
+		return err
+	}
+	d.say("\nConsole      http://%s  (name %s, password %s)", d.file.Listen, admin.Name, password)
 	d.say("Temporal UI  %s", d.temporal.UI)
 	d.say("Config       %s", d.config)
 	d.say("\nIn another terminal, try:")
@@ -122,6 +128,7 @@ func (d *demo) introduce() {
 		d.say("  %s -c %s %s", shellWord(os.Args[0]), shellWord(d.config), command)
 	}
 	d.say("\nCtrl-C stops the servers and removes their data.")
+	return nil
 }
 
 func shellWord(text string) string {

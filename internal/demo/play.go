@@ -3,11 +3,12 @@ package demo
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/tidings/tidings/deploy/examples/education"
+	"github.com/tidings/tidings/internal/health"
 )
 
 const (
@@ -42,12 +43,8 @@ func (d *demo) play(ctx context.Context, seen *arrivals, span time.Duration) err
 			}
 			d.say("  the source refused it: %v", err) // the user may have changed what it relies on
 		}
-		for time.Now().Before(next) {
-			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-time.After(min(lookInterval, time.Until(next))):
-			}
+		for looked := false; !looked || time.Now().Before(next); looked = true {
+			health.Pause(ctx, min(lookInterval, time.Until(next)))
 			if err := d.showArrivals(ctx, seen); err != nil {
 				return err
 			}
@@ -66,7 +63,7 @@ func (d *demo) showArrivals(ctx context.Context, seen *arrivals) error {
 		seen.rows = make([]rows, len(tables))
 	}
 	for i, t := range tables {
-		now, err := read(ctx, d.databases[t.subscriber], t.actual())
+		now, err := read(ctx, d.databases[t.subscriber], t.shown())
 		if err != nil {
 			return fmt.Errorf("reading %s of the %s: %w", t.name, t.subscriber, err)
 		}
@@ -88,11 +85,18 @@ func summary(before, after rows) string {
 		in   rows
 	}{{"added", added, after}, {"changed", changed, after}, {"removed", removed, before}} {
 		if len(kind.keys) == 1 {
-			shown := strconv.QuoteToGraphic(kind.in[kind.keys[0]]) // keeps control characters off the terminal
-			parts = append(parts, kind.verb+": "+shown[1:len(shown)-1])
+			parts = append(parts, kind.verb+": "+strings.Map(harmless, kind.in[kind.keys[0]]))
 		} else if len(kind.keys) > 1 {
 			parts = append(parts, fmt.Sprintf("%d rows %s", len(kind.keys), kind.verb))
 		}
 	}
 	return strings.Join(parts, "; ")
+}
+
+// harmless keeps a row's text from acting on the terminal.
+func harmless(r rune) rune {
+	if unicode.IsControl(r) {
+		return ' '
+	}
+	return r
 }

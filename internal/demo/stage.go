@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -18,6 +19,8 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/tidings/tidings/deploy/examples/education"
+	"github.com/tidings/tidings/internal/acl"
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/server"
 )
 
@@ -37,6 +40,7 @@ type stage struct {
 
 	folder    string
 	config    string // the path of the example's config, filled in
+	file      *config.File
 	databases map[string]*sql.DB
 }
 
@@ -55,14 +59,48 @@ func (s *stage) build(ctx context.Context) (err error) {
 		s.temporal, err = server.StartTemporal(starting, server.TemporalOptions{Options: server.Options{Port: 7233}, UI: true, UIPort: 8233})
 		return err
 	})
-	group.Go(func() (err error) {
-		s.broker, err = server.StartMosquitto(starting, server.MosquittoOptions{Options: server.Options{Port: 1883}})
-		return err
-	})
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return s.writeConfig()
+	port, err := server.FreePort(8480)
+	if err != nil {
+		return err
+	}
+	s.config = filepath.Join(s.folder, "tidings.yaml")
+	values := map[string]string{
+		"TEMPORAL_ADDRESS": s.temporal.Address,
+		"TEMPORAL_UI":      s.temporal.UI,
+		"MQTT_PASSWORD":    rand.Text(),
+		"LISTEN":           fmt.Sprint("127.0.0.1:", port),
+		"SOURCE_URL":       string(s.postgres.URL(sourceName)),
+		"CITY_URL":         string(s.postgres.URL(city)),
+		"DISTRICT_URL":     string(s.postgres.URL(district)),
+		"SCHOOL_URL":       "sqlite://" + s.schoolPath(),
+		"RIVERSIDE_TOKEN":  rand.Text(),
+	}
+	// The broker's accounts come from the config, which only then can name the broker's port.
+	if err := s.writeConfig(values); err != nil {
+		return err
+	}
+	if err := s.startBroker(ctx); err != nil {
+		return err
+	}
+	values["MQTT_URL"] = string(s.broker.URL())
+	return s.writeConfig(values)
+}
+
+// startBroker admits only the hub and the grants, each to its own topics.
+func (s *stage) startBroker(ctx context.Context) error {
+	accounts, err := acl.Accounts(s.file)
+	if err != nil {
+		return err
+	}
+	passwords, err := acl.MosquittoPasswords(accounts)
+	if err != nil {
+		return err
+	}
+	s.broker, err = server.StartMosquitto(ctx, server.MosquittoOptions{Options: server.Options{Port: 1883}, PasswordFile: passwords, ACL: acl.MosquittoRules(accounts)})
+	return err
 }
 
 func (s *stage) createDatabases(ctx context.Context) error {
@@ -95,27 +133,19 @@ func (s *stage) schoolPath() string {
 	return (&url.URL{Path: "/" + strings.TrimPrefix(filepath.ToSlash(s.folder), "/") + "/school.db"}).EscapedPath()
 }
 
-var variable = regexp.MustCompile(`\$\{(\w+)[^}]*}`)
+var variable = regexp.MustCompile(`\$\{(\w+)(?::-([^}]*))?}`)
 
-// writeConfig fills the variables in, so that the file works in any terminal.
-func (s *stage) writeConfig() error {
-	port, err := server.FreePort(8480)
-	if err != nil {
-		return err
+// writeConfig fills the variables in, so that the file works in any terminal, and loads it.
+func (s *stage) writeConfig(values map[string]string) error {
+	text := variable.ReplaceAllStringFunc(education.Config, func(use string) string {
+		parts := variable.FindStringSubmatch(use)
+		return cmp.Or(values[parts[1]], parts[2])
+	})
+	err := os.WriteFile(s.config, []byte(text), 0o600)
+	if err == nil {
+		s.file, err = config.Load(s.config)
 	}
-	values := map[string]string{
-		"TEMPORAL_ADDRESS": s.temporal.Address,
-		"MQTT_URL":         string(s.broker.URL()),
-		"LISTEN":           fmt.Sprint("127.0.0.1:", port),
-		"SOURCE_URL":       string(s.postgres.URL(sourceName)),
-		"CITY_URL":         string(s.postgres.URL(city)),
-		"DISTRICT_URL":     string(s.postgres.URL(district)),
-		"SCHOOL_URL":       "sqlite://" + s.schoolPath(),
-		"RIVERSIDE_TOKEN":  rand.Text(),
-	}
-	text := variable.ReplaceAllStringFunc(education.Config, func(use string) string { return values[variable.FindStringSubmatch(use)[1]] })
-	s.config = filepath.Join(s.folder, "tidings.yaml")
-	return os.WriteFile(s.config, []byte(text), 0o600)
+	return err
 }
 
 // psql returns the shortest name that starts PostgreSQL's client.

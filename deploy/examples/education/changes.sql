@@ -7,6 +7,14 @@ INSERT INTO student_detail SELECT max(id), '2012-05-21', '8 Jinli Road', 152 FRO
 INSERT INTO student_phone SELECT max(id), '13700001234' FROM student;
 INSERT INTO family SELECT max(id), 2 FROM student;
 
+-- A notice for school 101 is scheduled for three seconds from now.
+WITH sent AS (INSERT INTO sent_notice (text) VALUES ('The bus leaves now.') RETURNING text)
+SELECT tidings.emit('notice', '5101/07/101', jsonb_build_object('text', text), deliver_at => now() + interval '3 seconds') FROM sent;
+
+-- Three notices share a merge key, so they arrive as one.
+WITH sent AS (INSERT INTO sent_notice (text) VALUES ('Maths: page 12.'), ('English: unit 3.'), ('Art: bring glue.') RETURNING text)
+SELECT tidings.emit('notice', '5101/07/101', jsonb_build_object('text', text), merge_key => 'homework') FROM sent;
+
 -- A guardian is renamed, which also changes the records of her children.
 UPDATE guardian SET name = CASE name WHEN '王丽' THEN '王莉' ELSE '王丽' END WHERE id = 1;
 

@@ -60,6 +60,12 @@ CREATE TABLE family (
     PRIMARY KEY (student_id, guardian_id)
 );
 
+-- The application's own record of the notices that it has sent. No entity reads it.
+CREATE TABLE sent_notice (
+    id   integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    text text NOT NULL
+);
+
 -- The "keys" queries in tidings.yaml search by these.
 CREATE INDEX ON student (school_id);
 CREATE INDEX ON teacher (school_id);

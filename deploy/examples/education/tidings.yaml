@@ -4,8 +4,11 @@
 # Settings of this process. The store, where tidings keeps its state, defaults to the source.
 temporal:
   address: ${TEMPORAL_ADDRESS:-127.0.0.1:7233}
+  ui: ${TEMPORAL_UI:-http://127.0.0.1:8233} # the console links each batch to it
 mqtt:
   url: ${MQTT_URL:-tcp://127.0.0.1:1883}
+  username: hub # the only account that may publish; "tidings acl mosquitto" prints the broker's rules
+  password: ${MQTT_PASSWORD}
 listen: ${LISTEN:-127.0.0.1:8480} # the feed, the console and the metrics
 
 # Definitions. "tidings apply" saves them as a revision, and running processes follow it.
@@ -88,6 +91,12 @@ hub:
         school:
           keys: SELECT f.guardian_id FROM family f JOIN student p ON p.id = f.student_id WHERE p.school_id = :id
 
+    # Events have no table. The application calls tidings.emit in its own transaction (changes.sql).
+    notice:
+      events: true
+      code: 7
+      window: 2s # events with one merge key within this time go out as one
+
   # Who else may read what, at the feed and at the broker. Make a token with: openssl rand -hex 24
   grants:
     riverside:
@@ -169,3 +178,10 @@ subscribers:
         columns:
           no: id
           label: name + " (" + subject + ")"
+      # A merged event holds the ones that it stands for under "events".
+      - entity: notice
+        table: board
+        create: true
+        columns:
+          id: id
+          texts: 'map(data.events ?? [data], #.text)'
