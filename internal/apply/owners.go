@@ -90,10 +90,11 @@ func (all owners) release(it *item, o output) {
 }
 
 // withdraw takes back the claim to a row that the target refused, which may be the target owner's own.
-// It reports false if the subscriber has written some of that row, and so must remove it one day.
+// It reports false if the subscriber has written some of that row, and so must remove it one day,
+// or if the claim is how the rest of a partial row will find this part.
 func (all owners) withdraw(it *item, o output) bool {
 	writes := slices.DeleteFunc(slices.Clone(it.rows), func(r row) bool { return r.output != o })
-	if held := all[o.table][it.rowName(o)]; held != nil && (!held.vacant || len(writes) > 1) {
+	if held := all[o.table][it.rowName(o)]; held != nil && (!held.vacant || len(writes) != 1 || writes[0].partial()) {
 		return false
 	}
 	all.release(it, o)

@@ -16,12 +16,15 @@ type writes struct {
 	list    []target.Write
 	origins [][]origin
 	index   map[writeKind]int
+	joined  map[[2]int][]part // by write and row
+	inJoin  map[origin]bool
+	reasons map[origin]target.Refusal // why these parts were refused together
 }
 
 type writeKind struct {
 	rule    *rule.Rule
 	action  target.Action
-	columns string // of an Update
+	columns string // unless they are the rule's own
 }
 
 type origin struct {
@@ -29,10 +32,11 @@ type origin struct {
 	output output
 }
 
-func (ws *writes) add(r *rule.Rule, action target.Action, columns []wire.Column, values []wire.Value, from origin) {
+// add returns the places of the write and of the row in it.
+func (ws *writes) add(r *rule.Rule, action target.Action, columns []wire.Column, values []wire.Value, from origin) [2]int {
 	kind := writeKind{rule: r, action: action}
-	if action == target.Update {
-		kind.columns = fmt.Sprintf("%q", names(columns))
+	if action == target.Update || len(columns) > len(r.Columns) {
+		kind.columns = fmt.Sprint(columns)
 	}
 	i, known := ws.index[kind]
 	if !known {
@@ -44,6 +48,7 @@ func (ws *writes) add(r *rule.Rule, action target.Action, columns []wire.Column,
 		ws.origins = append(ws.origins, nil)
 	}
 	ws.list[i].Rows, ws.origins[i] = append(ws.list[i].Rows, values), append(ws.origins[i], from)
+	return [2]int{i, len(ws.origins[i]) - 1}
 }
 
 // explain gives each row its cause.
@@ -65,6 +70,14 @@ func (w *work) write(ctx context.Context, tx target.Tx, list []*item) error {
 	if err != nil {
 		return err
 	}
+	partners, err := w.partners(ctx, tx, owners, list)
+	if err == nil && len(partners) > 0 {
+		list = slices.Concat(list, partners)
+		owners, err = w.readOwners(ctx, tx, list)
+	}
+	if err != nil {
+		return err
+	}
 	released := w.release(owners, list)
 	owners.claim(w.state.Generation, list)
 
@@ -74,16 +87,22 @@ func (w *work) write(ctx context.Context, tx target.Tx, list []*item) error {
 			return err
 		}
 	}
+	ws.join(list)
 	for _, it := range list {
 		for _, r := range it.rows {
-			ws.add(r.rule, target.Upsert, r.rule.Columns, r.values, origin{it, r.output})
+			if !ws.inJoin[origin{it, r.output}] || !it.joins(r) {
+				ws.add(r.rule, target.Upsert, r.rule.Columns, r.values, origin{it, r.output})
+			}
 			if len(it.rows) == 1 || !slices.Contains(it.new.outputs, r.output) {
 				it.new.outputs = append(it.new.outputs, r.output)
 			}
 		}
 	}
-	if len(ws.list) > 0 {
-		if err := w.send(ctx, tx, &ws, owners); err != nil {
+	if err := w.send(ctx, tx, &ws, owners); err != nil {
+		return err
+	}
+	for _, it := range partners {
+		if err := w.settle(it); err != nil {
 			return err
 		}
 	}
@@ -91,15 +110,33 @@ func (w *work) write(ctx context.Context, tx target.Tx, list []*item) error {
 	return err
 }
 
-// send makes the writes, and tells each item of its refusal.
+// send makes the writes, and tells each item of its refusal. The parts of a joined row that is refused
+// are tried apart, since the row may be there already and only one of them at fault.
 func (w *work) send(ctx context.Context, tx target.Tx, ws *writes, owners owners) error {
+	if len(ws.list) == 0 {
+		return nil
+	}
 	if !w.engine.target.Atomic() {
 		ws.explain()
 	}
 	refusals, err := tx.Write(ctx, ws.list)
+	if err != nil {
+		return err
+	}
+	apart := writes{reasons: map[origin]target.Refusal{}}
 	for _, refusal := range refusals {
+		if parts := ws.joined[[2]int{refusal.Write, refusal.Row}]; parts != nil {
+			for _, p := range parts {
+				apart.add(p.rule, target.Upsert, p.rule.Columns, p.values, p.origin())
+				apart.reasons[p.origin()] = refusal
+			}
+			continue
+		}
 		write, from := ws.list[refusal.Write], ws.origins[refusal.Write][refusal.Row]
 		it := from.item
+		if cause, known := ws.reasons[from]; known {
+			refusal = cause
+		}
 		if it.refusal == nil || it.refusal.Conflict {
 			it.refusal = &Refusal{Table: write.Table.Name, Column: refusal.Column, Reason: refusal.Reason, Conflict: refusal.Conflict}
 		}
@@ -109,7 +146,7 @@ func (w *work) send(ctx context.Context, tx target.Tx, ws *writes, owners owners
 			it.new.outputs = slices.DeleteFunc(it.new.outputs, func(o output) bool { return o == from.output })
 		}
 	}
-	return err
+	return w.send(ctx, tx, &apart, owners)
 }
 
 // release returns the rows that their records no longer produce. Those in a table that no rule of the
