@@ -70,8 +70,12 @@ func attempt[In, Out any](ctx context.Context, board *health.Board, role string,
 			activity.RecordHeartbeat(ctx)
 		}
 	}()
+	started := time.Now()
 	out, err := work(ctx, in)
 	step := activity.GetInfo(ctx).ActivityType.Name
+	if err == nil || !errors.Is(ctx.Err(), context.Canceled) {
+		measure(ctx, role, started, in, out, err != nil)
+	}
 	if slices.ContainsFunc(hopeless, func(known error) bool { return errors.Is(err, known) }) {
 		board.Note(ctx, role, step, nil)
 		return out, temporal.NewNonRetryableApplicationError(err.Error(), "Refused", nil)

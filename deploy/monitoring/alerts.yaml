@@ -1,0 +1,55 @@
+# Every process reports its whole site, so the rules take the maximum and never the sum.
+groups:
+  - name: tidings
+    rules:
+      - alert: TidingsSubscriberBehind
+        expr: >-
+          max by (site, subscriber) (tidings_subscriber_lag_seconds) > 300
+          unless on (site, subscriber) tidings_subscriber_state{state=~"loading|paused"}
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.subscriber }} is more than five minutes behind"}
+      - alert: TidingsSubscriberStalled
+        expr: max by (site, subscriber) (tidings_subscriber_state{state=~"stalled|stopped"})
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.subscriber }} is stalled or stopped; tidings status says why"}
+      - alert: TidingsHubStalled
+        expr: max by (site) (tidings_hub_state{state=~"stalled|stopped"})
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "hub {{ $labels.site }} is stalled or stopped; tidings status says why"}
+      - alert: TidingsHubBehind
+        expr: max by (site) (tidings_hub_lag_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "changes wait more than five minutes for hub {{ $labels.site }}"}
+      - alert: TidingsGrantBehind
+        expr: max by (site, grant) (tidings_consumer_lag_seconds) > 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "a holder of grant {{ $labels.grant }} is more than an hour behind"}
+      - alert: TidingsRecordsParked
+        expr: max by (site, subscriber) (tidings_subscriber_parked) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.subscriber }} has parked records; see tidings parked list"}
+      - alert: TidingsRecordsUnpublishable
+        expr: max by (site, entity) (tidings_entity_problems) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "records of {{ $labels.entity }} cannot be published; tidings status lists them"}
+      - alert: TidingsMessagesSkipped
+        expr: max by (site, subscriber) (delta(tidings_subscriber_skipped_messages[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.subscriber }} gets malformed or foreign messages; check who may publish at the broker"}
+      - alert: TidingsStatusUnknown
+        expr: max by (site) (tidings_status_up) == 0 or min by (site) (tidings_status_age_seconds) > 180
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "no process of {{ $labels.site }} can read its status; check the store"}
+      - alert: TidingsProcessDown
+        expr: up{job="tidings"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer"}

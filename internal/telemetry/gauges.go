@@ -1,0 +1,90 @@
+package telemetry
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tidings/tidings/internal/site"
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
+}
+
+var (
+	subscriberLag     = describe("tidings_subscriber_lag_seconds", "The age of the oldest change that the target lacks.", "subscriber")
+	subscriberState   = describe("tidings_subscriber_state", "1 for the state that the subscriber is in.", "subscriber", "state")
+	subscriberStalls  = describe("tidings_subscriber_stalls", "The number of reasons for which the subscriber is stalled.", "subscriber")
+	subscriberBatch   = describe("tidings_subscriber_batch", "The batch up to which the target has all its records.", "subscriber")
+	subscriberParked  = describe("tidings_subscriber_parked", "Records that the target or the rules refuse.", "subscriber")
+	subscriberSkipped = describe("tidings_subscriber_skipped_messages", "Malformed or foreign messages that its running processes have dropped.", "subscriber")
+	consumerLag       = describe("tidings_consumer_lag_seconds", "The largest lag among a grant's holders, as the hub sees it.", "grant")
+
+	hubLag         = describe("tidings_hub_lag_seconds", "The age of the oldest change that is in no batch.")
+	hubState       = describe("tidings_hub_state", "1 for the state that the hub is in.", "state")
+	hubStalls      = describe("tidings_hub_stalls", "The number of reasons for which the hub is stalled.")
+	hubBatch       = describe("tidings_hub_batch", "The latest batch in the log.")
+	hubBacklog     = describe("tidings_hub_backlog", "Changes that are in no batch, counted up to a million.")
+	hubUnpublished = describe("tidings_hub_unpublished_batches", "Batches that are in the feed and not yet at the broker.")
+	hubDrift       = describe("tidings_hub_drift", "Differences between the source's tables and the applied revision.")
+	entityDeferred = describe("tidings_entity_deferred", "Changes that are put off to later batches.", "entity")
+	entityProblems = describe("tidings_entity_problems", "Records that cannot be published.", "entity")
+
+	statusUp  = describe("tidings_status_up", "1 if the latest reading of the status succeeded, which needs the store.")
+	statusAge = describe("tidings_status_age_seconds", "The time since that reading.")
+	revision  = describe("tidings_revision", "The latest revision of the definitions.")
+	processes = describe("tidings_processes", "The site's running processes.")
+)
+
+type gauges chan<- prometheus.Metric
+
+func (g gauges) set(d *prometheus.Desc, value float64, labels ...string) {
+	g <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+}
+
+// report leaves out what is not known, since a zero would say that all is well.
+func (g gauges) report(r reading) {
+	if r.at.IsZero() {
+		g.set(statusUp, 0)
+		return
+	}
+	g.set(statusUp, 1)
+	g.set(statusAge, time.Since(r.at).Seconds())
+	g.set(revision, float64(r.status.Revision))
+	g.set(processes, float64(len(r.status.Processes)))
+	for _, s := range r.status.Subscribers {
+		g.set(subscriberLag, s.LagSeconds, s.Name)
+		g.set(subscriberState, 1, s.Name, string(s.State))
+		g.set(subscriberStalls, float64(len(s.Stalls)), s.Name)
+		g.set(subscriberBatch, float64(s.Batch), s.Name)
+		g.set(subscriberParked, float64(s.Parked), s.Name)
+		g.set(subscriberSkipped, float64(s.Skipped), s.Name)
+	}
+	worst := map[string]float64{} // by grant, since holders choose their own names
+	for _, c := range r.status.Consumers {
+		if c.State != site.Unseen {
+			worst[c.Grant] = max(worst[c.Grant], c.LagSeconds)
+		}
+	}
+	for grant, lag := range worst {
+		g.set(consumerLag, lag, grant)
+	}
+	if r.status.Hub != nil {
+		g.hub(r.status.Hub)
+	}
+}
+
+func (g gauges) hub(h *site.HubStatus) {
+	g.set(hubLag, h.LagSeconds)
+	g.set(hubState, 1, string(h.State))
+	g.set(hubStalls, float64(len(h.Stalls)))
+	g.set(hubBatch, float64(h.Batch))
+	g.set(hubBacklog, float64(h.Backlog))
+	g.set(hubUnpublished, float64(h.Unpublished))
+	g.set(hubDrift, float64(len(h.Drift)))
+	for _, e := range h.Entities {
+		g.set(entityDeferred, float64(e.Deferred), e.Name)
+		g.set(entityProblems, float64(e.Problems), e.Name)
+	}
+}
