@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -37,11 +38,20 @@ func Accounts(file *config.File) ([]Account, error) {
 	}
 	topics := TopicsOf(h)
 	own := hubAccount(file)
-	if own.Name != strings.TrimSpace(own.Name) || strings.ContainsFunc(own.Name, func(r rune) bool { return strings.ContainsRune(`:,"#`, r) || unicode.IsControl(r) }) {
-		return refuse("mqtt.username", `cannot stand in a broker's files; choose a name without : , " # or spaces at its ends`)
+	if unfit(own.Name) {
+		return refuse("mqtt.username", unfitRemedy)
 	}
 	own.Filters = append(messages(topics, entities, ""), control(topics)+"/#")
 	accounts := []Account{own}
+	// The file's own subscribers may have an account that only reads, unless they use a grant's.
+	if m := file.MQTT.Subscribers; m != nil && m.Username != "" && m.Password != "" && m.Username != own.Name &&
+		slices.ContainsFunc(file.Subscribers, func(s config.Subscriber) bool { return s.Feed == "" }) &&
+		!slices.ContainsFunc(h.Grants, func(g config.Grant) bool { return g.Name == m.Username }) {
+		if unfit(m.Username) {
+			return refuse("mqtt.subscribers.username", unfitRemedy)
+		}
+		accounts = append(accounts, Account{Name: m.Username, Password: m.Password, Filters: append(messages(topics, entities, ""), topics.MarkerFilter(""))})
+	}
 	for _, g := range h.Grants {
 		if g.Name == own.Name {
 			return refuse("hub.grants."+g.Name, "has the name of the hub's own account at the broker, and so could publish; rename it, or change mqtt.username")
@@ -55,6 +65,12 @@ func Accounts(file *config.File) ([]Account, error) {
 		accounts = append(accounts, Account{Name: g.Name, Password: g.Token, Filters: append(messages(topics, g.Entities, g.Scope), topics.MarkerFilter(g.Scope))})
 	}
 	return accounts, nil
+}
+
+const unfitRemedy = `cannot stand in a broker's files; choose a name without : , " # or spaces at its ends`
+
+func unfit(name string) bool {
+	return name != strings.TrimSpace(name) || strings.ContainsAny(name, `:,"#`) || strings.ContainsFunc(name, unicode.IsControl)
 }
 
 // TopicsOf names a hub's topics.

@@ -145,6 +145,13 @@ func TestSealedHubsShareTheFirstLevelButNotMarkers(t *testing.T) {
 	assert.Equal(t, []string{"p/student/5101"}, school.before(marker+"101"))
 }
 
+func TestTheHubsOwnSubscribersMayHaveAnAccountThatOnlyReads(t *testing.T) {
+	t.Parallel()
+	text := strings.Replace(province, "username:", "subscribers: {username: reader, password: x}, username:", 1)
+	accounts := accountsOf(t, text+"subscribers: {copy: {target: 'sqlite:///copy', rules: [{entity: student}]}}")
+	assert.Equal(t, acl.Account{Name: "reader", Password: "x", Filters: []string{"p/student/#", "p/teacher/#", "p/_tidings/edu/marker/#"}}, accounts[1])
+}
+
 func TestEMQXRules(t *testing.T) {
 	t.Parallel()
 	const odd = `/5101/a \"b\" \\ %25u %23 ${$}{clientid} 区 /#"/utf8>>`

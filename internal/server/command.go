@@ -61,7 +61,7 @@ func (p *Process) command(ctx context.Context, argv ...string) *exec.Cmd {
 	cmd.Cancel = func() error { killFamily(cmd.Process); return nil }
 	// Variables meant for the user's own servers must not steer ours.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return slices.ContainsFunc([]string{"PG", "TEMPORAL_", "MYSQL_", "MARIADB_", "OPENSEARCH_PATH"},
+		return slices.ContainsFunc([]string{"PG", "TEMPORAL_", "MYSQL_", "MARIADB_", "OPENSEARCH_PATH", "RABBITMQ_", "ERL_"},
 			func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
 	})
 	cmd.Env = append(append(cmd.Env, "HOME="+p.Folder, "TMPDIR="+p.Folder), p.env...)
@@ -84,7 +84,7 @@ func (p *Process) run(ctx context.Context, input []byte, argv ...string) ([]byte
 
 func (p *Process) explain(err error) error {
 	if p.user != nil && errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("%w; the user %q must be able to reach the program and %s: set TIDINGS_TOOLS and TMPDIR to folders that it can read",
+		return fmt.Errorf("%w; the user %q must be able to reach the program and %s: keep TIDINGS_TOOLS, TMPDIR and any data folder where it can read",
 			err, unprivileged, p.Folder)
 	}
 	return err

@@ -27,7 +27,7 @@ func StartMosquitto(ctx context.Context, options MosquittoOptions) (*Mosquitto, 
 	if err != nil {
 		return nil, err
 	}
-	p, err := launch(ctx, "mosquitto", options.Port, func(p *Process) error {
+	p, err := launch(ctx, "mosquitto", options.Options, func(p *Process) error {
 		p.argv = []string{program, "-c", p.path("mosquitto.conf")}
 		if err := p.dropRoot(); err != nil {
 			return err

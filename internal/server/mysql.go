@@ -38,7 +38,7 @@ func StartMariaDB(ctx context.Context, options Options) (*MySQL, error) {
 }
 
 func startMySQL(ctx context.Context, name, program string, install []string, options Options) (*MySQL, error) {
-	p, err := launch(ctx, name, options.Port, func(p *Process) error {
+	p, err := launch(ctx, name, options, func(p *Process) error {
 		data := "--datadir=" + p.path("data")
 		p.argv = append([]string{
 			program, "--no-defaults", data, "--socket=" + p.path("socket"), "--bind-address=127.0.0.1",

@@ -18,7 +18,7 @@ func StartOpenSearch(ctx context.Context, options Options) (*OpenSearch, error) 
 	if err != nil {
 		return nil, err
 	}
-	p, err := launch(ctx, "opensearch", options.Port, func(p *Process) error {
+	p, err := launch(ctx, "opensearch", options, func(p *Process) error {
 		transport, err := FreePort(0)
 		if err != nil {
 			return err

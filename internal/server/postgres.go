@@ -2,10 +2,15 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/jackc/pgx/v5"
@@ -18,16 +23,28 @@ import (
 type Postgres struct {
 	*Process
 	Programs string // the folder of this version's psql, pg_dump and the like
+
+	password string // only a standalone site's server asks for one
 }
 
 // StartPostgres starts a new cluster in UTF-8, the C locale and UTC. Settings are written "name=value".
 func StartPostgres(ctx context.Context, options Options) (*Postgres, error) {
+	return startPostgres(ctx, options, "")
+}
+
+func startPostgres(ctx context.Context, options Options, password string) (*Postgres, error) {
 	program, err := find("postgres", "demo")
 	if err != nil {
 		return nil, err
 	}
-	s := &Postgres{Programs: filepath.Dir(resolved(program))}
-	_, err = launch(ctx, "postgres", options.Port, func(p *Process) error {
+	// Data opens only under the major version that made it, which Debian keeps beside newer ones.
+	if version, err := os.ReadFile(filepath.Join(options.Folder, "data", "PG_VERSION")); err == nil && options.Folder != "" {
+		if same, err := exec.LookPath(filepath.Join("/usr/lib/postgresql", strings.TrimSpace(string(version)), "bin", "postgres")); err == nil {
+			program = same
+		}
+	}
+	s := &Postgres{Programs: filepath.Dir(resolved(program)), password: password}
+	_, err = launch(ctx, "postgres", options, func(p *Process) error {
 		s.Process = p
 		p.argv = append([]string{program, "-D", p.path("data"), "-p", strconv.Itoa(p.Port)},
 			prefixed("--", append([]string{"listen_addresses=127.0.0.1", "unix_socket_directories=", "timezone=UTC"}, options.Settings...)...)...)
@@ -37,8 +54,7 @@ func StartPostgres(ctx context.Context, options Options) (*Postgres, error) {
 		if err := p.dropRoot(); err != nil {
 			return err
 		}
-		_, err := p.run(ctx, nil, s.tool("initdb"), "-D", p.path("data"), "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
-		return err
+		return s.initialize(ctx)
 	})
 	if err != nil {
 		return nil, err
@@ -46,11 +62,44 @@ func StartPostgres(ctx context.Context, options Options) (*Postgres, error) {
 	return s, nil
 }
 
-// URL returns the superuser's URL for a database.
-func (s *Postgres) URL(database string) config.URL { return postgresURL(s.Address, database) }
+// initialize makes the cluster aside and then moves it, so that one cut short is never taken for whole.
+func (s *Postgres) initialize(ctx context.Context) error {
+	if _, err := os.Stat(s.path("data")); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.RemoveAll(s.path("new")); err != nil {
+		return err
+	}
+	argv := []string{s.tool("initdb"), "-D", s.path("new"), "-U", "postgres", "-E", "UTF8", "--locale=C"}
+	if !s.lasting {
+		argv = append(argv, "--no-sync")
+	}
+	if s.password == "" {
+		argv = append(argv, "-A", "trust")
+	} else {
+		if err := s.write("password", s.password); err != nil {
+			return err
+		}
+		defer func() { _ = os.Remove(s.path("password")) }()
+		argv = append(argv, "-A", "scram-sha-256", "--pwfile", s.path("password"))
+	}
+	if _, err := s.run(ctx, nil, argv...); err != nil {
+		return err
+	}
+	return os.Rename(s.path("new"), s.path("data"))
+}
 
-func postgresURL(address, database string) config.URL {
-	return config.URL(fmt.Sprintf("postgres://postgres@%s/%s?sslmode=disable", address, url.PathEscape(database)))
+// URL returns the superuser's URL for a database.
+func (s *Postgres) URL(database string) config.URL {
+	return postgresURL(s.Address, s.password, database)
+}
+
+func postgresURL(address, password, database string) config.URL {
+	user := url.User("postgres")
+	if password != "" {
+		user = url.UserPassword("postgres", password)
+	}
+	return config.URL(fmt.Sprintf("postgres://%s@%s/%s?sslmode=disable", user, address, url.PathEscape(database)))
 }
 
 // CreateDatabase makes an empty database and returns its URL.
@@ -101,7 +150,7 @@ func StartPgBouncer(ctx context.Context, behind *Postgres, options Options) (*Pg
 	if err != nil {
 		return nil, err
 	}
-	p, err := launch(ctx, "pgbouncer", options.Port, func(p *Process) error {
+	p, err := launch(ctx, "pgbouncer", options, func(p *Process) error {
 		p.argv, p.quit = []string{program, p.path("pgbouncer.ini")}, syscall.SIGQUIT // its SIGTERM waits for clients
 		if err := p.dropRoot(); err != nil {
 			return err
@@ -122,4 +171,4 @@ func StartPgBouncer(ctx context.Context, behind *Postgres, options Options) (*Pg
 }
 
 // URL returns the superuser's URL for a database, through the pooler.
-func (s *PgBouncer) URL(database string) config.URL { return postgresURL(s.Address, database) }
+func (s *PgBouncer) URL(database string) config.URL { return postgresURL(s.Address, "", database) }

@@ -1,4 +1,4 @@
-// Package server starts private servers on loopback, for the demo, the benchmark and the tests.
+// Package server starts private servers on loopback, for the demo, the benchmark, the tests and standalone sites.
 // They ask for no password unless told to, so any local user can reach them.
 package server
 
@@ -25,9 +25,12 @@ type Options struct {
 	Port int
 	// Settings come after the defaults, in the form that each Start function states.
 	Settings []string
+	// Folder is an absolute path at which the data of PostgreSQL or Temporal lasts: Close leaves it, and
+	// a later start goes on from it. If it is empty, the server gets a temporary folder.
+	Folder string
 }
 
-// Process is a server with a port and a temporary folder, which it keeps until Close.
+// Process is a server with a port and a folder.
 // On Linux it dies with the program that started it. Its methods are safe for concurrent use.
 type Process struct {
 	Address string // 127.0.0.1:Port
@@ -35,6 +38,7 @@ type Process struct {
 	Folder  string // data, configuration and log
 
 	name     string
+	lasting  bool
 	user     *account // nil for the current user
 	argv     []string
 	env      []string
@@ -48,17 +52,22 @@ type Process struct {
 }
 
 // launch makes a server's folder, lets prepare fill in the rest, and waits until the server is ready.
-// If it fails, it leaves nothing behind.
-func launch(ctx context.Context, name string, port int, prepare func(*Process) error) (*Process, error) {
-	port, err := FreePort(port)
+// If it fails, it leaves nothing behind but a lasting folder.
+func launch(ctx context.Context, name string, options Options, prepare func(*Process) error) (*Process, error) {
+	port, err := FreePort(options.Port)
 	if err != nil {
 		return nil, err
 	}
-	folder, err := os.MkdirTemp("", "tidings-"+name+"-")
+	folder := options.Folder
+	if folder == "" {
+		folder, err = os.MkdirTemp("", "tidings-"+name+"-")
+	} else {
+		err = os.MkdirAll(folder, 0o700)
+	}
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{Address: loopback(port), Port: port, Folder: folder, name: name, quit: syscall.SIGTERM, orphaned: syscall.SIGKILL}
+	p := &Process{Address: loopback(port), Port: port, Folder: folder, name: name, lasting: options.Folder != "", quit: syscall.SIGTERM, orphaned: syscall.SIGKILL}
 	p.ready = p.accepts
 	if err = prepare(p); err == nil {
 		err = p.Restart(ctx)
@@ -143,8 +152,12 @@ func (p *Process) Freeze() error { return p.ifRunning(freeze) }
 // Thaw reverses Freeze.
 func (p *Process) Thaw() error { return p.ifRunning(thaw) }
 
-// Close ends the server and removes its folder.
+// Close ends the server and removes its folder, unless that is a lasting one.
 func (p *Process) Close() error {
+	if p.lasting {
+		p.Stop()
+		return nil
+	}
 	p.locked(func() { p.end(p.orphaned) }) // the data need not be left in order
 	return os.RemoveAll(p.Folder)
 }

@@ -16,7 +16,7 @@ func StartRedis(ctx context.Context, options Options) (*Redis, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := launch(ctx, "redis", options.Port, func(p *Process) error {
+	p, err := launch(ctx, "redis", options, func(p *Process) error {
 		p.argv = []string{program, p.path("redis.conf")}
 		p.ready = p.pongs
 		if err := p.dropRoot(); err != nil {

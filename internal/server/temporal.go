@@ -29,7 +29,7 @@ func StartTemporal(ctx context.Context, options TemporalOptions) (*Temporal, err
 		return nil, err
 	}
 	s := new(Temporal)
-	_, err = launch(ctx, "temporal", options.Port, func(p *Process) error {
+	_, err = launch(ctx, "temporal", options.Options, func(p *Process) error {
 		s.Process = p
 		ui := []string{"--headless"}
 		if options.UI {
@@ -39,10 +39,14 @@ func StartTemporal(ctx context.Context, options TemporalOptions) (*Temporal, err
 			}
 			s.UI, ui = "http://"+loopback(port), []string{"--ui-port", strconv.Itoa(port)}
 		}
+		synchronous := "synchronous=NORMAL"
+		if p.lasting {
+			synchronous = "synchronous=FULL" // a power cut takes no commit
+		}
 		p.env = []string{"TEMPORAL_VERSION_CHECK_DISABLED=1"} // or the server reports to its makers
 		p.argv = slices.Concat([]string{
 			program, "server", "start-dev", "--ip", "127.0.0.1", "--port", strconv.Itoa(p.Port), "--log-level", "error",
-			"--db-filename", p.path("db"), "--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL",
+			"--db-filename", p.path("db"), "--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", synchronous,
 		}, ui, prefixed("--dynamic-config-value=", slices.Concat(lowLatency, options.Settings)...))
 		p.ready = func(ctx context.Context) error {
 			if err := p.accepts(ctx); err != nil {

@@ -60,6 +60,7 @@ func (s *Site) checkSource(ctx context.Context) (entities []source.Entity, v Ver
 	err := s.openHub(s.File.Hub)
 	if err == nil {
 		entities, problems, err = s.describe(ctx, s.File)
+		problems = append(problems, hiddenProblems(s.File, entities)...)
 	}
 	if err == nil {
 		findings, err = s.findings(ctx, entities)

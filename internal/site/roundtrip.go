@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/acl"
 	"github.com/tidings/tidings/internal/config"
@@ -18,91 +21,89 @@ const echoLimit = 5 * time.Second
 
 const aclRemedy = "load what tidings acl prints for the hub's config into the broker"
 
-// checkBroker proves the account's permissions as far as that can be done without sending a message.
+// checkBroker proves each account's permissions as far as that can be done without sending a message.
 func (s *Site) checkBroker(ctx context.Context) Verdict {
-	arrived := make(chan string, 1+len(s.File.Subscribers))
-	c, err := s.Broker.Connect(ctx, func(topic string, _ []byte) {
-		select {
-		case arrived <- topic:
-		default:
-		}
-	})
-	v := Judge(s.Broker.String(), err, reachRemedy)
-	if err != nil {
-		return v
-	}
-	defer c.Close()
-
-	var probe string
-	var topics []string
+	verdicts := make([]Verdict, 1+len(s.File.Subscribers))
+	var group errgroup.Group
+	group.SetLimit(parallel)
 	if s.File.Hub != nil {
-		probe = acl.Probe(acl.TopicsOf(s.File.Hub), rand.Text())
-		topics = append(topics, probe)
+		group.Go(func() error { verdicts[0] = s.checkPublishing(ctx); return nil })
 	}
-	markers := s.markersToHear(ctx, &v)
-	for _, m := range markers {
-		topics = append(topics, m.topic)
-	}
-	if err = c.Follow(ctx, topics); err == nil && probe != "" {
-		err = c.Await(ctx, c.Publish(probe, 1, false, "tidings check"))
-	}
-	if err != nil {
-		v.Problems = append(v.Problems, fmt.Sprintf("%v; %s", err, aclRemedy))
-		return v
-	}
-
-	silent := index(topics, func(topic string) string { return topic })
-	ctx, cancel := context.WithTimeout(ctx, echoLimit)
-	defer cancel()
-	for len(silent) > 0 && ctx.Err() == nil {
-		select {
-		case topic := <-arrived:
-			delete(silent, topic)
-		case <-ctx.Done():
+	for i, def := range s.File.Subscribers {
+		if def.Feed != "" || s.File.MQTT.Subscribers != nil { // the others use the hub's account
+			group.Go(func() error { verdicts[1+i] = s.checkReading(ctx, def); return nil })
 		}
 	}
-	if silent[probe] != "" {
-		v.Problems = append(v.Problems, fmt.Sprintf("a packet sent to %s did not come back, so the hub's account may not publish or read; %s", probe, aclRemedy))
+	_ = group.Wait() // each verdict holds its own failure
+	all := Verdict{Subject: s.Broker.String()}
+	for _, v := range verdicts {
+		all.Problems, all.Warnings = append(all.Problems, v.Problems...), append(all.Warnings, v.Warnings...)
 	}
-	for _, m := range markers {
-		if silent[m.topic] != "" {
-			v.Warnings = append(v.Warnings, fmt.Sprintf("subscriber %s: reading is not proven, as no marker came on %s. "+
-				"Unless the grant is new or the broker has restarted since the scope last changed, the broker denies it: %s", m.subscriber, m.topic, aclRemedy))
-		}
-	}
-	return v
+	return all
 }
 
-type awaitedMarker struct{ subscriber, topic string }
-
-// markersToHear returns the retained markers that the subscribers of other hubs should be able to read.
-// A feed that is out of reach is reported with its subscriber.
-func (s *Site) markersToHear(ctx context.Context, v *Verdict) (markers []awaitedMarker) {
-	for _, def := range s.File.Subscribers {
-		if def.Feed == "" {
-			continue
-		}
-		switch topic, touched, err := s.markerOf(ctx, def); {
-		case err != nil:
-			v.Warnings = append(v.Warnings, fmt.Sprintf("subscriber %s: reading is not proven, as its feed did not name the topics", def.Name))
-		case topic == "":
-		case touched:
-			markers = append(markers, awaitedMarker{def.Name, topic})
-		default:
-			v.Warnings = append(v.Warnings, fmt.Sprintf("subscriber %s: reading is not proven, as the hub has published nothing in its scope yet; check again after a change", def.Name))
-		}
+func (s *Site) checkPublishing(ctx context.Context) Verdict {
+	probe := acl.Probe(acl.TopicsOf(s.File.Hub), rand.Text())
+	heard, err := hear(ctx, *s.Broker, probe, true)
+	if err == nil && !heard {
+		return Judge("", fmt.Errorf("a packet sent to %s did not come back, so the hub's account may not publish or read", probe), aclRemedy)
 	}
-	return markers
+	return Judge("", err, reachRemedy)
 }
 
-func (s *Site) markerOf(ctx context.Context, def config.Subscriber) (topic string, touched bool, err error) {
+// checkReading listens for the retained marker of a subscriber's scope, as a subscriber may publish nothing.
+func (s *Site) checkReading(ctx context.Context, def config.Subscriber) Verdict {
+	unproven := func(format string, args ...any) Verdict {
+		return Verdict{Warnings: []string{"subscriber " + def.Name + ": reading is not proven, as " + fmt.Sprintf(format, args...)}}
+	}
+	if def.Feed == "" && (s.Hub == nil || s.Revision.Number == 0) {
+		return unproven("the hub has published nothing yet; check again once it runs")
+	}
 	feed := s.FeedOf(def)
 	hub, err := feed.Hub(ctx)
-	if err != nil {
-		return "", false, err
+	if err != nil { // reported with the subscriber
+		return unproven("its feed did not name the topics")
+	}
+	if hub.PullOnly {
+		return Verdict{}
 	}
 	scope := cmp.Or(def.Scope, hub.Scope)
-	// No batch is that new, so the page is empty and tells only the scope's last batch.
+	// No batch is that new, so the page is empty and tells only whether any has touched the scope.
 	page, err := feed.Page(ctx, wire.Query{View: wire.View{Scope: scope}, Since: time.Now().Add(24 * time.Hour), Limit: 1})
-	return hub.Topics.Marker(scope), page.Tip != "", err
+	if err != nil {
+		return unproven("its feed did not answer")
+	}
+	broker, marker := s.SubscriberBroker().As(feed, hub), hub.Topics.Marker(scope)
+	switch heard, err := hear(ctx, broker, marker, false); {
+	case err != nil:
+		return Judge("", fmt.Errorf("subscriber %s: %w", def.Name, err), reachRemedy)
+	case heard:
+		return Verdict{}
+	case page.Tip == "":
+		return unproven("the hub has published nothing in its scope yet; check again after a change")
+	}
+	return unproven("no marker came on %s. Unless the grant is new or the broker has restarted since the scope last changed, the broker denies it: %s", marker, aclRemedy)
+}
+
+// hear subscribes to a topic, perhaps publishes to it, and reports whether anything arrives.
+func hear(ctx context.Context, broker client.Broker, topic string, publish bool) (bool, error) {
+	waiting, arrived := context.WithCancel(ctx)
+	defer arrived()
+	c, err := broker.Connect(ctx, func(string, []byte) { arrived() })
+	if err != nil {
+		return false, err
+	}
+	defer c.Close()
+	if err = c.Follow(ctx, []string{topic}); err == nil && publish {
+		err = c.Await(ctx, c.Publish(topic, 1, false, "tidings check"))
+	}
+	if err != nil {
+		return false, err
+	}
+	select {
+	case <-waiting.Done():
+		return true, ctx.Err()
+	case <-time.After(echoLimit):
+		return false, nil
+	}
 }

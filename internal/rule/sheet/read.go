@@ -1,7 +1,6 @@
 package sheet
 
 import (
-	"bytes"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/tidings/tidings/internal/config"
 )
@@ -17,35 +15,16 @@ import (
 // Read returns a sheet's rules in the order of their first lines. Its error joins the problems of
 // all lines. Headings that it does not know are the user's own, and are skipped.
 func Read(r io.Reader) ([]config.Rule, error) {
-	text, err := io.ReadAll(r)
+	in, headings, err := Open(r, func(headings []string) bool {
+		return slices.Contains(headings, header[entity]) && slices.Contains(headings, header[column]) && slices.Contains(headings, header[value])
+	})
+	if errors.Is(err, ErrNoHeadings) {
+		err = fmt.Errorf("line 1: %w; start the file with entity,table,column,value,description", err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if !utf8.Valid(text) || bytes.HasPrefix(text, []byte("PK\x03\x04")) {
-		return nil, errors.New(`the file is not UTF-8 text; in the spreadsheet, save it as "CSV UTF-8"`)
-	}
-	text = keepLineBreaks(bytes.TrimPrefix(text, []byte(bom)))
-	for _, separator := range ",;\t" {
-		in := csv.NewReader(bytes.NewReader(text))
-		in.Comma, in.FieldsPerRecord = separator, -1
-		headings, _ := in.Read()
-		for i := range headings {
-			headings[i] = strings.ToLower(strings.TrimSpace(headings[i]))
-		}
-		if slices.Contains(headings, header[entity]) && slices.Contains(headings, header[column]) && slices.Contains(headings, header[value]) {
-			return (&reader{in: in, headings: headings, latest: map[[2]string]int{}}).read()
-		}
-	}
-	return nil, errors.New("line 1: the headings are missing; start the file with entity,table,column,value,description")
-}
-
-// keepLineBreaks doubles the CR of a CRLF within quotes, because package csv drops one.
-func keepLineBreaks(text []byte) []byte {
-	parts := bytes.Split(text, []byte(`"`))
-	for i := 1; i < len(parts); i += 2 {
-		parts[i] = bytes.ReplaceAll(parts[i], []byte("\r\n"), []byte("\r\r\n"))
-	}
-	return bytes.Join(parts, []byte(`"`))
+	return (&reader{in: in, headings: headings, latest: map[[2]string]int{}}).read()
 }
 
 type reader struct {

@@ -90,7 +90,7 @@ func TestBadSheetsNameTheLineAndTheRemedy(t *testing.T) {
 		"":                                      {"headings are missing"},
 		"student,pupil,no,id\n":                 {"headings are missing"},
 		headings + "a,b,c,\xd1\xa7\xba\xc5\n":   {"CSV UTF-8"},
-		"\xff\xfee\x00n\x00":                    {"CSV UTF-8"},
+		"\xff\xfee\x00n\x00":                    {"line 1: the headings are missing"},
 		"entity,column,value,Value\n":           {`line 1: the heading "value" stands twice`},
 		headings + `a,b,c,name + " "` + "\n":    {"line 2", "double those inside"},
 		headings + "a,b,c,mask(x,1,2,3)\n":      {"line 2: has more cells"},

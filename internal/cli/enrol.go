@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/enrol"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// enrolment is what the flags of enrol ask for.
+type enrolment struct {
+	folder         string
+	at             enrol.Addresses
+	codes          enrol.Codes
+	rotate, revoke []string
+}
+
+func (a *app) enrol() *cobra.Command {
+	var e enrolment
+	cmd := &cobra.Command{
+		Use: "enrol [FILE.csv] --out DIR", Aliases: []string{"enroll"}, Args: cobra.MaximumNArgs(1),
+		Short: "Make grants, tokens and ready configs from a list of schools",
+		Long: "Enrol reads a CSV file with a column \"scope\", or with the hub's scope columns, and perhaps \"name\", \"grant\" and \"entities\".\n" +
+			"It writes DIR/grants.yaml for the hub to include, and DIR/sites/GRANT.yaml for each school. A repeat keeps the tokens.\n\n" +
+			"Spreadsheets strip 07 to 7. So codes of digits must be scopes in which the hub has records, unless --digits states their widths.",
+		Example: "  tidings enrol schools.csv --out schools --feed https://hub.example:8480 --digits 4,2,3\n" +
+			"  tidings enrol --out schools --rotate 5101-07-101\n  tidings enrol --out schools --revoke 5101-07-102",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case e.folder == "":
+				return usage("name the folder for the grants and configs with --out")
+			case len(args)+len(e.rotate)+len(e.revoke) == 0:
+				return usage("name a CSV file, or a grant to --rotate or --revoke")
+			case e.codes.AsWritten && len(e.codes.Digits) > 0:
+				return usage("give --digits or --as-written, not both")
+			case slices.ContainsFunc(e.codes.Digits, func(n int) bool { return n < 0 || n > 60 }):
+				return usage("--digits takes widths from 1 to 60, or 0 for a level whose codes have any width")
+			case !isPublic(e.at.Feed, "http", "https"), !isPublic(e.at.Broker, "tcp", "mqtt", "ssl", "tls", "mqtts", "ws", "wss"):
+				return usage("every school gets these URLs, so write them without a user, as in --feed https://hub.example:8480 --mqtt mqtts://hub.example:8883")
+			}
+			file, err := config.Load(a.path)
+			if err != nil {
+				return err
+			}
+			if file.Hub == nil {
+				return usage("%s has no hub; run this with the hub's config", a.path)
+			}
+			var schools []enrol.School
+			if len(args) > 0 {
+				e.codes.Published = func() ([]wire.Scope, error) { return publishedScopes(cmd.Context(), file) }
+				if schools, err = readSchools(args[0], file.Hub, e.codes); err != nil {
+					return err
+				}
+			}
+			return a.keepRoll(e, file.Hub, schools)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&e.folder, "out", "", "the `folder` that keeps the grants and the configs")
+	flags.StringVar((*string)(&e.at.Feed), "feed", "", "the feed's `URL` as the schools reach it; remembered in the folder")
+	flags.StringVar((*string)(&e.at.Broker), "mqtt", "", "the broker's `URL`, likewise; without one the schools only pull")
+	flags.IntSliceVar(&e.codes.Digits, "digits", nil, "each level's `width`, such as 4,2,3; shorter codes get their zeros back")
+	flags.BoolVar(&e.codes.AsWritten, "as-written", false, "take the codes as they stand, unchecked")
+	flags.StringSliceVar(&e.rotate, "rotate", nil, "give this `grant` a new token")
+	flags.StringSliceVar(&e.revoke, "revoke", nil, "remove this `grant`, and keep it out of later runs")
+	return cmd
+}
+
+func isPublic(address config.URL, schemes ...string) bool {
+	u, err := url.Parse(string(address))
+	return address == "" || err == nil && u.User == nil && u.Host != "" && slices.Contains(schemes, u.Scheme)
+}
+
+func publishedScopes(ctx context.Context, file *config.File) ([]wire.Scope, error) {
+	st, err := store.New(file.Store)
+	if err != nil {
+		return nil, err
+	}
+	defer st.Close()
+	s, err := st.FindSite(ctx, file.Definitions)
+	if err != nil {
+		return nil, err
+	}
+	return s.Scopes(ctx)
+}
+
+func readSchools(path string, hub *config.Hub, codes enrol.Codes) ([]enrol.School, error) {
+	list, err := os.Open(path)
+	if err != nil {
+		return nil, usage("%v", err)
+	}
+	defer func() { _ = list.Close() }()
+	schools, err := enrol.Read(list, hub, codes)
+	if err != nil {
+		return nil, &config.Error{Problems: []string{path + ": " + strings.ReplaceAll(err.Error(), "\n", "\n"+path+": ")}}
+	}
+	return schools, nil
+}
+
+func (a *app) keepRoll(e enrolment, hub *config.Hub, schools []enrol.School) error {
+	roll, err := enrol.Open(e.folder)
+	if err != nil {
+		return err
+	}
+	defer roll.Close()
+	was, err := roll.Addresses()
+	if err != nil {
+		return err
+	}
+	outcome, err := roll.Enrol(schools, hub)
+	for _, name := range e.rotate {
+		err = cmp.Or(err, roll.Rotate(name))
+	}
+	for _, name := range e.revoke {
+		err = cmp.Or(err, roll.Revoke(name))
+	}
+	if err != nil {
+		return usage("%v", err)
+	}
+	at := enrol.Addresses{Feed: cmp.Or(e.at.Feed, was.Feed), Broker: cmp.Or(e.at.Broker, was.Broker)}
+	if at.Feed == "" {
+		at.Feed = "${FEED}"
+		a.tell("warning: without --feed, each school must set FEED to the feed's URL")
+	}
+	if err := roll.Save(hub, at); err != nil {
+		return err
+	}
+
+	if len(schools) > 0 {
+		a.say("%s: %d new, %d changed, %d as before.", count(len(schools), "school"), len(outcome.Added), len(outcome.Changed), len(outcome.Kept))
+		a.sayGrants("With another scope or other entities", outcome.Changed)
+		a.sayGrants("Left out, as they are in "+enrol.RevokedFile, outcome.Revoked)
+		a.sayGrants("Not on this list, and kept until you --revoke them", outcome.Unlisted)
+	}
+	a.sayGrants("With a new token", e.rotate)
+	a.sayGrants("Revoked", e.revoke)
+	a.say("Each school's config is in %s.", filepath.Join(e.folder, enrol.SitesFolder))
+	a.say("With %s under \"include\" in %s, run tidings apply, and load tidings acl into the broker.", filepath.Join(e.folder, enrol.GrantsFile), a.path)
+	return nil
+}
+
+func (a *app) sayGrants(title string, names []string) {
+	const listed = 10
+	if len(names) > listed {
+		a.say("%s: %s and %d more", title, strings.Join(names[:listed], ", "), len(names)-listed)
+	} else if len(names) > 0 {
+		a.say("%s: %s", title, strings.Join(names, ", "))
+	}
+}

@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/server"
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/workers"
+)
+
+// standaloneConfig is the file, in the data folder, that joins the user's file to the private servers.
+const standaloneConfig = "standalone.yaml"
+
+func (a *app) standalone() *cobra.Command {
+	var folder string
+	cmd := &cobra.Command{
+		Use: "standalone --data DIR", Short: "Apply and run a file, with a store and a Temporal server of its own", Args: cobra.NoArgs,
+		Long: "Standalone is for a site that has no PostgreSQL and no Temporal. It runs both on loopback with their data in DIR, and needs\n" +
+			"only their programs, postgres and temporal. The file leaves out \"store\" and \"temporal\".\n" +
+			"While it runs, other commands reach the site with -c DIR/" + standaloneConfig + ".",
+		Example: "  tidings standalone -c school.yaml --data /var/lib/tidings\n  tidings status -c /var/lib/tidings/" + standaloneConfig,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if folder == "" {
+				return usage("name a folder for the site's data with --data")
+			}
+			own, err := os.Stat(a.path)
+			if err != nil {
+				return usage("%v; name a config with -c", err)
+			}
+			if joined, err := os.Stat(filepath.Join(folder, standaloneConfig)); err == nil && os.SameFile(own, joined) {
+				return usage("standalone writes %s itself; give -c your own file, under another name or in another folder", a.path)
+			}
+			servers, err := server.OpenStandalone(folder)
+			if err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, servers.Close()) }()
+			if err := a.runAlone(cmd.Context(), servers); cmd.Context().Err() == nil {
+				return err
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&folder, "data", "", "the `folder` that keeps the store and the workflows")
+	return cmd
+}
+
+func (a *app) runAlone(ctx context.Context, servers *server.Standalone) error {
+	joined := filepath.Join(servers.Folder, standaloneConfig)
+	if err := joinConfig(joined, a.path, servers); err != nil {
+		return err
+	}
+	file, err := config.Load(joined)
+	if err != nil {
+		return err
+	}
+	a.tell("Starting the store and Temporal in %s.", servers.Folder)
+	if err := servers.Start(ctx); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	var tending sync.WaitGroup
+	tending.Go(func() { servers.Tend(ctx) })
+	defer tending.Wait()
+	defer stop()
+
+	if err := a.applyAlone(ctx, file); err != nil {
+		return err
+	}
+	a.tell("Running. For other commands: tidings status -c %s", joined)
+	return workers.Run(ctx, file, workers.Options{})
+}
+
+// applyAlone lets a site that was applied before start while its source is down, as after a power cut.
+func (a *app) applyAlone(ctx context.Context, file *config.File) error {
+	s, err := site.Draft(ctx, file, workers.Engines)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	p, err := s.Plan(ctx, file)
+	if err == nil {
+		err = s.Apply(ctx, p, author())
+	}
+	if _, bad := errors.AsType[*config.Error](err); err != nil && !bad && s.Revision.Number > 0 {
+		a.tell("warning: the file is not applied, so revision %d runs: %v", s.Revision.Number, err)
+		return nil
+	}
+	if err == nil {
+		a.summarize(p, "", "is")
+	}
+	return err
+}
+
+var globCharacters = regexp.MustCompile(`[*?[]`)
+
+func joinConfig(joined, own string, servers *server.Standalone) error {
+	own, err := filepath.Abs(own)
+	if err != nil {
+		return err
+	}
+	pattern := strings.ReplaceAll(globCharacters.ReplaceAllString(own, "[$0]"), "${", "$${")
+	return os.WriteFile(joined, fmt.Appendf(nil, "# Written at each start of tidings standalone. It holds the store's password.\n"+
+		"store: %q\ntemporal: {address: %q}\ninclude: [%q]\n", string(servers.Store()), servers.Temporal(), pattern), 0o600)
+}

@@ -1,0 +1,103 @@
+package enrol
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+)
+
+// Codes says how scope codes that are all digits are held to be right. A spreadsheet takes them for
+// numbers and strips 07 to 7, which nothing in the file can show.
+type Codes struct {
+	Digits    []int // each level's width, to which shorter codes are padded; 0 for any width
+	AsWritten bool  // the user vouches for the file
+
+	// Published returns the scopes that the hub has records in. It is asked when neither of the above is set.
+	Published func() ([]wire.Scope, error)
+}
+
+// exactDigits is how many digits of a number a spreadsheet keeps. It turns the rest into zeros.
+const exactDigits = 15
+
+const textRemedy = "import the codes into the spreadsheet as text, not as numbers, and save it again"
+
+var (
+	digits = regexp.MustCompile(`^\d+$`)
+	// What a spreadsheet makes of a number or a date: 5.1E+09, 7.0, 5,101, 5 101, 5101-07-10, 10-Jul, #### and #N/A.
+	rewritten = regexp.MustCompile(`(?i)^(\d+([.,]\d+)?e[+-]\d+|\d+([.,'’ \x{A0}\x{202F}]\d+)+|\d{4}-\d\d-\d\d([ T].*)?|` +
+		`\d{1,2}-(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|\d+月\d+日|#.*)$`)
+)
+
+// judge turns a line's codes into a scope, or says why they cannot be trusted.
+type judge struct {
+	Codes
+	published map[string][]wire.Scope // by their spelling without leading zeros; nil until asked for
+	failure   error                   // of Published
+}
+
+func (j *judge) scope(levels []string) (wire.Scope, error) {
+	if j.AsWritten {
+		return wire.NewScope(levels...), nil
+	}
+	numeric := false
+	for i, code := range levels {
+		switch isNumber := digits.MatchString(code); {
+		case rewritten.MatchString(code):
+			return "", fmt.Errorf("the code %q looks rewritten by a spreadsheet; %s, or pass --as-written if it is right", code, textRemedy)
+		case !isNumber:
+		case len(j.Digits) == 0:
+			numeric = true
+		case i >= len(j.Digits):
+			return "", fmt.Errorf("has %d levels, and --digits names %d; give a width for each", len(levels), len(j.Digits))
+		case len(code) > exactDigits && strings.Trim(code[exactDigits:], "0") == "":
+			numeric = true // only the hub can tell whether these zeros are the code's own
+			fallthrough
+		default:
+			if j.Digits[i] > 0 && len(code) > j.Digits[i] {
+				return "", fmt.Errorf("the code %q has more than the %d digits of --digits; mend one of the two", code, j.Digits[i])
+			}
+			levels[i] = strings.Repeat("0", max(0, j.Digits[i]-len(code))) + code
+		}
+	}
+	scope := wire.NewScope(levels...)
+	if numeric {
+		return scope, j.confirm(scope)
+	}
+	return scope, nil
+}
+
+var errUnconfirmed = errors.New("cannot tell whether the codes have lost digits")
+
+func (j *judge) confirm(scope wire.Scope) error {
+	if j.published == nil {
+		var scopes []wire.Scope
+		scopes, j.failure = j.Published()
+		j.published = map[string][]wire.Scope{}
+		for _, s := range scopes {
+			j.published[stripped(s)] = append(j.published[stripped(s)], s)
+		}
+	}
+	if j.failure != nil {
+		return fmt.Errorf("%w, as the hub's scopes cannot be read (%w); state each level's width, as in --digits 4,2,3", errUnconfirmed, j.failure)
+	}
+	alike := j.published[stripped(scope)]
+	if i := slices.IndexFunc(alike, func(s wire.Scope) bool { return len(s) > len(scope) }); i >= 0 {
+		return fmt.Errorf("%s looks like the hub's scope %s without its zeros; state each level's width, as in --digits 4,2,3, or %s", scope, alike[i], textRemedy)
+	}
+	if !slices.Contains(alike, scope) {
+		return fmt.Errorf("the hub has no records in %s, so its codes may have lost digits; state each level's width, as in --digits 4,2,3, or pass --as-written", scope)
+	}
+	return nil
+}
+
+func stripped(scope wire.Scope) string {
+	levels := strings.Split(string(scope), "/")
+	for i, level := range levels {
+		levels[i] = strings.TrimLeft(level, "0")
+	}
+	return strings.Join(levels, "/")
+}

@@ -1,0 +1,165 @@
+package enrol
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tidings/tidings/internal/config"
+)
+
+// The contents of a roll's folder.
+const (
+	GrantsFile  = "grants.yaml" // for the hub to include, and the only record of the tokens
+	RevokedFile = "revoked.txt" // grants that a list does not bring back
+	SitesFolder = "sites"       // a config for each grant
+)
+
+// Roll is a folder of enrolled grants, which one process at a time may hold. Nothing is written before Save.
+type Roll struct {
+	folder  string
+	lock    *flock.Flock
+	grants  map[string]*grant
+	revoked map[string]bool
+}
+
+// grant holds text as a config file does, with "${" written as "$${".
+type grant struct {
+	Description string               `yaml:"description,omitempty"`
+	Token       string               `yaml:"token"`
+	Scope       string               `yaml:"scope,omitempty"`
+	Entities    []string             `yaml:"entities,omitempty,flow"`
+	Others      map[string]yaml.Node `yaml:",inline"` // added by hand, such as hide and rate
+}
+
+// Open reads a folder, and makes it if it is not there. The caller closes the roll.
+func Open(folder string) (*Roll, error) {
+	if err := os.MkdirAll(filepath.Join(folder, SitesFolder), 0o700); err != nil {
+		return nil, err
+	}
+	r := &Roll{folder: folder, lock: flock.New(filepath.Join(folder, ".lock")), grants: map[string]*grant{}, revoked: map[string]bool{}}
+	if got, err := r.lock.TryLock(); err != nil {
+		return nil, err
+	} else if !got {
+		return nil, fmt.Errorf("another enrol is at work in %s; wait until it ends", folder)
+	}
+	if err := r.read(); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Close lets another process open the folder.
+func (r *Roll) Close() { _ = r.lock.Close() }
+
+func (r *Roll) read() error {
+	revoked, err := os.ReadFile(filepath.Join(r.folder, RevokedFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, name := range strings.Fields(string(revoked)) {
+		r.revoked[name] = true
+	}
+	path := filepath.Join(r.folder, GrantsFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var file struct{ Hub struct{ Grants yaml.Node } } // the library decodes a large map in quadratic time
+	if yaml.Unmarshal(text, &file) != nil || file.Hub.Grants.Kind != yaml.MappingNode {
+		return fmt.Errorf("%s is not a file of grants; restore it from a backup, or choose another folder", path)
+	}
+	for pair := range slices.Chunk(file.Hub.Grants.Content, 2) {
+		name, g := pair[0].Value, new(grant)
+		if pair[1].Decode(g) != nil || g.Token == "" || !config.IsName(name) || r.grants[name] != nil {
+			return fmt.Errorf("%s:%d: this grant is damaged or stands twice; mend it, or restore the file from a backup", path, pair[0].Line)
+		}
+		if !r.revoked[name] { // a Save may have been cut short
+			r.grants[name] = g
+		}
+	}
+	return nil
+}
+
+// Outcome tells what Enrol did, by the grants' names.
+type Outcome struct {
+	Added, Kept []string
+	Changed     []string // these keep their tokens, and have another scope or other entities
+	Revoked     []string // on the list, and left out
+	Unlisted    []string // not on the list, and kept
+}
+
+// Enrol gives each school a grant, and keeps the token of one that has it already. It refuses the
+// name of a grant that the hub has from another file.
+func (r *Roll) Enrol(schools []School, hub *config.Hub) (o Outcome, err error) {
+	taken := map[string]string{}
+	for _, g := range hub.Grants {
+		taken[strings.ToLower(g.Name)] = g.Name
+	}
+	for name := range r.grants {
+		taken[strings.ToLower(name)] = name
+	}
+	unlisted := maps.Clone(r.grants)
+	for _, s := range schools {
+		delete(unlisted, s.Grant)
+		g, scope := r.grants[s.Grant], literal(string(s.Scope))
+		switch other := taken[strings.ToLower(s.Grant)]; {
+		case r.revoked[s.Grant]:
+			o.Revoked = append(o.Revoked, s.Grant)
+			continue
+		case g == nil && other != "":
+			return o, fmt.Errorf(`the hub has a grant %s already; remove that, or give %s another name in a column "grant"`, other, s.Scope)
+		case g == nil:
+			g, o.Added = &grant{Token: newToken()}, append(o.Added, s.Grant)
+			r.grants[s.Grant] = g
+		case g.Scope != scope || !slices.Equal(g.Entities, s.Entities):
+			o.Changed = append(o.Changed, s.Grant)
+		default:
+			o.Kept = append(o.Kept, s.Grant)
+		}
+		g.Description, g.Scope, g.Entities = literal(s.Description), scope, s.Entities
+	}
+	o.Unlisted = slices.Sorted(maps.Keys(unlisted))
+	return o, nil
+}
+
+// Rotate gives one grant a new token.
+func (r *Roll) Rotate(name string) error {
+	g := r.grants[name]
+	if g == nil {
+		return r.unknown(name)
+	}
+	g.Token = newToken()
+	return nil
+}
+
+// Revoke removes one grant. It stays out while its name is in RevokedFile.
+func (r *Roll) Revoke(name string) error {
+	if r.grants[name] == nil && !r.revoked[name] {
+		return r.unknown(name)
+	}
+	delete(r.grants, name)
+	r.revoked[name] = true
+	return nil
+}
+
+func (r *Roll) unknown(name string) error {
+	return fmt.Errorf("%s has no grant %q; check the name and the folder", filepath.Join(r.folder, GrantsFile), name)
+}
+
+// newToken holds 130 random bits. The prefix lets a scanner for secrets find it.
+func newToken() string { return "tdg_" + rand.Text() }
+
+func literal(text string) string { return strings.ReplaceAll(text, "${", "$${") }

@@ -1,0 +1,135 @@
+package enrol
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tidings/tidings/internal/config"
+)
+
+// Addresses are the hub's, as the schools reach it.
+type Addresses struct {
+	Feed   config.URL `yaml:"feed"`
+	Broker config.URL `yaml:"mqtt,omitempty"` // empty: the schools only pull
+}
+
+// addressesFile spares a later run the flags.
+const addressesFile = "addresses.yaml"
+
+// Addresses returns what the last Save was given, or nothing.
+func (r *Roll) Addresses() (a Addresses, err error) {
+	text, err := os.ReadFile(filepath.Join(r.folder, addressesFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return a, nil
+	} else if err != nil {
+		return a, err
+	}
+	err = yaml.Unmarshal(text, &a)
+	return a, err
+}
+
+// Save writes the folder's files, for their owner's eyes only. The grants come first, so no config ever
+// holds a token that the roll has lost, and after a failure the command can be repeated.
+func (r *Roll) Save(hub *config.Hub, at Addresses) error {
+	names := slices.Sorted(maps.Keys(r.grants))
+	list := &yaml.Node{Kind: yaml.MappingNode}
+	for _, name := range names {
+		value := new(yaml.Node)
+		if err := value.Encode(r.grants[name]); err != nil {
+			return err
+		}
+		list.Content = append(list.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: name}, value)
+	}
+	grants, err := yaml.Marshal(map[string]map[string]*yaml.Node{"hub": {"grants": list}})
+	if err != nil {
+		return err
+	}
+	addresses, err := yaml.Marshal(at)
+	if err != nil {
+		return err
+	}
+	revoked := slices.Sorted(maps.Keys(r.revoked))
+	for _, file := range [][2]string{
+		{RevokedFile, strings.Join(append(revoked, ""), "\n")},
+		{GrantsFile, "# Made by tidings enrol, which keeps keys that you add to a grant. It holds the tokens: keep it private.\n" + string(grants)},
+		{addressesFile, string(addresses)},
+	} {
+		if err := r.write(file[0], file[1], true); err != nil {
+			return err
+		}
+	}
+	for _, name := range revoked {
+		if err := os.Remove(filepath.Join(r.folder, SitesFolder, name+".yaml")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	for _, name := range names {
+		if err := r.write(filepath.Join(SitesFolder, name+".yaml"), siteConfig(name, r.grants[name], hub, at), false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func siteConfig(name string, g *grant, hub *config.Hub, at Addresses) string {
+	quote := strconv.Quote // YAML reads each of Go's escapes the same way
+	var text strings.Builder
+	line := func(format string, args ...any) { fmt.Fprintf(&text, format+"\n", args...) }
+	line("# This file holds your token: keep it private. Set TARGET to your database's URL, and run")
+	line("#   tidings standalone -c %s.yaml --data tidings-data", name)
+	if at.Broker != "" {
+		line("mqtt: {url: %s}", quote(string(at.Broker)))
+	}
+	line("subscribers:\n  %s:", quote(name))
+	if g.Description != "" {
+		line("    description: %s", quote(g.Description))
+	}
+	line("    feed: %s\n    token: %s", quote(string(at.Feed)), quote(g.Token))
+	if g.Scope != "" {
+		line("    scope: %s", quote(g.Scope))
+	}
+	line("    target: ${TARGET}\n    rules:")
+	entities := g.Entities
+	if len(entities) == 0 {
+		entities = entitiesOf(hub)
+	}
+	for _, entity := range entities {
+		// Events have no columns to make a table from.
+		if !slices.ContainsFunc(hub.Entities, func(e config.Entity) bool { return e.Name == entity && e.Events }) {
+			line("      - {entity: %s, create: true}", quote(entity))
+		}
+	}
+	return text.String()
+}
+
+// write replaces a file at one stroke, unless it is as it should be. What a repeat would make again need not be durable.
+func (r *Roll) write(name, text string, durable bool) error {
+	path := filepath.Join(r.folder, name)
+	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, []byte(text)) {
+		return os.Chmod(path, 0o600)
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
+	if err != nil {
+		return err
+	}
+	if _, err = file.WriteString(text); err == nil && durable {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
+}
