@@ -31,6 +31,7 @@ type Console struct {
 	workflows Workflows
 	monitor   *monitor
 	routes    http.Handler
+	verifying verifying
 
 	applying sync.Mutex // one edit at a time touches the databases
 
@@ -81,8 +82,44 @@ func (c *Console) mux() *http.ServeMux {
 		{"POST /password", viewer, (*visit).changePassword},
 
 		{"GET /{$}", viewer, (*visit).overview},
+		{"GET /subscribers", viewer, (*visit).tree},
+		{"GET /subscribers/{name}", viewer, (*visit).subscriberPage},
+		{"POST /subscribers/{name}/pause", operator, (*visit).pauseSubscriber},
+		{"POST /subscribers/{name}/retry", operator, (*visit).retry},
+		{"GET /entities", wholeSite, atHub((*visit).entities)},
+		{"POST /entities/{name}/pause", owner, atHub((*visit).pauseEntity)},
+		{"GET /errors", viewer, (*visit).errorsPage},
+
+		{"GET /history", viewer, atHub((*visit).history)},
+		{"GET /trace", viewer, (*visit).trace},
+		{"GET /batches", wholeSite, atHub((*visit).batches)},
+		{"POST /batches/{number}/replay", owner, atHub((*visit).replay)},
+		{"GET /events", viewer, atHub((*visit).events)},
+		{"POST /events/cancel", operator, atHub((*visit).cancelEvent)},
+		{"GET /verify", viewer, (*visit).verifications},
+		{"GET /verify/{run}", viewer, (*visit).verification},
+		{"POST /verify", operator, (*visit).startVerify},
+
+		{"GET /edit", owner, (*visit).editor},
+		{"POST /edit", owner, (*visit).edit},
+		{"GET /revisions", wholeSite, (*visit).revisions},
+		{"GET /revisions/{number}", wholeSite, (*visit).revision},
+		{"POST /revisions/{number}", owner, (*visit).restore},
+		{"GET /accounts", owner, (*visit).accounts},
+		{"POST /accounts", owner, (*visit).changeAccount},
+		{"GET /audit", owner, (*visit).auditTrail},
 	} {
 		mux.Handle(route.pattern, c.handler(route.needs, route.handle))
 	}
 	return mux
+}
+
+// atHub refuses a page in a site without a hub.
+func atHub(handle func(*visit) error) func(*visit) error {
+	return func(v *visit) error {
+		if v.site.Hub == nil {
+			return errNoHub
+		}
+		return handle(v)
+	}
 }

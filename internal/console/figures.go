@@ -28,8 +28,7 @@ type figures struct {
 
 // renewed returns the figures with a reading added.
 func (f figures) renewed(ctx context.Context, s *site.Site, r *reading, scope wire.Scope) (_ figures, err error) {
-	subscribers := r.within(scope)
-	lag := summarize(subscribers).LagSeconds
+	lag := summarize(r.within(scope)).LagSeconds
 	if hub := r.Status.Hub; hub != nil {
 		f.backlog, lag = extended(f.backlog, point{r.At, float64(hub.Backlog)}), max(lag, hub.LagSeconds)
 	}
@@ -42,10 +41,7 @@ func (f figures) renewed(ctx context.Context, s *site.Site, r *reading, scope wi
 		}
 		return f, err
 	}
-	names := make([]string, len(subscribers))
-	for i, sub := range subscribers {
-		names[i] = sub.Name
-	}
+	names := subscribersIn(s, scope)
 	if f.rate, err = s.Store.Written(ctx, names, lately, rateSpan); err == nil && time.Since(f.counted) > time.Minute {
 		f.totals, err = s.Store.Written(ctx, names, firstDay, time.Hour)
 		f.counted = r.At
@@ -74,4 +70,14 @@ func (f figures) rates(now time.Time) []point {
 // midnight returns the start of the day that lies some days after a time's own.
 func midnight(t time.Time, days int) time.Time {
 	return time.Date(t.Year(), t.Month(), t.Day()+days, 0, 0, 0, 0, t.Location())
+}
+
+// subscribersIn names the site's own subscribers within a scope.
+func subscribersIn(s *site.Site, scope wire.Scope) (names []string) {
+	for _, def := range s.Revision.Subscribers {
+		if scope.Contains(def.Scope) {
+			names = append(names, def.Name)
+		}
+	}
+	return names
 }

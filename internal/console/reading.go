@@ -37,6 +37,8 @@ type reading struct {
 type parkedRecord struct {
 	Subscriber string
 	apply.Parked
+
+	within wire.Scope // the subscriber's
 }
 
 // Stale reports whether the reading is too old to be taken for the present.
@@ -69,13 +71,17 @@ func (r *reading) take(ctx context.Context, s *site.Site, last *reading) error {
 	if err != nil || len(accounts) == 0 { // nobody could look at it
 		return err
 	}
-	if s, err = current(ctx, s); err != nil {
+	if s, err = s.Current(ctx); err != nil {
 		return err
 	}
 	if r.Status, err = s.Status(ctx); err != nil {
 		return err
 	}
-	r.At, r.subscribers = time.Now(), standings(s.Revision.Definitions, r.Status)
+	orders, err := s.Store.Orders(ctx)
+	if err != nil {
+		return err
+	}
+	r.At, r.subscribers = time.Now(), standings(s.Revision.Definitions, r.Status, orders.Paused)
 	r.readParked(ctx, s)
 	r.figures = map[wire.Scope]figures{}
 	for _, a := range accounts {
@@ -91,7 +97,7 @@ func (r *reading) take(ctx context.Context, s *site.Site, last *reading) error {
 func (r *reading) readParked(ctx context.Context, s *site.Site) {
 	asked := 0
 	for _, sub := range r.subscribers {
-		if sub.Parked > 0 && asked < parkedSubscribers {
+		if sub.Parked > 0 && sub.def != nil && asked < parkedSubscribers {
 			records, _ := parkedOf(ctx, s, *sub.def, 0, parkedEach) // the status tells of a target that fails
 			r.parked, asked = append(r.parked, records...), asked+1
 		}
@@ -109,7 +115,7 @@ func parkedOf(ctx context.Context, s *site.Site, def config.Subscriber, skip, li
 				return err
 			}
 			if skip--; skip < 0 {
-				records = append(records, parkedRecord{def.Name, p})
+				records = append(records, parkedRecord{def.Name, p, def.Scope})
 			}
 		}
 		return nil

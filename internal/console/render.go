@@ -34,6 +34,7 @@ func (l *language) parsePages() map[string]*template.Template {
 		"link": link,
 		"join": strings.Join,
 		"role": account.Role,
+		"key":  keyText,
 	}).ParseFS(pageFiles, "pages/shared*.html"))
 	pages := map[string]*template.Template{}
 	names, _ := fs.Glob(pageFiles, "pages/*.html") // the pattern is well formed

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
@@ -16,36 +17,49 @@ const briefLag = 10
 type condition int
 
 const (
-	upToDate condition = iota
+	unseen condition = iota // a grant that nobody uses, or whose holder tells no position
+	upToDate
 	syncing
 	loading
 	paused
 	behind
 	refusing
+	silent
 	stopped
 	stalled
 )
 
-var conditionWords = [...]phrase{
-	phrase("up to date"), phrase("syncing"), phrase("loading"), phrase("paused"),
-	phrase("behind"), phrase("parked records"), phrase("stopped"), phrase("stalled"),
+var conditions = [...]struct {
+	word phrase
+	tone string
+}{
+	unseen:   {phrase("never seen"), "idle"},
+	upToDate: {phrase("up to date"), "good"},
+	syncing:  {phrase("syncing"), "good"},
+	loading:  {phrase("loading"), "busy"},
+	paused:   {phrase("paused"), "idle"},
+	behind:   {phrase("behind"), "warn"},
+	refusing: {phrase("parked records"), "warn"},
+	silent:   {phrase("silent"), "bad"},
+	stopped:  {phrase("stopped"), "bad"},
+	stalled:  {phrase("stalled"), "bad"},
 }
 
-func (c condition) String() string { return string(conditionWords[c]) }
+func (c condition) String() string { return string(conditions[c].word) }
 
 // Tone names the condition's colour.
-func (c condition) Tone() string {
-	return [...]string{"good", "good", "busy", "idle", "warn", "warn", "bad", "bad"}[c]
-}
+func (c condition) Tone() string { return conditions[c].tone }
 
 func conditionOf(a site.Activity, parked int) condition {
 	switch {
+	case a.State == site.Unseen:
+		return unseen
+	case a.State == site.Silent:
+		return silent
 	case a.State == site.Stalled:
 		return stalled
 	case a.State == site.Stopped:
 		return stopped
-	case a.State == "paused":
-		return paused
 	case parked > 0:
 		return refusing
 	case a.State == site.Loading:
@@ -58,20 +72,28 @@ func conditionOf(a site.Activity, parked int) condition {
 	return upToDate
 }
 
-// standing is a subscriber's status, with its place in the tree.
+// standing is the status of a subscriber, or of a consumer elsewhere, with its place in the tree.
 type standing struct {
 	site.SubscriberStatus
 	Scope       wire.Scope
 	Description string
 	Condition   condition
 
-	def *config.Subscriber
+	// Only a consumer elsewhere has a grant, and only a subscriber of this site a definition.
+	Grant  string
+	SeenAt time.Time
+	def    *config.Subscriber
 }
 
-// Paused reports whether an operator has paused the subscriber.
-func (s standing) Paused() bool { return s.State == "paused" }
+// Link returns the address of the page that tells most about it.
+func (s standing) Link() string {
+	if s.def == nil {
+		return link("/subscribers", "q", s.Name)
+	}
+	return "/subscribers/" + s.Name
+}
 
-func standings(defs config.Definitions, status site.Status) []standing {
+func standings(defs config.Definitions, status site.Status, pausedNames []string) []standing {
 	byName := map[string]*config.Subscriber{}
 	for i, def := range defs.Subscribers {
 		byName[def.Name] = &defs.Subscribers[i]
@@ -79,18 +101,31 @@ func standings(defs config.Definitions, status site.Status) []standing {
 	var all []standing
 	for _, s := range status.Subscribers {
 		if def := byName[s.Name]; def != nil {
-			all = append(all, standing{s, def.Scope, def.Description, conditionOf(s.Activity, s.Parked), def})
+			s.Target = def.Target.Place()
+			all = append(all, standing{SubscriberStatus: s, Scope: def.Scope, Description: def.Description, Condition: conditionOf(s.Activity, s.Parked), def: def})
+			if slices.Contains(pausedNames, s.Name) {
+				all[len(all)-1].Condition = paused
+			}
 		}
 	}
-	slices.SortFunc(all, func(a, b standing) int { return cmp.Or(cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.Name, b.Name)) })
+	for _, c := range status.Consumers {
+		s := site.SubscriberStatus{Name: cmp.Or(c.Name, c.Grant), Activity: site.Activity{State: c.State, LagSeconds: c.LagSeconds}, Batch: c.Batch, Parked: c.Parked}
+		all = append(all, standing{SubscriberStatus: s, Scope: c.Scope, Condition: conditionOf(s.Activity, s.Parked), Grant: c.Grant, SeenAt: c.SeenAt})
+	}
+	slices.SortStableFunc(all, func(a, b standing) int { return cmp.Or(cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.Name, b.Name)) })
 	return all
 }
 
 // worstFirst sorts by need of attention. Lags count only once they are long, so that rows keep still.
 func worstFirst(all []standing) []standing {
+	rank := func(s standing) condition {
+		if s.Condition == syncing {
+			return upToDate
+		}
+		return s.Condition
+	}
 	slices.SortStableFunc(all, func(a, b standing) int {
-		return cmp.Or(cmp.Compare(max(b.Condition, syncing), max(a.Condition, syncing)),
-			cmp.Compare(max(b.LagSeconds, briefLag), max(a.LagSeconds, briefLag)))
+		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(max(b.LagSeconds, briefLag), max(a.LagSeconds, briefLag)))
 	})
 	return all
 }

@@ -112,7 +112,7 @@ func (v *visit) admit(needs rights) (err error) {
 	if v.user, err = v.book.Session(v.ctx, v.cookie(v.sessionCookie())); err != nil {
 		return err
 	}
-	if v.now, err = current(v.ctx, v.site); err == nil && !v.may(needs) {
+	if v.now, err = v.site.Current(v.ctx); err == nil && !v.may(needs) {
 		return errForbidden
 	}
 	return err
@@ -236,11 +236,4 @@ func (v *visit) here(name, value string) string {
 	query := v.r.URL.Query()
 	query.Set(name, value)
 	return v.r.URL.Path + "?" + query.Encode()
-}
-
-func current(ctx context.Context, s *site.Site) (*site.Site, error) {
-	rev, err := s.Store.Revision(ctx)
-	now := *s
-	now.Revision = rev
-	return &now, err
 }

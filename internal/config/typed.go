@@ -1,0 +1,203 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// The kinds of item.
+const (
+	EntityItem     = "entity"
+	SubscriberItem = "subscriber"
+)
+
+// Item names an entity or a subscriber.
+type Item struct{ Kind, Name string }
+
+func (i Item) path() string {
+	if i.Kind == EntityItem {
+		return "hub.entities." + i.Name
+	}
+	return "subscribers." + i.Name
+}
+
+// items returns the definition of each entity and subscriber.
+func (d Definitions) items() map[Item]reflect.Value {
+	items := map[Item]reflect.Value{}
+	for i := 0; d.Hub != nil && i < len(d.Hub.Entities); i++ {
+		items[Item{EntityItem, d.Hub.Entities[i].Name}] = reflect.ValueOf(&d.Hub.Entities[i]).Elem()
+	}
+	for i := range d.Subscribers {
+		items[Item{SubscriberItem, d.Subscribers[i].Name}] = reflect.ValueOf(&d.Subscribers[i]).Elem()
+	}
+	return items
+}
+
+// Differing returns the items that other definitions add, change or lack, entities first.
+func (d Definitions) Differing(other Definitions) (differing []Item) {
+	ours, theirs := d.items(), other.items()
+	for item, def := range ours {
+		if !theirs[item].IsValid() || !reflect.DeepEqual(def.Interface(), theirs[item].Interface()) {
+			differing = append(differing, item)
+		}
+		delete(theirs, item)
+	}
+	for item := range theirs {
+		differing = append(differing, item)
+	}
+	slices.SortFunc(differing, func(a, b Item) int { return strings.Compare(a.Kind+a.Name, b.Kind+b.Name) })
+	return differing
+}
+
+// Text returns an item as Typed reads it, with Kept in place of its secrets, or "" if there is no such
+// item. Each rule passes through hide.
+func (d Definitions) Text(item Item, hide func(Rule) Rule) (string, error) {
+	def, exists := d.items()[item]
+	if !exists {
+		return "", nil
+	}
+	e := encoder{rule: func(r Rule) Rule { return hide(r).Escaped() }, variables: map[string]bool{}}
+	root := e.encode(def, "")
+	s, _ := reflect.TypeAssert[Subscriber](def)
+	eachValue(root, "", func(key string, n *yaml.Node) {
+		switch {
+		case !strings.HasPrefix(n.Value, "${"): // all but the encoder's own variables are escaped
+			n.Value = strings.ReplaceAll(n.Value, "$${", "${")
+		case key == "target":
+			n.Value = s.Target.shown()
+		case key == "feed":
+			n.Value = s.Feed.shown()
+		default:
+			n.Value = Kept
+		}
+	})
+	var text strings.Builder
+	enc := yaml.NewEncoder(&text)
+	enc.SetIndent(2)
+	err := errors.Join(enc.Encode(root), enc.Close())
+	return text.String(), err
+}
+
+// eachValue visits the scalars and aliases below a node that are not keys, each with its nearest key.
+func eachValue(n *yaml.Node, key string, visit func(key string, n *yaml.Node)) {
+	if n.Kind == yaml.ScalarNode || n.Kind == yaml.AliasNode {
+		visit(key, n)
+	}
+	for i, child := range n.Content {
+		if n.Kind != yaml.MappingNode {
+			eachValue(child, key, visit)
+		} else if i%2 == 1 {
+			eachValue(child, n.Content[i-1].Value, visit)
+		}
+	}
+}
+
+// Typed returns a file with these settings and some definitions, in which an item is added or replaced
+// by text that someone has typed. Unlike Load it reads no variable and no file, and it accepts no
+// address that would make a driver read one. Every failure is an *Error.
+func (s Settings) Typed(base Definitions, item Item, text string) (*File, error) {
+	f := &File{Settings: s, Definitions: base, places: places{"": {item.Name, 1}}}
+	root, err := parseTyped(text)
+	if err != nil {
+		return nil, &Error{[]string{err.Error()}}
+	}
+	d, v := decoder{file: item.Name, places: f.places}, validator{File: f}
+	switch {
+	case item.Kind == SubscriberItem:
+		typed := Subscriber{Name: item.Name}
+		d.decode(root, reflect.ValueOf(&typed).Elem(), item.path())
+		v.typedSubscriber(&typed, base.subscriber(item.Name))
+		f.Subscribers = replaced(base.Subscribers, typed, func(s Subscriber) bool { return s.Name == item.Name })
+	case v.require(base.Hub != nil, "", "this site has no hub, and so no entities"):
+		typed := Entity{Name: item.Name}
+		d.decode(root, reflect.ValueOf(&typed).Elem(), item.path())
+		f.Hub = new(*base.Hub)
+		f.Hub.Entities = replaced(base.Hub.Entities, typed, func(e Entity) bool { return e.Name == item.Name })
+	}
+	if len(d.problems) > 0 {
+		return nil, &Error{d.problems}
+	}
+	return f.checked(v.problems)
+}
+
+// Without is Typed for an item's removal.
+func (s Settings) Without(base Definitions, item Item) (*File, error) {
+	f := &File{Settings: s, Definitions: base, places: places{"": {item.Name, 1}}}
+	f.Subscribers = slices.DeleteFunc(slices.Clone(base.Subscribers), func(s Subscriber) bool { return item == Item{SubscriberItem, s.Name} })
+	if base.Hub != nil {
+		f.Hub = new(*base.Hub)
+		f.Hub.Entities = slices.DeleteFunc(slices.Clone(base.Hub.Entities), func(e Entity) bool { return item == Item{EntityItem, e.Name} })
+	}
+	return f.checked(nil)
+}
+
+// Restored is Typed for a way back to the entities and subscribers of an earlier revision. The rest of the
+// hub stays, so a revoked grant does not return, and so does each secret whose address is the same.
+func (s Settings) Restored(base, earlier Definitions) (*File, error) {
+	f := &File{Settings: s, Definitions: Definitions{Subscribers: slices.Clone(earlier.Subscribers)}, places: places{"": {"revision", 1}}}
+	if base.Hub != nil && earlier.Hub != nil {
+		f.Hub = new(*base.Hub)
+		f.Hub.Entities = earlier.Hub.Entities
+	}
+	today := base.items()
+	for i := range f.Subscribers {
+		if def, stays := today[Item{SubscriberItem, f.Subscribers[i].Name}]; stays {
+			f.Subscribers[i].renewSecrets(def.Interface().(Subscriber))
+		}
+	}
+	return f.checked(nil)
+}
+
+func (f *File) checked(problems []string) (*File, error) {
+	if len(problems) == 0 {
+		problems = f.validate()
+	}
+	if len(problems) > 0 {
+		return nil, &Error{problems}
+	}
+	return f, nil
+}
+
+func (d Definitions) subscriber(name string) Subscriber {
+	if i := slices.IndexFunc(d.Subscribers, func(s Subscriber) bool { return s.Name == name }); i >= 0 {
+		return d.Subscribers[i]
+	}
+	return Subscriber{}
+}
+
+// replaced returns a copy of a list with an item in place of the one that matches, or at its end.
+func replaced[T any](list []T, item T, matches func(T) bool) []T {
+	i := slices.IndexFunc(list, matches)
+	if i < 0 {
+		return append(slices.Clip(list), item)
+	}
+	return slices.Replace(slices.Clone(list), i, i+1, item)
+}
+
+// parseTyped escapes every value, so that the decoder finds no variable in it. It refuses aliases, which
+// could make a value of a key.
+func parseTyped(text string) (*yaml.Node, error) {
+	var doc, second yaml.Node
+	documents := yaml.NewDecoder(strings.NewReader(text))
+	switch err := documents.Decode(&doc); {
+	case errors.Is(err, io.EOF):
+		return nil, errors.New("the text is empty; write the definition as in a config file")
+	case err != nil:
+		return nil, fmt.Errorf("%s; indent with spaces, and quote values that hold ': ' or '#'", strings.TrimPrefix(err.Error(), "yaml: "))
+	case !errors.Is(documents.Decode(&second), io.EOF):
+		return nil, errors.New("the text has a second YAML document; remove the '---'")
+	}
+	var err error
+	eachValue(doc.Content[0], "", func(_ string, n *yaml.Node) {
+		if n.Value = escapeVariables(n.Value); n.Kind == yaml.AliasNode {
+			err = fmt.Errorf("line %d: aliases work only in files; write the value out", n.Line)
+		}
+	})
+	return doc.Content[0], err
+}

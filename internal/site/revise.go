@@ -1,0 +1,29 @@
+package site
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tidings/tidings/internal/config"
+)
+
+// Revise is Plan for definitions that come from the site's revision instead of a file. Their grants are
+// hashed already, and only the targets that the change bears on are asked.
+func (s *Site) Revise(ctx context.Context, file *config.File) (*Plan, error) {
+	changed := map[config.Item]bool{}
+	for _, item := range s.Revision.Differing(file.Definitions) {
+		changed[item] = true
+	}
+	part := *file
+	part.Subscribers = slices.DeleteFunc(slices.Clone(file.Subscribers), func(def config.Subscriber) bool {
+		return !changed[config.Item{Kind: config.SubscriberItem, Name: def.Name}] &&
+			!slices.ContainsFunc(def.Rules, func(r config.Rule) bool { return changed[config.Item{Kind: config.EntityItem, Name: r.Entity}] })
+	})
+	p, err := s.Plan(ctx, &part)
+	if err != nil {
+		return nil, err
+	}
+	p.Definitions = file.Definitions
+	p.Changes = changes(s.Revision, p.Revision)
+	return p, nil
+}
