@@ -1,0 +1,136 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client"
+	"github.com/tidings/tidings/client/wire"
+)
+
+// consumers does the same work with a hundredth of them, then with all. The store has a database of
+// its own, so that pg_stat_statements tells its load from the source's.
+func consumers(l *lab) {
+	s, w := l.site("shared_preload_libraries=pg_stat_statements"), newWork(l.size(100_000))
+	w.schools = max(l.count(2000)/50*50, 50)
+	source, store := l.database(s.pg, "source"), l.database(s.pg, "store")
+	w.fill(source)
+	stats := l.database(s.pg, "stats")
+	stats.exec("CREATE EXTENSION pg_stat_statements")
+	statements := func(database, measure string) int {
+		return stats.number("SELECT coalesce(sum(" + measure + "), 0)::bigint FROM pg_stat_statements JOIN pg_database d ON d.oid = dbid WHERE datname = '" + database + "'")
+	}
+
+	var all []*consumer
+	grants := "  grants:\n"
+	source.each("SELECT DISTINCT concat_ws('/', city, district, school) FROM student", func(scope string) {
+		c := &consumer{scope: scope, token: fmt.Sprintf("the-token-of-school-%d", len(all)), records: map[string]string{}}
+		grants += fmt.Sprintf("    school-%d: {token: %s, scope: %s}\n", len(all), c.token, scope)
+		all = append(all, c)
+	})
+	s.up("store: " + string(store.url) + hub(source) + grants)
+
+	web := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: len(all)}}
+	l.cleanup(web.CloseIdleConnections)
+	started := 0
+	for _, count := range []int{max(len(all)/100, 2), len(all)} {
+		name := grouped(count) + " consumers: "
+		loaded := converge(source, all[:count], func() {
+			for ; started < count; started++ {
+				c, options := all[started], client.Options{Feed: client.HTTPFeed{URL: "http://" + s.address, Token: all[started].token, Client: web}}
+				if started%2 == 0 {
+					options.Broker = &client.Broker{URL: string(s.broker.URL())}
+				}
+				l.beside.Go(func() { c.follow(l, options) })
+			}
+		})
+		l.report(name+"first load", "%.1f s", loaded.Seconds())
+
+		// The consumers stay connected while the entity is paused.
+		l.must(l.program, "pause", "entity", "student")
+		w.pileUp(source, w.rows/2)
+		drained := converge(source, all[:count], func() {
+			stats.exec("SELECT pg_stat_statements_reset()")
+			l.must(l.program, "resume", "entity", "student")
+		})
+		l.report(name+grouped(w.rows/2)+" changes", "%s changes/s; the source ran %s statements over %s blocks",
+			grouped(float64(w.rows/2)/drained.Seconds()), grouped(statements("source", "calls")), grouped(statements("source", "shared_blks_hit + shared_blks_read")))
+
+		s.wait()
+		stats.exec("SELECT pg_stat_statements_reset()")
+		before := s.usageSince(usage{})
+		span := timed(func() { l.sleep(max(l.span(10*time.Second), time.Second)) }).Seconds()
+		l.report(name+"idle", "%.0f statements/s in the store, %.0f in the source; %s of a core; peak %d MB", float64(statements("store", "calls"))/span,
+			float64(statements("source", "calls"))/span, s.usageSince(before).times(100/span, "%"), l.peakMB(s.tidings.pid))
+	}
+}
+
+// consumer keeps one school's students.
+type consumer struct {
+	scope, token string
+
+	mu      sync.Mutex
+	records map[string]string
+}
+
+func (c *consumer) follow(l *lab, options client.Options) {
+	stream, err := client.Open(l.ctx, options)
+	l.check(err)
+	defer stream.Close()
+	for cursor := ""; ; {
+		delivery, err := stream.Next(l.ctx, cursor, time.Minute)
+		l.check(err)
+		l.check(c.keep(delivery.Messages))
+		cursor = delivery.Cursor
+	}
+}
+
+func (c *consumer) keep(messages []wire.Message) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, m := range messages {
+		for _, e := range m.Entries {
+			if e.Op.Removes() {
+				delete(c.records, e.Key[0])
+				continue
+			}
+			var row map[string]scalar
+			if err := json.Unmarshal(e.Data, &row); err != nil {
+				return err
+			}
+			c.records[e.Key[0]] = fmt.Sprintf("%s|%s|%s|%s|%s", row["id"], row["name"], row["grade"], row["score"], row["address"])
+		}
+	}
+	return nil
+}
+
+func (c *consumer) tally() (t tally) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, line := range c.records {
+		t.add(line)
+	}
+	return t
+}
+
+// converge returns the time from the call of begin until each consumer holds exactly its school.
+func converge(source *database, list []*consumer, begin func()) time.Duration {
+	want := map[string]tally{}
+	source.each("SELECT concat_ws('|', concat_ws('/', city, district, school), id, name, grade, score, address) FROM student", func(row string) {
+		scope, line, _ := strings.Cut(row, "|")
+		t := want[scope]
+		t.add(line)
+		want[scope] = t
+	})
+	return timed(func() {
+		begin()
+		for _, c := range list {
+			source.lab.until("the consumer of "+c.scope+" converges", 20*time.Millisecond, func() bool { return c.tally() == want[c.scope] })
+		}
+	})
+}

@@ -1,0 +1,115 @@
+// Command bench measures the built program, as a process, against private servers on loopback.
+// It prints a Markdown table. CPU and memory come from /proc, so it needs Linux.
+//
+//	go run ./bench [-scale 0.1] [all | NAME...]
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+type scenario struct {
+	name  string
+	usual bool // it runs when none is named
+	run   func(*lab)
+	about string
+}
+
+var scenarios = []scenario{
+	{"backlog", true, backlog, "rate, memory and CPU while 200,000 changes drain"},
+	{"lone", true, lone, "one change from its commit to the target"},
+	{"steady", true, steady, "latency at 2,000 changes a second"},
+	{"capture", true, capture, "what the triggers cost the application, beside PgQ's"},
+	{"idle", true, idle, "CPU and workflows with nothing to do"},
+	{"peers", true, peers, "Bucardo, Londiste and logical replication on the same work"},
+	{"load", false, load, "a first load of 1,000,000 rows, beside live changes"},
+	{"growth", false, growth, "ten times the table and the backlog, a transaction of 1,000,000 rows, a large archive"},
+	{"schools", false, schools, "5,000 schools in place of 500"},
+	{"open-transaction", false, openTransaction, "a transaction left open for two minutes under load"},
+	{"mariadb", false, mariaDB, "MariaDB as the source"},
+	{"targets", false, targets, "each kind of target, through ten mapped columns"},
+	{"verify", false, verify, "the rate and memory of tidings verify"},
+	{"tables", false, tables, "530 tables with 14,400 column rules"},
+	{"consumers", false, consumers, "2,000 library consumers, half on MQTT and half long-polling"},
+	{"sealing", false, sealing, "what sealed topics cost"},
+	{"events", false, events, "the rate of events, and how late scheduled ones are"},
+}
+
+func main() {
+	list := flag.Bool("list", false, "list the scenarios")
+	scale := flag.Float64("scale", 1, "multiplies every size and span")
+	program := flag.String("program", os.Getenv("TIDINGS_BIN"), "a built tidings; by default ./cmd/tidings is built")
+	flag.Parse()
+	chosen, err := choose(flag.Args())
+	if !(*scale > 0 && *scale <= 100) {
+		err = errors.New("-scale must be above 0 and at most 100")
+	}
+	switch {
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	case *list:
+		for _, s := range scenarios {
+			fmt.Printf("%-17s %s%s\n", s.name, s.about, map[bool]string{true: " (default)"}[s.usual])
+		}
+	default:
+		if err := measure(chosen, *program, *scale); err != nil {
+			fmt.Fprintln(os.Stderr, "bench:", err)
+			os.Exit(1)
+		}
+	}
+}
+
+func choose(names []string) (chosen []scenario, err error) {
+	for _, name := range names {
+		if name != "all" && !slices.ContainsFunc(scenarios, func(s scenario) bool { return s.name == name }) {
+			return nil, fmt.Errorf("there is no scenario %q; -list names them, and flags go before names", name)
+		}
+	}
+	for _, s := range scenarios {
+		if len(names) == 0 && s.usual || slices.Contains(names, "all") || slices.Contains(names, s.name) {
+			chosen = append(chosen, s)
+		}
+	}
+	return chosen, nil
+}
+
+func measure(chosen []scenario, program string, scale float64) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
+	defer stop()
+	folder, err := os.MkdirTemp("", "tidings-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(folder) }()
+	if program == "" {
+		program = filepath.Join(folder, "tidings")
+		if output, err := exec.CommandContext(ctx, "go", "build", "-o", program, "github.com/tidings/tidings/cmd/tidings").CombinedOutput(); err != nil {
+			return fmt.Errorf("go build: %w\n%s", err, output)
+		}
+	}
+	if program, err = filepath.Abs(program); err != nil {
+		return err
+	}
+	r := &run{program: program, root: folder, scale: scale, done: map[string]bool{}}
+	fmt.Printf("%s Scale %g.\n\n| scenario | figure | value |\n| --- | --- | --- |\n", machine(ctx), scale)
+	start := time.Now()
+	for _, s := range chosen {
+		r.once(ctx, s.name, s.run)
+	}
+	fmt.Fprintf(os.Stderr, "\nThe run took %s.\n", time.Since(start).Round(time.Second))
+	if len(r.failed) > 0 {
+		return fmt.Errorf("%q failed", r.failed)
+	}
+	return ctx.Err()
+}

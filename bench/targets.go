@@ -1,0 +1,190 @@
+package main
+
+import (
+	"database/sql"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/redis/go-redis/v9"
+	_ "modernc.org/sqlite"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/server"
+)
+
+const mapped = `
+subscribers:
+  copy:
+    target: %s
+    rules:
+      - entity: student
+        table: pupil
+        create: true
+        key: [pupil_no]
+        columns:
+          pupil_no: id
+          region: city + "-" + district
+          school: school
+          label: name + " " + school
+          next_grade: grade + 1
+          stage: 'grade >= 7 ? "middle" : "primary"'
+          address: upper(address)
+          born: born
+          score: score
+          changed: updated_at
+`
+
+// These columns are spelled alike by every target, so they are read back and compared with what
+// the source computes. tidings verify covers the other three.
+var compared = []string{"pupil_no", "region", "school", "label", "next_grade", "stage", "address"}
+
+const expected = `SELECT concat_ws('|', id, city || '-' || district, school, name || ' ' || school, grade + 1,
+	CASE WHEN grade >= 7 THEN 'middle' ELSE 'primary' END, upper(address)) FROM student`
+
+// sink is a target, with a way to read it that does not go through tidings.
+type sink struct {
+	url   config.URL
+	has   func(id int) bool
+	tally func() tally
+}
+
+func targets(l *lab) {
+	var plain float64
+	changes := l.size(100_000)
+	l.part("PostgreSQL, plain", func(l *lab) {
+		s := l.site()
+		plain = s.reportDrain(grouped(changes)+" changes", s.loaded(newWork(changes)), changes, 0)
+	})
+	for _, target := range []struct {
+		name string
+		open func(*site) sink
+	}{
+		{"PostgreSQL", func(s *site) sink { return sqlSink(s.database(s.pg, "target")) }},
+		{"MariaDB", func(s *site) sink { return sqlSink(s.mySQL(server.StartMariaDB)) }},
+		{"MySQL", func(s *site) sink { return sqlSink(s.mySQL(server.StartMySQL)) }},
+		{"SQLite", sqliteSink},
+		{"Redis", redisSink},
+		{"OpenSearch", openSearchSink},
+	} {
+		l.part(target.name, func(l *lab) {
+			s := l.site()
+			to, source := target.open(s), l.database(s.pg, "source")
+			p := &pair{work: newWork(changes), source: source, pause: s.stop, resume: s.start, has: to.has}
+			p.equal = func() bool { return source.tally(expected) == to.tally() }
+			p.fill(source)
+			s.up(hub(source) + fmt.Sprintf(mapped, string(to.url)))
+			s.reportDrain(grouped(changes)+" changes, ten mapped columns", p, changes, plain)
+			l.must(l.program, "verify")
+		})
+	}
+}
+
+func sqlSink(db *database) sink {
+	return sink{
+		url: db.url,
+		has: func(id int) bool {
+			return db.number(fmt.Sprint("SELECT count(*) FROM pupil WHERE pupil_no = ", id)) == 1
+		},
+		tally: func() tally {
+			return db.tally("SELECT concat_ws('|', " + strings.Join(compared, ", ") + ") FROM pupil")
+		},
+	}
+}
+
+func sqliteSink(s *site) sink {
+	path := filepath.Join(s.folder, "target.db")
+	db, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(60000)")
+	return sqlSink(s.adopt(config.URL("sqlite://"+path), db, err))
+}
+
+func redisSink(s *site) sink {
+	r, err := server.StartRedis(s.ctx, server.Options{})
+	s.check(err)
+	client := redis.NewClient(&redis.Options{Addr: r.Address, ReadTimeout: patience})
+	s.cleanup(func() { _, _ = client.Close(), r.Close() })
+	return sink{
+		url: r.URL(0),
+		has: func(id int) bool {
+			n, err := client.Exists(s.ctx, fmt.Sprint("pupil:", id)).Result()
+			s.check(err)
+			return n == 1
+		},
+		tally: func() (t tally) {
+			keys, err := client.Keys(s.ctx, "pupil:*").Result()
+			s.check(err)
+			for page := range slices.Chunk(keys, 1000) {
+				pipe := client.Pipeline()
+				hashes := make([]*redis.MapStringStringCmd, len(page))
+				for i, key := range page {
+					hashes[i] = pipe.HGetAll(s.ctx, key)
+				}
+				_, err := pipe.Exec(s.ctx)
+				s.check(err)
+				for _, hash := range hashes {
+					t.add(line(hash.Val()))
+				}
+			}
+			return t
+		},
+	}
+}
+
+func openSearchSink(s *site) sink {
+	cluster, err := server.StartOpenSearch(s.ctx, server.Options{})
+	s.check(err)
+	s.cleanup(func() { _ = cluster.Close() })
+	type answer struct {
+		Found  bool   `json:"found"`
+		Scroll string `json:"_scroll_id"`
+		Hits   struct {
+			Hits []struct {
+				Source map[string]scalar `json:"_source"`
+			} `json:"hits"`
+		} `json:"hits"`
+	}
+	get := func(path string) (a answer) {
+		request, err := http.NewRequestWithContext(s.ctx, http.MethodGet, "http://"+cluster.Address+path, nil)
+		s.check(err)
+		response, err := http.DefaultClient.Do(request)
+		s.check(err)
+		defer func() { _ = response.Body.Close() }()
+		s.require(response.StatusCode == http.StatusOK || response.StatusCode == http.StatusNotFound, "OpenSearch answered %s", response.Status)
+		s.check(json.UnmarshalRead(response.Body, &a))
+		return a
+	}
+	return sink{
+		url: cluster.URL(),
+		has: func(id int) bool { return get(fmt.Sprint("/pupil/_doc/", id)).Found },
+		tally: func() (t tally) {
+			get("/pupil/_refresh")
+			for page := get("/pupil/_search?scroll=1m&size=5000&sort=_doc"); len(page.Hits.Hits) > 0; page = get("/_search/scroll?scroll=1m&scroll_id=" + page.Scroll) {
+				for _, hit := range page.Hits.Hits {
+					t.add(line(hit.Source))
+				}
+			}
+			return t
+		},
+	}
+}
+
+// scalar is the text of a JSON string or number.
+type scalar string
+
+func (s *scalar) UnmarshalJSON(text []byte) error {
+	if *s = scalar(text); text[0] == '"' {
+		return json.Unmarshal(text, (*string)(s))
+	}
+	return nil
+}
+
+func line[T ~string](row map[string]T) string {
+	values := make([]string, len(compared))
+	for i, column := range compared {
+		values[i] = string(row[column])
+	}
+	return strings.Join(values, "|")
+}
