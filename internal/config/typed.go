@@ -17,6 +17,9 @@ const (
 	SubscriberItem = "subscriber"
 )
 
+// typedFile stands before a line's number where a file's name would.
+const typedFile = "line"
+
 // Item names an entity or a subscriber.
 type Item struct{ Kind, Name string }
 
@@ -102,12 +105,12 @@ func eachValue(n *yaml.Node, key string, visit func(key string, n *yaml.Node)) {
 // by text that someone has typed. Unlike Load it reads no variable and no file, and it accepts no
 // address that would make a driver read one. Every failure is an *Error.
 func (s Settings) Typed(base Definitions, item Item, text string) (*File, error) {
-	f := &File{Settings: s, Definitions: base, places: places{"": {item.Name, 1}}}
+	f := &File{Settings: s, Definitions: base, places: places{"": {typedFile, 1}}}
 	root, err := parseTyped(text)
 	if err != nil {
 		return nil, &Error{[]string{err.Error()}}
 	}
-	d, v := decoder{file: item.Name, places: f.places}, validator{File: f}
+	d, v := decoder{file: typedFile, places: f.places, bangs: map[string]map[[2]int]bool{typedFile: bangsIn(text)}}, validator{File: f}
 	switch {
 	case item.Kind == SubscriberItem:
 		typed := Subscriber{Name: item.Name}
@@ -128,7 +131,7 @@ func (s Settings) Typed(base Definitions, item Item, text string) (*File, error)
 
 // Without is Typed for an item's removal.
 func (s Settings) Without(base Definitions, item Item) (*File, error) {
-	f := &File{Settings: s, Definitions: base, places: places{"": {item.Name, 1}}}
+	f := &File{Settings: s, Definitions: base, places: places{"": {typedFile, 1}}}
 	f.Subscribers = slices.DeleteFunc(slices.Clone(base.Subscribers), func(s Subscriber) bool { return item == Item{SubscriberItem, s.Name} })
 	if base.Hub != nil {
 		f.Hub = new(*base.Hub)
@@ -200,4 +203,17 @@ func parseTyped(text string) (*yaml.Node, error) {
 		}
 	})
 	return doc.Content[0], err
+}
+
+// bangsIn returns the line and column of each "!", which the decoder would otherwise look for in a file.
+func bangsIn(text string) map[[2]int]bool {
+	found := map[[2]int]bool{}
+	for line, chars := range strings.Split(text, "\n") {
+		for column, char := range []rune(chars) {
+			if char == '!' {
+				found[[2]int{line + 1, column + 1}] = true
+			}
+		}
+	}
+	return found
 }
