@@ -1,0 +1,24 @@
+#!/bin/sh
+# Prepares Temporal's databases ("schema") or its namespace ("namespace"). Both are safe to repeat.
+set -eu
+
+# schema DATABASE FOLDER
+schema() {
+	tool="temporal-sql-tool --plugin postgres12 --ep postgres -p 5432 -u temporal --db $1"
+	$tool setup-schema -v 0.0
+	$tool update-schema -d "/etc/temporal/schema/postgresql/v12/$2/versioned"
+}
+
+case $1 in
+schema)
+	schema temporal temporal
+	schema temporal_visibility visibility
+	;;
+namespace)
+	for _ in $(seq 30); do
+		temporal operator namespace describe --namespace default && exit
+		temporal operator namespace create --namespace default --retention 72h || sleep 2
+	done
+	exit 1
+	;;
+esac
