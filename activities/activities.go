@@ -5,7 +5,6 @@ package activities
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -57,8 +56,13 @@ type BatchRef struct {
 	Batch int64 `json:"batch"`
 }
 
-// hopeless are the failures that no retry heals.
-var hopeless = []error{store.ErrPassed, hub.ErrNotInLog, apply.ErrBehind, errors.ErrUnsupported}
+// Unsupported is the type of Temporal's error for a request that makes no sense for its target.
+const Unsupported = "Unsupported"
+
+// hopeless gives the failures that no retry heals their types in Temporal.
+var hopeless = map[error]string{
+	store.ErrPassed: "Refused", hub.ErrNotInLog: "Refused", hub.ErrNoEntity: "Refused", apply.ErrBehind: "Refused", errors.ErrUnsupported: Unsupported,
+}
 
 // attempt runs an activity's work under a heartbeat, shows a failure on the board for as long as
 // it is retried, and turns it into Temporal's kind.
@@ -76,9 +80,11 @@ func attempt[In, Out any](ctx context.Context, board *health.Board, role string,
 	if err == nil || !errors.Is(ctx.Err(), context.Canceled) {
 		measure(ctx, role, started, in, out, err != nil)
 	}
-	if slices.ContainsFunc(hopeless, func(known error) bool { return errors.Is(err, known) }) {
-		board.Note(ctx, role, step, nil)
-		return out, temporal.NewNonRetryableApplicationError(err.Error(), "Refused", nil)
+	for known, kind := range hopeless {
+		if errors.Is(err, known) {
+			board.Note(ctx, role, step, nil)
+			return out, temporal.NewNonRetryableApplicationError(err.Error(), kind, nil)
+		}
 	}
 	if board.Note(ctx, role, step, err); err != nil {
 		return out, temporal.NewApplicationError(err.Error(), "Stalled") // flat, as the causes below may quote a row

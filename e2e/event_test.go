@@ -52,7 +52,7 @@ subscribers:
 	fails(t, s.Run("events", "cancel", doomed), 1, "no event")
 	p.Kill()
 	p.Restart()
-	eventually(t, target, `SELECT arrived >= '`+due+`' FROM inbox WHERE body = 'timed'`, "true")
+	eventually(t, target, `SELECT (arrived >= '`+due+`')::text FROM inbox WHERE body = 'timed'`, "true")
 	assert.Empty(t, s.Must("events", "list"))
 
 	// A changed rule reloads the subscriber, which must neither lose the events that it has yet to get nor sweep out the old.

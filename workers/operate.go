@@ -79,7 +79,15 @@ func (t *Temporal) Unschedule(ctx context.Context, s *site.Site) error {
 // plainly strips Temporal's wrapping from an activity's own words.
 func plainly(err error) error {
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok {
-		return errors.New(failure.Message())
+		return activityError{failure}
 	}
 	return err
+}
+
+type activityError struct{ failure *temporal.ApplicationError }
+
+func (e activityError) Error() string { return e.failure.Message() }
+
+func (e activityError) Is(target error) bool {
+	return target == errors.ErrUnsupported && e.failure.Type() == activities.Unsupported
 }

@@ -31,12 +31,12 @@ func (a *app) verify() *cobra.Command {
 			}
 			var failures []error
 			for _, def := range subscribers {
-				if len(names) == 0 && strings.HasPrefix(def.Target.Scheme(), "webhook+") {
-					a.say("%s: skipped, as a webhook cannot be read back", def.Name)
-					continue
-				}
 				a.tell("Verifying %s...", def.Name)
 				findings, err := t.Verify(ctx, s, def.Name, how)
+				if len(names) == 0 && errors.Is(err, errors.ErrUnsupported) {
+					a.say("%s: skipped: %v", def.Name, err)
+					continue
+				}
 				if err == nil {
 					err = a.printFindings(def.Name, how, findings)
 				}

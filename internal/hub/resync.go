@@ -2,6 +2,8 @@ package hub
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -10,6 +12,9 @@ import (
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
+
+// ErrNoEntity says that a resync was asked of an unknown entity.
+var ErrNoEntity = errors.New("nothing to resync")
 
 // Resync makes ordinary batches read entities again, all of them if none is named, and publish
 // what differs. A first load is the same operation.
@@ -25,7 +30,7 @@ func (h *Hub) Resync(ctx context.Context, names []string) error {
 	for _, name := range names {
 		e, err := catalog.Entity(name)
 		if err != nil {
-			return err
+			return fmt.Errorf("%w: %w", ErrNoEntity, err)
 		}
 		entities = append(entities, e.Entity)
 	}
