@@ -21,7 +21,7 @@ type Webhook struct {
 	RetryCodes []string `json:"retry_codes,omitempty"` // its values that mean "later"; any other refuses
 }
 
-// MaxWebhookTimeout keeps a request well within the time that a store allows an idle transaction.
+// MaxWebhookTimeout bounds the transaction that a request keeps open in the store.
 const MaxWebhookTimeout = Duration(time.Minute)
 
 // Body is the form of a webhook's requests.

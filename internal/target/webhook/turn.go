@@ -16,6 +16,7 @@ import (
 const (
 	receiptBook  = "receipts"
 	savePatience = 3 * time.Second
+	signOfLife   = 3 * time.Second
 )
 
 // turn is the right to call the service, which one process has at a time. It is a short transaction
@@ -71,6 +72,21 @@ func (t *turn) receipts(ctx context.Context, messages []*message) (map[string]*r
 		}
 	}
 	return receipts, err
+}
+
+// during keeps the turn while a request runs, since the ledger takes an idle transaction for a dead
+// process's. A turn that is lost all the same fails at its end.
+func (t *turn) during(ctx context.Context, request func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- request() }()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(signOfLife):
+			_, _ = t.ledger.Notes(ctx, receiptBook, []string{""})
+		}
+	}
 }
 
 // record puts a message's outcome on its row's receipt.

@@ -296,6 +296,26 @@ func TestASilentServiceTimesOut(t *testing.T) {
 	assert.ErrorContains(t, err, "no answer within 50ms")
 }
 
+func TestASlowRequestKeepsItsTurnBusy(t *testing.T) {
+	release := make(chan struct{})
+	answer := sync.OnceFunc(func() { close(release) })
+	defer answer()
+	r := newRig(t, config.Webhook{Timeout: config.MaxWebhookTimeout}, func(int, http.ResponseWriter) { <-release })
+	hook, done := r.open("edu"), make(chan error, 1)
+	go func() {
+		_, err := step(t.Context(), hook, 0, students(1, 1))
+		done <- err
+	}()
+	testenv.Until(t, "the request arrives", func() bool { return len(r.received()) == 1 })
+	arrived := r.db.Text(`SELECT now()`)
+	testenv.Until(t, "the turn shows life", func() bool {
+		return r.db.Text(`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'tidings target'
+			AND state = 'idle in transaction' AND query_start > '`+arrived+`'`) == "1"
+	})
+	answer()
+	assert.NoError(t, <-done)
+}
+
 func TestSitesShareAStoreWithoutMeeting(t *testing.T) {
 	r := newRig(t, config.Webhook{}, nil)
 	r.insist(r.open("edu"), 0, students(1, 1))

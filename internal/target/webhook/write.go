@@ -59,7 +59,7 @@ func (x *tx) send(ctx context.Context, messages []*message) (settled int, wait t
 				break
 			}
 			called = true
-			if err = x.call(ctx, &t.pace, m); err == nil {
+			if err = t.during(ctx, func() error { return x.call(ctx, &t.pace, m) }); err == nil {
 				err = t.record(r, m)
 			}
 			if err != nil {
