@@ -6,14 +6,13 @@ import (
 	"crypto/subtle"
 	"fmt"
 	"net/http"
-	"slices"
+	"reflect"
 	"sync"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/feed"
-	"github.com/tidings/tidings/internal/store"
 )
 
 // maxAwaiting bounds the requests that poll targets and the source at one time.
@@ -24,14 +23,13 @@ type Awaiter struct {
 	site     *Site
 	awaiting chan struct{}
 
-	mu       sync.Mutex
-	revision store.Revision
-	engines  map[string]*apply.Engine // of that revision
+	mu      sync.Mutex
+	engines map[string]*apply.Engine
 }
 
 // NewAwaiter opens a subscriber's target when it is first asked about.
 func NewAwaiter(s *Site) *Awaiter {
-	return &Awaiter{site: s, awaiting: make(chan struct{}, maxAwaiting), revision: s.Revision, engines: map[string]*apply.Engine{}}
+	return &Awaiter{site: s, awaiting: make(chan struct{}, maxAwaiting), engines: map[string]*apply.Engine{}}
 }
 
 // Handler answers the holder of the subscriber's own token, or of a grant whose scope contains the subscriber's.
@@ -62,33 +60,31 @@ func (a *Awaiter) Handler() http.Handler {
 }
 
 func (a *Awaiter) engine(ctx context.Context, name string, token config.Secret) (*apply.Engine, error) {
-	number, err := a.site.Store.RevisionNumber(ctx)
+	latest, err := a.site.Current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if number > a.revision.Number {
-		rev, err := a.site.Store.Revision(ctx)
-		if err != nil {
-			return nil, err
-		}
-		a.revision = rev
-		a.closeLocked() // requests under way time out, and ask again
-	}
 	var def config.Subscriber
-	if i := slices.IndexFunc(a.revision.Subscribers, func(def config.Subscriber) bool { return def.Name == name }); i >= 0 {
-		def = a.revision.Subscribers[i]
+	if found, err := latest.Subscribers(name); err == nil {
+		def = found[0]
 	}
 	if err := a.permit(ctx, def, token); err != nil {
 		return nil, err
 	}
-	if a.engines[name] == nil {
-		if a.engines[name], err = a.site.Engine(def); err != nil {
-			delete(a.engines, name)
-		}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	old := a.engines[name]
+	if old != nil && reflect.DeepEqual(old.Def, def) {
+		return old, nil
 	}
-	return a.engines[name], err
+	e, err := latest.Engine(def)
+	if err != nil {
+		return nil, err
+	}
+	if a.engines[name] = e; old != nil {
+		old.Close() // those who wait for the former rules time out, and ask again
+	}
+	return e, nil
 }
 
 func (a *Awaiter) permit(ctx context.Context, def config.Subscriber, token config.Secret) error {
@@ -117,10 +113,6 @@ func (a *Awaiter) permit(ctx context.Context, def config.Subscriber, token confi
 func (a *Awaiter) Close() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.closeLocked()
-}
-
-func (a *Awaiter) closeLocked() {
 	for _, e := range a.engines {
 		e.Close()
 	}

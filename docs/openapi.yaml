@@ -1,0 +1,244 @@
+openapi: 3.0.3
+info:
+  title: tidings feed
+  version: "1"
+  description: A hub's records and changes, as one grant sees them. protocol.md explains how the routes work together.
+security:
+  - token: []
+paths:
+  /v1/feed:
+    get:
+      operationId: page
+      summary: The page that follows a cursor
+      parameters:
+        - {name: cursor, in: query, schema: {type: string}, description: "From the last answer. Without it, the current records come first."}
+        - {name: since, in: query, schema: {type: string}, example: "2026-09-01T08:00:00Z", description: "Without a cursor, start with the batches made from this time on. RFC 3339 or Unix seconds."}
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/entities"
+        - $ref: "#/components/parameters/wait"
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 20000, default: 1000}, example: 10, description: About how many entries to send. A message is never split.}
+        - {name: past_events, in: query, schema: {type: boolean, default: false}, example: true, description: A first load also sends the events that the hub still keeps.}
+        - {name: consumer, in: query, schema: {type: string, maxLength: 100}, example: cache, description: Tells the hub's status that this consumer has applied all up to the cursor.}
+        - {name: parked, in: query, schema: {type: integer, minimum: 0}, example: 2, description: "With consumer, the number of records that it could not apply."}
+      responses:
+        "200": {description: A page., content: {application/json: {schema: {$ref: "#/components/schemas/Page"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "410": {$ref: "#/components/responses/Gone"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/barrier:
+    get:
+      operationId: barrier
+      summary: Wait until the feed holds all that was committed before the call
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/entities"
+        - $ref: "#/components/parameters/wait"
+      responses:
+        "200": {description: A place after those commits., content: {application/json: {schema: {$ref: "#/components/schemas/Barrier"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        "504": {$ref: "#/components/responses/Behind"}
+  /v1/hub:
+    get:
+      operationId: hub
+      summary: The hub's topics, and the grant's entities and keys
+      responses:
+        "200": {description: The hub., content: {application/json: {schema: {$ref: "#/components/schemas/Hub"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/schemas/{id}:
+    get:
+      operationId: schema
+      summary: A shape that an entity has or had
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string}, description: A message's schema.}
+      responses:
+        "200": {description: The shape., content: {application/json: {schema: {$ref: "#/components/schemas/Schema"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/large/{id}:
+    get:
+      operationId: large
+      summary: The body of an entry that is too large for a message
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string}, description: The last part of an entry's ref.}
+      responses:
+        "200": {description: The body., content: {application/json: {schema: {$ref: "#/components/schemas/Body"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/applied/{subscriber}:
+    get:
+      operationId: applied
+      summary: Wait until a subscriber has applied all that was committed before the call
+      description: Served by a process that runs the subscriber's config. The token is the subscriber's own, or that of a grant whose scope contains the subscriber's.
+      parameters:
+        - {name: subscriber, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/wait"
+      responses:
+        "200": {description: All is applied or parked., content: {application/json: {schema: {$ref: "#/components/schemas/Applied"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        "504": {$ref: "#/components/responses/Behind"}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: A grant's token.}
+  parameters:
+    scope: {name: scope, in: query, schema: {type: string}, example: 5101/07, description: The grant's scope or one below it. The default is the grant's.}
+    entities: {name: entities, in: query, schema: {type: string}, example: "pupil,class", description: "Separated by commas, in the order of a load. The default is all of the grant's."}
+    wait: {name: wait, in: query, schema: {type: string}, example: 30s, description: "How long to wait, at most 2m. The default is 0 for a page, and otherwise 2m."}
+  responses:
+    BadRequest: {description: "A parameter is unknown, malformed or past its limit.", content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
+    Unauthorized: {description: The token is missing or unknown., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
+    Forbidden: {description: Outside the grant., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
+    NotFound: {description: "No such entity, schema, reference or subscriber.", content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
+    Gone: {description: "Start again without a cursor, and drop what the new load does not mention.", content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
+    TooMany:
+      description: The grant's rate is spent.
+      headers: {Retry-After: {schema: {type: integer}, description: Seconds.}}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}
+    Unavailable: {description: A server behind the feed has failed. Try again., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
+    Behind: {description: The wait ran out. Ask again., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
+  schemas:
+    Refusal:
+      type: object
+      required: [error]
+      properties:
+        error: {type: string, description: "The cause and the remedy, for a person."}
+    Page:
+      type: object
+      required: [messages, batches, cursor, caught_up, partial, loading, complete]
+      properties:
+        messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
+        batches: {type: array, items: {$ref: "#/components/schemas/BatchEnd"}, description: The batches with messages that end in this page.}
+        cursor: {type: string}
+        caught_up: {type: boolean, description: Nothing follows the cursor yet.}
+        partial: {type: boolean, description: The page ends inside a batch.}
+        loading: {type: boolean, description: Current records are still to come.}
+        complete: {type: boolean, description: The cursor stands at a true state of the source.}
+        made: {type: string, format: date-time, description: When the first message's batch was made. Absent from a load.}
+        tip: {type: string, description: "When caught up, the id of the last batch that touched the scope."}
+        setup: {type: string, description: "When it differs from the hub's, ask /v1/hub again."}
+    BatchEnd:
+      type: object
+      required: [batch, complete, end]
+      properties:
+        batch: {type: integer, format: int64}
+        complete: {type: boolean, description: It left nothing committed behind.}
+        end: {type: integer, description: The number of the page's messages up to its end.}
+    Message:
+      type: object
+      required: [v, hub, epoch, batch, entity, scope, schema, entries]
+      properties:
+        v: {type: integer, enum: [1]}
+        hub: {type: string}
+        epoch: {type: string}
+        batch: {type: integer, format: int64}
+        batch_id: {type: string, description: Absent from a load.}
+        part: {type: integer, minimum: 1, description: Absent from a load.}
+        entity: {type: string}
+        scope: {type: string}
+        schema: {type: string}
+        entries: {type: array, minItems: 1, maxItems: 50, items: {$ref: "#/components/schemas/Entry"}}
+    Entry:
+      type: object
+      required: [op, type, key, version]
+      properties:
+        op: {type: string, enum: [insert, update, delete, leave, event]}
+        type: {type: integer}
+        key: {type: array, minItems: 1, items: {type: string}}
+        version: {type: integer, format: int64, minimum: 1}
+        data: {type: object, additionalProperties: true}
+        old: {type: object, additionalProperties: true}
+        ref: {type: string, description: The path of a Body that stands for data and old.}
+        expires: {type: string, format: date-time, description: Drop the event after this time.}
+    Body:
+      type: object
+      properties:
+        data: {type: object, additionalProperties: true}
+        old: {type: object, additionalProperties: true}
+    Barrier:
+      type: object
+      required: [cursor, batch]
+      properties:
+        cursor: {type: string}
+        batch: {type: integer, format: int64}
+    Applied:
+      type: object
+      required: [batch, parked]
+      properties:
+        batch: {type: integer, format: int64, description: Where the subscriber's cursor stands.}
+        parked: {type: integer, description: "The records that its target has refused, now or earlier."}
+    Hub:
+      type: object
+      required: [name, epoch, topics, scope, schemas, setup]
+      properties:
+        name: {type: string}
+        epoch: {type: string}
+        topics: {$ref: "#/components/schemas/Topics"}
+        scope: {type: string, description: The grant's.}
+        schemas: {type: array, items: {$ref: "#/components/schemas/Schema"}, description: Today's shape of each of the grant's entities.}
+        grant: {type: string, description: "The grant's name, which is its user at the broker."}
+        all_entities: {type: boolean, description: The grant also covers the entities that the hub will add.}
+        pull_only: {type: boolean, description: "The grant hides columns, and has no topics."}
+        keys: {$ref: "#/components/schemas/Keys"}
+        setup: {type: string, description: "Changes whenever the topics, the keys or the entities may have."}
+    Topics:
+      type: object
+      required: [prefix, hub]
+      properties:
+        prefix: {type: string}
+        hub: {type: string}
+        sealed: {type: boolean}
+    Keys:
+      type: object
+      required: [generation, signer, entities]
+      properties:
+        generation: {type: string}
+        signer: {type: string, format: byte, description: The Ed25519 public key of markers.}
+        entities: {type: object, additionalProperties: {type: string, format: byte}, description: Each entity's key at the grant's scope.}
+    Schema:
+      type: object
+      required: [id, entity, engine, columns, key, scope]
+      properties:
+        id: {type: string}
+        entity: {type: string}
+        code: {type: integer, description: The entity's number in its entries' types.}
+        engine: {type: string, description: Whose spelling the columns' types use.}
+        columns: {type: array, items: {$ref: "#/components/schemas/Column"}}
+        key: {type: array, items: {type: string}}
+        scope: {type: array, items: {type: string}}
+        via: {type: array, items: {type: string}, description: The hubs through which a relay has the entity.}
+        events: {type: boolean, description: The entity is a stream of events.}
+    Column:
+      type: object
+      required: [name, kind, type, nullable]
+      properties:
+        name: {type: string}
+        kind: {$ref: "#/components/schemas/Kind"}
+        element: {$ref: "#/components/schemas/Kind"}
+        type: {type: string}
+        nullable: {type: boolean}
+    Kind:
+      type: string
+      enum: [bool, int, bigint, decimal, float, text, bytes, uuid, date, time, timestamp, instant, json, array, other]
