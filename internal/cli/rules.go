@@ -56,6 +56,9 @@ func (a *app) rulesImport() *cobra.Command {
 			}
 			defer func() { _ = file.Close() }()
 			rules, err := sheet.Read(file)
+			if err == nil {
+				err = sheet.CheckSpelling(rules)
+			}
 			if err != nil {
 				return &config.Error{Problems: []string{args[1] + ": " + strings.ReplaceAll(err.Error(), "\n", "\n"+args[1]+": ")}}
 			}

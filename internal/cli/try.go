@@ -80,9 +80,8 @@ func (c sample) entities(def config.Subscriber, named []string) (ruled []string,
 }
 
 func try(ctx context.Context, s *site.Site, def config.Subscriber, entities []string, choice sample) (trials []apply.Trial, err error) {
-	const first = "the records come from the hub, so first run: tidings apply && tidings run"
 	if def.Feed == "" && s.Revision.Hub == nil {
-		return nil, errors.New("the hub has not been applied; " + first)
+		return nil, errors.New("the hub has not been applied, and the records come from it; first run: tidings apply && tidings run")
 	}
 	feed := s.FeedOf(def)
 	hub, err := feed.Hub(ctx)
@@ -90,12 +89,12 @@ func try(ctx context.Context, s *site.Site, def config.Subscriber, entities []st
 		return nil, err
 	}
 	// Rules for an entity that the hub lacks are a fault only when they are to be tried.
-	places := map[int]int{}
+	var places []int // of the kept rules, in the file
 	all := def.Rules
 	def.Rules = nil
 	for i, r := range all {
 		if slices.Contains(entities, r.Entity) || slices.ContainsFunc(hub.Schemas, func(s wire.Schema) bool { return s.Entity == r.Entity }) {
-			places[len(def.Rules)], def.Rules = i, append(def.Rules, r)
+			places, def.Rules = append(places, i), append(def.Rules, r)
 		}
 	}
 	err = s.With(def, func(e *apply.Engine) error {
