@@ -26,14 +26,14 @@ func New(url config.URL) (*Target, error) {
 		return nil, fmt.Errorf("target %w", err)
 	}
 	// A worker that vanishes does not keep its checkpoint locked for long.
-	cfg.Params["wait_timeout"] = "120"
+	cfg.Params["wait_timeout"] = "12"
 	cfg.Params["foreign_key_checks"], cfg.Params["unique_checks"], cfg.Params["autocommit"] = "1", "1", "1"
 	pool, err := mysqldb.Pool(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("target %s: %w", url, err)
 	}
 	pool.SetMaxOpenConns(4)
-	pool.SetConnMaxIdleTime(time.Minute)
+	pool.SetConnMaxIdleTime(8 * time.Second)
 	return &Target{sqltarget.NewDB(url, pool, &dialect{tables: map[mysqldb.Table]described{}})}, nil
 }
 
