@@ -3,11 +3,13 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 PACKAGES ?= ./...
 # Each package under test starts its own servers, so few run at once.
 TESTFLAGS ?= -count=1 -p 2 -parallel 4 -timeout 20m
+SEED ?= 1
+FAULTS ?= 200
 
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X github.com/tidings/tidings/internal/cli.Version=$(VERSION)"
 tool = "$$(deploy/setup.sh which $(1))"
 
-.PHONY: build demo test lint bench dist
+.PHONY: build demo test chaos lint bench dist
 
 build:
 	$(BUILD) -o bin/tidings ./cmd/tidings
@@ -21,6 +23,11 @@ demo: build
 test:
 	deploy/setup.sh test
 	$(call tool,gotestsum) -- $(TESTFLAGS) $(PACKAGES)
+
+# The long fault suite, and the proof that it can fail. KINDS is a regular expression that picks faults.
+chaos:
+	deploy/setup.sh test
+	SEED=$(SEED) FAULTS=$(FAULTS) MUTANTS=1 go test -count=1 -v -timeout 0 -run 'TestFaults|TestTheSuiteCanFail' ./chaos
 
 lint:
 	deploy/setup.sh lint

@@ -1,0 +1,135 @@
+//go:build unix
+
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
+)
+
+const (
+	pupils  = 3000
+	schools = 4
+	writers = 3
+)
+
+// application writes to the source directly. Its writers share no row, so that nothing but capture or
+// a fault of the source itself can block or fail one.
+type application struct {
+	rig     *rig
+	pause   sync.RWMutex
+	commits atomic.Int64
+	outages atomic.Int64 // odd while the source is killed or frozen
+	stop    func()
+}
+
+func (r *rig) startApplication(seed uint64) *application {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	a := &application{rig: r, stop: func() { cancel(); running.Wait() }}
+	for n := range writers {
+		w := &writer{application: a, number: n, dice: rand.New(rand.NewPCG(seed, uint64(n+1)))}
+		running.Go(func() { w.run(ctx) })
+	}
+	r.Cleanup(a.stop)
+	return a
+}
+
+// check holds the writers while the targets are compared.
+func (a *application) check() {
+	a.rig.Helper()
+	a.pause.Lock()
+	defer a.pause.Unlock()
+	a.rig.converges()
+	a.rig.audit()
+}
+
+type writer struct {
+	*application
+	number int
+	dice   *rand.Rand
+	serial int
+	conn   *pgx.Conn
+	opened int64 // the count of outages when it connected
+}
+
+func (w *writer) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		w.pause.RLock()
+		err := w.transact(ctx)
+		if w.pause.RUnlock(); err != nil {
+			if ctx.Err() == nil && w.opened%2 == 0 && w.opened == w.outages.Load() {
+				assert.NoError(w.rig, err, "a write of the application has failed")
+			}
+			w.hangUp()
+		}
+		time.Sleep(time.Duration(20+w.dice.IntN(100)) * time.Millisecond)
+	}
+	w.hangUp()
+}
+
+func (w *writer) hangUp() {
+	if w.conn != nil {
+		_ = w.conn.Close(context.Background())
+		w.conn = nil
+	}
+}
+
+func (w *writer) transact(ctx context.Context) (err error) {
+	script, end, slow := "BEGIN; SET LOCAL lock_timeout = '2s'", "COMMIT", time.Duration(0)
+	for range 1 + w.dice.IntN(4) {
+		script += "; " + w.statement()
+	}
+	switch w.dice.IntN(20) {
+	case 0, 1:
+		end = "ROLLBACK"
+	case 2:
+		script += "; SAVEPOINT s; " + w.statement() + "; ROLLBACK TO s"
+	case 3: // later transactions commit, and are taken, before this one
+		slow = time.Duration(w.dice.IntN(1500)) * time.Millisecond
+	}
+	if now := w.outages.Load(); w.conn == nil || w.opened != now {
+		w.hangUp()
+		w.opened = now
+		if w.conn, err = pgx.Connect(ctx, string(w.rig.source.URL)); err != nil {
+			return err
+		}
+	}
+	if _, err := w.conn.Exec(ctx, script); err != nil {
+		return err
+	}
+	time.Sleep(slow)
+	if _, err = w.conn.Exec(ctx, end); err == nil && end == "COMMIT" {
+		w.commits.Add(1)
+	}
+	return err
+}
+
+func (w *writer) statement() string {
+	key := func() int { return 1 + w.number + writers*w.dice.IntN(pupils/writers) }
+	id, region, school := key(), []string{"north", "south"}[w.dice.IntN(2)], w.dice.IntN(schools)
+	if w.dice.IntN(3) == 0 { // a few records change all the time
+		id = 1 + w.number + writers*w.dice.IntN(5)
+	}
+	w.serial++
+	switch roll := w.dice.IntN(100); {
+	case roll < 35:
+		return fmt.Sprintf(`UPDATE pupil SET region = '%s', school = %d, serial = %d WHERE id = %d`, region, school, w.serial, id)
+	case roll < 45:
+		return fmt.Sprintf(`UPDATE pupil SET id = %d, serial = %d WHERE id = %d AND NOT EXISTS (SELECT FROM pupil WHERE id = %[1]d)`, key(), w.serial, id)
+	case roll < 55:
+		return fmt.Sprintf(`DELETE FROM pupil WHERE id = %d`, id)
+	case roll < 80:
+		return fmt.Sprintf(`INSERT INTO pupil VALUES (%d, '%s', %d, %d) ON CONFLICT DO NOTHING`, id, region, school, w.serial)
+	case roll < 81:
+		return fmt.Sprintf(`UPDATE pupil SET serial = %d WHERE id BETWEEN %d AND %[2]d + 300 AND (id - 1) %% %d = %d`, w.serial, id, writers, w.number)
+	}
+	return fmt.Sprintf(`UPDATE pupil SET serial = %d WHERE id = %d`, w.serial, id)
+}

@@ -1,0 +1,8 @@
+// Package chaos has only tests. They run the built program against real servers, break every part
+// while an application writes, and check the promise: each target converges on exactly its scope.
+//
+//	make chaos SEED=7 FAULTS=500
+//	KINDS='crash|broker' go test -v -run TestFaults ./chaos
+//
+// A seed fixes the faults and each writer's transactions, though not how they interleave.
+package chaos

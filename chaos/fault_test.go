@@ -1,0 +1,130 @@
+//go:build unix
+
+package chaos
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/internal/server"
+	"github.com/tidings/tidings/internal/testenv"
+)
+
+// fault breaks one part until it is mended.
+type fault struct {
+	kind, part string
+	needsFlow  bool // so it cannot follow another fault
+	strike     func() (mend func())
+}
+
+func (f fault) String() string { return f.kind + " " + f.part }
+
+// faults lists every way in which the suite breaks a rig, in a fixed order.
+func faults(a *application, private map[string]*server.Process) (all []fault) {
+	r := a.rig
+	for _, name := range slices.Sorted(maps.Keys(private)) {
+		all = append(all, serverFaults(a, name, private[name])...)
+		all = append(all, linkFaults(name, r.hub.links[name], r.far.links[name])...)
+	}
+	all = append(all, r.hub.faults("hub", r.feed)...)
+	all = append(all, r.far.faults("subscriber")...)
+	for _, activity := range []string{"Scan", "Transform", "Publish", "MarkNotified", "Write"} {
+		all = append(all, r.crash("hub", r.hub, activity, func() {}))
+	}
+	archive := func() { r.command(r.hub, "archive") }
+	return append(all,
+		r.crash("subscriber", r.far, "Write", func() {}),
+		r.crash("subscriber", r.far, "Compare", func() { r.command(r.far, "verify") }),
+		r.crash("hub", r.hub, "MoveChanges", archive),
+		r.crash("hub", r.hub, "Prune", archive),
+		r.crash("hub", r.hub, "Republish", func() { r.command(r.hub, "replay", fmt.Sprint(max(1, r.hub.Status().Hub.Batch-3))) }),
+		r.crash("hub", r.hub, "RequestResync", func() {
+			_, err := r.temporal.CLI(r.Context(), "workflow", "start", "--task-queue", "tidings-"+r.hub.Hub, "--type", "Resync", "--input", "{}")
+			require.NoError(r, err)
+		}),
+		r.crash("hub", r.hub, "Release", r.scheduleNotice),
+		fault{kind: "lose messages in", part: "broker", needsFlow: true, strike: func() func() {
+			before := r.tap.lost.Load()
+			r.tap.losing.Store(true)
+			testenv.Until(r, "messages are lost", func() bool { return r.tap.lost.Load() > before+10 })
+			return func() { r.tap.losing.Store(false) }
+		}},
+	)
+}
+
+func serverFaults(a *application, name string, p *server.Process) []fault {
+	r := a.rig
+	excuse := func() {
+		if name == "source" {
+			a.outages.Add(1)
+		}
+	}
+	return []fault{
+		{kind: "kill", part: name, strike: func() func() {
+			excuse()
+			p.Kill()
+			return func() { require.NoError(r, p.Restart(r.Context())); excuse() }
+		}},
+		{kind: "freeze", part: name, strike: func() func() {
+			excuse()
+			require.NoError(r, p.Freeze())
+			return func() { require.NoError(r, p.Thaw()); excuse() }
+		}},
+	}
+}
+
+func (n *node) faults(name string, inbound ...*link) []fault {
+	return append(linkFaults(name, slices.AppendSeq(inbound, maps.Values(n.links))...),
+		fault{kind: "kill", part: name, strike: func() func() { n.process.Kill(); return n.process.Restart }},
+		fault{kind: "freeze", part: name, strike: func() func() { n.process.Freeze(); return n.process.Thaw }},
+	)
+}
+
+func linkFaults(name string, links ...*link) []fault {
+	onAll := func(strike func(*link) func()) func() func() {
+		return func() func() {
+			var mends []func()
+			for _, l := range links {
+				if l != nil {
+					mends = append(mends, strike(l))
+				}
+			}
+			return func() {
+				for _, mend := range mends {
+					mend()
+				}
+			}
+		}
+	}
+	return []fault{{kind: "cut off", part: name, strike: onAll((*link).cut)}, {kind: "partition", part: name, strike: onAll((*link).hold)}}
+}
+
+// crash kills a process when an activity has had its effect and Temporal has yet to hear of it.
+func (r *rig) crash(name string, n *node, activity string, provoke func()) fault {
+	return fault{kind: "crash " + activity + " in", part: name, needsFlow: true, strike: func() func() {
+		n.trap.activity.Store(&activity)
+		provoke()
+		testenv.Until(r, activity+" completes", func() bool { return n.trap.activity.Load() == nil })
+		n.process.Kill()
+		return n.process.Restart
+	}}
+}
+
+// command starts one that must succeed, whatever happens to the process that works for it.
+func (r *rig) command(n *node, args ...string) { r.commands = append(r.commands, n.Spawn(args...)) }
+
+func (r *rig) awaitCommands() {
+	for _, p := range r.commands {
+		result := p.Exit()
+		require.Zero(r, result.Code, "%s:\n%s", p, result.Output())
+	}
+	r.commands = nil
+}
+
+// scheduleNotice emits an event that is still held when the hub sees it, unless the hub is far behind.
+func (r *rig) scheduleNotice() {
+	r.source.Exec(`SELECT tidings.emit('notice', 'north', '{}', deliver_at => now() + n * interval '1s') FROM unnest(ARRAY[2, 8, 30]) n`)
+}
