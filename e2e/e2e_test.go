@@ -5,7 +5,9 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -16,7 +18,13 @@ import (
 	"github.com/tidings/tidings/internal/testsite"
 )
 
-func TestMain(m *testing.M) { testsite.Main(m) }
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so more of them run at once than there are cores. -parallel overrides this.
+	if err := flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+2)); err != nil {
+		panic(err)
+	}
+	testsite.Main(m)
+}
 
 const (
 	token = "token-for-everything"
