@@ -1,0 +1,26 @@
+package cli
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/internal/site"
+)
+
+func TestThousandsOfConsumersAreSummarised(t *testing.T) {
+	t.Parallel()
+	consumers := make([]site.ConsumerStatus, 20_000)
+	for i := range consumers {
+		if consumers[i] = (site.ConsumerStatus{Grant: fmt.Sprint("s", i), Name: "copy", State: site.UpToDate}); i%100 == 99 {
+			consumers[i].State, consumers[i].LagSeconds, consumers[i].Parked = site.Behind, float64(i), 1
+		}
+	}
+	var lines []string
+	printConsumers(func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }, consumers)
+	require.Len(t, lines, 1+consumersListed)
+	assert.Contains(t, lines[0], "20000 consumers: 19800 up to date, 200 behind; parked 200")
+	assert.Contains(t, lines[1], "grant s19999, consumer copy: behind")
+}
