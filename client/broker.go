@@ -70,7 +70,7 @@ func (b Broker) Connect(ctx context.Context, receive func(topic string, payload 
 				receive(m.Topic(), m.Payload())
 			}
 		}))
-	if err := c.Await(ctx, c.Client.Connect()); err != nil {
+	if err := c.Await(ctx, c.Connect()); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("%s: %w", b, err)
 	}
