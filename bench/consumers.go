@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -10,7 +11,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tidings/tidings/client"
-	"github.com/tidings/tidings/client/wire"
 )
 
 // consumers does the same work with a hundredth of them, then with all. The store has a database of
@@ -79,34 +79,22 @@ type consumer struct {
 }
 
 func (c *consumer) follow(l *lab, options client.Options) {
-	stream, err := client.Open(l.ctx, options)
-	l.check(err)
-	defer stream.Close()
-	for cursor := ""; ; {
-		delivery, err := stream.Next(l.ctx, cursor, time.Minute)
-		l.check(err)
-		l.check(c.keep(delivery.Messages))
-		cursor = delivery.Cursor
-	}
+	library := &client.Consumer{Options: options}
+	library.Handle("student", c.keep)
+	l.check(library.Run(l.ctx))
 }
 
-func (c *consumer) keep(messages []wire.Message) error {
+func (c *consumer) keep(_ context.Context, change client.Change) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, m := range messages {
-		for _, e := range m.Entries {
-			if e.Op.Removes() {
-				delete(c.records, e.Key[0])
-				continue
-			}
-			var row map[string]scalar
-			if err := json.Unmarshal(e.Data, &row); err != nil {
-				return err
-			}
-			c.records[e.Key[0]] = fmt.Sprintf("%s|%s|%s|%s|%s", row["id"], row["name"], row["grade"], row["score"], row["address"])
-		}
+	if change.Removed() {
+		delete(c.records, change.Key[0])
+		return nil
 	}
-	return nil
+	var row map[string]scalar
+	err := json.Unmarshal(change.Data, &row)
+	c.records[change.Key[0]] = fmt.Sprintf("%s|%s|%s|%s|%s", row["id"], row["name"], row["grade"], row["score"], row["address"])
+	return err
 }
 
 func (c *consumer) tally() (t tally) {
