@@ -32,7 +32,7 @@ func (a *app) enrol() *cobra.Command {
 		Short: "Make grants, tokens and ready configs from a list of schools",
 		Long: "Enrol reads a CSV file with a column \"scope\", or with the hub's scope columns, and perhaps \"name\", \"grant\" and \"entities\".\n" +
 			"It writes DIR/grants.yaml for the hub to include, and DIR/sites/GRANT.yaml for each school. A repeat keeps the tokens.\n\n" +
-			"Spreadsheets strip 07 to 7. So codes of digits must be scopes in which the hub has records, unless --digits states their widths.",
+			"Spreadsheets strip 07 to 7. So each scope must be one in which the hub has records, unless --digits states the codes' widths.",
 		Example: "  tidings enrol schools.csv --out schools --feed https://hub.example:8480 --digits 4,2,3\n" +
 			"  tidings enrol --out schools --rotate 5101-07-101\n  tidings enrol --out schools --revoke 5101-07-102",
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -44,7 +44,7 @@ func (a *app) enrol() *cobra.Command {
 			case e.codes.AsWritten && len(e.codes.Digits) > 0:
 				return usage("give --digits or --as-written, not both")
 			case slices.ContainsFunc(e.codes.Digits, func(n int) bool { return n < 0 || n > 60 }):
-				return usage("--digits takes widths from 1 to 60, or 0 for a level whose codes have any width")
+				return usage("--digits takes widths from 1 to 60, or 0 for a level whose codes may be any text")
 			case !isPublic(e.at.Feed, "http", "https"), !isPublic(e.at.Broker, "tcp", "mqtt", "ssl", "tls", "mqtts", "ws", "wss"):
 				return usage("every school gets these URLs, so write them without a user, as in --feed https://hub.example:8480 --mqtt mqtts://hub.example:8883")
 			}

@@ -10,10 +10,10 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Codes says how scope codes that are all digits are held to be right. A spreadsheet takes them for
+// Codes says how scope codes are held to be right. A spreadsheet takes them for
 // numbers and strips 07 to 7, which nothing in the file can show.
 type Codes struct {
-	Digits    []int // each level's width, to which shorter codes are padded; 0 for any width
+	Digits    []int // each level's width, to which shorter codes are padded; 0 for any text
 	AsWritten bool  // the user vouches for the file
 
 	// Published returns the scopes that the hub has records in. It is asked when neither of the above is set.
@@ -43,28 +43,27 @@ func (j *judge) scope(levels []string) (wire.Scope, error) {
 	if j.AsWritten {
 		return wire.NewScope(levels...), nil
 	}
-	numeric := false
+	doubtful := len(j.Digits) == 0
 	for i, code := range levels {
-		switch isNumber := digits.MatchString(code); {
+		switch {
 		case rewritten.MatchString(code):
 			return "", fmt.Errorf("the code %q looks rewritten by a spreadsheet; %s, or pass --as-written if it is right", code, textRemedy)
-		case !isNumber:
 		case len(j.Digits) == 0:
-			numeric = true
 		case i >= len(j.Digits):
 			return "", fmt.Errorf("has %d levels, and --digits names %d; give a width for each", len(levels), len(j.Digits))
-		case len(code) > exactDigits && strings.Trim(code[exactDigits:], "0") == "":
-			numeric = true // only the hub can tell whether these zeros are the code's own
-			fallthrough
+		case j.Digits[i] == 0:
+		case !digits.MatchString(code):
+			return "", fmt.Errorf("the code %q is not made of the digits 0 to 9; mend it, or give its level the width 0 in --digits", code)
+		case len(code) > j.Digits[i]:
+			return "", fmt.Errorf("the code %q has more than the %d digits of --digits; mend one of the two", code, j.Digits[i])
 		default:
-			if j.Digits[i] > 0 && len(code) > j.Digits[i] {
-				return "", fmt.Errorf("the code %q has more than the %d digits of --digits; mend one of the two", code, j.Digits[i])
-			}
-			levels[i] = strings.Repeat("0", max(0, j.Digits[i]-len(code))) + code
+			// Only the hub can tell whether the last zeros of a long code are its own.
+			doubtful = doubtful || len(code) > exactDigits && strings.Trim(code[exactDigits:], "0") == ""
+			levels[i] = strings.Repeat("0", j.Digits[i]-len(code)) + code
 		}
 	}
 	scope := wire.NewScope(levels...)
-	if numeric {
+	if doubtful {
 		return scope, j.confirm(scope)
 	}
 	return scope, nil
@@ -89,7 +88,7 @@ func (j *judge) confirm(scope wire.Scope) error {
 		return fmt.Errorf("%s looks like the hub's scope %s without its zeros; state each level's width, as in --digits 4,2,3, or %s", scope, alike[i], textRemedy)
 	}
 	if !slices.Contains(alike, scope) {
-		return fmt.Errorf("the hub has no records in %s, so its codes may have lost digits; state each level's width, as in --digits 4,2,3, or pass --as-written", scope)
+		return fmt.Errorf("the hub has no records in %s, so its codes may be wrong; state each level's width, as in --digits 4,2,3, or pass --as-written", scope)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
@@ -130,6 +131,7 @@ func (l *list) school(line int, headings, cells []string) (s School, err error) 
 		return s, err
 	}
 	s.Grant, s.Description = cmp.Or(cell("grant"), strings.Join(levels, "-")), cmp.Or(cell("description"), cell("name"))
+	s.Description = strings.Join(strings.FieldsFunc(s.Description, unicode.IsControl), " ")
 	if !config.IsName(s.Grant) || s.Grant == "hub" {
 		return s, fmt.Errorf(`%q cannot name a grant; in a column "grant", give a name other than "hub" of up to 60 bytes: letters, digits, '_', '.' and '-'`, s.Grant)
 	}
