@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,7 +19,17 @@ const (
 )
 
 // typedFile stands before a line's number where a file's name would.
-const typedFile = "line"
+const typedFile = "text"
+
+var typedPlace = regexp.MustCompile(`^` + typedFile + `:(\d+): `)
+
+// TypedLine splits a problem into its line of the typed text, empty if it lies elsewhere, and its words.
+func TypedLine(problem string) (line, words string) {
+	if m := typedPlace.FindStringSubmatch(problem); m != nil {
+		return strings.TrimPrefix(m[1], "0"), problem[len(m[0]):]
+	}
+	return "", problem
+}
 
 // Item names an entity or a subscriber.
 type Item struct{ Kind, Name string }
@@ -105,7 +116,7 @@ func eachValue(n *yaml.Node, key string, visit func(key string, n *yaml.Node)) {
 // by text that someone has typed. Unlike Load it reads no variable and no file, and it accepts no
 // address that would make a driver read one. Every failure is an *Error.
 func (s Settings) Typed(base Definitions, item Item, text string) (*File, error) {
-	f := &File{Settings: s, Definitions: base, places: places{"": {typedFile, 1}}}
+	f := &File{Settings: s, Definitions: base, places: places{"": {typedFile, 0}}}
 	root, err := parseTyped(text)
 	if err != nil {
 		return nil, &Error{[]string{err.Error()}}
@@ -131,7 +142,7 @@ func (s Settings) Typed(base Definitions, item Item, text string) (*File, error)
 
 // Without is Typed for an item's removal.
 func (s Settings) Without(base Definitions, item Item) (*File, error) {
-	f := &File{Settings: s, Definitions: base, places: places{"": {typedFile, 1}}}
+	f := &File{Settings: s, Definitions: base, places: places{"": {typedFile, 0}}}
 	f.Subscribers = slices.DeleteFunc(slices.Clone(base.Subscribers), func(s Subscriber) bool { return item == Item{SubscriberItem, s.Name} })
 	if base.Hub != nil {
 		f.Hub = new(*base.Hub)
@@ -143,7 +154,7 @@ func (s Settings) Without(base Definitions, item Item) (*File, error) {
 // Restored is Typed for a way back to the entities and subscribers of an earlier revision. The rest of the
 // hub stays, so a revoked grant does not return, and so does each secret whose address is the same.
 func (s Settings) Restored(base, earlier Definitions) (*File, error) {
-	f := &File{Settings: s, Definitions: Definitions{Subscribers: slices.Clone(earlier.Subscribers)}, places: places{"": {"revision", 1}}}
+	f := &File{Settings: s, Definitions: Definitions{Subscribers: slices.Clone(earlier.Subscribers)}, places: places{"": {typedFile, 0}}}
 	if base.Hub != nil && earlier.Hub != nil {
 		f.Hub = new(*base.Hub)
 		f.Hub.Entities = earlier.Hub.Entities

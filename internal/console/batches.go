@@ -12,16 +12,19 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
+var steps = [...]phrase{phrase("Scan and transform"), phrase("Publish"), phrase("Mark notified")}
+
 type batchRow struct {
 	store.Batch
-	Steps      [3]string // the time of Scan and Transform, of Publish, and of MarkNotified; empty until it is done
-	Workflow   string    // its address in Temporal's UI
+	Steps      [len(steps)]string // the time that each took; empty until it is done
+	Workflow   string             // its address in Temporal's UI
 	Replayable bool
 }
 
 type batchesPage struct {
 	Rows  []batchRow
 	Pager pager
+	Steps []phrase
 	HasUI bool
 }
 
@@ -35,7 +38,7 @@ func (v *visit) batches() error {
 		return err
 	}
 	temporal := v.now.File.Temporal
-	p := batchesPage{HasUI: temporal.UI != ""}
+	p := batchesPage{Steps: steps[:], HasUI: temporal.UI != ""}
 	found, p.Pager = numbered(v, found, func(b store.Batch) int64 { return b.Number })
 	for _, b := range found {
 		row := batchRow{Batch: b, Replayable: b.Number > head.LogFrom && b.Messages > 0}

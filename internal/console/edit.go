@@ -25,7 +25,7 @@ type editPage struct {
 }
 
 // Rows is the height of the editor.
-func (p editPage) Rows() int { return min(max(strings.Count(p.Text, "\n")+3, 12), 32) }
+func (p editPage) Rows() int { return min(max(strings.Count(p.Text, "\n")+2, 12), 22) }
 
 // editing returns the page for the item that the request names, with its text as it is applied.
 func (v *visit) editing() (p editPage, err error) {
@@ -75,7 +75,7 @@ func (v *visit) edit() error {
 	}
 	defs, settings := v.now.Revision.Definitions, v.now.File.Settings
 	if p.New && exists {
-		p.Problems = []string{v.lang.say("This name is taken. Choose another.")}
+		p.Problems = []problem{{Words: v.lang.say("This name is taken. Choose another.")}}
 	}
 	if p.status() != http.StatusOK {
 		return render(v, p.status(), "edit", p)

@@ -15,12 +15,15 @@ import (
 type proposal struct {
 	Base      int    // the revision that the form builds on
 	Overtaken *diffs // what others have applied since the form was opened
-	Problems  []string
+	Problems  []problem
 	Plan      *site.Plan
 	Diffs     diffs
 
 	keys hashKeys
 }
+
+// problem has a line if it lies in the typed text.
+type problem struct{ Line, Words string }
 
 func (p *proposal) status() int {
 	switch {
@@ -35,7 +38,10 @@ func (p *proposal) status() int {
 // object keeps an error for the page, which also keeps what was typed. It reports whether there was one.
 func (p *proposal) object(err error) bool {
 	if err != nil {
-		p.Problems = strings.Split(p.keys.scrub(err.Error()), "\n")
+		for text := range strings.Lines(p.keys.scrub(err.Error())) {
+			line, words := config.TypedLine(text)
+			p.Problems = append(p.Problems, problem{line, words})
+		}
 	}
 	return err != nil
 }

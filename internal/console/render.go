@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/internal/account"
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 )
 
@@ -99,6 +100,15 @@ func render[T any](v *visit, status int, name string, data T) error {
 // menu returns the groups of pages that the user may open.
 func (v *visit) menu() [][]menuItem {
 	hub := v.site.Hub != nil
+	section := "/" + strings.Split(v.r.URL.Path+"/", "/")[1]
+	switch {
+	case section == "/trace" && hub:
+		section = "/history"
+	case section == "/edit" && v.field("kind") == config.EntityItem:
+		section = "/entities"
+	case section == "/edit":
+		section = "/subscribers"
+	}
 	groups := make([][]menuItem, 3)
 	for _, item := range []struct {
 		group int
@@ -120,8 +130,7 @@ func (v *visit) menu() [][]menuItem {
 		{2, "/audit", phrase("Audit trail"), v.may(owner)},
 	} {
 		if item.shown {
-			current := v.r.URL.Path == item.path || strings.HasPrefix(v.r.URL.Path, item.path+"/")
-			groups[item.group] = append(groups[item.group], menuItem{item.path, item.title, current})
+			groups[item.group] = append(groups[item.group], menuItem{item.path, item.title, section == item.path})
 		}
 	}
 	return groups

@@ -39,7 +39,7 @@ var conditions = [...]struct {
 	loading:  {phrase("loading"), "busy"},
 	paused:   {phrase("paused"), "idle"},
 	behind:   {phrase("behind"), "warn"},
-	refusing: {phrase("parked records"), "warn"},
+	refusing: {phrase("parked"), "warn"},
 	silent:   {phrase("silent"), "bad"},
 	stopped:  {phrase("stopped"), "bad"},
 	stalled:  {phrase("stalled"), "bad"},
@@ -84,6 +84,9 @@ type standing struct {
 	SeenAt time.Time
 	def    *config.Subscriber
 }
+
+// Known reports whether it has ever told its position.
+func (s standing) Known() bool { return s.Condition != unseen }
 
 // Link returns the address of the page that tells most about it.
 func (s standing) Link() string {

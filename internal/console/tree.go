@@ -69,7 +69,9 @@ func (v *visit) tree() error {
 	}
 	all, wanted := p.Reading.within(scope), strings.ToLower(p.Query)
 	if p.Summary = summarize(all); wanted == "" && !p.Troubled {
-		p.Branches, p.Leaves = fork(scope, all)
+		if p.Branches, p.Leaves = fork(scope, all); len(all) <= pageRows {
+			p.Leaves = worstFirst(all) // so few need no walk down the tree
+		}
 	} else {
 		p.Leaves = worstFirst(slices.DeleteFunc(all, func(s standing) bool {
 			return p.Troubled && s.Condition < behind || !strings.Contains(strings.ToLower(s.Name+"\n"+s.Description+"\n"+string(s.Scope)), wanted)

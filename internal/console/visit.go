@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -101,10 +103,9 @@ func (v *visit) admit(needs rights) (err error) {
 	if v.r.ParseForm() != nil {
 		return errBadForm
 	}
-	for _, values := range v.r.Form {
-		if text := strings.Join(values, " "); !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
-			return errBadForm // no database would take it
-		}
+	texts := slices.Concat(append(slices.Collect(maps.Values(v.r.Form)), []string{v.r.URL.Path})...)
+	if text := strings.Join(texts, " "); !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+		return errBadForm // no database would take it
 	}
 	if needs == anyone {
 		return nil
