@@ -3,6 +3,7 @@ package workers
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -47,6 +48,11 @@ func runSubscriber(ctx context.Context, s *site.Site, t *Temporal, board *health
 
 // apply fills subscriber.Runner.
 func (t *Temporal) apply(ctx context.Context, queue, hub string, job subscriber.Job, taken <-chan struct{}) error {
+	if err := t.turns.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	yield := sync.OnceFunc(func() { t.turns.Release(1) })
+	defer yield()
 	run, err := t.start(ctx, client.StartWorkflowOptions{
 		ID: fmt.Sprintf("%s/apply/%s/%d", hub, job.Subscriber, job.Step), TaskQueue: queue, StaticSummary: summary(job),
 	}, []temporal.SearchAttributeUpdate{
@@ -60,6 +66,7 @@ func (t *Temporal) apply(ctx context.Context, queue, hub string, job subscriber.
 	go func() {
 		defer stop()
 		if health.Pause(waiting, localPatience); waiting.Err() == nil {
+			yield()                   // a slow or dead target delays no other
 			_ = run.Get(waiting, nil) // however it ended, the target tells what is left to do
 		}
 	}()

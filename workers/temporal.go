@@ -16,6 +16,7 @@ import (
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/tidings/tidings/activities"
 	"github.com/tidings/tidings/internal/config"
@@ -24,7 +25,10 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-const callTimeout = 5 * time.Second
+const (
+	callTimeout       = 5 * time.Second
+	subscribersAtOnce = 4
+)
 
 // The search attributes of workflows.
 var (
@@ -44,11 +48,14 @@ type Temporal struct {
 
 	registerAt atomic.Int64 // when the search attributes may next be registered, in Unix seconds
 	searchable atomic.Bool
+
+	// turns keeps hundreds of subscribers from asking Temporal for everything at once, which would starve the hub.
+	turns *semaphore.Weighted
 }
 
 // NewTemporal does not connect yet.
 func NewTemporal(file *config.File) (*Temporal, error) {
-	t := &Temporal{settings: file.Temporal}
+	t := &Temporal{settings: file.Temporal, turns: semaphore.NewWeighted(subscribersAtOnce)}
 	var err error
 	t.Client, err = client.NewLazyClient(client.Options{
 		HostPort: t.settings.Address, Namespace: t.settings.Namespace, Logger: log.NewStructuredLogger(slog.New(demoted{slog.Default().Handler()})),
@@ -121,15 +128,22 @@ func (t *Temporal) registered(ctx context.Context) bool {
 func (t *Temporal) work(ctx context.Context, board *health.Board, role, queue string, register func(worker.Worker), run func()) {
 	var w worker.Worker
 	started := board.Insist(ctx, role, "temporal", func(ctx context.Context) error {
+		if role != health.Hub {
+			if err := t.turns.Acquire(ctx, 1); err != nil {
+				return err
+			}
+			defer t.turns.Release(1)
+		}
 		if err := t.ping(ctx); err != nil {
 			return err
 		}
 		t.registered(ctx)
 		w = worker.New(t.Client, queue, worker.Options{
-			StickyScheduleToStartTimeout: 2 * time.Second,
-			MaxHeartbeatThrottleInterval: activities.HeartbeatInterval,
-			WorkerStopTimeout:            time.Second,
-			DeadlockDetectionTimeout:     callTimeout,
+			StickyScheduleToStartTimeout:     2 * time.Second,
+			MaxHeartbeatThrottleInterval:     activities.HeartbeatInterval,
+			MaxConcurrentActivityTaskPollers: 1,
+			WorkerStopTimeout:                time.Second,
+			DeadlockDetectionTimeout:         callTimeout,
 		})
 		register(w)
 		return t.failed(w.Start())
