@@ -35,15 +35,17 @@ func (m *monitor) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		last, began := m.latest.Load(), time.Now()
 		next := read(ctx, m.site, last)
-		next.began, next.replaced = began, make(chan struct{})
+		next.began, next.took, next.replaced = began, time.Since(began), make(chan struct{})
 		m.latest.Store(next)
 		close(last.replaced)
-		rest := min(restFactor*time.Since(began), longestRest)
+		rest := restAfter(next.took)
 		if next.At.IsZero() || m.rest(ctx, max(rest, watchedPace), nil) {
 			m.rest(ctx, max(unwatchedPace, 4*rest), m.wanted)
 		}
 	}
 }
+
+func restAfter(took time.Duration) time.Duration { return min(restFactor*took, longestRest) }
 
 // rest reports whether it lasted the whole time.
 func (m *monitor) rest(ctx context.Context, d time.Duration, until chan struct{}) bool {

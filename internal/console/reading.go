@@ -30,6 +30,7 @@ type reading struct {
 	figures     map[wire.Scope]figures // for each scope that an account has
 
 	began    time.Time
+	took     time.Duration
 	replaced chan struct{}
 }
 
@@ -41,8 +42,10 @@ type parkedRecord struct {
 	within wire.Scope // the subscriber's
 }
 
-// Stale reports whether the reading is too old to be taken for the present.
-func (r *reading) Stale() bool { return r.Failure != "" || time.Since(r.At) > staleAfter }
+// Stale reports whether the next reading is overdue, so that this one must not be taken for the present.
+func (r *reading) Stale() bool {
+	return r.Failure != "" || time.Since(r.At) > restAfter(r.took)+r.took+staleAfter
+}
 
 func (r *reading) await(ctx context.Context) {
 	select {

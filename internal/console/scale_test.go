@@ -134,7 +134,8 @@ func TestLongLists(t *testing.T) {
 	assert.Len(t, listed(get, "/batches", regexp.MustCompile(`history\?batch=(\d+)`)), batches)
 	assert.Equal(t, []string{"51/0", "51/1", "51/2"}, listed(get, "/subscribers?scope=51", regexp.MustCompile(`<b>([\d/]+)</b>`)))
 	assert.Len(t, listed(get, "/subscribers?scope=51/1", regexp.MustCompile(`<code>(51/1/\d+)</code>`)), 100)
-	assert.Contains(t, get("/"), "Part of the sync is not running")
+	assert.Equal(t, "Part of the sync is not running", regexp.MustCompile(`<h1>(.*?)</h1>`).FindStringSubmatch(get("/"))[1],
+		regexp.MustCompile(`class="reason">[^<]*`).FindAllString(get("/"), -1))
 }
 
 // BenchmarkPages reads pages over ten million entries and 5,000 schools.
