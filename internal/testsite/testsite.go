@@ -18,7 +18,7 @@
 //	s.Must("verify")             // any command; Run also accepts a failure
 //	p.Kill(); p.Restart()        // also Stop, Freeze, Thaw and Log
 //
-// The keys temporal, mqtt, listen, hub.name and hub.topic_prefix are filled in where the file leaves
+// The keys temporal.address, mqtt, listen, hub.name and hub.topic_prefix are filled in where the file leaves
 // them out, so that parallel tests share one Temporal and one broker. Pass a config.URL by Var, since
 // formatting one drops its password and its query. Every process ends with its test, and a failed test
 // shows their logs.
@@ -122,7 +122,8 @@ func (s *Site) Rewrite(text string) {
 		s.fillIn(hub, "topic_prefix", s.Prefix)
 	}
 	s.fillIn(root, "listen", s.Address)
-	s.fillIn(root, "temporal", fmt.Sprintf("{address: %q}", s.Temporal.Address))
+	s.fillIn(root, "temporal", "{}")
+	s.fillIn(lookUp(root, "temporal"), "address", s.Temporal.Address)
 	if s.Broker != "" {
 		s.fillIn(root, "mqtt", fmt.Sprintf("{url: %q}", string(s.Broker)))
 	}
