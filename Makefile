@@ -6,7 +6,7 @@ TESTFLAGS ?= -count=1 -p 2 -parallel 4 -timeout 20m
 SEED ?= 1
 FAULTS ?= 200
 
-BUILD = CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X github.com/tidings/tidings/internal/cli.Version=$(VERSION)"
+BUILD = go build -ldflags "-s -w -X github.com/tidings/tidings/internal/cli.Version=$(VERSION)"
 tool = "$$(deploy/setup.sh which $(1))"
 
 .PHONY: build demo test chaos lint bench dist
@@ -46,7 +46,7 @@ dist:
 		os=$${platform%/*} arch=$${platform#*/} program=dist/tidings format=tar.gz; \
 		if [ $$os = windows ]; then program=$$program.exe format=zip; fi; \
 		name=tidings-$(VERSION)-$$os-$$arch; \
-		GOOS=$$os GOARCH=$$arch $(BUILD) -o $$program ./cmd/tidings; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch $(BUILD) -trimpath -o $$program ./cmd/tidings; \
 		git archive -o dist/$$name.$$format --prefix=$$name/ --add-file=$$program HEAD LICENSE README.md deploy docs; \
 		rm $$program; \
 	done

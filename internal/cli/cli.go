@@ -82,9 +82,9 @@ func (a *app) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Set up:", append(a.starting(), a.check(), a.plan(), a.apply(), a.export(), a.uninstall())},
-		{"Give access:", append(a.distributing(), a.administering()...)},
-		{"Run and watch:", []*cobra.Command{a.run(), a.status(), a.wait(), a.tail(), a.trace(), a.events()}},
+		{"Set up:", []*cobra.Command{a.demo(), a.init(), a.rules(), a.check(), a.plan(), a.apply(), a.export(), a.uninstall()}},
+		{"Give access:", []*cobra.Command{a.acl(), a.enrol(), a.account()}},
+		{"Run and watch:", []*cobra.Command{a.run(), a.standalone(), a.status(), a.wait(), a.tail(), a.trace(), a.events()}},
 		{"Mend and maintain:", []*cobra.Command{
 			a.verify(), a.parked(), a.resync(), a.replay(), a.archive(),
 			a.pause("pause", "Hold a subscriber or an entity back, losing nothing", true), a.pause("resume", "Undo pause", false),
