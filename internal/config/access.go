@@ -14,7 +14,7 @@ type Grant struct {
 	Description string     `json:"description,omitempty"`
 	Token       Secret     `json:"token"` // a revision holds its hash
 	Scope       wire.Scope `json:"scope,omitempty"`
-	Entities    []string   `json:"entities,omitempty"` // default: all
+	Entities    []string   `json:"entities,omitempty" config:"filled"` // default: all
 
 	Hide map[string][]string `json:"hide,omitempty"` // by entity, the columns that it does not get
 	Rate int                 `json:"rate,omitzero"`  // requests a second at the feed; default: DefaultRate
@@ -65,8 +65,6 @@ func (v *validator) access(h Hub) {
 			v.require(holders[g.Token] == "", path+".token", "is also the token of grant %s; give each its own", holders[g.Token])
 		}
 		holders[g.Token] = g.Name
-		_, listed := v.places[path+".entities"]
-		v.require(!listed || len(g.Entities) > 0, path+".entities", "is empty; name entities, or leave the key out to mean all")
 		for _, entity := range g.Entities {
 			v.knownEntity(path+".entities", entity)
 		}

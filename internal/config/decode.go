@@ -23,6 +23,7 @@ const maxNodes = 2_000_000
 //
 // A key is a field's json tag. A slice of structs with a field tagged config:"name" is written as a
 // mapping from that name, and a field tagged config:"short" takes a plain value for the whole struct.
+// A number, a span, and a field tagged config:"filled" may be left out but not be zero or empty.
 type decoder struct {
 	file     string
 	places   places
@@ -93,7 +94,15 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, path string) {
 			d.fail(key, path, "unknown key; the keys here are %s", strings.Join(layout.keys, ", "))
 			return
 		}
-		d.decode(value, v.FieldByIndex(layout.fields[i]), path)
+		field, before := v.FieldByIndex(layout.fields[i]), len(d.problems)
+		d.decode(value, field, path)
+		switch {
+		case !layout.filled[i] || len(d.problems) > before || !field.IsZero():
+		case field.CanInt():
+			d.fail(key, path, "must be more than zero; raise it, or leave the key out to get the default")
+		default:
+			d.fail(key, path, "is empty; give it a value, or leave the key out to get the default")
+		}
 	})
 }
 

@@ -32,21 +32,21 @@ type File struct {
 
 // Settings belong to one process and are never stored.
 type Settings struct {
-	Store       URL      `json:"store"`
+	Store       URL      `json:"store" config:"filled"`
 	Temporal    Temporal `json:"temporal"`
 	MQTT        *MQTT    `json:"mqtt"`
-	Listen      string   `json:"listen"`
-	AdminListen string   `json:"admin_listen"`
+	Listen      string   `json:"listen" config:"filled"`
+	AdminListen string   `json:"admin_listen" config:"filled"`
 
-	ListenTLS *Certificate `json:"listen_tls"` // serves HTTPS on both addresses
+	ListenTLS *Certificate `json:"listen_tls" config:"filled"` // serves HTTPS on both addresses
 	FeedTLS   *TLS         `json:"feed_tls"`   // for reading other hubs' feeds
 }
 
 // Temporal says where workflows run.
 type Temporal struct {
-	Address   string `json:"address"`
-	Namespace string `json:"namespace"`
-	TLS       *TLS   `json:"tls"`
+	Address   string `json:"address" config:"filled"`
+	Namespace string `json:"namespace" config:"filled"`
+	TLS       *TLS   `json:"tls" config:"filled"`
 	UI        string `json:"ui"` // the address of its web UI, for the console's links
 }
 

@@ -10,6 +10,7 @@ import (
 type layout struct {
 	keys        []string
 	fields      [][]int
+	filled      []bool // the zero value would pass for an absent key
 	name, short []int
 }
 
@@ -32,6 +33,7 @@ func layoutOf(t reflect.Type) layout {
 			l.name = f.Index
 		} else if key != "" && !f.Anonymous {
 			l.keys, l.fields = append(l.keys, key), append(l.fields, f.Index)
+			l.filled = append(l.filled, f.Tag.Get("config") == "filled" || reflect.Zero(f.Type).CanInt())
 		}
 	}
 	layouts.Store(t, l)
