@@ -139,13 +139,20 @@ func TestPartitions(t *testing.T) {
 		{"ANALYZE mark", ""},
 		{"ALTER TABLE mark DETACH PARTITION later", "whole mark"},
 		{"TRUNCATE low", "whole low, whole mark"},
+		{"CREATE TABLE made PARTITION OF mark FOR VALUES FROM (20) TO (30); INSERT INTO mark VALUES (21)", "insert mark 21"},
+		{"CREATE TABLE empty (LIKE mark); ALTER TABLE mark ATTACH PARTITION empty FOR VALUES FROM (30) TO (40)", ""},
+		{"INSERT INTO mark VALUES (31); CREATE TABLE filled (LIKE mark); INSERT INTO filled VALUES (41)", "insert mark 31"},
+		{"ALTER TABLE mark ATTACH PARTITION filled FOR VALUES FROM (40) TO (50)", "whole mark"},
+		{"CREATE TABLE sudden (LIKE mark); INSERT INTO sudden VALUES (51); ALTER TABLE mark ATTACH PARTITION sudden FOR VALUES FROM (50) TO (60)", "whole mark"},
+		{`CREATE TABLE branch (LIKE mark) PARTITION BY HASH (id); CREATE TABLE twig PARTITION OF branch FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+			INSERT INTO branch VALUES (61); ALTER TABLE mark ATTACH PARTITION branch FOR VALUES FROM (60) TO (70)`, "whole mark"},
+		{"ALTER TABLE mark ATTACH PARTITION later FOR VALUES FROM (10) TO (20)", "whole mark"},
 	} {
 		r.DB.Exec(step.sql)
 		assert.Equal(t, step.want != "", r.Backlog() > 0, step.sql)
 		assert.Equal(t, step.want, strings.Join(r.Changes(), ", "), step.sql)
 		assert.Empty(t, r.Plan(), step.sql)
 	}
-	assert.Contains(t, r.Findings(source.Risk), "attaching a partition")
 }
 
 func TestUpsertsAndCascades(t *testing.T) {

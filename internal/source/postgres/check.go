@@ -108,8 +108,6 @@ func hazards(ctx context.Context, tx pgx.Tx, e source.Entity) ([]source.Finding,
 	return list[source.Finding](ctx, tx, `
 		SELECT $1::text, severity, format(message, name, $4::text), false
 		FROM unnest($2::text[]) WITH ORDINALITY t(name, place) JOIN pg_class c ON c.oid = to_regclass(name), LATERAL (VALUES
-			('risk', relkind = 'p',
-				'attaching a partition that holds rows to table %s fires no trigger; run tidings resync afterwards, or set "resync"'),
 			('risk', relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
 				'writes to the tables that inherit from %s may fire no trigger on it; watch each of them, or set "resync"'),
 			('risk', relpersistence = 'u',
