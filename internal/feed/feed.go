@@ -199,14 +199,14 @@ func (f Feed) Large(ctx context.Context, ref string) (wire.Body, error) {
 	if err == nil {
 		err = json.Unmarshal(text, &body)
 	}
-	if err != nil || len(f.grant.Hide) == 0 {
+	if err != nil || f.showsAll() {
 		return body, err
 	}
 	entity, err := f.site.EntityOfLarge(ctx, ref)
 	if err != nil {
 		return wire.Body{}, err
 	}
-	return hideInBody(body, f.grant.Hide[entity])
+	return hideInBody(body, f.hidden(entity, "")) // a body does not tell its shape
 }
 
 // Barrier returns once the feed holds all that was committed to a view before the call.

@@ -1,9 +1,11 @@
 package feed_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
@@ -62,6 +64,34 @@ func TestHiddenColumnsStayAtTheHub(t *testing.T) {
 		require.NoError(t, err)
 		_, err = h.Plan(t.Context(), file)
 		assert.ErrorContains(t, err, problem)
+	}
+}
+
+func TestAColumnThatIsNoLongerPublishedLeavesTheOldLogToo(t *testing.T) {
+	t.Parallel()
+	h := feedtest.New(t, engines, "", "all:")
+	h.Entities, h.Grants = []string{"room: {table: room}"}, []string{"all:", "hidden: hide: {room: [name]}"}
+	h.Apply()
+	h.Commit(`INSERT INTO room VALUES (1, '5101', '07', 'Private'), (2, '5101', '07', repeat('Private', 20000))`)
+	h.Entities, h.Grants[1] = []string{"room: {table: room, exclude: [name]}"}, "hidden:"
+	h.Apply()
+
+	for _, grant := range []string{"all", "hidden"} {
+		for _, since := range []time.Time{{}, time.Unix(1, 0)} {
+			fetched, err := client.Fetch(t.Context(), h.As(grant), wire.Query{Since: since, View: wire.View{Entities: []string{"room"}}})
+			require.NoError(t, err)
+			var data []string
+			for _, m := range fetched.Messages {
+				schema, err := h.As(grant).Schema(t.Context(), m.Schema)
+				require.NoError(t, err)
+				assert.Equal(t, m.Schema, schema.ID)
+				assert.Len(t, schema.Columns, 3)
+				for _, e := range m.Entries {
+					data = append(data, fmt.Sprintf("%.60s", string(e.Data)))
+				}
+			}
+			assert.Equal(t, []string{`{"id":1,"city":"5101","district":"07"}`, `{"id":2,"city":"5101","district":"07"}`}, data)
+		}
 	}
 }
 

@@ -19,7 +19,7 @@ func schemaID(id string, hidden []string) string {
 }
 
 func (f Feed) hideInSchema(s wire.Schema) wire.Schema {
-	if hidden := f.grant.Hide[s.Entity]; len(hidden) > 0 {
+	if hidden := f.hidden(s.Entity, s.ID); len(hidden) > 0 {
 		s.ID = schemaID(s.ID, hidden)
 		s.Columns = slices.DeleteFunc(slices.Clone(s.Columns), func(c wire.Column) bool { return slices.Contains(hidden, c.Name) })
 	}
@@ -27,7 +27,7 @@ func (f Feed) hideInSchema(s wire.Schema) wire.Schema {
 }
 
 func (f Feed) hideInPage(page *wire.Page) error {
-	if len(f.grant.Hide) == 0 {
+	if f.showsAll() {
 		return nil
 	}
 	for i, payload := range page.Messages {
@@ -42,10 +42,16 @@ func (f Feed) hideInPage(page *wire.Page) error {
 }
 
 func (f Feed) hideInMessage(payload jsontext.Value) (jsontext.Value, error) {
-	m, err := wire.ParseMessage(payload)
-	hidden := f.grant.Hide[m.Entity]
+	var header wire.Header // most messages need no more reading than this
+	text, _, _ := bytes.Cut(payload, []byte(`,"entries":`))
+	err := json.Unmarshal(append(slices.Clip(text), '}'), &header)
+	hidden := f.hidden(header.Entity, header.Schema)
 	if err != nil || len(hidden) == 0 {
 		return payload, err
+	}
+	m, err := wire.ParseMessage(payload)
+	if err != nil {
+		return nil, err
 	}
 	m.Schema = schemaID(m.Schema, hidden)
 	for i, e := range m.Entries {

@@ -25,8 +25,9 @@ const (
 
 // moment is where a hub stands, with its definitions.
 type moment struct {
-	head    store.Head
-	catalog *hub.Catalog
+	head      store.Head
+	catalog   *hub.Catalog
+	withdrawn withdrawn
 }
 
 // watch follows the head for all of a process's requests. It knows which scopes the latest batches
@@ -91,6 +92,14 @@ func (w *watch) advance(ctx context.Context) error {
 		return err
 	}
 	was := w.latest()
+	now := moment{head, catalog, was.withdrawn}
+	if catalog != was.catalog {
+		shapes, err := w.site.Shapes(ctx)
+		if err != nil {
+			return err
+		}
+		now.withdrawn = withdrawnFrom(catalog, shapes)
+	}
 	var batches []store.Touching
 	stride := head.Batch - was.head.Batch
 	if head.Epoch == was.head.Epoch && stride > 0 && stride <= maxStride && head.LogFrom <= was.head.Batch {
@@ -100,7 +109,7 @@ func (w *watch) advance(ctx context.Context) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.now = moment{head, catalog}
+	w.now = now
 	switch {
 	case head.BatchID == was.head.BatchID && head.Epoch == was.head.Epoch:
 	case len(batches) > 0 && batches[0].ID == was.head.BatchID && batches[len(batches)-1].ID == head.BatchID && len(w.tips) < maxTips:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tidings/tidings/client/wire"
@@ -148,4 +149,14 @@ func (s Site) Large(ctx context.Context, view wire.View, ref string) ([]byte, er
 		WHERE e.hub = `+siteHub+` AND l.ref = $2 AND l.scope >= $3 AND l.scope < $4 AND e.name = ANY ($5)`,
 		s.Name, ref, stored(view.Scope), past(view.Scope), view.Entities)
 	return row.Body, s.failed(err)
+}
+
+// Shapes returns every shape that the hub's entities have or had.
+func (s Site) Shapes(ctx context.Context) ([]wire.Schema, error) {
+	rows, err := list[struct{ Body []byte }](ctx, s.pool, `SELECT body FROM tidings_store.shape WHERE hub = `+siteHub, s.Name)
+	shapes := make([]wire.Schema, len(rows))
+	for i := 0; i < len(rows) && err == nil; i++ {
+		err = json.Unmarshal(rows[i].Body, &shapes[i])
+	}
+	return shapes, s.failed(err)
 }
