@@ -27,7 +27,7 @@ func TestMain(m *testing.M) { testsite.Main(m) }
 
 const (
 	pupils = `CREATE TABLE pupil (id int PRIMARY KEY, district text, school text);`
-	bureau = "hub:\n  source: ${SOURCE}\n  entities: {pupil: {table: pupil, scope: [district, school]}}\n"
+	bureau = "hub:\n  source: ${SOURCE}\n  entities: {pupil: {table: pupil, scope: [district, school]}, notice: {events: true}}\n"
 	ids    = `SELECT id FROM pupil ORDER BY id`
 )
 
@@ -132,6 +132,8 @@ func TestASchoolWithOnlyMySQLRunsStandalone(t *testing.T) {
 		testenv.Until(t, "pupils "+want, func() bool { return target.Try(ids) == nil && target.Text(ids) == want })
 	}
 	holds("1")
+	p.source.Exec(`SELECT tidings.emit('notice', '07/1', '{}')`)
+	testenv.Until(t, "the notice", func() bool { return target.Text(`SELECT scope FROM notice`) == "07/1" })
 	assert.Contains(t, school.Run("standalone", "-c", own, "--data", data).Stderr, "another process runs a site")
 
 	text, err := os.ReadFile(joined)

@@ -22,7 +22,7 @@ type School struct {
 	Grant       string
 	Description string
 	Scope       wire.Scope
-	Entities    []string // none for all
+	Entities    []string // none for all; nil if the list has no such column, and a grant then keeps its own
 }
 
 // maxProblems is how many lines' problems are reported.
@@ -37,6 +37,9 @@ var (
 // Read returns the schools of a CSV file for a hub. A scope stands in the column "scope", or in columns
 // named like the hub's scope columns. If any line is wrong it returns no school, and names the lines.
 func Read(r io.Reader, hub *config.Hub, codes Codes) ([]School, error) {
+	if len(entitiesOf(hub)) == 0 {
+		return nil, errors.New(`a school's config names each entity; list those that this hub serves, for a relay under hub.follow.entities`)
+	}
 	l := list{hub: hub, judge: judge{Codes: codes}, lines: map[string]int{}}
 	in, headings, err := sheet.Open(r, l.findLevels)
 	if errors.Is(err, sheet.ErrNoHeadings) {
@@ -139,9 +142,12 @@ func (l *list) school(line int, headings, cells []string) (s School, err error) 
 		return s, fmt.Errorf(`the grant %s is on line %d too; remove one, or tell them apart in a column "grant"`, s.Grant, first)
 	}
 	l.lines[strings.ToLower(s.Grant)] = line
+	if slices.Contains(headings, "entities") {
+		s.Entities = []string{}
+	}
 	known := entitiesOf(l.hub)
 	for _, entity := range entityWord.FindAllString(cell("entities"), -1) {
-		if len(known) > 0 && !slices.Contains(known, entity) {
+		if !slices.Contains(known, entity) {
 			return s, fmt.Errorf("the hub has no entity %q; use some of: %s", entity, strings.Join(known, " "))
 		}
 		if !slices.Contains(s.Entities, entity) {

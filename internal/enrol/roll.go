@@ -115,6 +115,9 @@ func (r *Roll) Enrol(schools []School, hub *config.Hub) (o Outcome, err error) {
 	for _, s := range schools {
 		delete(unlisted, s.Grant)
 		g, scope := r.grants[s.Grant], literal(string(s.Scope))
+		if g != nil && s.Entities == nil {
+			s.Entities = g.Entities
+		}
 		switch other := taken[strings.ToLower(s.Grant)]; {
 		case r.revoked[s.Grant]:
 			o.Revoked = append(o.Revoked, s.Grant)

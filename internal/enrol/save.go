@@ -104,10 +104,7 @@ func siteConfig(name string, g *grant, hub *config.Hub, at Addresses) string {
 		entities = entitiesOf(hub)
 	}
 	for _, entity := range entities {
-		// Events have no columns to make a table from.
-		if !slices.ContainsFunc(hub.Entities, func(e config.Entity) bool { return e.Name == entity && e.Events }) {
-			line("      - {entity: %s, create: true}", quote(entity))
-		}
+		line("      - {entity: %s, create: true}", quote(entity))
 	}
 	return text.String()
 }
