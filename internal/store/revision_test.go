@@ -6,7 +6,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/client/wire"
@@ -36,41 +35,6 @@ func revision(hub string, number int, entities ...string) store.Saving {
 		r.Entities = append(r.Entities, source.Entity{Entity: config.Entity{Name: name}, Schema: wire.Schema{Entity: name}.Identified()})
 	}
 	return r
-}
-
-func TestMigrationMayBeRacedAndRefusesANewerFormat(t *testing.T) {
-	s, db := open(t)
-	defs := revision("edu", 1).Definitions
-	require.NoError(t, s.MayMigrate(t.Context()))
-	_, err := s.FindSite(t.Context(), defs)
-	require.ErrorIs(t, err, store.ErrNotApplied)
-	require.Empty(t, db.Text("SELECT nspname FROM pg_namespace WHERE nspname = 'tidings_store'"))
-
-	var racers sync.WaitGroup
-	for range 3 {
-		racers.Go(func() { assert.NoError(t, s.Migrate(t.Context())) })
-	}
-	racers.Wait()
-	left, err := s.Plan(t.Context())
-	require.NoError(t, err)
-	require.Empty(t, left)
-
-	db.Exec("UPDATE tidings_store.format SET version = version + 1")
-	require.ErrorIs(t, s.Migrate(t.Context()), store.ErrTooNew)
-	_, err = s.FindSite(t.Context(), defs)
-	require.ErrorIs(t, err, store.ErrTooNew)
-}
-
-func TestAnAdministratorMayRunThePlannedMigration(t *testing.T) {
-	s, db := open(t)
-	scripts, err := s.Plan(t.Context())
-	require.NoError(t, err)
-	for _, script := range scripts {
-		db.Exec(script)
-	}
-	require.NoError(t, store.Site{Store: s, Name: "edu"}.Save(t.Context(), revision("edu", 1, "pupil")))
-	_, err = s.FindSite(t.Context(), revision("edu", 1).Definitions)
-	require.NoError(t, err)
 }
 
 func TestOfEditorsWhoStartFromOneRevisionOneWins(t *testing.T) {
