@@ -75,8 +75,8 @@ type Subscriber struct {
 	Token       Secret     `json:"token,omitempty"`
 	Scope       wire.Scope `json:"scope,omitempty"`
 	Target      URL        `json:"target"`
-	Verify      string     `json:"verify,omitempty" config:"filled"`     // a cron expression
-	PastEvents  bool       `json:"past_events,omitzero"` // its first load brings the events that the hub still keeps
+	Verify      string     `json:"verify,omitempty" config:"filled"` // a cron expression
+	PastEvents  bool       `json:"past_events,omitzero"`             // its first load brings the events that the hub still keeps
 	Webhook     *Webhook   `json:"webhook,omitzero"`
 	Rules       []Rule     `json:"rules"`
 }

@@ -39,7 +39,7 @@ type Settings struct {
 	AdminListen string   `json:"admin_listen" config:"filled"`
 
 	ListenTLS *Certificate `json:"listen_tls" config:"filled"` // serves HTTPS on both addresses
-	FeedTLS   *TLS         `json:"feed_tls"`   // for reading other hubs' feeds
+	FeedTLS   *TLS         `json:"feed_tls"`                   // for reading other hubs' feeds
 }
 
 // Temporal says where workflows run.

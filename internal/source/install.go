@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 
 	"github.com/tidings/tidings/internal/config"
 )
@@ -30,6 +31,9 @@ type Installer interface {
 	// Uninstall removes all that Install made.
 	Uninstall(ctx context.Context) error
 }
+
+// ErrTooNew says that a later release has installed capture, in a format that this one would damage.
+var ErrTooNew = errors.New("the format of its capture objects is newer than this program; upgrade tidings")
 
 // Scripter is a source whose command-line client needs more than a semicolon after each statement.
 type Scripter interface {

@@ -1,5 +1,6 @@
 CREATE TABLE IF NOT EXISTS tidings_capture (
   only_row TINYINT NOT NULL PRIMARY KEY,
+  format INT NOT NULL COMMENT 'of the capture objects; a program refuses one newer than its own',
   hub VARCHAR(255) NOT NULL,
   epoch VARCHAR(64) NOT NULL DEFAULT '' COMMENT 'names the origin that the scans descend from',
   token VARCHAR(64) NOT NULL COMMENT 'names the last position whose changes are marked taken',

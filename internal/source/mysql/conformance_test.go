@@ -25,6 +25,7 @@ func TestConformance(t *testing.T) {
 				Emit:      "tidings_emit",
 				Never:     "'0000-00-00'",
 				Impatient: "SET innodb_lock_wait_timeout = 1, lock_wait_timeout = 1",
+				Upgrade:   "UPDATE tidings_capture SET format = format + 1",
 			})
 		})
 	}

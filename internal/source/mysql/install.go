@@ -99,7 +99,7 @@ func (s *Source) planTables(ctx context.Context) (statements []string, err error
 		_, err = s.state(ctx, s.db, "")
 	}
 	if errors.Is(err, errNotInstalled) {
-		return append(statements, "INSERT IGNORE INTO tidings_capture (only_row, hub, token) VALUES (1, "+mysqldb.Literal(s.hub)+", UUID())"), nil
+		return append(statements, fmt.Sprintf("INSERT IGNORE INTO tidings_capture (only_row, format, hub, token) VALUES (1, %d, %s, UUID())", captureFormat, mysqldb.Literal(s.hub))), nil
 	}
 	return statements, err
 }

@@ -72,6 +72,9 @@ func unpack(packed []byte) (s spans, err error) {
 	return s, nil
 }
 
+// captureFormat rises with any change to the capture objects that an older program must not undo.
+const captureFormat = 1
+
 // state is the row of tidings_capture.
 type state struct {
 	epoch, token    string
@@ -80,13 +83,16 @@ type state struct {
 
 var errNotInstalled = errors.New("capture is not installed in this database; run tidings apply")
 
-// state refuses a database that another hub captures. lock is empty or a locking clause.
+// state refuses a database that another hub, or a later release, captures. lock is empty or a locking clause.
 func (s *Source) state(ctx context.Context, q mysqldb.Querier, lock string) (state, error) {
 	var st state
 	var hub string
-	err := each(ctx, q, "SELECT hub, epoch, token, taken, notified FROM tidings_capture "+lock,
-		[]any{&hub, &st.epoch, &st.token, &st.taken, &st.notified}, func() error { return nil })
+	var found int
+	err := each(ctx, q, "SELECT format, hub, epoch, token, taken, notified FROM tidings_capture "+lock,
+		[]any{&found, &hub, &st.epoch, &st.token, &st.taken, &st.notified}, func() error { return nil })
 	switch {
+	case found > captureFormat:
+		return st, fmt.Errorf("database %s: %w", s.database, source.ErrTooNew)
 	case mysqldb.Code(err) == errNoTable, err == nil && st.token == "":
 		return st, errNotInstalled
 	case err == nil && hub != s.hub:

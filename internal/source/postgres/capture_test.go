@@ -132,8 +132,8 @@ func TestPartitions(t *testing.T) {
 	r.Apply(config.Entity{Name: "mark"}, config.Entity{Name: "low"})
 	for _, step := range []struct{ sql, want string }{
 		{"INSERT INTO mark VALUES (1); INSERT INTO low VALUES (2)", "insert low 1, insert low 2, insert mark 1, insert mark 2"},
-		{`CREATE TABLE later (n int, id int NOT NULL) PARTITION BY HASH (id); ALTER TABLE mark ATTACH PARTITION later FOR VALUES FROM (10) TO (20);
-			CREATE TABLE leaf PARTITION OF later FOR VALUES WITH (MODULUS 1, REMAINDER 0); INSERT INTO leaf (id) VALUES (11)`, "insert mark 11"},
+		{"CREATE TABLE later (n int, id int NOT NULL) PARTITION BY HASH (id); ALTER TABLE mark ATTACH PARTITION later FOR VALUES FROM (10) TO (20)", ""},
+		{"CREATE TABLE leaf PARTITION OF later FOR VALUES WITH (MODULUS 1, REMAINDER 0); INSERT INTO leaf (id) VALUES (11)", "insert mark 11"},
 		{"UPDATE mark SET id = 12 WHERE id = 2", "delete low 2, delete mark 2, insert mark 12"},
 		{"TRUNCATE leaf", "whole mark"},
 		{"ANALYZE mark", ""},

@@ -11,6 +11,13 @@ import (
 	"github.com/tidings/tidings/schema"
 )
 
+// The schema's comment holds the format, and a digest of base.sql. Raise the format with any change
+// that an older program must not undo.
+const (
+	captureFormat = 1
+	schemaComment = "Change capture by tidings, format %d, version %s"
+)
+
 // step is one transaction of an installation. It locks at most one of the user's tables.
 type step struct {
 	table      string
@@ -58,6 +65,10 @@ func (s *Source) inspect(ctx context.Context) (installed, error) {
 	}
 	if server < 14_00_00 {
 		return in, fmt.Errorf("the server is PostgreSQL %d; capture needs 14 or later", server/1_00_00)
+	}
+	var found int
+	if n, _ := fmt.Sscanf(in.version, schemaComment, &found, new(string)); n > 0 && found > captureFormat {
+		return in, source.ErrTooNew
 	}
 	if in.permitted {
 		if err := s.pool.QueryRow(ctx, `SELECT coalesce((SELECT name FROM tidings.hub), '')`).Scan(&in.owner); err != nil {
@@ -119,7 +130,7 @@ func (s *Source) baseSteps(in installed) ([]step, error) {
 		return nil, err
 	}
 	var statements []string
-	if version := "Change capture by tidings, version " + digest(string(script)); in.version != version || !in.permitted {
+	if version := fmt.Sprintf(schemaComment, captureFormat, digest(string(script))); in.version != version || !in.permitted {
 		statements = append(strings.Split(strings.TrimSuffix(string(script), ";\n"), ";\n\n"),
 			"COMMENT ON SCHEMA tidings IS "+literal(version),
 			"GRANT USAGE ON SCHEMA tidings TO "+identifier(in.role),

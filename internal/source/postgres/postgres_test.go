@@ -22,6 +22,7 @@ var engine = sourcetest.Engine{
 	UTC:       "Z",
 	Never:     "'infinity'",
 	Impatient: "SET lock_timeout = '1s'",
+	Upgrade:   "COMMENT ON SCHEMA tidings IS 'Change capture by tidings, format 1000'",
 }
 
 func newRig(t testing.TB) *sourcetest.Rig { return sourcetest.NewRig(t, engine, testenv.Postgres(t)) }

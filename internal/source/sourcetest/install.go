@@ -89,6 +89,17 @@ func anotherHubIsRefused(r *Rig) {
 	assert.Equal(r.T, []string{"insert seat 1"}, r.Changes())
 }
 
+func newerFormatIsRefused(r *Rig) {
+	r.Seat()
+	r.DB.Exec(r.Engine.Upgrade)
+	_, err := r.Source.Plan(r.T.Context(), r.Entities)
+	assert.ErrorIs(r.T, err, source.ErrTooNew)
+	assert.ErrorIs(r.T, r.Source.Install(r.T.Context(), nil), source.ErrTooNew)
+	assert.ErrorIs(r.T, r.Source.Uninstall(r.T.Context()), source.ErrTooNew)
+	r.DB.Exec("INSERT INTO seat VALUES (1, 'a')")
+	assert.Equal(r.T, "1", r.DB.Text("SELECT cid FROM "+r.Engine.Work))
+}
+
 func redefinitionIsFollowed(r *Rig) {
 	r.Seat()
 	r.DB.Exec("CREATE TABLE room (id int PRIMARY KEY); INSERT INTO seat VALUES (1, 'a')")

@@ -26,6 +26,9 @@ type Engine struct {
 
 	// Impatient makes a session's statement fail once it has waited a second for a lock.
 	Impatient string
+
+	// Upgrade marks the capture objects as those of a later release.
+	Upgrade string
 }
 
 // Run runs the suite, each case in a database of its own.
@@ -36,6 +39,7 @@ func Run(t *testing.T, engine Engine) {
 		"install repeats and uninstall undoes":     installRepeats,
 		"the plan is a script":                     planIsAScript,
 		"another hub is refused":                   anotherHubIsRefused,
+		"a newer format is refused":                newerFormatIsRefused,
 		"a redefinition is followed":               redefinitionIsFollowed,
 		"drift is reported":                        driftIsReported,
 		"operations have their types":              operationsHaveTypes,
