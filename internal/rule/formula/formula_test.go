@@ -69,6 +69,8 @@ func TestValues(t *testing.T) {
 
 		`substr(s, 2)`: "一𠮷", `substr(s, 9)`: "", `right(s, 9)`: "林一𠮷", `mask(s, 1)`: "林**", `regexFind(s, "x")`: "NULL",
 		`replace(s + "\x00", "\x00", "")`: "林一𠮷", `hex(img)`: "00ff5c2700", `img > b"\x00"`: "true",
+		`regexReplace("2024-3", "(.+)-(.+)", "$1年$2月 $$1 US$x")`: "2024年3月 $1 US$x", `{07: "a", 7: "b"}["07"]`: "a", `"http://2024-12-25" /* why */`: "http://2024-12-25",
+		`tags | filter(# != null) | map(len(#)) | join("+")`: "4+0+4",
 		// Test case 1 of RFC 4231.
 		`hmac("Hi There", "` + strings.Repeat(`\x0b`, 20) + `")`: "b0344c61d8db38535ca8afceaf0bf12b881dc200c9833da726e9376c2e32cff7",
 
@@ -114,6 +116,7 @@ func TestNothingIsMadeToFit(t *testing.T) {
 	for source, reason := range map[string]string{
 		`int(n / 3)`: "not whole", `int(n ** 30)`: "64 bits", `nan + 1`: "not a finite number", `bool(n)`: "neither true nor false",
 		`string(img)`: "not UTF-8", `uuid(s)`: "not a UUID", `json(s)`: "not JSON", `year(zero)`: "not a valid", `substr(s, n - 8)`: "counts from 1",
+		`regexReplace(s, "(.)", "$2")`:                                         "group",
 		`date("2023022" + string(n + 1), "%Y%m%d")`:                            "not a valid date",
 		`addDays(at, 3000000)`:                                                 "outside the years",
 		`fromZone(timestamp("2024-03-10 02:0" + string(n)), "America/Denver")`: "skipped",
@@ -133,12 +136,14 @@ func TestNothingIsMadeToFit(t *testing.T) {
 func TestMistakesAreFoundBeforeAnyRecord(t *testing.T) {
 	t.Parallel()
 	for source, remedy := range map[string]string{
-		``: "is empty", `n = 1`: "equality as ==", `n > 1 AND n < 9`: "in lower case", `hub`: `'"hub"'`, `s + n`: "string()", `s == 07`: "mixes text with a number",
+		``: "is empty", `n = 1`: "equality as ==", `n > 1 AND n < 9`: "in lower case", `hub`: `'"hub"'`, `s + n`: "string()", `s == 7`: "mixes text with a number",
 		`s || s`: "join texts with +", `not n > 1`: "brackets", `$env.HOME`: "no column", `getenv("HOME")`: "no function getenv", `s.Len()`: "no methods",
 		`now()`: `only under "deleted"`, `item`: `"each"`, `date(at)`: "inZone()", `inZone(at, "Local")`: "IANA", `inZone(at, s)`: "text in quotes",
 		`format(at, "yyyy")`: "needs a pattern", `format(never, "%z")`: "more than a date holds", `date(s, "%m")`: "add %Y", `instant(s, "%Y")`: "%z",
 		`never > "2024-02-30"`: "not a valid date", `s matches "("`: "RE2", `convert(n, "kg", "m")`: "one measure", `upper()`: "too few", `1 / 0`: "division by zero",
 		`{a: 1, a: 2}[s]`: "twice", `doc.a + doc.b`: "cannot tell", `1e9999`: "digits", `hmac(s, "short")`: "at least 16", `hmac(s, "${HASH_KEY_NUMBER_1}")`: "variable",
+		`n // 2`: "trunc(a / b)", `2024-12-25`: "in quotes", `07`: "leading zero", `028-8555`: "leading zero", `{1: "a", null: "b"}[n]`: "== null", `doc.a.0`: "syntax error",
+		`none is null`: "== null", `at + 1`: "addDays()", `year(at)`: "inZone()", `s[1:2]`: "substr()", `n in 1..9`: "spell the list out", `tags | count()`: "no function count",
 		strings.Repeat("(", 40) + "maybe" + strings.Repeat(" ?: true)", 40): "too large",
 	} {
 		_, err := formula.Compile(source, scope, "")

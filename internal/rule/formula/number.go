@@ -45,6 +45,9 @@ func spellNumber(d decimal.Decimal) string { return d.StringFixed(max(0, -d.Expo
 
 func numberLiteral(text string) (term, error) {
 	text = strings.ReplaceAll(text, "_", "")
+	if len(text) > 1 && text[0] == '0' && '0' <= text[1] && text[1] <= '9' {
+		return term{}, errors.New(`has a number that would lose its leading zero; drop the zero, or write a code as text, as in '"07"'`)
+	}
 	if len(text) > 2 && strings.ContainsAny(text[1:2], "xXoObB") {
 		if n, ok := new(big.Int).SetString(text, 0); ok {
 			text = n.String()

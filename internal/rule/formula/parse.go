@@ -3,6 +3,7 @@ package formula
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,10 +21,13 @@ func parse(source string) (ast.Node, map[int]string, error) {
 		return nil, nil, syntaxError(source, err)
 	}
 	runes, numbers := []rune(source), map[int]string{}
+	if err := misreading(runes, tokens); err != nil {
+		return nil, nil, err
+	}
 	for _, t := range tokens {
 		if t.Kind == lexer.Number {
-			numbers[t.From] = t.Value
-			copy(runes[t.From:t.To], []rune("0"+strings.Repeat(" ", t.To-t.From-1)))
+			numbers[t.To-1] = t.Value
+			copy(runes[t.From:t.To], []rune(strings.Repeat(" ", t.To-t.From-1)+"0"))
 		}
 	}
 	tree, err := parser.Parse(string(runes))
@@ -33,9 +37,33 @@ func parse(source string) (ast.Node, map[int]string, error) {
 	return tree.Node, numbers, nil
 }
 
+var (
+	bareDate = regexp.MustCompile(`\b\d{4}(-\d\d?-|/\d\d?/)\d\d?\b`)
+	nullKey  = regexp.MustCompile(`[{,]\s*(null|nil|NULL)\s*:`)
+)
+
+// misreading refuses what is well formed, but would not mean what its writer does.
+func misreading(source []rune, tokens []lexer.Token) error {
+	unquoted := slices.Clone(source)
+	for _, t := range tokens {
+		if t.Kind == lexer.String || t.Kind == lexer.Bytes {
+			clear(unquoted[t.From:t.To])
+		}
+	}
+	switch code := string(unquoted); {
+	case strings.Contains(code, "//"):
+		return errors.New("would ignore all after //; divide as in trunc(a / b), and write a comment as /* this */")
+	case bareDate.MatchString(code):
+		return errors.New(`would take a date for arithmetic; put it in quotes, as in '"2024-12-25"'`)
+	case nullKey.MatchString(code):
+		return errors.New(`has null for a key, which matches nothing; write x == null ? "none" : {...}[x]`)
+	}
+	return nil
+}
+
 // syntaxError leaves out the parser's words, which quote the source, where they might show a key.
 func syntaxError(source string, err error) error {
-	const remedy = `write text in quotes, an odd name as column("its name"), equality as ==, and "and", "or" and "not" in lower case`
+	const remedy = `write text in quotes, an odd name as column("its name"), equality as ==, <> as !=, IS NULL as == null, CASE as a ? b : c, and "and", "or" and "not" in lower case`
 	var at *file.Error
 	switch {
 	case !errors.As(err, &at):

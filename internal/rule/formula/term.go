@@ -125,6 +125,10 @@ func expect(t term, kind wire.Kind) (term, error) {
 		kind == wire.Timestamp && t.kind == wire.Date,
 		t.constant && t.kind == wire.Text && readsLiterals(kind):
 		return cast(t, kind)
+	case kind == wire.Decimal && layouts[t.kind] != "":
+		return term{}, fmt.Errorf("needs a number, not %s; use addDays(), addSeconds(), daysBetween() or unix()", t.shape)
+	case layouts[kind] != "" && layouts[t.kind] != "" && (kind == wire.Instant || t.kind == wire.Instant):
+		return cast(t, kind) // which says why not
 	}
 	return term{}, fmt.Errorf("needs %s, not %s; convert it with %s()", shape{kind: kind}, t.shape, castName(kind))
 }

@@ -59,7 +59,8 @@ var textFunctions = map[string]function{
 				return "", err
 			}
 		}
-		return p.ReplaceAllString(a[0], a[2]), nil
+		template, err := groupTemplate(a[2], p.NumSubexp())
+		return p.ReplaceAllString(a[0], template), err
 	})},
 
 	"hex":        unaryText(content, func(s string) string { return hex.EncodeToString([]byte(s)) }),
@@ -136,6 +137,22 @@ func withPattern(run func(*regexp.Regexp, []string) (string, error)) func([]stri
 		}
 		return func(a []string) (string, error) { return run(p, a) }, nil
 	}
+}
+
+var dollar = regexp.MustCompile(`\$[$0-9]?`)
+
+// groupTemplate respells a replacement for package regexp, to which "$1年" names an empty group "1年".
+func groupTemplate(replacement string, groups int) (template string, err error) {
+	template = dollar.ReplaceAllStringFunc(replacement, func(mark string) string {
+		if mark == "$" || mark == "$$" {
+			return "$$"
+		}
+		if int(mark[1]-'0') > groups {
+			err = errors.New("the replacement names a group that the pattern lacks; add brackets there, or write a dollar sign as $$")
+		}
+		return "${" + mark[1:] + "}"
+	})
+	return template, err
 }
 
 // regexFind gives the first group, or else the whole match, and NULL when nothing matches.
