@@ -40,6 +40,34 @@ func TestOneBadPartHoldsUpTheOtherOnlyWhileThereIsNoRow(t *testing.T) {
 	require.Len(t, r.parked(), 1)
 }
 
+func TestARowThatNoPartWasWrittenToStaysTheTargetOwners(t *testing.T) {
+	t.Parallel()
+	db := openPostgres(t)
+	gone := []record{pupil(1, "", 0).deleted(), card(7, "", 0).deleted()}
+	for name, c := range map[string]struct {
+		history [][]record
+		want    []string
+	}{
+		"one part":              {[][]record{{pupil(1, "bad", 1)}, gone}, []string{"1|theirs|own"}},
+		"both at once":          {[][]record{{pupil(1, "bad", 1), card(7, "bad", 1)}, gone}, []string{"1|theirs|own"}},
+		"one after the other":   {[][]record{{pupil(1, "bad", 1)}, {card(7, "bad", 1)}, gone[:1], gone[1:]}, []string{"1|theirs|own"}},
+		"a part that moves":     {[][]record{{pupil(1, "bad", 1)}, {pupil(1, "bad", 2)}, gone}, []string{"1|theirs|own"}},
+		"written in the end":    {[][]record{{pupil(1, "bad", 1)}, {pupil(1, "an", 1)}, gone}, nil},
+		"one of two is written": {[][]record{{pupil(1, "bad", 1)}, {card(7, "c1", 1)}, gone}, nil},
+	} {
+		db.wipe()
+		r := newRig(t, db, passRules...)
+		r.sql.Exec("INSERT INTO pass VALUES (1, 'theirs', 'own')")
+		for _, batch := range c.history {
+			r.sync(batch...)
+			_, _, err := r.engine.RetryAll(ctx)
+			require.NoError(t, err)
+		}
+		require.ElementsMatch(t, c.want, r.rows("pass", "seat,name,card"), name)
+		require.Empty(t, r.parked(), name)
+	}
+}
+
 func TestTwoRulesOfOneRecordMayEachFillARequiredColumn(t *testing.T) {
 	t.Parallel()
 	r := loaded(t, []config.Rule{passRules[0], rule("pupil", "pass", "seat", "card=upper(name)")}, pupil(1, "an", 1))

@@ -17,12 +17,14 @@ type owner struct {
 	Entity     string `json:"e"`
 	Key        string `json:"k"`
 	Generation int    `json:"g"`
+	Waiting    bool   `json:"w,omitzero"` // with a part of a row of which the subscriber has written nothing
 }
 
 // ownership is the ledger's note on one such row.
 type ownership struct {
 	owners  []owner
-	vacant  bool // nobody owned the row before this step
+	vacant  bool // the subscriber had written nothing of the row before this step
+	upserts int  // those of this step that the target has not refused
 	changed bool
 	removed []string // the entities whose share this step has taken out
 }
@@ -67,10 +69,19 @@ func (w *work) readOwners(ctx context.Context, tx target.Tx, list []*item) (owne
 		}
 		for i, note := range notes {
 			row := rows[keys[i]]
-			if row.vacant = note == nil; note != nil && json.Unmarshal(note, &row.owners) != nil {
+			if note != nil && json.Unmarshal(note, &row.owners) != nil {
 				return nil, errDamaged
 			}
+			row.vacant = !slices.ContainsFunc(row.owners, func(o owner) bool { return !o.Waiting })
 			row.owners = slices.DeleteFunc(row.owners, func(o owner) bool { return w.plan.tables[id].shares[o.Entity] == nil })
+		}
+	}
+	for _, it := range list {
+		for _, o := range it.old.outputs {
+			// Written before the table needed owners, or left behind by a removal that was refused.
+			if row := all[o.table][it.rowName(o)]; row != nil && !slices.ContainsFunc(row.owners, it.is) {
+				row.vacant = false
+			}
 		}
 	}
 	return all, nil
@@ -89,12 +100,19 @@ func (all owners) release(it *item, o output) {
 	}
 }
 
-// withdraw takes back the claim to a row that the target refused, which may be the target owner's own.
+// withdraw takes back a new claim to a row that the target refused, which may be the target owner's own.
 // It reports false if the subscriber has written some of that row, and so must remove it one day,
 // or if the claim is how the rest of a partial row will find this part.
 func (all owners) withdraw(it *item, o output) bool {
+	held := all[o.table][it.rowName(o)]
+	if held != nil {
+		held.upserts--
+	}
+	if slices.Contains(it.old.outputs, o) {
+		return false
+	}
 	writes := slices.DeleteFunc(slices.Clone(it.rows), func(r row) bool { return r.output != o })
-	if held := all[o.table][it.rowName(o)]; held != nil && (!held.vacant || len(writes) != 1 || writes[0].partial()) {
+	if held != nil && (!held.vacant || len(writes) != 1 || writes[0].partial()) {
 		return false
 	}
 	all.release(it, o)
@@ -120,7 +138,8 @@ func (all owners) claim(generation int, list []*item) {
 					return true
 				}
 			}
-			if me := (owner{it.entity, it.name, generation}); !slices.Contains(row.owners, me) {
+			row.upserts++
+			if me := (owner{Entity: it.entity, Key: it.name, Generation: generation}); !slices.Contains(row.owners, me) {
 				row.owners, row.changed = append(slices.DeleteFunc(slices.DeleteFunc(row.owners, rival), it.is), me), true
 			}
 			return false
@@ -128,16 +147,16 @@ func (all owners) claim(generation int, list []*item) {
 	}
 }
 
-// after returns the owners that a released row is left with, and whether this is the first record of
-// its entity to ask.
-func (all owners) after(it *item, o output) (others []owner, first bool) {
+// after returns the owners that a released row is left with, and whether the entity's share is yet to
+// be taken out of it.
+func (all owners) after(it *item, o output) (others []owner, due bool) {
 	row := all[o.table][it.rowName(o)]
 	if row == nil {
 		return nil, true
 	}
-	first = !slices.Contains(row.removed, it.entity)
+	due = !row.vacant && !slices.Contains(row.removed, it.entity)
 	row.removed = append(row.removed, it.entity)
-	return row.owners, first
+	return row.owners, due
 }
 
 // clash reports whether records of two entities would write the same columns of a row.
@@ -150,6 +169,9 @@ func (all owners) appendNotes(notes []target.Note) ([]target.Note, error) {
 		for key, row := range rows {
 			if !row.changed {
 				continue
+			}
+			for i := range row.owners {
+				row.owners[i].Waiting = row.vacant && row.upserts == 0
 			}
 			note := target.Note{Book: ownerBook(id), Key: key}
 			if len(row.owners) > 0 {

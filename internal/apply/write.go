@@ -57,7 +57,8 @@ func (ws *writes) explain() {
 		for _, from := range origins {
 			it := from.item
 			ws.list[i].Causes = append(ws.list[i].Causes, target.Cause{
-				Entity: it.entity, Key: it.key, Scope: it.new.scope, Event: it.event, Load: it.new.generation, Version: it.new.version,
+				Entity: it.entity, Key: it.key, Scope: it.new.scope, Event: it.event, Expires: it.expires,
+				Load: it.new.generation, Version: it.new.version,
 			})
 		}
 	}
@@ -142,7 +143,7 @@ func (w *work) send(ctx context.Context, tx target.Tx, ws *writes, owners owners
 		}
 		if write.Action != target.Upsert {
 			it.new.outputs = append(it.new.outputs, from.output)
-		} else if !slices.Contains(it.old.outputs, from.output) && owners.withdraw(it, from.output) {
+		} else if owners.withdraw(it, from.output) {
 			it.new.outputs = slices.DeleteFunc(it.new.outputs, func(o output) bool { return o == from.output })
 		}
 	}
@@ -176,8 +177,8 @@ func (w *work) remove(ws *writes, owners owners, from origin) error {
 	if err != nil {
 		return errDamaged
 	}
-	others, first := owners.after(it, from.output)
-	if !first || len(key) != s.rule.KeyLen {
+	others, due := owners.after(it, from.output)
+	if !due || len(key) != s.rule.KeyLen {
 		return nil
 	}
 	values, keyColumns := valuesOf(key), s.rule.Columns[:s.rule.KeyLen:s.rule.KeyLen]

@@ -1,6 +1,10 @@
 package target
 
-import "github.com/tidings/tidings/client/wire"
+import (
+	"time"
+
+	"github.com/tidings/tidings/client/wire"
+)
 
 // Table is one of the user's tables, or one to be created.
 type Table struct {
@@ -45,8 +49,9 @@ type Cause struct {
 	Key     wire.Key
 	Scope   wire.Scope
 	Event   bool
-	Load    int   // counts the subscriber's loads, each of which writes every record again
-	Version int64 // compares within one load
+	Expires time.Time // if set, a target that is slow to get to the row refuses it from then on
+	Load    int       // counts the subscriber's loads, each of which writes every record again
+	Version int64     // compares within one load
 }
 
 // Refusal is a row that the target cannot take. Nothing is truncated, rounded or replaced instead.
