@@ -135,6 +135,9 @@ func (w *work) announce(ctx context.Context, tx target.Tx, list []*item) (target
 
 // settle notes what became of an item.
 func (w *work) settle(it *item) error {
+	if it.refusal != nil && it.expired() { // it ran out while the step was under way
+		it.rows, it.refusal = nil, nil
+	}
 	if err := w.park(it); err != nil {
 		return err
 	}

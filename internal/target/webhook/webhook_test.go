@@ -237,6 +237,14 @@ func TestRetryingAParkedRecordSendsOnlyItsRefusedRow(t *testing.T) {
 	assert.Equal(t, r.ids()[1:2], r.ids()[3:])
 }
 
+func TestAnEventThatExpiresInTheQueueIsNotSent(t *testing.T) {
+	r := newRig(t, config.Webhook{}, nil)
+	w := students(3, 1)
+	w.Causes[0].Expires, w.Causes[1].Expires = time.Now().Add(time.Hour), time.Now()
+	assert.Equal(t, []target.Refusal{{Row: 1, Reason: "the event has expired"}}, r.insist(r.open("edu"), 0, w))
+	assert.Len(t, r.received(), 2)
+}
+
 func TestRetryAfterHoldsEveryProcess(t *testing.T) {
 	r := newRig(t, config.Webhook{}, func(n int, w http.ResponseWriter) {
 		if n == 1 {

@@ -51,7 +51,7 @@ func (x *tx) send(ctx context.Context, messages []*message) (settled int, wait t
 	}
 	called, end := false, time.Now().Add(turnLength)
 	for _, m := range messages {
-		if r := receipts[m.row]; !r.settles(m) {
+		if r := receipts[m.row]; !r.settles(m) && !m.expires() {
 			if t.pace.Next.After(end) || time.Now().After(end) {
 				if wait = time.Until(t.pace.Next); t.pace.Failures > 0 && wait > quietWait {
 					err = errors.New(t.pace.Reason)
@@ -108,6 +108,15 @@ func (r *receipt) settles(m *message) bool {
 	refusal, known := r.Outcomes[m.id]
 	m.refusal = cmp.Or(m.refusal, refusal)
 	return known || m.overtaken || m.body == nil
+}
+
+// expires refuses a message that has become too late while those before it were sent.
+func (m *message) expires() bool {
+	late := !m.cause.Expires.IsZero() && time.Now().After(m.cause.Expires)
+	if late {
+		m.refusal = "the event has expired"
+	}
+	return late
 }
 
 // conclude lists the refusals, and the receipts that will have served once the step is committed. A
