@@ -104,6 +104,20 @@ func TestEventsWithOneMergeKeyAndScopeMakeOneDigestForEachWindow(t *testing.T) {
 	require.ElementsMatch(t, []string{"a [{1} {3} {5} {6} {7}]", "b [{2}]", "a [{4}]", "a [{8}]"}, r.events("SELECT", 3*time.Hour))
 }
 
+func TestAMergedEventMayBeCancelledUntilItsWindowCloses(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, tiny, schools, notices)
+	const k = ", merge_key => 'k'"
+	require.Empty(t, r.events(emit("a", 1, k)+emit("a", 2, k+", deliver_at => now() + interval '1 min'")+
+		emit("a", 3, k+", deliver_at => now() + interval '30 min'"), 10*time.Minute))
+	held, err := r.site.HeldEvents(ctx, "", 10)
+	require.NoError(t, err)
+	require.NoError(t, r.site.CancelEvent(ctx, "", held[1].ID))
+	require.NoError(t, r.site.Release(ctx, held[0].DueAt))
+	require.ErrorIs(t, r.site.CancelEvent(ctx, "", held[2].ID), wire.ErrNotFound, "its digest may be on its way")
+	require.Equal(t, []string{"a [{1} {3}]"}, r.events("SELECT", 0))
+}
+
 func TestAnEventThatIsTooLateIsDroppedAndCounted(t *testing.T) {
 	t.Parallel()
 	def := notices

@@ -95,13 +95,15 @@ func (s Site) HeldEvents(ctx context.Context, within wire.Scope, limit int) ([]H
 	return events, s.failed(err)
 }
 
-// CancelEvent drops an event within a scope that has not been released, or returns wire.ErrNotFound.
+// CancelEvent drops an event within a scope, or returns wire.ErrNotFound once it or its digest has been released.
 func (s Site) CancelEvent(ctx context.Context, within wire.Scope, id string) error {
 	return s.failed(pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
 		gone, err := one[struct{ Entity, Scope string }](ctx, tx, `
 			WITH hub AS (SELECT id, released FROM tidings_store.hub WHERE site = $1 FOR NO KEY UPDATE)
 			DELETE FROM tidings_store.held h USING hub, tidings_store.entity e
-			WHERE e.hub = hub.id AND h.entity = e.id AND h.key = $2 AND h.ready_at > hub.released AND h.scope >= $3 AND h.scope < $4
+			WHERE e.hub = hub.id AND h.entity = e.id AND h.key = $2 AND h.due_at > hub.released AND h.scope >= $3 AND h.scope < $4
+				AND NOT EXISTS (SELECT FROM tidings_store.held o WHERE (o.entity, o.scope, o.merge_key) = (h.entity, h.scope, h.merge_key)
+					AND o.merge_key <> '' AND o.due_at BETWEEN h.ready_at AND hub.released)
 			RETURNING e.name, h.scope`, s.Name, wire.Key{id}.String(), stored(within), past(within))
 		if err != nil {
 			return err
