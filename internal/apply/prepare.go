@@ -113,7 +113,10 @@ func (f *tableFinder) draft(ctx context.Context, defs []config.Rule, schemas map
 		name := rule.TableName(def)
 		if _, seen := f.found[name]; !seen {
 			t, err := f.target.Describe(ctx, name)
-			if errors.Is(err, target.ErrNoTable) {
+			if bad, ok := errors.AsType[target.NameError](err); ok {
+				f.faults[name] = bad
+				continue
+			} else if errors.Is(err, target.ErrNoTable) {
 				f.faults[name] = fmt.Errorf(`the target has no table %s; create it, or add "create: true" to the rule`, name)
 			} else if err != nil {
 				return err

@@ -13,8 +13,8 @@ import (
 // Target is safe for concurrent use by any number of processes and subscribers. An engine's
 // New(config.URL) does not connect yet. Its errors never quote a row or a password.
 type Target interface {
-	// Describe returns one of the user's tables, or an error that wraps ErrNoTable. A target without
-	// fixed columns returns a Table that has only its name.
+	// Describe returns one of the user's tables, or an error that wraps ErrNoTable or a NameError.
+	// A target without fixed columns returns a Table that has only its name.
 	Describe(ctx context.Context, table string) (Table, error)
 
 	// Plan returns the statements that Install would run, which are none when all is in place.
@@ -73,6 +73,11 @@ var (
 	ErrNoTable = errors.New("the table does not exist")
 	ErrStale   = errors.New("another worker has moved the checkpoint")
 )
+
+// NameError says why no table of the target can have a name, and what to write instead.
+type NameError string
+
+func (e NameError) Error() string { return string(e) }
 
 // Checkpoint is where a subscriber stands. Step counts its commits.
 type Checkpoint struct {

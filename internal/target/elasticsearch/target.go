@@ -76,9 +76,9 @@ func (t *Target) Describe(_ context.Context, table string) (target.Table, error)
 func checkName(index string) error {
 	switch {
 	case index == ledgerIndex:
-		return fmt.Errorf("the index %s is tidings' own; give the rule another table", index)
+		return target.NameError("the index " + index + " is tidings' own; give the rule another table")
 	case index == "" || len(index) > 255 || index != strings.ToLower(index) || strings.ContainsAny(index, `\/*?"<>| ,#:`) || strings.ContainsAny(index[:1], "-_+."):
-		return fmt.Errorf(`%q cannot name an index; give the rule a table in lower case that starts with a letter or digit, without \/*?"<>|,#: or spaces`, index)
+		return target.NameError(fmt.Sprintf(`%q cannot name an index; give the rule a table in lower case that starts with a letter or digit, without \/*?"<>|,#: or spaces`, index))
 	}
 	return nil
 }

@@ -31,7 +31,7 @@ var counter = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
 func (d *dialect) Table(ctx context.Context, conn *sql.Conn, spelled string) (*sqltarget.Table, error) {
 	name, err := mysqldb.ParseTable(spelled)
 	if err != nil {
-		return nil, err
+		return nil, target.NameError(err.Error())
 	}
 	definition, err := showCreate(ctx, conn, name)
 	if code := mysqldb.Code(err); code == noSuchTable || code == noSuchDatabase {

@@ -21,8 +21,17 @@ type described struct {
 	stamp string
 }
 
+const identifier = `([A-Za-z_\x{80}-\x{10FFFF}][\w$\x{80}-\x{10FFFF}]*|"([^"\x00]|"")+")`
+
+// tableName leaves out a bare number, which to_regclass may take for the id of any other table.
+var tableName = regexp.MustCompile(`^(` + identifier + `\.)?` + identifier + `$`)
+
 // Describe returns one of the user's tables.
 func (t *Target) Describe(ctx context.Context, table string) (target.Table, error) {
+	if !tableName.MatchString(table) {
+		return target.Table{}, target.NameError(fmt.Sprintf(
+			`%q is not a table's name; write table or schema.table, with double quotes around a part that needs them, as in table: '"2024"'`, table))
+	}
 	found, err := t.describeAll(ctx, t.pool, []string{table})
 	if err != nil {
 		return target.Table{}, t.named(err)

@@ -70,7 +70,7 @@ func (t *Target) named(err error) error {
 // Describe returns only the name, which is the prefix of the rows' keys.
 func (t *Target) Describe(_ context.Context, table string) (target.Table, error) {
 	if strings.HasPrefix(table+":", ledgerPrefix) {
-		return target.Table{}, t.named(fmt.Errorf("keys that start with %s are tidings' own; choose another table name", ledgerPrefix))
+		return target.Table{}, t.named(target.NameError("keys that start with " + ledgerPrefix + " are tidings' own; choose another table name"))
 	}
 	return target.Table{Name: table}, nil
 }

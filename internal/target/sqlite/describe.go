@@ -23,7 +23,7 @@ var tableName = regexp.MustCompile(`^(?:(?i:main)\.)?([\w$\x{80}-\x{10FFFF}]+|"(
 func parseName(spelled string) (string, error) {
 	m := tableName.FindStringSubmatch(spelled)
 	if m == nil {
-		return "", fmt.Errorf("%q is not a table's name in SQLite, which has no schemas; put double quotes around a name that needs them", spelled)
+		return "", target.NameError(fmt.Sprintf("%q is not a table's name in SQLite, which has no schemas; put double quotes around a name that needs them", spelled))
 	}
 	if mark := m[1][:1]; mark == `"` || mark == "`" {
 		return strings.ReplaceAll(m[1][1:len(m[1])-1], mark+mark, mark), nil

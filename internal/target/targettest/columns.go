@@ -29,6 +29,10 @@ func describe(r *sqlRig) {
 	assert.Equal(r, []string{r.describe(target.Table{Name: "room"}).Name}, bed.Parents)
 	_, err := r.target.Describe(r.Context(), "nowhere")
 	assert.ErrorIs(r, err, target.ErrNoTable)
+	for _, name := range []string{"my bed", "bed-room", "a.b.c.d", `"bed`} {
+		_, err = r.target.Describe(r.Context(), name)
+		assert.ErrorAs(r, err, new(target.NameError), name)
+	}
 }
 
 func planIsScript(r *sqlRig) {
