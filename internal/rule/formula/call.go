@@ -156,7 +156,7 @@ func (c *compiler) quotedColumn(nodes []ast.Node) (term, error) {
 	}
 	name := nodes[0].(*ast.StringNode).Value
 	if t, ok := c.columnNamed(name); ok {
-		return t, nil
+		return c.unpadded(t)
 	}
 	return term{}, c.unknown(name)
 }

@@ -96,7 +96,7 @@ func (c *compiler) compileAll(nodes ...ast.Node) ([]term, error) {
 
 func (c *compiler) name(name string) (term, error) {
 	if t, ok := c.lookUp(name); ok {
-		return t, nil
+		return c.unpadded(t)
 	}
 	switch lower := strings.ToLower(name); lower {
 	case "null":
@@ -131,6 +131,14 @@ func (c *compiler) columnNamed(name string) (term, bool) {
 	}
 	c.reads = append(c.reads, i)
 	return columnTerm(c.Columns, i), true
+}
+
+// unpadded drops the spaces that fill PostgreSQL's char(n), as PostgreSQL's own expressions do.
+func (c *compiler) unpadded(t term) (term, error) {
+	if t.kind != wire.Text || t.column == 0 || !strings.HasPrefix(c.Columns[t.column-1].Type, "character(") {
+		return t, nil
+	}
+	return strict(t.shape, func(a []string) (string, error) { return strings.TrimRight(a[0], " "), nil }, t)
 }
 
 func (c *compiler) unknown(name string) error {

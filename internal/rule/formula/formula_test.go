@@ -93,6 +93,18 @@ func TestValues(t *testing.T) {
 	}
 }
 
+func TestPaddingStaysOnlyInAPlainCopy(t *testing.T) {
+	t.Parallel()
+	padded := formula.Scope{Columns: []wire.Column{{Name: "code", Kind: wire.Text, Type: "character(4)"}}}
+	for source, want := range map[string]string{`code`: "07  ", `string(code)`: "07", `column("code") + "/"`: "07/", `code == "07"`: "true", `{07: "a"}[code]`: "a"} {
+		f, err := formula.Compile(source, padded, "")
+		require.NoError(t, err)
+		got, err := f.Value(&formula.Input{Values: []wire.Value{{Text: "07  ", Valid: true}}})
+		require.NoError(t, err)
+		assert.Equal(t, want, got.Text, source)
+	}
+}
+
 func TestTheTargetColumnDecidesTheFormOfJSONAndLists(t *testing.T) {
 	t.Parallel()
 	for source, c := range map[string]struct {
