@@ -82,6 +82,19 @@ func TestARefusedRecordIsParkedUntilTheTargetTakesIt(t *testing.T) {
 	require.Zero(t, r.state().Retry)
 }
 
+func TestRetriesHoldUpARateLimitedServiceOnlyBriefly(t *testing.T) {
+	t.Parallel()
+	r := loaded(t, []config.Rule{copyPupil}, pupil(1, "bad", 1), pupil(2, "bad", 1), pupil(3, "bad", 1))
+	r.engine.Def.Webhook = &config.Webhook{Rate: "20/m"}
+	var tried []int
+	for len(tried) < 3 {
+		result, err := r.engine.Retry(ctx, r.state())
+		require.NoError(t, err)
+		tried = append(tried, result.Parked)
+	}
+	require.Equal(t, []int{0, 2, 1}, tried, "the first step finds no conflicts")
+}
+
 func TestANewerVersionSupersedesAParkedOne(t *testing.T) {
 	t.Parallel()
 	r := loaded(t, []config.Rule{copyPupil})
@@ -185,8 +198,10 @@ func TestWrongRulesAreAllNamed(t *testing.T) {
 	_, err := apply.New(config.Subscriber{Name: "s", Rules: []config.Rule{
 		copyPupil, rule("ghost", "pupil", "id"), rule("pupil", "nowhere", "id"), soft(copyPupil),
 		rule("card", "locker", "id", "seat"), keyed(rule("pupil", "locker", "seat"), "seat"),
+		with(rule("pupil", "1259", "id"), func(r *config.Rule) { r.Create = true }),
 	}}, h, openPostgres(t).Target).Plan(ctx, described)
-	for _, want := range []string{`rule 2: hub edu offers no entity "ghost"`, "rule 3: the target has no table nowhere", "rule 4: an earlier rule for pupil deletes", "rule 6: an earlier rule keys"} {
+	for _, want := range []string{`rule 2: hub edu offers no entity "ghost"`, "rule 3: the target has no table nowhere", "rule 4: an earlier rule for pupil deletes", "rule 6: an earlier rule keys",
+		`rule 7: "1259" is not a table's name`} {
 		require.ErrorContains(t, err, want)
 	}
 }

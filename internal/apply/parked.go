@@ -18,6 +18,7 @@ const (
 	retryPage    = 1000 // parked records tried again in one step
 	firstPause   = 2    // seconds
 	longestPause = 300
+	retrySpan    = 5 * time.Second
 )
 
 // book names where a record is parked.
@@ -136,7 +137,7 @@ func (e *Engine) Retry(ctx context.Context, from State) (Result, error) {
 		return Result{}, err
 	}
 	s := &w.state.Retry
-	next, err := w.addParked(ctx, parkedBooks[s.Place.Book], s.Place.From, retryPage)
+	next, err := w.addParked(ctx, parkedBooks[s.Place.Book], s.Place.From, e.retryLimit())
 	if err != nil {
 		return Result{}, err
 	}
@@ -153,6 +154,16 @@ func (e *Engine) Retry(ctx context.Context, from State) (Result, error) {
 			s.At = time.Now().Add(time.Duration(s.Pause) * time.Second)
 		}
 	})
+}
+
+// retryLimit keeps a step short where each record costs a turn of a webhook's rate, as deliveries wait for it.
+func (e *Engine) retryLimit() int {
+	if e.Def.Webhook != nil {
+		if interval, _ := e.Def.Webhook.Rate.Interval(); interval > 0 {
+			return min(1+int(retrySpan/interval), retryPage)
+		}
+	}
+	return retryPage
 }
 
 // RetryAll tries every parked record now, and returns how many there were and how many are left.
