@@ -43,6 +43,13 @@ subscribers:
 	p := s.Start()
 	eventually(t, target, bodies, "a+b+c", "apart", "twin", "twin")
 
+	twin := target.Text(`SELECT min(id::text) FROM inbox WHERE body = 'twin'`)
+	mentions(t, s.Must("trace", "notice", twin), "event on", "subscriber inbox: not parked")
+	mentions(t, s.Must("rules", "try", "inbox", "notice", "--key", twin), `body = "twin"`)
+	fails(t, s.Run("rules", "try", "inbox", "flash"), 1, "--event")
+	mentions(t, s.Must("rules", "try", "inbox", "flash", "--event", `{"text": "made up"}`), `body = "made up"`)
+	fails(t, s.Run("rules", "try", "inbox", "flash", "--event", `"text"`), 2, "JSON object")
+
 	doomed := source.Text(`SELECT tidings.emit('notice', '51', '{"text": "cancelled"}', deliver_at => now() + interval '1 hour')`)
 	due := source.Text(`SELECT (now() + interval '4 s')::text`)
 	source.Exec(`SELECT tidings.emit('notice', '51', '{"text": "timed"}', deliver_at => '` + due + `')`)
@@ -76,6 +83,6 @@ subscribers:
 	eventually(t, source, `
 		SELECT channel, outcome, sum(events)::int FROM tidings_store.event_count WHERE channel IN ('hub', 'inbox') GROUP BY 1, 2 ORDER BY 1, 2`,
 		"hub|cancelled|1", "hub|expired|1", "hub|merged|4", "hub|published|8", "hub|scheduled|2", "inbox|delivered|7")
-	mentions(t, s.Must("events", "count", "--scope", "52"), "notice  hub  published  1")
+	mentions(t, s.Must("events", "count", "--scope", "52", "--last", "7d"), "notice  hub  published  1")
 	s.Must("verify")
 }

@@ -15,6 +15,10 @@ type Trail struct {
 	Removed bool    `json:"removed"`
 	Rows    []Row   `json:"rows"`
 	Parked  *Parked `json:"parked,omitzero"`
+
+	// An event leaves no note unless it is parked, so all that is known is the batch that the subscriber has reached.
+	Event   bool  `json:"event,omitzero"`
+	Reached int64 `json:"reached"`
 }
 
 // Row names a row of the target.
@@ -29,9 +33,10 @@ func (e *Engine) Trace(ctx context.Context, entity string, key wire.Key) (Trail,
 	if err != nil {
 		return Trail{}, err
 	}
-	var trail Trail
+	trail := Trail{Event: p.events[entity]}
 	it := &item{entity: entity, name: key.String()}
-	err = e.inspect(ctx, func(_ State, tx target.Tx) error {
+	err = e.inspect(ctx, func(s State, tx target.Tx) error {
+		trail.Reached = s.Batch
 		if err := readMarks(ctx, tx, []*item{it}); err != nil || it.old.parkedIn == notParked {
 			return err
 		}

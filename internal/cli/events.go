@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 )
 
@@ -41,7 +42,14 @@ func (a *app) events() *cobra.Command {
 	list := &cobra.Command{
 		Use: "list", Short: "List the events that wait, soonest first", Args: cobra.NoArgs, Example: "  tidings events list --scope 5101/07",
 		RunE: within(func(ctx context.Context, s *site.Site, scope wire.Scope, _ []string) error {
-			held, err := s.Store.HeldEvents(ctx, scope, max(limit, 0))
+			if limit < 1 {
+				return usage("--limit must be at least 1")
+			}
+			held, err := s.Store.HeldEvents(ctx, scope, limit+1)
+			if len(held) > limit {
+				held = held[:limit]
+				a.tell("More events wait; raise --limit, or narrow --scope")
+			}
 			if err == nil && asJSON {
 				return sayJSON(a, held)
 			}
@@ -70,11 +78,11 @@ func (a *app) events() *cobra.Command {
 		}),
 	}
 
-	var span time.Duration
+	span := config.Duration(24 * time.Hour)
 	counts := &cobra.Command{
-		Use: "count", Short: "Count events by hour, entity, channel and outcome", Args: cobra.NoArgs, Example: "  tidings events count --last 72h",
+		Use: "count", Short: "Count events by hour, entity, channel and outcome", Args: cobra.NoArgs, Example: "  tidings events count --last 7d",
 		RunE: within(func(ctx context.Context, s *site.Site, scope wire.Scope, _ []string) error {
-			counts, err := s.Store.EventCounts(ctx, scope, time.Now().Add(-span))
+			counts, err := s.Store.EventCounts(ctx, scope, time.Now().Add(-time.Duration(span)))
 			if err == nil && asJSON {
 				return sayJSON(a, counts)
 			}
@@ -84,7 +92,7 @@ func (a *app) events() *cobra.Command {
 			return err
 		}),
 	}
-	counts.Flags().DurationVar(&span, "last", 24*time.Hour, "how far back to count")
+	counts.Flags().TextVar(&span, "last", span, "how far back to count: a `span` such as 12h or 7d")
 	cmd.AddCommand(list, cancel, counts)
 	return cmd
 }

@@ -43,6 +43,9 @@ func (a *app) parkedList() *cobra.Command {
 		Use: "list [SUBSCRIBER...]", Short: "List parked records with their reasons",
 		Example: "  tidings parked list\n  tidings parked list wuhou --json",
 		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, names []string) error {
+			if limit < 1 {
+				return usage("--limit must be at least 1")
+			}
 			var all []listed
 			err := eachEngine(s, names, func(e *apply.Engine) error {
 				state, err := e.State(ctx)
@@ -55,7 +58,7 @@ func (a *app) parkedList() *cobra.Command {
 						return err
 					}
 					if len(all) >= end {
-						a.tell("%s has %d parked records; raise --limit to list them all", e.Def.Name, state.Parked)
+						a.tell("%s has %s; raise --limit to list them all", e.Def.Name, count(state.Parked, "parked record"))
 						break
 					}
 					all = append(all, listed{e.Def.Name, p})

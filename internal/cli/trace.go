@@ -67,6 +67,8 @@ func (a *app) printArrival(r site.Arrival) {
 		a.say("%s: unknown: %s", prefix, plain(r.Unread))
 	case r.Parked != nil:
 		a.say("%s: version %d parked since %s: %s", prefix, r.Version, when(r.Parked.Since), refusal(r.Parked.Refusal))
+	case r.Event:
+		a.say("%s: not parked; it has taken the events of its scope up to batch %d", prefix, r.Reached)
 	case r.Version == 0:
 		a.say("%s: not received; it is outside the scope, or still on its way", prefix)
 	case r.Removed:

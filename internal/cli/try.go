@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/client"
@@ -19,6 +20,7 @@ import (
 type sample struct {
 	key   []string
 	limit int
+	event string // the payload of a made-up event, in place of real ones
 }
 
 func (a *app) rulesTry() *cobra.Command {
@@ -28,7 +30,8 @@ func (a *app) rulesTry() *cobra.Command {
 		Use: "try SUBSCRIBER [ENTITY]", Short: "Print what the file's rules would write for real records", Args: cobra.RangeArgs(1, 2),
 		Long: "Try runs the rules as the file has them, applied or not, on records from the feed. It writes nothing, so it\n" +
 			"does not see what only the target would refuse, such as a text that is too long. It fails if a rule refuses a record.",
-		Example: "  tidings rules try wuhou\n  tidings rules try wuhou student --key 7\n  tidings rules try wuhou family --key 12 --key 7   # a key of two columns",
+		Example: "  tidings rules try wuhou\n  tidings rules try wuhou student --key 7\n  tidings rules try wuhou family --key 12 --key 7   # a key of two columns\n" +
+			`  tidings rules try wuhou notice --event '{"text": "Hello"}'`,
 		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, args []string) error {
 			def, err := subscriberOf(s.File, args[0])
 			if err != nil {
@@ -38,7 +41,7 @@ func (a *app) rulesTry() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			trials, err := try(ctx, s, def, entities, choice)
+			trials, err := a.try(ctx, s, def, entities, choice)
 			if err != nil {
 				return err
 			}
@@ -54,6 +57,8 @@ func (a *app) rulesTry() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringArrayVar(&choice.key, "key", nil, "try only the record with this `key`; repeat the flag for each of its columns")
+	cmd.Flags().StringVar(&choice.event, "event", "", "try a made-up event with this `JSON` object")
+	cmd.MarkFlagsMutuallyExclusive("key", "event")
 	cmd.Flags().IntVar(&choice.limit, "limit", 3, "try this `number` of records of each entity")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
@@ -69,8 +74,10 @@ func (c sample) entities(def config.Subscriber, named []string) (ruled []string,
 	switch {
 	case c.limit < 1:
 		return nil, usage("--limit must be at least 1")
-	case len(named) == 0 && len(c.key) > 0 && len(ruled) > 1:
-		return nil, usage("--key needs an entity; name one of %q after the subscriber", ruled)
+	case c.event != "" && (!jsontext.Value(c.event).IsValid() || jsontext.Value(c.event).Kind() != '{'):
+		return nil, usage(`--event takes a JSON object, such as '{"text": "Hello"}'`)
+	case len(named) == 0 && (len(c.key) > 0 || c.event != "") && len(ruled) > 1:
+		return nil, usage("--key and --event need an entity; name one of %q after the subscriber", ruled)
 	case len(named) == 0:
 		return ruled, nil
 	case !slices.Contains(ruled, named[0]):
@@ -79,7 +86,7 @@ func (c sample) entities(def config.Subscriber, named []string) (ruled []string,
 	return named, nil
 }
 
-func try(ctx context.Context, s *site.Site, def config.Subscriber, entities []string, choice sample) (trials []apply.Trial, err error) {
+func (a *app) try(ctx context.Context, s *site.Site, def config.Subscriber, entities []string, choice sample) (trials []apply.Trial, err error) {
 	if def.Feed == "" && s.Revision.Hub == nil {
 		return nil, errors.New("the hub has not been applied, and the records come from it; first run: tidings apply && tidings run")
 	}
@@ -103,7 +110,11 @@ func try(ctx context.Context, s *site.Site, def config.Subscriber, entities []st
 		}
 		var messages []wire.Message
 		for _, entity := range entities {
-			found, err := choice.read(ctx, feed, wire.View{Scope: def.Scope, Entities: []string{entity}, PastEvents: true})
+			schema := hub.Schemas[slices.IndexFunc(hub.Schemas, func(s wire.Schema) bool { return s.Entity == entity })]
+			found, err := choice.take(ctx, feed, schema, def.Scope)
+			if err == nil && len(found) == 0 && schema.Events {
+				a.tell("The hub keeps no such event of %s; make one up with --event", entity)
+			}
 			if err != nil {
 				return err
 			}
@@ -123,6 +134,19 @@ func try(ctx context.Context, s *site.Site, def config.Subscriber, entities []st
 		err = errors.New("the feed has no such record in the subscriber's scope; check the key, and with tidings status that the hub has loaded")
 	}
 	return trials, err
+}
+
+func (c sample) take(ctx context.Context, feed client.Feed, schema wire.Schema, scope wire.Scope) ([]wire.Message, error) {
+	switch {
+	case c.event == "":
+		return c.read(ctx, feed, wire.View{Scope: scope, Entities: []string{schema.Entity}, PastEvents: true})
+	case !schema.Events:
+		return nil, usage("%s is not an entity of events; choose one of its records with --key", schema.Entity)
+	}
+	return []wire.Message{{
+		Header:  wire.Header{Entity: schema.Entity, Scope: scope, Schema: schema.ID},
+		Entries: []wire.Entry{{Op: wire.Event, Key: wire.Key{"00000000-0000-4000-8000-000000000000"}, Data: jsontext.Value(c.event)}},
+	}}, nil
 }
 
 // read goes through a load until it has the sample. The feed has no look-up by key, so that may take the whole load.

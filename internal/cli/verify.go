@@ -82,6 +82,8 @@ func (a *app) printFindings(name string, how apply.Verifying, f apply.Findings) 
 		return fmt.Errorf("the target refused to have %s mended; see: tidings parked list", count(left, "difference"))
 	case left == f.Found[apply.Foreign]:
 		return fmt.Errorf("the target has %s that the subscriber never wrote; --delete-foreign deletes such rows", count(left, "extra row"))
+	case left == f.Found[apply.Refused]:
+		return fmt.Errorf("found %s; see why with: tidings parked list", count(left, "parked record"))
 	default:
 		return fmt.Errorf("found %s; mend with --repair", count(left, "difference"))
 	}
