@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tidings/tidings/internal/config"
@@ -30,8 +31,9 @@ const reachRemedy = "check that the server runs, and the URL's host, port, user 
 
 // Check tries all of a file but Temporal, goes on after any failure, and changes nothing.
 func Check(ctx context.Context, file *config.File, engines Engines) []Verdict {
-	s, err := find(ctx, file, engines)
+	s := newSite(file, engines)
 	defer s.Close()
+	err := s.find(ctx)
 	if errors.Is(err, store.ErrNotApplied) {
 		err = s.Store.MayMigrate(ctx)
 	}
@@ -80,7 +82,7 @@ func (s *Site) checkSource(ctx context.Context) (entities []source.Entity, v Ver
 		}
 		if f.Severity == source.Risk {
 			v.Warnings = append(v.Warnings, text)
-		} else {
+		} else if !slices.Contains(v.Problems, text) { // the file and the revision may share a fault
 			v.Problems = append(v.Problems, text)
 		}
 	}

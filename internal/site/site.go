@@ -50,7 +50,8 @@ type Site struct {
 
 // Open returns the site that a file has been applied as, or an error that wraps store.ErrNotApplied.
 func Open(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
-	s, err := find(ctx, file, engines)
+	s := newSite(file, engines)
+	err := s.find(ctx)
 	if err == nil {
 		err = s.openHub(s.Revision.Hub)
 	}
@@ -64,7 +65,8 @@ func Open(ctx context.Context, file *config.File, engines Engines) (*Site, error
 // Draft returns a site for checking and applying a file: its source is the file's, and its Revision
 // has the number 0 if there is none yet.
 func Draft(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
-	s, err := find(ctx, file, engines)
+	s := newSite(file, engines)
+	err := s.find(ctx)
 	if err == nil || errors.Is(err, store.ErrNotApplied) {
 		err = s.openHub(file.Hub)
 	}
@@ -75,17 +77,20 @@ func Draft(ctx context.Context, file *config.File, engines Engines) (*Site, erro
 	return s, nil
 }
 
-// find returns a site that can be closed, even with an error.
-func find(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
-	s := &Site{File: file, engines: engines, latest: new(atomic.Pointer[Site]), Broker: BrokerOf(file.Settings)}
-	st, err := store.New(file.Store)
+func newSite(file *config.File, engines Engines) *Site {
+	return &Site{File: file, engines: engines, latest: new(atomic.Pointer[Site]), Broker: BrokerOf(file.Settings)}
+}
+
+// find opens the store, and reads the file's latest revision.
+func (s *Site) find(ctx context.Context) error {
+	st, err := store.New(s.File.Store)
 	if err != nil {
-		return s, err
+		return err
 	}
-	if s.Store, err = st.FindSite(ctx, file.Definitions); err == nil {
+	if s.Store, err = st.FindSite(ctx, s.File.Definitions); err == nil {
 		s.Revision, err = s.Store.Revision(ctx)
 	}
-	return s, err
+	return err
 }
 
 func (s *Site) openHub(def *config.Hub) (err error) {

@@ -17,6 +17,10 @@ type Entity struct {
 	// Selected is what Read yields: the schema's columns, then the scope and rversion columns outside them.
 	Selected []wire.Column `json:"selected"`
 
+	// Computed says that the query makes a key column that the table lacks. The table is then only
+	// watched, and a load takes the keys from the query.
+	Computed bool `json:"computed,omitzero"`
+
 	// Rows and Bytes estimate the table's size. They are not stored.
 	Rows  int64 `json:"-"`
 	Bytes int64 `json:"-"`
@@ -74,6 +78,30 @@ func NewEntity(def config.Entity, engine string, available []wire.Column, primar
 		}
 	}
 	return Entity{Entity: def, Schema: schema.Identified(), Selected: slices.Concat(schema.Columns, hidden)}, nil
+}
+
+// PlaceKey sets Computed, given which columns the entity's table has.
+func (e *Entity) PlaceKey(inTable func(column string) bool) error {
+	i := slices.IndexFunc(e.Schema.Key, func(name string) bool { return !inTable(name) })
+	switch e.Computed = i >= 0; {
+	case !e.Computed:
+	case !slices.ContainsFunc(e.Watch, func(w config.Watch) bool { return w.Table == e.Table }):
+		return Broken(`key column %q is not in table %s; name the table that holds the key, or put %[2]s under "watch" too, with a "keys" query that computes the key`, e.Schema.Key[i], e.Table)
+	case len(e.Content) > 0 || e.RVersion != "":
+		return Broken(`"content" and "rversion" need the whole key in table %s, which lacks column %q; take them out`, e.Table, e.Schema.Key[i])
+	}
+	return nil
+}
+
+// Tables returns the entity's table, and then the others that it watches.
+func (e Entity) Tables() []string {
+	tables := []string{e.Table}
+	for _, w := range e.Watch {
+		if !slices.Contains(tables, w.Table) {
+			tables = append(tables, w.Table)
+		}
+	}
+	return tables
 }
 
 // Broken formats a BrokenError. Callers add the entity's name.

@@ -183,18 +183,14 @@ func (c *checker) risks(ctx context.Context, e source.Entity) error {
 	if e.Resync != "" {
 		return nil
 	}
-	tables := []string{e.Table}
-	for _, w := range e.Watch {
-		if !slices.Contains(tables, w.Table) {
-			tables = append(tables, w.Table)
-		}
-	}
+	tables, covered := e.Tables(), map[mysqldb.Table]bool{}
 	c.note(source.Risk, "TRUNCATE of %s fires no trigger; %s", strings.Join(tables, " or "), resyncRemedy)
 	for _, spelled := range tables {
 		name, err := c.resolve(spelled)
 		if err != nil {
 			return err
 		}
+		covered[name] = true
 		var ddl string
 		err = c.db.QueryRowContext(ctx, "SHOW CREATE TABLE "+name.String()).Scan(new(string), &ddl)
 		if mysqldb.Code(err) == errTableDenied {
@@ -207,6 +203,25 @@ func (c *checker) risks(ctx context.Context, e source.Entity) error {
 		}
 		if strings.Contains(ddl, " PARTITION BY ") {
 			c.note(source.Risk, "dropping, truncating or exchanging a partition of table %s fires no trigger; %s", spelled, resyncRemedy)
+		}
+	}
+	return c.unwatched(ctx, e.Query, covered)
+}
+
+var joinedTable = regexp.MustCompile("(?i)\\b(?:FROM|JOIN)\\s+((?:`[^`]+`|[\\pL\\pN_$.])+)")
+
+// unwatched goes by the query's text, since the server does not tell which tables a query reads.
+func (c *checker) unwatched(ctx context.Context, query string, covered map[mysqldb.Table]bool) error {
+	for _, m := range joinedTable.FindAllStringSubmatch(query, -1) {
+		t, _, _, err := c.capturable(ctx, m[1])
+		if _, other := errors.AsType[*source.BrokenError](err); other { // such as a view, or EXTRACT(DAY FROM column)
+			continue
+		} else if err != nil {
+			return err
+		}
+		if !covered[t.Table] {
+			covered[t.Table] = true
+			c.note(source.Risk, `the query reads table %s, whose changes refresh no record; add it to "watch", or set "resync"`, m[1])
 		}
 	}
 	return nil

@@ -66,6 +66,9 @@ func (s *Source) Describe(ctx context.Context, def config.Entity) (source.Entity
 		return e, err
 	}
 	e.Rows, e.Bytes = rows, size
+	if err := e.PlaceKey(func(name string) bool { _, ok := t.column(name); return ok }); err != nil {
+		return e, err
+	}
 	if err := probe(ctx, s.db, e, t); err != nil {
 		return e, err
 	}
@@ -146,15 +149,20 @@ func probe(ctx context.Context, q mysqldb.Querier, e source.Entity, t *table) er
 	return blame(each(ctx, q, "SELECT "+selected+" FROM "+t.from(e.Entity)+" LIMIT 0", nil, nil))
 }
 
-// available returns the columns that a definition can publish. A query's key columns are the table's.
+// available returns the columns that a definition can publish. A query's key columns are the
+// table's, unless it computes them.
 func (t *table) available(ctx context.Context, q mysqldb.Querier, def config.Entity, key []string) ([]wire.Column, error) {
 	if def.Query == "" {
 		return wireColumns(t.columns), nil
 	}
 	columns, err := resultColumns(ctx, q, derived(def.Query))
 	for i, c := range columns {
+		if !slices.Contains(key, c.Name) {
+			continue
+		}
 		own, ok := t.column(c.Name)
-		if !ok || !slices.Contains(key, c.Name) {
+		if !ok {
+			columns[i].Nullable = false
 			continue
 		}
 		if family(own.Kind) != family(c.Kind) {

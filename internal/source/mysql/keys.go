@@ -31,7 +31,7 @@ func (sn *snapshot) Keys(ctx context.Context, e source.Entity, after wire.Key, l
 		where += " AND (" + strings.Join(alternatives, " OR ") + ")"
 	}
 	order := list(sh.key, ", ", sortedBy)
-	keys, err := selectKeys(ctx, sn.tx, sh.key, fmt.Sprintf("FROM %s WHERE %s GROUP BY %s ORDER BY %[3]s LIMIT %d", sh.table, where, order, limit))
+	keys, err := selectKeys(ctx, sn.tx, sh.key, fmt.Sprintf("FROM %s WHERE %s GROUP BY %s ORDER BY %[3]s LIMIT %d", sh.keysIn, where, order, limit))
 	return keys, blame(err)
 }
 

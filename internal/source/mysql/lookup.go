@@ -39,7 +39,7 @@ func (sn *snapshot) Lookup(ctx context.Context, e source.Entity, watched string,
 	// change must still be named as it was published.
 	if !found.full() && slices.ContainsFunc(sh.key, func(c mysqldb.Column) bool { return c.Collation != "" }) {
 		for _, condition := range matching(sh.key, found.keys) {
-			spelled, err := selectKeys(ctx, sn.tx, sh.key, fmt.Sprintf("FROM %s WHERE %s", sh.table, condition))
+			spelled, err := selectKeys(ctx, sn.tx, sh.key, fmt.Sprintf("FROM %s WHERE %s", sh.keysIn, condition))
 			if err != nil {
 				return nil, blame(err)
 			}

@@ -24,7 +24,8 @@ type snapshot struct {
 type shape struct {
 	*table
 	key    []mysqldb.Column
-	unique bool // a key has one row at most
+	keysIn string // for a FROM clause
+	unique bool   // a key has one row at most
 }
 
 func (sn *snapshot) shape(ctx context.Context, e source.Entity) (*shape, error) {
@@ -49,11 +50,18 @@ func (sn *snapshot) shape(ctx context.Context, e source.Entity) (*shape, error) 
 	if err != nil {
 		return nil, err
 	}
-	sh := &shape{table: t, unique: e.Query == "" && len(e.Key) == 0}
-	if sh.key, err = t.pick("key", e.Schema.Key); err == nil {
-		sn.verified[e.Schema.ID] = sh
+	sh := &shape{table: t, keysIn: t.String(), unique: e.Query == "" && len(e.Key) == 0}
+	if e.Computed {
+		sh.keysIn = derived(e.Query)
+		for _, c := range keyColumns(e) {
+			own, _ := t.column(c.Name)
+			sh.key = append(sh.key, mysqldb.Column{Column: c, Collation: own.Collation})
+		}
+	} else if sh.key, err = t.pick("key", e.Schema.Key); err != nil {
+		return nil, err
 	}
-	return sh, err
+	sn.verified[e.Schema.ID] = sh
+	return sh, nil
 }
 
 // fits tells whether the columns of today still read as the published ones.

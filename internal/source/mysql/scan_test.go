@@ -10,6 +10,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/testenv"
 )
 
 func (r *rig) assertRewound(position source.Position) {
@@ -153,4 +154,14 @@ func TestOversizedRowIsNotFetched(t *testing.T) {
 			assert.Equal(t, []string{"1 5 false", "2 0 true"}, got)
 		})
 	})
+}
+
+func TestSystemVersionedRowKeepsItsKey(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.MariaDB(t))
+	r.Exec(`CREATE TABLE seat (id INT PRIMARY KEY, n INT, since TIMESTAMP(6) AS ROW START, till TIMESTAMP(6) AS ROW END,
+		PERIOD FOR SYSTEM_TIME (since, till)) WITH SYSTEM VERSIONING`)
+	r.install(whole("seat"))
+	r.Exec("INSERT INTO seat (id) VALUES (1); UPDATE seat SET n = 2; DELETE FROM seat")
+	assert.Equal(t, []string{"1 1", "3 1", "2 1"}, r.changes())
 }

@@ -66,8 +66,12 @@ func (t *table) where() string {
 	return fmt.Sprintf("table_schema = %s AND table_name = %s", mysqldb.Literal(t.Database), mysqldb.Literal(t.Name))
 }
 
+// primaryKey leaves out the end of a row's period, which MariaDB adds to the key of a system-versioned
+// table and changes before a delete's trigger fires.
 func (t *table) primaryKey(ctx context.Context, q mysqldb.Querier) ([]string, error) {
-	return texts(ctx, q, "SELECT column_name FROM information_schema.statistics WHERE "+t.where()+" AND index_name = 'PRIMARY' ORDER BY seq_in_index")
+	return texts(ctx, q, fmt.Sprintf(`SELECT column_name FROM information_schema.statistics WHERE %[1]s AND index_name = 'PRIMARY'
+		/*M! AND column_name NOT IN (SELECT column_name FROM information_schema.columns WHERE %[1]s AND generation_expression = 'ROW END') */
+		ORDER BY seq_in_index`, t.where()))
 }
 
 // texts returns the one column of a query.

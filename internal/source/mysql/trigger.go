@@ -71,14 +71,7 @@ func (set *triggerSet) addEntity(ctx context.Context, e source.Entity) error {
 	if err != nil {
 		return err
 	}
-	own, err := ownEvents(e, t)
-	if err == nil {
-		err = set.addEvents(e, t, own)
-	}
-	if err == nil && e.RVersion != "" {
-		err = set.addRVersion(e, t)
-	}
-	if err != nil {
+	if err := set.addOwn(e, t); err != nil {
 		return err
 	}
 	for _, w := range e.Watch {
@@ -94,6 +87,20 @@ func (set *triggerSet) addEntity(ctx context.Context, e source.Entity) error {
 		}
 	}
 	return nil
+}
+
+func (set *triggerSet) addOwn(e source.Entity, t *table) error {
+	if e.Computed {
+		return nil
+	}
+	own, err := ownEvents(e, t)
+	if err == nil {
+		err = set.addEvents(e, t, own)
+	}
+	if err == nil && e.RVersion != "" {
+		err = set.addRVersion(e, t)
+	}
+	return err
 }
 
 func (set *triggerSet) addEvents(e source.Entity, t *table, rows events) error {

@@ -46,6 +46,10 @@ func (s *Source) check(ctx context.Context, entities []source.Entity) (findings 
 			}
 			note(drift(e, now)...)
 			found, err := hazards(ctx, tx, now)
+			if note(found...); err != nil || e.Query == "" || e.Resync != "" {
+				return err
+			}
+			found, err = unwatched(ctx, tx, now)
 			note(found...)
 			return err
 		})
@@ -101,23 +105,33 @@ func drift(applied, now source.Entity) (findings []source.Finding) {
 
 // hazards finds what an entity's tables allow that capture cannot follow.
 func hazards(ctx context.Context, tx pgx.Tx, e source.Entity) ([]source.Finding, error) {
-	tables := []string{e.Table}
-	for _, w := range e.Watch {
-		tables = append(tables, w.Table)
-	}
 	return list[source.Finding](ctx, tx, `
 		SELECT $1::text, severity, format(message, name, $4::text), false
 		FROM unnest($2::text[]) WITH ORDINALITY t(name, place) JOIN pg_class c ON c.oid = to_regclass(name), LATERAL (VALUES
-			('risk', relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
+			('risk', $5 = '' AND relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
 				'writes to the tables that inherit from %s may fire no trigger on it; watch each of them, or set "resync"'),
-			('risk', relpersistence = 'u',
+			('risk', $5 = '' AND relpersistence = 'u',
 				'table %s is unlogged, so a crash empties it and fires no trigger; make it logged, or set "resync"'),
 			('risk', place = 1 AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = ANY ($3::text[]) AND NOT attnotnull),
 				'rows of table %s with NULL in the key are not published; make the key columns NOT NULL'),
-			('risk', place = 1 AND NOT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+			('risk', place = 1 AND NOT $6 AND NOT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
 					WHERE indrelid = c.oid AND attname = ANY ($3::text[])),
 				'table %s has no index on the key, so each batch reads all of it; create one'),
 			('fault', CASE WHEN place = 1 AND $4 <> '' THEN NOT has_column_privilege(c.oid, $4::text, 'UPDATE') END,
 				'rversion cannot be turned odd; GRANT UPDATE (%2$I) ON %1$s to the source''s role')
-		) hazard(severity, applies, message) WHERE applies`, e.Name, tables, e.Schema.Key, e.RVersion)
+		) hazard(severity, applies, message) WHERE applies`, e.Name, e.Tables(), e.Schema.Key, e.RVersion, e.Resync, e.Computed)
+}
+
+// unwatched finds the tables that an entity reads without a trigger, behind views too, by the locks
+// that describing it has left on the transaction. A partition goes by its parent.
+func unwatched(ctx context.Context, tx pgx.Tx, e source.Entity) ([]source.Finding, error) {
+	return list[source.Finding](ctx, tx, `
+		WITH held AS (SELECT relation FROM pg_locks WHERE pid = pg_backend_pid() AND relation >= 16384)
+		SELECT $1::text, 'risk', format(CASE WHEN relkind IN ('r', 'p')
+			THEN 'the query reads table %s, whose changes refresh no record; add it to "watch", or set "resync"'
+			ELSE 'the query reads %s, which cannot be watched; set "resync"' END, oid::regclass), false
+		FROM pg_class WHERE oid IN (TABLE held) AND relkind IN ('r', 'p', 'm', 'f')
+			AND oid NOT IN (SELECT to_regclass(name) FROM unnest($2::text[]) name)
+			AND oid NOT IN (SELECT inhrelid FROM pg_inherits WHERE inhparent IN (TABLE held))
+		ORDER BY 3`, e.Name, e.Tables())
 }

@@ -95,7 +95,15 @@ func describe(ctx context.Context, tx pgx.Tx, def config.Entity) (e source.Entit
 	if e, err = source.NewEntity(def, "postgres", available, t.key); err != nil {
 		return e, err
 	}
-	if _, err := ownTap(e, t); err != nil {
+	if err := e.PlaceKey(func(name string) bool { return wire.Schema{Columns: t.columns}.Index(name) >= 0 }); err != nil {
+		return e, err
+	}
+	for _, c := range keyColumns(e) {
+		if c.Kind == wire.Array || c.Kind == wire.JSON {
+			return e, source.Broken(`column %q is of type %s, which cannot be a key; set "key" to other columns`, c.Name, c.Type)
+		}
+	}
+	if _, err := ownTaps(e, t); err != nil {
 		return e, err
 	}
 	if err := try(ctx, tx, readStatement(e), keysStatement(e, nil, 0)); err != nil {

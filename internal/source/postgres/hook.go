@@ -36,11 +36,10 @@ type trigger struct {
 
 // hooksOf returns what an entity needs. rversions holds the rversion columns of each table.
 func hooksOf(e source.Entity, tables map[string]table, rversions map[uint32][]string) ([]hook, error) {
-	own, err := ownTap(e, tables[e.Table])
+	taps, err := ownTaps(e, tables[e.Table])
 	if err != nil {
 		return nil, err
 	}
-	taps := []tap{own}
 	for _, w := range e.Watch {
 		t, err := watchTap(e, w, tables[w.Table])
 		if err != nil {
@@ -60,7 +59,7 @@ func hooksOf(e source.Entity, tables map[string]table, rversions map[uint32][]st
 	if e.RVersion == "" {
 		return hooks, nil
 	}
-	h, err := rversionHook(e, own.table)
+	h, err := rversionHook(e, tables[e.Table])
 	return append(hooks, h), err
 }
 
@@ -102,11 +101,7 @@ func (s *Source) wantedHooks(ctx context.Context, entities []source.Entity, brok
 }
 
 func findTables(ctx context.Context, tx pgx.Tx, e source.Entity, tables map[string]table) error {
-	names := []string{e.Table}
-	for _, w := range e.Watch {
-		names = append(names, w.Table)
-	}
-	for _, name := range names {
+	for _, name := range e.Tables() {
 		if _, known := tables[name]; !known {
 			t, err := findTable(ctx, tx, name)
 			if err != nil {

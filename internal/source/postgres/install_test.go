@@ -135,4 +135,17 @@ func TestCheckNamesRisks(t *testing.T) {
 	for _, mention := range []string{"inherit", "unlogged", "NULL in the key", "no index"} {
 		assert.Contains(t, risks, mention)
 	}
+	r.Apply(config.Entity{Name: "heap", Key: []string{"n"}, Resync: "@every 1h"})
+	assert.NotContains(t, r.Findings(source.Risk), "resync")
+}
+
+func TestCheckFindsUnwatchedTablesBehindViews(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.DB.Exec(`CREATE TABLE seat (id int PRIMARY KEY) PARTITION BY HASH (id); CREATE TABLE seat0 PARTITION OF seat FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+		CREATE TABLE room (n int); CREATE VIEW rooms AS TABLE room; CREATE MATERIALIZED VIEW total AS SELECT 1 m`)
+	r.Apply(config.Entity{Name: "seat", Query: "SELECT * FROM seat, rooms, total"})
+	assert.Equal(t, `seat: the query reads table room, whose changes refresh no record; add it to "watch", or set "resync"
+seat: the query reads total, which cannot be watched; set "resync"
+`, r.Findings(source.Risk))
 }

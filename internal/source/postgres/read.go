@@ -98,7 +98,11 @@ func keysStatement(e source.Entity, after wire.Key, limit int) statement {
 			return fmt.Sprintf("($%d::text[])[1]::%s", n, castType(c))
 		}))
 	}
-	st.sql = fmt.Sprintf("SELECT DISTINCT %s FROM %s r WHERE %s ORDER BY %[1]s LIMIT %[4]d", qualified("r", key), tableName(e.Table), where, limit)
+	from := tableName(e.Table)
+	if e.Computed {
+		from = subquery(e.Query)
+	}
+	st.sql = fmt.Sprintf("SELECT DISTINCT %s FROM %s r WHERE %s ORDER BY %[1]s LIMIT %[4]d", qualified("r", key), from, where, limit)
 	return st
 }
 

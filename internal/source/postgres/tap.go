@@ -24,31 +24,32 @@ type tap struct {
 	Acknowledged string
 }
 
-// ownTap also checks that the table has what the trigger must read.
-func ownTap(e source.Entity, t table) (tap, error) {
+// ownTaps returns the tap on the entity's own table, unless the key is computed. It also checks
+// that the table has what the trigger must read.
+func ownTaps(e source.Entity, t table) ([]tap, error) {
+	if e.Computed {
+		return nil, nil
+	}
 	result := tap{entity: e, table: t}
 	var missing string
 	if result.identity, missing = pick(t.columns, e.Schema.Key); missing != "" {
-		return result, source.Broken(`key column %q is not in table %s, where the trigger reads it; name the table that holds the key, and watch the others`, missing, e.Table)
+		return nil, source.Broken(`key column %q is not in table %s, where the trigger reads it; name the table that holds the key, and watch the others`, missing, e.Table)
 	}
 	for i, c := range keyColumns(e) {
-		if c.Kind == wire.Array || c.Kind == wire.JSON {
-			return result, source.Broken(`column %q is of type %s, which cannot be a key; set "key" to other columns`, c.Name, c.Type)
-		}
 		if own := result.identity[i]; e.Query != "" && own.Kind != c.Kind && (own.Kind != wire.Int || c.Kind != wire.BigInt) {
-			return result, source.Broken("key column %q is %s in the query and %s in table %s; select it unchanged", c.Name, c.Type, own.Type, e.Table)
+			return nil, source.Broken("key column %q is %s in the query and %s in table %s; select it unchanged", c.Name, c.Type, own.Type, e.Table)
 		}
 	}
 	if result.content, missing = pick(t.columns, e.Content); missing != "" {
-		return result, source.Broken(`"content" names column %q, which is not in table %s; only that table's old values can be kept`, missing, e.Table)
+		return nil, source.Broken(`"content" names column %q, which is not in table %s; only that table's old values can be kept`, missing, e.Table)
 	}
 	if found, _ := pick(t.columns, []string{e.RVersion}); e.RVersion != "" &&
 		(len(found) == 0 || found[0].Type != "bigint" && found[0].Type != "integer" || slices.Contains(e.Schema.Key, e.RVersion)) {
-		return result, source.Broken(`"rversion" must name a bigint column of table %s outside the key; add one`, e.Table)
+		return nil, source.Broken(`"rversion" must name a bigint column of table %s outside the key; add one`, e.Table)
 	}
 	// The hub finds changes to the critical columns of other tables by comparing records.
 	result.critical, _ = pick(t.columns, e.Critical)
-	return result, nil
+	return []tap{result}, nil
 }
 
 func watchTap(e source.Entity, w config.Watch, t table) (tap, error) {

@@ -135,6 +135,54 @@ func keysComeInPages(r *Rig) {
 	})
 }
 
+func queryMayComputeTheKey(r *Rig) {
+	r.DB.Exec("CREATE TABLE reading (meter varchar(9) NOT NULL, taken timestamp NOT NULL, used int, rv bigint, PRIMARY KEY (meter, taken))")
+	def := config.Entity{
+		Name: "daily", Table: "reading", Key: []string{"meter", "on_day"},
+		Query: "SELECT meter, CAST(taken AS date) AS on_day, sum(used) AS used, max(rv) AS rv FROM reading GROUP BY meter, on_day",
+	}
+	_, err := r.Source.Describe(r.T.Context(), def)
+	r.RequireBroken(err, `put reading under "watch"`)
+	def.Watch = []config.Watch{{Table: "reading", Keys: "SELECT :meter AS meter, CAST(:taken AS date) AS on_day"}}
+	def.RVersion = "rv"
+	_, err = r.Source.Describe(r.T.Context(), def)
+	r.RequireBroken(err, "need the whole key")
+	def.RVersion, def.Exclude = "", []string{"rv"}
+	r.Apply(def)
+	assert.Empty(r.T, r.Plan())
+	assert.Empty(r.T, r.Findings(source.Fault, source.Drift))
+
+	r.DB.Exec(`INSERT INTO reading (meter, taken, used) VALUES ('a', '2024-03-05 01:00', 1), ('a', '2024-03-05 23:00', 2),
+		('a', '2024-03-06 00:00', 4), ('b', '2024-03-04 09:00', 8), ('b', '2024-03-05 09:00', 16)`)
+	want := []string{"a|2024-03-05|3", "a|2024-03-06|4", "b|2024-03-04|8", "b|2024-03-05|16"}
+	assert.Equal(r.T, want, r.Load("daily"))
+	assert.Equal(r.T, want, r.Live("daily"))
+	r.DB.Exec("UPDATE reading SET taken = '2024-03-06 05:00' WHERE used = 2")
+	assert.Equal(r.T, []string{"a|2024-03-05|1", "a|2024-03-06|6"}, r.Live("daily"))
+	r.DB.Exec("DELETE FROM reading WHERE used = 8")
+	r.Scan(100, func(changes source.Changes, snap source.Snapshot) {
+		assert.Equal(r.T, []wire.Key{{"b", "2024-03-04"}}, r.Touched(snap, "daily", changes))
+	})
+}
+
+func unwatchedTableIsARisk(r *Rig) {
+	r.DB.Exec("CREATE TABLE student (id int PRIMARY KEY, school int, born date); CREATE TABLE school (id int PRIMARY KEY, city int)")
+	def := config.Entity{
+		Name: "student", Query: "SELECT p.id, s.city, EXTRACT(YEAR FROM born) AS born FROM student p JOIN school s ON s.id = p.school",
+	}
+	r.Apply(def)
+	risks := r.Findings(source.Risk)
+	assert.Contains(r.T, risks, "the query reads table school")
+	assert.Equal(r.T, 1, strings.Count(risks, "the query reads"))
+
+	def.Resync = "@every 1h"
+	r.Apply(def)
+	assert.Empty(r.T, r.Findings(source.Risk))
+	def.Resync, def.Watch = "", []config.Watch{{Table: "school", Keys: "SELECT id FROM student WHERE school = :id"}}
+	r.Apply(def)
+	assert.NotContains(r.T, r.Findings(source.Risk), "the query reads")
+}
+
 func watchedTablesTouchRecords(r *Rig) {
 	r.DB.Exec(`CREATE TABLE guardian (id int PRIMARY KEY, name varchar(9)); CREATE TABLE student (id int PRIMARY KEY, school varchar(9));
 		CREATE TABLE family (guardian_id int, student_id int);

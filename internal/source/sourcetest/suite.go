@@ -48,6 +48,8 @@ func Run(t *testing.T, engine Engine) {
 		"names that need quoting":                  namesThatNeedQuoting,
 		"excluded columns stay":                    excludedColumnsStay,
 		"keys come in pages":                       keysComeInPages,
+		"a query may compute the key":              queryMayComputeTheKey,
+		"an unwatched table is a risk":             unwatchedTableIsARisk,
 		"watched tables touch records":             watchedTablesTouchRecords,
 		"a broken entity stalls alone":             brokenEntityStallsAlone,
 		"rversion follows the contract":            rversionFollowsContract,
