@@ -22,6 +22,7 @@ type editPage struct {
 	Previewed bool
 	Trials    []apply.Trial
 	Sample    *source.Entity
+	Records   []sampled
 }
 
 // Rows is the height of the editor.

@@ -3,6 +3,7 @@ package console_test
 import (
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -27,6 +28,7 @@ func TestJourneys(t *testing.T) {
 	}{
 		{"sign in", signIn}, {"find and retry a parked record", retryParked}, {"search and replay", searchAndReplay},
 		{"pause and resume", pauseAndResume}, {"verify and repair", verifyAndRepair}, {"cancel an event", cancelEvent},
+		{"trace what is under way", traceUnderWay},
 		{"edit rules and go back", editRules}, {"add an entity", addEntity}, {"use a phone in Chinese", phoneInChinese}, {"lose the process", loseProcess},
 	} {
 		if !t.Run(journey.name, func(t *testing.T) {
@@ -122,6 +124,39 @@ func cancelEvent(t *testing.T, s school, b browser) {
 	b.sees("No event is scheduled.")
 }
 
+func traceUnderWay(t *testing.T, s school, b browser) {
+	traced := func(path, pattern string) {
+		t.Helper()
+		testenv.Until(t, path+" matches "+pattern, func() bool {
+			b.open(path)
+			return regexp.MustCompile(pattern).MatchString(b.text())
+		})
+	}
+	b.open("/subscribers/south")
+	b.press("Pause")
+	testenv.Until(t, "the subscriber has come to rest", func() bool {
+		s.source.Exec(`UPDATE pupil SET name = left(name, 6) || random() WHERE id = 2`)
+		b.open("/trace?entity=pupil&key=2")
+		return strings.Contains(b.text(), "on its way") && s.south.Text(`SELECT name FROM pupil`) != s.source.Text(`SELECT name FROM pupil WHERE id = 2`)
+	})
+	assert.Regexp(t, `pupil/51/south\s+insert`, b.text(), "the log tells the operation of an earlier batch")
+	s.Must("resume", "subscriber", "south")
+	traced("/trace?entity=pupil&key=2", `south\s+written\s+pupil \["2"\]`)
+	event := s.source.Text(`SELECT tidings.emit('notice', '51/south', '{}'::jsonb)`)
+	traced("/trace?entity=notice&key="+event, `south\s+taken`)
+
+	s.source.Exec(`INSERT INTO pupil VALUES (5, '52', 'east', 'Emmy')`)
+	traced("/trace?entity=pupil&key=5", `east\s+never seen`)
+	page, _ := s.Feed("", grantToken)
+	s.Feed("consumer=office&cursor="+page.Cursor, grantToken)
+	traced("/trace?entity=pupil&key=5", `office\s+taken`)
+	s.source.Exec(`UPDATE pupil SET name = 'Amalie' WHERE id = 5`)
+	traced("/trace?entity=pupil&key=5", `office\s+on its way`)
+	b.press("office")
+	b.sees("office Lakeside Primary")
+	traced("/subscribers?q=lakeside", "by grant east")
+}
+
 func editRules(t *testing.T, s school, b browser) {
 	const pupil = `SELECT name, code FROM pupil WHERE id = 1`
 	before := s.north.Text(pupil)
@@ -169,6 +204,10 @@ func addEntity(t *testing.T, s school, b browser) {
 	b.fill("text", "table: teacher")
 	b.press("Preview")
 	b.sees("integer")
+	b.sees("Noether")
+	b.fill("key", "2")
+	b.press("Preview")
+	b.sees("it gives no such record")
 	b.press("Show the plan")
 	b.sees("SQL for the source")
 	b.press("Apply this plan")

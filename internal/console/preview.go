@@ -21,7 +21,9 @@ func (v *visit) preview(p *editPage, file *config.File) error {
 	if p.Kind == config.EntityItem {
 		def := file.Hub.Entities[slices.IndexFunc(file.Hub.Entities, func(e config.Entity) bool { return e.Name == p.Name })]
 		e, err := v.now.Source.Describe(v.ctx, def)
-		p.Sample = &e
+		if p.Sample = &e; err == nil && !e.Events {
+			p.Records, err = v.readSource(e, parseKey(p.SampleKey))
+		}
 		return err
 	}
 	err := v.now.With(p.subscriberIn(file), func(e *apply.Engine) (err error) {

@@ -32,8 +32,11 @@ func seeded(t testing.TB, batches, entries, schools int) func(path string) strin
 	db, folder := testenv.Postgres(t), t.TempDir()
 	db.Exec(`CREATE TABLE pupil (id int PRIMARY KEY, city text, district text)`)
 	name := filepath.Join(folder, "tidings.yaml")
-	require.NoError(t, os.WriteFile(name, fmt.Appendf(nil,
-		"mqtt: {url: 'tcp://127.0.0.1:1'}\nhub: {name: edu, source: %q, entities: {pupil: {table: pupil, scope: [city, district]}}}", string(db.URL)), 0o600))
+	target := "sqlite://" + folder + "/copy.db" // applying "province" prepares it for the schools too
+	require.NoError(t, os.WriteFile(name, fmt.Appendf(nil, `
+mqtt: {url: 'tcp://127.0.0.1:1'}
+hub: {name: edu, source: %q, entities: {pupil: {table: pupil, scope: [city, district]}}}
+subscribers: {province: {target: %q, rules: [{entity: pupil, create: true}]}}`, string(db.URL), target), 0o600))
 	file, err := config.Load(name)
 	require.NoError(t, err)
 	draft, err := site.Draft(t.Context(), file, workers.Engines)
@@ -47,7 +50,7 @@ func seeded(t testing.TB, batches, entries, schools int) func(path string) strin
 			plan.Hub.Grants = append(plan.Hub.Grants, config.Grant{Name: name, Token: config.Secret(name).Hash(), Scope: wire.Scope(scope)})
 		} else {
 			plan.Subscribers = append(plan.Subscribers, config.Subscriber{
-				Name: name, Scope: wire.Scope(scope), Target: config.URL("sqlite://" + folder + "/copy.db"), Rules: []config.Rule{{Entity: "pupil"}}})
+				Name: name, Scope: wire.Scope(scope), Target: config.URL(target), Rules: []config.Rule{{Entity: "pupil"}}})
 		}
 	}
 	require.NoError(t, draft.Apply(t.Context(), plan, "test"))

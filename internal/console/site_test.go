@@ -48,7 +48,7 @@ hub:
     pupil: {table: pupil, scope: [city, district]}
     notice: {events: true}
   grants:
-    east: {token: `+grantToken+`, scope: 52/east}
+    east: {token: `+grantToken+`, scope: 52/east, description: Lakeside Primary}
 subscribers:
   north:
     scope: 51/north
@@ -62,7 +62,7 @@ subscribers:
   south:
     scope: 51/south
     target: ${SOUTH}
-    rules: [{entity: pupil, create: true}]
+    rules: [{entity: pupil, create: true}, {entity: notice, create: true}]
 `, testsite.Var("SOURCE", s.source.URL), testsite.Var("NORTH", s.north.URL), testsite.Var("SOUTH", s.south.URL),
 		testsite.Var("PRIVATE", "the-environment's-own"))
 	s.process = s.Up()

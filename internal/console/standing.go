@@ -80,9 +80,10 @@ type standing struct {
 	Condition   condition
 
 	// Only a consumer elsewhere has a grant, and only a subscriber of this site a definition.
-	Grant  string
-	SeenAt time.Time
-	def    *config.Subscriber
+	Grant    string
+	SeenAt   time.Time
+	entities []string // the grant's; none for all
+	def      *config.Subscriber
 }
 
 // Known reports whether it has ever told its position.
@@ -91,7 +92,7 @@ func (s standing) Known() bool { return s.Condition != unseen }
 // Link returns the address of the page that tells most about it.
 func (s standing) Link() string {
 	if s.def == nil {
-		return link("/subscribers", "q", s.Name)
+		return link("/subscribers", "scope", string(s.Scope), "q", s.Grant)
 	}
 	return "/subscribers/" + s.Name
 }
@@ -111,9 +112,18 @@ func standings(defs config.Definitions, status site.Status, pausedNames []string
 			}
 		}
 	}
+	grants := map[string]config.Grant{}
+	if defs.Hub != nil {
+		for _, g := range defs.Hub.Grants {
+			grants[g.Name] = g
+		}
+	}
 	for _, c := range status.Consumers {
 		s := site.SubscriberStatus{Name: cmp.Or(c.Name, c.Grant), Activity: site.Activity{State: c.State, LagSeconds: c.LagSeconds}, Batch: c.Batch, Parked: c.Parked}
-		all = append(all, standing{SubscriberStatus: s, Scope: c.Scope, Condition: conditionOf(s.Activity, s.Parked), Grant: c.Grant, SeenAt: c.SeenAt})
+		all = append(all, standing{
+			SubscriberStatus: s, Scope: c.Scope, Description: grants[c.Grant].Description, Condition: conditionOf(s.Activity, s.Parked),
+			Grant: c.Grant, SeenAt: c.SeenAt, entities: grants[c.Grant].Entities,
+		})
 	}
 	slices.SortStableFunc(all, func(a, b standing) int { return cmp.Or(cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.Name, b.Name)) })
 	return all
@@ -137,6 +147,7 @@ func worstFirst(all []standing) []standing {
 type summary struct {
 	Count, Parked int
 	Troubled      int // those that are behind, or worse
+	Unseen        int
 	Worst         condition
 	LagSeconds    float64
 }
@@ -146,6 +157,8 @@ func (sum *summary) add(s standing) {
 	sum.Worst, sum.LagSeconds = max(sum.Worst, s.Condition), max(sum.LagSeconds, s.LagSeconds)
 	if s.Condition >= behind {
 		sum.Troubled++
+	} else if s.Condition == unseen {
+		sum.Unseen++
 	}
 }
 

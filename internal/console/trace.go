@@ -2,12 +2,14 @@ package console
 
 import (
 	"errors"
+	"math"
 	"net/http"
 	"slices"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/store"
 )
 
 type traceState struct {
@@ -21,6 +23,7 @@ type tracePage struct {
 	Entities    []string
 	Problem     string
 	Trace       *site.Trace
+	Arrivals    []arrival
 	States      []traceState
 }
 
@@ -38,21 +41,53 @@ func (v *visit) trace() error {
 	if err != nil {
 		return err
 	}
-	for i := range t.Arrivals {
-		a := &t.Arrivals[i]
-		if a.Parked != nil {
-			v.veil(&a.Parked.Refusal)
+	var last lastBatches
+	if v.now.Hub != nil {
+		if last, err = v.complete(&t, p.Entity, key); err == nil && v.user.Contents {
+			p.States, err = v.states(p.Entity, key)
 		}
-		for j := 0; j < len(a.Rows) && !v.user.Contents; j++ {
-			a.Rows[j].Key = "" // a rule may have made it of any column
-		}
-	}
-	if p.Trace = &t; v.now.Hub != nil && v.user.Contents {
-		if p.States, err = v.states(p.Entity, key); err != nil {
+		if err != nil {
 			return err
 		}
 	}
+	p.Trace, p.Arrivals = &t, append(v.arrivals(t.Arrivals, last), v.arrivalsElsewhere(p.Entity, last)...)
 	return render(v, http.StatusOK, "trace", p)
+}
+
+// complete adds to a trace the operations of earlier batches, which only the log knows.
+func (v *visit) complete(t *site.Trace, entity string, key wire.Key) (lastBatches, error) {
+	_, catalog, err := v.now.Hub.Current(v.ctx)
+	if err != nil {
+		return nil, err
+	}
+	e, err := catalog.Entity(entity)
+	if err != nil {
+		return nil, err
+	}
+	places, err := v.now.Store.Publications(v.ctx, e.ID, key)
+	if err != nil {
+		return nil, err
+	}
+	s := &search{
+		sieve: store.Sieve{Scope: v.user.Scope, Entity: entity, Holds: key.String()}, from: store.Spot{Batch: math.MaxInt64},
+		chooses: func(f found) bool { return slices.Equal(f.Key, key) },
+	}
+	last := lastBatches{}
+	for _, place := range places {
+		if v.user.Scope.Contains(place.Scope) {
+			last[place.Scope], s.likely = place.Versions[0], append(s.likely, place.Versions...)
+		}
+	}
+	if err := v.now.Store.View(v.ctx, func(view *store.View) error { return s.run(v.ctx, view) }); err != nil {
+		return nil, err
+	}
+	for _, f := range s.found {
+		topic := catalog.Topics().Messages(entity, f.Scope)
+		if i := slices.IndexFunc(t.Publications, func(p site.Publication) bool { return p.Batch == f.Batch && p.Topic == topic && p.Op == "" }); i >= 0 {
+			t.Publications[i].Op = f.Op
+		}
+	}
+	return last, nil
 }
 
 // states returns a record's data in the scopes where the user sees it. Equal data is listed once.
