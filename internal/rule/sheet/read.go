@@ -74,7 +74,7 @@ func (r *reader) arrange(cells []string) (l line) {
 				return line{}
 			}
 		} else if i := slices.Index(header[:], r.headings[n]); i >= 0 {
-			l[i] = unescape(cell)
+			l[i] = strings.Trim(unescape(cell), " \u00a0\u3000")
 		}
 	}
 	if l[entity] = strings.TrimSpace(l[entity]); strings.TrimSpace(strings.Join(l[:], "")) == "" {

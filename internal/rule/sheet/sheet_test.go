@@ -25,7 +25,8 @@ func TestMain(m *testing.M) {
 func TestRulesComeBackExactlyAndNoCellIsAFormula(t *testing.T) {
 	t.Parallel()
 	character := rapid.SampledFrom([]rune("a林'\"=+-@,;[] \t\r\n\x00"))
-	text, filled := rapid.StringOfN(character, 0, 5, -1), rapid.StringOfN(character, 1, 5, -1)
+	text := rapid.Map(rapid.StringOfN(character, 0, 5, -1), func(s string) string { return strings.Trim(s, " ") })
+	filled := text.Filter(func(s string) bool { return s != "" })
 	columns := rapid.Custom(func(t *rapid.T) (columns []config.Column) {
 		for _, name := range rapid.SliceOfNDistinct(filled, 0, 3, rapid.ID).Draw(t, "names") {
 			columns = append(columns, config.Column{Name: name, Value: filled.Draw(t, "value"), Description: text.Draw(t, "description")})
@@ -75,6 +76,7 @@ func TestReadsWhatSpreadsheetsSave(t *testing.T) {
 	for name, file := range map[string]string{
 		"commas":     "entity,table,column,value,description\nstudent,pupil,no,id,学号\nteacher,,id,id\nstudent,pupil,kind,'a',",
 		"semicolons": "\ufeff Entity ;TABLE;Column;Value;Description;Owner, if any;\r\nstudent ;pupil;no;id;学号;Li;\r\nstudent;pupil;kind;'a';;;\r\nteacher;;id;id;;;\r\n;;;;;;\r\n ;;;;;;\r\n\r\n",
+		"spaces":     "entity, table, column, value, description, where\nstudent, pupil\u3000, no , id, 学号, \nteacher, , id, id\nstudent, pupil, kind, 'a', ",
 		"tabs":       "description\tvalue\tcolumn\ttable\tentity\n学号\tid\tno\tpupil\tstudent\n\t\"'a'\"\tkind\tpupil\tstudent\n\tid\tid\t\tteacher\n",
 	} {
 		rules, err := sheet.Read(strings.NewReader(file))

@@ -37,7 +37,8 @@ var header = line{"entity", "table", "column", "value", "description", "where", 
 // bom makes Excel read the file as UTF-8.
 const bom = "\ufeff"
 
-// Write writes rules so that Read returns them exactly, and no cell can run as a formula.
+// Write writes rules so that Read returns them exactly, apart from spaces around a cell, and no cell can
+// run as a formula.
 func Write(w io.Writer, rules []config.Rule) error {
 	var lines []line
 	seen := map[[2]string]bool{}
