@@ -38,20 +38,21 @@ func newFiveTargets(t *testing.T) fiveTargets {
 		CREATE TABLE photo (id int PRIMARY KEY, image bytea);
 		CREATE TABLE setting (id int PRIMARY KEY, doc jsonb, tongue text DEFAULT 'bo');
 		CREATE TABLE handle (name text PRIMARY KEY, n int);
-		CREATE TABLE form (id int PRIMARY KEY, info jsonb)`, `
+		CREATE TABLE form (id int PRIMARY KEY, info jsonb);
+		CREATE TABLE kid (id int PRIMARY KEY, school text, clubs text[]);
+		CREATE TABLE phone (id int PRIMARY KEY, kid int, num text)`, `
 hub:
   source: ${SOURCE}
-  entities: {`+each("%[1]s: {table: %[1]s}", "peg unit hall desk form "+valueTables)+`}
+  entities: {kid: {table: kid, scope: [school]}, `+each("%[1]s: {table: %[1]s}", "peg unit hall desk form phone "+valueTables)+`}
 subscribers:
   postgres: {target: "${TARGET}", rules: [`+sqlRules+`]}
   mariadb: {target: "${MARIADB}", rules: [`+sqlRules+`]}
   sqlite: {target: "${SQLITE}", rules: [`+sqlRules+`]}
-  redis: {target: "${REDIS}", rules: [`+each("{entity: %s}", valueTables)+`]}
+  redis: {target: "${REDIS}", rules: [`+each("{entity: %s}", valueTables)+", "+reshaping("")+`]}
   search:
     target: ${SEARCH}
-    rules:
-      - {entity: setting, table: "${HUB}-setting", create: true, columns: {id: id, tongue: tongue}}
-      - `+strings.ReplaceAll(each(`{entity: %[1]s, table: "${HUB}-%[1]s", create: true}`, "seat ledger probe photo handle form"), "}, {", "}\n      - {"),
+    rules: [{entity: setting, table: "${HUB}-setting", create: true, columns: {id: id, tongue: tongue}}, `+
+		each(`{entity: %[1]s, table: "${HUB}-%[1]s", create: true}`, "seat ledger probe photo handle form")+", "+reshaping("${HUB}-")+"]",
 		testsite.Var("MARIADB", mariadb.URL), testsite.Var("SQLITE", sqlite.URL), testsite.Var("REDIS", redisURL), testsite.Var("SEARCH", searchURL))
 	mariadb.Exec(constrained)
 	sqlite.Exec(constrained)
@@ -65,7 +66,14 @@ subscribers:
 
 const valueTables = "seat ledger probe photo setting handle"
 
-var sqlRules = each("{entity: %s}", "peg unit hall desk") + ", " + each("{entity: %s, create: true}", valueTables)
+var sqlRules = each("{entity: %s}", "peg unit hall desk") + ", " + each("{entity: %s, create: true}", valueTables) + ", " + reshaping("")
+
+// reshaping returns rules that merge two entities into one table, and split one into another.
+func reshaping(prefix string) string {
+	return fmt.Sprintf(`{entity: kid, table: "%[1]sprofile", create: true, columns: {id: id, school: school}}, `+
+		`{entity: phone, table: "%[1]sprofile", create: true, key: [id], columns: {id: kid, num: num}}, `+
+		`{entity: kid, table: "%[1]sclub", create: true, each: clubs, key: [name], columns: {name: item, kid: id}}`, prefix)
+}
 
 // each formats every word, and joins the results with commas.
 func each(format, words string) string {
@@ -94,7 +102,12 @@ func (f fiveTargets) hash(t *testing.T, key string) map[string]string {
 // document returns a document's text, or "" if there is none.
 func (f fiveTargets) document(t *testing.T, table, id string) string {
 	t.Helper()
-	response, err := http.Get(fmt.Sprintf("%s/%s-%s/_source/%s", f.search, f.Hub, table, id))
+	return f.ask(t, table+"/_source/"+id)
+}
+
+func (f fiveTargets) ask(t *testing.T, path string) string {
+	t.Helper()
+	response, err := http.Get(fmt.Sprintf("%s/%s-%s", f.search, f.Hub, path))
 	require.NoError(t, err)
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode == http.StatusNotFound {
@@ -149,6 +162,10 @@ func TestEveryTarget(t *testing.T) {
 
 	f.step("values arrive exactly by a first load", arrived)
 
+	f.step("an index is made from the entity's schema", func(t *testing.T, _ pair) {
+		mentions(t, f.ask(t, "photo/_mapping"), `"image":{"type":"binary"}`)
+	})
+
 	f.step("values arrive exactly when they are live", func(t *testing.T, p pair) {
 		p.sync(`TRUNCATE ledger, probe, photo, setting, handle`)
 		f.allHold(t, `SELECT count(*) FROM ledger`, "0")
@@ -196,6 +213,53 @@ func TestEveryTarget(t *testing.T) {
 		everywhere("")
 		p.sync(`INSERT INTO seat VALUES (1, 'returned')`)
 		everywhere("returned")
+	})
+
+	f.step("merged and split rows follow their records, also to another scope", func(t *testing.T, p pair) {
+		p.sync(`INSERT INTO kid VALUES (1, 'east', '{go,art,judo}'), (2, 'east', NULL), (3, 'east', '{}'); INSERT INTO phone VALUES (7, 1, '555'), (8, 3, '666')`)
+		require.Equal(t, "1", f.hash(t, "club:judo")["kid"])
+		mentions(t, f.document(t, "club", "judo"), "judo")
+		p.sync(`UPDATE phone SET kid = 2 WHERE id = 7; DELETE FROM phone WHERE id = 8; UPDATE kid SET school = 'west', clubs = '{art}' WHERE id = 1`)
+		f.allHold(t, `SELECT id, school, num FROM profile ORDER BY id`, "1|west|NULL", "2|east|555", "3|east|NULL")
+		for id, want := range map[string]map[string]string{"1": {"school": "west"}, "2": {"school": "east", "num": "555"}, "3": {"school": "east"}} {
+			want["id"] = id
+			require.Equal(t, want, f.hash(t, "profile:"+id))
+			mentions(t, f.document(t, "profile", id), want["school"])
+			require.Equal(t, id == "2", strings.Contains(f.document(t, "profile", id), "num"))
+		}
+		f.allHold(t, `SELECT name, kid FROM club`, "art|1")
+		for _, club := range []string{"go", "art", "judo"} {
+			require.Equal(t, club == "art", len(f.hash(t, "club:"+club)) > 0)
+			require.Equal(t, club == "art", f.document(t, "club", club) != "")
+		}
+	})
+
+	f.step("a parent may come in a later batch", func(t *testing.T, p pair) {
+		p.sync(`ALTER TABLE unit DROP CONSTRAINT unit_parent_fkey; INSERT INTO unit VALUES (5, 6)`)
+		p.sync(`INSERT INTO unit VALUES (6, NULL)`)
+		f.allHold(t, `SELECT * FROM unit WHERE id > 4 ORDER BY id`, "5|6", "6|NULL")
+	})
+
+	f.step("records too large for a message arrive whole, and TRUNCATE removes only the subscriber's rows", func(t *testing.T, p pair) {
+		p.sync(`INSERT INTO seat VALUES (2, repeat('课', 40000)), (3, repeat('q', 3000000))`)
+		for id, want := range map[string]string{"2": strings.Repeat("课", 40_000), "3": strings.Repeat("q", 3_000_000)} {
+			got := map[string]string{"redis": f.hash(t, "seat:"+id)["who"], "search": f.document(t, "seat", id)}
+			for name, db := range f.sql {
+				got[name] = db.In(t).Text(`SELECT who FROM seat WHERE id = ` + id)
+			}
+			for name, text := range got {
+				require.True(t, strings.Contains(text, want), "%s holds %d bytes for seat %s", name, len(text), id)
+			}
+		}
+		for _, db := range f.sql {
+			db.In(t).Exec(`INSERT INTO seat VALUES (90, 'local')`)
+		}
+		require.NoError(t, f.redis.HSet(t.Context(), "seat:90", "who", "local").Err())
+		p.sync(`BEGIN; TRUNCATE seat; INSERT INTO seat VALUES (2, 'again'); COMMIT`)
+		f.allHold(t, `SELECT * FROM seat ORDER BY id`, "2|again", "90|local")
+		require.ElementsMatch(t, []string{"seat:2", "seat:90"}, f.redis.Keys(t.Context(), "seat:*").Val())
+		require.Empty(t, f.document(t, "seat", "3"))
+		require.Equal(t, 4, strings.Count(p.Must("verify", "--delete-foreign"), `["90"] (mended)`))
 	})
 
 	f.step("a document that does not fit its index is parked alone", func(t *testing.T, p pair) {

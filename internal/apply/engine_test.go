@@ -150,6 +150,17 @@ func TestAMissingTableStallsAndParksNothing(t *testing.T) {
 	r.expect("pupil", "id,name", "1|an", "2|bo")
 }
 
+func TestATableThatIsMadeAgainGetsItsRowsBack(t *testing.T) {
+	t.Parallel()
+	r := loaded(t, []config.Rule{with(rule("pupil", "made", "id", "name"), func(r *config.Rule) { r.Create = true })}, pupil(1, "an", 1))
+	r.sql.Exec("DROP TABLE made")
+	r.hub.commit(pupil(2, "bo", 1))
+	_, err := r.step()
+	require.ErrorIs(t, err, target.ErrNoTable)
+	r.sync()
+	r.expect("made", "id,name", "1|an", "2|bo")
+}
+
 func TestAChangedRuleRewritesRowsAndRemovesThoseItNoLongerMakes(t *testing.T) {
 	t.Parallel()
 	r := loaded(t, []config.Rule{copyPupil}, pupil(1, "an", 1), pupil(2, "bo", 2), pupil(3, "cy", 3))

@@ -73,8 +73,8 @@ func (es RuleErrors) Error() string {
 // asciiName spells an entity's name for a book.
 func asciiName(name string) string { return url.PathEscape(name) }
 
-// compile also returns the tables that rules ask to have created and that do not exist yet.
-func (e *Engine) compile(ctx context.Context, hub wire.Hub) (*plan, []target.Table, error) {
+// compile also returns the tables that rules ask to have created.
+func (e *Engine) compile(ctx context.Context, hub wire.Hub) (*plan, *tableFinder, error) {
 	p := &plan{hub: hub, rules: map[string][]route{}, events: map[string]bool{}, tables: map[uint32]*table{}}
 	schemas := map[string]wire.Schema{}
 	for _, s := range hub.Schemas {
@@ -110,7 +110,7 @@ func (e *Engine) compile(ctx context.Context, hub wire.Hub) (*plan, []target.Tab
 		return nil, nil, problems
 	}
 	p.order()
-	return p, tables.create, nil
+	return p, tables, nil
 }
 
 func (p *plan) add(byName map[string]*table, schema wire.Schema, r *rule.Rule) error {

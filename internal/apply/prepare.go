@@ -15,26 +15,52 @@ import (
 // Plan checks the rules against a hub's entities and the real target, and returns the statements
 // that Install would run. What is wrong with the rules comes as RuleErrors.
 func (e *Engine) Plan(ctx context.Context, hub wire.Hub) ([]string, error) {
-	_, create, err := e.compile(ctx, hub)
+	_, tables, err := e.compile(ctx, hub)
 	if err != nil {
 		return nil, err
 	}
-	return e.target.Plan(ctx, create)
+	return e.target.Plan(ctx, tables.create)
 }
 
 // Install makes the target's ledger and the tables that rules ask for.
 func (e *Engine) Install(ctx context.Context, hub wire.Hub) error {
-	p, create, err := e.compile(ctx, hub)
-	if err == nil {
-		err = e.target.Install(ctx, create)
+	p, tables, err := e.compile(ctx, hub)
+	if err == nil && tables.missing {
+		err = e.outdate(ctx)
 	}
-	if err == nil && len(create) > 0 {
+	if err == nil {
+		err = e.target.Install(ctx, tables.create)
+	}
+	if err == nil && tables.missing {
 		p, _, err = e.compile(ctx, hub)
 	}
 	if err == nil {
 		e.plan.Store(p)
 	}
 	return err
+}
+
+// outdate has the subscriber load afresh, or a table that is made again would lack its former rows.
+// It comes before the table is made, so that no crash can leave the one without the other.
+func (e *Engine) outdate(ctx context.Context) error {
+	if err := e.target.Install(ctx, nil); err != nil {
+		return err
+	}
+	for {
+		s, err := e.State(ctx)
+		if err != nil || s.Outdated {
+			return err
+		}
+		tx, err := e.target.Begin(ctx, e.Def.Name, s.Step)
+		if err == nil {
+			s.Rules = ""
+			err = commit(ctx, tx, nil, s)
+			tx.Rollback(ctx)
+		}
+		if !errors.Is(err, target.ErrStale) {
+			return err
+		}
+	}
 }
 
 // Forget makes the next step look at the hub's entities and the target's tables again.
@@ -100,7 +126,9 @@ type tableFinder struct {
 	target target.Target
 	found  map[string]target.Table
 	faults map[string]error
-	create []target.Table
+
+	create  []target.Table // those that are missing, and any without fixed columns, which may be
+	missing bool
 }
 
 func newTableFinder(t target.Target) *tableFinder {
@@ -125,11 +153,15 @@ func (f *tableFinder) draft(ctx context.Context, defs []config.Rule, schemas map
 		}
 		schema, known := schemas[def.Entity]
 		at, merging := drafted[name]
-		if !def.Create || !known || f.faults[name] == nil && !merging {
+		if !def.Create || !known || len(f.found[name].Columns) > 0 && !merging {
 			continue
 		}
+		loose := f.faults[name] == nil && len(f.found[name].Columns) == 0
 		t, err := rule.Create(def, schema)
-		if f.faults[name] = err; err != nil {
+		if err != nil {
+			if !loose { // or else compiling the rule reports it
+				f.faults[name] = err
+			}
 			continue
 		}
 		if merging {
@@ -137,7 +169,9 @@ func (f *tableFinder) draft(ctx context.Context, defs []config.Rule, schemas map
 		} else {
 			at, drafted[name], f.create = len(f.create), len(f.create), append(f.create, t)
 		}
-		f.found[name] = f.create[at]
+		if !loose {
+			f.found[name], f.faults[name], f.missing = f.create[at], nil, true
+		}
 	}
 	return nil
 }
