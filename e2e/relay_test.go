@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/testenv"
 	"github.com/tidings/tidings/internal/testsite"
 )
@@ -60,10 +61,14 @@ subscribers:
 	heard := district.Listen("pupil/#")
 	source.Exec(`UPDATE pupil SET name = 'Lin' WHERE id = 1; SELECT tidings.emit('notice', '51/07/a%2Fb', '{"n": 1}')`)
 	holds("1|Lin|1.10\n4||4")
-	_, messages := receive(t, heard, 0, 1)
-	assert.Equal(t, district.Hub, messages[0].Hub)
-	assert.Equal(t, 41, messages[0].Entries[0].Type)
-	assert.JSONEq(t, `{"name": "林"}`, string(messages[0].Entries[0].Old))
+	var update wire.Message
+	for after := 0; len(update.Entries) == 0 || update.Entries[0].Op != wire.Update; after++ { // the load may reach the broker late
+		_, messages := receive(t, heard, after, 1)
+		update = messages[0]
+	}
+	assert.Equal(t, district.Hub, update.Hub)
+	assert.Equal(t, 41, update.Entries[0].Type)
+	assert.JSONEq(t, `{"name": "林"}`, string(update.Entries[0].Old))
 
 	// The city is away for longer than the province keeps its log, and misses moves within its own scope.
 	cityProcess.Stop()
