@@ -3,14 +3,56 @@
 package e2e
 
 import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/internal/testenv"
 	"github.com/tidings/tidings/internal/testsite"
 )
+
+func TestEventsReachAWebhook(t *testing.T) {
+	t.Parallel()
+	bodies := make(chan string, 100)
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), "rude") {
+			w.WriteHeader(http.StatusBadRequest)
+		} else {
+			bodies <- string(body)
+		}
+	}))
+	defer service.Close()
+	const config = `
+hub:
+  source: ${SOURCE}
+  entities: {notice: {events: true}}
+subscribers:
+  bot:
+    target: webhook+${SERVICE}
+    webhook: {body: columns}
+    rules: [{entity: notice, where: %s, columns: {_id: id, text.content: data.text, text.to: data.to}}]
+`
+	source := testenv.Postgres(t)
+	s := testsite.New(t, fmt.Sprintf(config, "true"), testsite.Var("SOURCE", source.URL), testsite.Var("SERVICE", service.URL))
+	s.Up()
+	source.Exec(`SELECT tidings.emit('notice', '51', '{"text": "rude"}'), tidings.emit('notice', '51', '{"text": "kind", "to": ["li", 7]}')`)
+	s.Wait()
+	require.Len(t, bodies, 1)
+	assert.JSONEq(t, `{"text": {"content": "kind", "to": ["li", 7]}}`, <-bodies)
+	mentions(t, s.Must("parked", "list"), "400 Bad Request")
+
+	s.Rewrite(fmt.Sprintf(config, `data.text != "rude"`))
+	s.Must("apply")
+	s.Wait()
+	mentions(t, s.Must("parked", "list"), "Nothing is parked")
+	assert.Empty(t, bodies, "a changed rule sends no event again")
+}
 
 func TestEventsReachATarget(t *testing.T) {
 	t.Parallel()

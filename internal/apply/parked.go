@@ -192,7 +192,8 @@ func (s *Schedule) after(w *work, loaded bool) {
 	switch {
 	case w.state.Parked == 0:
 		*s = Schedule{}
-	case w.state.Conflicts > 0 && (w.freed || loaded):
+	case w.state.Conflicts > 0 && (w.freed || loaded),
+		loaded && w.state.Generation > 1 && len(w.plan.events) > 0: // no load brings an event under the new rules
 		s.At, s.Pause, s.Urgent, s.Freed = time.Now(), 0, true, s.Place != Place{}
 	case w.newlyParked && (s.At.IsZero() || s.At.After(soon)):
 		s.At, s.Pause = soon, firstPause

@@ -108,6 +108,9 @@ func (c *compiler) outputs(label string, columns []config.Column, scope formula.
 	var outputs []output
 	for _, column := range columns {
 		into := c.column(column.Name)
+		if c.table.JSON {
+			into.Kind = wire.JSON
+		}
 		if find(outputs, column.Name) >= 0 {
 			c.fail("%s %s: is given twice; keep one of the two", label, column.Name)
 		}

@@ -12,6 +12,7 @@ type Table struct {
 	Engine  string        // whose spelling the columns' types use, as in wire.Schema
 	Columns []wire.Column // those that can be written; a Type may be empty in a table to be created
 	Key     []string      // the primary key
+	JSON    bool          // it has no columns of its own, and any value may be a JSON document
 	Parents []string      // the tables that its foreign keys refer to, spelled as Describe spells Name
 
 	Unique   [][]string // the other unique keys

@@ -52,7 +52,7 @@ func (t *Target) Atomic() bool { return false }
 
 // Describe returns only the name, which starts the type of a message.
 func (t *Target) Describe(_ context.Context, table string) (target.Table, error) {
-	return target.Table{Name: table}, nil
+	return target.Table{Name: table, JSON: true}, nil
 }
 
 // Plan returns what the ledger lacks. It does not call the service, for which any request is a message.
