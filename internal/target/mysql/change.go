@@ -139,7 +139,7 @@ func (w writer) delete(ctx context.Context, rows [][]wire.Value) error {
 	return nil
 }
 
-// causes has the errors that a row brings about, besides those of SQLSTATE class 22.
+// causes has the errors that a row brings about, besides those of the SQLSTATE classes 22 (data) and 45 (SIGNAL).
 var causes = map[uint16]sqltarget.Cause{
 	1062: sqltarget.Duplicate, 1586: sqltarget.Duplicate, 1761: sqltarget.Duplicate, 1762: sqltarget.Duplicate,
 	1216: sqltarget.Dangling, 1217: sqltarget.Dangling, 1451: sqltarget.Dangling, 1452: sqltarget.Dangling,
@@ -165,7 +165,7 @@ func (*dialect) Fault(err error, s *sqltarget.Shape) *sqltarget.Fault {
 		return nil
 	}
 	cause, known := causes[e.Number]
-	if !known && string(e.SQLState[:2]) != "22" {
+	if class := string(e.SQLState[:2]); !known && class != "22" && class != "45" {
 		return nil
 	}
 	// The server names a column only in its message, after any value that it quotes.

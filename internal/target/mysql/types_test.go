@@ -99,6 +99,17 @@ func TestValueBeyondThePacketIsRefused(t *testing.T) {
 	assert.Equal(t, "2|"+strconv.Itoa(packet/2+1), db.Text("SELECT id, LENGTH(body) FROM essay"))
 }
 
+func TestATriggerRefusesARowUnderItsOwnNumber(t *testing.T) {
+	t.Parallel()
+	db := testenv.MariaDB(t)
+	db.Exec("CREATE TABLE seat (id int PRIMARY KEY)")
+	db.Exec("CREATE TRIGGER veto BEFORE INSERT ON seat FOR EACH ROW IF NEW.id = 1 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30001; END IF")
+	refusals, err := targettest.Copy(t, engine(nil), db.URL, "seat", []string{"1"}, []string{"2"})
+	require.NoError(t, err)
+	assert.Len(t, refusals, 1)
+	assert.Equal(t, "2", db.Text("SELECT * FROM seat"))
+}
+
 func TestTableWithoutTransactionsIsAnError(t *testing.T) {
 	t.Parallel()
 	db := testenv.MariaDB(t)

@@ -88,6 +88,18 @@ func TestOutageRefusesNothing(t *testing.T) {
 	assert.Equal(t, "0|0", db.Text("SELECT count(*), (SELECT count(*) FROM tidings_target.checkpoint) FROM seat"))
 }
 
+func TestATriggerRefusesARowUnderAnyCodeButAnOutages(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.Exec(`CREATE TABLE seat (id text PRIMARY KEY);
+		CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ASSERT NEW.id <> 'assert'; RAISE 'no' USING ERRCODE = NEW.id; END $$;
+		CREATE TRIGGER veto BEFORE INSERT ON seat FOR EACH ROW WHEN (NEW.id <> 'fine') EXECUTE FUNCTION veto()`)
+	assert.Len(t, copyRows(t, db.URL, "seat", []string{"P0001"}, []string{"U0001"}, []string{"assert"}, []string{"fine"}), 3)
+	assert.Equal(t, "fine", db.Text("SELECT * FROM seat"))
+	_, err := targettest.Copy(t, engine, db.URL, "seat", []string{"40001"})
+	assert.ErrorContains(t, err, "40001")
+}
+
 func TestCommitSurvivesACrash(t *testing.T) {
 	t.Parallel()
 	server := testenv.PrivatePostgres(t, "synchronous_commit=off", "wal_writer_delay=10s")

@@ -28,7 +28,6 @@ const (
 	checkOption         = "44000"
 	limitExceeded       = "54000"
 	nestedTooDeeply     = "54001"
-	raisedException     = "P0001"
 )
 
 // statement is part of an attempt. If it fails, the column and the reason say why, where it has them.
@@ -140,14 +139,17 @@ func faultOf(err error, s sqltarget.Step) *sqltarget.Fault {
 		if s.Action == target.Upsert && s.Index(e.ColumnName) < 0 {
 			fault.Cause = sqltarget.Incomplete
 		}
-	case checkOption, limitExceeded, nestedTooDeeply, raisedException:
+	case checkOption, limitExceeded, nestedTooDeeply:
 	case syntaxError:
 		// Some types, such as tsquery, say this of a value. Of a statement, it comes with a position.
 		if e.Position != 0 || e.InternalPosition != 0 {
 			return nil
 		}
 	default:
-		if class := e.Code[:2]; class != "22" && class != "23" || e.Code == sequenceExhausted {
+		class := e.Code[:2]
+		// A trigger may object under a code of its own, but those of outages and deadlocks keep their meaning.
+		raised := class == "P0" || e.Routine == "exec_stmt_raise" && !slices.Contains([]string{"08", "40", "53", "55", "57", "58"}, class)
+		if !raised && class != "22" && class != "23" || e.Code == sequenceExhausted {
 			return nil
 		}
 	}

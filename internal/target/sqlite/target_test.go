@@ -83,6 +83,15 @@ func TestOnConflictReplaceIsOverridden(t *testing.T) {
 	assert.Equal(t, "1|east", db.Text("SELECT * FROM locker"))
 }
 
+func TestATriggerThatRollsBackIsNamedAndCommitsNothing(t *testing.T) {
+	t.Parallel()
+	db := testenv.SQLite(t)
+	db.Exec("CREATE TABLE seat (id int PRIMARY KEY); CREATE TRIGGER veto BEFORE INSERT ON seat WHEN NEW.id = 2 BEGIN SELECT RAISE(ROLLBACK, 'no'); END")
+	_, err := targettest.Copy(t, engine, db.URL, "seat", []string{"1"}, []string{"2"}, []string{"3"})
+	require.ErrorContains(t, err, "RAISE(ABORT)")
+	assert.Empty(t, db.Text("SELECT * FROM seat"))
+}
+
 func TestURL(t *testing.T) {
 	t.Parallel()
 	for _, url := range []config.URL{"sqlite://relative.db", "sqlite:relative.db", "sqlite:///", "sqlite:///a.db?mode=ro"} {

@@ -201,7 +201,7 @@ func (x *tx) Attempt(ctx context.Context, steps []Step) error {
 			return refusal
 		}
 		if err := x.Exec(ctx, "ROLLBACK TO SAVEPOINT tidings_try"); err != nil {
-			return err
+			return fmt.Errorf("a refused row ended the transaction; if a SQLite trigger says RAISE(ROLLBACK), make that RAISE(ABORT): %w", err)
 		}
 	}
 	if err := x.Exec(ctx, "RELEASE SAVEPOINT tidings_try"); err != nil {
