@@ -82,6 +82,25 @@ func TestARefusedRecordIsParkedUntilTheTargetTakesIt(t *testing.T) {
 	require.Zero(t, r.state().Retry)
 }
 
+func TestAParkedEventThatIsGivenUpKeepsWhatItDelivered(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, openPostgres(t), copyPupil)
+	r.hub.reshape(wire.Schema{Entity: "notice", Events: true, Key: []string{"id"}, Columns: []wire.Column{
+		{Name: "id", Kind: wire.Int}, {Name: "scope", Kind: wire.Text}, {Name: "data", Kind: wire.JSON},
+	}}.Identified())
+	rules := []config.Rule{rule("notice", "locker", "id"), rule("notice", "pupil", "id", "name=data.name")}
+	r.changeRules(rules...)
+	r.sync()
+	r.deliver(r.hub.message(record{ID: 1, Name: "bad", entity: "notice"}, "a", wire.Event, 1, 1))
+	require.Len(t, r.parked(), 1)
+
+	rules[0].Where, rules[1].Where = "id != 1", "id != 1"
+	r.changeRules(rules...)
+	r.sync()
+	require.Empty(t, r.parked())
+	r.expect("locker", "id", "1")
+}
+
 func TestRetriesHoldUpARateLimitedServiceOnlyBriefly(t *testing.T) {
 	t.Parallel()
 	r := loaded(t, []config.Rule{copyPupil}, pupil(1, "bad", 1), pupil(2, "bad", 1), pupil(3, "bad", 1))

@@ -158,6 +158,9 @@ func (w *work) release(owners owners, list []*item) (released []origin) {
 			it.new.outputs = it.old.outputs
 			continue
 		}
+		if it.event { // what a parked one has delivered stays, though the rest is given up
+			continue
+		}
 		for _, o := range it.old.outputs {
 			t := w.plan.tables[o.table]
 			if t != nil && t.shares[it.entity] != nil && !slices.ContainsFunc(it.rows, func(r row) bool { return r.output == o }) {
