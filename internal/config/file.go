@@ -11,7 +11,9 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -143,8 +145,7 @@ func parse(name string) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			cause := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml:"), " line ")
-			return nil, fmt.Errorf("%s:%s; save it as UTF-8, indent with spaces, and quote values that hold ': ', '#' or '${'", name, cause)
+			return nil, fmt.Errorf("%s:%s; save it as UTF-8, indent with spaces, and quote values that hold ': ', '#' or '${'", name, syntaxError(err))
 		case isNull(doc.Content[0]):
 		case len(root.Content) > 0:
 			return nil, fmt.Errorf("%s:%d: a second YAML document starts here; remove the '---'", name, doc.Line)
@@ -152,6 +153,26 @@ func parse(name string) (*yaml.Node, error) {
 			root = doc.Content[0]
 		}
 	}
+}
+
+var (
+	yamlError   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	fromParser  = regexp.MustCompile(`^did not find expected (',' or|'-'|<document|key|node)`)
+	fromScanner = regexp.MustCompile(`^(found|could not find|mapping values)`)
+)
+
+// syntaxError spells the line, if it is known, and the cause. The library counts its parser's lines
+// from zero, and tells no first line.
+func syntaxError(err error) string {
+	m := yamlError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(m[1]) // zero for none
+	if fromParser.MatchString(m[2]) || line == 0 && fromScanner.MatchString(m[2]) {
+		line++
+	}
+	if line == 0 {
+		return " " + m[2]
+	}
+	return fmt.Sprintf("%d: %s", line, m[2])
 }
 
 func (f *File) fillDefaults() {

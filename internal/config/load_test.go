@@ -63,6 +63,13 @@ func TestAnErrorNamesFileLineKeyAndRemedy(t *testing.T) {
 		{"code: 1", "code: 10000", "9: hub.entities.student.code", "between 1 and 9999"},
 		{"code: 1", "table: pupil", "9: hub.entities.student.table", "already set on line 8"},
 		{"code: 1", "resync: daily", "9: hub.entities.student.resync", "write a cron line"},
+		{"code: 1", `resync: "@every 0s"`, "9: hub.entities.student.resync", "write a cron line"},
+		{"code: 1", "resync: 0 3 ? * MON", "9: hub.entities.student.resync", "write a cron line"},
+		{"code: 1", "resync: 0 0 31 2 *", "9: hub.entities.student.resync", "ever comes due"},
+		{"code: 1", "key: [id, id]", "9: hub.entities.student.key", "twice"},
+		{"code: 1", "key: [id, school", "9", "expected ',' or ']'"},
+		{"mqtt:", "```yaml\nmqtt:", "1", "cannot start any token"},
+		{"sqlite://east.db", "postgresql://writer@127.0.0.1/edu", "15: subscribers.east.rules[0].table", "name another table"},
 		{"code: 1", "watch: {family: {key: id}}", "9: hub.entities.student.watch", `needs a "query"`},
 		{"code: 1", "events: ${EMPTY}", "9: hub.entities.student.events", "true or false"},
 		{"name: edu", "name: a/b", "3: hub.name", "a letter or digit"},
@@ -115,6 +122,12 @@ func TestAnErrorNamesFileLineKeyAndRemedy(t *testing.T) {
 			assert.Contains(t, problems.Problems[0], c.remedy, c.new)
 			assert.NotContains(t, err.Error(), "hunter2")
 		}
+	}
+}
+
+func TestSchedulesAreThoseThatTemporalTakes(t *testing.T) {
+	for _, schedule := range []string{"@every 1d", "@every 90m", "@daily", "0 3 * * 7", "0 3 * * 5-7", "0 0 29 2 *"} {
+		assert.Equal(t, schedule, mustLoad(t, edit("code: 1", "resync: '"+schedule+"'")).Hub.Entities[0].Resync)
 	}
 }
 

@@ -51,6 +51,13 @@ func (u URL) Scheme() string {
 	return scheme
 }
 
+// SameDatabase reports whether two URLs spell one server and one database.
+func (u URL) SameDatabase(other URL) bool {
+	a, errA := url.Parse(string(u))
+	b, errB := url.Parse(string(other))
+	return errA == nil && errB == nil && u.Scheme() == other.Scheme() && a.Host == b.Host && a.Path == b.Path && a.Host != "" && a.Path != ""
+}
+
 // Duration is a span of time written as "90s", "12h" or "7d".
 type Duration time.Duration
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/url"
@@ -95,6 +96,7 @@ func (v *validator) entity(e Entity) {
 	}
 	v.require(e.Window == 0 && e.Expire == 0, path, `"window" and "expire" are for events; add events: true, or remove them`)
 	v.require(e.Table != "", path+".table", "missing; name the entity's table")
+	v.require(len(slices.Compact(slices.Sorted(slices.Values(e.Key)))) == len(e.Key), path+".key", "names a column twice; keep one of the two")
 	v.require(len(e.Columns) == 0 || len(e.Exclude) == 0, path+".exclude", `cannot stand beside "columns"; keep one of the two`)
 	v.require(len(e.Watch) == 0 || e.Query != "", path+".watch", `needs a "query" that reads the watched tables`)
 	for _, w := range e.Watch {
@@ -120,8 +122,19 @@ func (v *validator) subscriber(s Subscriber) {
 	v.cron(path+".verify", s.Verify)
 	v.require(len(s.Rules) > 0, path+".rules", "missing; list at least one, such as - entity: student")
 	for i, r := range s.Rules {
-		v.rule(fmt.Sprintf("%s.rules[%d]", path, i), r, s.Feed == "" && v.Hub != nil)
+		path, local := fmt.Sprintf("%s.rules[%d]", path, i), s.Feed == "" && v.Hub != nil
+		if v.rule(path, r, local); local && s.Target.SameDatabase(v.Hub.Source) {
+			v.require(!v.Hub.writesBack(r), path+".table", "is the entity's own table in the source, whose rows the rule would overwrite and delete; name another table or another target")
+		}
 	}
+}
+
+// writesBack reports whether a rule names the table that its entity comes from.
+func (h Hub) writesBack(r Rule) bool {
+	plain := func(table string) string { return strings.TrimPrefix(table, "public.") }
+	return slices.ContainsFunc(h.Entities, func(e Entity) bool {
+		return e.Name == r.Entity && plain(e.Table) == plain(cmp.Or(r.Table, r.Entity))
+	})
 }
 
 func (v *validator) knownEntity(path, name string) {
@@ -153,8 +166,17 @@ func (v *validator) address(path, address string) {
 }
 
 func (v *validator) cron(path, expression string) {
-	if expression != "" {
-		_, err := cron.ParseStandard(expression)
-		v.require(err == nil, path, `not a schedule; write a cron line such as "30 3 * * *", or "@every 6h"`)
+	v.require(expression == "" || isSchedule(expression), path, `not a schedule that ever comes due; write a cron line such as "30 3 * * *", or "@every 6h"`)
+}
+
+var sunday = regexp.MustCompile(`\b7$`)
+
+// isSchedule follows Temporal, which unlike the cron package takes days and a weekday 7, and no "?".
+func isSchedule(expression string) bool {
+	if span, ok := strings.CutPrefix(expression, "@every "); ok {
+		var d Duration
+		return d.UnmarshalText([]byte(span)) == nil && d >= Duration(time.Second)
 	}
+	schedule, err := cron.ParseStandard(sunday.ReplaceAllString(expression, "6"))
+	return err == nil && !strings.Contains(expression, "?") && !schedule.Next(time.Now()).IsZero()
 }

@@ -25,9 +25,7 @@ func checkURLs(from, to config.URL) error {
 	if err := errors.Join(wellFormed("source", from), wellFormed("target", to)); err != nil {
 		return err
 	}
-	a, _ := url.Parse(string(from))
-	b, _ := url.Parse(string(to))
-	if from.Scheme() == to.Scheme() && a.Host == b.Host && a.Path == b.Path && a.Host != "" && a.Path != "" {
+	if from.SameDatabase(to) {
 		return errors.New("the target is the source, so the rules would write each table to itself; name another database")
 	}
 	return nil

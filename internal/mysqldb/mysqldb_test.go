@@ -1,6 +1,7 @@
 package mysqldb
 
 import (
+	"net"
 	"testing"
 	"time"
 
@@ -43,4 +44,15 @@ func TestConfig(t *testing.T) {
 		require.Error(t, err, rest)
 		assert.NotContains(t, err.Error(), "secret")
 	}
+}
+
+func TestAFailedConnectionNamesItsServer(t *testing.T) {
+	t.Parallel()
+	mute, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, mute.Close()) })
+	db, err := Open(config.URL("mysql://hub:secret@" + mute.Addr().String() + "/edu?readTimeout=10ms"))
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, db.Close()) })
+	assert.EqualError(t, db.PingContext(t.Context()), "connecting to mysql://hub@"+mute.Addr().String()+"/edu: invalid connection")
 }

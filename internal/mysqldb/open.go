@@ -3,7 +3,9 @@ package mysqldb
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"net"
@@ -67,11 +69,25 @@ func Pool(cfg *mysql.Config) (*sql.DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; tls is one of true, false, skip-verify and preferred", err)
 	}
-	db := sql.OpenDB(connector)
+	db := sql.OpenDB(named{connector, fmt.Sprintf("mysql://%s@%s/%s", cfg.User, cfg.Addr, cfg.DBName)})
 	db.SetMaxOpenConns(16)
 	db.SetMaxIdleConns(4)
 	db.SetConnMaxLifetime(5 * time.Minute)
 	return db, nil
+}
+
+// named says which server a connection failed to reach, which the driver's errors do not.
+type named struct {
+	driver.Connector
+	name string
+}
+
+func (n named) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := n.Connector.Connect(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to %s: %w", n.name, err)
+	}
+	return conn, nil
 }
 
 // Code returns the number of the server's error in err, or 0 if there is none.

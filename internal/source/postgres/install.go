@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/tidings/tidings/internal/pgdb"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -54,7 +55,10 @@ func (s *Source) Uninstall(ctx context.Context) error {
 		"DROP SEQUENCE IF EXISTS tidings.change_number",
 		"DO $$ BEGIN DROP SCHEMA IF EXISTS tidings; EXCEPTION WHEN dependent_objects_still_exist THEN COMMENT ON SCHEMA tidings IS NULL; END $$",
 	}}) {
-		if err := s.perform(ctx, st, func(pgx.Tx) error { return nil }); err != nil {
+		switch err := s.perform(ctx, st, func(pgx.Tx) error { return nil }); {
+		case pgdb.Code(err) == insufficientPrivilege:
+			return fmt.Errorf("source %s: %w; run tidings uninstall with the URL of the role that installed capture", s.options.URL, err)
+		case err != nil:
 			return s.failed(err)
 		}
 	}

@@ -76,6 +76,7 @@ func TestPrivilegesOfARoleThatOnlyRuns(t *testing.T) {
 	assert.ErrorContains(t, r.Source.Install(t.Context(), r.Entities), "administrator")
 	r.DB.Exec(strings.Join(r.Plan(), ";\n"))
 	requireWorking(t, r, names)
+	assert.ErrorContains(t, r.Source.Uninstall(t.Context()), "the role that installed capture")
 
 	r.DB.Exec(names.Replace("REVOKE UPDATE ON school.student FROM tidings_hub"))
 	assert.Contains(t, r.Findings(source.Fault), "GRANT UPDATE (rversion)")

@@ -98,7 +98,7 @@ func blame(what string, err error) error {
 	switch refusal.Code[:2] {
 	case "08", "40", "53", "57", "58":
 		return err
-	case "0A", "3F", "42":
+	case "0A", "25", "3F", "42":
 		return source.Broken("%s fails: %s; make the definition and the database agree, then run tidings apply", what, refusal.Message)
 	}
 	return source.Broken("%s fails with SQLSTATE %s; run it by hand to see the value, and correct that or the query", what, refusal.Code)

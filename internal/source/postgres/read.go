@@ -182,6 +182,12 @@ func lookupStatement(e source.Entity, w config.Watch, available []wire.Column, l
 	columns, err := watchedColumns(w, available)
 	key := keyColumns(e)
 	st, from := statement{what: "the watch on " + w.Table}, ""
+	for i, c := range columns {
+		// Text is read as the key's type at once, so that a value which is no such key can be dropped.
+		if at := slices.Index(w.Key, c.Name); c.Kind == wire.Text && at >= 0 && at < len(key) {
+			columns[i].Kind, columns[i].Type = key[at].Kind, key[at].Type
+		}
+	}
 	if len(columns) > 0 {
 		st.given = newTuples(columns)
 		from = st.given.from("tidings_row") + ", LATERAL "

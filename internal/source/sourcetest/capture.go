@@ -183,6 +183,16 @@ func unwatchedTableIsARisk(r *Rig) {
 	assert.NotContains(r.T, r.Findings(source.Risk), "the query reads")
 }
 
+func watchedValueMayBeNoKey(r *Rig) {
+	r.DB.Exec("CREATE TABLE post (id int PRIMARY KEY); CREATE TABLE remark (about varchar(9)); INSERT INTO post VALUES (1)")
+	r.Apply(config.Entity{
+		Name: "post", Query: "SELECT id, (SELECT count(*) FROM remark WHERE about = concat(id)) AS remarks FROM post",
+		Watch: []config.Watch{{Table: "remark", Key: []string{"about"}}},
+	})
+	r.DB.Exec("INSERT INTO remark VALUES ('1'), ('the site'), (NULL)")
+	assert.Equal(r.T, []string{"1|1"}, r.Live("post"))
+}
+
 func watchedTablesTouchRecords(r *Rig) {
 	r.DB.Exec(`CREATE TABLE guardian (id int PRIMARY KEY, name varchar(9)); CREATE TABLE student (id int PRIMARY KEY, school varchar(9));
 		CREATE TABLE family (guardian_id int, student_id int);

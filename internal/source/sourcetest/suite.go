@@ -50,6 +50,7 @@ func Run(t *testing.T, engine Engine) {
 		"keys come in pages":                       keysComeInPages,
 		"a query may compute the key":              queryMayComputeTheKey,
 		"an unwatched table is a risk":             unwatchedTableIsARisk,
+		"a watched value may be no key":            watchedValueMayBeNoKey,
 		"watched tables touch records":             watchedTablesTouchRecords,
 		"a broken entity stalls alone":             brokenEntityStallsAlone,
 		"rversion follows the contract":            rversionFollowsContract,
