@@ -14,6 +14,9 @@ import (
 // findExtras goes through the target's own keys for rows that no record produces. Tables whose rules
 // keep such rows on purpose are passed over.
 func (v *verifier) findExtras(ctx context.Context) error {
+	if err := v.findParkedRemovals(ctx); err != nil {
+		return err
+	}
 	for _, t := range slices.SortedFunc(maps.Values(v.plan.tables), func(a, b *table) int { return cmp.Compare(a.Name, b.Name) }) {
 		if v.keepsUnexplained(t) {
 			continue
@@ -32,6 +35,36 @@ func (v *verifier) findExtras(ctx context.Context) error {
 	}
 	if v.Repair && v.Found[Extra] > 0 {
 		return v.engine.inTurn(ctx, func(s State) error { return v.engine.Reload(ctx, s) })
+	}
+	return nil
+}
+
+// findParkedRemovals reports the records whose rows the target will not let go, which no load mentions.
+func (v *verifier) findParkedRemovals(ctx context.Context) error {
+	if v.Repair {
+		if _, _, err := v.engine.RetryAll(ctx); err != nil {
+			return err
+		}
+	}
+	var removals []*item
+	for p, err := range v.engine.Parked(ctx) {
+		if err != nil {
+			return err
+		}
+		if p.Removal {
+			removals = append(removals, &item{entity: p.Entity, key: p.Key, name: p.Key.String(), refusal: &p.Refusal})
+		}
+	}
+	for page := range slices.Chunk(removals, verifyPage) {
+		if err := v.engine.inspect(ctx, func(_ State, tx target.Tx) error { return readMarks(ctx, tx, page) }); err != nil {
+			return err
+		}
+		for _, it := range page {
+			if it.old.removed && it.old.parkedIn != notParked {
+				v.excuse(it)
+				v.add(Difference{Fault: Refused, Table: it.refusal.Table, Key: it.key})
+			}
+		}
 	}
 	return nil
 }

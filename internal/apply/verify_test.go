@@ -56,6 +56,23 @@ func TestVerifyReportsAParkedRecordOnceAndNotTheRowThatItKeeps(t *testing.T) {
 	require.True(t, r.state().Settled(), "no reload can mend a parked record")
 }
 
+func TestVerifyReportsARefusedRemovalAsParked(t *testing.T) {
+	t.Parallel()
+	for _, def := range []config.Rule{copyPupil, pupilDesk} {
+		r := loaded(t, []config.Rule{def}, pupil(1, "an", 1))
+		r.sql.Exec("CREATE TABLE child (id int REFERENCES " + def.Table + "); INSERT INTO child VALUES (1)")
+		r.sync(pupil(1, "", 0).deleted())
+		for _, how := range []apply.Verifying{{}, {Repair: true}} {
+			found, err := r.engine.Verify(ctx, how)
+			require.NoError(t, err)
+			require.Equal(t, []apply.Difference{{Fault: apply.Refused, Table: def.Table, Key: wire.Key{"1"}}}, found.Differences)
+		}
+		r.sql.Exec("DROP TABLE child")
+		require.Empty(t, r.verify(apply.Verifying{Repair: true}))
+		r.expect(def.Table, "name")
+	}
+}
+
 func TestVerifyKeepsAForeignRowThatTheTargetNeeds(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, openPostgres(t), rule("pupil", "org", "id", "up=seat"))
