@@ -150,3 +150,14 @@ func TestCheckFindsUnwatchedTablesBehindViews(t *testing.T) {
 seat: the query reads total, which cannot be watched; set "resync"
 `, r.Findings(source.Risk))
 }
+
+// A role named tidings has that schema first on its path, by way of "$user".
+func TestOwnTablesHideNoneOfTheApplications(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.DB.Exec("CREATE TABLE mark (id int PRIMARY KEY, score int); ALTER DATABASE " + identifier(r.DB.Name) + " SET search_path = tidings, public")
+	r.Apply(config.Entity{Name: "mark"})
+	r.DB.Exec("INSERT INTO public.mark VALUES (7, 95)")
+	assert.Equal(t, []string{"7|95"}, r.Live("mark"))
+	assert.Empty(t, r.Findings(source.Fault, source.Drift))
+}

@@ -38,9 +38,12 @@ func New(options source.Options) (*Source, error) {
 func (s *Source) Close() { s.pool.Close() }
 
 // With row_security off, a policy fails a query, where it would otherwise hide rows that then count
-// as deleted. The timeout frees the locks of a frozen process.
+// as deleted. The timeout frees the locks of a frozen process. A role named tidings has that schema
+// on its path, where it would hide an application's table named mark or change.
 const settings = "; " + pgdb.PinText + `; SET LOCAL row_security = off; SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1;
-	SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL idle_in_transaction_session_timeout = '60s'`
+	SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL idle_in_transaction_session_timeout = '60s';
+	SELECT set_config('search_path', array_to_string(ARRAY(SELECT quote_ident(s) FROM unnest(current_schemas(false)) s WHERE s <> 'tidings'), ','), true)
+	WHERE 'tidings' = ANY (current_schemas(false))`
 
 const (
 	reading = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL lock_timeout = '5s'" + settings
