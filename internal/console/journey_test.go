@@ -140,6 +140,7 @@ func traceUnderWay(t *testing.T, s school, b browser) {
 		return strings.Contains(b.text(), "on its way") && s.south.Text(`SELECT name FROM pupil`) != s.source.Text(`SELECT name FROM pupil WHERE id = 2`)
 	})
 	assert.Regexp(t, `pupil/51/south\s+insert`, b.text(), "the log tells the operation of an earlier batch")
+	assert.Contains(t, b.text(), "3 update")
 	s.Must("resume", "subscriber", "south")
 	traced("/trace?entity=pupil&key=2", `south\s+written\s+pupil \["2"\]`)
 	event := s.source.Text(`SELECT tidings.emit('notice', '51/south', '{}'::jsonb)`)
@@ -152,9 +153,9 @@ func traceUnderWay(t *testing.T, s school, b browser) {
 	traced("/trace?entity=pupil&key=5", `office\s+taken`)
 	s.source.Exec(`UPDATE pupil SET name = 'Amalie' WHERE id = 5`)
 	traced("/trace?entity=pupil&key=5", `office\s+on its way`)
-	b.press("office")
-	b.sees("office Lakeside Primary")
-	traced("/subscribers?q=lakeside", "by grant east")
+	b.press("east · office")
+	b.sees("Lakeside Primary")
+	traced("/subscribers?q=lakeside", "east · office")
 }
 
 func editRules(t *testing.T, s school, b browser) {

@@ -32,10 +32,11 @@ func (l *language) parsePages() map[string]*template.Template {
 		"ago": func(t time.Time) string {
 			return l.say("%s ago", l.span(max(time.Since(t).Round(time.Second), time.Second)))
 		},
-		"link": link,
-		"join": strings.Join,
-		"role": account.Role,
-		"key":  keyText,
+		"link":   link,
+		"change": changeWord,
+		"join":   strings.Join,
+		"role":   account.Role,
+		"key":    keyText,
 	}).ParseFS(pageFiles, "pages/shared*.html"))
 	pages := map[string]*template.Template{}
 	names, _ := fs.Glob(pageFiles, "pages/*.html") // the pattern is well formed

@@ -92,7 +92,7 @@ func (s standing) Known() bool { return s.Condition != unseen }
 // Link returns the address of the page that tells most about it.
 func (s standing) Link() string {
 	if s.def == nil {
-		return link("/subscribers", "scope", string(s.Scope), "q", s.Grant)
+		return link("/subscribers", "scope", string(s.Scope), "q", s.Name)
 	}
 	return "/subscribers/" + s.Name
 }
@@ -119,7 +119,11 @@ func standings(defs config.Definitions, status site.Status, pausedNames []string
 		}
 	}
 	for _, c := range status.Consumers {
-		s := site.SubscriberStatus{Name: cmp.Or(c.Name, c.Grant), Activity: site.Activity{State: c.State, LagSeconds: c.LagSeconds}, Batch: c.Batch, Parked: c.Parked}
+		name := c.Grant // holders name themselves, and many keep a default
+		if c.Name != "" && c.Name != c.Grant {
+			name += " · " + c.Name
+		}
+		s := site.SubscriberStatus{Name: name, Activity: site.Activity{State: c.State, LagSeconds: c.LagSeconds}, Batch: c.Batch, Parked: c.Parked}
 		all = append(all, standing{
 			SubscriberStatus: s, Scope: c.Scope, Description: grants[c.Grant].Description, Condition: conditionOf(s.Activity, s.Parked),
 			Grant: c.Grant, SeenAt: c.SeenAt, entities: grants[c.Grant].Entities,

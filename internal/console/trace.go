@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
@@ -25,6 +26,13 @@ type tracePage struct {
 	Trace       *site.Trace
 	Arrivals    []arrival
 	States      []traceState
+}
+
+// changeWord names the operation that a change's type starts with.
+func changeWord(changeType int) phrase {
+	return map[byte]phrase{
+		'1': phrase("insert"), '2': phrase("delete"), '3': phrase("update"), '4': phrase("critical update"),
+	}[strconv.Itoa(changeType)[0]]
 }
 
 func (v *visit) trace() error {

@@ -74,7 +74,7 @@ func (v *visit) tree() error {
 		}
 	} else {
 		p.Leaves = worstFirst(slices.DeleteFunc(all, func(s standing) bool {
-			return p.Troubled && s.Condition < behind || !strings.Contains(strings.ToLower(strings.Join([]string{s.Name, s.Grant, s.Description, string(s.Scope)}, "\n")), wanted)
+			return p.Troubled && s.Condition < behind || !strings.Contains(strings.ToLower(s.Name+"\n"+s.Description+"\n"+string(s.Scope)), wanted)
 		}))
 	}
 	var ofBranches pager
