@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -24,6 +25,9 @@ const Hub = "hub"
 // forgotten is how long a stall is shown after its last sighting. Another process may have finished
 // the step that failed here.
 const forgotten = time.Minute
+
+// ownEnd is a connection's local address, whose port would make each try's failure look like a new one.
+var ownEnd = regexp.MustCompile(`\b(tcp[46]?|udp[46]?) \S+:\d+->`)
 
 // Stall is why one step of a role is failing.
 type Stall struct {
@@ -85,11 +89,12 @@ func (b *Board) Note(ctx context.Context, role, step string, err error) {
 	stall, stalled := b.stalls[key]
 	switch {
 	case err != nil:
-		if stall.Reason != err.Error() {
-			slog.Warn("stalled; retrying", "role", role, "step", step, "reason", err)
+		reason := ownEnd.ReplaceAllString(err.Error(), "$1 ")
+		if stall.Reason != reason {
+			slog.Warn("stalled; retrying", "role", role, "step", step, "reason", reason)
 			b.notify()
 		}
-		b.stalls[key] = Stall{role, step, err.Error(), cmp.Or(stall.Since, now), now}
+		b.stalls[key] = Stall{role, step, reason, cmp.Or(stall.Since, now), now}
 	case stalled:
 		slog.Info("flowing again", "role", role, "step", step)
 		delete(b.stalls, key)

@@ -44,3 +44,9 @@ func TestAStallIsDroppedOnceNobodyHereRetriesIt(t *testing.T) {
 		require.Empty(t, board.Report().Stalls)
 	})
 }
+
+func TestAReasonLeavesOutThePortOfEachTry(t *testing.T) {
+	board := health.NewBoard()
+	board.Note(t.Context(), "east", "broker", errors.New("broker: read tcp [::1]:59762->[::1]:1883: i/o timeout"))
+	require.Equal(t, "broker: read tcp [::1]:1883: i/o timeout", board.Report().Stalls[0].Reason)
+}
