@@ -23,6 +23,7 @@ const standaloneConfig = "standalone.yaml"
 
 func (a *app) standalone() *cobra.Command {
 	var folder string
+	var o workers.Options
 	cmd := &cobra.Command{
 		Use: "standalone --data DIR", Short: "Apply and run a file, with a store and a Temporal server of its own", Args: cobra.NoArgs,
 		Long: "Standalone is for a site that has no PostgreSQL and no Temporal. It runs both on loopback with their data in DIR, and needs\n" +
@@ -45,17 +46,18 @@ func (a *app) standalone() *cobra.Command {
 				return err
 			}
 			defer func() { err = errors.Join(err, servers.Close()) }()
-			if err := a.runAlone(cmd.Context(), servers); cmd.Context().Err() == nil {
+			if err := a.runAlone(cmd.Context(), servers, o); cmd.Context().Err() == nil {
 				return err
 			}
 			return nil
 		},
 	}
 	cmd.Flags().StringVar(&folder, "data", "", "the `folder` that keeps the store and the workflows")
+	cmd.Flags().StringVar(&o.Listen, "listen", "", "serve everything at this `address`, in place of the file's")
 	return cmd
 }
 
-func (a *app) runAlone(ctx context.Context, servers *server.Standalone) error {
+func (a *app) runAlone(ctx context.Context, servers *server.Standalone, o workers.Options) error {
 	joined := filepath.Join(servers.Folder, standaloneConfig)
 	if err := joinConfig(joined, a.path, servers); err != nil {
 		return err
@@ -78,7 +80,7 @@ func (a *app) runAlone(ctx context.Context, servers *server.Standalone) error {
 		return err
 	}
 	a.tell("Running. For other commands: tidings status -c %s", joined)
-	return workers.Run(ctx, file, workers.Options{})
+	return workers.Run(ctx, file, o)
 }
 
 // applyAlone lets a site that was applied before start while its source is down, as after a power cut.

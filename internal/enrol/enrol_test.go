@@ -124,9 +124,9 @@ func TestASchoolWithOnlyMySQLRunsStandalone(t *testing.T) {
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(data)) })
 	require.NoError(t, os.Chmod(data, 0o711))
 	own, joined := p.path("school [1].yaml"), filepath.Join(data, "standalone.yaml")
-	require.NoError(t, os.WriteFile(own, []byte(p.read("out/sites/07-1.yaml")+"listen: "+testsite.FreeAddress(t)), 0o600))
+	require.NoError(t, os.WriteFile(own, []byte(p.read("out/sites/07-1.yaml")), 0o600))
 	school := testsite.New(t, "{}", testsite.Var("TARGET", target.URL))
-	process := school.Spawn("standalone", "-c", own, "--data", data)
+	process := school.Spawn("standalone", "-c", own, "--data", data, "--listen", testsite.FreeAddress(t))
 	defer func() { process.Stop() }()
 	holds := func(want string) {
 		testenv.Until(t, "pupils "+want, func() bool { return target.Try(ids) == nil && target.Text(ids) == want })

@@ -1,6 +1,7 @@
 package enrol
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -132,7 +133,7 @@ func (r *Roll) Enrol(schools []School, hub *config.Hub) (o Outcome, err error) {
 		default:
 			o.Kept = append(o.Kept, s.Grant)
 		}
-		g.Description, g.Scope, g.Entities = literal(s.Description), scope, s.Entities
+		g.Description, g.Scope, g.Entities = cmp.Or(literal(s.Description), g.Description), scope, s.Entities
 	}
 	o.Unlisted = slices.Sorted(maps.Keys(unlisted))
 	return o, nil

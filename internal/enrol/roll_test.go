@@ -13,14 +13,14 @@ import (
 	"github.com/tidings/tidings/internal/enrol"
 )
 
-func TestOnlyTheColumnEntitiesWidensAGrant(t *testing.T) {
+func TestAGrantKeepsWhatAListLeavesOut(t *testing.T) {
 	t.Parallel()
 	folder, hub := t.TempDir(), &config.Hub{Entities: []config.Entity{{Name: "student"}, {Name: "notice", Events: true}}}
 	for _, c := range []struct {
 		list    string
 		notices bool
 	}{
-		{"scope,entities\n5101,student", false},
+		{"scope,entities,name\n5101,student,Lakeside", false},
 		{"scope\n5101", false},
 		{"scope,entities\n5101,", true},
 	} {
@@ -36,6 +36,7 @@ func TestOnlyTheColumnEntitiesWidensAGrant(t *testing.T) {
 		require.NoError(t, err)
 		site, err := os.ReadFile(filepath.Join(folder, enrol.SitesFolder, "5101.yaml"))
 		require.NoError(t, err)
+		assert.Contains(t, string(grants), "description: Lakeside", c.list)
 		assert.Equal(t, !c.notices, strings.Contains(string(grants), "entities: [student]"), c.list)
 		assert.Equal(t, c.notices, strings.Contains(string(site), `entity: "notice"`), c.list)
 	}
