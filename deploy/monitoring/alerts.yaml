@@ -24,6 +24,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "changes wait more than five minutes for hub {{ $labels.site }}"}
+      - alert: TidingsBrokerBehind
+        expr: max by (site) (tidings_hub_unpublished_batches) > 20
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "batches of hub {{ $labels.site }} wait for the broker; only consumers that pull get them"}
       - alert: TidingsGrantBehind
         expr: max by (site, grant) (tidings_consumer_lag_seconds) > 3600
         for: 15m

@@ -10,6 +10,7 @@ tests:
       - {series: 'tidings_status_up{site="edu",instance="b"}', values: 0x30}
       - {series: 'tidings_status_age_seconds{site="edu"}', values: 2x30}
       - {series: 'tidings_hub_lag_seconds{site="edu"}', values: 1x30}
+      - {series: 'tidings_hub_unpublished_batches{site="edu"}', values: 2x30}
       - {series: 'tidings_hub_state{site="edu",state="behind"}', values: 1x30}
       - {series: 'tidings_entity_problems{site="edu",entity="student"}', values: 0x30}
       - {series: 'tidings_consumer_lag_seconds{site="edu",grant="wuhou"}', values: 60x30}
@@ -28,6 +29,7 @@ tests:
       - {series: 'tidings_status_up{site="cut"}', values: 0x30}
       - {series: 'tidings_status_age_seconds{site="frozen"}', values: 0+60x30}
       - {series: 'tidings_hub_lag_seconds{site="edu"}', values: 0+60x30}
+      - {series: 'tidings_hub_unpublished_batches{site="edu"}', values: 0+10x30}
       - {series: 'tidings_hub_state{site="edu",state="stopped"}', values: 1x30}
       - {series: 'tidings_entity_problems{site="edu",entity="student"}', values: 2x30}
       - {series: 'tidings_consumer_lag_seconds{site="edu",grant="wuhou"}', values: 4000x30}
@@ -44,6 +46,7 @@ tests:
           - {labels: '{alertname="TidingsSubscriberStalled",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsHubStalled",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsHubBehind",site="edu"}', value: 1}
+          - {labels: '{alertname="TidingsBrokerBehind",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsGrantBehind",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsRecordsParked",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsRecordsUnpublishable",site="edu"}', value: 1}
