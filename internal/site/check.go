@@ -50,7 +50,9 @@ func Check(ctx context.Context, file *config.File, engines Engines) []Verdict {
 	}
 	for _, t := range s.planTargets(ctx, file, entities) {
 		v := Judge(fmt.Sprintf("subscriber %s, target %s", t.Subscriber.Name, t.Subscriber.Target), t.Unchecked, reachRemedy)
-		v.Problems = append(v.Problems, t.problems...)
+		if v.Problems = append(v.Problems, t.problems...); t.Overlap != "" {
+			v.Warnings = []string{t.Overlap}
+		}
 		verdicts = append(verdicts, v)
 	}
 	return verdicts

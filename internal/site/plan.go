@@ -31,7 +31,8 @@ type Plan struct {
 type TargetPlan struct {
 	Subscriber config.Subscriber
 	Statements []string
-	Unchecked  error // why its feed or target could not be asked; run prepares it once it can
+	Unchecked  error  // why its feed or target could not be asked; run prepares it once it can
+	Overlap    string // a warning that another subscriber writes the same rows
 
 	hub      wire.Hub
 	problems []string
@@ -197,6 +198,7 @@ func (s *Site) planTargets(ctx context.Context, file *config.File, entities []so
 		})
 	}
 	_ = group.Wait() // each plan holds its own failure
+	noteOverlaps(plans)
 	return plans
 }
 
