@@ -17,7 +17,8 @@ import (
 func (a *app) events() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "events", Short: "List or cancel scheduled events, or count those sent", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return usage("say events list, events cancel or events count") },
+		Example: "  tidings events list --scope 5101/07\n  tidings events count",
+		RunE:    func(*cobra.Command, []string) error { return usage("say events list, events cancel or events count") },
 	}
 	var scope string
 	var asJSON bool

@@ -15,7 +15,8 @@ import (
 func (a *app) parked() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "parked", Short: "List or retry the records that a target refused", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return usage("say parked list, or parked retry") },
+		Example: "  tidings parked list\n  tidings parked retry wuhou",
+		RunE:    func(*cobra.Command, []string) error { return usage("say parked list, or parked retry") },
 	}
 	cmd.AddCommand(a.parkedList(), a.parkedRetry())
 	return cmd

@@ -15,7 +15,8 @@ import (
 func (a *app) rules() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "rules", Short: "Try a subscriber's rules, or move them to and from a spreadsheet", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return usage("rules needs one of: try, export, import") },
+		Example: "  tidings rules try wuhou\n  tidings rules export wuhou > wuhou.csv",
+		RunE:    func(*cobra.Command, []string) error { return usage("rules needs one of: try, export, import") },
 	}
 	cmd.AddCommand(a.rulesTry(), a.rulesExport(), a.rulesImport())
 	return cmd

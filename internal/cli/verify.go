@@ -32,8 +32,9 @@ func (a *app) verify() *cobra.Command {
 			var failures []error
 			for _, def := range subscribers {
 				a.tell("Verifying %s...", def.Name)
+				stop := a.working(ctx, s, "verifying "+def.Name)
 				findings, err := t.Verify(ctx, s, def.Name, how)
-				if len(names) == 0 && errors.Is(err, errors.ErrUnsupported) {
+				if stop(); len(names) == 0 && errors.Is(err, errors.ErrUnsupported) {
 					a.say("%s: skipped: %v", def.Name, err)
 					continue
 				}
@@ -41,7 +42,8 @@ func (a *app) verify() *cobra.Command {
 					err = a.printFindings(def.Name, how, findings)
 				}
 				if err == nil && how.Repair && findings.Found[apply.Extra] > 0 {
-					err = s.Wait(ctx, []config.Subscriber{def}) // for the reload that sweeps them out
+					// A reload sweeps them out.
+					err = a.patiently(ctx, s, 0, func(ctx context.Context) error { return s.Wait(ctx, []config.Subscriber{def}) })
 				}
 				if err != nil {
 					failures = append(failures, fmt.Errorf("%s: %w", def.Name, err))

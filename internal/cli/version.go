@@ -12,7 +12,7 @@ var Version string
 
 func (a *app) version() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Name this build", Args: cobra.NoArgs,
+		Use: "version", Short: "Name this build", Args: cobra.NoArgs, Example: "  tidings version",
 		Run: func(*cobra.Command, []string) {
 			version := Version
 			if info, ok := debug.ReadBuildInfo(); ok && version == "" {

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/site"
+)
+
+const progressInterval = 3 * time.Second
+
+// meanwhile calls show now and then, with the time that has passed, until stop has returned.
+func meanwhile(ctx context.Context, show func(context.Context, time.Duration)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	start, shown := time.Now(), make(chan struct{})
+	go func() {
+		defer close(shown)
+		for health.Pause(ctx, progressInterval); ctx.Err() == nil; health.Pause(ctx, progressInterval) {
+			show(ctx, time.Since(start).Round(time.Second))
+		}
+	}()
+	return func() { cancel(); <-shown }
+}
+
+// working shows that a workflow is still under way, and what holds it up, until stop has returned.
+func (a *app) working(ctx context.Context, s *site.Site, doing string) (stop func()) {
+	return meanwhile(ctx, func(ctx context.Context, passed time.Duration) {
+		a.tell("still %s after %s", doing, passed)
+		a.showStalls(ctx, s)
+	})
+}
+
+// patiently shows the progress of loads while it waits, and the status if the time runs out.
+func (a *app) patiently(ctx context.Context, s *site.Site, timeout time.Duration, wait func(context.Context) error) error {
+	waiting, stop := context.WithCancelCause(ctx)
+	if timeout > 0 {
+		defer time.AfterFunc(timeout, func() { stop(fmt.Errorf("gave up after %s", timeout)) }).Stop()
+	}
+	defer stop(nil)
+	silence := meanwhile(waiting, func(ctx context.Context, passed time.Duration) {
+		a.tell("still waiting after %s", passed)
+		a.showLoads(ctx, s)
+		a.showStalls(ctx, s)
+	})
+	err := wait(waiting)
+	if silence(); err != nil && ctx.Err() == nil {
+		if status, err := s.Status(ctx); err == nil {
+			printStatus(a.tell, status)
+		}
+	}
+	return err
+}
+
+// showLoads says nothing when the store fails, as the wait itself will.
+func (a *app) showLoads(ctx context.Context, s *site.Site) {
+	states, _ := s.Store.EntityStates(ctx)
+	waiting := 0
+	for _, e := range states {
+		if e.Loaded > 0 || e.Deferred > 0 {
+			a.tell("%s", loadProgress(e))
+		} else if e.Loading {
+			waiting++
+		}
+	}
+	if waiting > 0 {
+		a.tell("entities yet to be read: %d", waiting)
+	}
+}
+
+func (a *app) showStalls(ctx context.Context, s *site.Site) {
+	reports, _ := health.Reports(ctx, s.Store)
+	for _, r := range reports {
+		for _, stall := range r.Stalls {
+			a.tell("%s is stalled: %s", stall.Role, plain(stall.Reason))
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/site"
+)
+
+func (a *app) resync() *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use: "resync [ENTITY...]", Short: "Read the source again, and publish what differs",
+		Example: "  tidings resync\n  tidings resync student",
+		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, entities []string) error {
+			if err := s.NeedHub(); err != nil {
+				return err
+			}
+			_, catalog, err := s.Hub.Current(ctx)
+			for i := 0; i < len(entities) && err == nil; i++ {
+				if _, unknown := catalog.Entity(entities[i]); unknown != nil {
+					err = usage("%v", unknown)
+				}
+			}
+			if err == nil {
+				err = s.NeedRunning(ctx, health.Hub)
+			}
+			if err == nil {
+				err = a.patiently(ctx, s, timeout, func(ctx context.Context) error { return s.Resync(ctx, entities) })
+			}
+			if err == nil {
+				a.say("What differed is published.")
+			}
+			return err
+		}),
+	}
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "stop waiting after this long, which leaves the resync running; 0 for never")
+	return cmd
+}
