@@ -3,6 +3,7 @@ package main
 import "time"
 
 func load(l *lab) {
+	plain := l.plain()
 	s := l.site()
 	p := s.pair(newWork(l.size(1_000_000)))
 	s.apply(hub(p.source) + copyTo(p.target))
@@ -23,6 +24,7 @@ func load(l *lab) {
 		l.sleep(250 * time.Millisecond)
 	}
 	p.requireEqual()
-	l.report("first load of "+grouped(p.rows)+" rows", "%s rows/s, %d MB", grouped(float64(p.rows)/(<-loaded).Seconds()), l.peakMB(s.tidings.pid))
+	rate := float64(p.rows) / (<-loaded).Seconds()
+	l.report("first load of "+grouped(p.rows)+" rows", "%s rows/s%s, %d MB", grouped(rate), versus(rate, plain, "the plain rate"), l.peakMB(s.tidings.pid))
 	l.report("live changes meanwhile, commit to target", "%s", spread(samples))
 }

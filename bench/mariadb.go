@@ -17,7 +17,7 @@ func mariaDB(l *lab) {
 	p.pause, p.resume = s.stop, s.start
 	p.equal = func() bool {
 		const line = "SELECT concat_ws('|', id, city, district, school, name, born, grade, score, address, "
-		return p.source.tally(line+"unix_timestamp(updated_at)) FROM student") == p.target.tally(line+"extract(epoch FROM updated_at)) FROM student")
+		return p.target.tally(line+"extract(epoch FROM updated_at)) FROM student") == p.source.tally(line+"unix_timestamp(updated_at)) FROM student")
 	}
 	p.source.exec(`CREATE TABLE student (id bigint PRIMARY KEY, city varchar(9) NOT NULL, district varchar(9) NOT NULL, school varchar(9) NOT NULL,
 		name varchar(40) NOT NULL, born date, grade int, score decimal(5,2), address varchar(200), updated_at timestamp(6) NULL)`, w.insert(1, w.rows))

@@ -12,7 +12,7 @@ type pair struct {
 	source, target *database
 	pause, resume  func()
 	has            func(id int) bool // the target holds this student
-	equal          func() bool
+	equal          func() bool       // reads the target first, or what arrives meanwhile would go untimed
 }
 
 // newPair compares two PostgreSQL tables. Others replace has and equal.
@@ -22,7 +22,7 @@ func newPair(w *work, source, target *database) *pair {
 		has: func(id int) bool {
 			return target.number(fmt.Sprint("SELECT count(*) FROM student WHERE id = ", id)) == 1
 		},
-		equal: func() bool { return source.text(digestStudent) == target.text(digestStudent) },
+		equal: func() bool { return target.text(digestStudent) == source.text(digestStudent) },
 	}
 }
 

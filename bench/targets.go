@@ -74,7 +74,7 @@ func targets(l *lab) {
 			s := l.site()
 			to, source := target.open(s), l.database(s.pg, "source")
 			p := &pair{work: newWork(changes), source: source, pause: s.stop, resume: s.start, has: to.has}
-			p.equal = func() bool { return source.tally(expected) == to.tally() }
+			p.equal = func() bool { return to.tally() == source.tally(expected) }
 			p.fill(source)
 			s.up(hub(source) + fmt.Sprintf(mapped, string(to.url)))
 			s.reportDrain(grouped(changes)+" changes, ten mapped columns", p, changes, plain)
