@@ -27,7 +27,7 @@ test:
 # The long fault suite, and the proof that it can fail. KINDS is a regular expression that picks faults.
 chaos:
 	deploy/setup.sh test
-	SEED=$(SEED) FAULTS=$(FAULTS) MUTANTS=1 go test -count=1 -v -timeout 0 -run 'TestFaults|TestTheSuiteCanFail' ./chaos
+	SEED=$(SEED) FAULTS=$(FAULTS) MUTANTS=1 ALONE=1 go test -count=1 -v -timeout 0 -parallel 1 -run 'TestFaults|TestTheSuiteCanFail|Process' ./chaos
 
 lint:
 	deploy/setup.sh lint
@@ -35,9 +35,10 @@ lint:
 	go vet ./...
 	$(call tool,workflowcheck) ./workflows/...
 
+# The main figures, beside the peers. ARGS=all adds the first load and growth; ARGS=-list names every scenario.
 bench: build
 	deploy/setup.sh bench
-	go run ./bench $(ARGS)
+	go run ./bench -program bin/tidings $(ARGS)
 
 # git writes both kinds of archive, so no zip program is needed.
 dist:

@@ -4,7 +4,6 @@ package chaos
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -24,11 +23,11 @@ func TestThreeProcessesBehindAPoolerRestartInTurn(t *testing.T) {
 	for i, p := range processes {
 		r.hub.process = processes[(i+1)%3]
 		p.Stop()
-		t.Logf("a change took %v after a stop", r.flows().Round(time.Millisecond))
+		r.flowsSoon("after a stop")
 		p.Restart()
 	}
 	processes[1].Kill()
-	t.Logf("a change took %v after a kill", r.flows().Round(time.Millisecond))
+	r.flowsSoon("after a kill")
 	app.check()
 }
 
@@ -40,7 +39,7 @@ func TestAFrozenProcessDoesNotHoldUpTheOthers(t *testing.T) {
 	for range setting(t, "FREEZES", 2) {
 		r.flows()
 		other.Freeze()
-		t.Logf("a change took %v beside a frozen process", r.flows().Round(time.Millisecond))
+		r.flowsSoon("beside a frozen process")
 		other.Thaw() // and goes on with steps that are long past
 	}
 	app.check()

@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -134,6 +135,18 @@ func (r *rig) flows() time.Duration {
 		})
 	}
 	return time.Since(start)
+}
+
+// flowsSoon is flows within 15 s. Beside other tests, which take the machine's time, it allows thrice that.
+func (r *rig) flowsSoon(when string) time.Duration {
+	r.Helper()
+	took, limit := r.flows().Round(10*time.Millisecond), 15*time.Second
+	if os.Getenv("ALONE") == "" {
+		limit *= 3
+	}
+	r.Logf("a change took %v %s", took, when)
+	assert.LessOrEqual(r, took, limit, "the flow resumed too late %s", when)
+	return took
 }
 
 func rowsOf(db *testenv.DB, query string) map[string]bool {

@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"regexp"
@@ -19,10 +20,9 @@ import (
 )
 
 const (
-	shortSuite    = 8  // faults
-	checkEvery    = 5  // rounds
-	longOutage    = 12 // seconds, which outlasts a heartbeat and every call's timeout
-	wantedResumed = 15 * time.Second
+	shortSuite = 8  // faults
+	checkEvery = 5  // rounds
+	longOutage = 12 // seconds, which outlasts a heartbeat and every call's timeout
 )
 
 func setting(t *testing.T, name string, otherwise int) int {
@@ -79,8 +79,7 @@ func TestFaults(t *testing.T) {
 		}
 		t.Logf("round %d: %v for %v", i+1, round, outage)
 		r.suffer(round, outage)
-		resumed = append(resumed, r.flows().Round(10*time.Millisecond))
-		t.Logf("round %d: flowing after %v", i+1, resumed[i])
+		resumed = append(resumed, r.flowsSoon(fmt.Sprint("after round ", i+1)))
 		if r.awaitCommands(); (i+1)%checkEvery == 0 {
 			app.check()
 		}
@@ -88,9 +87,8 @@ func TestFaults(t *testing.T) {
 	app.check()
 	require.Positive(t, app.commits.Load())
 	slices.Sort(resumed)
-	inTime, _ := slices.BinarySearch(resumed, wantedResumed)
-	t.Logf("seed %d: %d faults in %d rounds beside %d commits; flow resumed after %v at the median and %v at worst, %d times after over %v",
-		seed, count, len(resumed), app.commits.Load(), resumed[len(resumed)/2], resumed[len(resumed)-1], len(resumed)-inTime, wantedResumed)
+	t.Logf("seed %d: %d faults in %d rounds beside %d commits; flow resumed after %v at the median and %v at worst",
+		seed, count, len(resumed), app.commits.Load(), resumed[len(resumed)/2], slices.Max(resumed))
 }
 
 // suffer has the faults last together. Processes return last, as a start waits for the store.
