@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/internal/testenv"
@@ -78,6 +79,28 @@ func TestABadConfigIsLocatedBeforeAnythingIsInstalled(t *testing.T) {
 	p.Rewrite(hub + "    heap: {table: heap}\n    ghost: {table: ghost}\nsubscribers: {copy: {target: '${TARGET}', rules: [{entity: seat, table: bench}]}}")
 	fails(t, p.Run("check"), 1, "heap", "ghost", "bench")
 	require.Empty(t, p.source.Text(installed)+p.target.Text(installed))
+}
+
+func TestASourceInAnotherEncodingNeedsItsOwnStore(t *testing.T) {
+	t.Parallel()
+	target := testenv.Postgres(t)
+	name := target.Name + "_legacy"
+	target.Exec("CREATE DATABASE " + name + " ENCODING 'EUC_CN' LOCALE 'C' TEMPLATE template0")
+	url := strings.Replace(string(target.URL), "/"+target.Name, "/"+name, 1)
+	legacy, err := pgconn.Connect(t.Context(), url)
+	require.NoError(t, err)
+	require.NoError(t, legacy.Exec(t.Context(), "SET NAMES 'UTF8'").Close())
+	require.NoError(t, legacy.Exec(t.Context(), seatTable+"INSERT INTO seat VALUES (1, '林一')").Close())
+	require.NoError(t, legacy.Close(t.Context()))
+	target.Exec(seatTable)
+
+	s := testsite.New(t, seatHub+seatCopy, testsite.Var("SOURCE", url), testsite.Var("TARGET", target.URL))
+	fails(t, s.Run("check"), 1, "EUC_CN", `set "store"`)
+	fails(t, s.Run("apply"), 2, "EUC_CN", `set "store"`)
+	s.Rewrite("store: ${TARGET}" + seatHub + seatCopy)
+	s.Up()
+	s.Wait()
+	require.Equal(t, "1|林一", target.Text(seats))
 }
 
 func TestPlanApplyExportAndUninstall(t *testing.T) {

@@ -45,6 +45,19 @@ func Pool(url config.URL, role string, maxConns int32) (*pgxpool.Pool, error) {
 	return pool, nil
 }
 
+// Encoding returns the character set of a database.
+func Encoding(ctx context.Context, url config.URL, role string) (encoding string, err error) {
+	pool, err := Pool(url, role, 1)
+	if err != nil {
+		return "", err
+	}
+	defer pool.Close()
+	if err := pool.QueryRow(ctx, "SELECT getdatabaseencoding()::text").Scan(&encoding); err != nil {
+		return "", fmt.Errorf("%s %s: %w", role, url, err)
+	}
+	return encoding, nil
+}
+
 // Querier is a pool, a connection or a transaction.
 type Querier interface {
 	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)

@@ -37,7 +37,12 @@ func Check(ctx context.Context, file *config.File, engines Engines) []Verdict {
 	if errors.Is(err, store.ErrNotApplied) {
 		err = s.Store.MayMigrate(ctx)
 	}
+	var unfit []string
+	if err == nil {
+		unfit, err = s.encodingProblems(ctx)
+	}
 	verdicts := []Verdict{Judge("store "+file.Store.String(), err, reachRemedy)}
+	verdicts[0].Problems = append(verdicts[0].Problems, unfit...)
 
 	var entities []source.Entity
 	if file.Hub != nil {

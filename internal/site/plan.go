@@ -69,7 +69,11 @@ func (s *Site) Plan(ctx context.Context, file *config.File) (*Plan, error) {
 	if p.Entities, problems, err = s.describe(ctx, file); err != nil {
 		return nil, err
 	}
-	problems = append(problems, hiddenProblems(file, p.Entities)...)
+	unfit, err := s.encodingProblems(ctx)
+	if err != nil {
+		return nil, err
+	}
+	problems = slices.Concat(unfit, problems, hiddenProblems(file, p.Entities))
 	p.Targets = s.planTargets(ctx, file, p.Entities)
 	for _, t := range p.Targets {
 		problems = append(problems, t.problems...)

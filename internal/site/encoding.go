@@ -1,0 +1,20 @@
+package site
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tidings/tidings/internal/pgdb"
+)
+
+// encodingProblems refuses a new store whose database cannot hold every character.
+func (s *Site) encodingProblems(ctx context.Context) ([]string, error) {
+	if s.Revision.Number > 0 {
+		return nil, nil
+	}
+	encoding, err := pgdb.Encoding(ctx, s.File.Store, "store")
+	if err != nil || encoding == "UTF8" || encoding == "SQL_ASCII" { // the latter converts nothing
+		return nil, err
+	}
+	return []string{s.File.Locate("store", fmt.Sprintf(`the database %s is in %s, and the store needs UTF8; set "store" to a database made with ENCODING 'UTF8'`, s.File.Store, encoding))}, nil
+}
