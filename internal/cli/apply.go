@@ -123,9 +123,9 @@ func (a *app) summarize(p *site.Plan, prefix, verb string) {
 		a.say("%s  and %d more", prefix, len(p.Changes)-listed)
 	}
 	if len(p.Resync) > 0 && p.Hub.Follow != nil {
-		a.say("%sThe running relay loads its records from the hub that it follows.", prefix)
+		a.say("%sWhile tidings runs, the relay loads its records from the hub that it follows.", prefix)
 	} else if len(p.Resync) > 0 {
-		a.say("%sThe running hub reads the rows of %s, beside live changes.", prefix, count(len(p.Resync), "table"))
+		a.say("%sWhile tidings runs, the hub reads the rows of %s, beside live changes.", prefix, count(len(p.Resync), "table"))
 	}
 }
 

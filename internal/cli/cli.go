@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
+	"go.temporal.io/api/serviceerror"
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
@@ -41,6 +42,10 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitDone
+	}
+	if _, atTemporal := errors.AsType[*serviceerror.Canceled](err); ctx.Err() != nil && (atTemporal || errors.Is(err, context.Canceled)) {
+		a.tell("tidings: interrupted; work that was handed to a running process goes on")
+		return exitFailed
 	}
 	if !a.started {
 		a.tell("tidings: %v\nSee: %s --help", err, cmd.CommandPath())

@@ -70,7 +70,10 @@ func (a *app) showLoads(ctx context.Context, s *site.Site) {
 }
 
 func (a *app) showStalls(ctx context.Context, s *site.Site) {
-	reports, _ := health.Reports(ctx, s.Store)
+	reports, err := health.Reports(ctx, s.Store)
+	if err == nil && len(reports) == 0 {
+		a.tell("no process runs this config; %v", site.ErrNotRunning)
+	}
 	for _, r := range reports {
 		for _, stall := range r.Stalls {
 			a.tell("%s is stalled: %s", stall.Role, plain(stall.Reason))
