@@ -126,3 +126,15 @@ subscribers:
 		p.mirrors(`"Term"`)
 	})
 }
+
+func TestWideningADecimalKeyKeepsEveryRow(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, `CREATE TABLE seat (id numeric(8, 1) PRIMARY KEY, who text);`, seatHub+seatCopy)
+	p.Up()
+	p.sync(`INSERT INTO seat VALUES (1, 'Ai'), (2.5, 'Bao')`)
+	p.source.Exec(`ALTER TABLE seat ALTER id TYPE numeric(9, 2)`)
+	p.Must("apply")
+	p.sync(`UPDATE seat SET who = 'Cai' WHERE id = 1`)
+	p.holds(seats, "1.0|Cai", "2.5|Bao")
+	p.Must("verify")
+}

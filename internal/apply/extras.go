@@ -91,7 +91,9 @@ func (t *table) deletion(keys []wire.Key) target.Write {
 // judge reports the keys that no record has produced. A row may be newer than the cursor, or about
 // to be removed, so it counts only if it is still there and unexplained once the subscriber has caught up.
 func (v *verifier) judge(ctx context.Context, t *table, keys []wire.Key) error {
-	explained := func(key wire.Key) bool { return len(key) != len(t.key) || v.seen.has(t.id, key) }
+	explained := func(key wire.Key) bool {
+		return len(key) != len(t.key) || v.seen.has(t.id, key) || v.seen.has(t.id, t.rowKey(key))
+	}
 	if keys = slices.DeleteFunc(keys, explained); len(keys) == 0 {
 		return nil
 	}
@@ -126,7 +128,7 @@ func (v *verifier) judge(ctx context.Context, t *table, keys []wire.Key) error {
 func (v *verifier) stillThere(ctx context.Context, tx target.Tx, t *table, shared bool, keys []wire.Key) ([]Difference, error) {
 	texts := make([]string, len(keys))
 	for i, key := range keys {
-		texts[i] = key.String()
+		texts[i] = t.rowKey(key).String()
 	}
 	book := ownerBook(t.id)
 	if !shared {

@@ -135,13 +135,14 @@ func (it *item) produce(s *shape, routes []route) {
 			return
 		}
 		for _, values := range rows {
-			o := output{table: routes[i].table.id}
-			if !r.SameKey {
-				if o.key = keyOf(values[:r.KeyLen]).String(); o.key == it.name {
+			t := routes[i].table
+			o := output{table: t.id}
+			if !r.SameKey || len(t.numerals) > 0 {
+				if o.key = t.rowKey(keyOf(values[:r.KeyLen])).String(); o.key == it.name {
 					o.key = ""
 				}
 			}
-			it.rows = append(it.rows, row{r, routes[i].table, values, o})
+			it.rows = append(it.rows, row{r, t, values, o})
 		}
 	}
 }

@@ -38,6 +38,8 @@ type table struct {
 	key    []string
 	shared bool // a row's key does not tell which record owns it
 	shares map[string]*share
+
+	numerals []int // the parts of the key that rowKey respells
 }
 
 // share is what one entity writes in a table.
@@ -127,6 +129,7 @@ func (p *plan) add(byName map[string]*table, schema wire.Schema, r *rule.Rule) e
 	} else if t.shared = true; !slices.Equal(key, t.key) {
 		return fmt.Errorf("an earlier rule keys table %s by %v and this one by %v; give both the same key", t.Name, t.key, key)
 	}
+	t.noteNumerals(r)
 	s := t.shares[schema.Entity]
 	if s == nil {
 		s = &share{rule: r}

@@ -72,15 +72,16 @@ func (n numeral) String() string {
 	return sign + whole + "." + n.fraction
 }
 
-// SameNumber reports whether two texts spell one number.
-func SameNumber(a, b string) bool {
-	if a == b {
-		return true
+// Reduced returns the plainest spelling of a number, and any other text as it is.
+func Reduced(text string) string {
+	if n, ok := parseNumeral(text); ok {
+		return n.reduced().String()
 	}
-	x, ok := parseNumeral(a)
-	y, also := parseNumeral(b)
-	return ok && also && x.reduced() == y.reduced()
+	return text
 }
+
+// SameNumber reports whether two texts spell one number.
+func SameNumber(a, b string) bool { return a == b || Reduced(a) == Reduced(b) }
 
 // FitsFloat reports whether a float of this width reads back as the number that text spells.
 func FitsFloat(text string, bits int) bool {
