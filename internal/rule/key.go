@@ -2,6 +2,7 @@ package rule
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tidings/tidings/client/wire"
 )
@@ -72,10 +73,19 @@ func (c *compiler) checkCollation(o output) {
 		return
 	}
 	for _, i := range o.formula.Reads {
-		if from := c.schema.Columns[i]; from.Kind == wire.Text && slices.Contains(c.schema.Key, from.Name) {
+		if from := c.schema.Columns[i]; from.Kind == wire.Text && slices.Contains(c.schema.Key, from.Name) && !c.bothCitext(o, from) {
 			c.fail("key: the column %s ignores case or trailing spaces, but the source's key %s does not, so two records could share a row; "+
-				"give it a binary collation (MySQL utf8mb4_0900_bin, MariaDB utf8mb4_nopad_bin, SQLite BINARY)", o.Name, from.Name)
+				"give it a binary collation (PostgreSQL text, MySQL utf8mb4_0900_bin, MariaDB utf8mb4_nopad_bin, SQLite BINARY)", o.Name, from.Name)
 			return
 		}
 	}
+}
+
+// bothCitext reports whether a key is copied between two columns that ignore case in the same way.
+func (c *compiler) bothCitext(o output, from wire.Column) bool {
+	citext := func(column wire.Column) bool {
+		return column.Type[strings.LastIndexByte(column.Type, '.')+1:] == "citext"
+	}
+	return c.isCopyOf(o, from.Name) && citext(from) &&
+		slices.ContainsFunc(c.table.Columns, func(to wire.Column) bool { return to.Name == o.Name && citext(to) })
 }

@@ -195,6 +195,9 @@ func TestKeysEqualOnlyAtTheTargetAreRefused(t *testing.T) {
 	login.Engine = "mysql"
 	_, err := rule.Compile(config.Rule{}, login, table)
 	assert.NoError(t, err)
+	login.Engine, table.Engine, name[0].Type = "postgres", "postgres", "public.citext"
+	_, err = rule.Compile(config.Rule{}, login, table)
+	assert.NoError(t, err, "the source's key ignores case as well")
 }
 
 func TestCreateKeepsTheTypesOfCopies(t *testing.T) {
