@@ -51,6 +51,8 @@ var syntax = sqltarget.Syntax{
 	Claim:     "ON CONFLICT DO NOTHING",
 	Overwrite: "ON CONFLICT (id) DO UPDATE SET value = excluded.value",
 	Chunk:     200,
+
+	OpenRemedy: "; the file's folder must exist, and this user must be able to write both",
 }
 
 func (*dialect) Syntax() sqltarget.Syntax { return syntax }

@@ -1,6 +1,7 @@
 package sqlite_test
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -101,3 +102,11 @@ func TestURL(t *testing.T) {
 }
 
 func BenchmarkApply(b *testing.B) { targettest.Benchmark(b, engine) }
+
+func TestAMissingFolderIsNamedAsTheCause(t *testing.T) {
+	t.Parallel()
+	to, err := sqlite.New(config.URL("sqlite://" + filepath.Join(t.TempDir(), "absent", "target.db")))
+	require.NoError(t, err)
+	defer to.Close()
+	require.ErrorContains(t, to.Install(t.Context(), nil), "folder must exist")
+}

@@ -40,10 +40,18 @@ func (db *DB) named(err error) error {
 	return fmt.Errorf("target %s: %w", db.url, err)
 }
 
-func (db *DB) with(ctx context.Context, use func(*sql.Conn) error) error {
+func (db *DB) connect(ctx context.Context) (*sql.Conn, error) {
 	conn, err := db.pool.Conn(ctx)
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("%w%s", err, db.dialect.Syntax().OpenRemedy)
+	}
+	return conn, db.named(err)
+}
+
+func (db *DB) with(ctx context.Context, use func(*sql.Conn) error) error {
+	conn, err := db.connect(ctx)
 	if err != nil {
-		return db.named(err)
+		return err
 	}
 	defer func() { _ = conn.Close() }()
 	return db.named(use(conn))

@@ -48,6 +48,8 @@ type Syntax struct {
 	Claim     string // ends an INSERT into tidings_checkpoint, so that it leaves an existing row alone
 	Overwrite string // ends an INSERT into tidings_note, so that it sets the value of an existing row
 	Chunk     int    // the most rows in one statement
+
+	OpenRemedy string // ends the error of a connection that cannot be made
 }
 
 // chunkBytes keeps a statement of several rows far below any server's limit.

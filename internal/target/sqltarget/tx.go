@@ -23,9 +23,9 @@ type tx struct {
 
 // Begin waits for a transaction that follows the same step, and is stale if that one commits.
 func (db *DB) Begin(ctx context.Context, subscriber string, step int64) (target.Tx, error) {
-	conn, err := db.pool.Conn(ctx)
+	conn, err := db.connect(ctx)
 	if err != nil {
-		return nil, db.named(err)
+		return nil, err
 	}
 	x := &tx{db, conn, subscriber}
 	if err := x.do(ctx, func() error { return x.claim(ctx, step) }); err != nil {
