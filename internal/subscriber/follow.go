@@ -85,8 +85,12 @@ func (f *follower) closeStream() {
 }
 
 func (f *follower) step(ctx context.Context) error {
-	if f.stream == nil {
-		return f.openStream(ctx)
+	// The first step goes as far as a delivery, but does not wait long for one: its outcome tells whether a stall is over.
+	first := f.stream == nil
+	if first {
+		if err := f.openStream(ctx); err != nil {
+			return err
+		}
 	}
 	state, err := f.Engine.State(ctx)
 	if err != nil {
@@ -102,7 +106,9 @@ func (f *follower) step(ctx context.Context) error {
 	if f.choreLast = chore != "" && !f.choreLast; f.choreLast {
 		return f.offer(ctx, chore, state, wire.Delivery{Batch: state.Batch})
 	}
-	f.stream.Parked = state.Parked
+	if f.stream.Parked = state.Parked; first {
+		patience = min(patience, sweepPoll)
+	}
 	delivery, err := f.stream.Next(ctx, state.Cursor, patience)
 	switch {
 	case errors.Is(err, wire.ErrGone):
