@@ -13,15 +13,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// WriteYAML writes definitions in the form that Load reads. A variable named after its key, such as
-// ${HUB_GRANTS_WUHOU_TOKEN}, stands in for each secret and for each URL that holds one. The keys of
-// hmac stay, so use File.Export for anything that is shown.
-func (d Definitions) WriteYAML(w io.Writer) error {
-	return (&encoder{rule: Rule.Escaped}).write(w, reflect.ValueOf(d))
-}
-
-// Export writes a whole config: the file's settings, and definitions as WriteYAML does. Each rule
-// passes through hide, and the variables which that puts in it are kept.
+// Export writes the file's settings and some definitions in the form that Load reads. A variable named
+// after its key, such as ${HUB_GRANTS_WUHOU_TOKEN}, stands in for each secret and for each URL that
+// holds one. Each rule passes through hide, and the variables which that puts in it are kept.
 func (f *File) Export(w io.Writer, d Definitions, hide func(Rule) Rule) error {
 	whole := File{Settings: f.Settings, Definitions: d}
 	if _, given := f.places["store"]; !given {

@@ -200,13 +200,13 @@ func TestAnExportReadsBackAndHoldsNoSecret(t *testing.T) {
 		"id: id", `{id: id, "null": null, "no": '"x: y"', "<<": "!a", b: {value: "007", description: "null"}}`,
 	).Replace(base))
 	var export bytes.Buffer
-	require.NoError(t, f.WriteYAML(&export))
+	require.NoError(t, f.Export(&export, f.Definitions, func(r config.Rule) config.Rule { return r }))
 	require.NotContains(t, export.String(), token)
 	require.NotContains(t, export.String(), "hunter2")
 
 	t.Setenv("HUB_SOURCE", source)
 	t.Setenv("HUB_GRANTS_EAST_TOKEN", token)
-	require.Equal(t, f.Definitions, mustLoad(t, "mqtt: {url: \"tcp://127.0.0.1:1883\"}\n"+export.String()).Definitions, export.String())
+	require.Equal(t, f.Definitions, mustLoad(t, export.String()).Definitions, export.String())
 }
 
 func TestSecretsStayOutOfPrint(t *testing.T) {
