@@ -23,13 +23,17 @@ func (f Feed) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
 		if err != nil {
 			return wire.Page{}, err
 		}
+		idle := len(page.Messages) == 0 && page.CaughtUp
+		if idle && q.Cursor != "" { // the consumer lacks nothing up to here, though batches of other entities may have touched its scope
+			q.Cursor = page.Cursor
+		}
 		if q.Report.Consumer != "" && f.token != "" {
 			f.positions.note(f.grant.Name, view.Scope, q)
 		}
-		if page.Setup = f.setup(); len(page.Messages) > 0 || !page.CaughtUp || q.Wait <= 0 || page.Setup != setup {
+		if page.Setup = f.setup(); !idle || q.Wait <= 0 || page.Setup != setup {
 			return page, f.hideInPage(&page)
 		}
-		q.Cursor, q.Report = page.Cursor, wire.Report{}
+		q.Cursor = page.Cursor
 		if f, err = f.await(ctx, &q, view.Scope, timeout); err != nil {
 			return wire.Page{}, err
 		}

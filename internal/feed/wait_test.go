@@ -13,6 +13,7 @@ import (
 	"github.com/tidings/tidings/internal/feed"
 	"github.com/tidings/tidings/internal/feed/feedtest"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/testenv"
 )
 
@@ -88,4 +89,24 @@ func TestIdleConsumersDoNotReadTheLog(t *testing.T) {
 		p := page(t, h.As("city"), q)
 		assert.Equal(t, []any{true, head, tips[i]}, []any{p.CaughtUp, p.Cursor, p.Tip})
 	}
+}
+
+func TestALongPollIsNotBehindForOtherEntities(t *testing.T) {
+	t.Parallel()
+	h := feedtest.New(t, engines, "", "d07: scope: 5101/07")
+	q := wire.Query{View: wire.View{Entities: []string{"class"}}}
+	q.Cursor, q.Wait, q.Report.Consumer = page(t, h.As("d07"), q).Cursor, feed.MaxWait, "timetable"
+	result := make(chan error, 1)
+	go func() {
+		_, err := h.As("d07").Page(t.Context(), q)
+		result <- err
+	}()
+	testenv.Until(t, "the wait", func() bool { return h.Feed.Alarm("5101/07") != nil })
+	h.Commit(pupils(1, 1, "07"))
+	testenv.Until(t, "the consumer is up to date", func() bool {
+		consumers, err := h.Consumers(t.Context())
+		require.NoError(t, err)
+		return consumers[0].State == site.UpToDate
+	})
+	assert.Empty(t, result, "it still waits")
 }
