@@ -72,6 +72,11 @@ func (f HTTPFeed) Barrier(ctx context.Context, view wire.View) (wire.Barrier, er
 	return insist[wire.Barrier](ctx, f, "/v1/barrier", view)
 }
 
+// Origins returns what an entity is a copy of, up to some hubs above this one.
+func (f HTTPFeed) Origins(ctx context.Context, entity string, hops int) ([]wire.Origin, error) {
+	return get[[]wire.Origin](ctx, f, fmt.Sprintf("/v1/origins/%s/%d", url.PathEscape(entity), hops), wire.Query{})
+}
+
 func (f HTTPFeed) bearer() string { return f.Token }
 
 // insist asks again for as long as the server's own time runs out.

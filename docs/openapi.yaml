@@ -100,6 +100,21 @@ paths:
         "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/Unavailable"}
         "504": {$ref: "#/components/responses/Behind"}
+  /v1/origins/{entity}/{hops}:
+    get:
+      operationId: origins
+      summary: The entities of other hubs that this one is a copy of
+      description: By this a site finds that a subscriber would close a loop.
+      parameters:
+        - {name: entity, in: path, required: true, schema: {type: string}}
+        - {name: hops, in: path, required: true, schema: {type: integer, minimum: 0, maximum: 8}, description: How many hubs up to look.}
+      responses:
+        "200": {description: The origins that overlap the grant's scope., content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Origin"}}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer, description: A grant's token.}
@@ -120,6 +135,14 @@ components:
     Unavailable: {description: A server behind the feed has failed. Try again., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
     Behind: {description: The wait ran out. Ask again., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
   schemas:
+    Origin:
+      type: object
+      required: [hub, grant, entity, scope]
+      properties:
+        hub: {type: string, description: Empty if it is out of reach.}
+        grant: {type: string, description: A short hash of the token that it is read with.}
+        entity: {type: string}
+        scope: {type: string}
     Refusal:
       type: object
       required: [error]

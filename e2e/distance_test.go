@@ -65,7 +65,7 @@ func TestAFarSubscriberFollowsRestores(t *testing.T) {
 	}
 }
 
-func TestAChainDeliversAndALoopComesToRest(t *testing.T) {
+func TestAChainDeliversAndALoopIsRefused(t *testing.T) {
 	t.Parallel()
 	x, y := newPair(t, seatTable, seatHub), newPair(t, seatTable, seatHub)
 	x.Up()
@@ -82,7 +82,20 @@ func TestAChainDeliversAndALoopComesToRest(t *testing.T) {
 	toZ.Wait()
 	y.holds(seats, "1|passed on")
 
-	toX := follow(y, remoteSeatCopy, testsite.Var("TARGET", x.source.URL))
+	refused := func(from, to pair) {
+		t.Helper()
+		s := testsite.New(t, remoteSeatCopy, testsite.Var("UPSTREAM", from.URL), testsite.Var("TARGET", to.source.URL))
+		fails(t, s.Run("apply"), 2, "subscribers.copy", "in a loop")
+	}
+	refused(x, x)
+	refused(y, x)
+	z := newPair(t, seatTable, seatHub)
+	z.Up()
+	testsite.New(t, remoteSeatCopy, testsite.Var("UPSTREAM", y.URL), testsite.Var("TARGET", z.source.URL)).Must("apply")
+	refused(z, x)
+
+	// No plan can tell which rows "where" lets through. A lone change comes to rest all the same.
+	toX := follow(y, strings.Replace(remoteSeatCopy, "entity: seat", "entity: seat, where: id > 0", 1), testsite.Var("TARGET", x.source.URL))
 	round := func() (changes string) {
 		toY.Wait()
 		toX.Wait()
@@ -95,6 +108,31 @@ func TestAChainDeliversAndALoopComesToRest(t *testing.T) {
 	require.Equal(t, round(), round())
 	require.Equal(t, "1|echo", x.source.Text(seats))
 	require.Equal(t, "1|echo", y.source.Text(seats))
+}
+
+func TestTwoWaysNeedScopesOfTheirOwn(t *testing.T) {
+	t.Parallel()
+	const config = `
+hub:
+  source: ${SOURCE}
+  entities: {seat: {table: seat, scope: [who]}}
+  grants: {peer: {token: token-for-everything}}
+`
+	back := func(peer pair, scope string) string {
+		return config + "subscribers: {back: {feed: '" + peer.URL + "', token: token-for-everything, scope: '" + scope + "', target: '${SOURCE}', rules: [{entity: seat}]}}"
+	}
+	x, y := newPair(t, seatTable, config), newPair(t, seatTable, config)
+	x.Rewrite(back(y, "y")) // y does not run yet
+	x.Up()
+	y.Rewrite(back(x, "y"))
+	fails(t, y.Run("apply"), 2, "subscribers.back", "in a loop")
+	y.Rewrite(back(x, "x"))
+	y.Up()
+	x.source.Exec(`INSERT INTO seat VALUES (1, 'x')`)
+	y.source.Exec(`INSERT INTO seat VALUES (2, 'y')`)
+	eventually(t, x.source, seats, "1|x", "2|y")
+	eventually(t, y.source, seats, "1|x", "2|y")
+	x.Must("apply")
 }
 
 func TestAFarSubscriberTakesMessagesFromTheBroker(t *testing.T) {

@@ -46,6 +46,7 @@ func serve(lc fx.Lifecycle, s *site.Site, t *Temporal, o Options, routes adminRo
 	admin.Handle("/", routes.Console)
 	if s.Hub != nil {
 		public.Handle("/v1/", s.Feed.Handler())
+		public.Handle("GET /v1/origins/{entity}/{hops}", s.OriginsHandler())
 	}
 	awaiter := site.NewAwaiter(s)
 	lc.Append(fx.StopHook(awaiter.Close))

@@ -26,14 +26,14 @@ const (
 // Handler serves the routes under /v1/ to the holders of a grant's token.
 func (f Feed) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /v1/feed", route(f, func(f Feed, r *http.Request) (wire.Page, error) {
+	mux.Handle("GET /v1/feed", Granted(f, func(f Feed, r *http.Request) (wire.Page, error) {
 		q, err := ParseQuery(r.URL.RawQuery)
 		if err != nil {
 			return wire.Page{}, err
 		}
 		return f.Page(r.Context(), q)
 	}))
-	mux.Handle("GET /v1/barrier", route(f, func(f Feed, r *http.Request) (wire.Barrier, error) {
+	mux.Handle("GET /v1/barrier", Granted(f, func(f Feed, r *http.Request) (wire.Barrier, error) {
 		q, err := ParseQuery(r.URL.RawQuery)
 		if err != nil {
 			return wire.Barrier{}, err
@@ -46,18 +46,18 @@ func (f Feed) Handler() http.Handler {
 		}
 		return barrier, err
 	}))
-	mux.Handle("GET /v1/hub", route(f, func(f Feed, r *http.Request) (wire.Hub, error) { return f.Hub(r.Context()) }))
-	mux.Handle("GET /v1/schemas/{id}", route(f, func(f Feed, r *http.Request) (wire.Schema, error) {
+	mux.Handle("GET /v1/hub", Granted(f, func(f Feed, r *http.Request) (wire.Hub, error) { return f.Hub(r.Context()) }))
+	mux.Handle("GET /v1/schemas/{id}", Granted(f, func(f Feed, r *http.Request) (wire.Schema, error) {
 		return f.Schema(r.Context(), r.PathValue("id"))
 	}))
-	mux.Handle("GET "+wire.LargePath+"{id}", route(f, func(f Feed, r *http.Request) (wire.Body, error) {
+	mux.Handle("GET "+wire.LargePath+"{id}", Granted(f, func(f Feed, r *http.Request) (wire.Body, error) {
 		return f.Large(r.Context(), r.URL.Path)
 	}))
 	return mux
 }
 
-// route checks a request's token and its grant's rate, and sends its answer as JSON.
-func route[T any](whole Feed, answer func(Feed, *http.Request) (T, error)) http.Handler {
+// Granted checks a request's token and its grant's rate, and sends its answer as JSON.
+func Granted[T any](whole Feed, answer func(Feed, *http.Request) (T, error)) http.Handler {
 	return Route(func(r *http.Request, token config.Secret) (body T, err error) {
 		f, err := whole.pinAs(r.Context(), token)
 		if err != nil {

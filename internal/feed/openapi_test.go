@@ -47,7 +47,7 @@ func TestOpenAPINamesEveryMemberAndParameter(t *testing.T) {
 	doc := description(t)
 	for _, value := range []any{
 		wire.Page{}, wire.BatchEnd{}, wire.Message{}, wire.Entry{}, wire.Body{}, wire.Barrier{}, wire.Applied{},
-		wire.Hub{}, wire.Topics{}, wire.Keys{}, wire.Schema{}, wire.Column{}, wire.Refusal{},
+		wire.Hub{}, wire.Topics{}, wire.Keys{}, wire.Schema{}, wire.Column{}, wire.Refusal{}, wire.Origin{},
 	} {
 		typ := reflect.TypeOf(value)
 		assert.ElementsMatch(t, members(typ), slices.Collect(maps.Keys(doc.Components.Schemas[typ.Name()].Value.Properties)), typ.Name())
@@ -75,6 +75,7 @@ func TestOpenAPIDescribesTheAnswers(t *testing.T) {
 	t.Cleanup(awaiter.Close)
 	mux.Handle("/", h.Feed.Handler())
 	mux.Handle("GET /v1/applied/{subscriber}", awaiter.Handler())
+	mux.Handle("GET /v1/origins/{entity}/{hops}", h.OriginsHandler())
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 
@@ -114,6 +115,9 @@ func TestOpenAPIDescribesTheAnswers(t *testing.T) {
 	ask("/v1/feed", "?entities=none", "d07", 404)
 	ask("/v1/hub", "", "d07", 200)
 	ask("/v1/barrier", "", "d07", 200)
+	ask("/v1/origins/{entity}/{hops}", "pupil/8", "d07", 200)
+	ask("/v1/origins/{entity}/{hops}", "pupil/9", "d07", 400)
+	ask("/v1/origins/{entity}/{hops}", "pupil/8", "school", 404)
 	ask("/v1/schemas/{id}", large.Schema, "d07", 200)
 	ask("/v1/schemas/{id}", large.Schema, "school", 403)
 	ask("/v1/large/{id}", strings.TrimPrefix(large.Entries[0].Ref, wire.LargePath), "d07", 200)
@@ -136,7 +140,7 @@ func TestOpenAPIDescribesTheAnswers(t *testing.T) {
 	ask("/v1/applied/{subscriber}", "copy?wait=200ms", "d07", 504)
 	for route := range doc.Paths.Map() {
 		assert.True(t, answered[route], "%s has not been tried", route)
-		ask(route, strings.Repeat("x", strings.Count(route, "{")), "nobody", 401)
+		ask(route, strings.TrimSuffix(strings.Repeat("x/", strings.Count(route, "{")), "/"), "nobody", 401)
 	}
 }
 

@@ -78,7 +78,11 @@ func (s *Site) Plan(ctx context.Context, file *config.File) (*Plan, error) {
 	for _, t := range p.Targets {
 		problems = append(problems, t.problems...)
 	}
-	if len(problems) > 0 {
+	loops, err := s.loopProblems(ctx, file, p)
+	if err != nil {
+		return nil, err
+	}
+	if problems = append(problems, loops...); len(problems) > 0 {
 		return nil, &config.Error{Problems: problems}
 	}
 	p.Changes = changes(s.Revision, p.Revision)

@@ -1,0 +1,179 @@
+package site
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidings/tidings/client"
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/feed"
+	"github.com/tidings/tidings/internal/rule"
+)
+
+// inflow is a reader of some feed that copies whole records to where a hub publishes them again.
+type inflow struct {
+	reader   config.Subscriber
+	site     string // the reader's
+	from, to string // the entity that it reads, and the one that it thereby writes
+}
+
+// inflows leaves out rules with "where" or "columns", by which two sides may share a table without a loop.
+func inflows(hub *config.Hub, sites map[string]config.Definitions) (found []inflow) {
+	for name, defs := range sites {
+		for _, def := range defs.Subscribers {
+			if def.Feed == "" || database(def.Target) != database(hub.Source) {
+				continue
+			}
+			for _, r := range def.Rules {
+				for _, e := range hub.Entities {
+					if r.Where == "" && len(r.Columns) == 0 && bareName(rule.TableName(r)) == bareName(e.Table) {
+						found = append(found, inflow{def, name, r.Entity, e.Name})
+					}
+				}
+			}
+		}
+	}
+	return found
+}
+
+func database(address config.URL) string {
+	u, err := url.Parse(string(address))
+	if err != nil {
+		return ""
+	}
+	return u.Host + u.Path
+}
+
+func bareName(table string) string {
+	return strings.TrimPrefix(strings.ToLower(strings.NewReplacer(`"`, "", "`", "").Replace(table)), "public.")
+}
+
+// neighbours returns the definitions of each site in the store, with these in place of the site's own.
+func (s *Site) neighbours(ctx context.Context, own config.Definitions) (map[string]config.Definitions, error) {
+	all := map[string]config.Definitions{s.Store.Name: own}
+	sites, err := s.Store.Sites(ctx)
+	for _, other := range sites {
+		if other.Name != s.Store.Name {
+			rev, err := other.Revision(ctx)
+			if err != nil {
+				return nil, err
+			}
+			all[other.Name] = rev.Definitions
+		}
+	}
+	return all, err
+}
+
+// origins returns what an entity of a hub is a copy of, as far up as hubs answer.
+func (s *Site) origins(ctx context.Context, hub *config.Hub, sites map[string]config.Definitions, entity string, hops int) (all []wire.Origin) {
+	ins := inflows(hub, sites)
+	if f := hub.Follow; f != nil {
+		ins = []inflow{{reader: config.Subscriber{Feed: f.Feed, Token: f.Token, Scope: f.Scope}, from: entity, to: entity}}
+	}
+	for _, in := range ins {
+		if in.to == entity && hops > 0 {
+			all = append(all, s.above(ctx, in, hops-1)...)
+		}
+	}
+	return all
+}
+
+// above returns the origins that come by way of one inflow, its own first.
+func (s *Site) above(ctx context.Context, in inflow, hops int) []wire.Origin {
+	ctx, stop := context.WithTimeout(ctx, statusPatience)
+	defer stop()
+	upstream := client.HTTPFeed{URL: string(in.reader.Feed), Token: string(in.reader.Token), Client: feedClient(s.File.FeedTLS)}
+	first := wire.Origin{Grant: markOf(in.reader.Token.Hash()), Entity: in.from, Scope: in.reader.Scope}
+	about, err := upstream.Hub(ctx)
+	if err != nil {
+		return []wire.Origin{first}
+	}
+	first.Hub, first.Scope = about.Name, max(first.Scope, about.Scope) // of two nested scopes, the deeper sorts last
+	further, _ := upstream.Origins(ctx, in.from, hops)                 // an earlier release has none
+	all := []wire.Origin{first}
+	for _, o := range further {
+		if overlap(o.Scope, first.Scope) {
+			o.Scope = max(o.Scope, first.Scope)
+			all = append(all, o)
+		}
+	}
+	return all
+}
+
+func overlap(a, b wire.Scope) bool { return a.Contains(b) || b.Contains(a) }
+
+// markOf lets a hub know one of its own tokens, and is too short to tell anyone else what it is.
+func markOf(hashed config.Secret) string {
+	return strings.TrimPrefix(string(hashed.Hash()), "sha256:")[:8]
+}
+
+// loopProblems finds the subscribers that would write a hub's records back into the table that they came from.
+// Echoes would overwrite newer values there, and circle for ever.
+func (s *Site) loopProblems(ctx context.Context, file *config.File, p *Plan) (problems []string, err error) {
+	sites := map[string]config.Definitions{s.Store.Name: file.Definitions}
+	if len(p.Store) == 0 { // a store that is yet to be made or migrated cannot be read
+		if sites, err = s.neighbours(ctx, file.Definitions); err != nil {
+			return nil, err
+		}
+	}
+	for name, defs := range sites {
+		if defs.Hub == nil {
+			continue
+		}
+		for _, in := range inflows(defs.Hub, sites) {
+			if name != s.Store.Name && in.site != s.Store.Name {
+				continue
+			}
+			path := "subscribers." + in.reader.Name
+			if in.site != s.Store.Name {
+				path = "hub.entities." + in.to
+			}
+			origins := s.above(ctx, in, wire.MaxHops)
+			if origins[0].Hub != "" && slices.ContainsFunc(origins, func(o wire.Origin) bool { return o.Entity == in.to && isOf(o, defs.Hub) }) {
+				problems = append(problems, file.Locate(path, fmt.Sprintf(
+					`subscriber %s would copy the records of %s back into the table that hub %s publishes them from, in a loop; give each side rows of its own, by scope or by "where"`,
+					in.reader.Name, in.to, name)))
+			}
+		}
+	}
+	return problems, nil
+}
+
+// isOf goes by the grant alone for a hub that could not be asked its name, as one that is not running yet.
+func isOf(o wire.Origin, hub *config.Hub) bool {
+	granted := func(g config.Grant) bool { // a file has the token, and a revision its hash
+		return (markOf(g.Token.Hash()) == o.Grant || markOf(g.Token) == o.Grant) && overlap(g.Scope, o.Scope)
+	}
+	return (o.Hub == hub.Name || o.Hub == "") && slices.ContainsFunc(hub.Grants, granted)
+}
+
+// OriginsHandler serves GET /v1/origins/{entity}/{hops}, by which a site below finds a loop.
+func (s *Site) OriginsHandler() http.Handler {
+	return feed.Granted(s.Feed, func(f feed.Feed, r *http.Request) ([]wire.Origin, error) {
+		hops, err := strconv.Atoi(r.PathValue("hops"))
+		if err != nil || hops < 0 || hops > wire.MaxHops {
+			return nil, fmt.Errorf("%w: hops: write a number from 0 to %d", wire.ErrBadRequest, wire.MaxHops)
+		}
+		about, err := f.Hub(r.Context())
+		if err != nil {
+			return nil, err
+		}
+		entity := r.PathValue("entity")
+		if !slices.ContainsFunc(about.Schemas, func(s wire.Schema) bool { return s.Entity == entity }) {
+			return nil, wire.ErrNotFound
+		}
+		now, err := s.Current(r.Context())
+		if err != nil {
+			return nil, err
+		}
+		sites, err := s.neighbours(r.Context(), now.Revision.Definitions)
+		all := s.origins(r.Context(), now.Revision.Hub, sites, entity, hops)
+		return slices.DeleteFunc(all, func(o wire.Origin) bool { return !overlap(o.Scope, about.Scope) }), err
+	})
+}
