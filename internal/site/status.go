@@ -192,6 +192,9 @@ func (s *Site) hubStatus(ctx context.Context, a Activity) (*HubStatus, error) {
 	if h.Running && len(h.Stalls) == 0 && h.LagSeconds > stuckAfter.Seconds() && time.Since(last.LoggedAt) > stuckAfter {
 		h.stall(fmt.Errorf("changes wait and no batch has been made; look at workflow %s/batch/%d in Temporal", h.Name, head.Batch+1))
 	}
+	if h.Running && len(h.Stalls) == 0 && len(unpublished) > 0 && time.Since(unpublished[0].LoggedAt) > stuckAfter {
+		h.stall(fmt.Errorf("batch %d and those after it have not reached the broker; check that it runs and admits the hub", unpublished[0].Number))
+	}
 	h.conclude(loading)
 	return h, nil
 }
