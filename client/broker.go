@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"slices"
 	"time"
@@ -64,6 +65,7 @@ func (b Broker) Connect(ctx context.Context, receive func(topic string, payload 
 	c.Client = mqtt.NewClient(mqtt.NewClientOptions().AddBroker(b.URL).SetUsername(b.Username).SetPassword(b.Password).SetTLSConfig(b.TLS).
 		SetClientID("tidings" + rand.Text()[:16]).SetProtocolVersion(4).SetCleanSession(true).SetAutoReconnect(false).
 		SetConnectTimeout(brokerTimeout).SetWriteTimeout(2 * brokerTimeout).SetKeepAlive(2 * brokerTimeout).SetPingTimeout(brokerTimeout).
+		SetLogger(slog.New(slog.DiscardHandler)). // the default formats several lines for each packet, and drops them
 		SetConnectionLostHandler(func(_ mqtt.Client, err error) { c.lose(fmt.Errorf("the connection was lost: %w", err)) }).
 		SetDefaultPublishHandler(func(_ mqtt.Client, m mqtt.Message) {
 			if receive != nil {

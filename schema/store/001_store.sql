@@ -163,7 +163,7 @@ CREATE TABLE tidings_store.record (
   earlier  bigint[], -- the latest versions before this one
   data     bytea,
   PRIMARY KEY (entity, key, scope)
-) WITH (fillfactor = 80);
+) WITH (fillfactor = 55);
 CREATE INDEX ON tidings_store.record (entity, scope, key);
 
 CREATE TABLE tidings_store.message (

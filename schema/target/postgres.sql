@@ -12,7 +12,7 @@ CREATE TABLE IF NOT EXISTS tidings_target.checkpoint (
 CREATE TABLE IF NOT EXISTS tidings_target.note (
     id    bytea PRIMARY KEY,
     value bytea NOT NULL
-) WITH (fillfactor = 70);
+) WITH (fillfactor = 50);
 
 CREATE TABLE IF NOT EXISTS tidings_target.format (version int PRIMARY KEY);
 
