@@ -3,6 +3,7 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"time"
@@ -82,6 +83,7 @@ func ParseMessage(payload []byte) (Message, error) {
 	if len(payload) > MaxMessageBytes {
 		return m, fmt.Errorf("a message of %d bytes is past the limit of %d", len(payload), MaxMessageBytes)
 	}
+	m.Entries = make([]Entry, 0, min(bytes.Count(payload, []byte(`{"op":`)), MaxEntries)) // a guess, which spares regrowing
 	if json.Unmarshal(payload, &m, jsontext.AllowDuplicateNames(true)) != nil {
 		return m, errors.New("not a JSON message") // the decoder's own words would quote the payload
 	}

@@ -58,6 +58,13 @@ func (is *items) add(it item) {
 }
 
 func (is *items) addMessages(p *plan, generation int, messages []wire.Message) {
+	if is.index == nil {
+		entries := 0
+		for _, m := range messages {
+			entries += len(m.Entries)
+		}
+		is.index = make(map[[2]string]*item, entries)
+	}
 	for _, m := range messages {
 		if p.rules[m.Entity] == nil {
 			continue

@@ -83,6 +83,7 @@ func (w *work) transact(ctx context.Context, finish func()) error {
 	if err := w.write(ctx, tx, list); err != nil {
 		return err
 	}
+	w.notes = slices.Grow(w.notes, len(list))
 	for _, it := range list {
 		if err := w.settle(it); err != nil {
 			return err

@@ -36,8 +36,12 @@ type task struct {
 
 func (sc *scanner) scan(ctx context.Context, catalog *Catalog, changes []source.Change, due []store.Pending) error {
 	fresh, owed := map[string][]source.Change{}, map[int32][]store.Pending{}
+	counts := map[string]int{}
 	for _, c := range changes {
-		fresh[c.Entity] = append(fresh[c.Entity], c)
+		counts[c.Entity]++
+	}
+	for _, c := range changes {
+		fresh[c.Entity] = append(slices.Grow(fresh[c.Entity], counts[c.Entity]-len(fresh[c.Entity])), c)
 	}
 	for _, p := range due {
 		if owed[p.Entity] = append(owed[p.Entity], p); !p.Resync {
@@ -96,16 +100,21 @@ func (sc *scanner) do(ctx context.Context, t task) error {
 		}
 		changes, done, since = append(changes, earlier...), append(done, p.ID), min(since, p.Since)
 	}
+	if len(changes) == 0 {
+		changes = t.fresh
+	} else {
+		changes = append(changes, t.fresh...)
+	}
 	if t.entity.Events { // there is nothing to read, or to read again
 		if resync != nil {
 			done = append(done, resync.ID)
 		}
 		sc.stage.Owed.Done = append(sc.stage.Owed.Done, done...)
-		sc.takeEvents(t.entity, append(changes, t.fresh...))
+		sc.takeEvents(t.entity, changes)
 		return nil
 	}
-	touched := newTouches(t.entity, len(changes)+len(t.fresh))
-	overflow, whole, err := sc.resolve(ctx, touched, append(changes, t.fresh...))
+	touched := newTouches(t.entity, len(changes))
+	overflow, whole, err := sc.resolve(ctx, touched, changes)
 	if err != nil {
 		return err
 	}

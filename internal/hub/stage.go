@@ -2,8 +2,10 @@ package hub
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/gob"
+	"slices"
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
@@ -48,10 +50,46 @@ type row struct {
 	Digest []byte
 }
 
+// piece is a run of one reading's records. They follow the stage in pieces, since gob builds each
+// value in a buffer that it grows step by step.
+type piece struct {
+	Reading int
+	Records []record
+}
+
 func (s *stage) encode() ([]byte, error) {
-	var body bytes.Buffer
-	err := gob.NewEncoder(&body).Encode(s)
+	bare, size := *s, 0
+	bare.Readings = slices.Clone(s.Readings)
+	for i, r := range s.Readings {
+		bare.Readings[i].Records = nil
+		for _, record := range r.Records {
+			for _, row := range record.Rows {
+				size += len(record.Key) + len(row.Scope) + len(row.Data) + len(row.Digest) + 32
+			}
+		}
+	}
+	body := bytes.NewBuffer(make([]byte, 0, size))
+	encoder := gob.NewEncoder(body)
+	err := encoder.Encode(bare)
+	for i, r := range s.Readings {
+		for records := range slices.Chunk(r.Records, 100) {
+			err = cmp.Or(err, encoder.Encode(piece{i, records}))
+		}
+	}
 	return body.Bytes(), err
+}
+
+func decodeStage(body []byte) (*stage, error) {
+	s, rest := new(stage), bytes.NewReader(body)
+	decoder := gob.NewDecoder(rest)
+	err := decoder.Decode(s)
+	for err == nil && rest.Len() > 0 {
+		var p piece
+		if err = decoder.Decode(&p); err == nil {
+			s.Readings[p.Reading].Records = append(s.Readings[p.Reading].Records, p.Records...)
+		}
+	}
+	return s, err
 }
 
 // staged returns what read finds in the store, which need not send a stage that this process holds.
@@ -64,6 +102,5 @@ func (h *Hub) staged(ctx context.Context, read func(ctx context.Context, known s
 	if err != nil || id == known {
 		return held, err
 	}
-	s := new(stage)
-	return s, gob.NewDecoder(bytes.NewReader(body)).Decode(s)
+	return decodeStage(body)
 }

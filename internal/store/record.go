@@ -2,12 +2,14 @@ package store
 
 import (
 	"context"
+	"encoding/binary"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/pgdb"
 )
 
 // Record is the last published state of one record in one scope.
@@ -61,38 +63,53 @@ func (l *Logging) Held(ctx context.Context, entity int32, keys []string) ([][]He
 
 // writeRecords updates by row address and inserts by COPY, which together cost half of an upsert.
 func (l *Logging) writeRecords(ctx context.Context, records []Record) error {
-	var fresh []*Record
-	var u struct {
-		rows               []pgtype.TID
-		types              []int32
-		ops, schemas, refs []string
-		digests, data      [][]byte
-	}
+	var fresh, changed []*Record
 	for i := range records {
-		r := &records[i]
-		if !r.Row.tid.Valid {
+		if r := &records[i]; r.Row.tid.Valid {
+			changed = append(changed, r)
+		} else {
 			fresh = append(fresh, r)
-			continue
 		}
-		u.rows, u.types, u.ops = append(u.rows, r.Row.tid), append(u.types, int32(r.Type)), append(u.ops, string(r.Op))
-		u.schemas, u.refs = append(u.schemas, r.Schema), append(u.refs, r.Ref)
-		u.digests, u.data = append(u.digests, r.Digest), append(u.data, r.Data)
 	}
-	if len(u.rows) > 0 {
-		_, err := l.tx.Exec(ctx, `
-			UPDATE tidings_store.record r SET version = $1, earlier = r.version || r.earlier[:8],
-				type = n.type, op = n.op, shape = n.shape, ref = n.ref, digest = n.digest, data = n.data
-			FROM (SELECT unnest($2::tid[]) AS address, unnest($3::int[]) AS type, unnest($4::text[]) AS op, unnest($5::text[]) AS shape,
-			             unnest($6::text[]) AS ref, unnest($7::bytea[]) AS digest, unnest($8::bytea[]) AS data) n
-			WHERE r.ctid = n.address`, l.Head.Batch+1, u.rows, u.types, u.ops, u.schemas, u.refs, u.digests, u.data)
-		if err != nil {
-			return err
-		}
+	if err := l.updateRecords(ctx, changed); err != nil {
+		return err
 	}
 	return copyRows(ctx, l.tx, "record", []string{"version", "entity", "type", "key", "scope", "op", "shape", "digest", "ref", "data"},
 		fresh, func(r *Record) []any {
 			return []any{r.Version, r.Entity, r.Type, r.Key, stored(r.Scope), string(r.Op), r.Schema, r.Digest, r.Ref, r.Data}
 		})
+}
+
+func (l *Logging) updateRecords(ctx context.Context, records []*Record) error {
+	if len(records) == 0 {
+		return nil
+	}
+	var scratch []byte
+	texts := func(text func(*Record) string) []byte {
+		return pgdb.Array(pgtype.TextOID, records, func(r *Record) (string, bool) { return text(r), true })
+	}
+	_, err := l.tx.Conn().PgConn().ExecParams(ctx, `
+		UPDATE tidings_store.record r SET version = $1, earlier = r.version || r.earlier[:8],
+			type = n.type, op = n.op, shape = n.shape, ref = n.ref, digest = n.digest, data = n.data
+		FROM (SELECT unnest($2::tid[]) AS address, unnest($3::int[]) AS type, unnest($4::text[]) AS op, unnest($5::text[]) AS shape,
+		             unnest($6::text[]) AS ref, unnest($7::bytea[]) AS digest, unnest($8::bytea[]) AS data) n
+		WHERE r.ctid = n.address`, [][]byte{
+		binary.BigEndian.AppendUint64(nil, uint64(l.Head.Batch+1)),
+		pgdb.Array(pgtype.TIDOID, records, func(r *Record) ([]byte, bool) {
+			scratch = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(scratch[:0], r.Row.tid.BlockNumber), r.Row.tid.OffsetNumber)
+			return scratch, true
+		}),
+		pgdb.Array(pgtype.Int4OID, records, func(r *Record) ([]byte, bool) {
+			scratch = binary.BigEndian.AppendUint32(scratch[:0], uint32(r.Type))
+			return scratch, true
+		}),
+		texts(func(r *Record) string { return string(r.Op) }),
+		texts(func(r *Record) string { return r.Schema }),
+		texts(func(r *Record) string { return r.Ref }),
+		pgdb.Array(pgtype.ByteaOID, records, func(r *Record) ([]byte, bool) { return r.Digest, r.Digest != nil }),
+		pgdb.Array(pgtype.ByteaOID, records, func(r *Record) ([]byte, bool) { return r.Data, r.Data != nil }),
+	}, nil, pgdb.AllBinary, nil).Close()
+	return err
 }
 
 func copyRows[T any](ctx context.Context, tx pgx.Tx, table string, columns []string, items []T, row func(T) []any) error {

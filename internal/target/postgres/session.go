@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/pgdb"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )
@@ -97,7 +98,7 @@ func (x *tx) try(ctx context.Context, s sqltarget.Step, statements []statement) 
 	var batch pgconn.Batch
 	batch.ExecParams("SAVEPOINT tidings_try", nil, nil, nil, nil)
 	for _, st := range statements {
-		batch.ExecParams(st.sql, st.params, nil, allBinary, nil)
+		batch.ExecParams(st.sql, st.params, nil, pgdb.AllBinary, nil)
 	}
 	batch.ExecParams("RELEASE SAVEPOINT tidings_try", nil, nil, nil, nil)
 	results, err := x.conn.Conn().PgConn().ExecBatch(ctx, &batch).ReadAll()

@@ -3,12 +3,12 @@ package postgres
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/pgdb"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )
@@ -17,24 +17,11 @@ import (
 
 // params returns one text array for each column.
 func params(s sqltarget.Step) [][]byte {
-	arrays := make([]*array, len(s.Columns))
+	arrays := make([][]byte, len(s.Columns))
 	for i := range arrays {
-		size := 0
-		for _, row := range s.Rows {
-			size += 4 + len(row[i].Text)
-		}
-		a := newArray(pgtype.TextOID)
-		a.data = slices.Grow(a.data, size)
-		for _, row := range s.Rows {
-			if row[i].Valid {
-				add(a, row[i].Text)
-			} else {
-				a.addNull()
-			}
-		}
-		arrays[i] = a
+		arrays[i] = pgdb.Array(pgtype.TextOID, s.Rows, func(row []wire.Value) (string, bool) { return row[i].Text, row[i].Valid })
 	}
-	return encode(arrays)
+	return arrays
 }
 
 // given reads the params. In a select list, unnest streams, where in FROM it would fill a buffer.

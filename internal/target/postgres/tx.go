@@ -77,19 +77,19 @@ func (x *tx) Notes(ctx context.Context, book string, keys []string) ([][]byte, e
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	shelf, wanted := sqltarget.ShelfOf(x.subscriber, book), newArray(pgtype.ByteaOID)
+	shelf := sqltarget.ShelfOf(x.subscriber, book)
 	if x.seen == nil {
 		x.seen = make(map[string][]byte, len(keys))
 	}
 	ids := make([]string, len(keys))
 	for i, key := range keys {
 		ids[i] = shelf.ID(key)
-		add(wanted, ids[i])
 	}
+	wanted := pgdb.Array(pgtype.ByteaOID, ids, func(id string) (string, bool) { return id, true })
 	rows := x.conn.Conn().PgConn().ExecParams(ctx, `SELECT w.place, n.value, n.ctid
 		FROM unnest($1::bytea[]) WITH ORDINALITY w(id, place),
 		LATERAL (SELECT value, ctid FROM tidings_target.note WHERE id = w.id OFFSET 0) n`,
-		[][]byte{wanted.bytes()}, nil, allBinary, allBinary)
+		[][]byte{wanted}, nil, pgdb.AllBinary, pgdb.AllBinary)
 	values, places := make([][]byte, len(keys)), make([][]byte, len(keys))
 	for rows.NextRow() {
 		row := rows.Values()
@@ -130,41 +130,46 @@ func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) erro
 	var batch pgconn.Batch
 	x.queueNotes(&batch, notes)
 	batch.ExecParams(`UPDATE tidings_target.checkpoint SET state = $2 WHERE subscriber = $1`,
-		[][]byte{[]byte(x.subscriber), state}, nil, allBinary, nil)
+		[][]byte{[]byte(x.subscriber), state}, nil, pgdb.AllBinary, nil)
 	batch.ExecParams("COMMIT", nil, nil, nil, nil)
 	_, err := x.conn.Conn().PgConn().ExecBatch(ctx, &batch).ReadAll()
 	return x.target.ledger(err)
 }
 
 func (x *tx) queueNotes(batch *pgconn.Batch, notes []target.Note) {
-	pair := func(oid uint32) [2]*array { return [2]*array{newArray(oid), newArray(pgtype.ByteaOID)} }
-	gone, changed, added, unread := newArray(pgtype.ByteaOID), pair(pgtype.TIDOID), pair(pgtype.ByteaOID), pair(pgtype.ByteaOID)
-	for _, note := range sqltarget.File(x.subscriber, notes) {
+	var gone, changed, added, unread []*sqltarget.Filed
+	filed, places := sqltarget.File(x.subscriber, notes), make([][]byte, 0, len(notes))
+	for i := range filed {
+		note := &filed[i]
 		switch place, read := x.seen[note.ID]; {
 		case note.Value == nil:
-			add(gone, note.ID)
+			gone = append(gone, note)
 		case place != nil:
-			add(changed[0], place)
-			add(changed[1], note.Value)
+			changed, places = append(changed, note), append(places, place)
 		case read:
-			add(added[0], note.ID)
-			add(added[1], note.Value)
+			added = append(added, note)
 		default:
-			add(unread[0], note.ID)
-			add(unread[1], note.Value)
+			unread = append(unread, note)
 		}
 	}
-	queue := func(statement string, arrays ...*array) {
-		if arrays[0].count > 0 {
-			batch.ExecParams(statement, encode(arrays), nil, allBinary, nil)
+	ids := func(notes []*sqltarget.Filed) []byte {
+		return pgdb.Array(pgtype.ByteaOID, notes, func(n *sqltarget.Filed) (string, bool) { return n.ID, true })
+	}
+	values := func(notes []*sqltarget.Filed) []byte {
+		return pgdb.Array(pgtype.ByteaOID, notes, func(n *sqltarget.Filed) ([]byte, bool) { return n.Value, true })
+	}
+	queue := func(notes []*sqltarget.Filed, statement string, params ...[]byte) {
+		if len(notes) > 0 {
+			batch.ExecParams(statement, params, nil, pgdb.AllBinary, nil)
 		}
 	}
 	const insert = `INSERT INTO tidings_target.note SELECT unnest($1::bytea[]), unnest($2::bytea[])`
-	queue(`DELETE FROM tidings_target.note WHERE id = ANY ($1::bytea[])`, gone)
-	queue(`UPDATE tidings_target.note n SET value = v.value
-		FROM (SELECT unnest($1::tid[]) AS place, unnest($2::bytea[]) AS value) v WHERE n.ctid = v.place`, changed[:]...)
-	queue(insert, added[:]...)
-	queue(insert+` ON CONFLICT (id) DO UPDATE SET value = excluded.value`, unread[:]...)
+	queue(gone, `DELETE FROM tidings_target.note WHERE id = ANY ($1::bytea[])`, ids(gone))
+	queue(changed, `UPDATE tidings_target.note n SET value = v.value
+		FROM (SELECT unnest($1::tid[]) AS place, unnest($2::bytea[]) AS value) v WHERE n.ctid = v.place`,
+		pgdb.Array(pgtype.TIDOID, places, func(place []byte) ([]byte, bool) { return place, true }), values(changed))
+	queue(added, insert, ids(added), values(added))
+	queue(unread, insert+` ON CONFLICT (id) DO UPDATE SET value = excluded.value`, ids(unread), values(unread))
 }
 
 // Rollback outlives a cancelled context, which spares the connection. The pool closes one that is

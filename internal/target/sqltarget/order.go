@@ -84,7 +84,9 @@ func link(groups [][]*change) {
 	earlier := map[row][]*change{}
 	for _, group := range groups {
 		shape := group[0].shape
-		if writes[shape.Table] == 1 {
+		writes[shape.Table]--
+		followed := writes[shape.Table] > 0
+		if !followed && len(earlier) == 0 {
 			continue
 		}
 		var names []string
@@ -96,7 +98,9 @@ func link(groups [][]*change) {
 		for _, c := range group {
 			r := row{shape.Table, columns, c.spell(key)}
 			c.after = filter(earlier[r], func(e *change) bool { return !commute(e.shape, shape) })
-			earlier[r] = append(earlier[r], c)
+			if followed {
+				earlier[r] = append(earlier[r], c)
+			}
 		}
 	}
 }
