@@ -11,7 +11,7 @@ import (
 
 // The source is polled often just after a change, when another is likely, and less as it stays quiet.
 const (
-	busyPoll  = 10 * time.Millisecond
+	busyPoll  = 5 * time.Millisecond
 	quietPoll = 50 * time.Millisecond
 	storePoll = 500 * time.Millisecond
 )

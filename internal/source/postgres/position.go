@@ -59,6 +59,8 @@ func (x *xacts) Scan(value any) error {
 	return nil
 }
 
+func (x xacts) equal(y xacts) bool { return x.End == y.End && slices.Equal(x.Open, y.Open) }
+
 func (x xacts) ended(xid uint64) bool {
 	_, open := slices.BinarySearch(x.Open, xid)
 	return xid < x.End && !open

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"unicode"
 
 	"github.com/jackc/pgx/v5"
@@ -21,6 +22,7 @@ import (
 type Source struct {
 	pool    *pgxpool.Pool
 	options source.Options
+	quiet   atomic.Pointer[poll] // the last that found nothing
 }
 
 var _ source.Source = (*Source)(nil)

@@ -18,6 +18,12 @@ import (
 // maxChangeBytes bounds the keys and contents that one scan takes.
 const maxChangeBytes = 16 << 20
 
+// poll is a look at the backlog. While no transaction ends, the next finds the same.
+type poll struct {
+	after source.Position
+	now   xacts
+}
+
 // Backlog implements source.Source.
 func (s *Source) Backlog(ctx context.Context, after source.Position, limit int) (source.Backlog, error) {
 	backlog, err := s.backlog(ctx, after, min(limit, math.MaxInt32))
@@ -39,6 +45,9 @@ func (s *Source) backlog(ctx context.Context, after source.Position, limit int) 
 	if !current {
 		return backlog, source.ErrRewound
 	}
+	if last := s.quiet.Load(); last != nil && last.now.equal(now) && slices.Equal(last.after, after) {
+		return backlog, nil
+	}
 	var oldest *time.Time
 	for more := true; more && backlog.Changes < limit; {
 		span, end := p.next(now)
@@ -58,6 +67,8 @@ func (s *Source) backlog(ctx context.Context, after source.Position, limit int) 
 	entities, err := felled(ctx, s.pool, p.Trees)
 	if len(entities) > 0 {
 		backlog = source.Backlog{Changes: min(len(entities), limit), Oldest: time.Now()}
+	} else if err == nil && limit > 0 {
+		s.quiet.Store(&poll{after, now})
 	}
 	return backlog, err
 }
@@ -134,7 +145,7 @@ func take(ctx context.Context, tx pgx.Tx, p *position, now xacts, limit int) (ta
 		if err != nil || full || room <= 0 {
 			return taken, false, err
 		}
-		drained = end.End == now.End && slices.Equal(end.Open, now.Open)
+		drained = end.equal(now)
 		p.finish(end)
 	}
 	return taken, true, nil
