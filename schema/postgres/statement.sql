@@ -1,18 +1,31 @@
+DECLARE
+    lone_type int; lone_cid text; lone_content json;
 BEGIN
     {{- template "acknowledging" .}}
     -- A block that only reads takes no transaction id. What follows it works for columns of any type.
     BEGIN
-        IF TG_OP = 'DELETE' THEN
+        IF TG_OP = 'UPDATE' THEN
+            -- Most updates change one row and keep its key, and for those the grouping below is dear.
+            SELECT {{if .Critical "r"}}CASE WHEN {{.Critical "o"}} COLLATE "C" <> {{.Critical "r"}} THEN {{.Type 4}} ELSE {{.Type 3}} END{{else}}{{.Type 3}}{{end}},
+                CASE WHEN {{.Named "o"}} AND {{.Named "r"}} AND {{.CID "o"}} = {{.CID "r"}} THEN {{.CID "r"}} END,
+                {{if .Content "r"}}json_build_object('old', {{.Content "o"}}, 'new', {{.Content "r"}}){{else}}NULL::json{{end}}
+            INTO STRICT lone_type, lone_cid, lone_content FROM old_rows o, new_rows r;
+        ELSIF TG_OP = 'DELETE' THEN
             PERFORM {{.Columns "r"}} FROM old_rows r WHERE false;
-        ELSIF TG_OP <> 'TRUNCATE' THEN
+        ELSIF TG_OP = 'INSERT' THEN
             PERFORM {{.Columns "r"}} FROM new_rows r WHERE false;
         END IF;
-    EXCEPTION WHEN OTHERS THEN
+    EXCEPTION WHEN too_many_rows OR no_data_found THEN
+        lone_cid := NULL;
+    WHEN OTHERS THEN
         {{template "whole" .}}
         RETURN NULL;
     END;
-    IF TG_OP = 'UPDATE' THEN
+    IF lone_cid IS NOT NULL THEN
+        INSERT INTO tidings.change (type, entity, watched, cid, content) VALUES (lone_type, {{.Subject}}, lone_cid, lone_content);
+    ELSIF TG_OP = 'UPDATE' THEN
         -- Old and new rows are not paired, and a key may repeat, so they are grouped and not joined.
+        -- In the order of keys, each batch of a large statement touches few pages of the store and the targets.
         INSERT INTO tidings.change (type, entity, watched, cid, content)
         SELECT CASE WHEN bool_and(is_new) THEN {{.Type 1}} WHEN NOT bool_or(is_new) THEN {{.Type 2}}
                 {{- if .Critical "r"}}
@@ -26,7 +39,7 @@ BEGIN
             SELECT false AS is_new, {{template "sides" .}} FROM old_rows r WHERE {{.Named "r"}}
             UNION ALL
             SELECT true, {{template "sides" .}} FROM new_rows r WHERE {{.Named "r"}}
-        ) sides GROUP BY cid;
+        ) sides GROUP BY cid ORDER BY cid;
     ELSIF TG_OP = 'INSERT' THEN
         INSERT INTO tidings.change (type, entity, watched, cid, content)
         SELECT {{.Type 1}}, {{.Subject}}, {{.CID "r"}},

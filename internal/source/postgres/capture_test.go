@@ -49,6 +49,27 @@ func TestTriggersTakeAnyLegalWrite(t *testing.T) {
 	})
 }
 
+// An update of one row takes a path of its own through the statement trigger.
+func TestUpdatesOfOneRowAndOfSeveralAreNotedAlike(t *testing.T) {
+	eachTrigger(t, "id int, name text, tel text, lone_cid text", func(t *testing.T, r *sourcetest.Rig) {
+		r.Apply(config.Entity{Name: "t", Key: []string{"id"}, Critical: []string{"name"}, Content: []string{"tel"}})
+		for _, step := range []struct{ update, want string }{
+			{"tel = 'new'", "update t 1"},
+			{"name = NULL", "critical t 1"},
+			{"id = id + 1", "delete t 1, insert t 2"},
+			{"id = NULL", "delete t 1"},
+			{"tel = 'new' WHERE false", ""},
+		} {
+			for _, others := range []string{"", ", (NULL, 'no record', NULL)"} {
+				r.DB.Exec("DELETE FROM t; INSERT INTO t VALUES (1, 'Li', 'old')" + others)
+				r.Changes()
+				r.DB.Exec("UPDATE t SET " + step.update)
+				assert.Equal(t, step.want, strings.Join(r.Changes(), ", "), step.update+others)
+			}
+		}
+	})
+}
+
 func TestSchemaChangesNeverFailAWrite(t *testing.T) {
 	eachTrigger(t, "id int, name text, tel text, rv bigint, other int", func(t *testing.T, r *sourcetest.Rig) {
 		r.Apply(config.Entity{Name: "t", Key: []string{"id"}, Critical: []string{"name"}, Content: []string{"tel"}, RVersion: "rv"})
