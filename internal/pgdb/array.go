@@ -7,6 +7,10 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+// StatementRows is how many wide rows go best in one statement's arrays. For many more, the server
+// takes fresh memory from the system each time.
+const StatementRows = 2000
+
 // AllBinary is the list of formats for parameters that Array has made.
 var AllBinary = []int16{pgtype.BinaryFormatCode}
 

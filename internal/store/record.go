@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -71,8 +72,10 @@ func (l *Logging) writeRecords(ctx context.Context, records []Record) error {
 			fresh = append(fresh, r)
 		}
 	}
-	if err := l.updateRecords(ctx, changed); err != nil {
-		return err
+	for part := range slices.Chunk(changed, pgdb.StatementRows) {
+		if err := l.updateRecords(ctx, part); err != nil {
+			return err
+		}
 	}
 	return copyRows(ctx, l.tx, "record", []string{"version", "entity", "type", "key", "scope", "op", "shape", "digest", "ref", "data"},
 		fresh, func(r *Record) []any {
@@ -81,9 +84,6 @@ func (l *Logging) writeRecords(ctx context.Context, records []Record) error {
 }
 
 func (l *Logging) updateRecords(ctx context.Context, records []*Record) error {
-	if len(records) == 0 {
-		return nil
-	}
 	var scratch []byte
 	texts := func(text func(*Record) string) []byte {
 		return pgdb.Array(pgtype.TextOID, records, func(r *Record) (string, bool) { return text(r), true })

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/pgdb"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/postgres"
 	"github.com/tidings/tidings/internal/target/targettest"
@@ -49,6 +50,25 @@ func TestBehindPgBouncer(t *testing.T) {
 	left, err := conn.PgConn().Exec(t.Context(), "SHOW enable_seqscan").ReadAll()
 	require.NoError(t, err)
 	assert.Equal(t, "on", string(left[0].Rows[0][0]))
+}
+
+func TestWritesLongerThanAStatement(t *testing.T) {
+	t.Parallel()
+	const count = pgdb.StatementRows + 5
+	db := testenv.Postgres(t)
+	db.Exec(`CREATE TABLE ring (id int PRIMARY KEY, next int NOT NULL REFERENCES ring);
+		CREATE TABLE seat (id int PRIMARY KEY, place int CHECK (place <> 0) UNIQUE DEFERRABLE)`)
+	var rows [][]string
+	for i := range count {
+		rows = append(rows, []string{strconv.Itoa(i), strconv.Itoa((i + 1) % count)})
+	}
+	assert.Empty(t, copyRows(t, db.URL, "ring", rows...))
+	assert.Equal(t, strconv.Itoa(count), db.Text("SELECT count(*) FROM ring"))
+
+	refusals := copyRows(t, db.URL, "seat", rows...)
+	require.Len(t, refusals, 1)
+	assert.Equal(t, count-1, refusals[0].Row)
+	assert.Equal(t, strconv.Itoa(count-1), db.Text("SELECT count(*) FROM seat WHERE place = id + 1"))
 }
 
 func TestAdministratorsScriptIsEnough(t *testing.T) {

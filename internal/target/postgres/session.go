@@ -50,7 +50,7 @@ func (x *tx) Exec(ctx context.Context, sql string) error {
 // several tables refer to each other.
 func (x *tx) Attempt(ctx context.Context, steps []sqltarget.Step) error {
 	statements := []statement{{sql: "SET CONSTRAINTS ALL DEFERRED"}}
-	for _, s := range steps {
+	for _, s := range cut(steps) {
 		values := params(s)
 		for i, c := range s.Columns {
 			// An error of a cast names no column, so a lone row has its doubtful values cast one by one.
@@ -65,6 +65,20 @@ func (x *tx) Attempt(ctx context.Context, steps []sqltarget.Step) error {
 	}
 	_, err := x.try(ctx, steps[0], append(statements, statement{sql: "SET CONSTRAINTS ALL IMMEDIATE"}))
 	return err
+}
+
+// cut divides long steps, except in a table whose rows refer to each other, which is checked at the end of each statement.
+func cut(steps []sqltarget.Step) (parts []sqltarget.Step) {
+	for _, s := range steps {
+		size := pgdb.StatementRows
+		if s.Table.RefersTo(s.Table) {
+			size = max(size, len(s.Rows))
+		}
+		for rows := range slices.Chunk(s.Rows, size) {
+			parts = append(parts, sqltarget.Step{Shape: s.Shape, Rows: rows})
+		}
+	}
+	return parts
 }
 
 // doubtful reports whether Convert leaves it to the server to read the column's values.

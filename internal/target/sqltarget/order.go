@@ -13,7 +13,7 @@ func order(tables []*Table, groups [][]*change) []*change {
 	rank := map[*Table]int{}
 	for i, t := range parentsFirst(tables, func(t *Table) []*Table {
 		return slices.DeleteFunc(slices.Clone(tables), func(parent *Table) bool {
-			return !slices.ContainsFunc(t.Foreign, func(f ForeignKey) bool { return f.Parent == parent.Name })
+			return !t.RefersTo(parent)
 		})
 	}) {
 		rank[t] = i
@@ -34,7 +34,7 @@ func order(tables []*Table, groups [][]*change) []*change {
 // ancestorsFirst orders the rows of one write by the foreign keys from their table to itself.
 func ancestorsFirst(group []*change) []*change {
 	table := group[0].shape.Table
-	if !slices.ContainsFunc(table.Foreign, func(f ForeignKey) bool { return f.Parent == table.Name }) {
+	if !table.RefersTo(table) {
 		return group
 	}
 	parents := map[*change][]*change{}

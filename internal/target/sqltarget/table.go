@@ -103,6 +103,11 @@ func (t *Table) AddReference(first bool, from, parent, to string) {
 	f.From, f.To = append(f.From, from), append(f.To, to)
 }
 
+// RefersTo reports whether the table has a foreign key to a parent.
+func (t *Table) RefersTo(parent *Table) bool {
+	return slices.ContainsFunc(t.Foreign, func(f ForeignKey) bool { return f.Parent == parent.Name })
+}
+
 // MayVacateToNull reports whether Column.Referenced matters for any column.
 func (t *Table) MayVacateToNull() bool {
 	return slices.ContainsFunc(t.Columns, func(c *Column) bool { return c.Distinct && c.Nullable })
