@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -134,6 +135,8 @@ func redisSink(s *site) sink {
 }
 
 func openSearchSink(s *site) sink {
+	// The tests' settings favour a quick start: a small heap, and no optimizing compiler.
+	s.check(os.Setenv("OPENSEARCH_JAVA_OPTS", "-Xms2g -Xmx2g -XX:TieredStopAtLevel=4"))
 	cluster, err := server.StartOpenSearch(s.ctx, server.Options{})
 	s.check(err)
 	s.cleanup(func() { _ = cluster.Close() })

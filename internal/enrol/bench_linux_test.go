@@ -45,7 +45,8 @@ func BenchmarkProvince(b *testing.B) {
 	measure("accounts", "acl", "mosquitto", "--accounts")
 }
 
-// BenchmarkHosting reports what idle subscribers cost the process that hosts them, and Temporal.
+// BenchmarkHosting reports what idle subscribers cost the process that hosts them, and Temporal,
+// and then how long one transaction takes to reach them all.
 func BenchmarkHosting(b *testing.B) {
 	for _, schools := range []int{50, 300} {
 		b.Run(strconv.Itoa(schools), func(b *testing.B) { measureHosting(b, schools) })
@@ -53,7 +54,7 @@ func BenchmarkHosting(b *testing.B) {
 }
 
 func measureHosting(b *testing.B, schools int) {
-	s, _, targets := host(b, schools, "")
+	s, source, targets := host(b, schools, "")
 	process := s.Up()
 	s.Must("wait", "--timeout", "3m")
 	awaitPupils(b, targets, 0)
@@ -69,6 +70,10 @@ func measureHosting(b *testing.B, schools int) {
 		b.ReportMetric(100*(seconds-before[name])/idle.Seconds(), name+"-%cpu")
 		b.ReportMetric(megabytes, name+"-MB")
 	}
+	start := time.Now()
+	source.Exec(`UPDATE pupil SET id = id + 1000`)
+	awaitPupils(b, targets, 1000)
+	b.ReportMetric(time.Since(start).Seconds(), "to-all-s")
 }
 
 // usageOf reads utime, stime and rss as proc(5) lists them.
