@@ -7,7 +7,7 @@ import (
 	"github.com/tidings/tidings/internal/hub"
 )
 
-// Scan fixes which committed changes make the batch, and stages their records. A repeat finds the stage.
+// Scan fixes which committed changes make the batch, and stages their records. It may be repeated.
 func (a *Hub) Scan(ctx context.Context, ref BatchRef) (hub.Scanned, error) {
 	return attempt(ctx, a.Board, health.Hub, a.Hub.Scan, ref.Batch)
 }

@@ -8,7 +8,7 @@ import (
 // capture measures the application alone, with tidings stopped. Commits do not wait for the disk,
 // which would hide the triggers' cost, and the three databases take turns, so that noise is shared.
 func capture(l *lab) {
-	s, rows, updates := l.site(), l.size(200_000), l.size(10_000)
+	s, rows, updates := l.site(), l.size(200_000), l.size(500)
 	p := s.loaded(newWork(rows))
 	p.pause()
 	type subject struct {
@@ -28,10 +28,10 @@ func capture(l *lab) {
 	} else {
 		l.report("not measured", "PgQ is not installed")
 	}
-	const singleRounds, bulkRounds = 5, 3
-	for range singleRounds {
+	const singleRounds, bulkRounds = 100, 3
+	for round := range singleRounds {
 		for _, sub := range subjects {
-			sub.single = append(sub.single, updateSingly(sub.db, rows, updates))
+			sub.single = append(sub.single, updateSingly(sub.db, round, rows, updates))
 		}
 	}
 	for range bulkRounds {
@@ -60,8 +60,8 @@ func hasExtension(db *database, name string) bool {
 }
 
 // updateSingly runs one prepared statement again and again on one connection.
-func updateSingly(db *database, rows, updates int) time.Duration {
-	l, dice := db.lab, rand.New(rand.NewPCG(1, 1))
+func updateSingly(db *database, seed, rows, updates int) time.Duration {
+	l, dice := db.lab, rand.New(rand.NewPCG(1, uint64(seed)))
 	conn, err := db.Conn(l.ctx)
 	l.check(err)
 	defer func() { _ = conn.Close() }()

@@ -97,11 +97,14 @@ func TestAConsumerOfAnyScopeConverges(t *testing.T) {
 		r.t = t
 		for _, s := range rapid.SliceOfN(statement, 4, 8).Draw(t, "statements") {
 			sql.Exec(s)
-			switch rapid.SampledFrom([]string{"nothing", "batch", "scan", "restart", "resync"}).Draw(t, "then") {
+			switch rapid.SampledFrom([]string{"nothing", "batch", "scan", "transform", "restart", "resync"}).Draw(t, "then") {
 			case "batch":
 				r.batch()
 			case "scan":
 				_, err := r.Scan(ctx, r.head().Batch+1)
+				require.NoError(t, err)
+			case "transform": // with a stage that is older than the statement, or with none
+				_, err := r.Transform(ctx, r.head().Batch+1)
 				require.NoError(t, err)
 			case "restart":
 				r.Hub = r.process()
@@ -109,7 +112,7 @@ func TestAConsumerOfAnyScopeConverges(t *testing.T) {
 				require.NoError(t, r.Resync(ctx, nil))
 			}
 		}
-		r.batch() // takes any stage that is older than the last statement
+		r.batch() // publishes what was only logged
 		r.drain()
 		sent := r.messages()
 		for scope, where := range map[wire.Scope]string{"": "true", "a": "district = 'a'", "a/1": "district = 'a' AND school = '1'", "ab": "district = 'ab'"} {

@@ -32,7 +32,7 @@ type Hub struct {
 	limits Limits
 
 	catalog    atomic.Pointer[Catalog]
-	stage      atomic.Pointer[stage] // saves Transform reading back what Scan staged in this process
+	stage      atomic.Pointer[stage] // from Scan, until a Transform takes it
 	publishing chan struct{}         // held while publishing, to keep the batches in order
 
 	mu     sync.Mutex

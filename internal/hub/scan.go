@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
@@ -18,28 +17,12 @@ type Scanned struct {
 }
 
 // Scan fixes which committed changes make a batch, reads their records in the same snapshot, and
-// stages the result once.
+// stages the result for Transform.
 func (h *Hub) Scan(ctx context.Context, number int64) (Scanned, error) {
-	head, err := h.Head(ctx)
-	var due []store.Pending
-	if err == nil && head.Owing {
-		// The definitions must be no older than the work, which may come from a new revision.
-		if due, err = h.site.Pending(ctx, h.limits.Deferred); err == nil {
-			head, err = h.Head(ctx)
-		}
-	}
-	switch {
-	case err != nil:
-		return Scanned{}, err
-	case head.Batch >= number:
+	s, err := h.scan(ctx, number)
+	if errors.Is(err, store.ErrPassed) {
 		b, err := h.logged(ctx, number)
 		return Scanned{Changes: b.Changes}, err
-	case head.Batch != number-1:
-		return Scanned{}, store.ErrPassed
-	}
-	s, err := h.staged(ctx, h.site.Staged)
-	if errors.Is(err, wire.ErrNotFound) {
-		s, err = h.scanAndStage(ctx, head, due)
 	}
 	if err != nil {
 		return Scanned{}, err
@@ -48,15 +31,31 @@ func (h *Hub) Scan(ctx context.Context, number int64) (Scanned, error) {
 	for _, r := range s.Readings {
 		scanned.Records += len(r.Records)
 	}
+	h.stage.Store(s)
 	return scanned, nil
 }
 
-func (h *Hub) scanAndStage(ctx context.Context, head store.Head, due []store.Pending) (*stage, error) {
+// scan fails with store.ErrPassed unless the batch is the next.
+func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
+	head, err := h.Head(ctx)
+	var due []store.Pending
+	if err == nil && head.Owing {
+		// The definitions must be no older than the work, which may come from a new revision.
+		if due, err = h.site.Pending(ctx, h.limits.Deferred); err == nil {
+			head, err = h.Head(ctx)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if head.Batch != number-1 {
+		return nil, store.ErrPassed
+	}
 	catalog, err := h.Catalog(ctx, head)
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{ID: store.NewID(), At: time.Now(), Owed: store.Owed{Broken: map[int32]string{}}}
+	s := &stage{ID: store.NewID(), At: time.Now(), After: head, Owed: store.Owed{Broken: map[int32]string{}}}
 	if head.Releasing {
 		if s.Owed.Released, err = h.site.Released(ctx, head, h.limits.Deferred); err != nil {
 			return nil, err
@@ -72,17 +71,6 @@ func (h *Hub) scanAndStage(ctx context.Context, head store.Head, due []store.Pen
 	if errors.Is(err, source.ErrRewound) {
 		err = h.startOver(ctx, head, catalog, s)
 	}
-	if err != nil {
-		return nil, err
-	}
-	body, err := s.encode()
-	if err != nil {
-		return nil, err
-	}
-	won, err := h.site.Stage(ctx, head, s.ID, body)
-	if won {
-		h.stage.Store(s)
-	}
 	return s, err
 }
 
@@ -94,7 +82,7 @@ func (h *Hub) startOver(ctx context.Context, head store.Head, catalog *Catalog, 
 	}
 	slog.WarnContext(ctx, "starting a new epoch and reading every entity again", "hub", catalog.Name, "cause", source.ErrRewound)
 	origin, err := h.source.Origin(ctx)
-	*s = stage{ID: s.ID, At: s.At, Position: origin, Rewound: true}
+	*s = stage{ID: s.ID, At: s.At, After: head, Position: origin, Rewound: true}
 	for id := range catalog.byID {
 		s.Owed.Added = append(s.Owed.Added, store.Pending{Entity: id, Since: head.Batch, Resync: true})
 	}

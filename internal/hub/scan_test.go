@@ -128,8 +128,41 @@ func TestEachStepMayBeRepeatedAndRaced(t *testing.T) {
 
 	_, err := r.Scan(ctx, first+7)
 	require.ErrorIs(t, err, store.ErrPassed, "batches leave no holes")
-	_, err = r.Transform(ctx, first+6)
-	require.ErrorIs(t, err, store.ErrPassed, "a workflow whose stage a restored store has lost must end, so that a new one scans")
+	_, err = r.Transform(ctx, first+7)
+	require.ErrorIs(t, err, store.ErrPassed, "a workflow that is ahead of a restored store must end, so that a new one scans")
+}
+
+func TestTransformScansAgainInAProcessWithoutTheStage(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, tiny, schools, rooms)
+	r.db.Exec("INSERT INTO room VALUES (1, 'a')")
+	number := r.head().Batch + 1
+	_, err := r.Scan(ctx, number)
+	require.NoError(t, err)
+	r.db.Exec("INSERT INTO room VALUES (2, 'b')")
+	elsewhere, err := r.process().Transform(ctx, number)
+	require.NoError(t, err)
+	require.Equal(t, hub.Transformed{Entries: 2, Messages: 1, Complete: true}, elsewhere)
+
+	r.db.Exec("UPDATE room SET id = 3 WHERE id = 1")
+	_, err = r.Transform(ctx, number+1) // the stage that this process holds is of the batch before
+	require.NoError(t, err)
+	_, err = r.Publish(ctx, number+1)
+	require.NoError(t, err)
+	r.converged("room")
+}
+
+func TestAStageOfAnotherHistoryIsNotLogged(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, tiny, schools, rooms)
+	r.db.Exec("INSERT INTO room VALUES (1, 'a')")
+	head := r.head()
+	_, err := r.Scan(ctx, head.Batch+1)
+	require.NoError(t, err)
+	r.storeDB.Exec("UPDATE tidings_store.batch SET id = 'another' || number")
+	_, err = r.Transform(ctx, head.Batch+1)
+	require.ErrorIs(t, err, store.ErrPassed)
+	require.Equal(t, head.Batch, r.head().Batch)
 }
 
 func TestARestoredStoreStartsANewEpochAndCatchesUp(t *testing.T) {

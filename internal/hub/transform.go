@@ -21,14 +21,28 @@ type Transformed struct {
 }
 
 // Transform compares the staged records with those last published and, in one transaction, updates
-// the record table and appends the batch to the log.
-func (h *Hub) Transform(ctx context.Context, number int64) (Transformed, error) {
-	var result Transformed
-	err := h.site.Log(ctx, number, func(l *store.Logging) (*store.Outcome, error) {
-		s, err := h.staged(ctx, l.Staged)
-		if err != nil {
-			return nil, err
-		}
+// the record table and appends the batch to the log. It scans again if this process has no stage.
+func (h *Hub) Transform(ctx context.Context, number int64) (result Transformed, err error) {
+	s := h.stage.Load()
+	if s == nil || s.After.Batch != number-1 || !h.stage.CompareAndSwap(s, nil) {
+		s, err = h.scan(ctx, number)
+	}
+	if err == nil {
+		result, err = h.log(ctx, s)
+	}
+	if errors.Is(err, store.ErrPassed) {
+		b, err := h.logged(ctx, number)
+		return Transformed{b.Entries, b.Messages, b.Complete}, err
+	}
+	if err != nil {
+		return result, err
+	}
+	_, err = h.Head(ctx) // wakes those who wait for this batch
+	return result, err
+}
+
+func (h *Hub) log(ctx context.Context, s *stage) (result Transformed, err error) {
+	err = h.site.Log(ctx, s.After, func(l *store.Logging) (*store.Outcome, error) {
 		catalog, err := h.Catalog(ctx, l.Head)
 		if err != nil {
 			return nil, err
@@ -43,15 +57,6 @@ func (h *Hub) Transform(ctx context.Context, number int64) (Transformed, error) 
 		result, err = t.transform(ctx, s)
 		return &t.Outcome, err
 	})
-	if errors.Is(err, store.ErrPassed) {
-		b, err := h.logged(ctx, number)
-		return Transformed{b.Entries, b.Messages, b.Complete}, err
-	}
-	if err != nil {
-		return result, err
-	}
-	h.stage.Store(nil)
-	_, err = h.Head(ctx) // wakes those who wait for this batch
 	return result, err
 }
 

@@ -114,6 +114,5 @@ func (l *Logging) write(ctx context.Context, o *Outcome) error {
 		UPDATE tidings_store.hub SET head = $2, drained = CASE WHEN $3 THEN $2 ELSE drained END, epoch = $4,
 			log_from = CASE epoch WHEN $4 THEN log_from ELSE head END, horizon = CASE epoch WHEN $4 THEN horizon ELSE head END
 		WHERE id = $1`, hub, number, o.Drained, o.Epoch)
-	b.Queue(`DELETE FROM tidings_store.stage WHERE hub = $1`, hub)
 	return l.tx.SendBatch(ctx, &b).Close()
 }

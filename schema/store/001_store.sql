@@ -103,13 +103,6 @@ CREATE TABLE tidings_store.problem (
   PRIMARY KEY (entity, key)
 );
 
--- What Scan has read and Transform has yet to take.
-CREATE TABLE tidings_store.stage (
-  hub  int PRIMARY KEY REFERENCES tidings_store.hub ON DELETE CASCADE,
-  id   text NOT NULL,
-  body bytea NOT NULL
-);
-
 CREATE TABLE tidings_store.batch (
   hub          int NOT NULL REFERENCES tidings_store.hub ON DELETE CASCADE,
   number       bigint NOT NULL,
@@ -193,7 +186,7 @@ DO $$
 DECLARE
   col record;
 BEGIN
-  FOR col IN SELECT * FROM (VALUES ('stage', 'body'), ('pending', 'body'), ('receipt', 'body'), ('batch', 'markers'),
+  FOR col IN SELECT * FROM (VALUES ('pending', 'body'), ('receipt', 'body'), ('batch', 'markers'),
                                    ('record', 'data'), ('message', 'body'), ('large', 'body')) c (rel, name) LOOP
     BEGIN
       EXECUTE format('ALTER TABLE tidings_store.%I ALTER %I SET COMPRESSION lz4', col.rel, col.name);
