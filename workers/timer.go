@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	timerPoll = 100 * time.Millisecond
+	timerPoll = 200 * time.Millisecond
 
 	// timerGrain is the least time between two releases, which bounds the workflows that a crowd of
 	// scheduled events needs.
