@@ -17,8 +17,8 @@ type BatchResult struct {
 	Notified    hub.Notified    `json:"notified"`
 }
 
-// Batch takes one run of changes from the source to the broker. Every step finds its earlier work
-// in the store, so the workflow may be reset or run again.
+// Batch takes one run of changes from the source to the broker. Scan changes nothing and the other
+// steps find their earlier work in the store, so the workflow may be reset or run again.
 func Batch(ctx workflow.Context, ref activities.BatchRef) (BatchResult, error) {
 	var r BatchResult
 	ctx = retried(ctx, 10*time.Minute, 0)

@@ -53,6 +53,7 @@ func (h *Hub) Head(ctx context.Context) (store.Head, error) {
 	if err != nil {
 		return head, err
 	}
+	h.dropStage(head.Batch)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if asked.After(h.readAt) {

@@ -10,7 +10,7 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// Scanned counts what Scan staged.
+// Scanned counts what Scan staged. A Transform that scans again may find more.
 type Scanned struct {
 	Changes int `json:"changes"`
 	Records int `json:"records"`
@@ -19,6 +19,7 @@ type Scanned struct {
 // Scan fixes which committed changes make a batch, reads their records in the same snapshot, and
 // stages the result for Transform.
 func (h *Hub) Scan(ctx context.Context, number int64) (Scanned, error) {
+	h.dropStage(number)
 	s, err := h.scan(ctx, number)
 	if errors.Is(err, store.ErrPassed) {
 		b, err := h.logged(ctx, number)

@@ -1,6 +1,7 @@
 package hub_test
 
 import (
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -152,17 +153,24 @@ func TestTransformScansAgainInAProcessWithoutTheStage(t *testing.T) {
 	r.converged("room")
 }
 
-func TestAStageOfAnotherHistoryIsNotLogged(t *testing.T) {
+func TestAStageDoesNotOutliveARestoreOfTheStore(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tiny, schools, rooms)
-	r.db.Exec("INSERT INTO room VALUES (1, 'a')")
-	head := r.head()
-	_, err := r.Scan(ctx, head.Batch+1)
-	require.NoError(t, err)
-	r.storeDB.Exec("UPDATE tidings_store.batch SET id = 'another' || number")
-	_, err = r.Transform(ctx, head.Batch+1)
-	require.ErrorIs(t, err, store.ErrPassed)
-	require.Equal(t, head.Batch, r.head().Batch)
+	for i, restore := range []string{
+		"UPDATE tidings_store.batch SET id = 'another' || number",
+		"VACUUM FULL tidings_store.hub", // the same head, in a file written anew
+	} {
+		r.db.Exec(fmt.Sprintf("INSERT INTO room VALUES (%d, 'a')", i))
+		next := r.head().Batch + 1
+		_, err := r.Scan(ctx, next)
+		require.NoError(t, err)
+		r.storeDB.Exec(restore)
+		_, err = r.Transform(ctx, next)
+		require.ErrorContains(t, err, "restored")
+		again, err := r.Transform(ctx, next)
+		require.NoError(t, err)
+		require.Equal(t, 1, again.Entries)
+	}
 }
 
 func TestARestoredStoreStartsANewEpochAndCatchesUp(t *testing.T) {

@@ -185,7 +185,7 @@ func (sc *scanner) resolve(ctx context.Context, touched *touches, changes []sour
 	return overflow, whole, nil
 }
 
-// putOff writes changes down for later batches.
+// putOff sets changes aside for later batches.
 func (sc *scanner) putOff(e *Entity, since int64, changes []source.Change) error {
 	for chunk := range slices.Chunk(changes, min(1000, sc.hub.limits.Deferred)) {
 		body, err := json.Marshal(chunk)

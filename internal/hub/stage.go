@@ -45,3 +45,10 @@ type row struct {
 	Data   []byte
 	Digest []byte
 }
+
+// dropStage frees the stage of a batch up to this number.
+func (h *Hub) dropStage(upTo int64) {
+	if s := h.stage.Load(); s != nil && s.After.Batch < upTo {
+		h.stage.CompareAndSwap(s, nil)
+	}
+}

@@ -99,7 +99,7 @@ func (s *Site) openHub(def *config.Hub) (err error) {
 	}
 	if def.Follow != nil {
 		s.Source = relay.New(*def, s.FeedOf(config.Subscriber{Feed: def.Follow.Feed, Token: def.Follow.Token}), s.Store.Store)
-	} else if s.Source, err = s.engines.Source(source.Options{URL: def.Source, Hub: def.Name, HoldsStore: def.Source == s.File.Store}); err != nil {
+	} else if s.Source, err = s.engines.Source(source.Options{URL: def.Source, Hub: def.Name}); err != nil {
 		s.Source = nil
 		return err
 	}

@@ -15,9 +15,6 @@ import (
 type Options struct {
 	URL config.URL
 	Hub string // a database is captured by one hub; another is refused
-
-	// HoldsStore says that the store is in this very database, so the two crash together.
-	HoldsStore bool
 }
 
 // Source is safe for concurrent use by any number of processes, and keeps no session state between

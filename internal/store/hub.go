@@ -29,6 +29,9 @@ type Head struct {
 
 	Releasing bool       // held events have been released
 	NextEvent *time.Time // when the first of the others is due
+
+	// Life changes when the store is restored or fails over, which may undo what came after the batch.
+	Life string
 }
 
 const headQuery = `
@@ -37,7 +40,8 @@ const headQuery = `
 		        WHERE e.hub = h.id AND e.retry_at <= now() AND NOT e.paused),
 		resting.ids,
 		(SELECT due_at FROM tidings_store.held WHERE hub = h.id AND due_at <= h.released AND entity <> ALL (resting.ids) ORDER BY due_at LIMIT 1) IS NOT NULL,
-		(SELECT due_at FROM tidings_store.held WHERE hub = h.id AND due_at > h.released ORDER BY due_at LIMIT 1)
+		(SELECT due_at FROM tidings_store.held WHERE hub = h.id AND due_at > h.released ORDER BY due_at LIMIT 1),
+		extract(epoch FROM pg_postmaster_start_time()) || ' ' || pg_relation_filepath(h.tableoid)
 	FROM tidings_store.hub h
 	JOIN tidings_store.site s ON s.name = h.site
 	JOIN tidings_store.batch b ON b.hub = h.id AND b.number = h.head

@@ -36,8 +36,8 @@ func (s Site) Log(ctx context.Context, after Head, build func(*Logging) (*Outcom
 		if l.Head, err = one[Head](ctx, tx, headQuery, s.Name); err != nil {
 			return err
 		}
-		if l.Head.BatchID != after.BatchID { // a restored store has reached this number another way
-			return ErrPassed
+		if l.Head.BatchID != after.BatchID || l.Head.Life != after.Life {
+			return errors.New("it was restarted or restored during the batch, which will be read again")
 		}
 		outcome, err := build(l)
 		if err != nil {

@@ -25,7 +25,6 @@ BEGIN
         INSERT INTO tidings.change (type, entity, watched, cid, content) VALUES (lone_type, {{.Subject}}, lone_cid, lone_content);
     ELSIF TG_OP = 'UPDATE' THEN
         -- Old and new rows are not paired, and a key may repeat, so they are grouped and not joined.
-        -- In the order of keys, each batch of a large statement touches few pages of the store and the targets.
         INSERT INTO tidings.change (type, entity, watched, cid, content)
         SELECT CASE WHEN bool_and(is_new) THEN {{.Type 1}} WHEN NOT bool_or(is_new) THEN {{.Type 2}}
                 {{- if .Critical "r"}}
@@ -39,7 +38,7 @@ BEGIN
             SELECT false AS is_new, {{template "sides" .}} FROM old_rows r WHERE {{.Named "r"}}
             UNION ALL
             SELECT true, {{template "sides" .}} FROM new_rows r WHERE {{.Named "r"}}
-        ) sides GROUP BY cid ORDER BY cid;
+        ) sides GROUP BY cid;
     ELSIF TG_OP = 'INSERT' THEN
         INSERT INTO tidings.change (type, entity, watched, cid, content)
         SELECT {{.Type 1}}, {{.Subject}}, {{.CID "r"}},

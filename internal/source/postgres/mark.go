@@ -16,15 +16,9 @@ import (
 const isCurrent = `(tidings.lineage() = $1 AND EXISTS (SELECT FROM tidings.mark WHERE id = $2 AND token::text = $3))`
 
 // marking begins the transaction that makes a position. Its mark must be durable before the store
-// holds the position, or a crash could reuse transaction ids that the position counts as seen. A
-// store in the same database sees to that with its own commit.
-func (s *Source) marking() string {
-	begin := "BEGIN ISOLATION LEVEL REPEATABLE READ READ WRITE; SET LOCAL lock_timeout = '250ms'" + settings
-	if s.options.HoldsStore {
-		return begin + "; SET LOCAL synchronous_commit = off"
-	}
-	return begin + "; SET LOCAL synchronous_commit = on"
-}
+// holds the position, or a crash could reuse transaction ids that the position counts as seen.
+const marking = "BEGIN ISOLATION LEVEL REPEATABLE READ READ WRITE; SET LOCAL lock_timeout = '250ms'" + settings +
+	"; SET LOCAL synchronous_commit = on"
 
 // mark ties p to the transaction, and returns its snapshot and whether p was current before.
 func (s *Source) mark(ctx context.Context, tx pgx.Tx, p *position) (now xacts, wasCurrent bool, err error) {
@@ -79,7 +73,7 @@ func (s *Source) Origin(ctx context.Context) (source.Position, error) {
 		return nil, s.failed(err)
 	}
 	var p position
-	err = s.transact(ctx, s.marking(), func(tx pgx.Tx) (err error) {
+	err = s.transact(ctx, marking, func(tx pgx.Tx) (err error) {
 		if p.Taken, _, err = s.mark(ctx, tx, &p); err == nil {
 			p.Trees, err = trees(ctx, tx)
 		}

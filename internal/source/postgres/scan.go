@@ -80,7 +80,7 @@ func (s *Source) Scan(ctx context.Context, entities []source.Entity, after sourc
 		return nil, err
 	}
 	var readErr error
-	err = s.transact(ctx, s.marking(), func(tx pgx.Tx) error {
+	err = s.transact(ctx, marking, func(tx pgx.Tx) error {
 		now, current, err := s.mark(ctx, tx, &p)
 		if err != nil || !current {
 			return cmp.Or(err, source.ErrRewound)

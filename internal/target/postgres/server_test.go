@@ -57,13 +57,17 @@ func TestWritesLongerThanAStatement(t *testing.T) {
 	const count = pgdb.StatementRows + 5
 	db := testenv.Postgres(t)
 	db.Exec(`CREATE TABLE ring (id int PRIMARY KEY, next int NOT NULL REFERENCES ring);
-		CREATE TABLE seat (id int PRIMARY KEY, place int CHECK (place <> 0) UNIQUE DEFERRABLE)`)
+		CREATE TABLE seat (id int PRIMARY KEY, place int CHECK (place <> 0));
+		CREATE TABLE room (id int PRIMARY KEY, code int UNIQUE); CREATE TABLE bed (room int REFERENCES room (code));
+		INSERT INTO room VALUES (0, 0); INSERT INTO bed VALUES (0)`)
 	var rows [][]string
 	for i := range count {
 		rows = append(rows, []string{strconv.Itoa(i), strconv.Itoa((i + 1) % count)})
 	}
 	assert.Empty(t, copyRows(t, db.URL, "ring", rows...))
 	assert.Equal(t, strconv.Itoa(count), db.Text("SELECT count(*) FROM ring"))
+
+	assert.Empty(t, copyRows(t, db.URL, "room", rows...), "the first row gives up the code that the last one takes")
 
 	refusals := copyRows(t, db.URL, "seat", rows...)
 	require.Len(t, refusals, 1)

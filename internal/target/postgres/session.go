@@ -67,11 +67,12 @@ func (x *tx) Attempt(ctx context.Context, steps []sqltarget.Step) error {
 	return err
 }
 
-// cut divides long steps, except in a table whose rows refer to each other, which is checked at the end of each statement.
+// cut divides long steps. Foreign keys are checked at the end of each statement, so a step stays whole
+// if its rows may refer to each other, or hand on a unique value that other rows refer to.
 func cut(steps []sqltarget.Step) (parts []sqltarget.Step) {
 	for _, s := range steps {
 		size := pgdb.StatementRows
-		if s.Table.RefersTo(s.Table) {
+		if s.Table.RefersTo(s.Table) || slices.ContainsFunc(s.Columns[s.KeyLen:], func(c *sqltarget.Column) bool { return c.Referenced }) {
 			size = max(size, len(s.Rows))
 		}
 		for rows := range slices.Chunk(s.Rows, size) {
