@@ -41,6 +41,10 @@ func hubQueue(hub string) string { return "tidings-" + hub }
 
 func subscriberQueue(s store.Site, name string) string { return "tidings-apply-" + name + "-" + s.UID }
 
+// NameBuild puts the program's version into workflow histories. Otherwise the first worker to start
+// hashes the whole executable for a name.
+func NameBuild(version string) { worker.SetBinaryChecksum("tidings " + version) }
+
 // Temporal is one namespace of a Temporal server.
 type Temporal struct {
 	client.Client

@@ -34,6 +34,7 @@ type app struct {
 
 // Main runs one command and returns its exit code.
 func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	workers.NameBuild(build())
 	a := &app{out: stdout, log: stderr}
 	root := a.root()
 	root.SetArgs(args)

@@ -32,8 +32,9 @@ type Hub struct {
 	limits Limits
 
 	catalog    atomic.Pointer[Catalog]
-	stage      atomic.Pointer[stage] // from Scan, until a Transform takes it
-	publishing chan struct{}         // held while publishing, to keep the batches in order
+	stage      atomic.Pointer[stage]    // from Scan, until a Transform takes it
+	fresh      atomic.Pointer[outbound] // from Transform, until a Publish takes it
+	publishing chan struct{}            // held while publishing, to keep the batches in order
 
 	mu     sync.Mutex
 	head   store.Head

@@ -55,7 +55,11 @@ func (h *Hub) Publish(ctx context.Context, number int64) (Published, error) {
 			return Published{HandedOver: true}, nil
 		}
 		for _, b := range due {
-			if err := h.send(ctx, catalog, b.Number, true, &sent); err != nil {
+			out, err := h.outbound(ctx, b)
+			if err == nil {
+				err = h.send(ctx, catalog, out, &sent)
+			}
+			if err != nil {
 				return sent, err
 			}
 			if err := h.site.SetPublished(ctx, b.Number); err != nil || b.Number == number {
@@ -78,22 +82,40 @@ func (h *Hub) Replay(ctx context.Context, number int64) (Published, error) {
 	case number <= head.LogFrom || number > head.Batch:
 		return sent, fmt.Errorf("batch %d is %w; choose one from %d to %d", number, ErrNotInLog, head.LogFrom+1, head.Batch)
 	}
-	err = h.send(ctx, catalog, number, false, &sent)
+	messages, _, err := h.site.Outbound(ctx, number)
+	if err == nil {
+		err = h.send(ctx, catalog, outbound{messages: messages}, &sent)
+	}
 	return sent, err
 }
 
-func (h *Hub) send(ctx context.Context, catalog *Catalog, number int64, withMarkers bool, sent *Published) error {
-	messages, stored, err := h.site.Outbound(ctx, number)
-	if err != nil || len(messages) == 0 {
-		return err
+// outbound is what a batch publishes.
+type outbound struct {
+	batchID  string
+	messages []store.Message
+	markers  []byte
+}
+
+// outbound reads the log, unless this process has just made the batch. That copy serves once, as sealing spends it.
+func (h *Hub) outbound(ctx context.Context, b store.Batch) (out outbound, err error) {
+	if fresh := h.fresh.Load(); fresh != nil && fresh.batchID == b.ID && h.fresh.CompareAndSwap(fresh, nil) {
+		return *fresh, nil
+	}
+	out.messages, out.markers, err = h.site.Outbound(ctx, b.Number)
+	return out, err
+}
+
+func (h *Hub) send(ctx context.Context, catalog *Catalog, out outbound, sent *Published) error {
+	if len(out.messages) == 0 {
+		return nil
 	}
 	var markers []wire.Marker
-	if withMarkers && stored != nil {
-		if err := json.Unmarshal(stored, &markers); err != nil {
+	if out.markers != nil {
+		if err := json.Unmarshal(out.markers, &markers); err != nil {
 			return err
 		}
 	}
-	packets, err := catalog.packets(messages, markers)
+	packets, err := catalog.packets(out.messages, markers)
 	if err != nil {
 		return err
 	}

@@ -42,6 +42,7 @@ func (h *Hub) Transform(ctx context.Context, number int64) (result Transformed, 
 }
 
 func (h *Hub) log(ctx context.Context, s *stage) (result Transformed, err error) {
+	var made outbound
 	err = h.site.Log(ctx, s.After, func(l *store.Logging) (*store.Outcome, error) {
 		catalog, err := h.Catalog(ctx, l.Head)
 		if err != nil {
@@ -55,8 +56,12 @@ func (h *Hub) log(ctx context.Context, s *stage) (result Transformed, err error)
 			t.Epoch = store.NewID()
 		}
 		result, err = t.transform(ctx, s)
+		made = outbound{t.ID, t.Messages, t.Markers}
 		return &t.Outcome, err
 	})
+	if err == nil {
+		h.fresh.Store(&made)
+	}
 	return result, err
 }
 

@@ -12,6 +12,7 @@ import (
 // Batch is one batch of the log.
 type Batch struct {
 	Number      int64
+	ID          string
 	Complete    bool
 	Changes     int
 	Entries     int
@@ -24,7 +25,7 @@ type Batch struct {
 }
 
 const batchQuery = `
-	SELECT number, complete, changes, entries, messages, scanned_at, logged_at, published_at, notified_at, position
+	SELECT number, id, complete, changes, entries, messages, scanned_at, logged_at, published_at, notified_at, position
 	FROM tidings_store.batch WHERE hub = ` + siteHub
 
 // Batch returns one batch, or wire.ErrNotFound.

@@ -34,19 +34,7 @@ type Head struct {
 	Life string
 }
 
-const headQuery = `
-	SELECT h.id, s.revision, h.epoch, h.head, b.id, b.position, b.complete, h.drained, h.log_from, h.horizon,
-		EXISTS (SELECT FROM tidings_store.pending p JOIN tidings_store.entity e ON e.id = p.entity
-		        WHERE e.hub = h.id AND e.retry_at <= now() AND NOT e.paused),
-		resting.ids,
-		(SELECT due_at FROM tidings_store.held WHERE hub = h.id AND due_at <= h.released AND entity <> ALL (resting.ids) ORDER BY due_at LIMIT 1) IS NOT NULL,
-		(SELECT due_at FROM tidings_store.held WHERE hub = h.id AND due_at > h.released ORDER BY due_at LIMIT 1),
-		extract(epoch FROM pg_postmaster_start_time()) || ' ' || pg_relation_filepath(h.tableoid)
-	FROM tidings_store.hub h
-	JOIN tidings_store.site s ON s.name = h.site
-	JOIN tidings_store.batch b ON b.hub = h.id AND b.number = h.head
-	CROSS JOIN LATERAL (SELECT ARRAY(SELECT id FROM tidings_store.entity WHERE hub = h.id AND (retry_at > now() OR paused)) AS ids OFFSET 0) resting
-	WHERE h.site = $1`
+const headQuery = `SELECT * FROM tidings_store.head($1)`
 
 // Head returns where the site's hub stands.
 func (s Site) Head(ctx context.Context) (Head, error) {
