@@ -28,6 +28,7 @@ func (o Options) includes(role string) bool { return o.Only == "" || o.Only == r
 // Run runs a file's latest revision, and each later one, until the context ends. It waits for servers
 // that are out of reach, and fails only on what an operator must mend.
 func Run(ctx context.Context, file *config.File, o Options) error {
+	paceCollector()
 	board := health.NewBoard()
 	for ctx.Err() == nil {
 		s, err := openSite(ctx, file, board, o)
