@@ -18,7 +18,6 @@ import (
 
 const (
 	recheck      = 3 * time.Second // that the workflow of the next batch still exists
-	othersPoll   = 50 * time.Millisecond
 	overdueAfter = 10 * time.Second
 )
 
@@ -61,7 +60,7 @@ func (d *dispatcher) next(ctx context.Context) error {
 	}
 	waiting, stop := context.WithTimeout(ctx, recheck)
 	defer stop()
-	err = d.hub.Await(waiting, number-1, othersPoll)
+	err = d.hub.Await(waiting, number-1, hub.OthersPoll)
 	if d.lastBusy = time.Now(); waiting.Err() != nil {
 		return nil
 	}

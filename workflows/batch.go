@@ -19,16 +19,23 @@ type BatchResult struct {
 
 // Batch takes one run of changes from the source to the broker. Scan changes nothing and the other
 // steps find their earlier work in the store, so the workflow may be reset or run again.
+//
+// The first three steps are scheduled at once, and each waits for the one before it, because a round
+// through Temporal takes longer than a small batch's work.
 func Batch(ctx workflow.Context, ref activities.BatchRef) (BatchResult, error) {
-	var r BatchResult
 	ctx = retried(ctx, 10*time.Minute, 0)
-	if err := workflow.ExecuteActivity(ctx, ofHub.Scan, ref).Get(ctx, &r.Scanned); err != nil {
+	scan := workflow.ExecuteActivity(ctx, ofHub.Scan, ref)
+	transform := workflow.ExecuteActivity(ctx, ofHub.Transform, ref)
+	publish := workflow.ExecuteActivity(ctx, ofHub.Publish, ref)
+
+	var r BatchResult
+	if err := scan.Get(ctx, &r.Scanned); err != nil {
 		return r, err
 	}
-	if err := workflow.ExecuteActivity(ctx, ofHub.Transform, ref).Get(ctx, &r.Transformed); err != nil {
+	if err := transform.Get(ctx, &r.Transformed); err != nil {
 		return r, err
 	}
-	if err := workflow.ExecuteActivity(ctx, ofHub.Publish, ref).Get(ctx, &r.Published); err != nil {
+	if err := publish.Get(ctx, &r.Published); err != nil {
 		return r, err
 	}
 	err := workflow.ExecuteActivity(ctx, ofHub.MarkNotified, ref).Get(ctx, &r.Notified)

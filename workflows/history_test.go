@@ -54,7 +54,7 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 		t.Run(r.name, func(t *testing.T) {
 			path := filepath.Join("testdata", r.name+".json")
 			if _, err := os.Stat(path); err != nil && *record {
-				require.NoError(t, os.WriteFile(path, historyOf(t, &script{failures: r.failures}, r.workflow, r.input), 0o644))
+				require.NoError(t, os.WriteFile(path, historyOf(t, newScript(r.failures), r.workflow, r.input), 0o644))
 			}
 			replayer := worker.NewWorkflowReplayer()
 			for _, workflow := range all {

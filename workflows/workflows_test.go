@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -37,12 +38,31 @@ var (
 
 // script stands behind the real activities. It notes each call, and fails as often as it is told to.
 type script struct {
+	mu       sync.Mutex
 	failures map[string][]error
 	calls    []string
 	moments  []time.Time
+	logged   chan struct{} // closed once Transform has succeeded
+}
+
+func newScript(failures map[string][]error) *script {
+	return &script{failures: failures, logged: make(chan struct{})}
+}
+
+func (s *script) called() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.calls)
+}
+
+// besidesScans leaves out the calls whose order and number vary, as Transform joins the scan.
+func (s *script) besidesScans() []string {
+	return slices.DeleteFunc(s.called(), func(call string) bool { return call == "scan 7" })
 }
 
 func (s *script) call(name string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.calls = append(s.calls, name)
 	if len(s.failures[name]) == 0 {
 		return nil
@@ -57,7 +77,21 @@ func (s *script) Scan(_ context.Context, n int64) (hub.Scanned, error) {
 }
 
 func (s *script) Transform(_ context.Context, n int64) (hub.Transformed, error) {
-	return hub.Transformed{Entries: 3}, s.call(fmt.Sprint("transform ", n))
+	err := s.call(fmt.Sprint("transform ", n))
+	if err == nil {
+		close(s.logged)
+	}
+	return hub.Transformed{Entries: 3}, err
+}
+
+// Await gives up often, since the test clock stands still while an activity runs.
+func (s *script) Await(context.Context, int64, time.Duration) error {
+	select {
+	case <-s.logged:
+		return nil
+	case <-time.After(200 * time.Millisecond):
+		return errOutage
+	}
 }
 
 func (s *script) Publish(_ context.Context, n int64) (hub.Published, error) {
@@ -109,7 +143,7 @@ func (s *script) register(register func(any)) {
 func run(failures map[string][]error, workflow any, input ...any) (*script, *testsuite.TestWorkflowEnvironment) {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(quiet)
-	s, env := &script{failures: failures}, suite.NewTestWorkflowEnvironment()
+	s, env := newScript(failures), suite.NewTestWorkflowEnvironment()
 	s.register(env.RegisterActivity)
 	env.SetTestTimeout(time.Minute).ExecuteWorkflow(workflow, input...)
 	return s, env
@@ -121,11 +155,18 @@ func result[T any](t *testing.T, env *testsuite.TestWorkflowEnvironment) (r T) {
 }
 
 func TestABatchTakesItsStepsInOrderAndRetriesOnlyTheOneThatFailed(t *testing.T) {
-	s, env := run(map[string][]error{"scan 7": {errOutage}, "publish 7": {errOutage, errOutage}}, workflows.Batch, seventh)
-	require.Equal(t, []string{"scan 7", "scan 7", "transform 7", "publish 7", "publish 7", "publish 7", "mark 7"}, s.calls)
+	s, env := run(map[string][]error{"transform 7": {errOutage}, "publish 7": {errOutage, errOutage}}, workflows.Batch, seventh)
+	require.Equal(t, "scan 7", s.called()[0])
+	require.Equal(t, []string{"transform 7", "transform 7", "publish 7", "publish 7", "publish 7", "mark 7"}, s.besidesScans())
 	require.Equal(t, workflows.BatchResult{
 		Scanned: hub.Scanned{Changes: 4}, Transformed: hub.Transformed{Entries: 3}, Published: hub.Published{Messages: 2}, Notified: hub.Notified{Batches: 1},
 	}, result[workflows.BatchResult](t, env))
+}
+
+func TestTransformNeverRunsWithoutAScan(t *testing.T) {
+	s, env := run(map[string][]error{"scan 7": slices.Repeat([]error{errOutage}, 4)}, workflows.Batch, seventh)
+	require.NoError(t, env.GetWorkflowError())
+	require.Greater(t, slices.Index(s.called(), "transform 7"), 4)
 }
 
 func TestAHopelessFailureEndsAWorkflowAtOnce(t *testing.T) {
@@ -134,12 +175,12 @@ func TestAHopelessFailureEndsAWorkflowAtOnce(t *testing.T) {
 		calls           []string
 		cause           error
 	}{
-		{workflows.Batch, seventh, []string{"scan 7", "transform 7"}, store.ErrPassed},
+		{workflows.Batch, seventh, []string{"transform 7"}, store.ErrPassed},
 		{workflows.Replay, seventh, []string{"replay 7"}, hub.ErrNotInLog},
 		{workflows.Verify, apply.Verifying{Repair: true}, []string{"verify true"}, apply.ErrBehind},
 	} {
 		s, env := run(map[string][]error{c.calls[len(c.calls)-1]: {fmt.Errorf("wrapped: %w", c.cause)}}, c.workflow, c.input)
-		require.Equal(t, c.calls, s.calls)
+		require.Equal(t, c.calls, s.besidesScans())
 		var failure *temporal.ApplicationError
 		require.ErrorAs(t, env.GetWorkflowError(), &failure)
 		require.Contains(t, failure.Message(), c.cause.Error())

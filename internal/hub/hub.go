@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
@@ -32,6 +34,7 @@ type Hub struct {
 	limits Limits
 
 	catalog    atomic.Pointer[Catalog]
+	scanning   singleflight.Group       // by batch
 	stage      atomic.Pointer[stage]    // from Scan, until a Transform takes it
 	fresh      atomic.Pointer[outbound] // from Transform, until a Publish takes it
 	publishing chan struct{}            // held while publishing, to keep the batches in order
@@ -81,6 +84,9 @@ func (h *Hub) recent(ctx context.Context, maxAge time.Duration) (store.Head, <-c
 	head, err := h.Head(ctx)
 	return head, moved, err
 }
+
+// OthersPoll is the interval for Await when the next step should follow at once.
+const OthersPoll = 50 * time.Millisecond
 
 // Await returns once the log has passed a batch. It learns at once of a batch that this process
 // logs, and asks the store about others at the given interval.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strconv"
 	"time"
 
 	"github.com/tidings/tidings/internal/source"
@@ -17,9 +18,16 @@ type Scanned struct {
 }
 
 // Scan fixes which committed changes make a batch, reads their records in the same snapshot, and
-// stages the result for Transform.
+// stages the result for Transform. Callers in one process share one scan, until its stage is taken.
 func (h *Hub) Scan(ctx context.Context, number int64) (Scanned, error) {
-	h.dropStage(number)
+	scanned, err, _ := h.scanning.Do(strconv.FormatInt(number, 10), func() (any, error) { return h.stageBatch(ctx, number) })
+	return scanned.(Scanned), err
+}
+
+func (h *Hub) stageBatch(ctx context.Context, number int64) (Scanned, error) {
+	if s := h.stage.Load(); s != nil && s.After.Batch == number-1 {
+		return s.count(), nil
+	}
 	s, err := h.scan(ctx, number)
 	if errors.Is(err, store.ErrPassed) {
 		b, err := h.logged(ctx, number)
@@ -28,12 +36,8 @@ func (h *Hub) Scan(ctx context.Context, number int64) (Scanned, error) {
 	if err != nil {
 		return Scanned{}, err
 	}
-	scanned := Scanned{Changes: s.Changes, Records: len(s.Events) + len(s.Owed.Released)}
-	for _, r := range s.Readings {
-		scanned.Records += len(r.Records)
-	}
 	h.stage.Store(s)
-	return scanned, nil
+	return s.count(), nil
 }
 
 // scan fails with store.ErrPassed unless the batch is the next.

@@ -133,6 +133,21 @@ func TestEachStepMayBeRepeatedAndRaced(t *testing.T) {
 	require.ErrorIs(t, err, store.ErrPassed, "a workflow that is ahead of a restored store must end, so that a new one scans")
 }
 
+func TestOneProcessScansABatchOnceAndLeavesLaterChangesToTheNext(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, tiny, schools, rooms)
+	number := r.head().Batch + 1
+	for id := range 2 {
+		r.db.Exec(fmt.Sprintf("INSERT INTO room VALUES (%d, 'a')", id))
+		scanned, err := r.Scan(ctx, number)
+		require.NoError(t, err)
+		require.Equal(t, hub.Scanned{Changes: 1, Records: 1}, scanned)
+	}
+	require.Equal(t, 1, r.batch().Entries)
+	require.Equal(t, 1, r.batch().Entries)
+	r.converged("room")
+}
+
 func TestTransformScansAgainInAProcessWithoutTheStage(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tiny, schools, rooms)

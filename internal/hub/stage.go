@@ -46,6 +46,14 @@ type row struct {
 	Digest []byte
 }
 
+func (s *stage) count() Scanned {
+	scanned := Scanned{Changes: s.Changes, Records: len(s.Events) + len(s.Owed.Released)}
+	for _, r := range s.Readings {
+		scanned.Records += len(r.Records)
+	}
+	return scanned
+}
+
 // dropStage frees the stage of a batch up to this number.
 func (h *Hub) dropStage(upTo int64) {
 	if s := h.stage.Load(); s != nil && s.After.Batch < upTo {
