@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/testenv"
 	"github.com/tidings/tidings/internal/testsite"
 )
@@ -52,10 +53,10 @@ subscribers:
 
 // open returns the site on empty databases.
 func (f frozen) open(t *testing.T) (pair, map[string]*testenv.DB) {
-	store, p := testenv.Postgres(t), pair{source: f.source.open(t), target: f.target.open(t), t: t}
+	storeDB, p := testenv.Postgres(t), pair{source: f.source.open(t), target: f.target.open(t), t: t}
 	p.Site = testsite.New(t, strings.ReplaceAll(frozenConfig, "NAME", f.name),
-		testsite.Var("STORE", store.URL), testsite.Var("SOURCE", p.source.URL), testsite.Var("TARGET", p.target.URL))
-	return p, map[string]*testenv.DB{"source": p.source, "store": store, "target": p.target}
+		testsite.Var("STORE", storeDB.URL), testsite.Var("SOURCE", p.source.URL), testsite.Var("TARGET", p.target.URL))
+	return p, map[string]*testenv.DB{"source": p.source, "store": storeDB, "target": p.target}
 }
 
 // freeze leaves seat 1 applied, 2 removed, 3 parked, 4 logged and 5 only captured.
@@ -99,7 +100,13 @@ func (f frozen) thaw(t *testing.T, folder string) {
 		db.Exec(string(script))
 	}
 	p.source.Exec(`INSERT INTO seat VALUES (6, 'fay')`) // through the old triggers
-	p.Must("apply")
+	if strings.Contains(p.Must("plan"), "UPDATE tidings_store.format") {
+		for _, command := range [][]string{{"run"}, {"status"}, {"uninstall"}, {"rules", "try", "copy"}} {
+			mentions(t, p.Run(command...).Stderr, store.ErrTooOld.Error())
+		}
+		mentions(t, p.Run("check").Output(), store.ErrTooOld.Error())
+	}
+	mentions(t, p.Must("apply"), "Revision 2 is saved") // the URLs have changed
 	mentions(t, p.Must("account", "list"), "operator")
 	mentions(t, p.Must("parked", "list"), "seat", "who")
 

@@ -82,7 +82,7 @@ func runApp(ctx context.Context, app *fx.App) error {
 func openSite(ctx context.Context, file *config.File, board *health.Board, o Options) (s *site.Site, fatal error) {
 	board.Insist(ctx, processRole, "store", func(ctx context.Context) (err error) {
 		s, err = site.Open(ctx, file, Engines)
-		if errors.Is(err, store.ErrNotApplied) || errors.Is(err, store.ErrTooNew) {
+		if errors.Is(err, store.ErrNotApplied) || errors.Is(err, store.ErrTooOld) || errors.Is(err, store.ErrTooNew) {
 			fatal, err = err, nil
 		}
 		return err

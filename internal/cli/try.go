@@ -90,6 +90,9 @@ func (a *app) try(ctx context.Context, s *site.Site, def config.Subscriber, enti
 	if def.Feed == "" && s.Revision.Hub == nil {
 		return nil, errors.New("the hub has not been applied, and the records come from it; first run: tidings apply && tidings run")
 	}
+	if err := s.Store.CheckFormat(ctx); def.Feed == "" && err != nil {
+		return nil, err
+	}
 	feed := s.FeedOf(def)
 	hub, err := feed.Hub(ctx)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/store"
 )
 
 // Apply carries out a plan. The revision is saved last, so after a failure it can simply be repeated.
@@ -66,6 +67,9 @@ func (s *Site) startEvents(ctx context.Context, p *Plan) (err error) {
 // Uninstall removes the capture objects from the source, and the site from the store. Targets keep
 // their rows and ledgers.
 func (s *Site) Uninstall(ctx context.Context) error {
+	if err := s.Store.CheckFormat(ctx); errors.Is(err, store.ErrTooOld) {
+		return err
+	}
 	if s.Source != nil {
 		if err := s.Source.Uninstall(ctx); err != nil {
 			return err

@@ -34,7 +34,11 @@ func Check(ctx context.Context, file *config.File, engines Engines) []Verdict {
 	s := newSite(file, engines)
 	defer s.Close()
 	err := s.find(ctx)
-	if errors.Is(err, store.ErrNotApplied) {
+	var warnings []string
+	if err == nil && errors.Is(s.Store.CheckFormat(ctx), store.ErrTooOld) {
+		warnings = []string{store.ErrTooOld.Error()}
+	}
+	if warnings != nil || errors.Is(err, store.ErrNotApplied) {
 		err = s.Store.MayMigrate(ctx)
 	}
 	var unfit []string
@@ -42,7 +46,7 @@ func Check(ctx context.Context, file *config.File, engines Engines) []Verdict {
 		unfit, err = s.encodingProblems(ctx)
 	}
 	verdicts := []Verdict{Judge("store "+file.Store.String(), err, reachRemedy)}
-	verdicts[0].Problems = append(verdicts[0].Problems, unfit...)
+	verdicts[0].Problems, verdicts[0].Warnings = append(verdicts[0].Problems, unfit...), warnings
 
 	var entities []source.Entity
 	if file.Hub != nil {

@@ -117,7 +117,7 @@ func markOf(hashed config.Secret) string {
 // Echoes would overwrite newer values there, and circle for ever.
 func (s *Site) loopProblems(ctx context.Context, file *config.File, p *Plan) (problems []string, err error) {
 	sites := map[string]config.Definitions{s.Store.Name: file.Definitions}
-	if len(p.Store) == 0 { // a store that is yet to be made or migrated cannot be read
+	if len(p.Store) == 0 || s.Revision.Number > 0 { // a store that is yet to be made cannot be read
 		if sites, err = s.neighbours(ctx, file.Definitions); err != nil {
 			return nil, err
 		}

@@ -48,10 +48,13 @@ type Site struct {
 	latest    *atomic.Pointer[Site]
 }
 
-// Open returns the site that a file has been applied as, or an error that wraps store.ErrNotApplied.
+// Open returns the site that a file has been applied as, in a store of this program's format.
 func Open(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
 	s := newSite(file, engines)
 	err := s.find(ctx)
+	if err == nil {
+		err = s.Store.CheckFormat(ctx)
+	}
 	if err == nil {
 		err = s.openHub(s.Revision.Hub)
 	}
@@ -63,7 +66,7 @@ func Open(ctx context.Context, file *config.File, engines Engines) (*Site, error
 }
 
 // Draft returns a site for checking and applying a file: its source is the file's, and its Revision
-// has the number 0 if there is none yet.
+// has the number 0 if there is none yet. Its store may be of an earlier format.
 func Draft(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
 	s := newSite(file, engines)
 	err := s.find(ctx)

@@ -17,6 +17,9 @@ var ErrNotApplied = errors.New("this config has not been applied here; run: tidi
 // ErrTooNew says that a later release has migrated the store.
 var ErrTooNew = errors.New("its format is newer than this program; upgrade tidings")
 
+// ErrTooOld says that an earlier release made the store.
+var ErrTooOld = errors.New("its format is older than this program; to migrate it, run: tidings apply")
+
 // Plan returns the migrations that Migrate would run.
 func (s *Store) Plan(ctx context.Context) ([]string, error) {
 	scripts, err := missingMigrations(ctx, s.pool)
@@ -52,14 +55,18 @@ func (s *Store) MayMigrate(ctx context.Context) error {
 	return s.failed(s.migrate(ctx, pgx.Tx.Rollback))
 }
 
-// current fails unless the store has exactly this program's format.
-func (s *Store) current(ctx context.Context) error {
-	scripts, err := missingMigrations(ctx, s.pool)
-	if err == nil && len(scripts) > 0 {
-		return ErrNotApplied
+// CheckFormat fails unless the store has exactly this program's format.
+func (s *Store) CheckFormat(ctx context.Context) error {
+	switch scripts, err := missingMigrations(ctx, s.pool); {
+	case err != nil || len(scripts) == 0:
+		return s.failed(err)
+	case len(scripts) == len(migrations):
+		return s.failed(ErrNotApplied)
 	}
-	return err
+	return s.failed(ErrTooOld)
 }
+
+var migrations, _ = fs.Glob(schema.Store, "store/*.sql")
 
 func missingMigrations(ctx context.Context, q querier) ([]string, error) {
 	var format struct{ Version int }
@@ -71,13 +78,12 @@ func missingMigrations(ctx context.Context, q querier) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	names, _ := fs.Glob(schema.Store, "store/*.sql")
-	if format.Version > len(names) {
+	if format.Version > len(migrations) {
 		return nil, ErrTooNew
 	}
 	var scripts []string
-	for i := format.Version; i < len(names); i++ {
-		script, err := schema.Store.ReadFile(names[i])
+	for i := format.Version; i < len(migrations); i++ {
+		script, err := schema.Store.ReadFile(migrations[i])
 		if err != nil {
 			return nil, err
 		}

@@ -59,13 +59,22 @@ func TestAStoreOfEachEarlierFormatKeepsItsRows(t *testing.T) {
 			require.NoError(t, err)
 			db.Exec(strings.Join(scripts[:format], ";\n") + `;
 				INSERT INTO tidings_store.site (name, uid, revision, subscribers) VALUES ('edu', 'u', 1, '{}');
+				INSERT INTO tidings_store.revision (site, number, author, body) VALUES ('edu', 1, 'a', '{}');
 				INSERT INTO tidings_store.hub (site, epoch, head) VALUES ('edu', 'old', 7);
 				INSERT INTO tidings_store.batch (hub, number, id, position) VALUES (1, 7, 'seventh', 'here')`)
-			_, err = s.FindSite(t.Context(), revision("edu", 1).Definitions)
-			require.ErrorIs(t, err, store.ErrNotApplied)
+			require.ErrorIs(t, s.CheckFormat(t.Context()), store.ErrTooOld)
+			site, err := s.FindSite(t.Context(), revision("edu", 1).Definitions)
+			require.NoError(t, err)
+			sites, err := s.Sites(t.Context())
+			require.NoError(t, err)
+			require.Equal(t, []store.Site{site}, sites)
+			rev, err := site.Revision(t.Context())
+			require.NoError(t, err)
+			require.Equal(t, 1, rev.Number)
 
 			require.NoError(t, s.Migrate(t.Context()))
-			head, err := store.Site{Store: s, Name: "edu"}.Head(t.Context())
+			require.NoError(t, s.CheckFormat(t.Context()))
+			head, err := site.Head(t.Context())
 			require.NoError(t, err)
 			require.Equal(t, "old 7 seventh here", fmt.Sprintf("%s %d %s %s", head.Epoch, head.Batch, head.BatchID, head.Position))
 		})

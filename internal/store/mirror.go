@@ -51,14 +51,15 @@ func (m Mirror) Install(ctx context.Context, view string, entities []string) err
 
 // Remove deletes the copy, if the store has one.
 func (m Mirror) Remove(ctx context.Context) error {
-	err := m.store.current(ctx)
-	if err == nil {
-		_, err = m.store.pool.Exec(ctx, `
-			WITH gone AS (DELETE FROM tidings_store.relay WHERE hub = $1 RETURNING id)
-			DELETE FROM tidings_store.mirror WHERE relay = (TABLE gone)`, m.hub)
-	} else if errors.Is(err, ErrNotApplied) {
+	err := m.store.CheckFormat(ctx)
+	if errors.Is(err, ErrNotApplied) {
 		return nil
+	} else if err != nil {
+		return err
 	}
+	_, err = m.store.pool.Exec(ctx, `
+		WITH gone AS (DELETE FROM tidings_store.relay WHERE hub = $1 RETURNING id)
+		DELETE FROM tidings_store.mirror WHERE relay = (TABLE gone)`, m.hub)
 	return m.store.failed(err)
 }
 

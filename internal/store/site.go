@@ -20,6 +20,9 @@ type Site struct {
 
 // FindSite returns the site of a file's definitions, or ErrNotApplied and the name it would get.
 // A file without a hub belongs to the site without one that has any of its subscribers.
+//
+// Like Sites and Revision, it reads a store of any earlier format too, since an upgrade is planned
+// before it is migrated.
 func (s *Store) FindSite(ctx context.Context, defs config.Definitions) (Site, error) {
 	site := Site{Store: s}
 	if defs.Hub != nil {
@@ -27,8 +30,8 @@ func (s *Store) FindSite(ctx context.Context, defs config.Definitions) (Site, er
 	} else {
 		site.Name = "subscriber " + defs.Subscribers[0].Name
 	}
-	if err := s.current(ctx); err != nil {
-		return site, s.failed(err)
+	if err := s.CheckFormat(ctx); err != nil && !errors.Is(err, ErrTooOld) {
+		return site, err
 	}
 	found, err := one[struct{ Name, UID string }](ctx, s.pool, `
 		SELECT name, uid FROM tidings_store.site s
