@@ -44,13 +44,7 @@ func attempt[In, Out any](ctx context.Context, board *health.Board, role string,
 // watch runs work under a heartbeat, shows a failure on the board for as long as it is retried, and
 // turns it into Temporal's kind.
 func watch(ctx context.Context, board *health.Board, role, step string, work func() error) error {
-	beating, stop := context.WithCancel(ctx)
-	defer stop()
-	go func() {
-		for health.Pause(beating, HeartbeatInterval); beating.Err() == nil; health.Pause(beating, HeartbeatInterval) {
-			activity.RecordHeartbeat(ctx)
-		}
-	}()
+	defer beat(ctx)()
 	err := work()
 	for known, kind := range hopeless {
 		if errors.Is(err, known) {
@@ -62,6 +56,17 @@ func watch(ctx context.Context, board *health.Board, role, step string, work fun
 		return temporal.NewApplicationError(err.Error(), "Stalled") // flat, as the causes below may quote a row
 	}
 	return nil
+}
+
+// beat sends heartbeats until it is stopped.
+func beat(ctx context.Context) (stop func()) {
+	beating, stop := context.WithCancel(ctx)
+	go func() {
+		for health.Pause(beating, HeartbeatInterval); beating.Err() == nil; health.Pause(beating, HeartbeatInterval) {
+			activity.RecordHeartbeat(ctx)
+		}
+	}()
+	return stop
 }
 
 // linger returns once reportAfter has passed since a step started.

@@ -32,8 +32,6 @@ func measure(ctx context.Context, role string, started time.Time, in, out any, f
 	}
 	var c telemetry.Counts
 	switch out := out.(type) {
-	case hub.Scanned:
-		c.Scanned = out
 	case hub.Transformed:
 		c.Transformed = out
 	case hub.Published:

@@ -8,12 +8,30 @@ import (
 	"github.com/tidings/tidings/internal/hub"
 )
 
-// Publish waits until the batch is in the log, and returns once the broker has it and all before it.
-// The same messages may go out again.
-func (a *Hub) Publish(ctx context.Context, ref BatchRef) (hub.Published, error) {
+// logPatience bounds the wait for Transform, which may be stalled, or undone by a restore of the store.
+const logPatience = 5 * time.Second
+
+// Sending is the input of Publish.
+type Sending struct {
+	BatchRef
+
+	// Ahead says that the batch's Transform may not have ended yet.
+	Ahead bool `json:"ahead,omitempty"`
+}
+
+// Publish returns once the broker has the batch and all before it. The same messages may go out again.
+// If it runs ahead, it waits a little for the batch to be in the log, and else reports TooSoon.
+func (a *Hub) Publish(ctx context.Context, s Sending) (hub.Published, error) {
 	defer linger(ctx, time.Now())
-	if err := watch(ctx, a.Board, health.Hub, "log", func() error { return a.Hub.Await(ctx, ref.Batch-1, hub.OthersPoll) }); err != nil {
-		return hub.Published{}, err
+	if s.Ahead && !a.logged(ctx, s.Batch) {
+		return hub.Published{TooSoon: true}, nil
 	}
-	return attempt(ctx, a.Board, health.Hub, a.Hub.Publish, ref.Batch)
+	return attempt(ctx, a.Board, health.Hub, a.Hub.Publish, s.Batch)
+}
+
+func (a *Hub) logged(ctx context.Context, batch int64) bool {
+	defer beat(ctx)()
+	ctx, stop := context.WithTimeout(ctx, logPatience)
+	defer stop()
+	return a.Hub.Await(ctx, batch-1, hub.OthersPoll) == nil
 }

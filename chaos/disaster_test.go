@@ -52,6 +52,21 @@ func TestARestoredStoreOvertakesItsLostBatches(t *testing.T) {
 	assert.Contains(t, r.far.process.Log(), "loading afresh")
 }
 
+func TestTheStoreIsRestoredWhileABatchWaitsForTheBroker(t *testing.T) {
+	t.Parallel()
+	postgres := testenv.PrivatePostgres(t)
+	r := newRig(t, servers{store: postgres.Database(t)})
+	r.allNotified()
+	backup := postgres.Dump(r.store)
+	mend := r.hub.links["broker"].cut()
+	r.flows()
+	postgres.Restore(r.store, backup)
+	mend()
+	r.churn(1)
+	r.converges()
+	r.allNotified()
+}
+
 func TestARestoredSourceOvertakesItsLostChanges(t *testing.T) {
 	t.Parallel()
 	postgres := testenv.PrivatePostgres(t)

@@ -26,7 +26,7 @@ func Batch(ctx workflow.Context, ref activities.BatchRef) (BatchResult, error) {
 	ctx = retried(ctx, 10*time.Minute, 0)
 	scan := workflow.ExecuteActivity(ctx, ofHub.Scan, ref)
 	transform := workflow.ExecuteActivity(ctx, ofHub.Transform, ref)
-	publish := workflow.ExecuteActivity(ctx, ofHub.Publish, ref)
+	publish := workflow.ExecuteActivity(ctx, ofHub.Publish, activities.Sending{BatchRef: ref, Ahead: true})
 
 	var r BatchResult
 	if err := scan.Get(ctx, &r.Scanned); err != nil {
@@ -37,6 +37,12 @@ func Batch(ctx workflow.Context, ref activities.BatchRef) (BatchResult, error) {
 	}
 	if err := publish.Get(ctx, &r.Published); err != nil {
 		return r, err
+	}
+	if r.Published.TooSoon {
+		r.Published = hub.Published{}
+		if err := workflow.ExecuteActivity(ctx, ofHub.Publish, activities.Sending{BatchRef: ref}).Get(ctx, &r.Published); err != nil {
+			return r, err
+		}
 	}
 	err := workflow.ExecuteActivity(ctx, ofHub.MarkNotified, ref).Get(ctx, &r.Notified)
 	return r, err

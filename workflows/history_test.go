@@ -37,6 +37,7 @@ var recordings = []struct {
 }{
 	{"batch", workflows.Batch, []any{seventh}, map[string][]error{"publish 7": {errOutage}}},
 	{"batch_passed", workflows.Batch, []any{seventh}, map[string][]error{"transform 7": {store.ErrPassed}}},
+	{"batch_slow", workflows.Batch, []any{seventh}, map[string][]error{"await": {errOutage}}},
 	{"apply", workflows.Apply, []any{subscriber.Job{Subscriber: "east", Step: 3, Task: subscriber.Deliver, After: 6, Last: 7}}, nil},
 	{"archive", workflows.Archive, nil, nil},
 	{"replay", workflows.Replay, []any{seventh}, nil},

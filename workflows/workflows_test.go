@@ -62,8 +62,14 @@ func (s *script) besidesScans() []string {
 
 func (s *script) call(name string) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.calls = append(s.calls, name)
+	s.mu.Unlock()
+	return s.fail(name)
+}
+
+func (s *script) fail(name string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if len(s.failures[name]) == 0 {
 		return nil
 	}
@@ -84,8 +90,11 @@ func (s *script) Transform(_ context.Context, n int64) (hub.Transformed, error) 
 	return hub.Transformed{Entries: 3}, err
 }
 
-// Await gives up often, since the test clock stands still while an activity runs.
+// Await gives up soon, since the test clock stands still while an activity runs.
 func (s *script) Await(context.Context, int64, time.Duration) error {
+	if err := s.fail("await"); err != nil {
+		return err
+	}
 	select {
 	case <-s.logged:
 		return nil
@@ -167,6 +176,12 @@ func TestTransformNeverRunsWithoutAScan(t *testing.T) {
 	s, env := run(map[string][]error{"scan 7": slices.Repeat([]error{errOutage}, 4)}, workflows.Batch, seventh)
 	require.NoError(t, env.GetWorkflowError())
 	require.Greater(t, slices.Index(s.called(), "transform 7"), 4)
+}
+
+func TestAPublishThatCameTooSoonIsMadeUpForAfterTransform(t *testing.T) {
+	s, env := run(map[string][]error{"await": {context.DeadlineExceeded}}, workflows.Batch, seventh)
+	require.Equal(t, []string{"transform 7", "publish 7", "mark 7"}, s.besidesScans())
+	require.Equal(t, hub.Published{Messages: 2}, result[workflows.BatchResult](t, env).Published)
 }
 
 func TestAHopelessFailureEndsAWorkflowAtOnce(t *testing.T) {

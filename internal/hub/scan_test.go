@@ -74,7 +74,7 @@ func TestABrokenEntityStallsOnlyItselfAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tiny, schools+"INSERT INTO pupil VALUES (1, 'an'), (2, 'bo')", pupils, rooms)
 	r.db.Exec("ALTER TABLE pupil RENAME name TO called; DELETE FROM pupil WHERE id = 1; INSERT INTO room VALUES (1, 'r')")
-	require.Equal(t, hub.Transformed{Entries: 1, Messages: 1}, r.batch())
+	require.Equal(t, hub.Transformed{Changes: 2, Entries: 1, Messages: 1}, r.batch())
 	r.converged("room")
 	require.Contains(t, r.entityState("pupil").Broken, "name")
 
@@ -158,7 +158,7 @@ func TestTransformScansAgainInAProcessWithoutTheStage(t *testing.T) {
 	r.db.Exec("INSERT INTO room VALUES (2, 'b')")
 	elsewhere, err := r.process().Transform(ctx, number)
 	require.NoError(t, err)
-	require.Equal(t, hub.Transformed{Entries: 2, Messages: 1, Complete: true}, elsewhere)
+	require.Equal(t, hub.Transformed{Changes: 2, Entries: 2, Messages: 1, Complete: true}, elsewhere)
 
 	r.db.Exec("UPDATE room SET id = 3 WHERE id = 1")
 	_, err = r.Transform(ctx, number+1) // the stage that this process holds is of the batch before

@@ -15,6 +15,7 @@ import (
 
 // Transformed counts what Transform logged.
 type Transformed struct {
+	Changes  int  `json:"changes"`
 	Entries  int  `json:"entries"`
 	Messages int  `json:"messages"`
 	Complete bool `json:"complete"`
@@ -32,7 +33,7 @@ func (h *Hub) Transform(ctx context.Context, number int64) (result Transformed, 
 	}
 	if errors.Is(err, store.ErrPassed) {
 		b, err := h.logged(ctx, number)
-		return Transformed{b.Entries, b.Messages, b.Complete}, err
+		return Transformed{b.Changes, b.Entries, b.Messages, b.Complete}, err
 	}
 	if err != nil {
 		return result, err
@@ -98,7 +99,7 @@ func (t *transformer) transform(ctx context.Context, s *stage) (Transformed, err
 	if err = t.events(ctx, s); err == nil {
 		err = t.mark(ctx, complete)
 	}
-	return Transformed{t.Entries(), len(t.Messages), complete}, err
+	return Transformed{s.Changes, t.Entries(), len(t.Messages), complete}, err
 }
 
 func (t *transformer) entity(ctx context.Context, e *Entity, read reading) error {

@@ -28,7 +28,6 @@ type Step struct {
 
 // Counts is what a step got done.
 type Counts struct {
-	Scanned     hub.Scanned
 	Transformed hub.Transformed
 	Published   hub.Published
 	Applied     apply.Result
@@ -70,7 +69,7 @@ func Record(s Step, c Counts) {
 			counts = append(counts, attribute.Int("tidings."+name, n))
 		}
 	}
-	count("changes", c.Scanned.Changes, func() prometheus.Counter { return changes })
+	count("changes", c.Transformed.Changes, func() prometheus.Counter { return changes })
 	count("entries", c.Transformed.Entries, func() prometheus.Counter { return entries })
 	count("messages", c.Published.Messages, func() prometheus.Counter { return messages })
 	for outcome, n := range map[string]int{"written": c.Applied.Written, "removed": c.Applied.Removed, "parked": c.Applied.Parked} {
