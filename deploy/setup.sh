@@ -137,6 +137,9 @@ opensearch_from_conda() {
 }
 
 tests() {
+	# The browser test needs WebSocket, which Debian's Mosquitto has and conda-forge's lacks.
+	[ -x /usr/sbin/mosquitto ] || from_apt_idle mosquitto || true
+	demo
 	need gotestsum "from_go gotest.tools/gotestsum@v1.13.0"
 	want redis-server "from_conda redis redis-server" "from_apt redis-server"
 	want mariadb-install-db "from_apt mariadb-server-core mariadb-client-core"
@@ -180,7 +183,7 @@ newest_debian_postgres() {
 
 case "$#:${1:-demo}" in
 [01]:demo) demo ;;
-1:test) demo; tests ;;
+1:test) tests ;;
 1:lint) lint ;;
 1:bench) peers; demo ;;
 2:which) locate "$2" || { say "$2 is not installed"; exit 1; } ;;
