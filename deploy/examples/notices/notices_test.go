@@ -40,11 +40,10 @@ func start(t *testing.T, db *testenv.DB) (site *testsite.Site, broker *server.Mo
 		Options: server.Options{Port: port, Settings: []string{"persistence true", "listener " + strings.TrimPrefix(webSocket, "127.0.0.1:") + listener}},
 		ACL:     site.Must("acl", "mosquitto"), PasswordFile: site.Must("acl", "mosquitto", "--accounts"),
 	})
-	if err != nil && strings.Contains(err.Error(), "Websockets support not available") && os.Getenv("CI") != "true" {
-		t.Skip("NOT TESTED: this Mosquitto was built without WebSocket support; Debian's has it")
+	if err != nil && strings.Contains(err.Error(), "Websockets support not available") {
+		err = &server.MissingError{Program: "a Mosquitto with WebSocket support, such as Debian's,", Goal: "test"}
 	}
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = broker.Close() })
+	testenv.Own(t, broker, err)
 	site.Up()
 	return site, broker, "ws://" + webSocket
 }
