@@ -165,3 +165,28 @@ subscribers:
 		require.ErrorContains(t, err, "not found")
 	})
 }
+
+// Temporal keeps an open workflow for ever, though the store that it belonged to is gone.
+func TestAnApplyLeftOpenHoldsUpNoNamesake(t *testing.T) {
+	t.Parallel()
+	// Each hub has loaded its row before its subscriber starts, so both subscribers take the same steps.
+	loaded := func() pair {
+		p := newPair(t, seatTable, strings.Replace(seatHub, "hub:", "hub:\n  name: namesake", 1)+seatCopy)
+		p.source.Exec(`INSERT INTO seat VALUES (1, 'Ada')`)
+		p.Must("apply")
+		hub := p.Start("--only", "hub")
+		eventually(t, p.source, `SELECT count(*) FROM tidings_store.record`, "1")
+		hub.Stop()
+		return p
+	}
+
+	gone := loaded()
+	gone.target.Session().Exec(`BEGIN; LOCK TABLE seat IN SHARE MODE`)
+	process := gone.Start()
+	findWorkflows(t, dialTemporal(t, gone.Site), "TidingsHub = 'namesake' AND WorkflowType = 'Apply' AND ExecutionStatus = 'Running'")
+	process.Kill()
+
+	p := loaded()
+	p.Start()
+	eventually(t, p.target, seats, "1|Ada")
+}

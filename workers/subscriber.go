@@ -15,6 +15,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber"
 	"github.com/tidings/tidings/workflows"
 )
@@ -34,27 +35,29 @@ func runSubscriber(ctx context.Context, s *site.Site, t *Temporal, board *health
 		return
 	}
 	defer engine.Close()
-	sub, queue := &subscriber.Subscriber{Engine: engine, Site: s.Store, Broker: s.SubscriberBroker(), Board: board}, subscriberQueue(s.Store, def.Name)
-	t.work(ctx, board, def.Name, queue, func(w worker.Worker) {
+	sub := &subscriber.Subscriber{Engine: engine, Site: s.Store, Broker: s.SubscriberBroker(), Board: board}
+	t.work(ctx, board, def.Name, subscriberQueue(s.Store, def.Name), func(w worker.Worker) {
 		w.RegisterWorkflow(workflows.Apply)
 		w.RegisterWorkflow(workflows.Verify)
 		w.RegisterActivity(&activities.Subscriber{Name: def.Name, Subscriber: sub, Board: board})
 	}, func() {
 		sub.Follow(ctx, func(ctx context.Context, hub string, job subscriber.Job, taken <-chan struct{}) error {
-			return t.apply(ctx, queue, hub, job, taken)
+			return t.apply(ctx, s.Store, hub, job, taken)
 		})
 	})
 }
 
-// apply fills subscriber.Runner.
-func (t *Temporal) apply(ctx context.Context, queue, hub string, job subscriber.Job, taken <-chan struct{}) error {
+// apply fills subscriber.Runner. The workflow's id names the site as its queue does, or else one that
+// a namesake left open, on a queue that nobody polls, would stand in for it for ever.
+func (t *Temporal) apply(ctx context.Context, home store.Site, hub string, job subscriber.Job, taken <-chan struct{}) error {
 	if err := t.turns.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	yield := sync.OnceFunc(func() { t.turns.Release(1) })
 	defer yield()
 	run, err := t.start(ctx, client.StartWorkflowOptions{
-		ID: fmt.Sprintf("%s/apply/%s/%d", hub, job.Subscriber, job.Step), TaskQueue: queue, StaticSummary: summary(job),
+		ID:        fmt.Sprintf("%s/apply/%s/%d/%s", hub, job.Subscriber, job.Step, home.UID),
+		TaskQueue: subscriberQueue(home, job.Subscriber), StaticSummary: summary(job),
 	}, []temporal.SearchAttributeUpdate{
 		hubAttribute.ValueSet(hub), subscriberAttribute.ValueSet(job.Subscriber), batchAttribute.ValueSet(job.Last),
 	}, "Apply", job)
