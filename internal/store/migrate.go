@@ -68,6 +68,12 @@ func (s *Store) CheckFormat(ctx context.Context) error {
 
 var migrations, _ = fs.Glob(schema.Store, "store/*.sql")
 
+// recordFormat ends each migration. The table has no key, so a publication FOR ALL TABLES would
+// forbid the update without a replica identity.
+const recordFormat = `
+ALTER TABLE tidings_store.format REPLICA IDENTITY FULL;
+UPDATE tidings_store.format SET version = %d`
+
 func missingMigrations(ctx context.Context, q querier) ([]string, error) {
 	var format struct{ Version int }
 	installed, err := one[struct{ Yes bool }](ctx, q,
@@ -87,7 +93,7 @@ func missingMigrations(ctx context.Context, q querier) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		scripts = append(scripts, fmt.Sprintf("%s\nUPDATE tidings_store.format SET version = %d", script, i+1))
+		scripts = append(scripts, string(script)+fmt.Sprintf(recordFormat, i+1))
 	}
 	return scripts, nil
 }
