@@ -10,7 +10,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -18,6 +17,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/pack"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -127,7 +127,7 @@ func (f Feed) permit(view wire.View) (wire.View, error) {
 func (f Feed) cursorAt(epoch string, batch int64, id string) wire.Cursor {
 	covered := append(slices.Sorted(slices.Values(f.grant.Entities)), string(f.grant.Scope))
 	for _, entity := range slices.Sorted(maps.Keys(f.grant.Hide)) {
-		covered = append(covered, schemaID(entity, f.grant.Hide[entity]))
+		covered = append(covered, pack.HiddenSchemaID(entity, f.grant.Hide[entity]))
 	}
 	return wire.Cursor{Epoch: epoch, Batch: batch, BatchID: id, Grant: fingerprint(covered)}
 }
@@ -175,8 +175,8 @@ func (f Feed) Schema(ctx context.Context, id string) (wire.Schema, error) {
 		return wire.Schema{}, err
 	}
 	schema, err := f.site.Schema(ctx, id)
-	if i := strings.LastIndex(id, hiddenMark); i >= 0 && errors.Is(err, wire.ErrNotFound) {
-		schema, err = f.site.Schema(ctx, id[:i])
+	if whole, hides := pack.WholeSchemaID(id); hides && errors.Is(err, wire.ErrNotFound) {
+		schema, err = f.site.Schema(ctx, whole)
 	}
 	if err == nil && !f.covers(schema.Entity) {
 		return wire.Schema{}, fmt.Errorf("this schema is %w", wire.ErrForbidden)
@@ -206,7 +206,7 @@ func (f Feed) Large(ctx context.Context, ref string) (wire.Body, error) {
 	if err != nil {
 		return wire.Body{}, err
 	}
-	return hideInBody(body, f.hidden(entity, "")) // a body does not tell its shape
+	return pack.HideInBody(body, f.hidden(entity, "")) // a body does not tell its shape
 }
 
 // Barrier returns once the feed holds all that was committed to a view before the call.

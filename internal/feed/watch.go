@@ -25,9 +25,8 @@ const (
 
 // moment is where a hub stands, with its definitions.
 type moment struct {
-	head      store.Head
-	catalog   *hub.Catalog
-	withdrawn withdrawn
+	head    store.Head
+	catalog *hub.Catalog
 }
 
 // watch follows the head for all of a process's requests. It knows which scopes the latest batches
@@ -92,14 +91,7 @@ func (w *watch) advance(ctx context.Context) error {
 		return err
 	}
 	was := w.latest()
-	now := moment{head, catalog, was.withdrawn}
-	if catalog != was.catalog {
-		shapes, err := w.site.Shapes(ctx)
-		if err != nil {
-			return err
-		}
-		now.withdrawn = withdrawnFrom(catalog, shapes)
-	}
+	now := moment{head: head, catalog: catalog}
 	var batches []store.Touching
 	stride := head.Batch - was.head.Batch
 	if head.Epoch == was.head.Epoch && stride > 0 && stride <= maxStride && head.LogFrom <= was.head.Batch {

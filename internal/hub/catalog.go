@@ -25,6 +25,8 @@ type Catalog struct {
 	grants  map[config.Secret]config.Grant
 	granted map[wire.Scope]bool // the scopes of the grants that have topics
 	local   map[wire.Scope]bool // the scopes of the site's own subscribers
+
+	withdrawn map[string][]string // by entity, the columns that it has stopped publishing
 }
 
 // Entity is an entity with the number under which the store keeps it.
@@ -46,6 +48,10 @@ func (h *Hub) Catalog(ctx context.Context, head store.Head) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
+	shapes, err := h.site.Shapes(ctx)
+	if err != nil {
+		return nil, err
+	}
 	c := &Catalog{
 		Hub: *rev.Hub, Revision: rev.Number, Entities: rev.Entities,
 		byName: map[string]*Entity{}, byID: map[int32]*Entity{},
@@ -55,6 +61,7 @@ func (h *Hub) Catalog(ctx context.Context, head store.Head) (*Catalog, error) {
 		entity := &Entity{e, ids[e.Name]}
 		c.byName[e.Name], c.byID[entity.ID] = entity, entity
 	}
+	c.withdrawn = c.withdrawnColumns(shapes)
 	for _, g := range rev.Hub.Grants {
 		c.grants[g.Token], c.granted[g.Scope] = g, c.granted[g.Scope] || !g.PullOnly()
 	}

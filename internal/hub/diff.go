@@ -56,3 +56,22 @@ func appendDiff(entries []store.Record, base store.Record, code int, now record,
 	}
 	return entries
 }
+
+// appendRetraction is appendDiff for a record that cannot be published. Its last published state stays,
+// unless it has left a scope. It is then removed from every scope, since it cannot be sent again
+// where it stays, and returns to those once it can be published.
+func appendRetraction(entries []store.Record, base store.Record, code int, now record, held []store.Held) []store.Record {
+	published := slices.DeleteFunc(slices.Clone(held), func(h store.Held) bool { return h.Digest == nil })
+	hasLeft := func(h store.Held) bool {
+		return !slices.ContainsFunc(now.Rows, func(r row) bool { return r.Scope == h.Scope })
+	}
+	if !slices.ContainsFunc(published, hasLeft) {
+		return entries
+	}
+	base.Key, base.Op, base.Type = now.Key, wire.Leave, source.Update.Type(code)
+	for _, h := range published {
+		base.Scope, base.Row = h.Scope, h.Row
+		entries = append(entries, base)
+	}
+	return entries
+}

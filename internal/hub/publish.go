@@ -48,29 +48,35 @@ func (h *Hub) Publish(ctx context.Context, number int64) (Published, error) {
 		return Published{}, ctx.Err()
 	}
 	var sent Published
-	head, catalog, err := h.Current(ctx)
-	for err == nil {
-		var due []store.Batch
-		if due, err = h.site.Unpublished(ctx, number, 100); len(due) == 0 {
-			break
+	for {
+		// The definitions are read for each batch, since a column may be excluded while a backlog goes out.
+		head, catalog, err := h.Current(ctx)
+		if err != nil {
+			return sent, err
+		}
+		due, err := h.site.Unpublished(ctx, number, 1)
+		if err != nil || len(due) == 0 {
+			return sent, err
 		}
 		if head.Batch-number >= int64(h.limits.Waiting) {
-			return Published{HandedOver: true}, nil
+			sent.HandedOver = true
+			return sent, nil
 		}
-		for _, b := range due {
-			out, err := h.outbound(ctx, b)
-			if err == nil {
-				err = h.send(ctx, catalog, out, &sent)
-			}
-			if err != nil {
-				return sent, err
-			}
-			if err := h.site.SetPublished(ctx, b.Number); err != nil || b.Number == number {
-				return sent, err
-			}
+		batch := due[0]
+		out, err := h.outbound(ctx, batch)
+		if err != nil {
+			return sent, err
+		}
+		if err := h.send(ctx, catalog, out, &sent); err != nil {
+			return sent, err
+		}
+		if err := h.site.SetPublished(ctx, batch.Number); err != nil {
+			return sent, err
+		}
+		if batch.Number == number {
+			return sent, nil
 		}
 	}
-	return sent, err
 }
 
 // Replay sends a logged batch's messages again. Its markers stay behind, as they would replace newer ones.
@@ -118,7 +124,11 @@ func (h *Hub) send(ctx context.Context, catalog *Catalog, out outbound, sent *Pu
 			return err
 		}
 	}
-	packets, err := catalog.packets(out.messages, markers)
+	messages, err := catalog.stillPublished(out.messages)
+	if err != nil {
+		return err
+	}
+	packets, err := catalog.packets(messages, markers)
 	if err != nil {
 		return err
 	}

@@ -39,8 +39,7 @@ func (sc *scanner) read(ctx context.Context, touched *touches) (reading, []sourc
 			t := &touched.list[i]
 			r, receipt, err := rows.encode(values, len(t.name), tooLarge)
 			if err != nil {
-				t.problem = err.Error()
-				return nil //nolint:nilerr // one record's fault holds up no other
+				t.problem = err.Error() // one record's fault holds up no other
 			}
 			if receipt != nil && len(t.rows) == 0 {
 				result.Receipts = append(result.Receipts, source.Receipt{Key: key, RVersion: *receipt})
@@ -63,7 +62,7 @@ func (sc *scanner) read(ctx context.Context, touched *touches) (reading, []sourc
 	var unread []source.Change
 	result.Records = make([]record, 0, len(touched.list))
 	for i, t := range touched.list {
-		if i >= answered && t.rows == nil && t.problem == "" {
+		if i >= answered && t.rows == nil {
 			unread = append(unread, t.Change)
 		} else {
 			result.Records = append(result.Records, finish(e, t))
@@ -76,16 +75,16 @@ func (sc *scanner) read(ctx context.Context, touched *touches) (reading, []sourc
 func finish(e *Entity, t touch) record {
 	r := record{Key: t.name, Critical: t.Op == source.Critical, Problem: t.problem, Rows: t.rows}
 	if len(r.Rows) > 1 {
-		r.Problem = cmp.Or(r.Problem, disagreement(e.Schema, r.Rows))
+		if r.Problem == "" {
+			r.Problem = disagreement(e.Schema, r.Rows)
+		}
 		slices.SortFunc(r.Rows, func(a, b row) int { return cmp.Compare(a.Scope, b.Scope) })
 		r.Rows = slices.CompactFunc(r.Rows, func(a, b row) bool { return a.Scope == b.Scope })
 	}
 	if len(r.Key) > wire.MaxNameBytes { // too long even to be filed as a problem
 		r.Key = strings.ToValidUTF8(r.Key[:200], "") + "…"
 	}
-	if r.Problem != "" {
-		r.Rows = nil
-	} else if t.Old != nil && t.Op != source.Insert {
+	if r.Problem == "" && t.Old != nil && t.Op != source.Insert {
 		r.Old = oldData(e.Entity, t.Old)
 	}
 	return r

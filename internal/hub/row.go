@@ -54,10 +54,17 @@ func (c *rowCodec) key(values [][]byte) wire.Key {
 }
 
 // encode also returns the row's rversion if it is even, and so yet to be acknowledged. The error
-// tells why the row cannot be published.
+// tells why the row cannot be published; the row then has only its scope.
 func (c *rowCodec) encode(values [][]byte, keyBytes int, tooLarge bool) (r row, receipt *int64, err error) {
+	for i, at := range c.scopeAt {
+		c.levels[i] = string(values[at])
+	}
+	r.Scope = wire.NewScope(c.levels...)
 	if tooLarge {
 		return r, nil, errTooLarge
+	}
+	if keyBytes+len(r.Scope) > wire.MaxNameBytes {
+		return r, nil, errLongName
 	}
 	if c.rversionAt >= 0 {
 		switch n, err := strconv.ParseInt(string(values[c.rversionAt]), 10, 64); {
@@ -68,12 +75,6 @@ func (c *rowCodec) encode(values [][]byte, keyBytes int, tooLarge bool) (r row, 
 			values = slices.Clone(values)
 			values[c.rversionAt] = strconv.AppendInt(nil, n-1, 10)
 		}
-	}
-	for i, at := range c.scopeAt {
-		c.levels[i] = string(values[at])
-	}
-	if r.Scope = wire.NewScope(c.levels...); keyBytes+len(r.Scope) > wire.MaxNameBytes {
-		return r, nil, errLongName
 	}
 
 	shaped, err := wire.AppendData(append(c.scratch[:0], c.schema.ID...), c.schema.Columns, values)

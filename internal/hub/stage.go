@@ -37,7 +37,7 @@ type record struct {
 	Critical bool   // a trigger said so
 	Old      []byte // the content columns before its first change
 	Rows     []row
-	Problem  string // why it cannot be published
+	Problem  string // why it cannot be published; only its rows' scopes are then of use
 }
 
 type row struct {

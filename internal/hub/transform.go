@@ -115,11 +115,13 @@ func (t *transformer) entity(ctx context.Context, e *Entity, read reading) error
 	verdicts := store.Verdicts{Entity: e.ID, Read: keys}
 	t.Records = slices.Grow(t.Records, len(keys))
 	for i, r := range read.Records {
+		base := store.Record{Entity: e.ID, Version: number, Schema: read.Schema}
 		if r.Problem != "" {
 			verdicts.Faulty, verdicts.Reasons = append(verdicts.Faulty, r.Key), append(verdicts.Reasons, r.Problem)
+			t.Records = appendRetraction(t.Records, base, e.Code, r, held[i])
 			continue
 		}
-		t.Records = appendDiff(t.Records, store.Record{Entity: e.ID, Version: number, Schema: read.Schema}, e.Code, r, held[i])
+		t.Records = appendDiff(t.Records, base, e.Code, r, held[i])
 	}
 	if len(verdicts.Faulty) > 0 || slices.Contains(t.troubled, e.ID) {
 		t.Verdicts = append(t.Verdicts, verdicts)

@@ -93,6 +93,11 @@ func (e *Entity) PlaceKey(inTable func(column string) bool) error {
 	return nil
 }
 
+// Locates reports whether a column is part of the key or the scope.
+func (e Entity) Locates(column string) bool {
+	return slices.Contains(e.Schema.Key, column) || slices.Contains(e.Scope, column)
+}
+
 // Tables returns the entity's table, and then the others that it watches.
 func (e Entity) Tables() []string {
 	tables := []string{e.Table}

@@ -75,7 +75,7 @@ type Snapshot interface {
 	// Read yields the current rows of the records with these keys, those of one record in a run.
 	// A row holds the wire text of each of e.Selected, nil for NULL, and is valid during the call.
 	// An engine that can tell cheaply that a row is past wire.MaxRecordBytes does not fetch it: it
-	// yields the key columns alone, as tooLarge. Read stops at yield's first error and returns it.
+	// yields the key and the scope alone, as tooLarge. Read stops at yield's first error and returns it.
 	Read(ctx context.Context, e Entity, keys []wire.Key, yield func(row [][]byte, tooLarge bool) error) error
 
 	// Keys returns up to limit distinct keys of the entity's table that follow after (nil: the

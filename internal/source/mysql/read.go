@@ -129,7 +129,7 @@ func selection(e source.Entity) string {
 	}
 	return list(e.Selected, ", ", func(c wire.Column) string {
 		value := exact(c, mysqldb.Quote(c.Name))
-		if len(lengths) == 0 || slices.Contains(e.Schema.Key, c.Name) || !slices.Contains([]wire.Kind{wire.Text, wire.Bytes, wire.JSON}, c.Kind) {
+		if len(lengths) == 0 || e.Locates(c.Name) || !slices.Contains([]wire.Kind{wire.Text, wire.Bytes, wire.JSON}, c.Kind) {
 			return value
 		}
 		return "IF(" + tooLarge + ", NULL, " + value + ")"

@@ -140,18 +140,20 @@ func TestDroppedWorkTableFailsNoWriteAndCountsAsARewind(t *testing.T) {
 
 func TestOversizedRowIsNotFetched(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
-		r.Exec("CREATE TABLE essay (id INT PRIMARY KEY, a LONGTEXT, b LONGBLOB, c MEDIUMTEXT); INSERT INTO essay (id, a) VALUES (1, 'short'), (2, '')")
+		r.Exec("CREATE TABLE essay (id INT PRIMARY KEY, a LONGTEXT, b LONGBLOB, c MEDIUMTEXT, school VARCHAR(9) DEFAULT '101'); INSERT INTO essay (id, a) VALUES (1, 'short'), (2, '')")
 		for _, column := range []string{"a", "b", "c"} {
 			r.Exec(fmt.Sprintf("UPDATE essay SET %s = REPEAT('z', %d) WHERE id = 2", column, wire.MaxRecordBytes/3+1))
 		}
-		r.install(whole("essay"))
+		essay := whole("essay")
+		essay.Scope = []string{"school"}
+		r.install(essay)
 		r.scan(func(_ []source.Change, snap source.Snapshot) {
 			var got []string
 			require.NoError(t, snap.Read(t.Context(), r.entities[0], []wire.Key{{"1"}, {"2"}}, func(row [][]byte, tooLarge bool) error {
-				got = append(got, fmt.Sprint(string(row[0]), " ", len(row[1])+len(row[2]), tooLarge))
+				got = append(got, fmt.Sprint(string(row[0]), " ", len(row[1])+len(row[2]), tooLarge)+" "+string(row[4]))
 				return nil
 			}))
-			assert.Equal(t, []string{"1 5 false", "2 0 true"}, got)
+			assert.Equal(t, []string{"1 5 false 101", "2 0 true 101"}, got)
 		})
 	})
 }

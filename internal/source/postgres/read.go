@@ -24,7 +24,7 @@ func (s *snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, y
 	return s.run(ctx, st, func(row [][]byte) error {
 		row, tooLarge := row[:len(e.Selected)], string(row[len(e.Selected)]) == "t"
 		for i := 0; tooLarge && i < len(row); i++ {
-			if !slices.Contains(e.Schema.Key, e.Selected[i].Name) {
+			if !e.Locates(e.Selected[i].Name) {
 				row[i] = nil
 			}
 		}
