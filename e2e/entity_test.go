@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -129,12 +130,16 @@ subscribers:
 	p.step("a column is added with a default", func(t *testing.T, p pair) {
 		before := shape()
 		p.sync(`ALTER TABLE club ADD dues int NOT NULL DEFAULT 15; INSERT INTO club VALUES (2, 'cellar', NULL, 40)`)
-		mentions(t, p.Must("status"), "drift", "dues", "apply")
+		mentions(t, p.Must("status"), "held", "apply --publish club.dues")
 		mentions(t, p.Run("check").Output(), "dues")
 
 		p.target.Exec(`ALTER TABLE club ADD dues int`)
+		mentions(t, p.Must("plan"), "Nothing to do", "apply --publish club.dues")
 		p.Rewrite(fmt.Sprintf(config, "room: room, dues: dues"))
-		p.Must("apply")
+		fails(t, p.Run("apply"), 2, "apply --publish club.dues")
+		fails(t, p.Run("apply", "--publish", "club.deus"), 2, "club.deus: no entity offers this column")
+		require.Equal(t, before, shape())
+		mentions(t, p.Must("apply", "--publish", "club.dues"), "publish column club.dues")
 		p.Wait()
 		p.holds(`SELECT id, dues FROM club ORDER BY id`, "1|15", "2|40")
 		require.NotContains(t, p.Must("status"), "drift")
@@ -152,8 +157,13 @@ subscribers:
 		fails(t, p.Run("apply"), 2, "room")
 		p.holds(`SELECT id, room FROM club ORDER BY id`, "1|attic", "2|cellar")
 
+		p.Rewrite(strings.Replace(fmt.Sprintf(config, "room: room, dues: dues"), token, "a-token-that-replaces-it", 1))
+		mentions(t, p.Must("apply"), "change grant all")
+		testenv.Until(t, "the old token is refused", func() bool { return p.Get("/v1/feed", token).Status == http.StatusUnauthorized })
 		p.Rewrite(fmt.Sprintf(config, "room: venue, dues: dues"))
-		p.Must("apply")
+		fails(t, p.Run("apply"), 2, "only what revokes or narrows grants (change grant all)", "apply --publish club.venue")
+
+		mentions(t, p.Must("apply", "--publish", "club.venue"), "stop publishing column club.motto")
 		p.Wait()
 		p.holds(`SELECT id, room, dues FROM club`, "1|garden|15")
 	})

@@ -16,13 +16,21 @@ import (
 
 func (a *app) plan() *cobra.Command {
 	var folder string
+	var publish []string
 	cmd := &cobra.Command{
 		Use: "plan", Short: "Show the SQL and the revision that apply would make", Args: cobra.NoArgs,
 		Example: "  tidings plan\n  tidings plan --scripts ddl/   # one script for each database's administrator",
 		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
-			p, err := s.Plan(ctx, s.File)
+			p, err := s.Plan(ctx, s.File, publish...)
 			if err != nil {
 				return err
+			}
+			if p.Obstacle != nil {
+				a.summarize(p, "-- ", "would be")
+				if p.Partial {
+					return p.Obstacle
+				}
+				return nil
 			}
 			for _, script := range scripts(s, p) {
 				if folder == "" {
@@ -49,7 +57,12 @@ func (a *app) plan() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&folder, "scripts", "", "write the SQL to files in this `folder`")
+	publishFlag(cmd, &publish)
 	return cmd
+}
+
+func publishFlag(cmd *cobra.Command, publish *[]string) {
+	cmd.Flags().StringArrayVar(publish, "publish", nil, "publish the held column `ENTITY.COLUMN`; may be repeated")
 }
 
 type script struct{ name, text string }
@@ -81,25 +94,32 @@ func joined(statements []string) string {
 }
 
 func (a *app) apply() *cobra.Command {
-	return &cobra.Command{
+	var publish []string
+	cmd := &cobra.Command{
 		Use: "apply", Short: "Install the triggers, and save the definitions as a revision", Args: cobra.NoArgs,
 		Long:    "Apply makes what plan shows. It never prompts, is safe to repeat, and running processes follow the new revision.",
-		Example: "  tidings apply -c tidings.yaml",
+		Example: "  tidings apply -c tidings.yaml\n  tidings apply --publish student.nickname   # a column that the table has gained",
 		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
-			p, err := s.Plan(ctx, s.File)
-			if err == nil {
-				err = s.Apply(ctx, p, author())
+			p, err := s.Plan(ctx, s.File, publish...)
+			if err != nil {
+				return err
 			}
-			if err == nil {
-				a.summarize(p, "", "is")
+			if err := s.Apply(ctx, p, author()); err != nil {
+				return err
 			}
-			return err
+			a.summarize(p, "", "is")
+			return nil
 		}),
 	}
+	publishFlag(cmd, &publish)
+	return cmd
 }
 
 func (a *app) summarize(p *site.Plan, prefix, verb string) {
 	const listed = 30
+	if p.Obstacle != nil && !p.Partial {
+		a.tell("warning: only grants change, and any other change would be refused:\n%v", p.Obstacle)
+	}
 	for _, t := range p.Targets {
 		if t.Unchecked != nil {
 			a.tell("warning: the rules of %s are not checked, and it stalls until this is mended: %v", t.Subscriber.Name, t.Unchecked)
@@ -117,10 +137,18 @@ func (a *app) summarize(p *site.Plan, prefix, verb string) {
 		a.say("%sRevision %d %s saved:", prefix, p.Number, verb)
 	}
 	for _, change := range p.Changes[:min(len(p.Changes), listed)] {
-		a.say("%s  %s", prefix, change)
+		a.say("%s  %s", prefix, plain(change))
 	}
 	if len(p.Changes) > listed {
 		a.say("%s  and %d more", prefix, len(p.Changes)-listed)
+	}
+	if p.Partial {
+		a.say("%sThat is only what revokes or narrows grants. The rest cannot be applied.", prefix)
+	}
+	for _, e := range p.Entities {
+		for _, column := range e.Held {
+			a.say("%sEntity %s: %s", prefix, e.Name, plain(source.HeldColumn(e.Name, column)))
+		}
 	}
 	if len(p.Resync) > 0 && p.Hub.Follow != nil {
 		a.say("%sWhile tidings runs, the relay loads its records from the hub that it follows.", prefix)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
 )
@@ -62,7 +63,10 @@ func printStatus(say func(string, ...any), status site.Status) {
 			say("    %s %s: %s", p.Entity, plain(p.Key), p.Reason)
 		}
 		for _, text := range h.Drift {
-			say("  drift: %s", text)
+			say("  drift: %s", plain(text))
+		}
+		if h.Archive != nil {
+			say("  archive in the source: %s, %s", size(h.Archive.Bytes), retention(h.Archive.Keep))
 		}
 	}
 	for _, sub := range status.Subscribers {
@@ -72,6 +76,13 @@ func printStatus(say func(string, ...any), status site.Status) {
 		}
 	}
 	printConsumers(say, status.Consumers)
+}
+
+func retention(keep config.Duration) string {
+	if keep == 0 {
+		return "kept for ever; bound it with archive.keep_changes"
+	}
+	return "kept for " + keep.String()
 }
 
 // consumersListed is how many consumers get a line each. Of more, those that most need a look do.

@@ -20,7 +20,7 @@ const (
 func (v *visit) preview(p *editPage, file *config.File) error {
 	if p.Kind == config.EntityItem {
 		def := file.Hub.Entities[slices.IndexFunc(file.Hub.Entities, func(e config.Entity) bool { return e.Name == p.Name })]
-		e, err := v.now.Source.Describe(v.ctx, def)
+		e, err := v.now.Describe(v.ctx, def)
 		if p.Sample = &e; err == nil && !e.Events {
 			p.Records, err = v.readSource(e, parseKey(p.SampleKey))
 		}

@@ -81,6 +81,7 @@ func TestTwinDatabaseNeedsNoNewTable(t *testing.T) {
 	from.Exec(oddTables)
 	to.Exec(oddTables)
 	file, _ := applied(t, from.URL, to.URL)
+	assert.Equal(t, "30d", file.Hub.Archive.KeepChanges.String())
 	require.Len(t, file.Subscribers[0].Rules, 10)
 	for _, r := range file.Subscribers[0].Rules {
 		assert.False(t, r.Create, r.Entity)

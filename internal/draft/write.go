@@ -57,6 +57,7 @@ func (w *writer) url(address config.URL, role string) string {
 
 func (w *writer) hub(from config.URL, entities []entity) {
 	w.line("hub:\n  name: %s\n  source: %s", quoted(hubName(from)), w.url(from, "source"))
+	w.line("  archive:\n    keep_changes: 30d # how long the source's archive table keeps a change that has been published")
 	w.line("  # Every column of every table below is published. Remove what should stay private, or add to an entity:")
 	w.line("  #   exclude: [password_hash]   columns that never leave the source")
 	w.line("  #   scope: [city, district]    columns that say where a record belongs, so that a subscriber can take a part")

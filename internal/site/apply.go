@@ -15,9 +15,38 @@ import (
 )
 
 // Apply carries out a plan. The revision is saved last, so after a failure it can simply be repeated.
-func (s *Site) Apply(ctx context.Context, p *Plan, author string) (err error) {
+// If the source or a target stands in the way, the plan is replaced by what it takes from grants.
+func (s *Site) Apply(ctx context.Context, p *Plan, author string) error {
 	if err := s.Store.Migrate(ctx); err != nil {
 		return err
+	}
+	if err := s.install(ctx, p); err != nil {
+		restrictions := s.planRestrictions(p.Definitions, p.publish, err)
+		if restrictions == nil {
+			return err
+		}
+		*p = *restrictions
+	}
+	if len(p.Changes) == 0 {
+		if len(p.Resync) == 0 {
+			return nil
+		}
+		return s.Store.Resync(ctx, p.Resync)
+	}
+	p.Author = author
+	if err := s.Store.Save(ctx, p.Saving); err != nil {
+		return err
+	}
+	if p.Partial {
+		return &PartialError{Revision: p.Number, Changes: p.Changes, Cause: p.Obstacle}
+	}
+	return s.startEvents(ctx, p)
+}
+
+// install makes what a plan needs in the targets and the source.
+func (s *Site) install(ctx context.Context, p *Plan) (err error) {
+	if p.Obstacle != nil {
+		return nil
 	}
 	var group errgroup.Group
 	group.SetLimit(parallel)
@@ -31,26 +60,16 @@ func (s *Site) Apply(ctx context.Context, p *Plan, author string) (err error) {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if p.Hub != nil {
-		if err := s.Source.Install(ctx, p.Entities); err != nil {
-			return err
-		}
-		if s.Revision.Number == 0 {
-			if p.Origin, err = s.Source.Origin(ctx); err != nil {
-				return err
-			}
-		}
+	if p.Hub == nil {
+		return nil
 	}
-	switch p.Author = author; {
-	case len(p.Changes) > 0:
-		if err := s.Store.Save(ctx, p.Saving); err != nil {
-			return err
-		}
-		return s.startEvents(ctx, p)
-	case len(p.Resync) > 0:
-		return s.Store.Resync(ctx, p.Resync)
+	if err := s.Source.Install(ctx, p.Entities); err != nil {
+		return err
 	}
-	return nil
+	if s.Revision.Number == 0 {
+		p.Origin, err = s.Source.Origin(ctx)
+	}
+	return err
 }
 
 // startEvents fixes where each new subscriber of events begins, so that it gets all that is emitted from

@@ -13,6 +13,7 @@ func changes(before, after store.Revision) []string {
 	was, is := *cmp.Or(before.Hub, new(config.Hub)), *cmp.Or(after.Hub, new(config.Hub))
 	var lines []string
 	lines = appendChanges(lines, "entity", before.Entities, after.Entities, func(e source.Entity) string { return e.Name })
+	lines = append(lines, columnChanges(before.Entities, after.Entities)...)
 	lines = appendChanges(lines, "grant", was.Grants, is.Grants, func(g config.Grant) string { return g.Name })
 	lines = appendChanges(lines, "subscriber", before.Subscribers, after.Subscribers, func(s config.Subscriber) string { return s.Name })
 	was.Entities, was.Grants, is.Entities, is.Grants = nil, nil, nil, nil
@@ -21,6 +22,28 @@ func changes(before, after store.Revision) []string {
 		return append([]string{"add hub " + is.Name}, lines...)
 	case !same(was, is):
 		return append([]string{"change hub " + is.Name}, lines...)
+	}
+	return lines
+}
+
+// columnChanges says which columns the entities that stay begin or cease to publish.
+func columnChanges(before, after []source.Entity) (lines []string) {
+	applied := index(before, func(e source.Entity) string { return e.Name })
+	for _, e := range after {
+		old, existed := applied[e.Name]
+		if !existed {
+			continue
+		}
+		for _, c := range e.Schema.Columns {
+			if old.Schema.Index(c.Name) < 0 {
+				lines = append(lines, "publish column "+e.Name+"."+c.Name)
+			}
+		}
+		for _, c := range old.Schema.Columns {
+			if e.Schema.Index(c.Name) < 0 {
+				lines = append(lines, "stop publishing column "+e.Name+"."+c.Name)
+			}
+		}
 	}
 	return lines
 }

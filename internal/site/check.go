@@ -72,7 +72,7 @@ func (s *Site) checkSource(ctx context.Context) (entities []source.Entity, v Ver
 	var findings []source.Finding
 	err := s.openHub(s.File.Hub)
 	if err == nil {
-		entities, problems, err = s.describe(ctx, s.File)
+		entities, problems, err = s.describe(ctx, s.File, nil)
 		problems = append(problems, hiddenProblems(s.File, entities)...)
 	}
 	if err == nil {

@@ -25,6 +25,12 @@ type Plan struct {
 	Store   []string // statements
 	Source  []string
 	Targets []TargetPlan
+
+	// Obstacle is why the plan changes nothing but grants. See planRestrictions.
+	Obstacle error
+	Partial  bool // the definitions ask for more than such a plan does
+
+	publish []string
 }
 
 // TargetPlan is what one subscriber's target needs.
@@ -58,16 +64,35 @@ func (p *Plan) StoreBytes() (rows, size int64) {
 }
 
 // Plan checks a file's definitions against the databases, and changes nothing. All that is wrong
-// with them comes as one *config.Error.
-func (s *Site) Plan(ctx context.Context, file *config.File) (*Plan, error) {
-	p := &Plan{Saving: store.Saving{Revision: store.Revision{Number: s.Revision.Number + 1, Definitions: hashed(file.Definitions)}}}
+// with them comes as one *config.Error. Held columns that are to be published are named as ENTITY.COLUMN.
+func (s *Site) Plan(ctx context.Context, file *config.File, publish ...string) (*Plan, error) {
+	return s.plan(ctx, file, hashed(file.Definitions), publish)
+}
+
+// plan checks a file, and plans a revision with these definitions.
+func (s *Site) plan(ctx context.Context, file *config.File, defs config.Definitions, publish []string) (*Plan, error) {
+	p, err := s.planAll(ctx, file, defs, publish)
+	if err == nil {
+		return p, nil
+	}
+	if restrictions := s.planRestrictions(defs, publish, err); restrictions != nil {
+		return restrictions, nil
+	}
+	return nil, err
+}
+
+func (s *Site) planAll(ctx context.Context, file *config.File, defs config.Definitions, publish []string) (*Plan, error) {
+	p := &Plan{Saving: store.Saving{Revision: store.Revision{Number: s.Revision.Number + 1, Definitions: defs}}, publish: publish}
 	var problems []string
 	var err error
 	if p.Store, err = s.Store.Plan(ctx); err != nil {
 		return nil, err
 	}
-	if p.Entities, problems, err = s.describe(ctx, file); err != nil {
+	if p.Entities, problems, err = s.describe(ctx, file, publish); err != nil {
 		return nil, err
+	}
+	if len(problems) == 0 {
+		problems = publishProblems(p.Entities, publish)
 	}
 	unfit, err := s.encodingProblems(ctx)
 	if err != nil {
@@ -82,8 +107,9 @@ func (s *Site) Plan(ctx context.Context, file *config.File) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if problems = append(problems, loops...); len(problems) > 0 {
-		return nil, &config.Error{Problems: problems}
+	problems = append(problems, loops...)
+	if len(problems) > 0 {
+		return nil, &config.Error{Problems: append(problems, heldRemedies(p.Entities, problems)...)}
 	}
 	p.Changes = changes(s.Revision, p.Revision)
 	if file.Hub != nil {
@@ -105,7 +131,7 @@ func hashed(defs config.Definitions) config.Definitions {
 }
 
 // describe returns the entities that the source has, and what is wrong with the others.
-func (s *Site) describe(ctx context.Context, file *config.File) (entities []source.Entity, problems []string, err error) {
+func (s *Site) describe(ctx context.Context, file *config.File, publish []string) (entities []source.Entity, problems []string, err error) {
 	if file.Hub == nil {
 		return nil, nil, nil
 	}
@@ -117,7 +143,7 @@ func (s *Site) describe(ctx context.Context, file *config.File) (entities []sour
 		return entities, nil, err
 	}
 	for _, def := range file.Hub.Entities {
-		e, err := s.Source.Describe(ctx, def)
+		e, err := s.Describe(ctx, def, publish...)
 		if broken, ok := errors.AsType[*source.BrokenError](err); ok {
 			problems = append(problems, file.Locate("hub.entities."+def.Name, broken.Reason))
 		} else if err != nil {

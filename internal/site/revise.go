@@ -19,11 +19,5 @@ func (s *Site) Revise(ctx context.Context, file *config.File) (*Plan, error) {
 		return !changed[config.Item{Kind: config.SubscriberItem, Name: def.Name}] &&
 			!slices.ContainsFunc(def.Rules, func(r config.Rule) bool { return changed[config.Item{Kind: config.EntityItem, Name: r.Entity}] })
 	})
-	p, err := s.Plan(ctx, &part)
-	if err != nil {
-		return nil, err
-	}
-	p.Definitions = file.Definitions
-	p.Changes = changes(s.Revision, p.Revision)
-	return p, nil
+	return s.plan(ctx, &part, file.Definitions, nil)
 }

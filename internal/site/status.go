@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
@@ -63,6 +64,13 @@ type HubStatus struct {
 	Entities    []store.EntityState `json:"entities"`
 	Drift       []string            `json:"drift"`
 	Problems    []store.Problem     `json:"problems"` // the oldest records that cannot be published
+	Archive     *ArchiveStatus      `json:"archive,omitzero"`
+}
+
+// ArchiveStatus tells how much room notified changes take in the source.
+type ArchiveStatus struct {
+	Bytes int64           `json:"bytes"`
+	Keep  config.Duration `json:"keep,omitzero"` // zero is for ever
 }
 
 // SubscriberStatus tells how a subscriber stands.
@@ -208,6 +216,13 @@ func (s *Site) askSource(ctx context.Context, head store.Head, h *HubStatus) err
 	}
 	h.Backlog = backlog.Changes
 	h.waitingSince(backlog.Oldest)
+	if sizer, ok := s.Source.(source.ArchiveSizer); ok {
+		size, err := sizer.ArchiveBytes(ctx)
+		if err != nil {
+			return err
+		}
+		h.Archive = &ArchiveStatus{Bytes: size, Keep: s.Revision.Hub.Archive.KeepChanges}
+	}
 	findings, err := s.Source.Check(ctx, s.Revision.Entities)
 	for _, f := range findings {
 		text := f.Text

@@ -24,6 +24,9 @@ type Entity struct {
 	// Rows and Bytes estimate the table's size. They are not stored.
 	Rows  int64 `json:"-"`
 	Bytes int64 `json:"-"`
+
+	// Held lists the new columns that the schema leaves out because nobody has named them. It is not stored.
+	Held []string `json:"-"`
 }
 
 // NewEntity shapes a definition, given the columns of its query or table and the table's primary key.

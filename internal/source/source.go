@@ -55,6 +55,12 @@ type Source interface {
 	Close()
 }
 
+// ArchiveSizer is a source whose archive takes room in the application's database.
+type ArchiveSizer interface {
+	// ArchiveBytes returns the server's estimate for the archive table and its indexes.
+	ArchiveBytes(ctx context.Context) (int64, error)
+}
+
 // Position says which changes have been taken. Only its engine can read it.
 type Position []byte
 

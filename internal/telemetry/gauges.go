@@ -28,6 +28,7 @@ var (
 	hubBacklog     = describe("tidings_hub_backlog", "Changes that are in no batch, counted up to a million.")
 	hubUnpublished = describe("tidings_hub_unpublished_batches", "Batches that are in the feed and not yet at the broker.")
 	hubDrift       = describe("tidings_hub_drift", "Differences between the source's tables and the applied revision.")
+	hubArchive     = describe("tidings_hub_archive_bytes", "The size of the archive table in the source, with its indexes.")
 	entityDeferred = describe("tidings_entity_deferred", "Changes that are put off to later batches.", "entity")
 	entityProblems = describe("tidings_entity_problems", "Records that cannot be published.", "entity")
 
@@ -83,6 +84,9 @@ func (g gauges) hub(h *site.HubStatus) {
 	g.set(hubBacklog, float64(h.Backlog))
 	g.set(hubUnpublished, float64(h.Unpublished))
 	g.set(hubDrift, float64(len(h.Drift)))
+	if h.Archive != nil {
+		g.set(hubArchive, float64(h.Archive.Bytes))
+	}
 	for _, e := range h.Entities {
 		g.set(entityDeferred, float64(e.Deferred), e.Name)
 		g.set(entityProblems, float64(e.Problems), e.Name)

@@ -58,6 +58,13 @@ func (s *Source) Prune(ctx context.Context, before time.Time, limit int) (delete
 	return deleted, err
 }
 
+// ArchiveBytes reads the table's statistics, which MySQL caches for a day by default.
+func (s *Source) ArchiveBytes(ctx context.Context) (size int64, err error) {
+	err = s.db.QueryRowContext(ctx, `SELECT COALESCE(SUM(data_length + index_length), 0) FROM information_schema.tables
+		WHERE table_schema = DATABASE() AND table_name = 'tidings_change_archive'`).Scan(&size)
+	return size, err
+}
+
 // History reads through the work table, where an index on the key would cost every write.
 func (s *Source) History(ctx context.Context, e source.Entity, key wire.Key, limit int) (traces []source.Trace, err error) {
 	var columns []mysqldb.Column

@@ -136,7 +136,7 @@ func (c *checker) shape(ctx context.Context, e source.Entity) error {
 	}
 	for _, column := range now.Schema.Columns {
 		if i := e.Schema.Index(column.Name); i < 0 {
-			c.note(source.Drift, "column %q is new and not published; run tidings apply to publish it, or exclude it", column.Name)
+			c.note(source.Drift, "%s", source.HeldColumn(e.Name, column.Name))
 		} else if was := e.Schema.Columns[i]; was != column {
 			c.note(source.Drift, "column %q has changed from %s to %s; run tidings apply to publish the new shape", column.Name, declared(was), declared(column))
 		}

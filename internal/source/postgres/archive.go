@@ -63,6 +63,14 @@ func (s *Source) Prune(ctx context.Context, before time.Time, limit int) (delete
 	return deleted, s.failed(err)
 }
 
+// ArchiveBytes implements source.ArchiveSizer.
+func (s *Source) ArchiveBytes(ctx context.Context) (size int64, err error) {
+	err = s.transact(ctx, reading, func(tx pgx.Tx) error {
+		return tx.QueryRow(ctx, `SELECT coalesce(pg_total_relation_size(to_regclass('tidings.change_archive')), 0)`).Scan(&size)
+	})
+	return size, s.failed(err)
+}
+
 // History implements source.Source. It reads the whole work table, which has no index for it.
 func (s *Source) History(ctx context.Context, e source.Entity, key wire.Key, limit int) (traces []source.Trace, err error) {
 	columns := keyColumns(e)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -92,9 +91,9 @@ func drift(applied, now source.Entity) (findings []source.Finding) {
 			note(source.Drift, "column %s may now be NULL", was.Name)
 		}
 	}
-	for _, c := range now.Selected {
-		if (wire.Schema{Columns: applied.Selected}).Index(c.Name) < 0 {
-			note(source.Drift, "column %s is new and not published", c.Name)
+	for _, c := range now.Schema.Columns {
+		if applied.Schema.Index(c.Name) < 0 {
+			findings = append(findings, source.Finding{Entity: applied.Name, Severity: source.Drift, Text: source.HeldColumn(applied.Name, c.Name)})
 		}
 	}
 	if !slices.Equal(applied.Schema.Key, now.Schema.Key) {

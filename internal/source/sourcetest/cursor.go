@@ -200,6 +200,10 @@ func historyAgeAndPruning(r *Rig) {
 	assert.Equal(r.T, 1, count(r.Source.Archive(ctx, future, 2)))
 	r.DB.Exec("DELETE FROM seat")
 
+	size, err := r.Source.(source.ArchiveSizer).ArchiveBytes(ctx)
+	require.NoError(r.T, err)
+	assert.Positive(r.T, size)
+
 	traces, err := r.Source.History(ctx, r.Entities[0], wire.Key{"1"}, 2)
 	require.NoError(r.T, err)
 	require.Len(r.T, traces, 2)
