@@ -15,6 +15,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/target"
 )
 
 // Plan is the difference between some definitions and what is in place.
@@ -248,7 +249,10 @@ func remoteHub(ctx context.Context, e *apply.Engine) (wire.Hub, error) {
 func (t *TargetPlan) sort(file *config.File, checked config.Subscriber, err error) {
 	path := "subscribers." + checked.Name
 	faults, isFaults := errors.AsType[apply.RuleErrors](err)
+	_, isUnfit := errors.AsType[target.UnfitError](err)
 	switch {
+	case isUnfit:
+		t.problems = []string{file.Locate(path+".target", err.Error())}
 	case isFaults:
 		for _, fault := range faults {
 			if len(checked.Rules) == len(t.Subscriber.Rules) {
