@@ -15,9 +15,6 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// maxNodes stops aliases that multiply a small file into a huge one.
-const maxNodes = 2_000_000
-
 // decoder fills structs from YAML nodes. It exists because the YAML library can neither keep the
 // order of a mapping, nor expand variables value by value, nor remember each key's line.
 //
@@ -28,17 +25,43 @@ type decoder struct {
 	file     string
 	places   places
 	named    map[string]int // by path, the index of each named item, which a later file may extend
-	nodes    int
 	problems []string
-	bangs    map[string]map[[2]int]bool // by file, the line and column of each "!"
+	bangs    map[[2]int]bool // the line and column of each "!" in the file
+
+	nodes, fileBytes, textBytes int  // so far, in all files
+	stopped                     bool // a limit was passed, and nothing more is read
+}
+
+func (d *decoder) report(problem string) {
+	if d.stopped {
+		return
+	}
+	d.problems = append(d.problems, problem)
+	d.stopped = len(d.problems) > maxProblems
 }
 
 func (d *decoder) fail(n *yaml.Node, path, format string, args ...any) {
-	d.problems = append(d.problems, place{d.file, n.Line}.describe(path, fmt.Sprintf(format, args...)))
+	d.report(place{d.file, n.Line}.describe(path, fmt.Sprintf(format, args...)))
+}
+
+// stop reports a limit that has been passed.
+func (d *decoder) stop(n *yaml.Node, path, format string, args ...any) {
+	d.fail(n, path, format, args...)
+	d.stopped = true
+}
+
+// countText reports whether a key or a value still fits in the config.
+func (d *decoder) countText(n *yaml.Node, path string, bytes int) bool {
+	d.textBytes += bytes
+	if d.textBytes > MaxFileBytes {
+		d.stop(n, path, "the config expands to more than %d MiB; use fewer aliases and variables, or divide it among sites", MaxFileBytes>>20)
+	}
+	return !d.stopped
 }
 
 func (d *decoder) decode(n *yaml.Node, v reflect.Value, path string) {
-	if n = d.visit(n, path); n == nil {
+	n = d.visit(n)
+	if n == nil {
 		return
 	}
 	if isNull(n) && v.Type() != reflect.TypeFor[wire.Scope]() {
@@ -68,12 +91,9 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, path string) {
 	}
 }
 
-// visit follows an alias and counts the node. It returns nil past the limit.
-func (d *decoder) visit(n *yaml.Node, path string) *yaml.Node {
-	if d.nodes++; d.nodes > maxNodes {
-		if d.nodes == maxNodes+1 {
-			d.fail(n, path, "the config expands to more than %d values; use fewer aliases", maxNodes)
-		}
+// visit follows an alias. It returns nil once the decoder has stopped.
+func (d *decoder) visit(n *yaml.Node) *yaml.Node {
+	if d.stopped {
 		return nil
 	}
 	if n.Kind == yaml.AliasNode {
@@ -107,8 +127,16 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, path string) {
 }
 
 func (d *decoder) decodeSlice(n *yaml.Node, v reflect.Value, path string) {
+	limit := maxItems
+	if v.Type() == reflect.TypeFor[[]Grant]() || v.Type() == reflect.TypeFor[[]Subscriber]() {
+		limit = maxMembers
+	}
 	grow := func() int {
-		v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
+		if v.Len() == limit {
+			d.stop(n, path, "has more than %d items; remove some, or divide them among subscribers or sites", limit)
+		}
+		v.Grow(1)
+		v.SetLen(v.Len() + 1)
 		return v.Len() - 1
 	}
 	if layout := layoutOf(v.Type().Elem()); layout.name != nil {
@@ -119,6 +147,8 @@ func (d *decoder) decodeSlice(n *yaml.Node, v reflect.Value, path string) {
 			i, known := d.named[path]
 			if !known {
 				i = grow()
+			}
+			if !known && v.Type() != reflect.TypeFor[[]Column]() { // no later file can extend a rule
 				d.named[path] = i
 			}
 			v.Index(i).FieldByIndex(layout.name).SetString(key.Value)
@@ -135,9 +165,14 @@ func (d *decoder) decodeSlice(n *yaml.Node, v reflect.Value, path string) {
 		items = []*yaml.Node{n} // one item needs no brackets
 	}
 	for _, item := range items {
+		if d.stopped {
+			return
+		}
 		i := grow()
 		itemPath := fmt.Sprintf("%s[%d]", path, i)
-		d.places[itemPath] = place{d.file, item.Line}
+		if v.Type().Elem().Kind() == reflect.Struct {
+			d.places[itemPath] = place{d.file, item.Line}
+		}
 		d.decode(item, v.Index(i), itemPath)
 	}
 }
@@ -146,7 +181,7 @@ func (d *decoder) decodeSlice(n *yaml.Node, v reflect.Value, path string) {
 func (d *decoder) eachPair(n *yaml.Node, path string, visit func(key, value *yaml.Node, path string)) {
 	lines := map[string]int{}
 	for queue, own := []*yaml.Node{n}, true; len(queue) > 0; queue, own = queue[1:], false {
-		m := d.visit(queue[0], path)
+		m := d.visit(queue[0])
 		switch {
 		case m == nil:
 			return
@@ -158,6 +193,12 @@ func (d *decoder) eachPair(n *yaml.Node, path string, visit func(key, value *yam
 			continue
 		}
 		for pair := range slices.Chunk(m.Content, 2) {
+			if len(pair[0].Value) > maxKeyBytes {
+				d.stop(pair[0], path, "has a key of more than %d bytes; shorten it", maxKeyBytes)
+			}
+			if !d.countText(pair[0], path, len(pair[0].Value)) {
+				return
+			}
 			key, keyPath := pair[0], strings.TrimPrefix(path+"."+pair[0].Value, ".")
 			first, repeated := lines[key.Value]
 			earlier, included := d.places[keyPath]
@@ -187,6 +228,13 @@ func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 		return
 	}
 	text, unset, empty := expand(n.Value)
+	size := max(len(n.Value), len(text))
+	if size > maxValueBytes {
+		d.stop(n, path, "is longer than %d MiB; shorten it", maxValueBytes>>20)
+	}
+	if !d.countText(n, path, size) {
+		return
+	}
 	if unset != "" {
 		d.fail(n, path, "the variable %s is not set; export it, or give a default as ${%[1]s:-value}", unset)
 		return
@@ -214,7 +262,7 @@ func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 		v.SetInt(number)
 	case v.Kind() == reflect.Bool:
 		var flag bool
-		if yaml.Unmarshal([]byte(text), &flag) != nil || strings.TrimSpace(text) == "" {
+		if len(text) > maxKeyBytes || yaml.Unmarshal([]byte(text), &flag) != nil || strings.TrimSpace(text) == "" {
 			d.fail(n, path, "expected true or false")
 		}
 		v.SetBool(flag)
@@ -226,19 +274,23 @@ func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 // tagged reports whether YAML has taken the start of a value for a tag, so that "! archived" would
 // read as its opposite. The library keeps no trace of a bare "!", hence the look at the file.
 func (d *decoder) tagged(n *yaml.Node) bool {
-	if d.bangs[d.file] == nil {
-		found := map[[2]int]bool{}
-		text, _ := os.ReadFile(d.file) // it has just been parsed
-		for line, chars := range strings.Split(string(text), "\n") {
-			for column, char := range []rune(chars) {
-				if char == '!' {
-					found[[2]int{line + 1, column + 1}] = true
-				}
-			}
+	return d.bangs[[2]int{n.Line, n.Column}] && (n.Style&yaml.TaggedStyle == 0 || !strings.HasPrefix(n.Tag, "!!"))
+}
+
+// bangsIn returns the line and column of each "!".
+func bangsIn(text string) map[[2]int]bool {
+	found := map[[2]int]bool{}
+	line, column := 1, 0
+	for _, char := range text {
+		column++
+		switch char {
+		case '\n':
+			line, column = line+1, 0
+		case '!':
+			found[[2]int{line, column}] = true
 		}
-		d.bangs = map[string]map[[2]int]bool{d.file: found}
 	}
-	return d.bangs[d.file][[2]int{n.Line, n.Column}] && (n.Style&yaml.TaggedStyle == 0 || !strings.HasPrefix(n.Tag, "!!"))
+	return found
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
@@ -247,10 +299,21 @@ var variable = regexp.MustCompile(`\$\$\{|\$\{(\w+)(:-[^}]*)?\}`)
 
 // expand replaces ${VAR} and ${VAR:-default} within one value, so that a variable's text can never
 // become structure. "$${" stands for "${". It also names a variable that is not set, and one that is empty.
+// It gives up once the result is longer than maxValueBytes.
 func expand(text string) (expanded, unset, empty string) {
-	expanded = variable.ReplaceAllStringFunc(text, func(match string) string {
+	if len(text) > maxValueBytes || !strings.Contains(text, "${") {
+		return text, "", ""
+	}
+	// No variable ends past the last brace, and the pattern would search that part again for each one that starts.
+	end := strings.LastIndexByte(text, '}') + 1
+	added := 0
+	expanded = variable.ReplaceAllStringFunc(text[:end], func(match string) string {
+		if added > maxValueBytes {
+			return ""
+		}
 		parts := variable.FindStringSubmatch(match)
 		value, set := os.LookupEnv(parts[1])
+		added += len(value)
 		switch {
 		case parts[1] == "":
 			return "${"
@@ -263,5 +326,5 @@ func expand(text string) (expanded, unset, empty string) {
 		}
 		return value
 	})
-	return expanded, unset, empty
+	return expanded + strings.ReplaceAll(text[end:], "$${", "${"), unset, empty
 }

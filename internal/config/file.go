@@ -8,7 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"io/fs"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -19,9 +19,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 )
-
-// MaxFileBytes bounds one config file.
-const MaxFileBytes = 32 << 20
 
 // File is a config file with all that it includes, its defaults filled in.
 type File struct {
@@ -73,7 +70,7 @@ type MQTTAccount struct {
 // Error lists all that is wrong with a file, each problem with its place and remedy.
 type Error struct{ Problems []string }
 
-func (e *Error) Error() string { return strings.Join(e.Problems, "\n") }
+func (e *Error) Error() string { return summarize(strings.Join(e.Problems, "\n")) }
 
 // Load reads and validates a file. Every failure is an *Error.
 func Load(name string) (*File, error) {
@@ -99,25 +96,28 @@ func (f *File) Locate(path, problem string) string { return f.places.locate(path
 
 // include decodes one file into f, and then the files that it names.
 func (d *decoder) include(f *File, name string, seen map[string]bool) {
-	if seen[filepath.Clean(name)] {
+	if d.stopped || seen[filepath.Clean(name)] {
 		return
 	}
 	seen[filepath.Clean(name)] = true
-	root, err := parse(name)
+	d.file, f.Include = name, nil
+	root, err := d.read(name, len(seen))
 	if err != nil {
-		d.problems = append(d.problems, err.Error())
+		d.report(err.Error())
 		return
 	}
-	d.file, f.Include = name, nil
 	d.decode(root, reflect.ValueOf(f).Elem(), "")
 	where := d.places["include"]
 	for _, pattern := range f.Include {
+		if d.stopped {
+			return
+		}
 		if !filepath.IsAbs(pattern) {
 			pattern = filepath.Join(filepath.Dir(name), pattern)
 		}
 		matches, _ := filepath.Glob(pattern)
 		if len(matches) == 0 {
-			d.problems = append(d.problems, fmt.Sprintf("%s: include: no file matches %s; paths are relative to this file", where, pattern))
+			d.report(fmt.Sprintf("%s: include: no file matches %s; paths are relative to this file", where, pattern))
 		}
 		for _, match := range matches {
 			d.include(f, match, seen)
@@ -125,19 +125,32 @@ func (d *decoder) include(f *File, name string, seen map[string]bool) {
 	}
 }
 
-func parse(name string) (*yaml.Node, error) {
-	file, err := os.Open(name)
-	if err != nil {
+// read parses the last of so many files, and stops the decoder if it does not fit beside the others.
+func (d *decoder) read(name string, files int) (*yaml.Node, error) {
+	text, err := ReadYAML(name)
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return nil, fmt.Errorf("%w; name a config with -c, or draft one with: tidings init URL", err)
 	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(text) > MaxFileBytes {
-		return nil, fmt.Errorf("%s: larger than %d MiB; split it with include", name, MaxFileBytes>>20)
+	root, err := parse(name, text)
+	if err != nil {
+		return nil, err
 	}
+	d.bangs = bangsIn(string(text))
+	d.fileBytes += len(text)
+	d.nodes += countNodes(root, map[*yaml.Node]int{})
+	switch {
+	case files > maxFiles || d.fileBytes > MaxFileBytes:
+		d.stop(root, "", "the config has more than %d files or %d MiB; include less, or divide it among sites", maxFiles, MaxFileBytes>>20)
+	case d.nodes > maxNodes:
+		d.stop(root, "", "the config expands to more than %d keys and values; use fewer aliases, or divide it among sites", maxNodes)
+	}
+	return root, nil
+}
+
+func parse(name string, text []byte) (*yaml.Node, error) {
 	root := &yaml.Node{Kind: yaml.MappingNode, Line: 1}
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var doc yaml.Node

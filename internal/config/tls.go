@@ -1,10 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
 	"path/filepath"
 )
 
@@ -23,8 +23,10 @@ type Certificate struct {
 }
 
 func (c Certificate) load() (*tls.Certificate, error) {
-	pair, err := tls.LoadX509KeyPair(c.Cert, c.Key)
-	if err != nil {
+	chain, chainErr := ReadFile(c.Cert)
+	key, keyErr := ReadFile(c.Key)
+	pair, pairErr := tls.X509KeyPair(chain, key)
+	if err := cmp.Or(chainErr, keyErr, pairErr); err != nil {
 		return nil, fmt.Errorf(`%w; "cert" and "key" name the PEM files of a certificate and of its private key`, err)
 	}
 	return &pair, nil
@@ -54,7 +56,7 @@ func (t *TLS) Client() *tls.Config {
 
 func (t *TLS) authorities() (*x509.CertPool, error) {
 	pool := x509.NewCertPool()
-	text, err := os.ReadFile(t.CA)
+	text, err := ReadFile(t.CA)
 	if err == nil && !pool.AppendCertsFromPEM(text) {
 		err = fmt.Errorf("%s holds no certificate", t.CA)
 	}

@@ -121,7 +121,7 @@ func (s Settings) Typed(base Definitions, item Item, text string) (*File, error)
 	if err != nil {
 		return nil, &Error{[]string{err.Error()}}
 	}
-	d, v := decoder{file: typedFile, places: f.places, bangs: map[string]map[[2]int]bool{typedFile: bangsIn(text)}}, validator{File: f}
+	d, v := decoder{file: typedFile, places: f.places, bangs: bangsIn(text)}, validator{File: f}
 	switch {
 	case item.Kind == SubscriberItem:
 		typed := Subscriber{Name: item.Name}
@@ -197,6 +197,9 @@ func replaced[T any](list []T, item T, matches func(T) bool) []T {
 // parseTyped escapes every value, so that the decoder finds no variable in it. It refuses aliases, which
 // could make a value of a key.
 func parseTyped(text string) (*yaml.Node, error) {
+	if estimateNodes([]byte(text)) > maxFileNodes/10 { // the console serves many at once
+		return nil, fmt.Errorf("the text has more than %d keys and values; put it in a file, and use tidings apply", maxFileNodes/10)
+	}
 	var doc, second yaml.Node
 	documents := yaml.NewDecoder(strings.NewReader(text))
 	switch err := documents.Decode(&doc); {
@@ -214,17 +217,4 @@ func parseTyped(text string) (*yaml.Node, error) {
 		}
 	})
 	return doc.Content[0], err
-}
-
-// bangsIn returns the line and column of each "!", which the decoder would otherwise look for in a file.
-func bangsIn(text string) map[[2]int]bool {
-	found := map[[2]int]bool{}
-	for line, chars := range strings.Split(text, "\n") {
-		for column, char := range []rune(chars) {
-			if char == '!' {
-				found[[2]int{line + 1, column + 1}] = true
-			}
-		}
-	}
-	return found
 }

@@ -21,10 +21,11 @@ var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]*$`)
 type validator struct {
 	*File
 	problems []string
+	tables   map[string]string // of the hub's entities, by name
 }
 
 func (v *validator) require(ok bool, path, format string, args ...any) bool {
-	if !ok {
+	if !ok && len(v.problems) <= maxProblems {
 		v.problems = append(v.problems, v.Locate(path, fmt.Sprintf(format, args...)))
 	}
 	return ok
@@ -36,6 +37,10 @@ func (f *File) validate() []string {
 		return v.problems
 	}
 	if f.Hub != nil {
+		v.tables = map[string]string{}
+		for _, e := range f.Hub.Entities {
+			v.tables[e.Name] = e.Table
+		}
 		v.hub(*f.Hub)
 	}
 	for _, s := range f.Subscribers {
@@ -121,24 +126,27 @@ func (v *validator) subscriber(s Subscriber) {
 	}
 	v.cron(path+".verify", s.Verify)
 	v.require(len(s.Rules) > 0, path+".rules", "missing; list at least one, such as - entity: student")
+	local := s.Feed == "" && v.Hub != nil
+	intoSource := local && s.Target.SameDatabase(v.Hub.Source)
 	for i, r := range s.Rules {
-		path, local := fmt.Sprintf("%s.rules[%d]", path, i), s.Feed == "" && v.Hub != nil
-		if v.rule(path, r, local); local && s.Target.SameDatabase(v.Hub.Source) {
-			v.require(!v.Hub.writesBack(r), path+".table", "is the entity's own table in the source, whose rows the rule would overwrite and delete; name another table or another target")
+		path := fmt.Sprintf("%s.rules[%d]", path, i)
+		v.rule(path, r, local)
+		if intoSource {
+			v.require(!v.writesBack(r), path+".table", "is the entity's own table in the source, whose rows the rule would overwrite and delete; name another table or another target")
 		}
 	}
 }
 
 // writesBack reports whether a rule names the table that its entity comes from.
-func (h Hub) writesBack(r Rule) bool {
+func (v *validator) writesBack(r Rule) bool {
 	plain := func(table string) string { return strings.TrimPrefix(table, "public.") }
-	return slices.ContainsFunc(h.Entities, func(e Entity) bool {
-		return e.Name == r.Entity && plain(e.Table) == plain(cmp.Or(r.Table, r.Entity))
-	})
+	table, known := v.tables[r.Entity]
+	return known && plain(table) == plain(cmp.Or(r.Table, r.Entity))
 }
 
 func (v *validator) knownEntity(path, name string) {
-	v.require(v.Hub.Follow != nil || slices.ContainsFunc(v.Hub.Entities, func(e Entity) bool { return e.Name == name }),
+	_, known := v.tables[name]
+	v.require(known || v.Hub.Follow != nil,
 		path, "the hub has no entity %q; use a name from hub.entities", name)
 }
 

@@ -64,15 +64,15 @@ func Open(folder string) (*Roll, error) {
 func (r *Roll) Close() { _ = r.lock.Close() }
 
 func (r *Roll) read() error {
-	revoked, err := os.ReadFile(filepath.Join(r.folder, RevokedFile))
+	revoked, err := config.ReadFile(filepath.Join(r.folder, RevokedFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	for _, name := range strings.Fields(string(revoked)) {
+	for name := range strings.FieldsSeq(string(revoked)) {
 		r.revoked[name] = true
 	}
 	path := filepath.Join(r.folder, GrantsFile)
-	text, err := os.ReadFile(path)
+	text, err := config.ReadYAML(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

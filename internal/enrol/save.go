@@ -28,7 +28,7 @@ const addressesFile = "addresses.yaml"
 
 // Addresses returns what the last Save was given, or nothing.
 func (r *Roll) Addresses() (a Addresses, err error) {
-	text, err := os.ReadFile(filepath.Join(r.folder, addressesFile))
+	text, err := config.ReadYAML(filepath.Join(r.folder, addressesFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return a, nil
 	} else if err != nil {
@@ -54,6 +54,11 @@ func (r *Roll) Save(hub *config.Hub, at Addresses) error {
 	if err != nil {
 		return err
 	}
+	const notice = "# Made by tidings enrol, which keeps keys that you add to a grant. It holds the tokens: keep it private.\n"
+	grants = append([]byte(notice), grants...)
+	if err := config.CheckSize(GrantsFile, grants); err != nil { // no later command could read it
+		return fmt.Errorf("%w: enrol some of the schools in another folder", err)
+	}
 	addresses, err := yaml.Marshal(at)
 	if err != nil {
 		return err
@@ -61,7 +66,7 @@ func (r *Roll) Save(hub *config.Hub, at Addresses) error {
 	revoked := slices.Sorted(maps.Keys(r.revoked))
 	for _, file := range [][2]string{
 		{RevokedFile, strings.Join(append(revoked, ""), "\n")},
-		{GrantsFile, "# Made by tidings enrol, which keeps keys that you add to a grant. It holds the tokens: keep it private.\n" + string(grants)},
+		{GrantsFile, string(grants)},
 		{addressesFile, string(addresses)},
 	} {
 		if err := r.write(file[0], file[1], true); err != nil {

@@ -24,7 +24,7 @@ func Read(r io.Reader) ([]config.Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (&reader{in: in, headings: headings, latest: map[[2]string]int{}}).read()
+	return (&reader{in: in, headings: headings, latest: map[[2]string]int{}, filled: map[cell]bool{}}).read()
 }
 
 type reader struct {
@@ -32,7 +32,14 @@ type reader struct {
 	headings []string
 	rules    []config.Rule
 	latest   map[[2]string]int // by entity and table, the rule that a column's line belongs to
+	filled   map[cell]bool
 	problems []error
+}
+
+// cell is where a rule gives a column an expression: under the heading value, or deleted.
+type cell struct {
+	rule, heading int
+	column        string
 }
 
 func (r *reader) fail(format string, args ...any) {
@@ -46,7 +53,7 @@ func (r *reader) read() ([]config.Rule, error) {
 			r.fail("the heading %q stands twice; keep one of the two", heading)
 		}
 	}
-	for {
+	for len(r.problems) <= maxProblems {
 		cells, err := r.in.Read()
 		if errors.Is(err, io.EOF) {
 			break
@@ -67,14 +74,14 @@ func (r *reader) read() ([]config.Rule, error) {
 
 // arrange returns the zero line for a blank one.
 func (r *reader) arrange(cells []string) (l line) {
-	for n, cell := range cells {
+	for n, text := range cells {
 		if n >= len(r.headings) {
-			if strings.TrimSpace(cell) != "" {
+			if strings.TrimSpace(text) != "" {
 				r.fail("has more cells than headings; put a cell that holds %q in quotes", r.in.Comma)
 				return line{}
 			}
 		} else if i := slices.Index(header[:], r.headings[n]); i >= 0 {
-			l[i] = strings.Trim(unescape(cell), " \u00a0\u3000")
+			l[i] = strings.Trim(unescape(text), " \u00a0\u3000")
 		}
 	}
 	if l[entity] = strings.TrimSpace(l[entity]); strings.TrimSpace(strings.Join(l[:], "")) == "" {
@@ -100,8 +107,8 @@ func (r *reader) add(l line) {
 	case l[value]+l[deleted] == "":
 		r.fail("the column %s has no value; give an expression, or delete the line", l[column])
 	default:
-		r.column(&rule.Columns, l, l[value])
-		r.column(&rule.Deleted, l, l[deleted])
+		r.column(&rule.Columns, l, value)
+		r.column(&rule.Deleted, l, deleted)
 	}
 }
 
@@ -113,12 +120,15 @@ func (r *reader) whole(rule *config.Rule, l line) {
 	}
 }
 
-func (r *reader) column(columns *[]config.Column, l line, expression string) {
+func (r *reader) column(columns *[]config.Column, l line, heading int) {
+	expression := l[heading]
+	at := cell{rule: r.latest[[2]string{l[entity], l[table]}], heading: heading, column: l[column]}
 	switch {
 	case expression == "":
-	case slices.ContainsFunc(*columns, func(c config.Column) bool { return c.Name == l[column] }):
+	case r.filled[at]:
 		r.fail("the column %s has a value already; keep one of the two lines", l[column])
 	default:
+		r.filled[at] = true
 		*columns = append(*columns, config.Column{Name: l[column], Value: expression, Description: l[description]})
 	}
 }

@@ -107,3 +107,26 @@ func TestBadSheetsNameTheLineAndTheRemedy(t *testing.T) {
 		}
 	}
 }
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return len(p), nil }
+
+func TestASheetPastALimitIsRefused(t *testing.T) {
+	t.Parallel()
+	_, err := sheet.Read(endless{})
+	require.ErrorContains(t, err, "larger than 16 MiB")
+
+	const headings = "entity,column,value"
+	for want, rest := range map[string]string{
+		"line 2: is longer than 256 KiB": "\nkid,id," + strings.Repeat("x", 256<<10),
+		"more than 50000 lines":          strings.Repeat("\nkid,id,id", 50_000),
+		"more than 2000000 cells":        strings.Repeat("\n"+strings.Repeat(",", 1000), 2000),
+		"more than 1000 columns":         strings.Repeat(",own", 1000),
+		"has a value already":            strings.Repeat("\nkid,id,id", 40_000),
+	} {
+		_, err := sheet.Read(strings.NewReader(headings + rest))
+		require.ErrorContains(t, err, want)
+		assert.Less(t, len(err.Error()), 20_000, want)
+	}
+}

@@ -1,0 +1,113 @@
+package config
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// The limits of a config, which docs/configuration.md states. Below them, time and memory are linear in its size.
+const (
+	MaxFileBytes = 32 << 20 // of one file, of all files together, and of all values with aliases and variables written out
+
+	maxFiles      = 50_000
+	maxFileNodes  = 1_000_000 // keys and values in one file, whose whole tree the YAML library holds in memory
+	maxNodes      = 2_000_000 // keys and values in all files, with aliases written out
+	maxMembers    = 100_000   // grants, and subscribers
+	maxItems      = 10_000    // in any other list: entities, a subscriber's rules, a rule's columns
+	maxKeyBytes   = 255
+	maxValueBytes = 1 << 20
+
+	maxProblems     = 100 // that are reported
+	maxProblemBytes = 2000
+)
+
+// ReadFile reads a config, or a file that one names. It refuses one that is too large or has no end.
+func ReadFile(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
+	if len(text) > MaxFileBytes {
+		return nil, fmt.Errorf("%s: larger than %d MiB; check that it is the file you mean", name, MaxFileBytes>>20)
+	}
+	return text, err
+}
+
+// ReadYAML is ReadFile for a file that the YAML library will parse.
+func ReadYAML(name string) ([]byte, error) {
+	text, err := ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	return text, CheckSize(name, text)
+}
+
+// CheckSize refuses the text of a file that is too large to parse.
+func CheckSize(name string, text []byte) error {
+	if len(text) > MaxFileBytes || estimateNodes(text) > maxFileNodes {
+		return fmt.Errorf("%s: has more than %d keys, values and comments, or %d MiB; split it with include",
+			name, maxFileNodes, MaxFileBytes>>20)
+	}
+	return nil
+}
+
+// estimateNodes counts the punctuation that can start a key, a value, a comment or a tag. The library
+// has no limit of its own, and takes 160 bytes or more for each.
+func estimateNodes(text []byte) int {
+	nodes := 0
+	for i, char := range text {
+		// Line breaks beyond ASCII, and the zero bytes of UTF-16, count as spaces.
+		beforeSpace := i+1 == len(text) || text[i+1] <= ' ' || text[i+1] == 0xC2 || text[i+1] == 0xE2
+		switch {
+		case char == '?', char == ':' && beforeSpace:
+			nodes += 2
+		case char == '-' && beforeSpace, strings.IndexByte(",:[{#!", char) >= 0:
+			nodes++
+		}
+	}
+	return nodes
+}
+
+// countNodes returns the size of a tree with its aliases written out, or more than maxNodes. It visits
+// each node once: anchors holds the sizes of those that aliases can name.
+func countNodes(n *yaml.Node, anchors map[*yaml.Node]int) int {
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	if size, known := anchors[n]; known {
+		return size
+	}
+	if n.Anchor != "" {
+		anchors[n] = maxNodes + 1 // a node that holds itself has no end
+	}
+	size := 1
+	for _, child := range n.Content {
+		size = min(size+countNodes(child, anchors), maxNodes+1)
+	}
+	if n.Anchor != "" {
+		anchors[n] = size
+	}
+	return size
+}
+
+// summarize returns the first lines of a report. A long line loses its middle, and so keeps its place and its remedy.
+func summarize(report string) string {
+	var lines []string
+	for line := range strings.SplitSeq(report, "\n") {
+		if len(lines) == maxProblems {
+			lines = append(lines, "and more; mend these first")
+			break
+		}
+		if len(line) > maxProblemBytes {
+			line = strings.ToValidUTF8(line[:maxProblemBytes/2]+" ... "+line[len(line)-maxProblemBytes/2:], "")
+		}
+		lines = append(lines, line)
+	}
+	return strings.Join(lines, "\n")
+}
