@@ -1,10 +1,7 @@
 CREATE SCHEMA IF NOT EXISTS tidings;
 
-CREATE SEQUENCE IF NOT EXISTS tidings.change_number MAXVALUE 999999999 CYCLE;
-
 CREATE TABLE IF NOT EXISTS tidings.change (
-    -- The Unix time in seconds, then nine digits of a sequence.
-    id      bigint NOT NULL DEFAULT floor(date_part('epoch', clock_timestamp()))::bigint * 1000000000 + nextval('tidings.change_number'),
+    id      bigint NOT NULL,
     xid     xid8 NOT NULL DEFAULT pg_current_xact_id(),
     made_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     type    int NOT NULL,
@@ -13,6 +10,12 @@ CREATE TABLE IF NOT EXISTS tidings.change (
     cid     text, -- the key, as a JSON array if it has several parts; NULL stands for every record
     content json
 );
+
+-- An id is the Unix time in microseconds, times 1000. A statement that notes several changes adds each one's number.
+-- A sequence would replace the writer's lastval().
+ALTER TABLE tidings.change ALTER id SET DEFAULT (date_part('epoch', clock_timestamp()) * 1000000)::bigint * 1000;
+
+DROP SEQUENCE IF EXISTS tidings.change_number;
 
 CREATE INDEX IF NOT EXISTS change_position ON tidings.change (xid, id);
 
@@ -47,20 +50,23 @@ CREATE OR REPLACE FUNCTION tidings.lineage() RETURNS text LANGUAGE sql STABLE AS
 $$;
 
 -- Walks the index over ranges of transactions, whatever the statistics say, until a limit is reached.
+-- It never stops between equal ids, which a clock that is set back can make.
 CREATE OR REPLACE FUNCTION tidings.changes(firsts xid8[], ends xid8[], after_id bigint, max_rows int, max_bytes bigint)
 RETURNS SETOF tidings.change LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     c tidings.change;
+    previous tidings.change;
 BEGIN
     FOR i IN 1 .. cardinality(firsts) LOOP
         FOR c IN SELECT * FROM tidings.change WHERE (xid, id) > (firsts[i], after_id) AND xid < ends[i] ORDER BY xid, id LOOP
-            RETURN NEXT c;
-            max_rows := max_rows - 1;
-            max_bytes := max_bytes - coalesce(octet_length(c.cid), 0) - coalesce(octet_length(c.content::text), 0);
-            IF max_rows <= 0 OR max_bytes <= 0 THEN
+            IF (max_rows <= 0 OR max_bytes <= 0) AND (c.xid, c.id) <> (previous.xid, previous.id) THEN
                 RETURN;
             END IF;
+            RETURN NEXT c;
+            previous := c;
+            max_rows := max_rows - 1;
+            max_bytes := max_bytes - coalesce(octet_length(c.cid), 0) - coalesce(octet_length(c.content::text), 0);
         END LOOP;
         after_id := 0;
     END LOOP;

@@ -25,8 +25,9 @@ BEGIN
         INSERT INTO tidings.change (type, entity, watched, cid, content) VALUES (lone_type, {{.Subject}}, lone_cid, lone_content);
     ELSIF TG_OP = 'UPDATE' THEN
         -- Old and new rows are not paired, and a key may repeat, so they are grouped and not joined.
-        INSERT INTO tidings.change (type, entity, watched, cid, content)
-        SELECT CASE WHEN bool_and(is_new) THEN {{.Type 1}} WHEN NOT bool_or(is_new) THEN {{.Type 2}}
+        INSERT INTO tidings.change (id, type, entity, watched, cid, content)
+        SELECT {{template "id"}},
+            CASE WHEN bool_and(is_new) THEN {{.Type 1}} WHEN NOT bool_or(is_new) THEN {{.Type 2}}
                 {{- if .Critical "r"}}
                 WHEN min(critical) FILTER (WHERE is_new) <> min(critical) FILTER (WHERE NOT is_new) THEN {{.Type 4}}
                 {{- end}} ELSE {{.Type 3}} END,
@@ -40,13 +41,15 @@ BEGIN
             SELECT true, {{template "sides" .}} FROM new_rows r WHERE {{.Named "r"}}
         ) sides GROUP BY cid;
     ELSIF TG_OP = 'INSERT' THEN
-        INSERT INTO tidings.change (type, entity, watched, cid, content)
-        SELECT {{.Type 1}}, {{.Subject}}, {{.CID "r"}},
+        INSERT INTO tidings.change (id, type, entity, watched, cid, content)
+        SELECT {{template "id"}},
+            {{.Type 1}}, {{.Subject}}, {{.CID "r"}},
             {{with .Content "r"}}json_build_object('old', NULL, 'new', {{.}}){{else}}NULL{{end}}
         FROM new_rows r WHERE {{.Named "r"}};
     ELSIF TG_OP = 'DELETE' THEN
-        INSERT INTO tidings.change (type, entity, watched, cid, content)
-        SELECT {{.Type 2}}, {{.Subject}}, {{.CID "r"}},
+        INSERT INTO tidings.change (id, type, entity, watched, cid, content)
+        SELECT {{template "id"}},
+            {{.Type 2}}, {{.Subject}}, {{.CID "r"}},
             {{with .Content "r"}}json_build_object('old', {{.}}, 'new', NULL){{else}}NULL{{end}}
         FROM old_rows r WHERE {{.Named "r"}};
     ELSE
@@ -59,6 +62,9 @@ END
     {{- with .Critical "r"}}, {{.}} COLLATE "C" AS critical{{end}}
     {{- with .Content "r"}}, {{.}}::text COLLATE "C" AS content{{end}}
 {{- end}}
+
+{{- /* Noting a change takes more than a nanosecond, so the next statement's ids are higher. */}}
+{{- define "id"}}(SELECT (date_part('epoch', clock_timestamp()) * 1000000)::bigint * 1000) + row_number() OVER (){{end}}
 
 {{- define "whole"}}INSERT INTO tidings.change (type, entity) VALUES ({{.Type 3}}, {{.Entity}});{{end}}
 

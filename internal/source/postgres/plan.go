@@ -14,7 +14,7 @@ import (
 // The schema's comment holds the format, and a digest of base.sql. Raise the format with any change
 // that an older program must not undo.
 const (
-	captureFormat = 1
+	captureFormat = 2
 	schemaComment = "Change capture by tidings, format %d, version %s"
 )
 

@@ -134,15 +134,20 @@ func take(ctx context.Context, tx pgx.Tx, p *position, now xacts, limit int) (ta
 			span.firsts, span.ends, span.afterID, limit-len(taken)+1, room)
 		full := false
 		_, err := pgx.ForEachRow(rows, []any{&c.id, &c.xid, &c.madeAt, &c.typ, &c.entity, &c.watched, &c.cid, &c.content}, func() error {
-			if full = len(taken) >= limit; !full {
-				if room -= len(c.content); c.cid != nil {
-					room -= len(*c.cid)
-				}
-				taken, p.Paging, p.XID, p.ID = append(taken, c), end, c.xid, c.id
+			// A position cannot stand between equal ids.
+			full = len(taken) >= limit && (c.xid != p.XID || c.id != p.ID)
+			if full {
+				return nil
 			}
+			room -= len(c.content)
+			if c.cid != nil {
+				room -= len(*c.cid)
+			}
+			taken = append(taken, c)
+			p.Paging, p.XID, p.ID = end, c.xid, c.id
 			return nil
 		})
-		if err != nil || full || room <= 0 {
+		if err != nil || full || len(taken) > limit || room <= 0 {
 			return taken, false, err
 		}
 		drained = end.equal(now)
@@ -162,7 +167,7 @@ func decodeChanges(entities []source.Entity, rows []changeRow) source.Changes {
 	for _, e := range entities {
 		byName[e.Name] = &known{e.Schema, keyColumns(e)}
 	}
-	slices.SortFunc(rows, func(a, b changeRow) int { return cmp.Compare(a.id, b.id) })
+	slices.SortStableFunc(rows, func(a, b changeRow) int { return cmp.Compare(a.id, b.id) })
 	changes := source.Changes{List: make([]source.Change, 0, len(rows))}
 	for _, row := range rows {
 		e := byName[row.entity]
