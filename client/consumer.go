@@ -53,8 +53,8 @@ type place struct {
 	Unswept    bool   `json:"unswept,omitzero"`
 }
 
-func (p place) afresh(view string) place {
-	return place{View: view, Generation: p.Generation + 1, Loading: true, Unswept: p.Generation > 0}
+func (p place) afresh(view, cursor string) place {
+	return place{View: view, Cursor: cursor, Generation: p.Generation + 1, Loading: true, Unswept: p.Generation > 0}
 }
 
 // Handle sets an entity's handler. A load brings the entities in the order of these calls.
@@ -126,7 +126,7 @@ func (c *Consumer) resume(ctx context.Context) error {
 		}
 	}
 	if view := fmt.Sprintf("%s %v", c.View.Scope, slices.Sorted(slices.Values(c.entities))); p.View != view {
-		p = p.afresh(view)
+		p = p.afresh(view, wire.Reload(p.Cursor))
 	}
 	c.stand(p)
 	return nil
@@ -158,7 +158,7 @@ func (c *Consumer) deliver(ctx context.Context, stream *Stream, patience time.Du
 	}
 	d, err := stream.Next(ctx, p.Cursor, patience)
 	if errors.Is(err, wire.ErrGone) {
-		return c.save(ctx, p.afresh(p.View))
+		return c.save(ctx, p.afresh(p.View, wire.Restart(p.Cursor)))
 	}
 	if err != nil || d.Cursor == p.Cursor {
 		return err

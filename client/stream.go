@@ -122,7 +122,7 @@ func (s *Stream) brokerState(err error) {
 
 // Next returns what follows a cursor; the empty cursor starts with the current records. When nothing
 // comes within patience, or for some seconds, the delivery is empty, though its cursor may have moved.
-// After an error that wraps wire.ErrGone, start again and drop what the new load does not mention.
+// After an error that wraps wire.ErrGone, go on with wire.Restart(cursor), and drop what the new load does not mention.
 func (s *Stream) Next(ctx context.Context, cursor string, patience time.Duration) (wire.Delivery, error) {
 	if !s.connected.Load() || cursor == "" || cursor != s.caughtUp || time.Since(s.readAt) >= s.Recheck {
 		if s.connected.Load() || s.rejoined.Load() {

@@ -17,6 +17,7 @@ paths:
         - $ref: "#/components/parameters/entities"
         - $ref: "#/components/parameters/wait"
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 20000, default: 1000}, example: 10, description: About how many entries to send. A message is never split.}
+        - {name: reload, in: query, schema: {type: boolean, default: false}, example: true, description: "Start a load, and keep the cursor's place among events, even if it was refused."}
         - {name: past_events, in: query, schema: {type: boolean, default: false}, example: true, description: A first load also sends the events that the hub still keeps.}
         - {name: consumer, in: query, schema: {type: string, maxLength: 100}, example: cache, description: Tells the hub's status that this consumer has applied all up to the cursor.}
         - {name: parked, in: query, schema: {type: integer, minimum: 0}, example: 2, description: "With consumer, the number of records that it could not apply."}

@@ -9,7 +9,10 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-const maxCursorBytes = 8 * MaxNameBytes
+const (
+	maxCursorBytes = 8 * MaxNameBytes
+	maxBatch       = math.MaxInt64>>turnBits - 1
+)
 
 var errBadCursor = fmt.Errorf("%w: not a cursor; pass back the one from the feed's last answer, unchanged", ErrBadRequest)
 
@@ -26,10 +29,10 @@ type Cursor struct {
 // Load is how far a cursor has come through the current records.
 type Load struct {
 	Since  int64  `json:"v"` // only later versions are wanted; -1 in a first load
-	Order  string `json:"o"` // a hash of the list of entities
+	Order  string `json:"o"` // a hash of the list of entities; empty in a cursor from Reload
 	Entity int    `json:"n"` // the place in that list
 	Scope  Scope  `json:"s,omitzero"`
-	Key    string `json:"k,omitzero"`
+	Key    string `json:"k,omitzero"` // of the last record, or while events are owed a Turn in decimal
 }
 
 // Passed returns the last batch that lies wholly behind the cursor.
@@ -55,7 +58,10 @@ func ParseCursor(text string) (Cursor, error) {
 	if err != nil || json.Unmarshal(raw, &c) != nil || c.Epoch == "" || c.Passed() < 0 || c.Part < 0 || c.Load != nil && c.Load.Entity < 0 {
 		return Cursor{}, errBadCursor
 	}
-	if c.Part > math.MaxInt32 || c.Load != nil && strings.ContainsRune(c.Load.Key, 0) { // no store could look for these
+	if c.Part > math.MaxInt32 || c.Batch > maxBatch || c.Load != nil && c.Load.Since > maxBatch { // no store could look for these
+		return Cursor{}, errBadCursor
+	}
+	if strings.ContainsRune(c.BatchID, 0) || c.Load != nil && strings.ContainsRune(c.Load.Key, 0) {
 		return Cursor{}, errBadCursor
 	}
 	return c, nil

@@ -23,25 +23,25 @@ func (e *Engine) Start(ctx context.Context) error {
 }
 
 // loadCursor returns the cursor that starts a load. No load brings back the events that a subscriber
-// has yet to get, so one that reads events keeps its place in the log, if the hub still knows it.
+// has yet to get, so one that reads events keeps its place among them.
 func (w *work) loadCursor(ctx context.Context) (string, error) {
 	if len(w.plan.events) == 0 {
 		return "", nil
 	}
 	feed, view := w.engine.Feed, w.engine.Reads()
-	cursor, err := wire.ParseCursor(w.state.Cursor)
-	if err == nil {
-		cursor.Load = &wire.Load{Since: -1}
-		_, err = feed.Page(ctx, wire.Query{View: view, Cursor: cursor.String(), Limit: 1})
+	if reload := wire.Reload(w.state.Cursor); reload != "" {
+		_, err := feed.Page(ctx, wire.Query{View: view, Cursor: reload, Limit: 1})
 		if !errors.Is(err, wire.ErrGone) {
-			return cursor.String(), err
+			return reload, err
 		}
 	}
 	head, err := feed.Page(ctx, wire.Query{View: view, Since: time.Now().AddDate(1, 0, 0)})
-	if err == nil {
-		cursor, err = wire.ParseCursor(head.Cursor)
+	if err != nil {
+		return "", err
 	}
-	if cursor.Load = (&wire.Load{Since: -1}); w.engine.Def.PastEvents && w.state.Generation == 1 {
+	cursor, err := wire.ParseCursor(head.Cursor)
+	cursor.Load = &wire.Load{Since: -1}
+	if w.engine.Def.PastEvents && w.state.Generation == 1 {
 		cursor.Load.Since = 0
 	}
 	return cursor.String(), err

@@ -7,7 +7,6 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/hub"
-	"github.com/tidings/tidings/internal/pack"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -20,6 +19,7 @@ type pager struct {
 	view    wire.View
 	budget  store.Budget
 
+	given    wire.Cursor // where the reader stood
 	cursor   wire.Cursor
 	complete bool // of the cursor's batch
 	page     wire.Page
@@ -29,13 +29,17 @@ type pager struct {
 func (f Feed) read(ctx context.Context, q wire.Query, view wire.View) (_ wire.Page, err error) {
 	p := pager{feed: f, catalog: f.now.catalog, view: view, budget: store.Budget{Entries: min(cmp.Or(q.Limit, DefaultLimit), MaxLimit), Bytes: maxPageBytes}}
 	if q.Cursor != "" {
-		if p.cursor, err = wire.ParseCursor(q.Cursor); err != nil {
+		if p.given, err = wire.ParseCursor(q.Cursor); err != nil {
 			return wire.Page{}, err
 		}
 	}
 	err = f.site.View(ctx, func(v *store.View) error {
 		p.store = v
-		if err := p.start(ctx, q); err != nil {
+		err := p.start(ctx, q)
+		if errors.Is(err, wire.ErrGone) {
+			return p.refuse(ctx, p.given)
+		}
+		if err != nil {
 			return err
 		}
 		return p.fill(ctx)
@@ -45,26 +49,27 @@ func (f Feed) read(ctx context.Context, q wire.Query, view wire.View) (_ wire.Pa
 
 // start places the cursor, or finds that it has no place in this history.
 func (p *pager) start(ctx context.Context, q wire.Query) error {
-	head, given := p.store.Head, p.cursor
+	head, given := p.store.Head, p.given
 	switch {
+	case given.AsksReload():
+		return p.reload(ctx, given, q.PastEvents)
 	case q.Cursor != "":
+		p.cursor = given
 		if err := p.moveTo(ctx, given.Batch, given.Part); err != nil {
 			return err
-		}
-		if given.Load != nil && given.Load.Order == "" { // a consumer asks for a load, and keeps its place in the log
-			given.Load.Order = fingerprint(p.view.Entities)
 		}
 		if p.cursor != given || given.Load != nil && given.Load.Order != fingerprint(p.view.Entities) {
 			return wire.ErrGone
 		}
 	case !q.Since.IsZero():
 		before, err := p.store.Before(ctx, q.Since)
-		if err == nil {
-			err = p.moveTo(ctx, before, 0)
-		}
 		if err != nil {
 			return err
 		}
+		if err := p.moveTo(ctx, before, 0); err != nil {
+			return err
+		}
+		p.given = p.cursor
 	case q.PastEvents:
 		return p.startLoad(ctx, 0)
 	default:
@@ -97,6 +102,15 @@ func (p *pager) moveTo(ctx context.Context, batch int64, part int) error {
 }
 
 func (p *pager) fill(ctx context.Context) error {
+	if owesEvents(p.cursor) { // they are older than any in the log
+		if err := p.fillFromEvents(ctx); err != nil {
+			return err
+		}
+		if len(p.page.Messages) > 0 {
+			p.page.Cursor, p.page.Loading = p.cursor.String(), true
+			return nil
+		}
+	}
 	head := p.store.Head.Batch
 	tip, err := p.store.Tip(ctx, p.view.Scope)
 	if err != nil {
@@ -143,7 +157,7 @@ func (p *pager) fillFromLog(ctx context.Context, last int64) error {
 
 // fillFromRecords takes the load one step further.
 func (p *pager) fillFromRecords(ctx context.Context) error {
-	load, head := *p.cursor.Load, p.store.Head
+	load := *p.cursor.Load
 	if load.Entity >= len(p.view.Entities) {
 		p.cursor.Load = nil
 		return nil
@@ -162,9 +176,7 @@ func (p *pager) fillFromRecords(ctx context.Context) error {
 		after = &store.Record{Scope: load.Scope, Key: load.Key}
 	}
 	records, last, err := p.store.Records(ctx, e.ID, p.view.Scope, after, load.Since, p.budget)
-	for _, m := range pack.Messages(wire.Header{V: wire.Version, Hub: p.catalog.Name, Epoch: head.Epoch, Batch: head.Batch, Entity: e.Name}, records) {
-		p.add(m.Body, m.Entries, m.Size)
-	}
+	p.addRecords(e.Name, records)
 	if last == nil {
 		load.Entity, load.Scope, load.Key = load.Entity+1, "", ""
 	} else {

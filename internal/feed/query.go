@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
@@ -22,6 +23,11 @@ func ParseQuery(raw string) (wire.Query, error) {
 	if err != nil {
 		return q, fmt.Errorf("%w: %w; percent-escape the values", wire.ErrBadRequest, err)
 	}
+	reload, err := strconv.ParseBool(cmp.Or(params.Get("reload"), "false"))
+	if err != nil {
+		return q, fmt.Errorf("%w: reload: write true or false", wire.ErrBadRequest)
+	}
+	params.Del("reload")
 	for name, values := range params {
 		text := strings.Join(values, ",")
 		if text == "" {
@@ -31,6 +37,13 @@ func ParseQuery(raw string) (wire.Query, error) {
 			return q, fmt.Errorf("%w: %s: %s", wire.ErrBadRequest, name, remedy)
 		}
 	}
+	if !reload || q.Cursor == "" {
+		return q, nil
+	}
+	if _, err := wire.ParseCursor(q.Cursor); err != nil {
+		return q, err
+	}
+	q.Cursor = wire.Reload(q.Cursor)
 	return q, nil
 }
 
@@ -78,7 +91,7 @@ func setParam(q *wire.Query, name, text string) (remedy string) {
 			return "write a number of records"
 		}
 	default:
-		return "unknown parameter; use scope, entities, cursor, since, wait, limit, past_events, consumer or parked"
+		return "unknown parameter; use scope, entities, cursor, reload, since, wait, limit, past_events, consumer or parked"
 	}
 	return ""
 }

@@ -46,8 +46,8 @@ func (h *Hub) Prune(ctx context.Context, now time.Time) (Pruned, error) {
 	if err != nil {
 		return pruned, err
 	}
-	for id := range catalog.byID {
-		for after, more := "", head.Horizon > 0; more; more = after != "" {
+	for id, e := range catalog.byID {
+		for after, more := "", head.Horizon > 0 || e.Expire > 0; more; more = after != "" {
 			var deleted int
 			if after, deleted, err = h.site.PruneTombstones(ctx, id, after, archiveStep); err != nil {
 				return pruned, err

@@ -31,7 +31,10 @@ func (sc *scanner) takeEvents(e *Entity, changes []source.Change) {
 		if c.Event.DeliverAt.After(ready) {
 			ready = c.Event.DeliverAt
 		}
-		event := store.Event{Entity: e.ID, Key: c.Key.String(), Scope: scope, MergeKey: c.Event.MergeKey, ReadyAt: ready, DueAt: ready, Data: []byte(c.Event.Data)}
+		event := store.Event{
+			Entity: e.ID, Key: c.Key.String(), Scope: scope, MergeKey: c.Event.MergeKey, ReadyAt: ready, DueAt: ready,
+			Data: []byte(c.Event.Data), Expires: c.Event.Expires,
+		}
 		if event.MergeKey != "" {
 			event.DueAt = ready.Add(cmp.Or(time.Duration(e.Window), defaultWindow))
 		}
@@ -64,8 +67,8 @@ func (h *Hub) NextRelease(ctx context.Context) (time.Time, error) {
 	return *head.NextEvent, err
 }
 
-// events logs the staged events. Each is kept like a tombstone: out of first loads, and in the catch-up
-// of a cursor that is older than the log. One that may expire is only logged.
+// events logs the staged events. Each is also kept in the record table, out of first loads, for the readers
+// whom the log can no longer serve.
 func (t *transformer) events(ctx context.Context, s *stage) error {
 	t.Counts = store.EventTally{}
 	for _, event := range s.Owed.Hold {
@@ -92,13 +95,14 @@ func (t *transformer) entityEvents(ctx context.Context, e *Entity, events []stor
 		first := group[0]
 		r := store.Record{
 			Entity: e.ID, Key: first.Key, Scope: first.Scope, Version: t.log.Head.Batch + 1,
-			Op: wire.Event, Type: source.Insert.Type(e.Code), Schema: e.Schema.ID, Data: first.Data,
+			Op: wire.Event, Type: source.Insert.Type(e.Code), Schema: e.Schema.ID, Data: first.Data, Expires: first.Expires,
 		}
 		if e.Expire > 0 {
-			if r.Expires = first.DueAt.Add(time.Duration(e.Expire)); time.Now().After(r.Expires) {
-				t.Counts.Add(e.Name, r.Scope, store.Expired, len(group))
-				continue
-			}
+			r.Expires = first.DueAt.Add(time.Duration(e.Expire))
+		}
+		if !r.Expires.IsZero() && time.Now().After(r.Expires) {
+			t.Counts.Add(e.Name, r.Scope, store.Expired, len(group))
+			continue
 		}
 		if first.MergeKey != "" {
 			r.Data = digest(group)
@@ -114,15 +118,16 @@ func (t *transformer) entityEvents(ctx context.Context, e *Entity, events []stor
 	var entries []*store.Record
 	seen := make(map[string]bool, len(records))
 	for i := range records {
-		if r := &records[i]; held[i] == nil && !seen[r.Key] { // a relay may be sent one again
+		if r := &records[i]; held[i] == nil && !seen[r.Key] { // a restore, here or above a relay, may bring one again
 			entries, seen[r.Key] = append(entries, r), true
 			t.Counts.Add(e.Name, r.Scope, store.Published, 1)
 		}
 	}
-	if err := t.send(e, entries); err != nil || e.Expire > 0 {
+	if err := t.send(e, entries); err != nil {
 		return err
 	}
 	for _, r := range entries {
+		r.Turn = wire.TurnOf(r.Version, len(t.Records)+1)
 		t.Records = append(t.Records, *r)
 	}
 	return nil

@@ -60,7 +60,8 @@ func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{ID: store.NewID(), At: time.Now(), After: head, Owed: store.Owed{Broken: map[int32]string{}}}
+	now := time.Now()
+	s := &stage{ID: store.NewBatchID(now), At: now, After: head, Owed: store.Owed{Broken: map[int32]string{}}}
 	if head.Releasing {
 		if s.Owed.Released, err = h.site.Released(ctx, head, h.limits.Deferred); err != nil {
 			return nil, err

@@ -50,7 +50,7 @@ func (r *Relay) Pull(ctx context.Context) error {
 	case err != nil:
 		return err
 	case s.View != head.View:
-		return r.reload(ctx, head, s.Cursor, -1)
+		return r.reload(ctx, head, wire.Reload(s.Cursor))
 	case s.Cleared:
 		upTo := s.Sweep
 		s.Sweep, s.Cleared = 0, false
@@ -73,13 +73,13 @@ func (r *Relay) Pull(ctx context.Context) error {
 	d, err := client.Fetch(ctx, r.upstream, q)
 	switch {
 	case errors.Is(err, wire.ErrGone):
-		return r.reload(ctx, head, "", -1)
+		return r.reload(ctx, head, wire.Restart(s.Cursor))
 	case err != nil:
 		return err
 	case !s.Loading && slices.ContainsFunc(d.Messages, func(m wire.Message) bool { return m.BatchID == "" }):
 		// A catch-up from the hub's records leaves out the moves within the scope, which consumers of a
 		// part of it need to hear of. So everything is loaded again, with the events that were missed.
-		return r.reload(ctx, head, d.Cursor, 0)
+		return r.reload(ctx, head, wire.Reload(s.Cursor))
 	}
 	next := s
 	next.Cursor, next.Loading, next.Cleared = d.Cursor, d.Loading, passed && d.CaughtUp
@@ -89,25 +89,22 @@ func (r *Relay) Pull(ctx context.Context) error {
 	return r.mirror.Write(ctx, head, encode(next), rowsOf(d.Messages))
 }
 
-// reload starts a load, from a place in the log if there is one, and has all that it leaves alone swept.
-func (r *Relay) reload(ctx context.Context, head store.MirrorHead, place string, since int64) error {
-	s := state{View: head.View, Loading: true, Sweep: head.Turn}
-	if cursor, err := wire.ParseCursor(place); err == nil {
-		cursor.Load = &wire.Load{Since: since}
-		s.Cursor = cursor.String()
-	}
-	return r.mirror.Write(ctx, head, encode(s), nil)
+// reload starts a load at a cursor, and has all that the load leaves alone swept.
+func (r *Relay) reload(ctx context.Context, head store.MirrorHead, cursor string) error {
+	return r.mirror.Write(ctx, head, encode(state{View: head.View, Cursor: cursor, Loading: true, Sweep: head.Turn}), nil)
 }
 
 func rowsOf(messages []wire.Message) (rows []store.Mirrored) {
 	for _, m := range messages {
 		for _, e := range m.Entries {
-			if e.Expires.IsZero() || time.Now().Before(e.Expires) {
-				rows = append(rows, store.Mirrored{
-					Type: e.Type, Passing: e.Op.Removes() || e.Op == wire.Event, Entity: m.Entity, Key: e.Key.String(), Scope: m.Scope,
-					Schema: m.Schema, Data: e.Data, Old: e.Old,
-				})
+			row := store.Mirrored{
+				Type: e.Type, Passing: e.Op.Removes() || e.Op == wire.Event, Entity: m.Entity, Key: e.Key.String(), Scope: m.Scope,
+				Schema: m.Schema, Data: e.Data, Old: e.Old,
 			}
+			if !e.Expires.IsZero() {
+				row.Expires = new(e.Expires)
+			}
+			rows = append(rows, row)
 		}
 	}
 	return rows

@@ -67,6 +67,9 @@ func changeOf(row store.Mirrored) (c source.Change, err error) {
 	}
 	if row.Data != nil {
 		c.Event = &source.Event{Scope: string(row.Scope), Data: string(row.Data), At: row.ChangedAt}
+		if row.Expires != nil {
+			c.Event.Expires = *row.Expires
+		}
 	}
 	if row.Old == nil {
 		return c, nil

@@ -14,6 +14,7 @@ type Event struct {
 	At        time.Time `json:"at"`
 	DeliverAt time.Time `json:"deliver_at,omitzero"`
 	MergeKey  string    `json:"merge_key,omitempty"`
+	Expires   time.Time `json:"expires,omitzero"` // only in a relay
 }
 
 // NewEventEntity shapes an entity of events. No Snapshot is ever asked about one.

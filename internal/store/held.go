@@ -18,6 +18,7 @@ type Event struct {
 	ReadyAt  time.Time // when it was emitted, or asked to be delivered
 	DueAt    time.Time // and then its entity's window, if it has a merge key
 	Data     []byte
+	Expires  time.Time `db:"-"` // as the hub above a relay has set it; such an event is never held
 }
 
 func queueEvents(b *pgx.Batch, hub int, hold, sent []Event) {

@@ -39,6 +39,7 @@ type Mirrored struct {
 	Scope     wire.Scope
 	Schema    string
 	Data, Old []byte
+	Expires   *time.Time
 }
 
 // Install says what the copy should follow, and drops the rows of other entities.
@@ -94,21 +95,23 @@ func (m Mirror) Write(ctx context.Context, from MirrorHead, state string, rows [
 		passing                         []bool
 		entities, keys, scopes, schemas []string
 		data, old                       [][]byte
+		expires                         []*time.Time
 	}
 	for _, r := range rows {
 		c.types, c.passing, c.entities, c.keys = append(c.types, r.Type), append(c.passing, r.Passing), append(c.entities, r.Entity), append(c.keys, r.Key)
 		c.scopes, c.schemas, c.data, c.old = append(c.scopes, string(r.Scope)), append(c.schemas, r.Schema), append(c.data, r.Data), append(c.old, r.Old)
+		c.expires = append(c.expires, r.Expires)
 	}
 	return m.step(ctx, from, func(tx pgx.Tx, relay int) (string, int64, error) {
 		_, err := tx.Exec(ctx, `
-			INSERT INTO tidings_store.mirror (turn, relay, type, passing, entity, key, scope, shape, data, old)
-			SELECT DISTINCT ON (entity, key, scope) $2 + n, $1::int, type, passing, entity, key, scope, shape, data, old
-			FROM unnest($3::int[], $4::bool[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bytea[], $10::bytea[])
-				WITH ORDINALITY r (type, passing, entity, key, scope, shape, data, old, n)
+			INSERT INTO tidings_store.mirror (turn, relay, type, passing, entity, key, scope, shape, data, old, expires)
+			SELECT DISTINCT ON (entity, key, scope) $2 + n, $1::int, type, passing, entity, key, scope, shape, data, old, expires
+			FROM unnest($3::int[], $4::bool[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bytea[], $10::bytea[], $11::timestamptz[])
+				WITH ORDINALITY r (type, passing, entity, key, scope, shape, data, old, expires, n)
 			ORDER BY entity, key, scope, n DESC
 			ON CONFLICT (relay, entity, key, scope) DO UPDATE SET (turn, changed_at, type, passing, shape, data, old) =
 				(excluded.turn, now(), excluded.type, excluded.passing, excluded.shape, excluded.data, excluded.old)`,
-			relay, from.Turn, c.types, c.passing, c.entities, c.keys, c.scopes, c.schemas, c.data, c.old)
+			relay, from.Turn, c.types, c.passing, c.entities, c.keys, c.scopes, c.schemas, c.data, c.old, c.expires)
 		return state, int64(len(rows)), err
 	})
 }

@@ -21,9 +21,9 @@ func (m Mirror) View(ctx context.Context, read func(MirrorView) error) error {
 // are all. Only an event comes with its data.
 func (v MirrorView) Changed(ctx context.Context, after int64, limit int) (rows []Mirrored, all bool, err error) {
 	rows, err = list[Mirrored](ctx, v.tx, `
-		SELECT turn, changed_at, type, passing, entity, key, scope, shape, data, old FROM (
+		SELECT turn, changed_at, type, passing, entity, key, scope, shape, data, old, expires FROM (
 			SELECT *, sum(size) OVER (ORDER BY turn) - size AS bytes FROM (
-				SELECT turn, changed_at, type, passing, entity, key, scope, shape, CASE WHEN passing THEN data END AS data, old,
+				SELECT turn, changed_at, type, passing, entity, key, scope, shape, CASE WHEN passing THEN data END AS data, old, expires,
 					coalesce(length(old), 0) + coalesce(CASE WHEN passing THEN length(data) END, 0) AS size
 				FROM tidings_store.mirror WHERE relay = `+relayID+` AND turn > $2 ORDER BY turn LIMIT $3
 			) m

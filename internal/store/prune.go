@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// Expire gives up the log before one time and the tombstones before another, as far as their
+// Expire gives up the log before one time and the tombstones and events before another, as far as their
 // batches are notified. From then on no cursor is served from them; the Prune methods free the space.
 func (s Site) Expire(ctx context.Context, logBefore, removalsBefore time.Time) error {
 	const lastBefore = `least(h.head,
@@ -17,12 +17,13 @@ func (s Site) Expire(ctx context.Context, logBefore, removalsBefore time.Time) e
 	_, err := s.pool.Exec(ctx, `
 		UPDATE tidings_store.hub h SET
 			log_from = greatest(log_from, `+lastBefore+`$2 ORDER BY logged_at LIMIT 1))),
-			horizon  = greatest(horizon, `+lastBefore+`$3 ORDER BY logged_at LIMIT 1)))
+			horizon  = greatest(horizon, `+lastBefore+`$3 ORDER BY logged_at LIMIT 1))),
+			kept_from = greatest(kept_from, `+lastBefore+`$3 ORDER BY logged_at LIMIT 1)))
 		WHERE site = $1`, s.Name, logBefore, removalsBefore)
 	return s.failed(err)
 }
 
-// PruneLog deletes up to limit each of the expired messages, bodies and batches, and counts them.
+// PruneLog deletes up to limit each of the expired messages, bodies, batches and early events, and counts them.
 func (s Site) PruneLog(ctx context.Context, limit int) (deleted int, err error) {
 	var b pgx.Batch
 	for _, sql := range []string{
@@ -35,7 +36,10 @@ func (s Site) PruneLog(ctx context.Context, limit int) (deleted int, err error) 
 			WHERE h.site = $1 AND NOT EXISTS (SELECT FROM tidings_store.record WHERE entity = l.entity AND key = l.key AND ref = l.ref)
 			LIMIT $2))`,
 		`DELETE FROM tidings_store.batch WHERE ctid = ANY (ARRAY(
-			SELECT b.ctid FROM tidings_store.hub h JOIN tidings_store.batch b ON b.hub = h.id AND b.number < h.horizon
+			SELECT b.ctid FROM tidings_store.hub h JOIN tidings_store.batch b ON b.hub = h.id AND b.number < h.kept_from
+			WHERE h.site = $1 LIMIT $2))`,
+		`DELETE FROM tidings_store.early WHERE id = ANY (ARRAY(
+			SELECT e.id FROM tidings_store.hub h JOIN tidings_store.early e ON e.hub = h.id AND e.since <= h.kept_from
 			WHERE h.site = $1 LIMIT $2))`,
 	} {
 		b.Queue(sql, s.Name, limit).Exec(func(tag pgconn.CommandTag) error {
@@ -48,11 +52,13 @@ func (s Site) PruneLog(ctx context.Context, limit int) (deleted int, err error) 
 }
 
 // PruneTombstones looks at up to limit rows of an entity after a key and deletes the expired
-// tombstones among them. It returns the key to go on from, which is empty at the end.
+// tombstones and events among them. It returns the key to go on from, which is empty at the end.
 func (s Site) PruneTombstones(ctx context.Context, entity int32, after string, limit int) (next string, deleted int, err error) {
 	err = pgx.BeginTxFunc(ctx, s.pool, writing, func(tx pgx.Tx) error {
-		var horizon int64
-		if err := tx.QueryRow(ctx, `SELECT horizon FROM tidings_store.hub WHERE site = $1 FOR NO KEY UPDATE`, s.Name).Scan(&horizon); err != nil {
+		var horizon, keptFrom int64
+		err := tx.QueryRow(ctx, `SELECT horizon, kept_from FROM tidings_store.hub WHERE site = $1 FOR NO KEY UPDATE`, s.Name).
+			Scan(&horizon, &keptFrom)
+		if err != nil {
 			return err
 		}
 		return tx.QueryRow(ctx, `
@@ -60,9 +66,10 @@ func (s Site) PruneTombstones(ctx context.Context, entity int32, after string, l
 				SELECT max(key) AS last FROM (SELECT key FROM tidings_store.record WHERE entity = $1 AND key > $2 ORDER BY key LIMIT $3) r
 			), gone AS (
 				DELETE FROM tidings_store.record
-				WHERE entity = $1 AND key > $2 AND key <= (TABLE page) AND digest IS NULL AND version <= $4 RETURNING 1
+				WHERE entity = $1 AND key > $2 AND key <= (TABLE page) AND digest IS NULL
+					AND (version <= CASE WHEN turn IS NULL THEN $4::int8 ELSE $5::int8 END OR expires < now()) RETURNING 1
 			)
-			SELECT coalesce(last, ''), (SELECT count(*) FROM gone) FROM page`, entity, after, limit, horizon).Scan(&next, &deleted)
+			SELECT coalesce(last, ''), (SELECT count(*) FROM gone) FROM page`, entity, after, limit, horizon, keptFrom).Scan(&next, &deleted)
 	})
 	return next, deleted, s.failed(err)
 }

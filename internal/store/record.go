@@ -26,10 +26,11 @@ type Record struct {
 	Data     []byte
 	Ref      string // in place of data that is too large for a message
 	RefBytes int
+	Turn     wire.Turn // of an event
+	Expires  time.Time // likewise
 
-	Old     []byte    // for the entry alone; it is not kept
-	Expires time.Time // likewise
-	Row     Row       // the row that it replaces, if any
+	Old []byte // for the entry alone; it is not kept
+	Row Row    // the row that it replaces, if any
 }
 
 // Row locates a row of the record table until its transaction ends.
@@ -77,10 +78,13 @@ func (l *Logging) writeRecords(ctx context.Context, records []Record) error {
 			return err
 		}
 	}
-	return copyRows(ctx, l.tx, "record", []string{"version", "entity", "type", "key", "scope", "op", "shape", "digest", "ref", "data"},
-		fresh, func(r *Record) []any {
-			return []any{r.Version, r.Entity, r.Type, r.Key, stored(r.Scope), string(r.Op), r.Schema, r.Digest, r.Ref, r.Data}
-		})
+	columns := []string{"version", "entity", "type", "key", "scope", "op", "shape", "digest", "ref", "data", "turn", "expires"}
+	return copyRows(ctx, l.tx, "record", columns, fresh, func(r *Record) []any {
+		return []any{
+			r.Version, r.Entity, r.Type, r.Key, stored(r.Scope), string(r.Op), r.Schema, r.Digest, r.Ref, r.Data,
+			nullIfZero(int64(r.Turn)), nullIfZero(r.Expires),
+		}
+	})
 }
 
 func (l *Logging) updateRecords(ctx context.Context, records []*Record) error {

@@ -112,11 +112,13 @@ func (v *View) Records(ctx context.Context, entity int32, within wire.Scope, aft
 		after = &Record{Scope: within}
 	}
 	rows, _ := v.tx.Query(ctx, `
-		SELECT bytes + size >= $8, wanted, CASE ref WHEN '' THEN 0 ELSE size END, key, scope, version, op, type, shape, ref, CASE WHEN wanted THEN data END FROM (
+		SELECT bytes + size >= $8, wanted, CASE ref WHEN '' THEN 0 ELSE size END, key, scope, version, op, type, shape, ref,
+			CASE WHEN wanted THEN data END, expires FROM (
 			SELECT *, sum(size) OVER (ORDER BY scope, key ROWS UNBOUNDED PRECEDING) - size AS bytes FROM (
 				SELECT *, CASE WHEN NOT wanted THEN 0 WHEN ref = '' THEN coalesce(length(data), 0)
 				               ELSE (SELECT length(body) FROM tidings_store.large WHERE large.ref = r.ref) END AS size FROM (
-					SELECT key, scope, version, op, type, shape, ref, data, version > $6 AND (digest IS NOT NULL OR $6 >= 0 AND NOT EXISTS (
+					SELECT key, scope, version, op, type, shape, ref, data, expires,
+						version > $6 AND (expires IS NULL OR expires > now()) AND (digest IS NOT NULL OR $6 >= 0 AND NOT EXISTS (
 						SELECT FROM tidings_store.record o
 						WHERE o.entity = $1 AND o.key = r.key AND o.scope >= $4 AND o.scope < $5 AND o.digest IS NOT NULL OFFSET 0)) AS wanted
 					FROM tidings_store.record r
@@ -129,9 +131,12 @@ func (v *View) Records(ctx context.Context, entity int32, within wire.Scope, aft
 		r            Record
 		scope        string
 		full, wanted bool
+		expires      *time.Time
 	)
-	tag, err := pgx.ForEachRow(rows, []any{&full, &wanted, &r.RefBytes, &r.Key, &scope, &r.Version, (*string)(&r.Op), &r.Type, &r.Schema, &r.Ref, &r.Data}, func() error {
-		if r.Scope = loaded(scope); wanted {
+	into := []any{&full, &wanted, &r.RefBytes, &r.Key, &scope, &r.Version, (*string)(&r.Op), &r.Type, &r.Schema, &r.Ref, &r.Data, &expires}
+	tag, err := pgx.ForEachRow(rows, into, func() error {
+		r.Scope, r.Expires = loaded(scope), timeOrZero(expires)
+		if wanted {
 			records = append(records, new(r))
 		}
 		return nil

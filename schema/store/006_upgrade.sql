@@ -1,2 +1,24 @@
 -- A publication FOR ALL TABLES forbids updates and deletes in a table that has neither a key nor a replica identity.
 ALTER TABLE tidings_store.applied REPLICA IDENTITY FULL;
+
+-- An event is kept in the record table. Its turn is its batch times 2^24, plus its place in that batch.
+ALTER TABLE tidings_store.record ADD turn bigint, ADD expires timestamptz;
+UPDATE tidings_store.record r SET turn = (r.version << 24) + e.place
+FROM (SELECT ctid, row_number() OVER (PARTITION BY version ORDER BY entity, ctid) AS place FROM tidings_store.record WHERE op = 'event') e
+WHERE r.ctid = e.ctid;
+CREATE INDEX ON tidings_store.record (entity, turn) WHERE turn IS NOT NULL;
+
+-- The events and batches after this one are kept. Unlike the horizon, a new epoch does not move it.
+ALTER TABLE tidings_store.hub ADD kept_from bigint NOT NULL DEFAULT 0;
+
+ALTER TABLE tidings_store.mirror ADD expires timestamptz;
+
+-- Events that the source accepted for an entity that the hub does not know as one of events yet. The body is as in pending.
+CREATE TABLE tidings_store.early (
+  id     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  hub    int NOT NULL REFERENCES tidings_store.hub ON DELETE CASCADE,
+  entity text NOT NULL,
+  since  bigint NOT NULL,
+  size   bigint NOT NULL,
+  body   bytea NOT NULL
+);
