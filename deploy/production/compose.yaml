@@ -20,10 +20,15 @@ services:
     user: ${RUN_AS:?run ./prepare.sh} # the owner of site/, whose files are private
     read_only: true
     cap_drop: [ALL]
+    env_file: [.env] # any variable that site/tidings.yaml names
     environment:
       SOURCE: ${SOURCE:?set SOURCE in .env to the URL of the source database}
       STORE_PASSWORD: ${STORE_PASSWORD:?run ./prepare.sh}
       MQTT_PASSWORD: ${MQTT_PASSWORD:?run ./prepare.sh}
+      # The hub faces the network, so it is not given the other services' own passwords.
+      POSTGRES_PASSWORD: ""
+      TEMPORAL_PASSWORD: ""
+      GRAFANA_PASSWORD: ""
     volumes: [./site:/etc/tidings:ro]
     ports:
       - ${PUBLIC_ADDRESS:-127.0.0.1}:8480:8480 # feed
