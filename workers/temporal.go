@@ -60,11 +60,15 @@ type Temporal struct {
 // NewTemporal does not connect yet.
 func NewTemporal(file *config.File) (*Temporal, error) {
 	t := &Temporal{settings: file.Temporal, turns: semaphore.NewWeighted(subscribersAtOnce)}
-	var err error
-	t.Client, err = client.NewLazyClient(client.Options{
+	options := client.Options{
 		HostPort: t.settings.Address, Namespace: t.settings.Namespace, Logger: log.NewStructuredLogger(slog.New(demoted{slog.Default().Handler()})),
 		ConnectionOptions: client.ConnectionOptions{TLS: t.settings.TLS.Client()},
-	})
+	}
+	if t.settings.APIKey != "" {
+		options.Credentials = client.NewAPIKeyStaticCredentials(string(t.settings.APIKey))
+	}
+	var err error
+	t.Client, err = client.NewLazyClient(options)
 	return t, t.failed(err)
 }
 

@@ -46,7 +46,8 @@ type Temporal struct {
 	Address   string `json:"address" config:"filled"`
 	Namespace string `json:"namespace" config:"filled"`
 	TLS       *TLS   `json:"tls" config:"filled"`
-	UI        string `json:"ui"` // the address of its web UI, for the console's links
+	APIKey    Secret `json:"api_key"` // sent only over TLS, which it turns on
+	UI        string `json:"ui"`      // the address of its web UI, for the console's links
 }
 
 // MQTT says how to reach the broker.
