@@ -21,10 +21,13 @@ import (
 type Engine struct {
 	Def  config.Subscriber
 	Feed client.Feed
+	Home Home // set before the first call
 
 	target target.Target
 	rules  string // the fingerprint of the scope and the rules
 	plan   atomic.Pointer[plan]
+
+	identity atomic.Pointer[identity]
 }
 
 // New does not connect yet.
@@ -80,7 +83,10 @@ func (e *Engine) Apply(ctx context.Context, from State, d wire.Delivery) (Result
 // Reload makes the subscriber load its records afresh, and then sweep out the rows that the load did
 // not mention. It serves a new subscriber, changed rules, and a cursor that the hub does not know.
 func (e *Engine) Reload(ctx context.Context, from State) error {
-	from.Rules, from.Outdated = e.rules, false
+	if err := e.admit(ctx, &from); err != nil {
+		return err
+	}
+	from.Rules, from.Outdated, from.Unclaimed = e.rules, false, false
 	w, err := e.begin(ctx, from)
 	if err != nil {
 		return err

@@ -102,8 +102,8 @@ func (w *work) count(b book, n int) {
 	}
 }
 
-func (e *Engine) readParked(ctx context.Context, b book, from string, limit int) (parked []parkedNote, next string, err error) {
-	notes, next, err := e.target.Notes(ctx, e.Def.Name, b.String(), from, limit)
+func (e *Engine) readParked(ctx context.Context, s State, b book, from string, limit int) (parked []parkedNote, next string, err error) {
+	notes, next, err := e.target.Notes(ctx, s.ledger, b.String(), from, limit)
 	parked = make([]parkedNote, len(notes))
 	for i, note := range notes {
 		if json.Unmarshal(note.Value, &parked[i]) != nil {
@@ -116,7 +116,7 @@ func (e *Engine) readParked(ctx context.Context, b book, from string, limit int)
 // addParked adds a page of parked records to the step. Those of an earlier load wait for the new load
 // or its sweep, and those of an entity that has lost its rules are dropped.
 func (w *work) addParked(ctx context.Context, b book, from string, limit int) (next string, err error) {
-	parked, next, err := w.engine.readParked(ctx, b, from, limit)
+	parked, next, err := w.engine.readParked(ctx, w.state, b, from, limit)
 	for _, p := range parked {
 		it := item{entity: p.Entity, key: p.Key, schema: p.Schema, data: p.Data, event: p.Event, expires: p.Expires, parkedSince: p.Since,
 			new: mark{generation: w.state.Generation, version: p.Version, removed: p.Removal, scope: p.Scope}}
@@ -203,8 +203,13 @@ func (s *Schedule) after(w *work, loaded bool) {
 // Parked yields the parked records, and ends with any error.
 func (e *Engine) Parked(ctx context.Context) iter.Seq2[Parked, error] {
 	return func(yield func(Parked, error) bool) {
+		s, err := e.State(ctx)
+		if err != nil {
+			yield(Parked{}, err)
+			return
+		}
 		for at, more := (Place{}), true; more; {
-			page, next, err := e.readParked(ctx, parkedBooks[at.Book], at.From, retryPage)
+			page, next, err := e.readParked(ctx, s, parkedBooks[at.Book], at.From, retryPage)
 			if err != nil {
 				yield(Parked{}, err)
 				return

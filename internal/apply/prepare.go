@@ -51,13 +51,8 @@ func (e *Engine) outdate(ctx context.Context) error {
 		if err != nil || s.Outdated {
 			return err
 		}
-		tx, err := e.target.Begin(ctx, e.Def.Name, s.Step)
-		if err == nil {
-			s.Rules = ""
-			err = commit(ctx, tx, nil, s)
-			tx.Rollback(ctx)
-		}
-		if !errors.Is(err, target.ErrStale) {
+		s.Rules = ""
+		if err := e.save(ctx, s); !errors.Is(err, target.ErrStale) {
 			return err
 		}
 	}

@@ -6,12 +6,19 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client/wire"
 )
 
 // State is where a subscriber stands. The target keeps it as JSON, with the rows.
 type State struct {
-	Step     int64 `json:"-"`
-	Outdated bool  `json:"-"` // nothing is loaded under today's rules, so Reload must come first
+	Step      int64 `json:"-"`
+	Outdated  bool  `json:"-"` // nothing is loaded under today's rules, so Reload must come first
+	Unclaimed bool  `json:"-"` // the ledger is inherited, and does not name its holder yet
+
+	ledger   string    // its name at the target
+	Holder   *Holder   `json:"holder,omitzero"`
+	Revision time.Time `json:"revision,omitzero"` // when the rules were applied
 
 	Cursor  string `json:"cursor"`
 	Batch   int64  `json:"batch"`
@@ -53,17 +60,34 @@ type Schedule struct {
 	Freed  bool      `json:"freed,omitzero"` // by the pass under way
 }
 
-// State reads the subscriber's state from its target.
-func (e *Engine) State(ctx context.Context) (State, error) {
-	var s State
-	checkpoint, err := e.target.Checkpoint(ctx, e.Def.Name)
-	if err == nil && checkpoint.Step > 0 {
-		if err = json.Unmarshal(checkpoint.State, &s); err != nil {
-			err = fmt.Errorf("target %s: the checkpoint of %s is damaged; restore the target, or rename the subscriber to load afresh", e.Def.Target, e.Def.Name)
-		}
+func (e *Engine) readState(ctx context.Context, ledger string) (State, error) {
+	checkpoint, err := e.target.Checkpoint(ctx, ledger)
+	if err != nil {
+		return State{}, err
 	}
-	s.Step, s.Outdated = checkpoint.Step, s.Rules != e.rules
-	return s, err
+	var s State
+	if checkpoint.Step > 0 && json.Unmarshal(checkpoint.State, &s) != nil {
+		return State{}, fmt.Errorf("target %s: the checkpoint of %s is damaged; restore the target, or rename the subscriber to load afresh",
+			e.Def.Target, ledger)
+	}
+	s.ledger, s.Step, s.Outdated = ledger, checkpoint.Step, s.Rules != e.rules
+	return s, nil
+}
+
+// save takes a step that changes only the state.
+func (e *Engine) save(ctx context.Context, s State) error {
+	tx, err := e.target.Begin(ctx, s.ledger, s.Step)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback(ctx)
+	return commit(ctx, tx, nil, s)
+}
+
+// epoch returns that of the cursor, or "" without one.
+func (s State) epoch() string {
+	cursor, _ := wire.ParseCursor(s.Cursor)
+	return cursor.Epoch
 }
 
 // Settled reports whether the subscriber owes nothing but what may follow its cursor.

@@ -18,7 +18,7 @@ func (e *Engine) Sweep(ctx context.Context, from State) (Result, error) {
 	}
 	at, entities := *from.Sweep, w.plan.entities
 	entity := entities[len(entities)-1-at.Book]
-	notes, next, err := e.target.Notes(ctx, e.Def.Name, markBook(entity), at.From, sweepPage)
+	notes, next, err := e.target.Notes(ctx, from.ledger, markBook(entity), at.From, sweepPage)
 	if err != nil {
 		return Result{}, err
 	}

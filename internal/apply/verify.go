@@ -178,7 +178,7 @@ func (e *Engine) inTurn(ctx context.Context, step func(State) error) error {
 // inspect calls look in a transaction that sees the ledger and the rows at one step, and changes nothing.
 func (e *Engine) inspect(ctx context.Context, look func(State, target.Tx) error) error {
 	return e.inTurn(ctx, func(s State) error {
-		tx, err := e.target.Begin(ctx, e.Def.Name, s.Step)
+		tx, err := e.target.Begin(ctx, s.ledger, s.Step)
 		if err != nil {
 			return err
 		}

@@ -33,7 +33,12 @@ func (e *Engine) begin(ctx context.Context, from State) (*work, error) {
 	if err != nil {
 		return nil, err
 	}
-	from.Shared = slices.Clone(from.Shared)
+	if from.Unclaimed {
+		if err := e.admit(ctx, &from); err != nil {
+			return nil, err
+		}
+	}
+	from.Holder, from.Shared = e.holder(), slices.Clone(from.Shared)
 	for _, t := range p.tables {
 		if t.shared && !slices.Contains(from.Shared, t.id) {
 			from.Shared = append(from.Shared, t.id)
@@ -63,7 +68,7 @@ func (w *work) run(ctx context.Context, finish func()) (Result, error) {
 }
 
 func (w *work) transact(ctx context.Context, finish func()) error {
-	t, name := w.engine.target, w.engine.Def.Name
+	t, name := w.engine.target, w.state.ledger
 	tx, err := t.Begin(ctx, name, w.state.Step)
 	if err != nil {
 		return err
@@ -123,7 +128,7 @@ func (w *work) announce(ctx context.Context, tx target.Tx, list []*item) (target
 	if len(notes) == 0 {
 		return tx, nil
 	}
-	t, name := w.engine.target, w.engine.Def.Name
+	t, name := w.engine.target, w.state.ledger
 	before, err := t.Checkpoint(ctx, name)
 	if err == nil {
 		err = tx.Commit(ctx, notes, before.State)

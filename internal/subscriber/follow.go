@@ -99,6 +99,9 @@ func (f *follower) step(ctx context.Context) error {
 	if state.Outdated {
 		return f.Engine.Reload(ctx, state)
 	}
+	if state.Unclaimed {
+		return f.Engine.Claim(ctx, state)
+	}
 	chore, patience, err := f.chore(ctx, state)
 	if err != nil {
 		return err

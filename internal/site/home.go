@@ -1,0 +1,49 @@
+package site
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"net/url"
+	"strings"
+
+	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/store"
+)
+
+func (s *Site) home(def config.Subscriber) apply.Home {
+	return apply.Home{Site: s.Store.UID, Origin: originOf(def, cmp.Or(s.Revision.Hub, s.File.Hub)), Latest: s.latestRevision}
+}
+
+// latestRevision reads the site's id too, which changes when its store is made anew.
+func (s *Site) latestRevision(ctx context.Context) (apply.Revision, error) {
+	rev, err := s.Store.Revision(ctx)
+	if errors.Is(err, store.ErrNotApplied) && s.Store.UID == "" {
+		return apply.Revision{}, nil
+	}
+	if err != nil {
+		return apply.Revision{}, err
+	}
+	stamp, err := s.Store.Stamp(ctx, rev.Number)
+	return apply.Revision{Site: stamp.UID, AppliedAt: stamp.AppliedAt, Subscribers: rev.Subscribers}, err
+}
+
+// originOf hashes the address that a subscriber's records come from, without the user and the options.
+func originOf(def config.Subscriber, hub *config.Hub) string {
+	address := string(def.Feed)
+	switch {
+	case address != "" || hub == nil:
+	case hub.Follow != nil:
+		address = string(hub.Follow.Feed)
+	default:
+		address = string(hub.Source)
+	}
+	if u, err := url.Parse(address); err == nil {
+		address = u.Host + u.Query().Get("host") + u.Query().Get("port") + strings.TrimSuffix(u.Path, "/")
+	}
+	sum := sha256.Sum256([]byte(address))
+	return hex.EncodeToString(sum[:8])
+}
