@@ -86,7 +86,7 @@ func (e *Engine) Reload(ctx context.Context, from State) error {
 	if err := e.admit(ctx, &from); err != nil {
 		return err
 	}
-	from.Rules, from.Outdated, from.Unclaimed = e.rules, false, false
+	from.Rules, from.Outdated = e.rules, false
 	w, err := e.begin(ctx, from)
 	if err != nil {
 		return err

@@ -94,14 +94,19 @@ func (v *verifier) judge(ctx context.Context, t *table, keys []wire.Key) error {
 	explained := func(key wire.Key) bool {
 		return len(key) != len(t.key) || v.seen.has(t.id, key) || v.seen.has(t.id, t.rowKey(key))
 	}
-	if keys = slices.DeleteFunc(keys, explained); len(keys) == 0 {
+	keys = slices.DeleteFunc(keys, explained)
+	if len(keys) == 0 {
 		return nil
+	}
+	keys, err := v.withoutSiblings(ctx, t, keys)
+	if err != nil || len(keys) == 0 {
+		return err
 	}
 	if err := v.catchUp(ctx); err != nil {
 		return err
 	}
 	var found []Difference
-	err := v.engine.inspect(ctx, func(s State, tx target.Tx) (err error) {
+	err = v.engine.inspect(ctx, func(s State, tx target.Tx) (err error) {
 		found, err = v.stillThere(ctx, tx, t, slices.Contains(s.Shared, t.id), keys)
 		return err
 	})

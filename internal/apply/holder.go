@@ -126,9 +126,10 @@ func (h *Holder) overlaps(other *Holder) bool {
 
 // Claim makes the subscriber the holder of a ledger that it inherits, and changes nothing else.
 func (e *Engine) Claim(ctx context.Context, from State) error {
-	if err := e.admit(ctx, &from); err != nil {
+	w, err := e.begin(ctx, from)
+	if err != nil {
 		return err
 	}
-	from.Holder = e.holder()
-	return e.save(ctx, from)
+	_, err = w.run(ctx, func() {})
+	return err
 }

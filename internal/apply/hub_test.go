@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -61,8 +62,12 @@ type hub struct {
 	pageSize int
 }
 
+// hubs keeps their epochs apart, through any number of restores that a test makes.
+var hubs atomic.Int64
+
 func newHub() *hub {
 	h := &hub{records: map[string]record{}, versions: map[string]int64{}, schemas: map[string]wire.Schema{}, shapes: map[string]wire.Schema{}, pageSize: 1000}
+	h.epoch = int(hubs.Add(1000))
 	h.reshape(schemaOf("pupil"))
 	h.reshape(schemaOf("card"))
 	return h

@@ -144,10 +144,11 @@ func (it *item) produce(s *shape, routes []route) {
 		for _, values := range rows {
 			t := routes[i].table
 			o := output{table: t.id}
-			if !r.SameKey || len(t.numerals) > 0 {
-				if o.key = t.rowKey(keyOf(values[:r.KeyLen])).String(); o.key == it.name {
-					o.key = ""
-				}
+			if !r.SameKey {
+				o.key = keyOf(values[:r.KeyLen]).String()
+			}
+			if o.key == it.name {
+				o.key = ""
 			}
 			it.rows = append(it.rows, row{r, t, values, o})
 		}

@@ -62,10 +62,10 @@ func (w *work) partners(ctx context.Context, tx target.Tx, all owners, list []*i
 			}
 		}
 	}
-	if err := readMarks(ctx, tx, found.list); err != nil {
+	if err := w.engine.produce(ctx, w.plan, found.list); err != nil {
 		return nil, err
 	}
-	return found.list, w.engine.produce(ctx, w.plan, found.list)
+	return found.list, w.plan.recall(ctx, tx, found.list)
 }
 
 // part is one rule's share in a row.

@@ -39,7 +39,7 @@ type table struct {
 	shared bool // a row's key does not tell which record owns it
 	shares map[string]*share
 
-	numerals []int // the parts of the key that rowKey respells
+	loose []loosePart
 }
 
 // share is what one entity writes in a table.
@@ -129,7 +129,7 @@ func (p *plan) add(byName map[string]*table, schema wire.Schema, r *rule.Rule) e
 	} else if t.shared = true; !slices.Equal(key, t.key) {
 		return fmt.Errorf("an earlier rule keys table %s by %v and this one by %v; give both the same key", t.Name, t.key, key)
 	}
-	t.noteNumerals(r)
+	t.noteLooseParts(r)
 	s := t.shares[schema.Entity]
 	if s == nil {
 		s = &share{rule: r}
@@ -153,6 +153,10 @@ func (p *plan) add(byName map[string]*table, schema wire.Schema, r *rule.Rule) e
 	current := known.(*shape)
 	current.rules = append(current.rules, r)
 	return nil
+}
+
+func (t *table) nullable(column string) bool {
+	return !slices.ContainsFunc(t.Columns, func(c wire.Column) bool { return c.Name == column && !c.Nullable })
 }
 
 func (s *share) writes(column string) bool {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/rule"
@@ -40,19 +42,46 @@ func (e *Engine) Install(ctx context.Context, hub wire.Hub) error {
 	return err
 }
 
-// outdate has the subscriber load afresh, or a table that is made again would lack its former rows.
+// outdate has the subscriber and its siblings load afresh, or a table that is made again would lack its former rows.
 // It comes before the table is made, so that no crash can leave the one without the other.
 func (e *Engine) outdate(ctx context.Context) error {
 	if err := e.target.Install(ctx, nil); err != nil {
 		return err
 	}
+	s, err := e.State(ctx)
+	if err != nil {
+		return err
+	}
+	all, _, err := e.readWriters(ctx)
+	if err != nil {
+		return err
+	}
+	ledgers := []string{s.ledger}
+	if i := slices.IndexFunc(all, func(w writer) bool { return w.Ledger == s.ledger }); i >= 0 {
+		for _, sibling := range siblingsOf(all[i], all) {
+			ledgers = append(ledgers, sibling.Ledger)
+		}
+	}
+	for _, ledger := range ledgers {
+		if err := e.dropRules(ctx, ledger); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Engine) dropRules(ctx context.Context, ledger string) error {
 	for {
-		s, err := e.State(ctx)
-		if err != nil || s.Outdated {
+		s, err := e.readState(ctx, ledger)
+		if err != nil || s.Rules == "" {
 			return err
 		}
 		s.Rules = ""
-		if err := e.save(ctx, s); !errors.Is(err, target.ErrStale) {
+		state, err := json.Marshal(s)
+		if err != nil {
+			return err
+		}
+		if err := e.swap(ctx, ledger, s.Step, state); !errors.Is(err, target.ErrStale) {
 			return err
 		}
 	}

@@ -129,7 +129,7 @@ func (r *rig) state() apply.State {
 // step does what a follower would do next, and reports whether there was anything.
 func (r *rig) step() (busy bool, err error) {
 	s := r.state()
-	next, err := client.Fetch(ctx, r.hub, wire.Query{View: r.engine.Reads(), Cursor: s.Cursor})
+	next, err := client.Fetch(ctx, r.engine.Feed, wire.Query{View: r.engine.Reads(), Cursor: s.Cursor})
 	switch {
 	case s.Outdated || errors.Is(err, wire.ErrGone):
 		err = r.engine.Reload(ctx, s)

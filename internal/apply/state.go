@@ -27,7 +27,8 @@ type State struct {
 
 	// Generation counts the loads. Versions compare only within one, as the epoch may have changed.
 	Generation int    `json:"generation"`
-	Sweep      *Place `json:"sweep,omitzero"` // how far the removal of older generations has come
+	Sweep      *Place `json:"sweep,omitzero"`     // how far the removal of older generations has come
+	Inherited  int    `json:"inherited,omitzero"` // the marks up to this generation may list another hub's rows
 
 	// Shared lists the tables whose rows have ever needed an owner's note, and so always will.
 	Shared []uint32 `json:"shared,omitempty"`
@@ -72,16 +73,6 @@ func (e *Engine) readState(ctx context.Context, ledger string) (State, error) {
 	}
 	s.ledger, s.Step, s.Outdated = ledger, checkpoint.Step, s.Rules != e.rules
 	return s, nil
-}
-
-// save takes a step that changes only the state.
-func (e *Engine) save(ctx context.Context, s State) error {
-	tx, err := e.target.Begin(ctx, s.ledger, s.Step)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback(ctx)
-	return commit(ctx, tx, nil, s)
 }
 
 // epoch returns that of the cursor, or "" without one.

@@ -20,6 +20,9 @@ type work struct {
 	notes  []target.Note
 	items  items
 
+	reloading bool // the step is part of a load or its sweep
+	siblings  siblingShares
+
 	result      Result
 	freed       bool // a record that was parked has gone through
 	newlyParked bool
@@ -37,6 +40,7 @@ func (e *Engine) begin(ctx context.Context, from State) (*work, error) {
 		if err := e.admit(ctx, &from); err != nil {
 			return nil, err
 		}
+		from.Inherited = from.Generation
 	}
 	from.Holder, from.Shared = e.holder(), slices.Clone(from.Shared)
 	for _, t := range p.tables {
@@ -44,7 +48,7 @@ func (e *Engine) begin(ctx context.Context, from State) (*work, error) {
 			from.Shared = append(from.Shared, t.id)
 		}
 	}
-	return &work{engine: e, plan: p, state: from}, nil
+	return &work{engine: e, plan: p, state: from, reloading: from.Loading || from.Sweep != nil}, nil
 }
 
 func (w *work) addMessages(messages []wire.Message) {
@@ -68,13 +72,18 @@ func (w *work) run(ctx context.Context, finish func()) (Result, error) {
 }
 
 func (w *work) transact(ctx context.Context, finish func()) error {
+	release, err := w.meetSiblings(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
 	t, name := w.engine.target, w.state.ledger
 	tx, err := t.Begin(ctx, name, w.state.Step)
 	if err != nil {
 		return err
 	}
 	defer func() { tx.Rollback(ctx) }()
-	if err := readMarks(ctx, tx, w.items.list); err != nil {
+	if err := w.plan.recall(ctx, tx, w.items.list); err != nil {
 		return err
 	}
 	list := slices.DeleteFunc(w.items.list, func(it *item) bool { return !it.old.supersededBy(it.new) })

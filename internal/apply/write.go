@@ -92,7 +92,7 @@ func (w *work) write(ctx context.Context, tx target.Tx, list []*item) error {
 	for _, it := range list {
 		for _, r := range it.rows {
 			if !ws.inJoin[origin{it, r.output}] || !it.joins(r) {
-				ws.add(r.rule, target.Upsert, r.rule.Columns, r.values, origin{it, r.output})
+				w.upsert(&ws, it, r)
 			}
 			if len(it.rows) == 1 || !slices.Contains(it.new.outputs, r.output) {
 				it.new.outputs = append(it.new.outputs, r.output)
@@ -184,20 +184,24 @@ func (w *work) remove(ws *writes, owners owners, from origin) error {
 	if !due || len(key) != s.rule.KeyLen {
 		return nil
 	}
+	siblings := w.keeping(it, from.output)
 	values, keyColumns := valuesOf(key), s.rule.Columns[:s.rule.KeyLen:s.rule.KeyLen]
 	switch mode := s.rule.Def.Delete; {
 	case mode == config.DeleteIgnore:
 	case mode == config.DeleteSoft:
-		if slices.ContainsFunc(others, func(o owner) bool { return t.clash(it.entity, o.Entity) }) {
+		if slices.ContainsFunc(others, func(o owner) bool { return t.clash(it.entity, o.Entity) }) ||
+			slices.ContainsFunc(siblings, func(s siblingShare) bool { return s.item.entity == it.entity }) {
 			return nil
 		}
 		deleted, err := s.rule.DeletedValues()
 		ws.add(s.rule, target.Update, append(keyColumns, s.rule.Deleted...), append(values, deleted...), from)
 		return err
-	case len(others) == 0:
+	case len(others) == 0 && len(siblings) == 0:
 		ws.add(s.rule, target.Delete, keyColumns, values, from)
 	default:
-		orphaned := slices.Clone(s.columns)
+		orphaned := slices.DeleteFunc(slices.Clone(s.columns), func(c wire.Column) bool {
+			return anyWrites(siblings, c) || len(others) == 0 && !t.nullable(c.Name)
+		})
 		for _, o := range others {
 			orphaned = slices.DeleteFunc(orphaned, func(c wire.Column) bool { return t.shares[o.Entity].writes(c.Name) })
 		}

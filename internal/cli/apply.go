@@ -124,9 +124,6 @@ func (a *app) summarize(p *site.Plan, prefix, verb string) {
 		if t.Unchecked != nil {
 			a.tell("warning: the rules of %s are not checked, and it stalls until this is mended: %v", t.Subscriber.Name, t.Unchecked)
 		}
-		if t.Overlap != "" {
-			a.tell("warning: %s", t.Overlap)
-		}
 	}
 	switch {
 	case p.Idle():

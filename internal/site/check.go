@@ -59,9 +59,7 @@ func Check(ctx context.Context, file *config.File, engines Engines) []Verdict {
 	}
 	for _, t := range s.planTargets(ctx, file, entities) {
 		v := Judge(fmt.Sprintf("subscriber %s, target %s", t.Subscriber.Name, t.Subscriber.Target), t.Unchecked, reachRemedy)
-		if v.Problems = append(v.Problems, t.problems...); t.Overlap != "" {
-			v.Warnings = []string{t.Overlap}
-		}
+		v.Problems = append(v.Problems, t.problems...)
 		verdicts = append(verdicts, v)
 	}
 	return verdicts

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
@@ -38,11 +39,11 @@ type Plan struct {
 type TargetPlan struct {
 	Subscriber config.Subscriber
 	Statements []string
-	Unchecked  error  // why its feed or target could not be asked; run prepares it once it can
-	Overlap    string // a warning that another subscriber writes the same rows
+	Unchecked  error // why its feed or target could not be asked; run prepares it once it can
 
 	hub      wire.Hub
 	problems []string
+	later    time.Time // when the target's rules were applied, if that was after the store's latest revision
 }
 
 // Idle reports whether all is in place.
@@ -113,6 +114,7 @@ func (s *Site) planAll(ctx context.Context, file *config.File, defs config.Defin
 		return nil, &config.Error{Problems: append(problems, heldRemedies(p.Entities, problems)...)}
 	}
 	p.Changes = changes(s.Revision, p.Revision)
+	p.supersedeTargets()
 	if file.Hub != nil {
 		err = s.planSource(ctx, p)
 	}
@@ -226,6 +228,7 @@ func (s *Site) planTargets(ctx context.Context, file *config.File, entities []so
 						return err
 					}
 				}
+				t.later, _ = e.LaterRevision(ctx) // a target without a ledger has none, and Plan reports an outage
 				t.Statements, err = e.Plan(ctx, t.hub)
 				return err
 			}))
@@ -233,7 +236,6 @@ func (s *Site) planTargets(ctx context.Context, file *config.File, entities []so
 		})
 	}
 	_ = group.Wait() // each plan holds its own failure
-	noteOverlaps(plans)
 	return plans
 }
 

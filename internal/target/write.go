@@ -1,6 +1,7 @@
 package target
 
 import (
+	"context"
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
@@ -15,9 +16,17 @@ type Table struct {
 	JSON    bool          // it has no columns of its own, and any value may be a JSON document
 	Parents []string      // the tables that its foreign keys refer to, spelled as Describe spells Name
 
+	Namespace string // tells it from a table of this name that another URL of the database would find
+
 	Unique   [][]string // the other unique keys
 	Required []string   // the columns that an insert must name: NOT NULL without a default
 	Folded   []string   // the text columns that compare without regard to case or trailing spaces
+}
+
+// Speller is a Tx of a target with types that only it can read.
+type Speller interface {
+	// Spell replaces each text of such a type by what the column would hold. It leaves one that the column would refuse.
+	Spell(ctx context.Context, column wire.Column, texts []string) error
 }
 
 // Action is what a Write does to each of its rows.

@@ -36,7 +36,10 @@ func (t *Target) Describe(ctx context.Context, table string) (target.Table, erro
 	if err != nil {
 		return target.Table{}, t.named(err)
 	}
-	return found[0].Contract(), nil
+	described := found[0].Contract()
+	err = t.pool.QueryRow(ctx, `SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = $1::text::regclass`,
+		described.Name).Scan(&described.Namespace)
+	return described, t.named(err)
 }
 
 // describeAll takes one round trip when none of the tables has changed. It never trusts an older
@@ -86,7 +89,7 @@ func readColumns(ctx context.Context, q pgdb.Querier, table *sqltarget.Table) er
 	// The columns of an index over expressions are known only from what the index depends on.
 	rows, _ := q.Query(ctx, `
 		SELECT attname::text, atthasdef OR attidentity <> '' OR t.typdefault IS NOT NULL, attidentity = 'a',
-			t.typname = 'citext' OR coalesce(NOT l.collisdeterministic, false),
+			t.typoutput::text LIKE '%citextout' OR coalesce(NOT l.collisdeterministic, false),
 			EXISTS (SELECT FROM pg_index i WHERE indrelid = attrelid AND (indisunique OR indisexclusion)
 				AND (attnum = ANY (indkey) OR indexprs IS NOT NULL AND EXISTS (SELECT FROM pg_depend
 					WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = attrelid AND refobjsubid = attnum))),

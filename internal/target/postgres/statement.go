@@ -79,7 +79,10 @@ func sameKey(s sqltarget.Step) string {
 		if c.Name == first && c.Kind != wire.Array {
 			same = stored + " = ANY (ARRAY[" + wanted + "])"
 		}
-		if c.Folded { // A key that is spelled differently is another record's.
+		// A key that is spelled differently is another record's.
+		if opaque(c.Column) {
+			same += fmt.Sprintf(` AND %s::text COLLATE "C" = %s::%s::text`, stored, wanted, c.Type)
+		} else if c.Folded {
 			same += " AND NOT (" + unequal(stored, wanted, c) + ")"
 		}
 		return same

@@ -1,0 +1,56 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
+)
+
+var _ target.Speller = (*tx)(nil)
+
+// opaque reports whether only the server knows which texts are one value of a column. Its equality may
+// also join values that it stores differently, such as the intervals 1 day and 24 hours.
+func opaque(c wire.Column) bool {
+	return c.Kind == wire.JSON || c.Kind == wire.Array || c.Kind == wire.Other
+}
+
+// Spell halves the texts until those that the server refuses stand alone. A value that the column
+// would round keeps its digits, so that writing it is still refused.
+func (x *tx) Spell(ctx context.Context, column wire.Column, texts []string) error {
+	if x.conn == nil {
+		return sqltarget.ErrEnded
+	}
+	if !opaque(column) {
+		return nil
+	}
+	c := &sqltarget.Column{Column: column}
+	exact, stored := cast("t", c), cast("t", c)+"::"+c.Type
+	query := fmt.Sprintf(`SELECT format('%%s', CASE WHEN %s THEN %s ELSE %s END) FROM unnest($1::text[]) WITH ORDINALITY v(t, n) ORDER BY n`,
+		unequal(exact, stored, c), exact, stored)
+	given := pgdb.Array(pgtype.TextOID, texts, func(text string) (string, bool) { return text, true })
+	step := sqltarget.Step{Shape: &sqltarget.Shape{Table: &sqltarget.Table{}}}
+	results, err := x.try(ctx, step, []statement{{sql: query, params: [][]byte{given}}})
+	_, refused := errors.AsType[*sqltarget.Fault](err)
+	switch {
+	case refused && len(texts) == 1:
+		return nil
+	case refused:
+		if err := x.Spell(ctx, column, texts[:len(texts)/2]); err != nil {
+			return err
+		}
+		return x.Spell(ctx, column, texts[len(texts)/2:])
+	case err != nil:
+		return x.target.named(err)
+	}
+	for i, row := range results[0].Rows {
+		texts[i] = string(row[0])
+	}
+	return nil
+}

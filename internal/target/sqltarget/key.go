@@ -1,0 +1,48 @@
+package sqltarget
+
+import (
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+)
+
+// Respells reports whether a column can take different values of another for one key.
+func Respells(from, to wire.Column) bool {
+	switch to.Kind {
+	case wire.Int, wire.BigInt, wire.Decimal, wire.Float:
+		return from.Kind != wire.Int && from.Kind != wire.BigInt
+	case wire.Bool, wire.UUID, wire.Date, wire.Time, wire.Timestamp, wire.Instant:
+		return from.Kind != to.Kind && from.Kind != wire.Bytes
+	case wire.JSON, wire.Array, wire.Other:
+		return from.Type != to.Type && from.Kind != wire.Bytes && (from.Kind != wire.Array || to.Kind != wire.JSON)
+	}
+	return padded(to) && from.Type != to.Type && from.Kind != wire.Bytes
+}
+
+// padded reports whether a column is PostgreSQL's char(n), which ignores the spaces that end a text.
+func padded(c wire.Column) bool {
+	return c.Kind == wire.Text && (strings.HasPrefix(c.Type, "character(") || c.Type == "bpchar")
+}
+
+// PlainKey returns the spelling that all texts share which a column reads as one value. It returns any
+// other text as it is, and so too that of a type which only the database can read.
+func PlainKey(to wire.Column, text string) string {
+	switch to.Kind {
+	case wire.Int, wire.BigInt, wire.Decimal, wire.Float:
+		return Reduced(text)
+	case wire.Bool, wire.UUID, wire.Date, wire.Time, wire.Timestamp, wire.Instant:
+		c := Column{Column: to, Scale: Unlimited}
+		if secondDecimals(text) > 9 { // reading it would round
+			return text
+		}
+		v, _ := c.Convert(&wire.Column{Kind: wire.Text}, wire.Value{Text: text, Valid: true})
+		if to.Kind == wire.Time {
+			return TrimFraction(v.Text)
+		}
+		return v.Text
+	}
+	if padded(to) {
+		return strings.TrimRight(text, " ")
+	}
+	return text
+}
