@@ -1,5 +1,5 @@
-// Package pgdb holds what the PostgreSQL source and target must agree on: how to connect, the
-// settings that fix a value's text, and the kind of each type.
+// Package pgdb holds what the PostgreSQL source, store and target must agree on: how to connect, the
+// settings that their statements run under, and the kind of each type.
 package pgdb
 
 import (
@@ -15,11 +15,6 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 )
-
-// PinText fixes the text of every value until the transaction ends. It is several statements with
-// no final semicolon, to follow "BEGIN; " in pgx.TxOptions.BeginQuery.
-const PinText = `SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL IntervalStyle = 'postgres'; ` +
-	`SET LOCAL bytea_output = 'hex'; SET LOCAL extra_float_digits = 3; SET LOCAL lc_monetary = 'C'`
 
 // Pool prepares a pool that keeps no session state, and does not connect yet. The role, such as
 // "source", names it in errors and in pg_stat_activity. The URL's pool_max_conns beats maxConns.
@@ -38,6 +33,7 @@ func Pool(url config.URL, role string, maxConns int32) (*pgxpool.Pool, error) {
 	cfg.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	cfg.ConnConfig.RuntimeParams["application_name"] = "tidings " + role
 	cfg.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
+	cfg.AfterConnect = keepWhileIdle
 	pool, err := pgxpool.NewWithConfig(context.Background(), cfg)
 	if err != nil {
 		return nil, fmt.Errorf("%s %s: %w", role, url, err)
@@ -45,9 +41,18 @@ func Pool(url config.URL, role string, maxConns int32) (*pgxpool.Pool, error) {
 	return pool, nil
 }
 
+// Open is Pool with pinned settings.
+func Open(url config.URL, role string, maxConns int32) (*DB, error) {
+	pool, err := Pool(url, role, maxConns)
+	if err != nil {
+		return nil, err
+	}
+	return &DB{pool: pool}, nil
+}
+
 // Encoding returns the character set of a database.
 func Encoding(ctx context.Context, url config.URL, role string) (encoding string, err error) {
-	pool, err := Pool(url, role, 1)
+	pool, err := Open(url, role, 1)
 	if err != nil {
 		return "", err
 	}

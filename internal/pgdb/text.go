@@ -8,7 +8,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// ToWire turns what PostgreSQL prints under PinText into the wire text of a kind. It may overwrite
+// ToWire turns what PostgreSQL prints under the pinned settings into the wire text of a kind. It may overwrite
 // text, and keeps nil as nil.
 func ToWire(kind wire.Kind, text []byte) []byte {
 	if len(text) == 0 {

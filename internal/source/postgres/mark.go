@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/tidings/tidings/internal/pgdb"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -17,7 +18,7 @@ const isCurrent = `(tidings.lineage() = $1 AND EXISTS (SELECT FROM tidings.mark 
 
 // marking begins the transaction that makes a position. Its mark must be durable before the store
 // holds the position, or a crash could reuse transaction ids that the position counts as seen.
-const marking = "BEGIN ISOLATION LEVEL REPEATABLE READ READ WRITE; SET LOCAL lock_timeout = '250ms'" + settings +
+const marking = pgdb.BeginSnapshotWrite + "; SET LOCAL lock_timeout = '250ms'" + settings +
 	"; SET LOCAL synchronous_commit = on"
 
 // mark ties p to the transaction, and returns its snapshot and whether p was current before.
@@ -97,12 +98,11 @@ func (s *Source) MarkNotified(ctx context.Context, batch int64, upTo source.Posi
 		return nil //nolint:nilerr // it is from before a rewind
 	}
 	var statements pgx.Batch
-	statements.Queue(`SET TRANSACTION ISOLATION LEVEL READ COMMITTED`)
 	// The lock comes first, so that the next statement sees what a later batch has deleted.
 	statements.Queue(`SELECT FROM tidings.hub FOR UPDATE`)
 	statements.Queue(`
 		WITH moved AS (UPDATE tidings.hub SET batch = $4, notified = $5::text::json WHERE name = $6 AND `+isCurrent+` RETURNING 1)
 		DELETE FROM tidings.mark WHERE id < $2 AND EXISTS (SELECT FROM moved)`,
 		p.Lineage, p.Mark, p.Token, batch, string(upTo), s.options.Hub)
-	return s.failed(pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error { return tx.SendBatch(ctx, &statements).Close() }))
+	return s.failed(s.pool.SendBatch(ctx, &statements).Close())
 }

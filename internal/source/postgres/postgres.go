@@ -12,7 +12,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tidings/tidings/internal/pgdb"
 	"github.com/tidings/tidings/internal/source"
@@ -20,7 +19,7 @@ import (
 
 // Source implements source.Source.
 type Source struct {
-	pool    *pgxpool.Pool
+	pool    *pgdb.DB
 	options source.Options
 	quiet   atomic.Pointer[poll] // the last that found nothing
 }
@@ -29,7 +28,7 @@ var _ source.Source = (*Source)(nil)
 
 // New prepares a pool, and does not connect yet.
 func New(options source.Options) (*Source, error) {
-	pool, err := pgdb.Pool(options.URL, "source", 6)
+	pool, err := pgdb.Open(options.URL, "source", 6)
 	if err != nil {
 		return nil, err
 	}
@@ -42,14 +41,14 @@ func (s *Source) Close() { s.pool.Close() }
 // With row_security off, a policy fails a query, where it would otherwise hide rows that then count
 // as deleted. The timeout frees the locks of a frozen process. A role named tidings has that schema
 // on its path, where it would hide an application's table named mark or change.
-const settings = "; " + pgdb.PinText + `; SET LOCAL row_security = off; SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1;
+const settings = `; SET LOCAL row_security = off; SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1;
 	SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL idle_in_transaction_session_timeout = '60s';
 	SELECT set_config('search_path', array_to_string(ARRAY(SELECT quote_ident(s) FROM unnest(current_schemas(false)) s WHERE s <> 'tidings'), ','), true)
 	WHERE 'tidings' = ANY (current_schemas(false))`
 
 const (
-	reading = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL lock_timeout = '5s'" + settings
-	writing = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE" + settings
+	reading = pgdb.BeginRead + "; SET LOCAL lock_timeout = '5s'" + settings
+	writing = pgdb.BeginWrite + settings
 )
 
 func (s *Source) transact(ctx context.Context, begin string, do func(pgx.Tx) error) error {
@@ -96,7 +95,7 @@ func blame(what string, err error) error {
 	case isLocked(err):
 		return source.Broken("%s waits for a lock that another transaction holds; it goes on once that one ends", what)
 	case refusal.Code == queryCanceled:
-		return source.Broken("%s was cancelled; add an index, or raise the role's statement_timeout", what)
+		return source.Broken("%s was cancelled on the server; if it is slow, add an index", what)
 	case refusal.Code == insufficientPrivilege:
 		return source.Broken("%s fails: %s; grant the source's role that right, or BYPASSRLS for a table with row security", what, refusal.Message)
 	}

@@ -30,7 +30,7 @@ func (t *Target) Plan(ctx context.Context, create []target.Table) (statements []
 
 // Install makes all that is missing, or nothing.
 func (t *Target) Install(ctx context.Context, create []target.Table) error {
-	return t.named(pgx.BeginTxFunc(ctx, t.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+	return t.named(pgx.BeginFunc(ctx, t.pool, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", int64(installLock)); err != nil {
 			return err
 		}

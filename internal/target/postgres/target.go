@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
@@ -23,7 +22,7 @@ const maxConns = 4
 // Target is a PostgreSQL database. Its bookkeeping is in the schema tidings_target.
 type Target struct {
 	url  config.URL
-	pool *pgxpool.Pool
+	pool *pgdb.DB
 
 	mu     sync.Mutex
 	tables map[string]described
@@ -33,7 +32,7 @@ var _ target.Target = (*Target)(nil)
 
 // New does not connect yet.
 func New(url config.URL) (*Target, error) {
-	pool, err := pgdb.Pool(url, "target", maxConns)
+	pool, err := pgdb.Open(url, "target", maxConns)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +142,7 @@ func keyOf(columns []*sqltarget.Column, texts [][]byte) wire.Key {
 
 // read runs queries under the settings of a writing transaction.
 func (t *Target) read(ctx context.Context, queries func(pgx.Tx) error) error {
-	return pgx.BeginTxFunc(ctx, t.pool, pgx.TxOptions{BeginQuery: "BEGIN READ ONLY; " + settings}, queries)
+	return pgx.BeginTxFunc(ctx, t.pool, pgx.TxOptions{BeginQuery: pgdb.BeginRead + settings}, queries)
 }
 
 func quote(name string) string { return pgx.Identifier{name}.Sanitize() }

@@ -18,12 +18,10 @@ import (
 // settings hold for one transaction. Every statement finds its rows through an index, whatever the
 // statistics say, a batch stays in memory, and a worker that vanishes does not keep its checkpoint
 // locked for long.
-const settings = pgdb.PinText + `; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL work_mem = '32MB'; ` +
-	`SET LOCAL array_nulls = on; SET LOCAL xmloption = content; SET LOCAL idle_in_transaction_session_timeout = '12s'`
+const settings = `; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL work_mem = '32MB'; ` +
+	`SET LOCAL idle_in_transaction_session_timeout = '12s'`
 
-const begin = `BEGIN ISOLATION LEVEL READ COMMITTED; ` + settings +
-	`; SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'` +
-	`; SELECT coalesce(max(version), 0) FROM tidings_target.format`
+const begin = pgdb.BeginWrite + settings + `; SELECT coalesce(max(version), 0) FROM tidings_target.format`
 
 // tx holds its subscriber's checkpoint row, so nobody else changes that subscriber's notes.
 type tx struct {

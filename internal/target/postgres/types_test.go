@@ -43,7 +43,8 @@ func TestEveryTypeArrivesExactly(t *testing.T) {
 		ALTER DATABASE %[1]s SET IntervalStyle = 'sql_standard'; ALTER DATABASE %[1]s SET extra_float_digits = -3;
 		ALTER DATABASE %[1]s SET array_nulls = off; ALTER DATABASE %[1]s SET xmloption = document`, db.Name))
 	reader := db.Session()
-	reader.Exec("BEGIN; " + strings.ReplaceAll(pgdb.PinText, " LOCAL", "") + "; SET array_nulls = on; SET xmloption = content; COMMIT")
+	reader.Exec(`SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'postgres'; SET extra_float_digits = 3;
+		SET array_nulls = on; SET xmloption = content`)
 	columns, values := []string{"id int PRIMARY KEY"}, []string{"1"}
 	for typ, texts := range literals {
 		for _, text := range texts {

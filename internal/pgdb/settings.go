@@ -1,0 +1,54 @@
+package pgdb
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// pin gives every setting that could change what a statement does its usual value, until the transaction ends.
+// Nothing is left on the connection, which a pooler may hand to the application next.
+//
+// Three settings are kept in part. The search path finds the user's tables, so it only loses its power to hide
+// pg_catalog. A commit may wait for more than the local disk, but not for less. Only a superuser can leave the
+// replica role, and a URL that names the role keeps it.
+const pin = `SELECT pg_catalog.set_config(name, value, true) FROM (VALUES
+	('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('transaction_timeout', '0'),
+	('TimeZone', 'UTC'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('extra_float_digits', '3'),
+	('bytea_output', 'hex'), ('lc_monetary', 'C'), ('xmlbinary', 'base64'), ('xmloption', 'content'),
+	('standard_conforming_strings', 'on'), ('array_nulls', 'on'), ('transform_null_equals', 'off'), ('quote_all_identifiers', 'off'),
+	('row_security', 'on'), ('gin_fuzzy_search_limit', '0'), ('exit_on_error', 'off'),
+	('search_path', CASE
+		WHEN current_schema IS NULL THEN 'public'
+		WHEN pg_catalog.array_position(pg_catalog.current_schemas(false), 'pg_catalog') IS NOT NULL THEN ` + pathWithoutCatalog + ` END),
+	('synchronous_commit', CASE pg_catalog.current_setting('synchronous_commit') WHEN 'off' THEN 'on' END),
+	('session_replication_role', CASE pg_catalog.current_setting('session_replication_role') WHEN 'replica' THEN (
+		SELECT 'origin' FROM pg_catalog.pg_settings
+		WHERE name = 'session_replication_role' AND source <> 'client' AND pg_catalog.current_setting('is_superuser') = 'on') END)
+) pinned(name, value) WHERE pg_catalog.current_setting(name, true) <> value`
+
+// The server searches pg_catalog first when the path does not name it.
+const pathWithoutCatalog = `coalesce((SELECT pg_catalog.string_agg(pg_catalog.quote_ident(s), ',')
+	FROM pg_catalog.unnest(pg_catalog.current_schemas(false)) s WHERE s <> 'pg_catalog'), 'public')`
+
+// These begin a transaction that no setting of the server, the database or the role affects. They are for
+// pgx.TxOptions.BeginQuery, and have no final semicolon, so that a caller can add settings of its own.
+const (
+	BeginWrite         = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; " + pin
+	BeginRead          = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; " + pin
+	BeginSnapshotWrite = "BEGIN ISOLATION LEVEL REPEATABLE READ READ WRITE; " + pin
+	BeginSnapshotRead  = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; " + pin
+)
+
+// batchPrelude does for the implicit transaction of a batch what BeginWrite does. The first two settings last for one
+// transaction by nature, and SET TRANSACTION would log a warning here.
+var batchPrelude = []string{"SET transaction_isolation = 'read committed'", "SET transaction_read_only = off", pin}
+
+// keepWhileIdle stops the server from closing a connection that waits in the pool. That takes a setting for the whole
+// session, so it is skipped behind a pooler, which announces a process id of its own.
+func keepWhileIdle(ctx context.Context, conn *pgx.Conn) error {
+	_, err := conn.Exec(ctx, `SELECT pg_catalog.set_config('idle_session_timeout', '0', false)
+		WHERE pg_catalog.pg_backend_pid() = $1::int8 AND pg_catalog.current_setting('idle_session_timeout', true) <> '0'`,
+		pgx.QueryExecModeExec, int64(conn.PgConn().PID()))
+	return err
+}
