@@ -3,13 +3,14 @@ package mysqldb
 
 import (
 	"cmp"
-	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
@@ -23,8 +24,8 @@ import (
 const sqlMode = "'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
 
 // Open returns a pool for a mysql:// or mariadb:// URL, without connecting yet. Every session speaks
-// utf8mb4, is in UTC and has a strict sql_mode. Arguments are bound by the driver, in one round
-// trip, and TINYINT(1) is read as the number that it is.
+// utf8mb4, is in UTC, has a strict sql_mode and reads from the primary. Arguments are bound by the
+// driver, in one round trip, and TINYINT(1) is read as the number that it is.
 func Open(address config.URL) (*sql.DB, error) {
 	cfg, err := Config(address)
 	if err != nil {
@@ -46,14 +47,18 @@ func Config(address config.URL) (*mysql.Config, error) {
 	cfg.Timeout, cfg.ReadTimeout, cfg.WriteTimeout = 10*time.Second, 10*time.Minute, time.Minute
 	cfg.InterpolateParams, cfg.Logger = true, &mysql.NopLogger{}
 	cfg.MaxAllowedPacket = 0 // ask the server
-	cfg.Params = map[string]string{"time_zone": "'+00:00'", "sql_mode": sqlMode}
+	cfg.Params = map[string]string{"time_zone": "'+00:00'", "sql_mode": sqlMode, "wait_timeout": "28800"}
 	timeouts := map[string]*time.Duration{"timeout": &cfg.Timeout, "readTimeout": &cfg.ReadTimeout, "writeTimeout": &cfg.WriteTimeout}
 	for name, values := range u.Query() {
 		switch timeout := timeouts[name]; {
 		case name == "tls":
 			cfg.TLSConfig = values[0]
+		case name == "ca":
+			if cfg.TLS, err = trusting(values[0], u.Query().Get("tls")); err != nil {
+				return nil, fmt.Errorf("%s: %w", address, err)
+			}
 		case timeout == nil:
-			return nil, fmt.Errorf("%s has the unknown parameter %q; the known ones are tls, timeout, readTimeout and writeTimeout", address, name)
+			return nil, fmt.Errorf("%s has the unknown parameter %q; the known ones are tls, ca, timeout, readTimeout and writeTimeout", address, name)
 		default:
 			if *timeout, err = time.ParseDuration(values[0]); err != nil {
 				return nil, fmt.Errorf("%s: write %s as a span of time, such as 30s", address, name)
@@ -63,31 +68,33 @@ func Config(address config.URL) (*mysql.Config, error) {
 	return cfg, cfg.Apply(mysql.Charset("utf8mb4", ""), mysql.TinyInt1IsBool(false))
 }
 
+// trusting returns the settings of TLS that believes only the authorities in a file. mode is the URL's "tls".
+func trusting(path, mode string) (*tls.Config, error) {
+	if mode != "" && mode != "true" {
+		return nil, fmt.Errorf(`"ca" has no effect with tls=%s; leave "tls" out`, mode)
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf(`%w; "ca" names the authority's certificate, in PEM`, err)
+	}
+	authorities := x509.NewCertPool()
+	if !authorities.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf(`%s holds no certificate; "ca" names the authority's, in PEM`, path)
+	}
+	return &tls.Config{RootCAs: authorities}, nil
+}
+
 // Pool opens a pool with the given settings.
 func Pool(cfg *mysql.Config) (*sql.DB, error) {
-	connector, err := mysql.NewConnector(cfg)
+	plain, err := mysql.NewConnector(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("%w; tls is one of true, false, skip-verify and preferred", err)
 	}
-	db := sql.OpenDB(named{connector, fmt.Sprintf("mysql://%s@%s/%s", cfg.User, cfg.Addr, cfg.DBName)})
+	db := sql.OpenDB(connector{Connector: plain, name: fmt.Sprintf("mysql://%s@%s/%s", cfg.User, cfg.Addr, cfg.DBName)})
 	db.SetMaxOpenConns(16)
 	db.SetMaxIdleConns(4)
 	db.SetConnMaxLifetime(5 * time.Minute)
 	return db, nil
-}
-
-// named says which server a connection failed to reach, which the driver's errors do not.
-type named struct {
-	driver.Connector
-	name string
-}
-
-func (n named) Connect(ctx context.Context) (driver.Conn, error) {
-	conn, err := n.Connector.Connect(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("connecting to %s: %w", n.name, err)
-	}
-	return conn, nil
 }
 
 // Code returns the number of the server's error in err, or 0 if there is none.

@@ -86,7 +86,7 @@ func (t *table) acknowledge(ctx context.Context, tx *sql.Tx, e source.Entity, co
 	if _, err := tx.ExecContext(ctx, "SET innodb_lock_wait_timeout = 0"); err != nil {
 		return nil, err
 	}
-	defer func() { _, _ = tx.ExecContext(ctx, "SET innodb_lock_wait_timeout = DEFAULT") }()
+	defer func() { _, _ = tx.ExecContext(ctx, "SET innodb_lock_wait_timeout = 50") }()
 	by := columns
 	if unique {
 		by = key

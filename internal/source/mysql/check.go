@@ -38,6 +38,9 @@ func (s *Source) Check(ctx context.Context, entities []source.Entity) ([]source.
 	if err := c.capture(ctx); err != nil {
 		return nil, err
 	}
+	if err := c.definers(ctx, entities); err != nil {
+		return nil, err
+	}
 	visible, err := s.visibleTriggers(ctx)
 	if err != nil {
 		return nil, err

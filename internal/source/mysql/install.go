@@ -43,6 +43,14 @@ func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, 
 	if err != nil {
 		return nil, err
 	}
+	owners, err := s.ownership(ctx)
+	if err != nil {
+		return nil, err
+	}
+	emit, err = owners.ownEmit(ctx, emit, entities)
+	if err != nil {
+		return nil, err
+	}
 	statements = append(statements, emit...)
 	set := newTriggerSet(s, entities)
 	for _, e := range entities {
@@ -65,14 +73,19 @@ func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, 
 			}
 			stale = slices.Delete(stale, i, i+1)
 		}
-		if !exists {
-			statements = append(statements, fmt.Sprintf("CREATE TRIGGER %s %s ON %s FOR EACH ROW\n%s",
-				s.local(w.table.Database, w.name), w.when, s.local(w.table.Database, w.table.Name), w.body))
+		if exists {
+			statements = append(statements, owners.handOverTrigger(w)...)
+			continue
 		}
+		if err := owners.checkDefiner(w.trigger); err != nil {
+			return nil, err
+		}
+		statements = append(statements, owners.createTrigger(w))
 	}
 	for _, t := range stale {
 		statements = append(statements, s.drop(t))
 	}
+	statements = append(owners.planRole(statements), statements...)
 	if len(statements) == 0 {
 		return nil, nil
 	}
@@ -127,12 +140,16 @@ func (t trigger) namesake(other trigger) bool {
 
 var triggerSuffix = regexp.MustCompile(`_(insert|update|delete)_[0-9a-f]{8}$`)
 
+func (s *Source) isOwn(t trigger) bool {
+	return strings.HasPrefix(t.name, s.prefix(t.table.Database)) && triggerSuffix.MatchString(t.name)
+}
+
 // visibleTriggers returns the hub's triggers on the tables where the user has the TRIGGER privilege.
 func (s *Source) visibleTriggers(ctx context.Context) (found []trigger, err error) {
 	var t trigger
 	err = each(ctx, s.db, "SELECT trigger_name, event_object_schema, event_object_table FROM information_schema.triggers WHERE trigger_name LIKE 'tidings%' ORDER BY 2, 1",
 		[]any{&t.name, &t.table.Database, &t.table.Name}, func() error {
-			if strings.HasPrefix(t.name, s.prefix(t.table.Database)) && triggerSuffix.MatchString(t.name) {
+			if s.isOwn(t) {
 				found = append(found, t)
 			}
 			return nil
@@ -146,14 +163,17 @@ func (s *Source) exists(ctx context.Context, t trigger, visible []trigger) (bool
 	if i := slices.IndexFunc(visible, t.namesake); i >= 0 {
 		return visible[i] == t, nil
 	}
-	_, err := s.db.ExecContext(ctx, "SHOW CREATE TRIGGER "+s.local(t.table.Database, t.name))
+	rows, err := s.db.QueryContext(ctx, "SHOW CREATE TRIGGER "+s.local(t.table.Database, t.name))
 	switch mysqldb.Code(err) {
 	case errNoTrigger:
 		return false, nil
 	case errNeedsPrivilege, errTableDenied:
 		return true, nil
 	}
-	return err == nil, err
+	if err != nil {
+		return false, err
+	}
+	return true, rows.Close()
 }
 
 // Install runs the plan.
@@ -171,9 +191,18 @@ func (s *Source) Uninstall(ctx context.Context) error {
 			return nil, err
 		}
 		triggers, err := s.visibleTriggers(ctx)
+		if err != nil {
+			return nil, err
+		}
 		for _, t := range triggers {
 			statements = append(statements, s.drop(t))
 		}
+		owners, err := s.ownership(ctx)
+		if err != nil {
+			return nil, err
+		}
+		role, err := owners.dropRole(ctx)
+		statements = append(statements, role...)
 		return append(statements, "DROP TABLE IF EXISTS "+strings.Join(ownTables, ", ")), err
 	})
 }

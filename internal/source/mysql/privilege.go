@@ -17,13 +17,11 @@ func (s *Source) Lacking(ctx context.Context, entities []source.Entity) (lacking
 	if err != nil {
 		return nil, err
 	}
-	var user string
+	var user account
 	var guarded bool
 	if err := s.db.QueryRowContext(ctx, "SELECT CURRENT_USER(), @@log_bin AND NOT @@log_bin_trust_function_creators").Scan(&user, &guarded); err != nil {
 		return nil, err
 	}
-	at := strings.LastIndexByte(user, '@')
-	user = mysqldb.Table{Name: user[:at]}.String() + "@" + mysqldb.Table{Name: user[at+1:]}.String()
 	note := func(text string) {
 		if !slices.Contains(lacking, text) {
 			lacking = append(lacking, text)
@@ -75,7 +73,7 @@ var (
 func granted(lines []string, privilege string, t mysqldb.Table) bool {
 	return slices.ContainsFunc(lines, func(line string) bool {
 		m := grantLine.FindStringSubmatch(line)
-		if m == nil || m[1] != "ALL PRIVILEGES" && !slices.Contains(strings.Split(m[1], ", "), privilege) {
+		if m == nil || m[1] != "ALL PRIVILEGES" && !slices.Contains(strings.Split(strings.ReplaceAll(m[1], ", ", ","), ","), privilege) {
 			return false
 		}
 		database, table := strings.ReplaceAll(m[2], "``", "`"), strings.ReplaceAll(m[3], "``", "`")

@@ -24,7 +24,9 @@ const hubVariable = "@tidings_hub"
 // The server's error numbers.
 const (
 	errDatabaseDenied = 1044
+	errAccessDenied   = 1045
 	errShutdown       = 1053
+	errNoGrant        = 1141
 	errTableDenied    = 1142
 	errColumnDenied   = 1143
 	errNoTable        = 1146
@@ -54,9 +56,7 @@ func New(options source.Options) (*Source, error) {
 		return nil, err
 	}
 	cfg.Params["sql_mode"], cfg.Params[hubVariable] = sqlMode, "1"
-	cfg.Params["lock_wait_timeout"] = "1"           // a waiting CREATE TRIGGER holds up every writer behind it
-	cfg.Params["group_concat_max_len"] = "67108864" // past the largest record, so that none is cut short
-	cfg.Params["autocommit"] = "1"
+	cfg.Params["lock_wait_timeout"] = "1" // a waiting CREATE TRIGGER holds up every writer behind it
 	db, err := mysqldb.Pool(cfg)
 	if err != nil {
 		return nil, err
@@ -80,9 +80,10 @@ func (s *Source) write(ctx context.Context, do func(*sql.Tx) error) error {
 	return tx.Commit()
 }
 
-// view runs a transaction that locks no row and sees the database as of its first read.
+// view runs a transaction that locks no row and sees the database as of its first read. It is not
+// declared READ ONLY, which a proxy would send to a replica.
 func (s *Source) view(ctx context.Context, do func(*sql.Tx) error) error {
-	tx, err := s.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
+	tx, err := s.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
 	if err != nil {
 		return err
 	}

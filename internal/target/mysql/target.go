@@ -27,7 +27,6 @@ func New(url config.URL) (*Target, error) {
 	}
 	// A worker that vanishes does not keep its checkpoint locked for long.
 	cfg.Params["wait_timeout"] = "12"
-	cfg.Params["foreign_key_checks"], cfg.Params["unique_checks"], cfg.Params["autocommit"] = "1", "1", "1"
 	pool, err := mysqldb.Pool(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("target %s: %w", url, err)

@@ -1,0 +1,134 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// needsNewDefiner reports whether this user's apply makes an object anew, to take it from its definer.
+func (o *ownership) needsNewDefiner(object owned) bool {
+	broken := len(o.lacking(object)) > 0 && object.definer != o.newDefiner(object.trigger)
+	switch {
+	case !o.isAdministrator():
+		return broken
+	case object.definer.isCaptureRole():
+		return false // planRole mends it
+	}
+	return broken || !object.definer.isDurable()
+}
+
+// newDefiner returns the account that a trigger, or tidings_emit, runs as if this user makes it.
+func (o *ownership) newDefiner(t trigger) account {
+	suffices := func(a account) bool { return len(o.lacking(owned{trigger: t, definer: a})) == 0 }
+	switch {
+	case o.isAdministrator() && !o.user.isBuiltIn():
+		return captureRole
+	case o.role != "" && !suffices(o.user) && suffices(o.role):
+		return o.role
+	}
+	return o.user
+}
+
+// definerClause follows CREATE. It does not name the user, so that another can run the plan.
+func (o *ownership) definerClause(t trigger) string {
+	definer := o.newDefiner(t)
+	if definer == o.user {
+		return ""
+	}
+	return "DEFINER = " + definer.String() + " "
+}
+
+// checkDefiner refuses to make a trigger that the server would accept and then fail every write with.
+func (o *ownership) checkDefiner(t trigger) error {
+	if o.role == "" || o.newDefiner(t) != o.user || !granted(o.held, "TRIGGER", t.table) || granted(o.grants[o.user].lines, "TRIGGER", t.table) {
+		return nil
+	}
+	return fmt.Errorf("MariaDB runs a trigger with the privileges of one account or one role; run GRANT TRIGGER ON %s TO %s", t.table, o.user)
+}
+
+// planRole makes captureRole, if the statements need it or it has been dropped or revoked.
+func (o *ownership) planRole(statements []string) []string {
+	needed := slices.ContainsFunc(statements, func(s string) bool { return strings.Contains(s, "DEFINER = "+account(captureRole).String()) })
+	broken := slices.ContainsFunc(o.objects, func(object owned) bool { return object.definer.isCaptureRole() && len(o.lacking(object)) > 0 })
+	if !o.isAdministrator() || !needed && !broken {
+		return nil
+	}
+	return []string{
+		"CREATE ROLE IF NOT EXISTS " + captureRole,
+		"GRANT " + strings.Join(rolePrivileges, ", ") + " ON *.* TO " + captureRole,
+	}
+}
+
+// dropRole drops captureRole together with the last capture on the server that runs as it.
+func (o *ownership) dropRole(ctx context.Context) ([]string, error) {
+	own := slices.DeleteFunc(slices.Clone(o.objects), func(object owned) bool { return !object.definer.isCaptureRole() })
+	if len(own) == 0 || !o.isAdministrator() {
+		return nil, nil
+	}
+	var all int
+	err := o.source.db.QueryRowContext(ctx, `SELECT (SELECT COUNT(*) FROM information_schema.triggers WHERE definer = ?) +
+		(SELECT COUNT(*) FROM information_schema.routines WHERE definer = ?)`, string(own[0].definer), string(own[0].definer)).Scan(&all)
+	if err != nil || all > len(own) {
+		return nil, err
+	}
+	return []string{"DROP ROLE IF EXISTS " + captureRole}, nil
+}
+
+func (o *ownership) createTrigger(w wanted) string {
+	s := o.source
+	return fmt.Sprintf("CREATE %sTRIGGER %s %s ON %s FOR EACH ROW\n%s",
+		o.definerClause(w.trigger), s.local(w.table.Database, w.name), w.when, s.local(w.table.Database, w.table.Name), w.body)
+}
+
+// handOverTrigger makes an existing trigger anew if it needs a new definer. A twin captures while the name is free; one that an
+// interrupted apply has left is dropped as stale.
+func (o *ownership) handOverTrigger(w wanted) []string {
+	if !slices.ContainsFunc(o.objects, func(object owned) bool { return object.trigger == w.trigger && o.needsNewDefiner(object) }) {
+		return nil
+	}
+	twin := w
+	twin.name = o.source.prefix(w.table.Database) + "twin" + triggerSuffix.FindString(w.name)
+	drop := o.source.drop
+	return []string{drop(twin.trigger), o.createTrigger(twin), drop(w.trigger), o.createTrigger(w), drop(twin.trigger)}
+}
+
+// ownEmit takes the statements of planEmit, and returns them with the function's definer and the grants on it seen to.
+func (o *ownership) ownEmit(ctx context.Context, statements []string, entities []source.Entity) ([]string, error) {
+	isCreate := func(statement string) bool { return strings.HasPrefix(statement, "CREATE FUNCTION tidings_emit") }
+	emitter := source.NewEmitter(entities, mysqldb.Literal)
+	handOver := slices.ContainsFunc(o.objects, func(object owned) bool { return object.isEmit() && o.needsNewDefiner(object) })
+	if handOver && !slices.ContainsFunc(statements, isCreate) {
+		create, _, err := createEmit(emitter)
+		if err != nil {
+			return nil, err
+		}
+		statements = append(statements, dropEmit, create)
+	}
+	at := slices.IndexFunc(statements, isCreate)
+	if at < 0 {
+		return statements, nil
+	}
+	definition := o.definerClause(trigger{}) + strings.TrimPrefix(statements[at], "CREATE ")
+	statements[at] = "CREATE " + definition
+	if !slices.Contains(statements, dropEmit) {
+		return statements, nil
+	}
+	if o.mariaDB { // which keeps the grants, and lets no call find the function missing
+		statements[at] = "CREATE OR REPLACE " + definition
+		return slices.DeleteFunc(statements, func(statement string) bool { return statement == dropEmit }), nil
+	}
+	callers, err := texts(ctx, o.source.db, `SELECT CONCAT(user, '@', host) FROM mysql.procs_priv WHERE db = DATABASE()
+		AND routine_name = 'tidings_emit' AND routine_type = 'FUNCTION' AND FIND_IN_SET('Execute', proc_priv) ORDER BY 1`)
+	if mysqldb.Code(err) == errTableDenied || !o.isAdministrator() {
+		return statements, nil
+	}
+	for _, caller := range callers {
+		statements = append(statements, "GRANT EXECUTE ON FUNCTION tidings_emit TO "+account(caller).String())
+	}
+	return statements, err
+}
