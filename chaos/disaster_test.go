@@ -190,7 +190,7 @@ func TestWorkflowsAreTerminatedByHand(t *testing.T) {
 	lock.Exec(`COMMIT`)
 
 	batch, lock = nextBatch(), r.all.Session()
-	step := r.all.Text(`SELECT step FROM tidings_target.checkpoint`)
+	step := r.all.Text(`SELECT step FROM tidings_target.checkpoint WHERE subscriber NOT LIKE '/%'`)
 	lock.Exec(`BEGIN; LOCK pupil IN SHARE MODE`)
 	mend := r.hub.links["broker"].cut()
 	r.churn(2)

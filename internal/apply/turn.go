@@ -17,6 +17,7 @@ const (
 
 	firstTurnPoll   = 4 * time.Millisecond
 	longestTurnPoll = 200 * time.Millisecond
+	maxTimeouts     = 4
 )
 
 // turnTimeout is how long a turn may last while another subscriber waits. It only bounds the wait for a
@@ -25,17 +26,20 @@ var turnTimeout = 20 * time.Second
 
 type turn struct {
 	Ledger string `json:"ledger,omitzero"`
+
+	// Timeouts counts the turns in a row that were taken away. Each doubles the timeout, so a slow step ends at last.
+	Timeouts int `json:"timeouts,omitzero"`
 }
 
 // takeTurn returns once no sibling is in a step, with the function that lets the next one in. The
 // caller must have read its state before, so that a fence makes that state stale.
 func (e *Engine) takeTurn(ctx context.Context, ledger string) (release func(), err error) {
-	mine, err := json.Marshal(turn{Ledger: ledger})
-	if err != nil {
-		return nil, err
-	}
 	for {
-		step, err := e.awaitTurn(ctx)
+		step, timeouts, err := e.awaitTurn(ctx)
+		if err != nil {
+			return nil, err
+		}
+		mine, err := json.Marshal(turn{Ledger: ledger, Timeouts: timeouts})
 		if err != nil {
 			return nil, err
 		}
@@ -55,29 +59,29 @@ func (e *Engine) takeTurn(ctx context.Context, ledger string) (release func(), e
 }
 
 // awaitTurn returns the step at which the turn is free, or held by a ledger that has been fenced.
-func (e *Engine) awaitTurn(ctx context.Context) (int64, error) {
+func (e *Engine) awaitTurn(ctx context.Context) (step int64, timeouts int, err error) {
 	seenStep, seenAt := int64(0), time.Now()
 	for poll := firstTurnPoll; ; poll = min(2*poll, longestTurnPoll) {
 		checkpoint, err := e.target.Checkpoint(ctx, turnLedger)
 		if err != nil || checkpoint.Step == 0 {
-			return 0, err
+			return 0, 0, err
 		}
 		var held turn
 		if json.Unmarshal(checkpoint.State, &held) != nil {
-			return 0, errDamaged
+			return 0, 0, errDamaged
 		}
 		switch {
 		case held.Ledger == "":
-			return checkpoint.Step, nil
+			return checkpoint.Step, 0, nil
 		case checkpoint.Step != seenStep:
 			seenStep, seenAt = checkpoint.Step, time.Now()
-		case time.Since(seenAt) > turnTimeout:
-			return checkpoint.Step, e.fence(ctx, held.Ledger)
+		case time.Since(seenAt) > turnTimeout<<held.Timeouts:
+			return checkpoint.Step, min(held.Timeouts+1, maxTimeouts), e.fence(ctx, held.Ledger)
 		}
 		select {
 		case <-time.After(poll/2 + rand.N(poll/2)): //nolint:gosec // only spreads the waiters
 		case <-ctx.Done():
-			return 0, ctx.Err()
+			return 0, 0, ctx.Err()
 		}
 	}
 }
