@@ -1,3 +1,5 @@
+{{if .Compute "NEW"}}#variable_conflict use_column
+{{end -}}
 DECLARE
     old_cid text; old_content json;
     new_cid text; new_content json;
@@ -7,6 +9,14 @@ BEGIN
     {{- template "acknowledging" .}}
     -- A block that only reads takes no transaction id.
     BEGIN
+        {{- if .Compute "NEW"}}
+        IF TG_OP IN ('UPDATE', 'DELETE') THEN
+            {{.Compute "OLD"}}
+        END IF;
+        IF TG_OP IN ('UPDATE', 'INSERT') THEN
+            {{.Compute "NEW"}}
+        END IF;
+        {{- end}}
         IF TG_OP IN ('UPDATE', 'DELETE') AND {{.Named "OLD"}} THEN
             old_cid := {{.CID "OLD"}};
             {{- with .Content "OLD"}}

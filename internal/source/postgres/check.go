@@ -108,7 +108,7 @@ func hazards(ctx context.Context, tx pgx.Tx, e source.Entity) ([]source.Finding,
 		SELECT $1::text, severity, format(message, name, $4::text), false
 		FROM unnest($2::text[]) WITH ORDINALITY t(name, place) JOIN pg_class c ON c.oid = to_regclass(name), LATERAL (VALUES
 			('risk', $5 = '' AND relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
-				'writes to the tables that inherit from %s may fire no trigger on it; watch each of them, or set "resync"'),
+				'no trigger fires when a table starts or ceases to inherit from %s; run tidings apply and resync then, or set "resync"'),
 			('risk', $5 = '' AND relpersistence = 'u',
 				'table %s is unlogged, so a crash empties it and fires no trigger; make it logged, or set "resync"'),
 			('risk', place = 1 AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = ANY ($3::text[]) AND NOT attnotnull),

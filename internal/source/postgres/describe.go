@@ -37,11 +37,40 @@ type table struct {
 	owner       string
 	key         []string
 	columns     []wire.Column
+	virtual     []virtualColumn
 	partitioned bool
-	byRow       bool // some writes reach it without a statement that names it
+	byRow       bool    // some writes reach it without a statement that names it, or may go to an heir
+	heirs       []table // the local tables that inherit from it, at any depth, and so get none of its triggers
 }
 
+// findTable returns a table with its heirs.
 func findTable(ctx context.Context, tx pgx.Tx, spelled string) (table, error) {
+	t, err := findOneTable(ctx, tx, spelled)
+	if err != nil || t.partitioned {
+		return t, err
+	}
+	heirs, err := list[struct{ Name string }](ctx, tx, `
+		WITH RECURSIVE heir(oid) AS (
+			SELECT inhrelid FROM pg_inherits WHERE inhparent = $1 UNION SELECT inhrelid FROM pg_inherits JOIN heir ON inhparent = oid)
+		SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM heir JOIN pg_class USING (oid)
+		WHERE relkind = 'r' AND relpersistence <> 't' ORDER BY 1`, t.oid)
+	if err != nil {
+		return t, err
+	}
+	for _, h := range heirs {
+		heir, err := findOneTable(ctx, tx, h.Name)
+		if err != nil {
+			return t, err
+		}
+		t.heirs = append(t.heirs, heir)
+	}
+	return t, nil
+}
+
+// family returns the tables that need a trigger for t to be captured.
+func (t table) family() []table { return append([]table{t}, t.heirs...) }
+
+func findOneTable(ctx context.Context, tx pgx.Tx, spelled string) (table, error) {
 	var (
 		t        table
 		ordinary bool
@@ -49,7 +78,8 @@ func findTable(ctx context.Context, tx pgx.Tx, spelled string) (table, error) {
 	err := tx.QueryRow(ctx, `
 		SELECT c.oid, format('%s.%I', relnamespace::regnamespace, relname), pg_get_userbyid(relowner), `+primaryKey+`,
 			relkind = 'r' AND relnamespace::regnamespace::text <> 'tidings', relkind = 'p',
-			relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid) OR EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid)
+			relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE c.oid IN (inhrelid, inhparent))
+				OR EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid)
 		FROM pg_class c WHERE c.oid = to_regclass($1) AND cardinality(parse_ident($1)) > 0`,
 		spelled).Scan(&t.oid, &t.name, &t.owner, &t.key, &ordinary, &t.partitioned, &t.byRow)
 	switch {
@@ -63,6 +93,10 @@ func findTable(ctx context.Context, tx pgx.Tx, spelled string) (table, error) {
 		return t, source.Broken(`%s is not a table of the application's; name the table behind it, and read it in "query"`, spelled)
 	}
 	t.columns, err = pgdb.Columns(ctx, tx, t.name)
+	if err != nil {
+		return t, err
+	}
+	t.virtual, err = virtualColumns(ctx, tx, t.oid)
 	return t, err
 }
 

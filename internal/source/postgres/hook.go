@@ -49,18 +49,27 @@ func hooksOf(e source.Entity, tables map[string]table, rversions map[uint32][]st
 	}
 	var hooks []hook
 	for _, t := range taps {
-		t.Acknowledged = joined(rversions[t.table.oid], ", ", func(_ int, name string) string { return literal(name) })
-		h, err := captureHook(t)
+		for _, member := range t.table.family() {
+			t.table = member
+			t.Acknowledged = joined(rversions[member.oid], ", ", func(_ int, name string) string { return literal(name) })
+			h, err := captureHook(t)
+			if err != nil {
+				return nil, err
+			}
+			hooks = append(hooks, h)
+		}
+	}
+	if e.RVersion == "" {
+		return hooks, nil
+	}
+	for _, member := range tables[e.Table].family() {
+		h, err := rversionHook(e, member)
 		if err != nil {
 			return nil, err
 		}
 		hooks = append(hooks, h)
 	}
-	if e.RVersion == "" {
-		return hooks, nil
-	}
-	h, err := rversionHook(e, tables[e.Table])
-	return append(hooks, h), err
+	return hooks, nil
 }
 
 // wantedHooks returns what all the entities need. It tells broken of each entity that the database
@@ -78,8 +87,10 @@ func (s *Source) wantedHooks(ctx context.Context, entities []source.Entity, brok
 			}
 			continue
 		}
-		if oid := tables[e.Table].oid; e.RVersion != "" {
-			rversions[oid] = slices.Compact(slices.Sorted(slices.Values(append(rversions[oid], e.RVersion))))
+		if e.RVersion != "" {
+			for _, t := range tables[e.Table].family() {
+				rversions[t.oid] = slices.Compact(slices.Sorted(slices.Values(append(rversions[t.oid], e.RVersion))))
+			}
 		}
 		found = append(found, e)
 	}
@@ -122,7 +133,8 @@ func captureHook(t tap) (hook, error) {
 		{name: "update", event: "AFTER UPDATE", level: "REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows FOR EACH STATEMENT"},
 		{name: "delete", event: "AFTER DELETE", level: "REFERENCING OLD TABLE AS old_rows FOR EACH STATEMENT"},
 	}
-	if t.table.byRow {
+	// A virtual column's expression may fail, and only a row trigger reads all values where it can catch that.
+	if t.table.byRow || len(t.virtual()) > 0 {
 		file, h.triggers = "row.sql", []trigger{{name: "row", event: "AFTER INSERT OR UPDATE OR DELETE", level: "FOR EACH ROW"}}
 	}
 	h.triggers = append(h.triggers, trigger{name: "truncate", event: "AFTER TRUNCATE", level: "FOR EACH STATEMENT"})

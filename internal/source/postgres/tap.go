@@ -128,6 +128,10 @@ func jsonOf(row string, columns []wire.Column) string {
 // costs the writer a little, so only those that matter are there.
 func (t tap) pinned() string {
 	var clauses strings.Builder
+	computes := len(t.virtual()) > 0 // then the constants of an expression must be read as they were printed
+	if computes {
+		clauses.WriteString(" SET standard_conforming_strings = on SET array_nulls = on SET transform_null_equals = off")
+	}
 	for _, setting := range []struct {
 		clause string
 		kinds  []wire.Kind
@@ -139,7 +143,7 @@ func (t tap) pinned() string {
 		{"IntervalStyle = 'postgres'", nil},
 		{"lc_monetary = 'C'", nil},
 	} {
-		if slices.ContainsFunc(t.columns(), func(c wire.Column) bool {
+		if computes || slices.ContainsFunc(t.columns(), func(c wire.Column) bool {
 			return c.Kind == wire.Other || c.Kind == wire.Array || slices.Contains(setting.kinds, c.Kind)
 		}) {
 			clauses.WriteString(" SET " + setting.clause)
