@@ -16,6 +16,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/tidings/tidings/internal/keyfile"
 )
 
 type scenario struct {
@@ -92,6 +94,9 @@ func measure(chosen []scenario, program string, scale float64) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
+	if err := os.Setenv(keyfile.Variable, filepath.Join(folder, "key")); err != nil {
+		return err
+	}
 	if program == "" {
 		program = filepath.Join(folder, "tidings")
 		if output, err := exec.CommandContext(ctx, "go", "build", "-o", program, "github.com/tidings/tidings/cmd/tidings").CombinedOutput(); err != nil {

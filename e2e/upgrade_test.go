@@ -107,6 +107,7 @@ func (f frozen) thaw(t *testing.T, folder string) {
 		mentions(t, p.Run("check").Output(), store.ErrTooOld.Error())
 	}
 	mentions(t, p.Must("apply"), "Revision 2 is saved") // the URLs have changed
+	assert.NotRegexp(t, `postgres://|sha256:|upper\(who\)`, dumpPostgres(t, databases["store"]), "old revisions are encrypted too")
 	mentions(t, p.Must("account", "list"), "operator")
 	mentions(t, p.Must("parked", "list"), "seat", "who")
 

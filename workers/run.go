@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"go.uber.org/fx"
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/keyfile"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
 )
@@ -78,11 +80,14 @@ func runApp(ctx context.Context, app *fx.App) error {
 	return nil
 }
 
+// fatalErrors are those of opening a site that only an operator can mend.
+var fatalErrors = []error{store.ErrNotApplied, store.ErrTooOld, store.ErrTooNew, store.ErrNoKey, keyfile.ErrUnusable}
+
 // openSite returns no site and no error if the context ends first.
 func openSite(ctx context.Context, file *config.File, board *health.Board, o Options) (s *site.Site, fatal error) {
 	board.Insist(ctx, processRole, "store", func(ctx context.Context) (err error) {
 		s, err = site.Open(ctx, file, Engines)
-		if errors.Is(err, store.ErrNotApplied) || errors.Is(err, store.ErrTooOld) || errors.Is(err, store.ErrTooNew) {
+		if slices.ContainsFunc(fatalErrors, func(target error) bool { return errors.Is(err, target) }) {
 			fatal, err = err, nil
 		}
 		return err

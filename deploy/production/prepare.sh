@@ -19,6 +19,9 @@ if [ ! -e .env ]; then
 	exit
 fi
 
+# The key to the revisions. The container cannot make it, as site/ is read-only there.
+[ -e site/key ] || od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >site/key
+
 docker compose build tidings
 docker compose run --rm -T tidings apply
 docker compose run --rm -T tidings acl mosquitto >broker/acl.new

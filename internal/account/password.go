@@ -43,14 +43,13 @@ func hash(ctx context.Context, password string) (string, error) {
 	return derive(ctx, password, rand.Text(), rounds)
 }
 
-// matches takes as long for a missing hash as for a real one, so that its time tells no names.
+// matches is false for a malformed hash.
 func matches(ctx context.Context, password, hash string) (bool, error) {
-	salt, n := "sixteen bytes of nothing", rounds
-	if parts := strings.Split(hash, "$"); len(parts) == 4 {
-		if stated, err := strconv.Atoi(parts[1]); err == nil {
-			salt, n = parts[2], stated
-		}
+	parts := strings.Split(hash, "$")
+	if len(parts) != 4 {
+		return false, nil
 	}
-	derived, err := derive(ctx, password, salt, n)
+	n, _ := strconv.Atoi(parts[1]) // zero gives another hash
+	derived, err := derive(ctx, password, parts[2], n)
 	return err == nil && subtle.ConstantTimeCompare([]byte(derived), []byte(hash)) == 1, err
 }

@@ -46,7 +46,7 @@ func (b Book) ChangePassword(ctx context.Context, name, old, password string) er
 	return b.SetPassword(ctx, name, name, password)
 }
 
-// check counts a guess before it looks at it, so that guesses made at once cannot pass the limit.
+// check counts a guess before it tells the outcome, so that guesses made at once cannot pass the limit.
 func (b Book) check(ctx context.Context, name, password string) (hashed string, err error) {
 	if err := b.guess(ctx, addressSubject+b.address, GuessesPerAddress); err != nil {
 		return "", err
@@ -54,16 +54,18 @@ func (b Book) check(ctx context.Context, name, password string) (hashed string, 
 	if !namePattern.MatchString(name) {
 		return "", ErrWrong
 	}
-	if err := b.guess(ctx, nameSubject+name, GuessesPerName); err != nil {
-		return "", err
+	hashed, err = b.site.Hash(ctx, name)
+	if errors.Is(err, wire.ErrNotFound) {
+		return "", b.refuseUnknown(ctx, name)
 	}
-	if hashed, err = b.site.Hash(ctx, name); errors.Is(err, wire.ErrNotFound) {
-		name = "" // it may be a password in the wrong field
-	} else if err != nil {
+	if err != nil {
 		return "", err
 	}
 	right, err := matches(ctx, password, hashed)
 	if err != nil {
+		return "", err
+	}
+	if err := b.guess(ctx, nameSubject+name, GuessesPerName); err != nil {
 		return "", err
 	}
 	if right {
@@ -73,6 +75,22 @@ func (b Book) check(ctx context.Context, name, password string) (hashed string, 
 		return "", err
 	}
 	return "", ErrWrong
+}
+
+// refuseUnknown takes as long and locks as soon as a wrong password does, so that it tells no names.
+// The name may be a password in the wrong field, so the store gets only a password's hash of it.
+func (b Book) refuseUnknown(ctx context.Context, name string) error {
+	hashed, err := derive(ctx, name, "unknown name "+b.site.UID, rounds)
+	if err != nil {
+		return err
+	}
+	if err := b.guess(ctx, nameSubject+hashed, GuessesPerName); err != nil {
+		return err
+	}
+	if err := b.Audit(ctx, "", "wrong password", ""); err != nil {
+		return err
+	}
+	return ErrWrong
 }
 
 func (b Book) guess(ctx context.Context, subject string, limit int) error {

@@ -89,7 +89,7 @@ func (a *app) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Set up:", []*cobra.Command{a.demo(), a.init(), a.rules(), a.check(), a.plan(), a.apply(), a.export(), a.uninstall()}},
-		{"Give access:", []*cobra.Command{a.acl(), a.enrol(), a.account()}},
+		{"Give access:", []*cobra.Command{a.acl(), a.enrol(), a.account(), a.rekey()}},
 		{"Run and watch:", []*cobra.Command{a.run(), a.standalone(), a.status(), a.wait(), a.tail(), a.trace(), a.events()}},
 		{"Mend and maintain:", []*cobra.Command{
 			a.verify(), a.parked(), a.resync(), a.replay(), a.archive(),

@@ -27,7 +27,7 @@ func (a *app) standalone() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "standalone --data DIR", Short: "Apply and run a file, with a store and a Temporal server of its own", Args: cobra.NoArgs,
 		Long: "Standalone is for a site that has no PostgreSQL and no Temporal. It runs both on loopback with their data in DIR, and needs\n" +
-			"only their programs, postgres and temporal. The file leaves out \"store\" and \"temporal\".\n" +
+			"only their programs, postgres and temporal. The file leaves out \"store\", \"key_file\" and \"temporal\".\n" +
 			"While it runs, other commands reach the site with -c DIR/" + standaloneConfig + ".",
 		Example: "  tidings standalone -c school.yaml --data /var/lib/tidings\n  tidings status -c /var/lib/tidings/" + standaloneConfig,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -113,5 +113,6 @@ func joinConfig(joined, own string, servers *server.Standalone) error {
 	}
 	pattern := strings.ReplaceAll(globCharacters.ReplaceAllString(own, "[$0]"), "${", "$${")
 	return os.WriteFile(joined, fmt.Appendf(nil, "# Written at each start of tidings standalone. It holds the store's password.\n"+
-		"store: %q\ntemporal: {address: %q}\ninclude: [%q]\n", string(servers.Store()), servers.Temporal(), pattern), 0o600)
+		"store: %q\nkey_file: key\ntemporal: {address: %q}\ninclude: [%q]\n",
+		string(servers.Store()), servers.Temporal(), pattern), 0o600)
 }

@@ -32,6 +32,7 @@ type File struct {
 // Settings belong to one process and are never stored.
 type Settings struct {
 	Store       URL      `json:"store" config:"filled"`
+	KeyFile     string   `json:"key_file" config:"filled"` // holds the key to the store's revisions
 	Temporal    Temporal `json:"temporal"`
 	MQTT        *MQTT    `json:"mqtt"`
 	Listen      string   `json:"listen" config:"filled"`
@@ -81,7 +82,9 @@ func Load(name string) (*File, error) {
 	if len(d.problems) == 0 {
 		f.fillDefaults()
 		v := validator{File: f, problems: f.validate()}
-		if v.tls(); f.Temporal.UI != "" {
+		v.anchor("key_file", &f.KeyFile)
+		v.tls()
+		if f.Temporal.UI != "" {
 			v.url("temporal.ui", URL(f.Temporal.UI), "http", "https")
 		}
 		d.problems = v.problems

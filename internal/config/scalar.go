@@ -26,8 +26,17 @@ func (s Secret) Hash() Secret {
 // URL is a server's address, perhaps with a password. Convert it to a string to connect.
 type URL string
 
-// String returns the URL without its password and its query, which may hold one too.
+// String returns the URL without its password, and without its query and a webhook's path, which may hold a secret too.
 func (u URL) String() string {
+	parsed, err := url.Parse(string(u))
+	if err == nil && strings.HasPrefix(parsed.Scheme, "webhook+") {
+		return parsed.Scheme + "://" + parsed.Host
+	}
+	return u.address()
+}
+
+// address returns the URL without its password and its query.
+func (u URL) address() string {
 	parsed, err := url.Parse(string(u))
 	if err != nil {
 		return "(a malformed URL)"

@@ -11,17 +11,9 @@ import (
 // Kept stands in typed text for a secret that stays as it is.
 const Kept = "(secret kept)"
 
-// Place returns the URL as String does, and without a webhook's path, which may be its secret.
-func (u URL) Place() string {
-	if parsed, err := url.Parse(string(u)); err == nil && strings.HasPrefix(parsed.Scheme, "webhook+") {
-		return parsed.Scheme + "://" + parsed.Host
-	}
-	return u.String()
-}
-
 func (u URL) shown() string {
 	if holdsSecret(reflect.ValueOf(u)) {
-		return u.Place() + " " + Kept
+		return u.String() + " " + Kept
 	}
 	return string(u)
 }
@@ -83,7 +75,7 @@ func (s *Subscriber) renewSecrets(today Subscriber) {
 	if s.Feed.String() == today.Feed.String() {
 		s.Feed, s.Token = today.Feed, today.Token
 	}
-	if s.Target.String() != today.Target.String() {
+	if s.Target.address() != today.Target.address() {
 		return
 	}
 	if s.Target = today.Target; s.Webhook != nil && today.Webhook != nil {

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"errors"
 	"math"
 	"net/http"
 	"reflect"
@@ -49,7 +50,10 @@ func (v *visit) readRevision() (p revisionPage, err error) {
 	}
 	var before config.Definitions
 	if p.Authorship, p.Base = pair[0], v.now.Revision.Number; len(pair) == 2 {
-		if before, err = v.now.Store.Definitions(v.ctx, int64(pair[1].Number)); err != nil {
+		before, err = v.now.Store.Definitions(v.ctx, int64(pair[1].Number))
+		if errors.Is(err, store.ErrNoKey) {
+			before = config.Definitions{} // so all is shown as added
+		} else if err != nil {
 			return p, err
 		}
 	}

@@ -122,6 +122,10 @@ func guesses(t *testing.T, s school, admin user) {
 	assert.Equal(t, http.StatusTooManyRequests, u.post("/sign-in", "name", "gus", "password", password).status, "even the right one is refused now")
 	assert.Contains(t, admin.get("/audit").text, "wrong password")
 
+	misplaced := account.NewPassword()
+	assert.Equal(t, http.StatusUnauthorized, u.post("/sign-in", "name", misplaced, "password", "gus").status)
+	assert.NotContains(t, s.source.Text(`SELECT subject FROM tidings_store.guess UNION SELECT actor FROM tidings_store.audit`), misplaced)
+
 	fresh := strings.TrimSpace(s.In(t).Must("account", "password", "gus"))
 	assert.Equal(t, "/", u.post("/sign-in", "name", "gus", "password", fresh).path)
 	assert.Equal(t, "0", s.source.Text(`SELECT count(*) FROM tidings_store.account WHERE hash NOT LIKE 'pbkdf2-sha256$600000$%'`))

@@ -105,7 +105,7 @@ func standings(defs config.Definitions, status site.Status, pausedNames []string
 	var all []standing
 	for _, s := range status.Subscribers {
 		if def := byName[s.Name]; def != nil {
-			s.Target = def.Target.Place()
+			s.Target = def.Target.String()
 			all = append(all, standing{SubscriberStatus: s, Scope: def.Scope, Description: def.Description, Condition: conditionOf(s.Activity, s.Parked), def: def})
 			if slices.Contains(pausedNames, s.Name) {
 				all[len(all)-1].Condition = paused

@@ -141,7 +141,7 @@ func (s *stage) writeConfig(values map[string]string) error {
 		parts := variable.FindStringSubmatch(use)
 		return cmp.Or(values[parts[1]], parts[2])
 	})
-	err := os.WriteFile(s.config, []byte(text), 0o600)
+	err := os.WriteFile(s.config, []byte(text+"\nkey_file: key\n"), 0o600)
 	if err == nil {
 		s.file, err = config.Load(s.config)
 	}

@@ -2,6 +2,7 @@ package site
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
@@ -16,6 +17,10 @@ func changes(before, after store.Revision) []string {
 	lines = append(lines, columnChanges(before.Entities, after.Entities)...)
 	lines = appendChanges(lines, "grant", was.Grants, is.Grants, func(g config.Grant) string { return g.Name })
 	lines = appendChanges(lines, "subscriber", before.Subscribers, after.Subscribers, func(s config.Subscriber) string { return s.Name })
+	if before.Locked {
+		note := fmt.Sprintf("add this machine's key; it cannot read revision %d, so what may have changed is listed too", before.Number)
+		return append([]string{note}, lines...)
+	}
 	was.Entities, was.Grants, is.Entities, is.Grants = nil, nil, nil, nil
 	switch {
 	case before.Hub == nil && after.Hub != nil:

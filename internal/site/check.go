@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/keyfile"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
@@ -46,6 +47,10 @@ func Check(ctx context.Context, file *config.File, engines Engines) []Verdict {
 		unfit, err = s.encodingProblems(ctx)
 	}
 	verdicts := []Verdict{Judge("store "+file.Store.String(), err, reachRemedy)}
+	if errors.Is(err, store.ErrNoKey) || errors.Is(err, keyfile.ErrUnusable) {
+		verdicts[0].Problems = []string{err.Error()} // which has its own remedy
+		s.Revision = store.Revision{}
+	}
 	verdicts[0].Problems, verdicts[0].Warnings = append(verdicts[0].Problems, unfit...), warnings
 
 	var entities []source.Entity

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
 )
 
 // Describe returns the shape that apply would give an entity. A column that the applied entity does not
@@ -48,7 +49,7 @@ func holdNewColumns(applied, e source.Entity, publish []string) (source.Entity, 
 func namesColumn(before, after config.Entity, column string) bool {
 	listed := slices.Contains(slices.Concat(after.Columns, after.Key, after.Content), column)
 	wasExcluded := slices.Contains(before.Exclude, column)
-	addedToQuery := mentions(after.Query, column) > mentions(before.Query, column)
+	addedToQuery := before.Query != store.EncryptedQuery && mentions(after.Query, column) > mentions(before.Query, column)
 	return listed || wasExcluded || addedToQuery
 }
 

@@ -2,6 +2,7 @@ package site
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -14,6 +15,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/feed"
 	"github.com/tidings/tidings/internal/rule"
+	"github.com/tidings/tidings/internal/store"
 )
 
 // inflow is a reader of some feed that copies whole records to where a hub publishes them again.
@@ -61,6 +63,9 @@ func (s *Site) neighbours(ctx context.Context, own config.Definitions) (map[stri
 	for _, other := range sites {
 		if other.Name != s.Store.Name {
 			rev, err := other.Revision(ctx)
+			if errors.Is(err, store.ErrNoKey) {
+				continue // another machine's, and as unknown as a site in another store
+			}
 			if err != nil {
 				return nil, err
 			}

@@ -29,7 +29,7 @@ func (e *PartialError) Unwrap() error { return e.Cause }
 // entities and subscribers, and so needs only the store. It returns nil if no grant loses anything.
 func (s *Site) planRestrictions(wanted config.Definitions, publish []string, cause error) *Plan {
 	applied := s.Revision
-	if applied.Hub == nil || wanted.Hub == nil {
+	if applied.Hub == nil || wanted.Hub == nil || applied.Locked { // an outline must never be saved as a revision
 		return nil
 	}
 	grants := restrictGrants(applied, *wanted.Hub)

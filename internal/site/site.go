@@ -66,11 +66,11 @@ func Open(ctx context.Context, file *config.File, engines Engines) (*Site, error
 }
 
 // Draft returns a site for checking and applying a file: its source is the file's, and its Revision
-// has the number 0 if there is none yet. Its store may be of an earlier format.
+// has the number 0 if there is none yet. Its store may be of an earlier format, and its Revision Locked.
 func Draft(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
 	s := newSite(file, engines)
 	err := s.find(ctx)
-	if err == nil || errors.Is(err, store.ErrNotApplied) {
+	if err == nil || errors.Is(err, store.ErrNotApplied) || errors.Is(err, store.ErrNoKey) {
 		err = s.openHub(file.Hub)
 	}
 	if err != nil {
@@ -90,6 +90,7 @@ func (s *Site) find(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	st.KeyFile = s.File.KeyFile
 	if s.Store, err = st.FindSite(ctx, s.File.Definitions); err == nil {
 		s.Revision, err = s.Store.Revision(ctx)
 	}

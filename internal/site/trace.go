@@ -57,6 +57,9 @@ func (s *Site) Trace(ctx context.Context, entity string, key wire.Key) (Trace, e
 	}
 	for _, other := range sites {
 		rev, err := other.Revision(ctx)
+		if errors.Is(err, store.ErrNoKey) {
+			continue // another machine's
+		}
 		if err != nil {
 			return t, err
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tidings/tidings/client/wire"
@@ -103,11 +102,12 @@ func (s Site) Revisions(ctx context.Context, before int64, limit int) ([]Authors
 	return all, s.failed(err)
 }
 
-// Definitions returns those of any revision, or wire.ErrNotFound.
-func (s Site) Definitions(ctx context.Context, number int64) (defs config.Definitions, err error) {
+// Definitions returns those of any revision, or wire.ErrNotFound. With ErrNoKey it returns only their names.
+func (s Site) Definitions(ctx context.Context, number int64) (config.Definitions, error) {
 	row, err := one[struct{ Body []byte }](ctx, s.pool, `SELECT body FROM tidings_store.revision WHERE site = $1 AND number = $2::bigint`, s.Name, number)
-	if err == nil {
-		err = json.Unmarshal(row.Body, &defs)
+	if err != nil {
+		return config.Definitions{}, s.failed(err)
 	}
-	return defs, s.failed(err)
+	rev, err := s.decodeRevision(int(number), row.Body)
+	return rev.Definitions, s.failed(err)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/tidings/tidings/internal/keyfile"
 	"github.com/tidings/tidings/schema"
 )
 
@@ -26,8 +27,18 @@ func (s *Store) Plan(ctx context.Context) ([]string, error) {
 	return scripts, s.failed(err)
 }
 
-// Migrate brings the store to this program's format, in one transaction.
-func (s *Store) Migrate(ctx context.Context) error { return s.failed(s.migrate(ctx, pgx.Tx.Commit)) }
+// Migrate brings the store to this program's format, in one transaction. It then encrypts the revisions that
+// are in clear, also when an administrator has run the scripts. It makes this machine's key if there is none.
+func (s *Store) Migrate(ctx context.Context) error {
+	key, err := keyfile.Locate(s.KeyFile).LoadOrCreate()
+	if err != nil {
+		return err
+	}
+	if err := s.migrate(ctx, pgx.Tx.Commit); err != nil {
+		return s.failed(err)
+	}
+	return s.failed(s.encryptClearRevisions(ctx, key))
+}
 
 func (s *Store) migrate(ctx context.Context, end func(pgx.Tx, context.Context) error) error {
 	tx, err := s.pool.Begin(ctx)

@@ -16,7 +16,8 @@ import (
 
 // Revision is one version of a site's definitions, with the shapes that its entities had.
 type Revision struct {
-	Number int `json:"-"`
+	Number int  `json:"-"`
+	Locked bool `json:"-"` // this machine lacks its key, and has only its outline
 	config.Definitions
 	Entities []source.Entity `json:"shapes,omitempty"`
 }
@@ -30,16 +31,16 @@ func (s Site) RevisionNumber(ctx context.Context) (int, error) {
 	return orders.Revision, err
 }
 
-// Revision returns the latest revision.
+// Revision returns the latest revision. With ErrNoKey it returns the outline.
 func (s Site) Revision(ctx context.Context) (Revision, error) {
 	row, err := one[struct {
 		Number int
 		Body   []byte
 	}](ctx, s.pool, `SELECT number, body FROM tidings_store.revision WHERE site = $1 ORDER BY number DESC LIMIT 1`, s.Name)
-	rev := Revision{Number: row.Number}
-	if err == nil {
-		err = json.Unmarshal(row.Body, &rev)
+	if err != nil {
+		return Revision{}, s.failed(err)
 	}
+	rev, err := s.decodeRevision(row.Number, row.Body)
 	return rev, s.failed(err)
 }
 
@@ -54,7 +55,7 @@ type Saving struct {
 
 // Save makes a revision the latest. Its number must follow the latest one's.
 func (s Site) Save(ctx context.Context, r Saving) error {
-	body, err := json.Marshal(r.Revision, json.Deterministic(true))
+	text, err := json.Marshal(r.Revision, json.Deterministic(true))
 	if err != nil {
 		return fmt.Errorf("the definitions must be UTF-8: %w", err)
 	}
@@ -70,6 +71,10 @@ func (s Site) Save(ctx context.Context, r Saving) error {
 		}
 		if saved.RowsAffected() == 0 {
 			return ErrConflict
+		}
+		body, err := s.encryptNext(ctx, tx, r.Number, text)
+		if err != nil {
+			return err
 		}
 		var b pgx.Batch
 		b.Queue(`INSERT INTO tidings_store.revision (site, number, author, body) VALUES ($1, $2, $3, $4)`, s.Name, r.Number, r.Author, body)

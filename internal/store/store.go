@@ -19,6 +19,8 @@ import (
 
 // Store is safe for concurrent use by any number of processes.
 type Store struct {
+	KeyFile string // holds the key to the revisions; empty for the default
+
 	pool *pgxpool.Pool
 	url  config.URL
 }

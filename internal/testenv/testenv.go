@@ -10,12 +10,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tidings/tidings/internal/keyfile"
 	"github.com/tidings/tidings/internal/server"
 )
 
@@ -30,7 +32,7 @@ var (
 // Main runs a package's tests, ends the shared servers and exits. Call it from TestMain.
 func Main(m *testing.M) {
 	mainRuns = true
-	code := m.Run()
+	code := runWithOwnKey(m)
 	for s := range started.Range {
 		if err := s.(io.Closer).Close(); err != nil {
 			fmt.Fprintln(os.Stderr, "testenv:", err)
@@ -38,6 +40,18 @@ func Main(m *testing.M) {
 		}
 	}
 	os.Exit(code)
+}
+
+// runWithOwnKey keeps the tests, and the programs that they start, away from the machine's key.
+func runWithOwnKey(m *testing.M) int {
+	folder, err := os.MkdirTemp("", "tidings-key-")
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "testenv:", err)
+		return 1
+	}
+	defer func() { _ = os.RemoveAll(folder) }()
+	_ = os.Setenv(keyfile.Variable, filepath.Join(folder, "key")) // fails only for a malformed name
+	return m.Run()
 }
 
 // shared returns a function that starts a server once and gives every test that one.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/hmac"
+	"crypto/pbkdf2"
 	"crypto/sha256"
 	"crypto/tls"
 	"encoding/base64"
@@ -17,6 +18,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
@@ -39,7 +41,7 @@ const (
 type service struct {
 	config.Webhook
 	url      *url.URL
-	digest   string
+	digest   func() string // of the URL
 	keys     [][]byte
 	interval time.Duration
 	client   *http.Client
@@ -59,13 +61,20 @@ func newService(def config.Subscriber) (*service, error) {
 		}
 	}
 	s.interval, _ = s.Rate.Interval()
-	s.digest = digest("%q %q", s.url, s.Rate)
+	s.digest = sync.OnceValue(func() string { return slowDigest(s.url) })
 	s.client = &http.Client{
 		Transport:     http.DefaultTransport.(*http.Transport).Clone(),
 		Timeout:       cmp.Or(time.Duration(s.Timeout), defaultTimeout),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return s, nil
+}
+
+// slowDigest makes each guess at a URL's password cost as much as one at a console's password.
+func slowDigest(u *url.URL) string {
+	salt := []byte("tidings webhook " + u.Host)
+	key, _ := pbkdf2.Key(sha256.New, u.String(), salt, 600_000, sha256.Size) // fails only for other lengths
+	return base64.StdEncoding.EncodeToString(key)
 }
 
 // answer is what came of a request: a delivery, unless it has a refusal or a failure.
@@ -160,13 +169,18 @@ func (s *service) judgeField(body []byte) answer {
 	return answer{refusal: "the service answered with an error" + s.quote(body)}
 }
 
-// quote returns the start of an answer, without the parts of the URL that it may echo.
+// quote returns the start of an answer, without the secrets that it may echo.
 func (s *service) quote(body []byte) string {
 	text := string(body)
 	hidden := append(strings.Split(s.url.Path, "/"), s.url.RawQuery)
 	for _, values := range s.url.Query() {
 		hidden = append(hidden, values...)
 	}
+	if password, given := s.url.User.Password(); given {
+		basic := base64.StdEncoding.EncodeToString([]byte(s.url.User.Username() + ":" + password))
+		hidden = append(hidden, basic, password)
+	}
+	hidden = append(hidden, s.url.User.Username(), string(s.Secret), string(s.OldSecret))
 	for _, part := range hidden {
 		if len(part) >= minSecret {
 			text = strings.ReplaceAll(text, part, config.Secret("").String())

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/target"
 )
 
@@ -22,17 +23,28 @@ const (
 // turn is the right to call the service, which one process has at a time. It is a short transaction
 // on an account of its own, so what it saves outlives a step that fails.
 type turn struct {
-	ledger target.Tx
-	pace   pace
-	notes  []target.Note
+	service *service
+	ledger  target.Tx
+	pace    pace
+	notes   []target.Note
 }
 
 // pace says when the service may be called again. All processes share it.
 type pace struct {
-	Next     time.Time `json:"next"`
-	Failures int       `json:"failures,omitzero"` // in a row
-	Reason   string    `json:"reason,omitzero"`   // of the last of them
-	URL      string    `json:"url,omitzero"`      // a digest; another URL or rate starts afresh
+	Next     time.Time   `json:"next"`
+	Failures int         `json:"failures,omitzero"` // in a row
+	Reason   string      `json:"reason,omitzero"`   // of the last of them
+	URL      string      `json:"url,omitzero"`      // a digest of the one that failed; empty without failures
+	Rate     config.Rate `json:"rate,omitzero"`
+}
+
+// paceOf reads a saved pace. Another rate starts afresh, and so does another URL than the one that failed.
+func (s *service) paceOf(state []byte) pace {
+	var p pace
+	if json.Unmarshal(state, &p) != nil || p.Rate != s.Rate || p.Failures > 0 && p.URL != s.digest() {
+		return pace{Rate: s.Rate}
+	}
+	return p
 }
 
 // receipt remembers what became of the latest messages about one row of one record.
@@ -49,10 +61,7 @@ func (x *tx) takeTurn(ctx context.Context) (*turn, error) {
 		if err != nil {
 			return nil, err
 		}
-		t := new(turn)
-		if checkpoint.Step > 0 && json.Unmarshal(checkpoint.State, &t.pace) != nil || t.pace.URL != x.service.digest {
-			t.pace = pace{URL: x.service.digest}
-		}
+		t := &turn{service: x.service, pace: x.service.paceOf(checkpoint.State)}
 		if t.ledger, err = x.ledger.Begin(ctx, account, checkpoint.Step); !errors.Is(err, target.ErrStale) {
 			return t, err
 		}
@@ -102,6 +111,10 @@ func (t *turn) record(r *receipt, m *message) error {
 
 // end saves the turn even when the context has ended, or what was delivered would be sent again.
 func (t *turn) end(ctx context.Context) error {
+	t.pace.URL = ""
+	if t.pace.Failures > 0 {
+		t.pace.URL = t.service.digest()
+	}
 	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), savePatience)
 	defer stop()
 	state, err := json.Marshal(t.pace, jsontext.AllowInvalidUTF8(true))

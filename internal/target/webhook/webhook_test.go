@@ -296,6 +296,12 @@ func TestRedirectsAndOutagesStallWithoutNamingTheURL(t *testing.T) {
 	stalls("c", "SSL_CERT_FILE")
 }
 
+func TestARefusalQuotesNoPasswordThatTheServiceEchoes(t *testing.T) {
+	s, err := newService(config.Subscriber{Target: "webhook+https://bot:open-sesame@service.invalid/hook"})
+	require.NoError(t, err)
+	assert.Equal(t, ": bad xxxxx in Basic xxxxx", s.quote([]byte("bad open-sesame in Basic Ym90Om9wZW4tc2VzYW1l")))
+}
+
 func TestASilentServiceTimesOut(t *testing.T) {
 	release := make(chan struct{})
 	defer close(release)
