@@ -26,6 +26,9 @@ func (f *File) Export(w io.Writer, d Definitions, hide func(Rule) Rule) error {
 
 // WriteRules writes a file to include, which adds rules to a subscriber. Their variables are kept.
 func WriteRules(w io.Writer, subscriber string, rules []Rule) error {
+	if len(rules) > maxItems || slices.ContainsFunc(rules, func(r Rule) bool { return len(r.Columns) > maxItems }) {
+		return &Error{[]string{fmt.Sprintf("a subscriber can have %d rules, and a rule as many columns; divide them among several", maxItems)}}
+	}
 	d := Definitions{Subscribers: []Subscriber{{Name: subscriber, Rules: rules}}}
 	return (&encoder{rule: func(r Rule) Rule { return r }}).write(w, reflect.ValueOf(d))
 }
@@ -54,11 +57,11 @@ func escapeVariables(text string) string { return strings.ReplaceAll(text, "${",
 type encoder struct {
 	rule      func(Rule) Rule // returns a rule as it is to be spelled
 	inRule    bool
-	variables map[string]bool
+	variables map[string]int // by name, how often it was wanted
 }
 
 func (e *encoder) write(w io.Writer, v reflect.Value) error {
-	e.variables = map[string]bool{}
+	e.variables = map[string]int{}
 	enc := yaml.NewEncoder(w)
 	enc.SetIndent(2)
 	if err := enc.Encode(e.encode(v, "")); err != nil {
@@ -127,10 +130,11 @@ var notInVariable = regexp.MustCompile(`[\W_]+`)
 func (e *encoder) variable(path string) string {
 	stem := notInVariable.ReplaceAllString(strings.ToUpper(path[1:]), "_")
 	name := stem
-	for n := 2; e.variables[name]; n++ {
-		name = fmt.Sprint(stem, "_", n)
+	for e.variables[name] > 0 {
+		e.variables[stem]++
+		name = fmt.Sprint(stem, "_", e.variables[stem])
 	}
-	e.variables[name] = true
+	e.variables[name] = 1
 	return name
 }
 

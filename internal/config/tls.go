@@ -63,6 +63,15 @@ func (t *TLS) authorities() (*x509.CertPool, error) {
 	return pool, err
 }
 
+// Authorities reads the file that a URL names as ca=PATH.
+func Authorities(path string) (*x509.CertPool, error) {
+	pool, err := (&TLS{CA: path}).authorities()
+	if err != nil {
+		return nil, fmt.Errorf(`%w; "ca" names the authority's certificate, in PEM`, err)
+	}
+	return pool, nil
+}
+
 // tls checks the TLS settings, and makes their paths independent of the working folder.
 func (v *validator) tls() {
 	if c := v.ListenTLS; c != nil { // read only by the process that listens, as others may lack the right

@@ -76,7 +76,7 @@ func (d Definitions) Text(item Item, hide func(Rule) Rule) (string, error) {
 	if !exists {
 		return "", nil
 	}
-	e := encoder{rule: func(r Rule) Rule { return hide(r).Escaped() }, variables: map[string]bool{}}
+	e := encoder{rule: func(r Rule) Rule { return hide(r).Escaped() }, variables: map[string]int{}}
 	root := e.encode(def, "")
 	s, _ := reflect.TypeAssert[Subscriber](def)
 	eachValue(root, "", func(key string, n *yaml.Node) {

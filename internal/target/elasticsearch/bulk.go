@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
@@ -27,10 +28,28 @@ type document struct {
 	Error  *failure       `json:"error"`
 }
 
-// read returns documents as they are now, refreshed or not. The answer is not filtered, because
-// filter_path would pass the sources' numbers through doubles.
+// readRows is read for the user's documents. From 9.2 Elasticsearch leaves vectors out of a source unless
+// it is asked for them, and other servers refuse the question. Each transaction asks anew, as a cluster can be upgraded.
+func (x *tx) readRows(ctx context.Context, index string, ids []string, source bool) ([]document, error) {
+	const parameter = "_source_exclude_vectors"
+	if source && !x.vectorsUnasked.Load() {
+		documents, err := x.target.mget(ctx, index, ids, true, "&"+parameter+"=false")
+		if f := failureOf(err); f.Status != http.StatusBadRequest || !strings.Contains(f.Reason, parameter) {
+			return documents, err
+		}
+		x.vectorsUnasked.Store(true)
+	}
+	return x.target.read(ctx, index, ids, source)
+}
+
+// read returns documents as they are now, refreshed or not.
 func (t *Target) read(ctx context.Context, index string, ids []string, source bool) ([]document, error) {
-	path := indexPath(index) + "/_mget?_source=" + strconv.FormatBool(source)
+	return t.mget(ctx, index, ids, source, "")
+}
+
+// mget does not filter the answer, because filter_path would pass the sources' numbers through doubles.
+func (t *Target) mget(ctx context.Context, index string, ids []string, source bool, parameters string) ([]document, error) {
+	path := indexPath(index) + "/_mget?_source=" + strconv.FormatBool(source) + parameters
 	for try := 0; len(ids) > 0; try++ {
 		if err := pause(ctx, try); err != nil {
 			return nil, err
@@ -52,7 +71,7 @@ func (t *Target) read(ctx context.Context, index string, ids []string, source bo
 			case d.Error != nil && d.Error.Type != noIndex:
 				failed = d.Error
 			case d.Found && source && d.Source == nil:
-				return nil, fmt.Errorf("the index %s keeps no _source, so a write would lose its other fields; use one that does", index)
+				return nil, errNoSource(index)
 			}
 		}
 		if failed == nil {
@@ -73,6 +92,9 @@ type change struct {
 	ids    []string
 	size   func(i int) int // roughly, of the new source
 	source bool            // next needs the old source
+
+	// deleted holds the places where the cluster remembers a deletion. Each chunk has its own.
+	deleted map[int]bool
 
 	// seen saves the first attempt a read. A document that has changed since conflicts, and is read then.
 	seen map[string]document
@@ -108,7 +130,9 @@ func (x *tx) apply(ctx context.Context, c change) error {
 		for i := from; i < to; i++ {
 			places = append(places, i)
 		}
-		for try, c := 0, c; len(places) > 0; try, c.seen = try+1, nil {
+		c := c
+		c.deleted = map[int]bool{}
+		for try := 0; len(places) > 0; try, c.seen = try+1, nil {
 			if try == maxTries {
 				return fmt.Errorf("the index %s is too busy, or others keep changing the same documents", c.index)
 			}
@@ -132,13 +156,13 @@ func (x *tx) attempt(ctx context.Context, c change, places []int) (again []int, 
 			unseen = append(unseen, c.ids[i])
 		}
 	}
-	documents, err := x.target.read(ctx, c.index, unseen, c.source)
+	documents, err := x.readRows(ctx, c.index, unseen, c.source)
 	if err != nil {
 		return nil, err
 	}
 	var (
-		body []byte
-		sent []int
+		actions []action
+		sent    []int
 	)
 	for _, i := range places {
 		old, seen := c.seen[c.ids[i]]
@@ -149,22 +173,24 @@ func (x *tx) attempt(ctx context.Context, c change, places []int) (again []int, 
 		if err != nil {
 			return nil, err
 		}
-		// An unchanged document is written too, which is what stops a stale write to it.
-		if old.Found || source != nil {
-			body, sent = appendAction(body, c.ids[i], old, source), append(sent, i)
+		a := action{id: c.ids[i], old: old, source: source, firstVersion: c.index != ledgerIndex && !c.deleted[i]}
+		// An unchanged document is written too, and a missing one deleted, which is what stops a stale write to
+		// it. A missing index is left alone, as such a delete would create it.
+		if old.Found || source != nil || a.firstVersion && old.Error == nil {
+			actions, sent = append(actions, a), append(sent, i)
 		}
 	}
-	if err := x.checkClaim(ctx); err != nil || len(sent) == 0 {
-		return nil, err
-	}
-	items, err := x.target.bulk(ctx, c.index, body, len(sent))
+	items, err := x.bulkUnderClaim(ctx, c.index, actions)
 	if f := failureOf(err); f.Status == http.StatusRequestEntityTooLarge {
 		return x.halve(ctx, c, sent, &f)
 	}
 	for n, item := range items {
 		switch f := item.Error; {
 		case f == nil:
-		case f.Status == http.StatusConflict || f.Status == http.StatusTooManyRequests && f.Type != blocked:
+		case f.Status == http.StatusConflict:
+			c.deleted[sent[n]] = !actions[n].old.Found // if it has been created instead, the next read shows that
+			again = append(again, sent[n])
+		case f.Status == http.StatusTooManyRequests && f.Type != blocked:
 			again = append(again, sent[n])
 		default:
 			if err := c.failed(sent[n], f); err != nil {
@@ -188,24 +214,6 @@ func (x *tx) halve(ctx context.Context, c change, places []int, f *failure) ([]i
 	return append(first, second...), err
 }
 
-// appendAction appends a bulk action that fails unless the document is still the old one.
-func appendAction(body []byte, id string, old document, source jsontext.Value) []byte {
-	action := "index"
-	if source == nil {
-		action = "delete"
-	} else if !old.Found {
-		action = "create"
-	}
-	body, _ = jsontext.AppendQuote(append(body, `{"`+action+`":{"_id":`...), id)
-	if old.Found {
-		body = fmt.Appendf(body, `,"if_seq_no":%d,"if_primary_term":%d`, old.SeqNo, old.Term)
-	}
-	if body = append(body, "}}\n"...); source != nil {
-		body = append(append(body, source...), '\n')
-	}
-	return body
-}
-
 type item struct {
 	Status int      `json:"status"`
 	SeqNo  int64    `json:"_seq_no"`
@@ -214,14 +222,18 @@ type item struct {
 }
 
 // bulk returns the outcome of each action, which the request's own status does not tell.
-func (t *Target) bulk(ctx context.Context, index string, body []byte, actions int) ([]item, error) {
+func (t *Target) bulk(ctx context.Context, index string, actions ...action) ([]item, error) {
+	var body []byte
+	for _, a := range actions {
+		body = a.appendTo(body)
+	}
 	answer, err := call[struct {
 		Items []map[string]item `json:"items"`
 	}](ctx, t, http.MethodPost, indexPath(index)+"/_bulk?filter_path=items.*.status,items.*.error,items.*._seq_no,items.*._primary_term", body)
 	if err != nil {
 		return nil, err
 	}
-	items := make([]item, 0, actions)
+	items := make([]item, 0, len(actions))
 	for _, byAction := range answer.Items {
 		for _, item := range byAction {
 			if items = append(items, item); item.Error != nil {
@@ -229,7 +241,7 @@ func (t *Target) bulk(ctx context.Context, index string, body []byte, actions in
 			}
 		}
 	}
-	if len(items) != actions {
+	if len(items) != len(actions) {
 		return nil, errIncomplete
 	}
 	return items, nil

@@ -36,7 +36,7 @@ func (f *failure) Error() string {
 	text := strings.TrimSpace(fmt.Sprintf("the cluster answered %d %s", f.Status, f.Type))
 	switch {
 	case f.Status == http.StatusUnauthorized:
-		return text + "; check the user and the password in the URL"
+		return text + "; check the user and the password in the URL, or its api_key"
 	case f.Status == http.StatusForbidden && f.Type != blocked:
 		return text + "; grant the user read, write, maintenance and view_index_metadata on the rules' indexes and on " + ledgerIndex
 	case f.Type == blocked:
@@ -99,6 +99,9 @@ func (t *Target) send(ctx context.Context, method, path string, body []byte) ([]
 	request.Header.Set("Content-Type", "application/json") // the bulk API takes it too
 	if password, _ := t.user.Password(); t.user != nil {
 		request.SetBasicAuth(t.user.Username(), password)
+	}
+	if t.apiKey != "" {
+		request.Header.Set("Authorization", "ApiKey "+string(t.apiKey))
 	}
 	response, err := t.client.Do(request)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {

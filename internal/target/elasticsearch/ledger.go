@@ -105,7 +105,7 @@ func (x *tx) swap(ctx context.Context, old document, c checkpoint) error {
 		if err := pause(ctx, try); err != nil {
 			return err
 		}
-		items, err := x.target.bulk(ctx, ledgerIndex, appendAction(nil, checkpointID(x.subscriber), old, encode(c)), 1)
+		items, err := x.target.bulk(ctx, ledgerIndex, action{id: checkpointID(x.subscriber), old: old, source: encode(c)})
 		switch {
 		case err != nil:
 			return err

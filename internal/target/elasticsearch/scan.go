@@ -20,17 +20,7 @@ func (t *Target) page(ctx context.Context, index, query string, source bool, fro
 	if _, err := fmt.Sscanf(from, "%d/%d", &shard, &after); err != nil && from != "" {
 		return nil, "", fmt.Errorf("not a place in an index: %w", err)
 	}
-	type shards struct {
-		Shards struct {
-			Total  int `json:"total"`
-			Failed int `json:"failed"`
-		} `json:"_shards"`
-	}
-	refreshed, err := call[shards](ctx, t, http.MethodPost, indexPath(index)+"/_refresh", nil)
-	if err == nil && refreshed.Shards.Failed > 0 {
-		err = fmt.Errorf("some shards of the index %s could not be refreshed; check the cluster's health", index)
-	}
-	if err != nil {
+	if err := t.broadcast(ctx, index, "_refresh"); err != nil {
 		return nil, "", err
 	}
 	limit = min(limit, maxPage)

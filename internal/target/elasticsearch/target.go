@@ -4,12 +4,15 @@
 // Neither has transactions. In their place, a transaction claims the checkpoint before it writes,
 // which makes every earlier claim stale, and changes a document in three moves: read it, see that the
 // claim still stands, and write only if the document is as it was read. So a stale write fails
-// wherever the winner has left a document. Where the winner has left none, a stale request that is
-// already under way can still create one; verify reports it as an extra row.
+// wherever the winner has left a document. Where the winner has left none, two things stop a stale request
+// from creating one: the cluster's memory of the deletion, which lasts for index.gc_deletes, and the
+// stale writer itself, which checks its claim again and undoes what it created.
 package elasticsearch
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -28,6 +31,7 @@ type Target struct {
 	url    config.URL
 	base   string // without the user
 	user   *url.Userinfo
+	apiKey config.Secret
 	client *http.Client
 }
 
@@ -37,21 +41,51 @@ var _ target.Target = (*Target)(nil)
 func New(address config.URL) (*Target, error) {
 	_, plain, _ := strings.Cut(string(address), "+")
 	u, err := url.Parse(plain)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery != "" {
-		return nil, fmt.Errorf("target %s: not a cluster's URL; write opensearch+https://user:password@host:9200, with no query", address)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+		return nil, fmt.Errorf("target %s: not a cluster's URL; write opensearch+https://user:password@host:9200", address)
 	}
-	t := &Target{url: address, user: u.User, client: &http.Client{
+	apiKey, trust, err := parseParameters(u)
+	if err != nil {
+		return nil, fmt.Errorf("target %s: %w", address, err)
+	}
+	t := &Target{url: address, user: u.User, apiKey: apiKey, client: &http.Client{
 		Timeout: patience,
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: parallelism, IdleConnTimeout: time.Minute,
+			TLSClientConfig:    trust,
 			DisableCompression: true, // it would cost the cluster more than the reads themselves
 		},
 		// A redirect would turn a write into a GET, or take the rows elsewhere.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	u.User = nil
+	u.User, u.RawQuery, u.ForceQuery = nil, "", false
 	t.base = strings.TrimSuffix(u.String(), "/")
 	return t, nil
+}
+
+// parseParameters quotes nothing of the query but the path of "ca", since a mistyped key could stand anywhere in it.
+func parseParameters(u *url.URL) (apiKey config.Secret, trust *tls.Config, err error) {
+	query, err := url.ParseQuery(strings.ReplaceAll(u.RawQuery, "+", "%2B")) // a key is base64, and is pasted as it is
+	if err != nil {
+		return "", nil, errors.New("the URL's query is malformed; percent-escape its special characters")
+	}
+	for name, values := range query {
+		if name != "ca" && name != "api_key" || len(values) > 1 || values[0] == "" {
+			return "", nil, errors.New("the URL has an unknown, repeated or empty parameter; the known ones are ca=PATH and api_key=KEY")
+		}
+	}
+	if query.Has("api_key") && u.User != nil {
+		return "", nil, errors.New("the URL has both a user and an api_key; keep one of the two")
+	}
+	apiKey = config.Secret(query.Get("api_key"))
+	if !query.Has("ca") {
+		return apiKey, nil, nil
+	}
+	if u.Scheme != "https" {
+		return "", nil, errors.New(`"ca" has no effect on this URL; write +https:// in place of +http://`)
+	}
+	authorities, err := config.Authorities(query.Get("ca"))
+	return apiKey, &tls.Config{RootCAs: authorities}, err
 }
 
 // Close closes the idle connections.
@@ -68,9 +102,13 @@ func (t *Target) named(err error) error {
 	return fmt.Errorf("target %s: %w", t.url, err)
 }
 
-// Describe returns only the name, once it has seen that an index can have it.
-func (t *Target) Describe(_ context.Context, table string) (target.Table, error) {
-	return target.Table{Name: table}, t.named(checkName(table))
+// Describe returns only the name, once it has seen that an index can have it and is fit to be written.
+func (t *Target) Describe(ctx context.Context, table string) (target.Table, error) {
+	if err := checkName(table); err != nil {
+		return target.Table{}, t.named(err)
+	}
+	_, err := t.inspect(ctx, table)
+	return target.Table{Name: table}, t.named(err)
 }
 
 func checkName(index string) error {

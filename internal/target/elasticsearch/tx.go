@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -19,6 +20,8 @@ type tx struct {
 	claim      document // the checkpoint as this transaction rewrote it
 
 	seen map[string]document // the notes that it has read, without their sources
+
+	vectorsUnasked atomic.Bool // the cluster returns vectors without being asked
 }
 
 // documentFaults are the types of failure that blame the document, and not the index or the cluster.
@@ -68,14 +71,19 @@ func (x *tx) write(ctx context.Context, w target.Write) ([]*target.Refusal, erro
 		}
 		ids, rows, members = append(ids, id), append(rows, i), append(members, slices.Clone(scratch))
 	}
-	named := map[string]bool{}
+	// Embeddings that came with the source would be taken for those of the new text. Without them the cluster infers again.
+	named := map[string]bool{"_inference_fields": true}
 	for _, c := range w.Columns {
 		named[c.Name] = true
+	}
+	index, err := x.target.inspect(ctx, w.Table.Name)
+	if err != nil {
+		return nil, err
 	}
 	if err := x.takeClaim(ctx); err != nil {
 		return nil, err
 	}
-	return refused, x.apply(ctx, change{
+	err = x.apply(ctx, change{
 		index: w.Table.Name, ids: ids, source: w.Action != target.Delete,
 		size: func(i int) int { return len(members[i]) },
 		next: func(i int, old document) (jsontext.Value, error) {
@@ -91,6 +99,13 @@ func (x *tx) write(ctx context.Context, w target.Write) ([]*target.Refusal, erro
 			return nil
 		},
 	})
+	if err != nil {
+		return nil, err
+	}
+	if index.async { // or a crash would lose rows that the ledger counts as written
+		return refused, x.target.broadcast(ctx, w.Table.Name, "_flush")
+	}
+	return refused, nil
 }
 
 // refusalOf returns nil for a failure that is not the row's fault.
@@ -134,7 +149,7 @@ func (x *tx) Compare(ctx context.Context, w target.Write) ([]target.Comparison, 
 	}
 	found := make([]target.Comparison, len(w.Rows))
 	return found, x.target.named(inChunks(ctx, len(ids), size, func(ctx context.Context, from, to int) error {
-		documents, err := x.target.read(ctx, w.Table.Name, ids[from:to], w.Action != target.Delete)
+		documents, err := x.readRows(ctx, w.Table.Name, ids[from:to], w.Action != target.Delete)
 		for n := 0; n < len(documents) && err == nil; n++ {
 			if d, i := documents[n], rows[from+n]; d.Found {
 				if found[i].Key = parseID(d.ID); w.Action != target.Delete {

@@ -6,8 +6,8 @@ package redis
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -31,6 +31,8 @@ const (
 type Target struct {
 	url    config.URL
 	client *redis.Client
+
+	statedPolicy string // the URL's maxmemory_policy, for a server that does not tell its own
 }
 
 var _ target.Target = (*Target)(nil)
@@ -39,10 +41,30 @@ var _ target.Target = (*Target)(nil)
 var silence = sync.OnceFunc(logging.Disable)
 
 // New does not connect yet.
-func New(url config.URL) (*Target, error) {
-	options, err := redis.ParseURL(string(url))
-	if err != nil { // whose text may hold the password
-		return nil, fmt.Errorf("target %s: not a Redis URL, or it has an unknown option; write redis://user:password@host:6379/0", url)
+func New(address config.URL) (*Target, error) {
+	// The parsers' own errors may hold the password.
+	malformed := fmt.Errorf("target %s: not a Redis URL, or it has an unknown option; write redis://user:password@host:6379/0", address)
+	u, err := url.Parse(string(address))
+	if err != nil {
+		return nil, malformed
+	}
+	query := u.Query()
+	policy, ca := query.Get("maxmemory_policy"), query.Get("ca")
+	query.Del("maxmemory_policy")
+	query.Del("ca")
+	u.RawQuery = query.Encode()
+	options, err := redis.ParseURL(u.String())
+	if err != nil {
+		return nil, malformed
+	}
+	if ca != "" {
+		if options.TLSConfig == nil {
+			return nil, fmt.Errorf(`target %s: "ca" has no effect on this URL; start it with rediss://`, address)
+		}
+		options.TLSConfig.RootCAs, err = config.Authorities(ca)
+		if err != nil {
+			return nil, fmt.Errorf("target %s: %w", address, err)
+		}
 	}
 	silence()
 	options.MaxRetries = -1 // a retry on a new connection would run without its WATCH
@@ -50,7 +72,7 @@ func New(url config.URL) (*Target, error) {
 	options.PoolSize = cmp.Or(options.PoolSize, maxConns)
 	options.ReadTimeout, options.WriteTimeout = cmp.Or(options.ReadTimeout, patience), cmp.Or(options.WriteTimeout, patience)
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return &Target{url: url, client: redis.NewClient(options)}, nil
+	return &Target{url: address, client: redis.NewClient(options), statedPolicy: policy}, nil
 }
 
 // Close closes the connections.
@@ -80,14 +102,28 @@ func (t *Target) Plan(ctx context.Context, create []target.Table) ([]string, err
 	return nil, t.Install(ctx, create)
 }
 
-// Install only tries the server.
+// Install only checks that the server is fit.
 func (t *Target) Install(ctx context.Context, _ []target.Table) error {
-	// Each node of a cluster refuses a command whose keys lie in two slots.
-	err := t.client.Exists(ctx, ledgerPrefix+"a", ledgerPrefix+"b").Err()
-	if redis.HasErrorPrefix(err, "CROSSSLOT") || redis.IsClusterDownError(err) {
-		err = errors.New("the server is part of a Redis Cluster, which has no transactions across keys; use a single server")
+	if err := t.checkNoCluster(ctx); err != nil {
+		return t.named(err)
 	}
-	return t.named(err)
+	return t.named(t.checkEviction(ctx))
+}
+
+// checkNoCluster touches keys in two slots. Redis Cluster refuses that in any command, and Redis Enterprise in a transaction.
+func (t *Target) checkNoCluster(ctx context.Context) error {
+	const a, b = ledgerPrefix + "a", ledgerPrefix + "b"
+	err := t.client.Exists(ctx, a, b).Err()
+	if err == nil {
+		pipe := t.client.TxPipeline()
+		pipe.Exists(ctx, a)
+		pipe.Exists(ctx, b)
+		err = unlessWrongType(pipe.Exec(ctx))
+	}
+	if redis.HasErrorPrefix(err, "CROSSSLOT") || redis.IsClusterDownError(err) {
+		return target.UnfitError("the server is part of a Redis Cluster, which has no transactions across keys; use a single server")
+	}
+	return err
 }
 
 // Checkpoint returns a subscriber's last committed checkpoint.
@@ -116,8 +152,11 @@ func checkStep(ctx context.Context, from redis.Cmdable, subscriber string, step 
 	return err
 }
 
-// Begin holds no connection and no lock.
+// Begin holds no connection and no lock. It checks the eviction policy, which can change at any time.
 func (t *Target) Begin(ctx context.Context, subscriber string, step int64) (target.Tx, error) {
+	if err := t.checkEviction(ctx); err != nil {
+		return nil, t.named(err)
+	}
 	if err := checkStep(ctx, t.client, subscriber, step); err != nil {
 		return nil, t.named(err)
 	}

@@ -164,6 +164,9 @@ func TestWhatCannotWorkIsNamed(t *testing.T) {
 	require.ErrorContains(t, err, "write redis://")
 	assert.NotContains(t, err.Error(), "hunter2")
 
+	_, err = redis.New("rediss://127.0.0.1:1?ca=missing.pem")
+	require.ErrorContains(t, err, `"ca" names the authority's certificate`)
+
 	url := testenv.Redis(t)
 	require.NoError(t, dial(t, url).HSet(t.Context(), "_tidings:reader:checkpoint", "format", 99, "step", 0).Err())
 	_, err = open(t, url).Begin(t.Context(), "reader", 0)
@@ -173,6 +176,36 @@ func TestWhatCannotWorkIsNamed(t *testing.T) {
 	require.NoError(t, err)
 	node := private(t, "cluster-enabled yes", "cluster-port "+strconv.Itoa(port))
 	assert.ErrorContains(t, open(t, node.URL(0)).Install(t.Context(), nil), "use a single server")
+}
+
+func TestAServerThatMayEvictIsRefused(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	s := private(t, "user managed on >pw ~* +@all -config", "user noinfo on >pw ~* +@all -info", "user blind on >pw ~* +@all -config -info")
+	admin := dial(t, s.URL(0))
+	as := func(user, query string) *redis.Target {
+		return open(t, config.URL("redis://"+user+":pw@"+s.Address+query))
+	}
+	for _, to := range []*redis.Target{as("managed", ""), as("noinfo", ""), as("managed", "?maxmemory_policy=noeviction")} {
+		for policy, evicts := range map[string]bool{"noeviction": false, "volatile-lru": false, "allkeys-lru": true, "allkeys-random": true} {
+			require.NoError(t, admin.ConfigSet(ctx, "maxmemory-policy", policy).Err())
+			_, planErr := to.Plan(ctx, nil)
+			_, beginErr := to.Begin(ctx, "reader", 0)
+			for _, err := range []error{planErr, beginErr} {
+				if !evicts {
+					require.NoError(t, err)
+					continue
+				}
+				require.ErrorAs(t, err, new(target.UnfitError))
+				assert.ErrorContains(t, err, "maxmemory-policy is "+policy)
+			}
+		}
+	}
+	require.ErrorContains(t, as("blind", "").Install(ctx, nil), "+info")
+	assert.NoError(t, as("blind", "?maxmemory_policy=noeviction").Install(ctx, nil))
+
+	s.Kill()
+	assert.NotErrorAs(t, as("managed", "").Install(ctx, nil), new(target.UnfitError), "an outage")
 }
 
 // BenchmarkTransaction reads 20,000 notes, and writes as many notes and rows of ten columns.
