@@ -196,6 +196,7 @@ func (f *tableFinder) draft(ctx context.Context, defs []config.Rule, schemas map
 		if !loose {
 			f.found[name], f.faults[name], f.missing = f.create[at], nil, true
 		}
+		f.missing = f.missing || f.found[name].Presence == target.Absent
 	}
 	return nil
 }

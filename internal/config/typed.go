@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"reflect"
 	"regexp"
 	"slices"
@@ -127,6 +128,8 @@ func (s Settings) Typed(base Definitions, item Item, text string) (*File, error)
 		typed := Subscriber{Name: item.Name}
 		d.decode(root, reflect.ValueOf(&typed).Elem(), item.path())
 		v.typedSubscriber(&typed, base.subscriber(item.Name))
+		v.require(typed.Target == base.subscriber(item.Name).Target || !typed.Target.namesCA(), item.path()+".target",
+			`"ca" is a file on the server, so only a config file can name one; use tidings apply`)
 		f.Subscribers = replaced(base.Subscribers, typed, func(s Subscriber) bool { return s.Name == item.Name })
 	case v.require(base.Hub != nil, "", "this site has no hub, and so no entities"):
 		typed := Entity{Name: item.Name}
@@ -138,6 +141,12 @@ func (s Settings) Typed(base Definitions, item Item, text string) (*File, error)
 		return nil, &Error{d.problems}
 	}
 	return f.checked(v.problems)
+}
+
+// namesCA reports whether a URL has the parameter ca=PATH. A webhook's query is its service's own.
+func (u URL) namesCA() bool {
+	parsed, err := url.Parse(string(u))
+	return err == nil && !strings.HasPrefix(parsed.Scheme, "webhook+") && parsed.Query().Has("ca")
 }
 
 // Without is Typed for an item's removal.

@@ -77,6 +77,7 @@ func TestTypedTextIsRefused(t *testing.T) {
 		{"far", far, "postgresql://far:x@/far", "must be whole"},
 		{"far", far, "postgres://far:x@other.invalid/far?passfile=x", `only a config file can set "passfile"`},
 		{"far", far, "postgres://far:${PGPASSWORD}@other.invalid/far", "variables work only in files"},
+		{"far", far, "opensearch+https://other.invalid?ca=ca.pem", "only a config file can name one"},
 		{"far", far, "sqlite:///new.db", "only a config file can name one"},
 		{"file", "copy.db", "other.db", "only a config file can name one"},
 		{"file", "rules:", "include: other.yaml\nrules:", "unknown key"},

@@ -21,7 +21,18 @@ type Table struct {
 	Unique   [][]string // the other unique keys
 	Required []string   // the columns that an insert must name: NOT NULL without a default
 	Folded   []string   // the text columns that compare without regard to case or trailing spaces
+
+	Presence Presence // of a table without fixed columns, such as a search index
 }
+
+// Presence tells whether a table that a write would make by itself is there.
+type Presence int
+
+// The zero Presence is for targets that cannot tell.
+const (
+	Present Presence = iota + 1
+	Absent
+)
 
 // Speller is a Tx of a target with types that only it can read.
 type Speller interface {

@@ -11,8 +11,8 @@ import (
 
 // indexState is what a write must know of an index. Its owner can change it at any time.
 type indexState struct {
-	exists bool
-	async  bool // a crash can lose writes that the cluster has acknowledged
+	presence target.Presence
+	async    bool // a crash can lose writes that the cluster has acknowledged
 }
 
 // inspect refuses an index whose _source is not the whole document. The cluster can change a document
@@ -38,12 +38,12 @@ func (t *Target) inspect(ctx context.Context, index string) (indexState, error) 
 	const query = `?filter_path=*.mappings._source,*.settings.index.translog`
 	definitions, err := call[map[string]definition](ctx, t, http.MethodGet, indexPath(index)+query, nil)
 	if failureOf(err).Status == http.StatusNotFound {
-		return indexState{}, nil
+		return indexState{presence: target.Absent}, nil
 	}
 	if err != nil {
 		return indexState{}, err
 	}
-	state := indexState{exists: true}
+	state := indexState{presence: target.Present}
 	for _, d := range definitions { // an alias answers under the name of its index
 		source := d.Mappings.Source
 		if source.Mode == "disabled" || source.Enabled != nil && !*source.Enabled {

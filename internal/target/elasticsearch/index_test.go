@@ -35,6 +35,22 @@ func TestAnIndexThatLeavesFieldsOutOfItsSourceIsRefused(t *testing.T) {
 	}
 }
 
+func TestTheDeletionOfAnIndexIsNoticed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	request(t, "PUT", "/"+r.name, "")
+	w := r.cards(target.Upsert, "1", "7")
+	var err error
+	w.Table, err = r.to.Describe(t.Context(), r.name)
+	require.NoError(t, err)
+	request(t, "DELETE", "/"+r.name, "")
+	_, err = r.begin().Write(t.Context(), []target.Write{w})
+	require.ErrorIs(t, err, target.ErrNoTable)
+	table, err := r.to.Describe(t.Context(), r.name)
+	require.NoError(t, err)
+	assert.Equal(t, target.Absent, table.Presence)
+}
+
 // The proxy stands in for Elasticsearch 9.2, which hides vectors unless it is asked for them.
 func TestAnOwnersVectorSurvivesAWrite(t *testing.T) {
 	t.Parallel()

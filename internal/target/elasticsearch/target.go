@@ -102,13 +102,13 @@ func (t *Target) named(err error) error {
 	return fmt.Errorf("target %s: %w", t.url, err)
 }
 
-// Describe returns only the name, once it has seen that an index can have it and is fit to be written.
+// Describe returns only the name and its presence, once it has seen that an index can have it and is fit to be written.
 func (t *Target) Describe(ctx context.Context, table string) (target.Table, error) {
 	if err := checkName(table); err != nil {
 		return target.Table{}, t.named(err)
 	}
-	_, err := t.inspect(ctx, table)
-	return target.Table{Name: table}, t.named(err)
+	index, err := t.inspect(ctx, table)
+	return target.Table{Name: table, Presence: index.presence}, t.named(err)
 }
 
 func checkName(index string) error {

@@ -2,6 +2,7 @@ package elasticsearch
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -79,6 +80,9 @@ func (x *tx) write(ctx context.Context, w target.Write) ([]*target.Refusal, erro
 	index, err := x.target.inspect(ctx, w.Table.Name)
 	if err != nil {
 		return nil, err
+	}
+	if w.Table.Presence == target.Present && index.presence == target.Absent { // a write would make it again, without its other rows
+		return nil, fmt.Errorf("the index %s has been deleted: %w", w.Table.Name, target.ErrNoTable)
 	}
 	if err := x.takeClaim(ctx); err != nil {
 		return nil, err
