@@ -56,3 +56,13 @@ func TestAFailedConnectionNamesItsServer(t *testing.T) {
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	assert.EqualError(t, db.PingContext(t.Context()), "connecting to mysql://hub@"+mute.Addr().String()+"/edu: invalid connection")
 }
+
+func TestOldServersAreRefused(t *testing.T) {
+	t.Parallel()
+	for _, version := range []string{"5.7.44-log", "8.0.16", "10.5.27-MariaDB", "5.5.68-MariaDB", "5.5.5-10.3.39-MariaDB", ""} {
+		assert.ErrorContains(t, checkVersion(version), "upgrade it", version)
+	}
+	for _, version := range []string{"8.0.17", "8.4.2-2", "9.6.0", "10.6.0-MariaDB", "5.5.5-10.11.6-MariaDB-0+deb12u1", "11.4.2-MariaDB-log"} {
+		assert.NoError(t, checkVersion(version), version)
+	}
+}

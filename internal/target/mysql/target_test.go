@@ -57,4 +57,10 @@ func spell(kind wire.Kind, column string) string {
 	return "CONCAT(" + column + ")"
 }
 
-func TestConformance(t *testing.T) { onBoth(t, targettest.RunSQL) }
+// The suite runs under careless server defaults, which must change nothing.
+func TestConformance(t *testing.T) {
+	onBoth(t, func(t *testing.T, e targettest.SQLEngine) {
+		e.New = func(url config.URL) (target.Target, error) { return openCarelessly(t, url) }
+		targettest.RunSQL(t, e)
+	})
+}
