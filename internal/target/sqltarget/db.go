@@ -78,16 +78,26 @@ func (db *DB) checkpoint(ctx context.Context, conn *sql.Conn, subscriber string)
 		row    target.Checkpoint
 		format int
 	)
-	err = Query(ctx, conn, "SELECT subscriber, step, state FROM tidings_checkpoint WHERE subscriber IN ('', ?)",
-		[]any{subscriber}, []any{&name, &row.Step, &row.State}, func() {
-			if name == "" {
-				format = int(row.Step)
-			} else {
-				found = row
-			}
-		})
-	if err != nil {
-		if _, why := db.dialect.Table(ctx, conn, "tidings_checkpoint"); !errors.Is(why, target.ErrNoTable) {
+	query := func() error {
+		return Query(ctx, conn, "SELECT subscriber, step, state FROM tidings_checkpoint WHERE subscriber IN ('', ?)",
+			[]any{subscriber}, []any{&name, &row.Step, &row.State}, func() {
+				if name == "" {
+					format = int(row.Step)
+				} else {
+					found = row
+				}
+			})
+	}
+	if err := query(); err != nil {
+		_, why := db.dialect.Table(ctx, conn, "tidings_checkpoint")
+		if errors.Is(why, target.ErrNoTable) {
+			return found, errNotInstalled
+		}
+		if why != nil {
+			return found, err
+		}
+		// Another process may have made the table in between.
+		if err := query(); err != nil {
 			return found, err
 		}
 	}
