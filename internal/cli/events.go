@@ -67,7 +67,7 @@ func (a *app) events() *cobra.Command {
 		Example: "  tidings events cancel 0b0e9a52-6f0e-4c55-9d0c-5e1f0c1a7b42",
 		RunE: within(func(ctx context.Context, s *site.Site, scope wire.Scope, ids []string) (failures error) {
 			for _, id := range ids {
-				err := s.Store.CancelEvent(ctx, scope, strings.ToLower(id))
+				err := s.CancelEvent(ctx, scope, strings.ToLower(id))
 				if errors.Is(err, wire.ErrNotFound) {
 					err = fmt.Errorf("no event %s waits: it has gone out, or the hub is not running and has yet to see it; see tidings events list", id)
 				}

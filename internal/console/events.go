@@ -102,7 +102,7 @@ func (v *visit) cancelEvent() error {
 	if err := v.audit("cancel event", cut(id, briefBytes)); err != nil {
 		return err
 	}
-	err := v.now.Store.CancelEvent(v.ctx, v.user.Scope, id)
+	err := v.now.CancelEvent(v.ctx, v.user.Scope, id)
 	if errors.Is(err, wire.ErrNotFound) {
 		return refusal{http.StatusConflict, phrase("This event can no longer be cancelled. Its time has come, or it is gone already.")}
 	}

@@ -56,11 +56,28 @@ func (h *Hub) Prune(ctx context.Context, now time.Time) (Pruned, error) {
 		}
 	}
 	if keep.KeepChanges > 0 {
-		pruned.Changes, err = inSteps(func() (int, error) {
-			return h.source.Prune(ctx, now.Add(-time.Duration(keep.KeepChanges)), archiveStep)
-		})
+		pruned.Changes, err = h.pruneArchive(ctx, catalog, now.Add(-time.Duration(keep.KeepChanges)))
 	}
 	return pruned, err
+}
+
+// pruneArchive stops short of the events that are overdue, as those of a paused entity are, since a
+// restored store would need them. The source itself keeps those that are not due yet.
+func (h *Hub) pruneArchive(ctx context.Context, catalog *Catalog, before time.Time) (int, error) {
+	states, err := h.site.EntityStates(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for _, state := range states {
+		if e := catalog.byName[state.Name]; e != nil && e.Events && state.Deferred > 0 {
+			return 0, nil
+		}
+	}
+	before, err = h.site.WaitingSince(ctx, before)
+	if err != nil {
+		return 0, err
+	}
+	return inSteps(func() (int, error) { return h.source.Prune(ctx, before, archiveStep) })
 }
 
 // inSteps repeats a step until one is not full, and sums their counts.

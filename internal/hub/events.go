@@ -15,7 +15,17 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-const defaultWindow = 10 * time.Second
+// keepEarly stages the events of a name that is not yet that of an entity of events.
+func (sc *scanner) keepEarly(entity string, events []source.Change) error {
+	for chunk := range slices.Chunk(events, sc.chunkSize()) {
+		body, err := json.Marshal(chunk)
+		if err != nil {
+			return err
+		}
+		sc.stage.Early = append(sc.stage.Early, store.Early{Entity: entity, Since: sc.head.Batch + 1, Size: int64(len(chunk)), Body: body})
+	}
+	return nil
+}
 
 // takeEvents stages an entity's new events: for this batch, or to be held until they are due.
 func (sc *scanner) takeEvents(e *Entity, changes []source.Change) {
@@ -33,10 +43,10 @@ func (sc *scanner) takeEvents(e *Entity, changes []source.Change) {
 		}
 		event := store.Event{
 			Entity: e.ID, Key: c.Key.String(), Scope: scope, MergeKey: c.Event.MergeKey, ReadyAt: ready, DueAt: ready,
-			Data: []byte(c.Event.Data), Expires: c.Event.Expires,
+			Data: []byte(c.Event.Data), Scheduled: !c.Event.DeliverAt.IsZero(), Expires: c.Event.Expires,
 		}
 		if event.MergeKey != "" {
-			event.DueAt = ready.Add(cmp.Or(time.Duration(e.Window), defaultWindow))
+			event.DueAt = ready.Add(e.MergeWindow())
 		}
 		if event.MergeKey != "" || c.Event.DeliverAt.After(sc.stage.At) {
 			sc.stage.Owed.Hold = append(sc.stage.Owed.Hold, event)

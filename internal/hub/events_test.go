@@ -85,10 +85,10 @@ func TestAScheduledEventWaitsAndMayBeCancelledUntilItIsDue(t *testing.T) {
 	held, err := r.site.HeldEvents(ctx, "", 10)
 	require.NoError(t, err)
 	require.Len(t, held, 3)
-	require.ErrorIs(t, r.site.CancelEvent(ctx, "a", held[1].ID), wire.ErrNotFound, "it is another scope's")
-	require.NoError(t, r.site.CancelEvent(ctx, "b", held[1].ID))
+	require.ErrorIs(t, r.CancelEvent(ctx, "a", held[1].ID), wire.ErrNotFound, "it is another scope's")
+	require.NoError(t, r.CancelEvent(ctx, "b", held[1].ID))
 	require.NoError(t, r.site.Release(ctx, held[0].DueAt))
-	require.ErrorIs(t, r.site.CancelEvent(ctx, "a", held[0].ID), wire.ErrNotFound, "it may be on its way")
+	require.ErrorIs(t, r.CancelEvent(ctx, "a", held[0].ID), wire.ErrNotFound, "it may be on its way")
 
 	require.Equal(t, []string{"a 0", "a 1"}, r.events("SELECT", 150*time.Minute))
 	require.Equal(t, []string{"a 0", "a 1", "a 3"}, r.events("SELECT", 4*time.Hour))
@@ -112,9 +112,9 @@ func TestAMergedEventMayBeCancelledUntilItsWindowCloses(t *testing.T) {
 		emit("a", 3, k+", deliver_at => now() + interval '30 min'"), 10*time.Minute))
 	held, err := r.site.HeldEvents(ctx, "", 10)
 	require.NoError(t, err)
-	require.NoError(t, r.site.CancelEvent(ctx, "", held[1].ID))
+	require.NoError(t, r.CancelEvent(ctx, "", held[1].ID))
 	require.NoError(t, r.site.Release(ctx, held[0].DueAt))
-	require.ErrorIs(t, r.site.CancelEvent(ctx, "", held[2].ID), wire.ErrNotFound, "its digest may be on its way")
+	require.ErrorIs(t, r.CancelEvent(ctx, "", held[2].ID), wire.ErrNotFound, "its digest may be on its way")
 	require.Equal(t, []string{"a [{1} {3}]"}, r.events("SELECT", 0))
 }
 

@@ -75,22 +75,34 @@ func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 		return sc.scan(ctx, catalog, changes.List, due)
 	})
 	if errors.Is(err, source.ErrRewound) {
-		err = h.startOver(ctx, head, catalog, s)
+		return s, h.startOver(ctx, head, catalog, s)
 	}
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	return s, h.dropCancelled(ctx, s)
 }
 
-// startOver stages a batch that opens a new epoch and resyncs every entity.
+// startOver stages a batch that opens a new epoch and resyncs every entity. The source brings back
+// the events and cancellations that the store lacks.
 func (h *Hub) startOver(ctx context.Context, head store.Head, catalog *Catalog, s *stage) error {
 	// An attempt that others have overtaken holds an old position, which looks the same.
 	if now, err := h.Head(ctx); err != nil || now.BatchID != head.BatchID {
 		return errors.Join(err, errors.New("another attempt has made this batch"))
 	}
 	slog.WarnContext(ctx, "starting a new epoch and reading every entity again", "hub", catalog.Name, "cause", source.ErrRewound)
-	origin, err := h.source.Origin(ctx)
+	origin, err := source.Recover(ctx, h.source, catalog.Entities, head.Position)
+	if err != nil {
+		return err
+	}
 	*s = stage{ID: s.ID, At: s.At, After: head, Position: origin, Rewound: true}
 	for id := range catalog.byID {
 		s.Owed.Added = append(s.Owed.Added, store.Pending{Entity: id, Since: head.Batch, Resync: true})
 	}
+	held, err := h.site.HeldKeys(ctx)
+	if err != nil {
+		return err
+	}
+	s.Owed.Cancelled, err = h.cancelled(ctx, held)
 	return err
 }

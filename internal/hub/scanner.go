@@ -40,8 +40,18 @@ func (sc *scanner) scan(ctx context.Context, catalog *Catalog, changes []source.
 	for _, c := range changes {
 		counts[c.Entity]++
 	}
+	early := map[string][]source.Change{}
 	for _, c := range changes {
+		if e := catalog.byName[c.Entity]; c.Event != nil && (e == nil || !e.Events) {
+			early[c.Entity] = append(early[c.Entity], c)
+			continue
+		}
 		fresh[c.Entity] = append(slices.Grow(fresh[c.Entity], counts[c.Entity]-len(fresh[c.Entity])), c)
+	}
+	for entity, events := range early {
+		if err := sc.keepEarly(entity, events); err != nil {
+			return err
+		}
 	}
 	for _, p := range due {
 		if owed[p.Entity] = append(owed[p.Entity], p); !p.Resync {
@@ -185,9 +195,12 @@ func (sc *scanner) resolve(ctx context.Context, touched *touches, changes []sour
 	return overflow, whole, nil
 }
 
+// chunkSize is the number of changes that are set aside together.
+func (sc *scanner) chunkSize() int { return min(1000, sc.hub.limits.Deferred) }
+
 // putOff sets changes aside for later batches.
 func (sc *scanner) putOff(e *Entity, since int64, changes []source.Change) error {
-	for chunk := range slices.Chunk(changes, min(1000, sc.hub.limits.Deferred)) {
+	for chunk := range slices.Chunk(changes, sc.chunkSize()) {
 		body, err := json.Marshal(chunk)
 		if err != nil {
 			return err

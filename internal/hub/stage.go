@@ -20,6 +20,7 @@ type stage struct {
 	Drained  bool
 	Readings []reading
 	Events   []store.Event // the new ones that are not held
+	Early    []store.Early
 	Owed     store.Owed
 }
 

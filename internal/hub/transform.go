@@ -84,6 +84,9 @@ type transformer struct {
 }
 
 func (t *transformer) transform(ctx context.Context, s *stage) (Transformed, error) {
+	if err := t.log.KeepEarly(ctx, s.Early, t.catalog.Entities); err != nil {
+		return Transformed{}, err
+	}
 	complete, troubled, err := t.log.Settle(ctx, s.Owed, s.Drained)
 	if err != nil {
 		return Transformed{}, err

@@ -89,6 +89,19 @@ func (r *Relay) Pull(ctx context.Context) error {
 	return r.mirror.Write(ctx, head, encode(next), rowsOf(d.Messages))
 }
 
+// startEvents fixes a new relay's place among events, so that it gets all from now on, however late it runs.
+func (r *Relay) startEvents(ctx context.Context) error {
+	head, view, s, err := r.state(ctx)
+	if err != nil || s != (state{}) {
+		return err
+	}
+	latest, err := r.upstream.Page(ctx, wire.Query{View: view, Since: time.Now().AddDate(1, 0, 0)})
+	if err != nil {
+		return err
+	}
+	return r.mirror.Write(ctx, head, encode(state{Cursor: latest.Cursor}), nil)
+}
+
 // reload starts a load at a cursor, and has all that the load leaves alone swept.
 func (r *Relay) reload(ctx context.Context, head store.MirrorHead, cursor string) error {
 	return r.mirror.Write(ctx, head, encode(state{View: head.View, Cursor: cursor, Loading: true, Sweep: head.Turn}), nil)

@@ -126,7 +126,13 @@ func (r *Relay) Install(ctx context.Context, entities []source.Entity) error {
 	for _, e := range entities {
 		view.Entities = append(view.Entities, e.Name)
 	}
-	return r.mirror.Install(ctx, encode(view), view.Entities)
+	if err := r.mirror.Install(ctx, encode(view), view.Entities); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(entities, func(e source.Entity) bool { return e.Events }) {
+		return nil
+	}
+	return r.startEvents(ctx)
 }
 
 // Uninstall deletes the copy.

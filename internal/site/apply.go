@@ -11,6 +11,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -67,7 +68,7 @@ func (s *Site) install(ctx context.Context, p *Plan) (err error) {
 		return err
 	}
 	if s.Revision.Number == 0 {
-		p.Origin, err = s.Source.Origin(ctx)
+		p.Origin, err = source.Recover(ctx, s.Source, p.Entities, nil)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -31,9 +32,11 @@ func NewEmitter(entities []Entity, literal func(string) string) Emitter {
 // Databases accept JSON that repeats a name or has half a surrogate pair.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// Emitted reads a row of the work table that emit wrote. It reports false of any other row, which
-// dates from when the entity had a table.
+// Emitted reads a row of the work table that emit wrote. It reports false of any other row.
 func Emitted(entity, id string, content []byte, at time.Time) (Change, bool) {
+	if !bytes.HasPrefix(content, []byte(`{"scope"`)) {
+		return Change{}, false
+	}
 	var stored struct {
 		Scope     string         `json:"scope"`
 		Data      jsontext.Value `json:"data"`

@@ -1,6 +1,8 @@
 package source
 
 import (
+	"cmp"
+	"context"
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
@@ -23,4 +25,51 @@ func NewEventEntity(def config.Entity, engine string) Entity {
 		{Name: "id", Kind: wire.UUID}, {Name: "scope", Kind: wire.Text}, {Name: "data", Kind: wire.JSON},
 	}}
 	return Entity{Entity: def, Schema: schema.Identified()}
+}
+
+// EventKeeper is a Source that applications emit to. It stays the truth for an event until that is
+// delivered, so its Prune keeps one, and its cancellation, whose DeliverAt is not before the given time.
+type EventKeeper interface {
+	// Recover is Origin for a store that has lost what came after a position. The events that the position
+	// had not passed follow the origin, archived or not. Without a position the whole store is lost, and
+	// those follow that may have been waiting in it. It may be repeated.
+	Recover(ctx context.Context, entities []Entity, last Position) (Position, error)
+
+	// Cancel notes durably that an event, which is due at a time, must not be delivered.
+	Cancel(ctx context.Context, e Entity, id string, due time.Time) error
+
+	// Cancelled returns those among some ids that Cancel has noted.
+	Cancelled(ctx context.Context, ids []string) ([]string, error)
+}
+
+// Recover returns where a hub starts whose store is new, or has lost what came after a position.
+func Recover(ctx context.Context, s Source, entities []Entity, last Position) (Position, error) {
+	if keeper, ok := s.(EventKeeper); ok {
+		return keeper.Recover(ctx, entities, last)
+	}
+	return s.Origin(ctx)
+}
+
+// MergeWindow returns how long an event with a merge key waits for others.
+func (e Entity) MergeWindow() time.Duration { return cmp.Or(time.Duration(e.Window), 10*time.Second) }
+
+// LongestWait returns how long a running hub may hold an event that is ready.
+func LongestWait(entities []Entity) time.Duration {
+	var window time.Duration
+	for _, e := range entities {
+		window = max(window, e.MergeWindow())
+	}
+	return window + time.Minute // for a late timer
+}
+
+// DeliveryTime spells a time as emit spells deliver_at, which sorts as text.
+func DeliveryTime(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000000Z") }
+
+// Cancellation returns the content of the archive's row that cancels an event.
+func Cancellation(due time.Time) string {
+	latest := time.Date(9999, 12, 31, 23, 59, 59, 999999000, time.UTC) // a merge window may reach past it
+	if due.After(latest) {
+		due = latest
+	}
+	return `{"cancelled":true,"deliver_at":"` + DeliveryTime(due) + `"}`
 }

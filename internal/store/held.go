@@ -11,14 +11,15 @@ import (
 
 // Event is an event on its way to a batch.
 type Event struct {
-	Entity   int32
-	Key      string // as wire.Key.String spells it
-	Scope    wire.Scope
-	MergeKey string
-	ReadyAt  time.Time // when it was emitted, or asked to be delivered
-	DueAt    time.Time // and then its entity's window, if it has a merge key
-	Data     []byte
-	Expires  time.Time `db:"-"` // as the hub above a relay has set it; such an event is never held
+	Entity    int32
+	Key       string // as wire.Key.String spells it
+	Scope     wire.Scope
+	MergeKey  string
+	ReadyAt   time.Time // when it was emitted, or asked to be delivered
+	DueAt     time.Time // and then its entity's window, if it has a merge key
+	Data      []byte
+	Scheduled bool      `db:"-"` // it was emitted with a time, so it may have been cancelled
+	Expires   time.Time `db:"-"` // as the hub above a relay has set it; such an event is never held
 }
 
 func queueEvents(b *pgx.Batch, hub int, hold, sent []Event) {
@@ -96,17 +97,44 @@ func (s Site) HeldEvents(ctx context.Context, within wire.Scope, limit int) ([]H
 	return events, s.failed(err)
 }
 
-// CancelEvent drops an event within a scope, or returns wire.ErrNotFound once it or its digest has been released.
-func (s Site) CancelEvent(ctx context.Context, within wire.Scope, id string) error {
+// HeldKeys returns the entity and the key of every event that waits.
+func (s Site) HeldKeys(ctx context.Context) ([]Event, error) {
+	rows, err := list[struct {
+		Entity int32
+		Key    string
+	}](ctx, s.pool, `SELECT entity, key FROM tidings_store.held WHERE hub = `+siteHub, s.Name)
+	events := make([]Event, len(rows))
+	for i, row := range rows {
+		events[i] = Event{Entity: row.Entity, Key: row.Key}
+	}
+	return events, s.failed(err)
+}
+
+// WaitingSince returns when the held event that has waited longest became ready, or the given time if that is earlier.
+func (s Site) WaitingSince(ctx context.Context, latest time.Time) (time.Time, error) {
+	row, err := one[struct{ Since time.Time }](ctx, s.pool,
+		`SELECT least(min(ready_at), $2) FROM tidings_store.held WHERE hub = `+siteHub, s.Name, latest)
+	return row.Since, s.failed(err)
+}
+
+// CancelEvent drops an event within a scope if confirm succeeds. It returns wire.ErrNotFound once the
+// event or its digest has been released.
+func (s Site) CancelEvent(ctx context.Context, within wire.Scope, id string, confirm func(entity string, due time.Time) error) error {
 	return s.failed(pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
-		gone, err := one[struct{ Entity, Scope string }](ctx, tx, `
+		gone, err := one[struct {
+			Entity, Scope string
+			Due           time.Time
+		}](ctx, tx, `
 			WITH hub AS (SELECT id, released FROM tidings_store.hub WHERE site = $1 FOR NO KEY UPDATE)
 			DELETE FROM tidings_store.held h USING hub, tidings_store.entity e
 			WHERE e.hub = hub.id AND h.entity = e.id AND h.key = $2 AND h.due_at > hub.released AND h.scope >= $3 AND h.scope < $4
 				AND NOT EXISTS (SELECT FROM tidings_store.held o WHERE (o.entity, o.scope, o.merge_key) = (h.entity, h.scope, h.merge_key)
 					AND o.merge_key <> '' AND o.due_at BETWEEN h.ready_at AND hub.released)
-			RETURNING e.name, h.scope`, s.Name, wire.Key{id}.String(), stored(within), past(within))
+			RETURNING e.name, h.scope, h.due_at`, s.Name, wire.Key{id}.String(), stored(within), past(within))
 		if err != nil {
+			return err
+		}
+		if err := confirm(gone.Entity, gone.Due); err != nil {
 			return err
 		}
 		var b pgx.Batch

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -63,10 +64,11 @@ type Owed struct {
 	Broken   map[int32]string // by entity: why it cannot be read, or "" now that it can
 
 	Hold, Released []Event // the events to be held, and the held ones that the batch sends
+	Cancelled      []Event // to be held no longer
 }
 
 func (o Owed) queue(b *pgx.Batch, hub int) {
-	queueEvents(b, hub, o.Hold, o.Released)
+	queueEvents(b, hub, o.Hold, slices.Concat(o.Released, o.Cancelled))
 	for _, p := range o.Advanced {
 		b.Queue(`UPDATE tidings_store.pending SET size = $2, body = $3 WHERE id = $1`, p.ID, p.Size, p.Body)
 	}

@@ -115,6 +115,7 @@ func (s Site) queueHub(b *pgx.Batch, r Saving) error {
 	b.Queue(`
 		INSERT INTO tidings_store.shape SELECT h.id, s.* FROM tidings_store.hub h, unnest($2::text[], $3::text[], $4::text[]) s
 		WHERE site = $1 ON CONFLICT DO NOTHING`, s.Name, ids, names, shapes)
+	s.queueEarly(b, nil, r.Entities)
 	s.queueResync(b, r.Resync)
 	return nil
 }

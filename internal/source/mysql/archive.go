@@ -52,7 +52,8 @@ func (s *Source) Archive(ctx context.Context, before time.Time, limit int) (move
 // Prune deletes the oldest first.
 func (s *Source) Prune(ctx context.Context, before time.Time, limit int) (deleted int, err error) {
 	err = s.write(ctx, func(tx *sql.Tx) error {
-		deleted, err = affected(tx.ExecContext(ctx, "DELETE FROM tidings_change_archive WHERE made_at < "+datetime(before)+" ORDER BY made_at, id LIMIT ?", limit))
+		deleted, err = affected(tx.ExecContext(ctx, "DELETE FROM tidings_change_archive WHERE made_at < "+datetime(before)+
+			" AND NOT ("+dueFrom(before)+") ORDER BY made_at, id LIMIT ?", limit))
 		return err
 	})
 	return deleted, err

@@ -13,9 +13,6 @@ import (
 	"github.com/tidings/tidings/schema"
 )
 
-// notEmitted is true of every row of the work table but those that tidings_emit wrote.
-const notEmitted = `(content LIKE '{"scope":%') IS NOT TRUE`
-
 const dropEmit = "DROP FUNCTION IF EXISTS tidings_emit"
 
 // emitting is what the user can see of tidings_emit.

@@ -105,26 +105,6 @@ func (st state) child(taken spans) position {
 	return position{Epoch: st.epoch, Token: rand.Text(), Parent: st.token, Scan: st.taken + 1, IDs: taken.pack()}
 }
 
-// Origin takes whatever waits, unread, except events, which no resync would bring back. Like a
-// scan, it has no effect until its position comes back.
-func (s *Source) Origin(ctx context.Context) (origin source.Position, err error) {
-	err = s.view(ctx, func(tx *sql.Tx) error {
-		st, err := s.state(ctx, tx, "")
-		if err != nil {
-			return err
-		}
-		var id int64
-		var taken spans
-		if err := each(ctx, tx, "SELECT id FROM tidings_change FORCE INDEX (by_scan) WHERE taken = 0 AND "+notEmitted+" ORDER BY id", []any{&id}, func() error { taken = taken.add(id); return nil }); err != nil {
-			return err
-		}
-		st.epoch = rand.Text()
-		origin, err = st.child(taken).encode()
-		return err
-	})
-	return origin, err
-}
-
 // settle marks the changes of a position that has come back, unless that is done.
 func (s *Source) settle(ctx context.Context, p position) error {
 	if st, err := s.state(ctx, s.db, ""); err != nil || st.token == p.Token {

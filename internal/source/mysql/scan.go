@@ -89,6 +89,19 @@ type logged struct {
 	entity, op, cid, content, watched, at sql.RawBytes
 }
 
+// event reports false of a row that tidings_emit did not write.
+func (row logged) event() (c source.Change, ok bool, err error) {
+	if row.content == nil || row.watched != nil {
+		return c, false, nil
+	}
+	at, err := time.Parse(time.DateTime, string(row.at))
+	if err != nil {
+		return c, false, err
+	}
+	c, ok = source.Emitted(string(row.entity), string(row.cid), row.content, at)
+	return c, ok, nil
+}
+
 func take(ctx context.Context, tx *sql.Tx, entities []source.Entity, limit int) (changes source.Changes, taken spans, err error) {
 	decoders := make(map[string]*decoder, len(entities))
 	for _, e := range entities {
@@ -105,15 +118,15 @@ func take(ctx context.Context, tx *sql.Tx, entities []source.Entity, limit int) 
 			changes.Oldest, err = time.Parse(time.DateTime, string(row.at))
 		}
 		rows, bytes, taken = rows+1, bytes+len(row.cid)+len(row.content), taken.add(row.id)
-		switch d := decoders[string(row.entity)]; {
-		case d == nil || err != nil:
-		case d.entity.Events:
-			var at time.Time
-			at, err = time.Parse(time.DateTime, string(row.at))
-			if c, ok := source.Emitted(d.entity.Name, string(row.cid), row.content, at); ok {
-				changes.List = append(changes.List, c)
-			}
-		default:
+		if err != nil {
+			return err
+		}
+		event, isEvent, err := row.event()
+		d := decoders[string(row.entity)]
+		switch {
+		case isEvent:
+			changes.List = append(changes.List, event)
+		case d != nil && !d.entity.Events:
 			changes.List = append(changes.List, d.change(row))
 		}
 		return err

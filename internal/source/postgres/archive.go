@@ -56,7 +56,8 @@ func (s *Source) Archive(ctx context.Context, before time.Time, limit int) (move
 func (s *Source) Prune(ctx context.Context, before time.Time, limit int) (deleted int, err error) {
 	err = s.transact(ctx, stepping, func(tx pgx.Tx) error {
 		tag, err := tx.Exec(ctx, `DELETE FROM tidings.change_archive WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM tidings.change_archive WHERE made_at < $1 ORDER BY made_at LIMIT $2))`, before, limit)
+			SELECT ctid FROM tidings.change_archive WHERE made_at < $1 AND NOT (`+dueFrom("$3")+`) ORDER BY made_at LIMIT $2))`,
+			before, limit, source.DeliveryTime(before))
 		deleted = int(tag.RowsAffected())
 		return err
 	})

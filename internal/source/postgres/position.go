@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -23,6 +24,8 @@ type position struct {
 	Lineage string `json:"lineage"`
 	Mark    int64  `json:"mark"`
 	Token   string `json:"token"`
+
+	At time.Time `json:"at,omitzero"` // by the source's clock, just after its last snapshot
 
 	Trees []tree `json:"trees,omitempty"`
 }

@@ -156,7 +156,7 @@ func take(ctx context.Context, tx pgx.Tx, p *position, now xacts, limit int) (ta
 	return taken, true, nil
 }
 
-// decodeChanges drops the changes of other entities, and those whose key does not fit the entity's:
+// decodeChanges keeps every event. It drops the changes of other entities, and those whose key does not fit the entity's:
 // they date from another definition, and applying this one has started a resync.
 func decodeChanges(entities []source.Entity, rows []changeRow) source.Changes {
 	type known struct {
@@ -170,8 +170,14 @@ func decodeChanges(entities []source.Entity, rows []changeRow) source.Changes {
 	slices.SortStableFunc(rows, func(a, b changeRow) int { return cmp.Compare(a.id, b.id) })
 	changes := source.Changes{List: make([]source.Change, 0, len(rows))}
 	for _, row := range rows {
+		if row.cid != nil && row.watched == "" {
+			if event, ok := source.Emitted(row.entity, *row.cid, row.content, row.madeAt); ok {
+				changes.List, changes.Oldest = append(changes.List, event), cmp.Or(changes.Oldest, row.madeAt)
+				continue
+			}
+		}
 		e := byName[row.entity]
-		if e == nil {
+		if e == nil || e.schema.Events {
 			continue
 		}
 		c := source.Change{Entity: row.entity, Op: source.Op(row.typ)}
@@ -179,14 +185,6 @@ func decodeChanges(entities []source.Entity, rows []changeRow) source.Changes {
 			c.Op /= 10
 		}
 		switch {
-		case e.schema.Events:
-			emitted := row.cid != nil
-			if emitted {
-				c, emitted = source.Emitted(row.entity, *row.cid, row.content, row.madeAt)
-			}
-			if !emitted {
-				continue
-			}
 		case row.cid == nil:
 		case row.watched != "":
 			c.Table, c.Values = row.watched, *row.cid
