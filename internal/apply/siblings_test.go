@@ -185,13 +185,16 @@ func TestARemovedSubscriberKeepsNoRowAlive(t *testing.T) {
 	t.Parallel()
 	db, h := openPostgres(t), newHub()
 	site := newStore("one", "edu")
-	site.open(t, db, h, config.Subscriber{Name: "old", Rules: []config.Rule{copyPupil}}).sync(pupil(1, "an", 0), pupil(2, "bo", 0))
+	old := site.open(t, db, h, config.Subscriber{Name: "old", Rules: []config.Rule{copyPupil}})
+	old.sync(pupil(1, "an", 0), pupil(2, "bo", 0))
 	renamed := config.Subscriber{Name: "new", Rules: []config.Rule{copyPupil}}
 	site.open(t, db, h, renamed).sync()
 	renamed.Rules = []config.Rule{with(copyPupil, func(r *config.Rule) { r.Where = "id > 1" })}
 	r := site.open(t, db, h, renamed)
 	r.sync()
 	r.expect("pupil", "id,name", "2|bo")
+	_, err := old.step()
+	require.ErrorContains(t, err, "a later revision has changed or removed old")
 }
 
 func TestATurnIsTakenFromAFrozenSibling(t *testing.T) {

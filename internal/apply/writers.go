@@ -124,7 +124,8 @@ func (e *Engine) register(ctx context.Context, me writer) ([]writer, error) {
 }
 
 // retire reports whether a writer of this site has been removed from it, and then takes it off the list,
-// so that its ledger keeps no row alive. While the store cannot tell, the writer counts.
+// so that its ledger keeps no row alive, and a process that still runs it stalls. While the store cannot
+// tell, the writer counts.
 func (e *Engine) retire(ctx context.Context, w writer) (bool, error) {
 	if e.Home.Latest == nil || w.Site != e.site() {
 		return false, nil
@@ -135,6 +136,9 @@ func (e *Engine) retire(ctx context.Context, w writer) (bool, error) {
 	current := func(def config.Subscriber) bool { return def.Name == w.Subscriber && def.Target.String() == w.Target }
 	if err != nil || latest.Site != w.Site || slices.ContainsFunc(latest.Subscribers, current) {
 		return false, nil //nolint:nilerr // a subscriber goes on without its store
+	}
+	if err := e.dropRules(ctx, w.Ledger); err != nil {
+		return false, err
 	}
 	all, step, err := e.readWriters(ctx)
 	if err != nil {

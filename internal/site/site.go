@@ -145,7 +145,9 @@ func (s *Site) Engine(def config.Subscriber) (*apply.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return apply.New(def, s.FeedOf(def), t), nil
+	e := apply.New(def, s.FeedOf(def), t)
+	e.Home = s.home(def)
+	return e, nil
 }
 
 // With calls use with a subscriber's engine.
