@@ -20,7 +20,7 @@ func (s *Site) Describe(ctx context.Context, def config.Entity, publish ...strin
 	}
 	i := slices.IndexFunc(s.Revision.Entities, func(applied source.Entity) bool { return applied.Name == def.Name })
 	if i < 0 {
-		return e, nil
+		return s.holdOnReturn(ctx, e, publish)
 	}
 	return holdNewColumns(s.Revision.Entities[i], e, publish)
 }
@@ -50,7 +50,7 @@ func namesColumn(before, after config.Entity, column string) bool {
 	listed := slices.Contains(slices.Concat(after.Columns, after.Key, after.Content), column)
 	wasExcluded := slices.Contains(before.Exclude, column)
 	addedToQuery := before.Query != store.EncryptedQuery && mentions(after.Query, column) > mentions(before.Query, column)
-	return listed || wasExcluded || addedToQuery
+	return listed || wasExcluded || addedToQuery && selectsByName(after.Query, column)
 }
 
 // mentions counts a name in a text, as a whole word in any case.

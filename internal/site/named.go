@@ -1,0 +1,64 @@
+package site
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/source"
+)
+
+var (
+	commentOrString = regexp.MustCompile(`(?s)--[^\n]*|/\*.*?\*/|'[^']*'`)
+	wildcard        = regexp.MustCompile(`(?i)\*\s*(,|from\b)|\.\s*\*|\btable\b`)
+	parentheses     = regexp.MustCompile(`\([^()]*\)`)
+	selectList      = regexp.MustCompile(`(?is)\bselect\b(?:\s+distinct\b(?:\s+on\b)?)?(.*?)(?:\bfrom\b|$)`)
+	nameQuotes      = strings.NewReplacer(`"`, "", "`", "")
+)
+
+// selectsByName reports whether a query yields one of its result's columns by name, and not through a wildcard.
+// A name in a condition, a comment or a function's arguments does not count. In doubt it reports false.
+func selectsByName(query, column string) bool {
+	query = commentOrString.ReplaceAllString(query, " ")
+	if !wildcard.MatchString(query) {
+		return mentions(query, column) > 0
+	}
+	for parentheses.MatchString(query) {
+		query = parentheses.ReplaceAllString(query, " ")
+	}
+	list := selectList.FindStringSubmatch(query)
+	if list == nil {
+		return false
+	}
+	named := regexp.MustCompile(`(?i)(^\s*([\pL\pN_]+\.)*|\sas\s+)` + regexp.QuoteMeta(column) + `\s*$`)
+	return slices.ContainsFunc(strings.Split(nameQuotes.Replace(list[1]), ","), named.MatchString)
+}
+
+// holdOnReturn holds the columns that an entity never published before it was removed, as when an
+// earlier revision is brought back. An entity that the hub has never had holds none.
+func (s *Site) holdOnReturn(ctx context.Context, e source.Entity, publish []string) (source.Entity, error) {
+	if s.Revision.Hub == nil {
+		return e, nil
+	}
+	shapes, err := s.Store.Shapes(ctx)
+	if err != nil {
+		return e, err
+	}
+	return holdNeverPublished(shapes, e, publish)
+}
+
+func holdNeverPublished(shapes []wire.Schema, e source.Entity, publish []string) (source.Entity, error) {
+	former := source.Entity{Entity: config.Entity{Name: e.Name}}
+	for _, shape := range shapes {
+		if shape.Entity == e.Name && !shape.Events {
+			former.Schema.Columns = append(former.Schema.Columns, shape.Columns...)
+		}
+	}
+	if len(former.Schema.Columns) == 0 {
+		return e, nil
+	}
+	return holdNewColumns(former, e, publish)
+}
