@@ -210,7 +210,7 @@ func (s *Site) hubStatus(ctx context.Context, a Activity) (*HubStatus, error) {
 func (s *Site) askSource(ctx context.Context, head store.Head, h *HubStatus) error {
 	ctx, stop := context.WithTimeout(ctx, 4*statusPatience)
 	defer stop()
-	backlog, err := s.Source.Backlog(ctx, head.Position, maxBacklog)
+	backlog, err := backlogSince(ctx, s.Source, head, s.Hub.Head)
 	if err != nil {
 		return err
 	}
@@ -237,6 +237,27 @@ func (s *Site) askSource(ctx context.Context, head store.Head, h *HubStatus) err
 		}
 	}
 	return err
+}
+
+// backlogSince counts the changes after a head. A source that the hub has moved past that head meanwhile
+// looks restored, so it is asked again with the latest.
+func backlogSince(
+	ctx context.Context, src source.Source, head store.Head, latest func(context.Context) (store.Head, error),
+) (source.Backlog, error) {
+	for {
+		backlog, err := src.Backlog(ctx, head.Position, maxBacklog)
+		if !errors.Is(err, source.ErrRewound) {
+			return backlog, err
+		}
+		asked := head.Position
+		head, err = latest(ctx)
+		if err != nil {
+			return source.Backlog{}, err
+		}
+		if slices.Equal(head.Position, asked) {
+			return source.Backlog{}, source.ErrRewound
+		}
+	}
 }
 
 func (sub *SubscriberStatus) read(ctx context.Context, e *apply.Engine) (loading bool, err error) {
