@@ -56,5 +56,8 @@ func (p *Plan) supersedeTargets() {
 			continue
 		}
 		p.Changes = append(p.Changes, "replace the later rules in the target of subscriber "+t.Subscriber.Name)
+		if t.later.After(p.After) {
+			p.After = t.later
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
@@ -48,6 +49,7 @@ func (s Site) Revision(ctx context.Context) (Revision, error) {
 type Saving struct {
 	Revision
 	Author  string
+	After   time.Time       // its time is later than this and than the last revision's, whatever the clock says
 	Origin  source.Position // where a new hub starts
 	Resync  []source.Entity // the entities to be read again
 	Rekeyed []string        // those among them whose records are void, as their key is another
@@ -77,7 +79,10 @@ func (s Site) Save(ctx context.Context, r Saving) error {
 			return err
 		}
 		var b pgx.Batch
-		b.Queue(`INSERT INTO tidings_store.revision (site, number, author, body) VALUES ($1, $2, $3, $4)`, s.Name, r.Number, r.Author, body)
+		b.Queue(`
+			INSERT INTO tidings_store.revision (site, number, author, body, applied_at)
+			SELECT $1, $2, $3, $4, greatest(now(), greatest(max(applied_at), $5) + interval '1 microsecond')
+			FROM tidings_store.revision WHERE site = $1`, s.Name, r.Number, r.Author, body, r.After)
 		if r.Hub != nil {
 			if err := s.queueHub(&b, r); err != nil {
 				return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -95,4 +96,19 @@ func TestTheStoreGoesWithItsLastSite(t *testing.T) {
 
 	require.NoError(t, other.Remove(t.Context()))
 	require.Empty(t, db.Text("SELECT nspname FROM pg_namespace WHERE nspname = 'tidings_store'"))
+}
+
+func TestRevisionsAreDatedInOrderWhateverTheClockSays(t *testing.T) {
+	s, _ := open(t)
+	require.NoError(t, s.Migrate(t.Context()))
+	site, last := store.Site{Store: s, Name: "edu"}, time.Now().AddDate(1, 0, 0).Truncate(time.Second)
+	first := revision("edu", 1, "pupil")
+	first.After = last
+	for _, r := range []store.Saving{first, revision("edu", 2, "pupil")} {
+		require.NoError(t, site.Save(t.Context(), r))
+		stamp, err := site.Stamp(t.Context(), r.Number)
+		require.NoError(t, err)
+		require.True(t, stamp.AppliedAt.After(last))
+		last = stamp.AppliedAt
+	}
 }
