@@ -45,7 +45,8 @@ func (o *ownership) definerClause(t trigger) string {
 
 // checkDefiner refuses to make a trigger that the server would accept and then fail every write with.
 func (o *ownership) checkDefiner(t trigger) error {
-	if o.role == "" || o.newDefiner(t) != o.user || !granted(o.held, "TRIGGER", t.table) || granted(o.grants[o.user].lines, "TRIGGER", t.table) {
+	onlyThroughRole := granted(o.held, "TRIGGER", t.table) && !granted(o.grants[o.user].lines, "TRIGGER", t.table)
+	if !onlyThroughRole || o.newDefiner(t) != o.user {
 		return nil
 	}
 	return fmt.Errorf("MariaDB runs a trigger with the privileges of one account or one role; run GRANT TRIGGER ON %s TO %s", t.table, o.user)
