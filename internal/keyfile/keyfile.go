@@ -3,6 +3,7 @@ package keyfile
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/hpke"
 	"crypto/rand"
 	"errors"
@@ -41,11 +42,9 @@ type Paths []string
 
 // Locate returns the configured file, or else the one that Variable names, or else the machine's and the user's.
 func Locate(configured string) Paths {
-	if configured != "" {
-		return Paths{configured}
-	}
-	if named := os.Getenv(Variable); named != "" {
-		return Paths{named}
+	if named := cmp.Or(configured, os.Getenv(Variable)); named != "" {
+		absolute, _ := filepath.Abs(named) // empty if the working folder is gone
+		return Paths{cmp.Or(absolute, named)}
 	}
 	if folder, err := os.UserConfigDir(); err == nil {
 		return Paths{systemFile, filepath.Join(folder, "tidings", "key")}
