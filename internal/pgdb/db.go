@@ -31,12 +31,6 @@ func (db *DB) BeginTx(ctx context.Context, options pgx.TxOptions) (pgx.Tx, error
 	return db.pool.BeginTx(ctx, options)
 }
 
-// Vacuum runs a VACUUM statement, which no transaction may hold. It therefore runs under the role's own settings.
-func (db *DB) Vacuum(ctx context.Context, sql string) error {
-	_, err := db.pool.Exec(ctx, sql)
-	return err
-}
-
 // SendBatch runs the statements in one transaction.
 func (db *DB) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	var pinned pgx.Batch

@@ -16,9 +16,9 @@ import (
 	"github.com/tidings/tidings/internal/config"
 )
 
-// Pool prepares a pool that keeps no session state, and does not connect yet. The role, such as
+// Open prepares a pool, and does not connect yet. The role, such as
 // "source", names it in errors and in pg_stat_activity. The URL's pool_max_conns beats maxConns.
-func Pool(url config.URL, role string, maxConns int32) (*pgxpool.Pool, error) {
+func Open(url config.URL, role string, maxConns int32) (*DB, error) {
 	cfg, err := pgxpool.ParseConfig(string(url))
 	if err != nil {
 		return nil, fmt.Errorf("%s %s: the URL is not one that PostgreSQL clients accept; check its parameters", role, url)
@@ -37,15 +37,6 @@ func Pool(url config.URL, role string, maxConns int32) (*pgxpool.Pool, error) {
 	pool, err := pgxpool.NewWithConfig(context.Background(), cfg)
 	if err != nil {
 		return nil, fmt.Errorf("%s %s: %w", role, url, err)
-	}
-	return pool, nil
-}
-
-// Open is Pool with pinned settings.
-func Open(url config.URL, role string, maxConns int32) (*DB, error) {
-	pool, err := Pool(url, role, maxConns)
-	if err != nil {
-		return nil, err
 	}
 	return &DB{pool: pool}, nil
 }

@@ -55,9 +55,12 @@ func (s Site) SetHash(ctx context.Context, name, hash string, act Act) error {
 		UPDATE tidings_store.account SET hash = $3 WHERE site = $1 AND name = $2`, s.Name, name, hash)
 }
 
-// RemoveAccount deletes an account with its sessions, or fails with wire.ErrNotFound.
+// RemoveAccount deletes an account with its sessions, or fails with wire.ErrNotFound. It does not rely on the
+// foreign key, which does nothing under session_replication_role = replica.
 func (s Site) RemoveAccount(ctx context.Context, name string, act Act) error {
-	return s.changeAccount(ctx, act, wire.ErrNotFound, `DELETE FROM tidings_store.account WHERE site = $1 AND name = $2`, s.Name, name)
+	return s.changeAccount(ctx, act, wire.ErrNotFound, `
+		WITH ended AS (DELETE FROM tidings_store.session WHERE site = $1 AND account = $2)
+		DELETE FROM tidings_store.account WHERE site = $1 AND name = $2`, s.Name, name)
 }
 
 // changeAccount commits a change together with its line in the audit trail.

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
@@ -21,13 +20,13 @@ import (
 type Store struct {
 	KeyFile string // holds the key to the revisions; empty for the default
 
-	pool *pgxpool.Pool
+	pool *pgdb.DB
 	url  config.URL
 }
 
 // New prepares a pool, and does not connect yet.
 func New(url config.URL) (*Store, error) {
-	pool, err := pgdb.Pool(url, "store", 10)
+	pool, err := pgdb.Open(url, "store", 10)
 	if err != nil {
 		return nil, err
 	}
@@ -54,8 +53,8 @@ const tuning = `; SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET LOCAL
 	SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL idle_in_transaction_session_timeout = '15s'`
 
 var (
-	writing = pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on" + tuning}
-	reading = pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + tuning}
+	writing = pgx.TxOptions{BeginQuery: pgdb.BeginWrite + "; SET LOCAL synchronous_commit = on" + tuning}
+	reading = pgx.TxOptions{BeginQuery: pgdb.BeginSnapshotRead + tuning}
 )
 
 // querier is a pool or a transaction.
