@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -85,8 +86,13 @@ subscribers:
 	assert.Equal(t, "1\n2", school.Text(`SELECT data::json ->> 'n' FROM notice ORDER BY 1`))
 
 	source.Exec(`ALTER TABLE pupil RENAME fee TO dues`)
-	province.Must("apply")
+	province.Must("apply", "--publish", "pupil.dues")
 	awaitStatus(t, city, "run tidings apply")
+	testenv.Until(t, "the last relay withdraws the column unasked", func() bool {
+		page := district.Get("/v1/feed?entities=pupil", "relay-0123456789abcdef").Body
+		return strings.Contains(page, `"Cy"`) && !strings.Contains(page, `"fee"`)
+	})
+	district.Wait()
 	assert.Equal(t, "2|Bo|NULL\n3|Cy|0", school.Text(`SELECT id, name, fee FROM pupil ORDER BY id`), "a column that is gone is not nulled")
 
 	loop := testsite.New(t, relayConfig+"  name: "+province.Hub+"\n",

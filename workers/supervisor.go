@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	revisionPoll = 500 * time.Millisecond
-	schedulePoll = 15 * time.Second
+	revisionPoll   = 500 * time.Millisecond
+	schedulePoll   = 15 * time.Second
+	withdrawalPoll = 2 * time.Second
 
 	// processRole is what stalls are filed under that belong to no hub or subscriber.
 	processRole = "process"
@@ -83,6 +84,7 @@ func (sv *supervisor) run(ctx context.Context) {
 		others.Go(func() { d.run(ctx) })
 		if relay, ok := sv.site.Source.(source.Copy); ok {
 			others.Go(func() { sv.board.Repeat(ctx, health.Hub, "follow", relay.Pull) })
+			others.Go(func() { sv.followWithdrawals(ctx, relay) })
 		}
 	}
 	sv.board.Repeat(ctx, processRole, "revisions", func(ctx context.Context) error {
@@ -103,6 +105,13 @@ func (sv *supervisor) run(ctx context.Context) {
 	}
 	sv.scheduler.stop()
 	others.Wait()
+}
+
+func (sv *supervisor) followWithdrawals(ctx context.Context, relay source.Copy) {
+	sv.board.Repeat(ctx, health.Hub, "withdrawals", func(ctx context.Context) error {
+		defer health.Pause(ctx, withdrawalPoll)
+		return sv.site.FollowWithdrawals(ctx, relay)
+	})
 }
 
 // follow restarts the subscribers that a revision changes. A hub reads each revision itself.

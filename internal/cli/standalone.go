@@ -95,7 +95,7 @@ func (a *app) applyAlone(ctx context.Context, file *config.File) error {
 		err = s.Apply(ctx, p, author())
 	}
 	if _, bad := errors.AsType[*config.Error](err); err != nil && !bad && s.Revision.Number > 0 {
-		a.tell("warning: the file is not applied, so revision %d runs: %v", s.Revision.Number, err)
+		a.tell("warning: the file is not applied, so the latest revision runs: %v", err)
 		return nil
 	}
 	if err == nil {

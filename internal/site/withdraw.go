@@ -1,0 +1,58 @@
+package site
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// FollowWithdrawals saves a revision of a relay without the columns that the hub above no longer offers.
+// The relay's copy and log still hold their values, and would hand them out until someone ran apply.
+func (s *Site) FollowWithdrawals(ctx context.Context, relay source.Copy) error {
+	latest, err := s.Current(ctx)
+	if err != nil {
+		return err
+	}
+	upstream, err := relay.Entities(ctx)
+	if err != nil {
+		return err
+	}
+	offered := index(upstream, func(e source.Entity) string { return e.Name })
+	applied := latest.Revision
+	next := store.Saving{Author: "tidings", Revision: store.Revision{Number: applied.Number + 1, Definitions: applied.Definitions}}
+	for _, e := range applied.Entities {
+		withdrawn := withdrawnColumns(e.Schema, offered[e.Name].Schema)
+		if len(withdrawn) > 0 {
+			e = e.Holding(withdrawn)
+			e.Content = slices.DeleteFunc(slices.Clone(e.Content), func(column string) bool { return slices.Contains(withdrawn, column) })
+			next.Resync = append(next.Resync, e)
+		}
+		next.Entities = append(next.Entities, e)
+	}
+	if len(next.Resync) == 0 {
+		return nil
+	}
+	err = s.Store.Save(ctx, next)
+	if errors.Is(err, store.ErrConflict) { // the next call looks at that revision
+		return nil
+	}
+	return err
+}
+
+// withdrawnColumns returns the published columns that the offered shape lacks, apart from the key's.
+// It returns none for an entity that is not offered at all, which stalls instead.
+func withdrawnColumns(published, offered wire.Schema) (withdrawn []string) {
+	if offered.ID == "" || offered.Events {
+		return nil
+	}
+	for _, c := range published.Columns {
+		if offered.Index(c.Name) < 0 && !slices.Contains(published.Key, c.Name) {
+			withdrawn = append(withdrawn, c.Name)
+		}
+	}
+	return withdrawn
+}
