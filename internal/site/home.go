@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/store"
@@ -21,7 +22,8 @@ func (s *Site) home(def config.Subscriber) apply.Home {
 // latestRevision reads the site's id too, which changes when its store is made anew.
 func (s *Site) latestRevision(ctx context.Context) (apply.Revision, error) {
 	rev, err := s.Store.Revision(ctx)
-	if errors.Is(err, store.ErrNotApplied) && s.Store.UID == "" {
+	noRevision := errors.Is(err, store.ErrNotApplied) || errors.Is(err, wire.ErrNotFound) // the store may exist before the site does
+	if noRevision && s.Store.UID == "" {
 		return apply.Revision{}, nil
 	}
 	if err != nil {
