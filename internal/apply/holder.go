@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/tidings/tidings/client/wire"
@@ -75,7 +76,8 @@ func (e *Engine) namesakes(ctx context.Context) (ledgers []State, free State, er
 // the free one. Its next step makes it the holder.
 //
 // Two hubs may have one address, such as localhost, so the later one can take a ledger by mistake.
-// The earlier one then finds a later revision of another hub in it, and loads into a ledger of its own.
+// The earlier one then finds a later revision of another hub in it, and loads into a ledger of its own,
+// from its old place among events.
 func (e *Engine) inherit(ctx context.Context, latest Revision, ledgers []State, free State) (State, error) {
 	ledgers = slices.DeleteFunc(ledgers, func(s State) bool { return s.Holder != nil && !s.Holder.overlaps(e.holder()) })
 	if len(ledgers) == 0 {
@@ -102,7 +104,36 @@ func (e *Engine) inherit(ctx context.Context, latest Revision, ledgers []State, 
 		}
 	}
 	chosen.Unclaimed = chosen.Step > 0
+	place := lastPlace(e.site(), ledgers)
+	chosen.displaceHolder()
+	if place != "" && chosen.epoch() != epoch {
+		chosen.Cursor, chosen.Outdated = place, true
+	}
 	return chosen, nil
+}
+
+// displaceHolder keeps the cursor of a ledger's holder, who would else lose its place among events.
+func (s *State) displaceHolder() {
+	if s.Holder == nil || s.Cursor == "" {
+		return
+	}
+	displaced := map[string]string{}
+	maps.Copy(displaced, s.Displaced)
+	displaced[s.Holder.Site] = s.Cursor
+	s.Displaced = displaced
+}
+
+// lastPlace returns the furthest cursor at which a site was displaced from any of the ledgers, or "".
+func lastPlace(site string, ledgers []State) (place string) {
+	var furthest wire.Turn
+	for _, s := range ledgers {
+		cursor, err := wire.ParseCursor(s.Displaced[site])
+		if err != nil || cursor.EventPlace() < furthest {
+			continue
+		}
+		place, furthest = s.Displaced[site], cursor.EventPlace()
+	}
+	return place
 }
 
 // hubEpoch returns "" where the hub need not or cannot be asked: for a lone ledger without a holder

@@ -69,6 +69,20 @@ func TestNamesakesOfTwoHubsKeepTheirRows(t *testing.T) {
 	}
 }
 
+func TestASiteWhoseLedgerIsTakenKeepsItsPlace(t *testing.T) {
+	t.Parallel()
+	db := openPostgres(t)
+	east := newStore("e", "localhost").open(t, db, hubOf(10, pupil(1, "an", 0)), named("name"))
+	east.sync()
+	place := east.state().Cursor
+	newStore("w", "localhost").open(t, db, hubOf(20, pupil(2, "bo", 0)), named("name")).sync()
+
+	require.Equal(t, place, east.state().Cursor, "the next load begins with the events after it")
+	require.True(t, east.state().Outdated)
+	east.sync()
+	east.expect("pupil", "id,name", "1|an", "2|bo")
+}
+
 func TestASiteThatLostItsStoreFindsItsLedger(t *testing.T) {
 	t.Parallel()
 	db := openPostgres(t)

@@ -20,6 +20,9 @@ type State struct {
 	Holder   *Holder   `json:"holder,omitzero"`
 	Revision time.Time `json:"revision,omitzero"` // when the rules were applied
 
+	// Displaced has the last cursor of each site that held the ledger before, in case it still runs.
+	Displaced map[string]string `json:"displaced,omitempty"`
+
 	Cursor  string `json:"cursor"`
 	Batch   int64  `json:"batch"`
 	Loading bool   `json:"loading,omitzero"`
