@@ -4,13 +4,11 @@ package mysqldb
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"database/sql"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -73,13 +71,9 @@ func trusting(path, mode string) (*tls.Config, error) {
 	if mode != "" && mode != "true" {
 		return nil, fmt.Errorf(`"ca" has no effect with tls=%s; leave "tls" out`, mode)
 	}
-	text, err := os.ReadFile(path)
+	authorities, err := config.Authorities(path)
 	if err != nil {
-		return nil, fmt.Errorf(`%w; "ca" names the authority's certificate, in PEM`, err)
-	}
-	authorities := x509.NewCertPool()
-	if !authorities.AppendCertsFromPEM(text) {
-		return nil, fmt.Errorf(`%s holds no certificate; "ca" names the authority's, in PEM`, path)
+		return nil, err
 	}
 	return &tls.Config{RootCAs: authorities}, nil
 }

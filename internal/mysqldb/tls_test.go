@@ -67,6 +67,7 @@ func TestURLNamesAnAuthority(t *testing.T) {
 		"?tls=skip-verify&ca=" + pair: "has no effect",
 		"?ca=" + pair + ".gone":       "no such file",
 		"?ca=" + os.DevNull:           "holds no certificate",
+		"?ca=/dev/zero":               "larger than 32 MiB",
 	} {
 		_, err := cipher(parameters)
 		assert.ErrorContains(t, err, want, parameters)
