@@ -14,7 +14,8 @@ const (
 	MaxFileBytes = 32 << 20 // of one file, of all files together, and of all values with aliases and variables written out
 
 	maxFiles      = 50_000
-	maxFileNodes  = 1_000_000 // keys and values in one file, whose whole tree the YAML library holds in memory
+	maxFileNodes  = 600_000   // keys and values in one file, whose whole tree the YAML library holds in memory
+	maxTypedNodes = 100_000   // in a definition typed in the console, which serves many at once
 	maxNodes      = 2_000_000 // keys and values in all files, with aliases written out
 	maxMembers    = 100_000   // grants, and subscribers
 	maxItems      = 10_000    // in any other list: entities, a subscriber's rules, a rule's columns

@@ -22,7 +22,7 @@ func TestAConfigPastALimitIsRefusedInFewWords(t *testing.T) {
 	t.Setenv("LONG", strings.Repeat("x", 100_000))
 	const subscriber = "  s%d: {target: 'sqlite://a.db', rules: *rules}\n"
 	for _, c := range []struct{ text, want string }{
-		{base + "include: [" + strings.Repeat("a,", 1_000_000) + "]", "split it with include"},
+		{base + "include: [" + strings.Repeat("a,", 600_000) + "]", "split it with include"},
 		{base + "include: /dev/zero", "larger than 32 MiB"},
 		{base + "feed_tls: {ca: /dev/zero}", "larger than 32 MiB"},
 		{base + "  a: {rules: &rules [&r {entity: student, columns: {" + numbered(400, "c%d: id,") + "}}" + strings.Repeat(", *r", 399) + "]}\n" +

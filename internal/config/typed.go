@@ -206,8 +206,8 @@ func replaced[T any](list []T, item T, matches func(T) bool) []T {
 // parseTyped escapes every value, so that the decoder finds no variable in it. It refuses aliases, which
 // could make a value of a key.
 func parseTyped(text string) (*yaml.Node, error) {
-	if estimateNodes([]byte(text)) > maxFileNodes/10 { // the console serves many at once
-		return nil, fmt.Errorf("the text has more than %d keys and values; put it in a file, and use tidings apply", maxFileNodes/10)
+	if estimateNodes([]byte(text)) > maxTypedNodes {
+		return nil, fmt.Errorf("the text has more than %d keys and values; put it in a file, and use tidings apply", maxTypedNodes)
 	}
 	var doc, second yaml.Node
 	documents := yaml.NewDecoder(strings.NewReader(text))
