@@ -16,7 +16,8 @@ func Respells(from, to wire.Column) bool {
 	case wire.JSON, wire.Array, wire.Other:
 		return from.Type != to.Type && from.Kind != wire.Bytes && (from.Kind != wire.Array || to.Kind != wire.JSON)
 	}
-	return padded(to) && from.Type != to.Type && from.Kind != wire.Bytes
+	samePadding := from.Type == to.Type && to.Type != "bpchar" // without a length, a value keeps the spaces that it was given
+	return padded(to) && !samePadding && from.Kind != wire.Bytes
 }
 
 // padded reports whether a column is PostgreSQL's char(n), which ignores the spaces that end a text.
