@@ -91,7 +91,7 @@ func sameKey(s sqltarget.Step) string {
 
 // change returns the statement that makes a step. An upsert updates first and inserts the rest. ON
 // CONFLICT would check an existing row as if it were new, spend sequence values on it, and not work
-// with a deferrable key.
+// with a deferrable key. A WITH query hides a table of its name, hence the prefix.
 func change(s sqltarget.Step) string {
 	table, key := s.Table.Name, sameKey(s)
 	if s.Action == target.Delete {
@@ -103,20 +103,20 @@ func change(s sqltarget.Step) string {
 			sets = append(sets, fmt.Sprintf("%s = v.c%d", quote(c.Name), i))
 		}
 	}
-	update := "SELECT v.n FROM v WHERE false"
+	update := "SELECT v.n FROM tidings_given v WHERE false"
 	if len(sets) > 0 {
-		update = fmt.Sprintf("UPDATE %s t SET %s FROM v WHERE %s", table, strings.Join(sets, ", "), key)
+		update = fmt.Sprintf("UPDATE %s t SET %s FROM tidings_given v WHERE %s", table, strings.Join(sets, ", "), key)
 	}
 	if s.Action == target.Update {
-		return fmt.Sprintf("WITH v AS %s %s", given(s), update)
+		return fmt.Sprintf("WITH tidings_given AS %s %s", given(s), update)
 	}
 	if len(sets) > 0 {
 		update += " RETURNING v.n"
 	}
 	// A full join cannot be a nested loop. The second look is for updates that a trigger skipped.
-	return fmt.Sprintf(`WITH v AS MATERIALIZED %s, updated AS MATERIALIZED (%s)
+	return fmt.Sprintf(`WITH tidings_given AS MATERIALIZED %s, tidings_updated AS MATERIALIZED (%s)
 		INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s
-		FROM (SELECT v.* FROM v FULL JOIN updated ON updated.n = v.n WHERE updated.n IS NULL OFFSET 0) v
+		FROM (SELECT v.* FROM tidings_given v FULL JOIN tidings_updated u ON u.n = v.n WHERE u.n IS NULL OFFSET 0) v
 		WHERE NOT EXISTS (SELECT FROM %[3]s t WHERE %[6]s OFFSET 0)`,
 		given(s), update, table,
 		each(s.Columns, ", ", func(_ int, c *sqltarget.Column) string { return quote(c.Name) }),
