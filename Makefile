@@ -6,7 +6,7 @@ TESTFLAGS ?= -count=1 -p 2 -parallel 4 -timeout 20m
 SEED ?= 1
 FAULTS ?= 200
 
-BUILD = go build -ldflags "-s -w -X github.com/tidings/tidings/internal/cli.Version=$(VERSION)"
+BUILD = CGO_ENABLED=0 go build -ldflags "-s -w -X github.com/tidings/tidings/internal/cli.Version=$(VERSION)"
 tool = "$$(deploy/setup.sh which $(1))"
 
 .PHONY: build demo test chaos lint bench dist
@@ -47,7 +47,7 @@ dist:
 		os=$${platform%/*} arch=$${platform#*/} program=dist/tidings format=tar.gz; \
 		if [ $$os = windows ]; then program=$$program.exe format=zip; fi; \
 		name=tidings-$(VERSION)-$$os-$$arch; \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch $(BUILD) -trimpath -o $$program ./cmd/tidings; \
+		GOOS=$$os GOARCH=$$arch $(BUILD) -trimpath -o $$program ./cmd/tidings; \
 		git archive -o dist/$$name.$$format --prefix=$$name/ --add-file=$$program HEAD CHANGELOG.md LICENSE README.md deploy docs; \
 		rm $$program; \
 	done
