@@ -47,7 +47,7 @@ func (s *Site) Apply(ctx context.Context, p *Plan, author string) error {
 // install makes what a plan needs in the targets and the source.
 func (s *Site) install(ctx context.Context, p *Plan) (err error) {
 	if p.Obstacle != nil {
-		return nil
+		return nil //nolint:nilerr // such a plan changes only grants
 	}
 	var group errgroup.Group
 	group.SetLimit(parallel)

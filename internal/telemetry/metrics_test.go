@@ -30,7 +30,7 @@ const monitoring = "../../deploy/monitoring"
 
 func fullStatus(context.Context) (site.Status, error) {
 	return site.Status{
-		Hub: &site.HubStatus{Backlog: 7, Entities: []store.EntityState{{Name: "student"}}},
+		Hub: &site.HubStatus{Backlog: 7, Archive: &site.ArchiveStatus{Bytes: 8192}, Entities: []store.EntityState{{Name: "student"}}},
 		Subscribers: []site.SubscriberStatus{{Name: "city", Target: "postgres://somewhere", Parked: 3,
 			Activity: site.Activity{State: site.Stalled, LagSeconds: 1.5, Stalls: []string{"cannot write somewhere"}}}},
 		Consumers: []site.ConsumerStatus{{Grant: "wuhou", LagSeconds: 9}, {Grant: "wuhou", LagSeconds: 2}, {Grant: "idle", State: site.Unseen}},
