@@ -67,7 +67,7 @@ linters:
             - {pkg: github.com/tidings/tidings/workflows, desc: "the domain lies below it"}
             - {pkg: github.com/tidings/tidings/activities, desc: "the domain lies below it"}
         servers:
-          files: ["${base-path}/internal/server/**", "!$test"]
+          files: ["${base-path}/internal/localserver/**", "!$test"]
           deny:
             - {pkg: testing, desc: "the demo links this package"}
-            - {pkg: github.com/tidings/tidings/internal/testenv, desc: "the demo links this package"}
+            - {pkg: github.com/tidings/tidings/internal/testing/testenv, desc: "the demo links this package"}

@@ -6,10 +6,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/tidings/tidings/internal/apply"
-	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/subscriber"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // Publisher is what the activities need of a hub.
@@ -27,8 +27,8 @@ type Publisher interface {
 
 // Applier is what the activities need of a subscriber.
 type Applier interface {
-	Do(ctx context.Context, job subscriber.Job) (apply.Result, error)
-	Verify(ctx context.Context, run string, how apply.Verifying) (apply.Tally, error)
+	Do(ctx context.Context, job subscriber.Job) (writer.Result, error)
+	Verify(ctx context.Context, run string, how writer.Verifying) (writer.Tally, error)
 }
 
 // Hub holds the activities of a hub's task queue.

@@ -8,10 +8,10 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/tidings/tidings/internal/apply"
-	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // HeartbeatInterval is how often a running activity shows that its worker lives.
@@ -26,7 +26,7 @@ const Unsupported = "Unsupported"
 
 // hopeless gives the failures that no retry heals their types in Temporal.
 var hopeless = map[error]string{
-	store.ErrPassed: "Refused", hub.ErrNotInLog: "Refused", hub.ErrNoEntity: "Refused", apply.ErrBehind: "Refused", errors.ErrUnsupported: Unsupported,
+	store.ErrPassed: "Refused", hub.ErrNotInLog: "Refused", hub.ErrNoEntity: "Refused", writer.ErrBehind: "Refused", errors.ErrUnsupported: Unsupported,
 }
 
 // attempt watches an activity's work and measures it.

@@ -3,8 +3,8 @@ package activities
 import (
 	"context"
 
-	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/health"
 )
 
 // MarkNotified tells the source that the batch is out, which frees its changes for the archive.

@@ -8,10 +8,10 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/telemetry"
 	"github.com/tidings/tidings/internal/subscriber"
-	"github.com/tidings/tidings/internal/telemetry"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // measure hands an attempt to the metrics and the traces. The ids of Batch and Apply workflows start
@@ -36,7 +36,7 @@ func measure(ctx context.Context, role string, started time.Time, in, out any, f
 		c.Transformed = out
 	case hub.Published:
 		c.Published = out
-	case apply.Result:
+	case writer.Result:
 		c.Applied = out
 	}
 	telemetry.Record(s, c)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 )
 
 // MoveChanges moves the notified changes made before a time to the archive table, in bounded steps.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/health"
 )
 
 // Prune deletes what is past its retention, in bounded steps.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/health"
 )
 
 // logPatience bounds the wait for Transform, which may be stalled, or undone by a restore of the store.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 )
 
 // Releaser is what Release needs of a hub.

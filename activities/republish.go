@@ -3,8 +3,8 @@ package activities
 import (
 	"context"
 
-	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/health"
 )
 
 // Republish sends a logged batch's messages again.

@@ -3,7 +3,7 @@ package activities
 import (
 	"context"
 
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 )
 
 // EntityList names entities; none stands for all.

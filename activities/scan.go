@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/health"
 )
 
 // Scan fixes which committed changes make the batch, and stages their records. It may be repeated.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/health"
 )
 
 // Transform turns the stage into messages and logs them. It first joins the batch's scan, or makes one

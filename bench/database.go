@@ -8,8 +8,8 @@ import (
 	_ "github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/mysqldb"
-	"github.com/tidings/tidings/internal/server"
+	"github.com/tidings/tidings/internal/db/mysqldb"
+	"github.com/tidings/tidings/internal/localserver"
 )
 
 // database is the benchmark's own client of a source or a target.
@@ -26,14 +26,14 @@ func (l *lab) adopt(url config.URL, db *sql.DB, err error) *database {
 }
 
 // postgres starts a server with fsync and synchronous_commit on, as they are by default.
-func (l *lab) postgres(settings ...string) *server.Postgres {
-	pg, err := server.StartPostgres(l.ctx, server.Options{Settings: append([]string{"shared_buffers=1GB", "max_wal_size=8GB"}, settings...)})
+func (l *lab) postgres(settings ...string) *localserver.Postgres {
+	pg, err := localserver.StartPostgres(l.ctx, localserver.Options{Settings: append([]string{"shared_buffers=1GB", "max_wal_size=8GB"}, settings...)})
 	l.check(err)
 	l.cleanup(func() { _ = pg.Close() })
 	return pg
 }
 
-func (l *lab) database(pg *server.Postgres, name string) *database {
+func (l *lab) database(pg *localserver.Postgres, name string) *database {
 	url, err := pg.CreateDatabase(l.ctx, name)
 	l.check(err)
 	db, err := sql.Open("pgx", string(url))
@@ -41,8 +41,8 @@ func (l *lab) database(pg *server.Postgres, name string) *database {
 }
 
 // mySQL starts MariaDB or MySQL with a cache like PostgreSQL's, and returns an empty database.
-func (l *lab) mySQL(start func(context.Context, server.Options) (*server.MySQL, error)) *database {
-	s, err := start(l.ctx, server.Options{Settings: []string{"innodb_buffer_pool_size=1G", "innodb_flush_log_at_trx_commit=1"}})
+func (l *lab) mySQL(start func(context.Context, localserver.Options) (*localserver.MySQL, error)) *database {
+	s, err := start(l.ctx, localserver.Options{Settings: []string{"innodb_buffer_pool_size=1G", "innodb_flush_log_at_trx_commit=1"}})
 	l.check(err)
 	l.cleanup(func() { _ = s.Close() })
 	open := func(name string) *database {

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidings/tidings/internal/server"
+	"github.com/tidings/tidings/internal/localserver"
 )
 
 // run is what the scenarios of one invocation share.
@@ -58,7 +58,7 @@ func (r *run) once(ctx context.Context, name string, do func(*lab)) {
 		cleanup()
 	}
 	err := context.Cause(l.ctx)
-	if missing, ok := errors.AsType[*server.MissingError](err); ok {
+	if missing, ok := errors.AsType[*localserver.MissingError](err); ok {
 		l.report("not measured", "%s is not installed", missing.Program)
 	} else if !errors.Is(err, errFinished) && ctx.Err() == nil {
 		r.failed = append(r.failed, name)

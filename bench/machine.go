@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidings/tidings/internal/server"
+	"github.com/tidings/tidings/internal/localserver"
 )
 
 // machine describes the hardware and the servers.
@@ -23,7 +23,7 @@ func machine(ctx context.Context) string {
 }
 
 func version(ctx context.Context, program, flag, pattern string) string {
-	path, _ := server.Program(program)
+	path, _ := localserver.Program(program)
 	output, _ := exec.CommandContext(ctx, path, flag).Output()
 	return match(output, pattern)
 }

@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tidings/tidings/internal/keyfile"
+	"github.com/tidings/tidings/internal/store/keyfile"
 )
 
 type scenario struct {

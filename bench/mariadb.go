@@ -1,6 +1,6 @@
 package main
 
-import "github.com/tidings/tidings/internal/server"
+import "github.com/tidings/tidings/internal/localserver"
 
 var mariaDBWork = dialect{
 	insert: `INSERT INTO student SELECT seq, 5101 + seq %% 5, LPAD(1 + seq DIV 5 %% 10, 2, '0'), 101 + seq DIV 50 %% %[3]d,
@@ -13,7 +13,7 @@ func mariaDB(l *lab) {
 	plain := l.plain()
 	s, w := l.site(), newWork(l.size(usualBacklog))
 	w.dialect = mariaDBWork
-	p := newPair(w, l.mySQL(server.StartMariaDB), l.database(s.pg, "target"))
+	p := newPair(w, l.mySQL(localserver.StartMariaDB), l.database(s.pg, "target"))
 	p.pause, p.resume = s.stop, s.start
 	p.equal = func() bool {
 		const line = "SELECT concat_ws('|', id, city, district, school, name, born, grade, score, address, "

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tidings/tidings/internal/server"
+	"github.com/tidings/tidings/internal/localserver"
 )
 
 func peers(l *lab) {
@@ -18,7 +18,7 @@ func peers(l *lab) {
 	l.once(l.ctx, "lone", lone)
 	for _, peer := range []struct {
 		name     string
-		link     func(*lab, *server.Postgres, *pair)
+		link     func(*lab, *localserver.Postgres, *pair)
 		settings []string
 	}{
 		{"Bucardo", bucardo, nil},
@@ -47,13 +47,13 @@ func peers(l *lab) {
 }
 
 func (l *lab) find(program string) string {
-	path, err := server.Program(program)
+	path, err := localserver.Program(program)
 	l.check(err)
 	return path
 }
 
 // logical is the limit, since it has no routing, broker or rules. Its commits are made durable too.
-func logical(_ *lab, _ *server.Postgres, p *pair) {
+func logical(_ *lab, _ *localserver.Postgres, p *pair) {
 	p.source.exec("CREATE PUBLICATION students FOR TABLE student", "SELECT pg_create_logical_replication_slot('students', 'pgoutput')")
 	p.target.exec(fmt.Sprintf(`CREATE SUBSCRIPTION students CONNECTION '%s' PUBLICATION students
 		WITH (create_slot = false, copy_data = false, synchronous_commit = on)`, string(p.source.url)))
@@ -62,7 +62,7 @@ func logical(_ *lab, _ *server.Postgres, p *pair) {
 }
 
 // londiste is tuned for latency: its ticker and its worker both look every 0.1 s.
-func londiste(l *lab, pg *server.Postgres, p *pair) {
+func londiste(l *lab, pg *localserver.Postgres, p *pair) {
 	program, ticker := l.find("londiste"), l.find("pgqd")
 	cluster := fmt.Sprintf("host=127.0.0.1 port=%d user=postgres", pg.Port)
 	for _, node := range []string{"source", "target"} {
@@ -82,7 +82,7 @@ func londiste(l *lab, pg *server.Postgres, p *pair) {
 }
 
 // bucardo has its default settings, and is woken by NOTIFY.
-func bucardo(l *lab, pg *server.Postgres, p *pair) {
+func bucardo(l *lab, pg *localserver.Postgres, p *pair) {
 	program, port := l.find("bucardo"), strconv.Itoa(pg.Port)
 	as := func(user string, args ...string) []string {
 		return slices.Concat([]string{program}, args, []string{"--dbhost", "127.0.0.1", "--dbport", port, "--dbuser", user, "--dbname", user})

@@ -5,15 +5,15 @@ import (
 	"net"
 	"time"
 
-	"github.com/tidings/tidings/internal/server"
+	"github.com/tidings/tidings/internal/localserver"
 )
 
 // site is one tidings process with its three servers.
 type site struct {
 	*lab
-	pg       *server.Postgres
-	temporal *server.Temporal
-	broker   *server.Mosquitto
+	pg       *localserver.Postgres
+	temporal *localserver.Temporal
+	broker   *localserver.Mosquitto
 	address  string
 	tidings  *process
 }
@@ -21,13 +21,13 @@ type site struct {
 func (l *lab) site(postgresSettings ...string) *site {
 	s := &site{lab: l, pg: l.postgres(postgresSettings...)}
 	var err error
-	s.temporal, err = server.StartTemporal(l.ctx, server.TemporalOptions{})
+	s.temporal, err = localserver.StartTemporal(l.ctx, localserver.TemporalOptions{})
 	l.check(err)
 	l.cleanup(func() { _ = s.temporal.Close() })
-	s.broker, err = server.StartMosquitto(l.ctx, server.MosquittoOptions{})
+	s.broker, err = localserver.StartMosquitto(l.ctx, localserver.MosquittoOptions{})
 	l.check(err)
 	l.cleanup(func() { _ = s.broker.Close() })
-	port, err := server.FreePort(0)
+	port, err := localserver.FreePort(0)
 	l.check(err)
 	s.address = fmt.Sprint("127.0.0.1:", port)
 	return s

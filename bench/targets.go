@@ -14,7 +14,7 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/server"
+	"github.com/tidings/tidings/internal/localserver"
 )
 
 const mapped = `
@@ -65,8 +65,8 @@ func targets(l *lab) {
 		open func(*site) sink
 	}{
 		{"PostgreSQL", func(s *site) sink { return sqlSink(s.database(s.pg, "target")) }},
-		{"MariaDB", func(s *site) sink { return sqlSink(s.mySQL(server.StartMariaDB)) }},
-		{"MySQL", func(s *site) sink { return sqlSink(s.mySQL(server.StartMySQL)) }},
+		{"MariaDB", func(s *site) sink { return sqlSink(s.mySQL(localserver.StartMariaDB)) }},
+		{"MySQL", func(s *site) sink { return sqlSink(s.mySQL(localserver.StartMySQL)) }},
 		{"SQLite", sqliteSink},
 		{"Redis", redisSink},
 		{"OpenSearch", openSearchSink},
@@ -103,7 +103,7 @@ func sqliteSink(s *site) sink {
 }
 
 func redisSink(s *site) sink {
-	r, err := server.StartRedis(s.ctx, server.Options{})
+	r, err := localserver.StartRedis(s.ctx, localserver.Options{})
 	s.check(err)
 	client := redis.NewClient(&redis.Options{Addr: r.Address, ReadTimeout: patience})
 	s.cleanup(func() { _, _ = client.Close(), r.Close() })
@@ -137,7 +137,7 @@ func redisSink(s *site) sink {
 func openSearchSink(s *site) sink {
 	// The tests' settings favour a quick start: a small heap, and no optimizing compiler.
 	s.check(os.Setenv("OPENSEARCH_JAVA_OPTS", "-Xms2g -Xmx2g -XX:TieredStopAtLevel=4"))
-	cluster, err := server.StartOpenSearch(s.ctx, server.Options{})
+	cluster, err := localserver.StartOpenSearch(s.ctx, localserver.Options{})
 	s.check(err)
 	s.cleanup(func() { _ = cluster.Close() })
 	type answer struct {

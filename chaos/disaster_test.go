@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidings/tidings/internal/server"
+	"github.com/tidings/tidings/internal/localserver"
 	"github.com/tidings/tidings/internal/site"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // Each test here is an entry of docs/runbook.md, and runs no command but the one that it gives.
@@ -158,7 +158,7 @@ func TestTemporalLosesItsData(t *testing.T) {
 	r.stalls("temporal")
 	mend()
 
-	empty, err := server.StartTemporal(t.Context(), server.TemporalOptions{})
+	empty, err := localserver.StartTemporal(t.Context(), localserver.TemporalOptions{})
 	testenv.Own(t, empty, err)
 	for _, n := range []*node{r.hub, r.far} {
 		n.links["temporal"].leadTo(empty.Address)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidings/tidings/internal/server"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // fault breaks one part until it is mended.
@@ -23,7 +23,7 @@ type fault struct {
 func (f fault) String() string { return f.kind + " " + f.part }
 
 // faults lists every way in which the suite breaks a rig, in a fixed order.
-func faults(a *application, private map[string]*server.Process) (all []fault) {
+func faults(a *application, private map[string]*localserver.Process) (all []fault) {
 	r := a.rig
 	for _, name := range slices.Sorted(maps.Keys(private)) {
 		all = append(all, serverFaults(a, name, private[name])...)
@@ -55,7 +55,7 @@ func faults(a *application, private map[string]*server.Process) (all []fault) {
 	)
 }
 
-func serverFaults(a *application, name string, p *server.Process) []fault {
+func serverFaults(a *application, name string, p *localserver.Process) []fault {
 	r := a.rig
 	excuse := func() {
 		if name == "source" {

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/server"
-	"github.com/tidings/tidings/internal/testenv"
-	"github.com/tidings/tidings/internal/testsite"
+	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
 func TestMain(m *testing.M) { testsite.Main(m) }
@@ -49,7 +49,7 @@ subscribers:
 type servers struct {
 	source, store, all, north *testenv.DB
 	broker                    config.URL
-	temporal                  *server.Temporal
+	temporal                  *localserver.Temporal
 	pooled                    bool // the hub reaches its databases through PgBouncer
 }
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidings/tidings/internal/server"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 const (
@@ -58,14 +58,14 @@ func TestFaults(t *testing.T) {
 	t.Parallel()
 	seed, count := uint64(setting(t, "SEED", 1)), setting(t, "FAULTS", shortSuite)
 	source, store, target := testenv.PrivatePostgres(t), testenv.PrivatePostgres(t), testenv.PrivatePostgres(t)
-	broker, temporal := testenv.PrivateBroker(t, server.MosquittoOptions{}), testenv.PrivateTemporal(t)
+	broker, temporal := testenv.PrivateBroker(t, localserver.MosquittoOptions{}), testenv.PrivateTemporal(t)
 	r := newRig(t, servers{
 		source: source.Database(t), store: store.Database(t), all: target.Database(t), north: target.Database(t), broker: broker.URL(), temporal: temporal,
 	})
 	app := r.startApplication(seed)
 	wanted, err := regexp.Compile(os.Getenv("KINDS"))
 	require.NoError(t, err)
-	kinds := slices.DeleteFunc(faults(app, map[string]*server.Process{
+	kinds := slices.DeleteFunc(faults(app, map[string]*localserver.Process{
 		"source": source.Process, "store": store.Process, "target": target.Process, "broker": broker.Process, "temporal": temporal.Process,
 	}), func(f fault) bool { return !wanted.MatchString(f.String()) })
 	require.NotEmpty(t, kinds, "KINDS matches no fault")

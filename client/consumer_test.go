@@ -16,8 +16,8 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/feed/feedtest"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/feedtest"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // cache is an application that keeps pupils' schools.

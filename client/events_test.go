@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/client"
-	"github.com/tidings/tidings/internal/feed/feedtest"
+	"github.com/tidings/tidings/internal/testing/feedtest"
 )
 
 func TestAConsumerThatLoadsAfreshSkipsNoEvent(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidings/tidings/internal/feed/feedtest"
-	"github.com/tidings/tidings/internal/server"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/testing/feedtest"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func TestTheExamplesRun(t *testing.T) {
@@ -39,7 +39,7 @@ func TestTheExamplesRun(t *testing.T) {
 	require.True(t, printed.Scan())
 	assert.Contains(t, printed.Text(), `insert ["1"] {"id":1,`)
 
-	port, err := server.FreePort(0)
+	port, err := localserver.FreePort(0)
 	require.NoError(t, err)
 	address := "127.0.0.1:" + strconv.Itoa(port)
 	start("cache", "-listen", address)

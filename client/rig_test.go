@@ -12,11 +12,11 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/feed/feedtest"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/source/postgres"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/feedtest"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -17,9 +17,9 @@ import (
 
 	"github.com/tidings/tidings/client/seal"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/feed/feedtest"
 	"github.com/tidings/tidings/internal/hub"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/feedtest"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func keysOfGrant(t *testing.T, h *feedtest.Hub, grant string) wire.Keys {

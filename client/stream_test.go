@@ -10,10 +10,10 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/feed/feedtest"
 	"github.com/tidings/tidings/internal/hub"
-	"github.com/tidings/tidings/internal/server"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/testing/feedtest"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func parted(packets []hub.Packet) (messages, markers []hub.Packet) {
@@ -136,7 +136,7 @@ func TestAnAddedEntityIsNotPassedOver(t *testing.T) {
 func TestAGrantLogsInWithItsNameAndToken(t *testing.T) {
 	t.Parallel()
 	h := feedtest.New(t, engines, "", "d07: scope: 5101/07")
-	broker := testenv.PrivateBroker(t, server.MosquittoOptions{Passwords: map[string]string{"d07": feedtest.Token("d07")}})
+	broker := testenv.PrivateBroker(t, localserver.MosquittoOptions{Passwords: map[string]string{"d07": feedtest.Token("d07")}})
 	for user, admitted := range map[string]bool{"": true, "other": false} {
 		states := make(chan error, 100)
 		s, err := client.Open(t.Context(), client.Options{

@@ -9,7 +9,7 @@
 set -eu
 umask 022 # under root, the servers run as "nobody"
 
-# internal/server/program.go has the same folder and the same search order.
+# internal/localserver/program.go has the same folder and the same search order.
 if [ "$(id -u)" = 0 ]; then
 	tools=${TIDINGS_TOOLS:-/opt/tidings-tools} as_root=
 else

@@ -12,8 +12,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidings/tidings/internal/testenv"
-	"github.com/tidings/tidings/internal/testsite"
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
 const installed = `SELECT nspname FROM pg_namespace WHERE nspname LIKE 'tidings%' UNION ALL SELECT tgname FROM pg_trigger WHERE NOT tgisinternal`

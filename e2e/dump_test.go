@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidings/tidings/internal/server"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // engine opens an empty database, and writes one out as statements that its server runs as they are.
@@ -30,7 +30,7 @@ var (
 var psqlCommand = regexp.MustCompile(`(?m)^\\(un)?restrict .*$`)
 
 func dumpPostgres(t *testing.T, db *testenv.DB) string {
-	program, err := server.Program("pg_dump")
+	program, err := localserver.Program("pg_dump")
 	require.NoError(t, err)
 	script, err := exec.CommandContext(t.Context(), program, "--inserts", "--dbname="+string(db.URL)).Output()
 	require.NoError(t, err)

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/testenv"
-	"github.com/tidings/tidings/internal/testsite"
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
 func TestMain(m *testing.M) {

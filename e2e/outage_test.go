@@ -12,14 +12,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/server"
-	"github.com/tidings/tidings/internal/testenv"
-	"github.com/tidings/tidings/internal/testsite"
+	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
 func TestNeitherTheBrokerNorASubscriberHoldsUpTheRest(t *testing.T) {
 	t.Parallel()
-	broker := testenv.PrivateBroker(t, server.MosquittoOptions{Options: server.Options{Settings: []string{"max_queued_messages 10"}}})
+	broker := testenv.PrivateBroker(t, localserver.MosquittoOptions{Options: localserver.Options{Settings: []string{"max_queued_messages 10"}}})
 	p := newPair(t, seatTable, seatHub+seatCopy+`
   other: {target: "${TARGET}", rules: [{entity: seat, table: other, create: true}]}`, testsite.Broker(broker.URL()))
 	p.Up("--only", "hub")
@@ -81,7 +81,7 @@ func TestNeitherTheBrokerNorASubscriberHoldsUpTheRest(t *testing.T) {
 
 func TestTheLastMessageIsLostWithItsMarker(t *testing.T) {
 	t.Parallel()
-	deaf := testenv.PrivateBroker(t, server.MosquittoOptions{ACL: "topic write #"}) // acknowledges all, and delivers nothing
+	deaf := testenv.PrivateBroker(t, localserver.MosquittoOptions{ACL: "topic write #"}) // acknowledges all, and delivers nothing
 	p := newPair(t, seatTable, seatHub+seatCopy, testsite.Broker(deaf.URL()))
 	p.Up()
 	p.Wait()
@@ -136,7 +136,7 @@ func TestUnreachableServersAreNamedWithoutPasswordsAndRetried(t *testing.T) {
 	t.Parallel()
 	const password = "sesame-7Qx"
 	postgres := testenv.PrivatePostgres(t)
-	broker := testenv.PrivateBroker(t, server.MosquittoOptions{Passwords: map[string]string{"hub": password}})
+	broker := testenv.PrivateBroker(t, localserver.MosquittoOptions{Passwords: map[string]string{"hub": password}})
 	source, target := postgres.Database(t), postgres.Database(t)
 	source.Exec(seatTable)
 	target.Exec(seatTable)

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 const (

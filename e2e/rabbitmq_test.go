@@ -14,9 +14,9 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/server"
-	"github.com/tidings/tidings/internal/testenv"
-	"github.com/tidings/tidings/internal/testsite"
+	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
 // pageCounter tells a delivery that came from the feed from one that came from the broker.
@@ -32,7 +32,7 @@ func (f *pageCounter) Page(ctx context.Context, q wire.Query) (wire.Page, error)
 
 func TestRabbitMQCarriesMessagesAndMarkers(t *testing.T) {
 	t.Parallel()
-	rabbit, err := server.StartRabbitMQ(t.Context(), server.Options{})
+	rabbit, err := localserver.StartRabbitMQ(t.Context(), localserver.Options{})
 	testenv.Own(t, rabbit, err)
 	p := newPair(t, seatTable, strings.Replace(seatHub, "{table: seat}", "{table: seat, scope: [who]}", 1)+seatCopy, testsite.Broker(rabbit.URL()))
 	p.Must("check")

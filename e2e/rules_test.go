@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidings/tidings/internal/testenv"
-	"github.com/tidings/tidings/internal/testsite"
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
 func TestRulesAcrossChanges(t *testing.T) {

@@ -24,8 +24,8 @@ import (
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
-	"github.com/tidings/tidings/internal/testenv"
-	"github.com/tidings/tidings/internal/testsite"
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
 // selfSigned returns a certificate for 127.0.0.1 that is its own authority.

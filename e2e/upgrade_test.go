@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/internal/store"
-	"github.com/tidings/tidings/internal/testenv"
-	"github.com/tidings/tidings/internal/testsite"
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
 var recordAs = flag.String("record", "", "record this program's formats in the folder testdata/formats/`NAME`")

@@ -11,10 +11,10 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

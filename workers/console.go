@@ -6,7 +6,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/tidings/tidings/internal/console"
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 )
 

@@ -13,7 +13,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 )
 

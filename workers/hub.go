@@ -11,8 +11,8 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/tidings/tidings/activities"
-	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/workflows"
 )
 

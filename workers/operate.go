@@ -10,11 +10,11 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/tidings/tidings/activities"
-	"github.com/tidings/tidings/internal/apply"
-	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/workflows"
 )
 
@@ -49,7 +49,7 @@ func (t *Temporal) startAtHub(ctx context.Context, s *site.Site, what, workflow 
 }
 
 // Verify runs a subscriber's Verify workflow, and waits for its findings.
-func (t *Temporal) Verify(ctx context.Context, s *site.Site, name string, how apply.Verifying) (findings apply.Findings, err error) {
+func (t *Temporal) Verify(ctx context.Context, s *site.Site, name string, how writer.Verifying) (findings writer.Findings, err error) {
 	if err := s.NeedRunning(ctx, name); err != nil {
 		return findings, err
 	}

@@ -10,10 +10,10 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/health"
-	"github.com/tidings/tidings/internal/keyfile"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/store/keyfile"
 )
 
 // stopTimeout bounds a shutdown. Work that it cuts off is taken up again by the next process.

@@ -12,8 +12,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/tidings/tidings/activities"
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // scheduledTimeout ends a run that hangs, since a Schedule skips while its last run is open.
@@ -47,7 +47,7 @@ func schedules(s store.Site, rev store.Revision) (wanted []client.ScheduleOption
 		}
 	}
 	for _, def := range rev.Subscribers {
-		add("verify/"+def.Name, def.Verify, subscriberQueue(s, def.Name), "Verify", apply.Verifying{})
+		add("verify/"+def.Name, def.Verify, subscriberQueue(s, def.Name), "Verify", writer.Verifying{})
 	}
 	return wanted
 }

@@ -11,12 +11,12 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/tidings/tidings/activities"
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/workflows"
 )
 
@@ -27,7 +27,7 @@ const (
 )
 
 func runSubscriber(ctx context.Context, s *site.Site, t *Temporal, board *health.Board, def config.Subscriber) {
-	var engine *apply.Engine
+	var engine *writer.Engine
 	if !board.Insist(ctx, def.Name, "target", func(context.Context) (err error) {
 		engine, err = s.Engine(def)
 		return err

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"

@@ -8,8 +8,8 @@ import (
 
 	"go.uber.org/fx"
 
+	"github.com/tidings/tidings/internal/monitoring/telemetry"
 	"github.com/tidings/tidings/internal/site"
-	"github.com/tidings/tidings/internal/telemetry"
 )
 
 const flushPatience = time.Second

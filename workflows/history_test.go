@@ -17,10 +17,10 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/tidings/tidings/activities"
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/subscriber/writer"
+	"github.com/tidings/tidings/internal/testing/testenv"
 	"github.com/tidings/tidings/workflows"
 )
 
@@ -42,7 +42,7 @@ var recordings = []struct {
 	{"archive", workflows.Archive, nil, nil},
 	{"replay", workflows.Replay, []any{seventh}, nil},
 	{"resync", workflows.Resync, []any{activities.EntityList{Entities: []string{"pupil"}}}, nil},
-	{"verify", workflows.Verify, []any{apply.Verifying{Repair: true}}, nil},
+	{"verify", workflows.Verify, []any{writer.Verifying{Repair: true}}, nil},
 	{"timer", workflows.Timer, []any{activities.Moment{At: time.Now().Add(15 * time.Second).UTC()}}, nil},
 }
 

@@ -16,12 +16,12 @@ import (
 	"go.temporal.io/sdk/testsuite"
 
 	"github.com/tidings/tidings/activities"
-	"github.com/tidings/tidings/internal/apply"
-	"github.com/tidings/tidings/internal/health"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/subscriber/writer"
+	"github.com/tidings/tidings/internal/testing/testenv"
 	"github.com/tidings/tidings/workflows"
 )
 
@@ -133,12 +133,12 @@ func (s *script) Release(_ context.Context, at time.Time) error {
 	return s.call("release")
 }
 
-func (s *script) Do(_ context.Context, job subscriber.Job) (apply.Result, error) {
-	return apply.Result{Written: 8}, s.call(fmt.Sprint("step ", job.Step))
+func (s *script) Do(_ context.Context, job subscriber.Job) (writer.Result, error) {
+	return writer.Result{Written: 8}, s.call(fmt.Sprint("step ", job.Step))
 }
 
-func (s *script) Verify(_ context.Context, _ string, how apply.Verifying) (apply.Tally, error) {
-	return apply.Tally{Rows: 9}, s.call(fmt.Sprint("verify ", how.Repair))
+func (s *script) Verify(_ context.Context, _ string, how writer.Verifying) (writer.Tally, error) {
+	return writer.Tally{Rows: 9}, s.call(fmt.Sprint("verify ", how.Repair))
 }
 
 func (s *script) register(register func(any)) {
@@ -192,7 +192,7 @@ func TestAHopelessFailureEndsAWorkflowAtOnce(t *testing.T) {
 	}{
 		{workflows.Batch, seventh, []string{"transform 7"}, store.ErrPassed},
 		{workflows.Replay, seventh, []string{"replay 7"}, hub.ErrNotInLog},
-		{workflows.Verify, apply.Verifying{Repair: true}, []string{"verify true"}, apply.ErrBehind},
+		{workflows.Verify, writer.Verifying{Repair: true}, []string{"verify true"}, writer.ErrBehind},
 	} {
 		s, env := run(map[string][]error{c.calls[len(c.calls)-1]: {fmt.Errorf("wrapped: %w", c.cause)}}, c.workflow, c.input)
 		require.Equal(t, c.calls, s.besidesScans())
@@ -212,7 +212,7 @@ func TestWhatAnOperatorWaitsForGivesUpInTheEnd(t *testing.T) {
 
 func TestApplyOutlastsAnOutage(t *testing.T) {
 	s, env := run(map[string][]error{"step 3": slices.Repeat([]error{errOutage}, 7)}, workflows.Apply, subscriber.Job{Step: 3})
-	require.Equal(t, apply.Result{Written: 8}, result[apply.Result](t, env))
+	require.Equal(t, writer.Result{Written: 8}, result[writer.Result](t, env))
 	require.Len(t, s.calls, 8)
 }
 

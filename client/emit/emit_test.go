@@ -14,12 +14,12 @@ import (
 	"github.com/tidings/tidings/client/emit"
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/db/mysqldb"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/source/mysql"
 	"github.com/tidings/tidings/internal/source/postgres"
 	"github.com/tidings/tidings/internal/source/sourcetest"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

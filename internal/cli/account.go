@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/account"
+	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
 )

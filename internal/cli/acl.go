@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidings/tidings/internal/acl"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/setup/acl"
 )
 
 func (a *app) acl() *cobra.Command {

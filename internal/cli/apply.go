@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidings/tidings/internal/rule"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/subscriber/rule"
 )
 
 func (a *app) plan() *cobra.Command {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/enrol"
+	"github.com/tidings/tidings/internal/setup/enrol"
 	"github.com/tidings/tidings/internal/store"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/draft"
+	"github.com/tidings/tidings/internal/setup/draft"
 	"github.com/tidings/tidings/workers"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 func (a *app) parked() *cobra.Command {
@@ -23,7 +23,7 @@ func (a *app) parked() *cobra.Command {
 }
 
 // eachEngine goes on to the other subscribers when one fails.
-func eachEngine(s *site.Site, names []string, use func(*apply.Engine) error) error {
+func eachEngine(s *site.Site, names []string, use func(*writer.Engine) error) error {
 	subscribers, err := s.Subscribers(names...)
 	for _, def := range subscribers {
 		if failure := s.With(def, use); failure != nil {
@@ -36,7 +36,7 @@ func eachEngine(s *site.Site, names []string, use func(*apply.Engine) error) err
 func (a *app) parkedList() *cobra.Command {
 	type listed struct {
 		Subscriber string `json:"subscriber"`
-		apply.Parked
+		writer.Parked
 	}
 	var asJSON bool
 	var limit int
@@ -48,7 +48,7 @@ func (a *app) parkedList() *cobra.Command {
 				return usage("--limit must be at least 1")
 			}
 			var all []listed
-			err := eachEngine(s, names, func(e *apply.Engine) error {
+			err := eachEngine(s, names, func(e *writer.Engine) error {
 				state, err := e.State(ctx)
 				if err != nil || state.Parked == 0 {
 					return err
@@ -83,7 +83,7 @@ func (a *app) parkedList() *cobra.Command {
 	return cmd
 }
 
-func refusal(r apply.Refusal) string {
+func refusal(r writer.Refusal) string {
 	place := strings.Trim(r.Table+"."+r.Column, ".")
 	return strings.TrimPrefix(place+": "+plain(r.Reason), ": ")
 }
@@ -93,7 +93,7 @@ func (a *app) parkedRetry() *cobra.Command {
 		Use: "retry [SUBSCRIBER...]", Short: "Try every parked record again now",
 		Example: "  tidings parked retry wuhou",
 		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, names []string) error {
-			return eachEngine(s, names, func(e *apply.Engine) error {
+			return eachEngine(s, names, func(e *writer.Engine) error {
 				before, left, err := e.RetryAll(ctx)
 				if err == nil {
 					a.say("%s: tried %d, still parked %d", e.Def.Name, before, left)

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/rule"
-	"github.com/tidings/tidings/internal/rule/sheet"
+	"github.com/tidings/tidings/internal/setup/sheet"
+	"github.com/tidings/tidings/internal/subscriber/rule"
 )
 
 func (a *app) rules() *cobra.Command {

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/server"
+	"github.com/tidings/tidings/internal/localserver"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/workers"
 )
@@ -41,7 +41,7 @@ func (a *app) standalone() *cobra.Command {
 			if joined, err := os.Stat(filepath.Join(folder, standaloneConfig)); err == nil && os.SameFile(own, joined) {
 				return usage("standalone writes %s itself; give -c your own file, under another name or in another folder", a.path)
 			}
-			servers, err := server.OpenStandalone(folder)
+			servers, err := localserver.OpenStandalone(folder)
 			if err != nil {
 				return err
 			}
@@ -57,7 +57,7 @@ func (a *app) standalone() *cobra.Command {
 	return cmd
 }
 
-func (a *app) runAlone(ctx context.Context, servers *server.Standalone, o workers.Options) error {
+func (a *app) runAlone(ctx context.Context, servers *localserver.Standalone, o workers.Options) error {
 	joined := filepath.Join(servers.Folder, standaloneConfig)
 	if err := joinConfig(joined, a.path, servers); err != nil {
 		return err
@@ -106,7 +106,7 @@ func (a *app) applyAlone(ctx context.Context, file *config.File) error {
 
 var globCharacters = regexp.MustCompile(`[*?[]`)
 
-func joinConfig(joined, own string, servers *server.Standalone) error {
+func joinConfig(joined, own string, servers *localserver.Standalone) error {
 	own, err := filepath.Abs(own)
 	if err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 )
 

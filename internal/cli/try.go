@@ -11,9 +11,9 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // sample chooses an entity's records: the one with the key or, without one, the first few.
@@ -50,7 +50,7 @@ func (a *app) rulesTry() *cobra.Command {
 			} else {
 				a.printTrials(trials)
 			}
-			if refused := slices.DeleteFunc(trials, func(t apply.Trial) bool { return t.Refusal == nil }); err == nil && len(refused) > 0 {
+			if refused := slices.DeleteFunc(trials, func(t writer.Trial) bool { return t.Refusal == nil }); err == nil && len(refused) > 0 {
 				err = fmt.Errorf("%s would be parked", count(len(refused), "record"))
 			}
 			return err
@@ -86,7 +86,7 @@ func (c sample) entities(def config.Subscriber, named []string) (ruled []string,
 	return named, nil
 }
 
-func (a *app) try(ctx context.Context, s *site.Site, def config.Subscriber, entities []string, choice sample) (trials []apply.Trial, err error) {
+func (a *app) try(ctx context.Context, s *site.Site, def config.Subscriber, entities []string, choice sample) (trials []writer.Trial, err error) {
 	if def.Feed == "" && s.Revision.Hub == nil {
 		return nil, errors.New("the hub has not been applied, and the records come from it; first run: tidings apply && tidings run")
 	}
@@ -107,7 +107,7 @@ func (a *app) try(ctx context.Context, s *site.Site, def config.Subscriber, enti
 			places, def.Rules = append(places, i), append(def.Rules, r)
 		}
 	}
-	err = s.With(def, func(e *apply.Engine) error {
+	err = s.With(def, func(e *writer.Engine) error {
 		if _, err := e.Try(ctx, hub, nil); err != nil { // faults in the rules come before those in reading
 			return err
 		}
@@ -126,7 +126,7 @@ func (a *app) try(ctx context.Context, s *site.Site, def config.Subscriber, enti
 		trials, err = e.Try(ctx, hub, messages)
 		return err
 	})
-	if faults, ok := errors.AsType[apply.RuleErrors](err); ok {
+	if faults, ok := errors.AsType[writer.RuleErrors](err); ok {
 		located := new(config.Error)
 		for _, fault := range faults {
 			located.Problems = append(located.Problems, s.File.Locate(fmt.Sprintf("subscribers.%s.rules[%d]", def.Name, places[fault.Index]), fault.Err.Error()))
@@ -184,7 +184,7 @@ func (c sample) read(ctx context.Context, feed client.Feed, view wire.View) (mes
 	}
 }
 
-func (a *app) printTrials(trials []apply.Trial) {
+func (a *app) printTrials(trials []writer.Trial) {
 	for _, t := range trials {
 		a.say("%s %s", t.Entity, plain(t.Key.String()))
 		if t.Refusal != nil {

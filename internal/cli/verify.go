@@ -8,14 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/workers"
 )
 
 func (a *app) verify() *cobra.Command {
-	var how apply.Verifying
+	var how writer.Verifying
 	cmd := &cobra.Command{
 		Use: "verify [SUBSCRIBER...]", Short: "Compare targets with what the rules should have written",
 		Long: "Verify lists missing, different, parked and extra rows, and exits with 1 if there are any.\n" +
@@ -41,7 +41,7 @@ func (a *app) verify() *cobra.Command {
 				if err == nil {
 					err = a.printFindings(def.Name, how, findings)
 				}
-				if err == nil && how.Repair && findings.Found[apply.Extra] > 0 {
+				if err == nil && how.Repair && findings.Found[writer.Extra] > 0 {
 					// A reload sweeps them out.
 					err = a.patiently(ctx, s, 0, func(ctx context.Context) error { return s.Wait(ctx, []config.Subscriber{def}) })
 				}
@@ -58,7 +58,7 @@ func (a *app) verify() *cobra.Command {
 }
 
 // printFindings fails if differences are left.
-func (a *app) printFindings(name string, how apply.Verifying, f apply.Findings) error {
+func (a *app) printFindings(name string, how writer.Verifying, f writer.Findings) error {
 	found := 0
 	for _, n := range f.Found {
 		found += n
@@ -75,16 +75,16 @@ func (a *app) printFindings(name string, how apply.Verifying, f apply.Findings) 
 	}
 	a.say("%s: compared %s, found %s, mended %d", name, count(f.Rows, "row"), count(found, "difference"), f.Mended)
 	if how.Repair && !how.DeleteForeign {
-		found -= f.Found[apply.Foreign]
+		found -= f.Found[writer.Foreign]
 	}
 	switch left := found - f.Mended; {
 	case left == 0:
 		return nil
 	case how.Repair:
 		return fmt.Errorf("the target refused to have %s mended; see: tidings parked list", count(left, "difference"))
-	case left == f.Found[apply.Foreign]:
+	case left == f.Found[writer.Foreign]:
 		return fmt.Errorf("the target has %s that the subscriber never wrote; --delete-foreign deletes such rows", count(left, "extra row"))
-	case left == f.Found[apply.Refused]:
+	case left == f.Found[writer.Refused]:
 		return fmt.Errorf("found %s; see why with: tidings parked list", count(left, "parked record"))
 	default:
 		return fmt.Errorf("found %s; mend with --repair", count(left, "difference"))

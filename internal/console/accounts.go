@@ -4,7 +4,7 @@ import (
 	"math"
 	"net/http"
 
-	"github.com/tidings/tidings/internal/account"
+	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/store"
 )
 

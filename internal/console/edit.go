@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 type editPage struct {
@@ -20,7 +20,7 @@ type editPage struct {
 
 	SampleKey string
 	Previewed bool
-	Trials    []apply.Trial
+	Trials    []writer.Trial
 	Sample    *source.Entity
 	Records   []sampled
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/rule"
-	"github.com/tidings/tidings/internal/rule/formula"
+	"github.com/tidings/tidings/internal/subscriber/rule"
+	"github.com/tidings/tidings/internal/subscriber/rule/formula"
 )
 
 // hashKeys takes the keys of hmac out of one subscriber's rules, and puts them back after an edit. The

@@ -7,8 +7,8 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 const (
@@ -26,11 +26,11 @@ func (v *visit) preview(p *editPage, file *config.File) error {
 		}
 		return err
 	}
-	err := v.now.With(p.subscriberIn(file), func(e *apply.Engine) (err error) {
+	err := v.now.With(p.subscriberIn(file), func(e *writer.Engine) (err error) {
 		p.Trials, err = v.try(e, parseKey(p.SampleKey))
 		return err
 	})
-	if faults, ok := errors.AsType[apply.RuleErrors](err); ok {
+	if faults, ok := errors.AsType[writer.RuleErrors](err); ok {
 		located := new(config.Error)
 		for _, fault := range faults {
 			located.Problems = append(located.Problems, file.Locate(fmt.Sprintf("subscribers.%s.rules[%d]", p.Name, fault.Index), fault.Err.Error()))
@@ -41,7 +41,7 @@ func (v *visit) preview(p *editPage, file *config.File) error {
 }
 
 // try runs a subscriber's rules on the first records of each entity, or on those with a key.
-func (v *visit) try(e *apply.Engine, key wire.Key) ([]apply.Trial, error) {
+func (v *visit) try(e *writer.Engine, key wire.Key) ([]writer.Trial, error) {
 	hub, err := e.Feed.Hub(v.ctx)
 	if err != nil {
 		return nil, err

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 const (
@@ -37,7 +37,7 @@ type reading struct {
 // parkedRecord is a record that one subscriber could not apply.
 type parkedRecord struct {
 	Subscriber string
-	apply.Parked
+	writer.Parked
 
 	within wire.Scope // the subscriber's
 }
@@ -112,7 +112,7 @@ func (r *reading) readParked(ctx context.Context, s *site.Site) {
 func parkedOf(ctx context.Context, s *site.Site, def config.Subscriber, skip, limit int) (records []parkedRecord, err error) {
 	ctx, stop := context.WithTimeout(ctx, targetPatience)
 	defer stop()
-	err = s.With(def, func(e *apply.Engine) error {
+	err = s.With(def, func(e *writer.Engine) error {
 		for p, err := range e.Parked(ctx) {
 			if err != nil || len(records) == limit {
 				return err

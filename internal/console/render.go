@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidings/tidings/internal/account"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
 )
 

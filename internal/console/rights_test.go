@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidings/tidings/internal/account"
+	"github.com/tidings/tidings/internal/console/account"
 )
 
 var (

@@ -17,11 +17,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/account"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/console"
+	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 	"github.com/tidings/tidings/workers"
 )
 

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tidings/tidings/internal/account"
+	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/store"
 )
 

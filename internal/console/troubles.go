@@ -4,9 +4,9 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // trouble is one reason why some data is not where it belongs.
@@ -124,7 +124,7 @@ func (v *visit) parked(r *reading) []parkedRecord {
 }
 
 // veil takes out a reason, which may quote a value, for a user who may not see contents.
-func (v *visit) veil(r *apply.Refusal) {
+func (v *visit) veil(r *writer.Refusal) {
 	if !v.user.Contents {
 		r.Reason = ""
 	}
@@ -138,7 +138,7 @@ func (v *visit) retry() error {
 	if err != nil {
 		return err
 	}
-	return v.now.With(def, func(e *apply.Engine) error {
+	return v.now.With(def, func(e *writer.Engine) error {
 		before, left, err := e.RetryAll(v.ctx)
 		if err != nil {
 			return err

@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // faults are those of package apply.
@@ -60,7 +60,7 @@ func (vs *verifying) of(names []string) []attempt {
 type verifyRun struct {
 	Run, Subscriber string
 	At              time.Time
-	apply.Tally
+	writer.Tally
 	Counts []int // by fault
 	Total  int
 }
@@ -69,7 +69,7 @@ func runOf(kept store.Verification) (verifyRun, error) {
 	r := verifyRun{Run: kept.Run, Subscriber: kept.Subscriber, At: kept.At}
 	err := json.Unmarshal(kept.Findings, &r.Tally)
 	for _, fault := range faults {
-		n := r.Found[apply.Fault(fault)]
+		n := r.Found[writer.Fault(fault)]
 		r.Counts, r.Total = append(r.Counts, n), r.Total+n
 	}
 	return r, err
@@ -103,7 +103,7 @@ func (v *visit) verifications() error {
 type findingsPage struct {
 	verifyRun
 	Listed      int
-	Differences []apply.Difference
+	Differences []writer.Difference
 	Pager       pager
 }
 
@@ -116,7 +116,7 @@ func (v *visit) verification() error {
 		return err
 	}
 	var p findingsPage
-	var findings apply.Findings
+	var findings writer.Findings
 	if p.verifyRun, err = runOf(kept); err == nil {
 		err = json.Unmarshal(kept.Findings, &findings)
 	}
@@ -133,7 +133,7 @@ func (v *visit) startVerify() error {
 	if err != nil {
 		return err
 	}
-	how, action := apply.Verifying{Repair: v.field("repair") == "true"}, "verify"
+	how, action := writer.Verifying{Repair: v.field("repair") == "true"}, "verify"
 	if how.Repair {
 		action = "verify and repair"
 	}

@@ -15,8 +15,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/account"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
 )
 

@@ -19,9 +19,9 @@ import (
 func TestChinese(t *testing.T) {
 	used := map[phrase]bool{config.EntityItem: true, config.SubscriberItem: true}
 	for glob, pattern := range map[string]string{
-		"pages/*":         `[{(]t "([^"]+)"`,
-		"*.go":            `(?:phrase\(|say\(|audit\(|action(?:, notice)? :?= |Verifying\{.*\}, )"([^"]+)"`,
-		"../account/*.go": `(?:act\(actor|Audit\(ctx, name), "([^"]+)"`,
+		"pages/*":      `[{(]t "([^"]+)"`,
+		"*.go":         `(?:phrase\(|say\(|audit\(|action(?:, notice)? :?= |Verifying\{.*\}, )"([^"]+)"`,
+		"account/*.go": `(?:act\(actor|Audit\(ctx, name), "([^"]+)"`,
 	} {
 		names, _ := filepath.Glob(glob)
 		for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 )
 
 // table is a target's table, with a query that works out from the source what it should hold. The

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tidings/tidings/internal/account"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/workers"
 )

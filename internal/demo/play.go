@@ -8,7 +8,7 @@ import (
 	"unicode"
 
 	"github.com/tidings/tidings/deploy/examples/education"
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 )
 
 const (

@@ -19,9 +19,9 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/tidings/tidings/deploy/examples/education"
-	"github.com/tidings/tidings/internal/acl"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/server"
+	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/setup/acl"
 )
 
 // The databases. A target has the name of its subscriber.
@@ -34,9 +34,9 @@ const (
 
 // stage is the servers, databases and files that the example runs on. It can be closed at any point.
 type stage struct {
-	postgres *server.Postgres
-	broker   *server.Mosquitto
-	temporal *server.Temporal
+	postgres *localserver.Postgres
+	broker   *localserver.Mosquitto
+	temporal *localserver.Temporal
 
 	folder    string
 	config    string // the path of the example's config, filled in
@@ -50,19 +50,19 @@ func (s *stage) build(ctx context.Context) (err error) {
 	}
 	group, starting := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		if s.postgres, err = server.StartPostgres(starting, server.Options{Port: 5432}); err != nil {
+		if s.postgres, err = localserver.StartPostgres(starting, localserver.Options{Port: 5432}); err != nil {
 			return err
 		}
 		return s.createDatabases(starting)
 	})
 	group.Go(func() (err error) {
-		s.temporal, err = server.StartTemporal(starting, server.TemporalOptions{Options: server.Options{Port: 7233}, UI: true, UIPort: 8233})
+		s.temporal, err = localserver.StartTemporal(starting, localserver.TemporalOptions{Options: localserver.Options{Port: 7233}, UI: true, UIPort: 8233})
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	port, err := server.FreePort(8480)
+	port, err := localserver.FreePort(8480)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (s *stage) startBroker(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.broker, err = server.StartMosquitto(ctx, server.MosquittoOptions{Options: server.Options{Port: 1883}, PasswordFile: passwords, ACL: acl.MosquittoRules(accounts)})
+	s.broker, err = localserver.StartMosquitto(ctx, localserver.MosquittoOptions{Options: localserver.Options{Port: 1883}, PasswordFile: passwords, ACL: acl.MosquittoRules(accounts)})
 	return err
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/hub"
-	"github.com/tidings/tidings/internal/pack"
+	"github.com/tidings/tidings/internal/hub/pack"
 	"github.com/tidings/tidings/internal/store"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/source/postgres"
 	"github.com/tidings/tidings/internal/store"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // Pass -rapid.seed and -rapid.checks to search further.

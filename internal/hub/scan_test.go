@@ -13,7 +13,7 @@ import (
 	"github.com/tidings/tidings/internal/hub"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func TestAHugeTransactionGoesInBoundedBatches(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/pack"
+	"github.com/tidings/tidings/internal/hub/pack"
 	"github.com/tidings/tidings/internal/store"
 )
 

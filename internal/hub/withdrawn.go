@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/pack"
+	"github.com/tidings/tidings/internal/hub/pack"
 	"github.com/tidings/tidings/internal/store"
 )
 

@@ -10,9 +10,9 @@ import (
 	"sync"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/feed"
+	"github.com/tidings/tidings/internal/hub/feed"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // maxAwaiting bounds the requests that poll targets and the source at one time.
@@ -24,12 +24,12 @@ type Awaiter struct {
 	awaiting chan struct{}
 
 	mu      sync.Mutex
-	engines map[string]*apply.Engine
+	engines map[string]*writer.Engine
 }
 
 // NewAwaiter opens a subscriber's target when it is first asked about.
 func NewAwaiter(s *Site) *Awaiter {
-	return &Awaiter{site: s, awaiting: make(chan struct{}, maxAwaiting), engines: map[string]*apply.Engine{}}
+	return &Awaiter{site: s, awaiting: make(chan struct{}, maxAwaiting), engines: map[string]*writer.Engine{}}
 }
 
 // Handler answers the holder of the subscriber's own token, or of a grant whose scope contains the subscriber's.
@@ -59,7 +59,7 @@ func (a *Awaiter) Handler() http.Handler {
 	})
 }
 
-func (a *Awaiter) engine(ctx context.Context, name string, token config.Secret) (*apply.Engine, error) {
+func (a *Awaiter) engine(ctx context.Context, name string, token config.Secret) (*writer.Engine, error) {
 	latest, err := a.site.Current(ctx)
 	if err != nil {
 		return nil, err

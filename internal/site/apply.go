@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/apply"
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // Apply carries out a plan. The revision is saved last, so after a failure it can simply be repeated.
@@ -54,7 +54,7 @@ func (s *Site) install(ctx context.Context, p *Plan) (err error) {
 	for _, t := range p.Targets {
 		if len(t.Statements) > 0 {
 			group.Go(func() error {
-				return s.With(t.Subscriber, func(e *apply.Engine) error { return e.Install(ctx, t.hub) })
+				return s.With(t.Subscriber, func(e *writer.Engine) error { return e.Install(ctx, t.hub) })
 			})
 		}
 	}
@@ -78,7 +78,7 @@ func (s *Site) install(ctx context.Context, p *Plan) (err error) {
 func (s *Site) startEvents(ctx context.Context, p *Plan) (err error) {
 	for _, t := range p.Targets {
 		if t.Unchecked == nil && slices.ContainsFunc(t.hub.Schemas, func(s wire.Schema) bool { return s.Events }) {
-			err = errors.Join(err, s.With(t.Subscriber, func(e *apply.Engine) error { return e.Start(ctx) }))
+			err = errors.Join(err, s.With(t.Subscriber, func(e *writer.Engine) error { return e.Start(ctx) }))
 		}
 	}
 	return err

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/keyfile"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/store/keyfile"
 )
 
 // Verdict is the outcome of one of Check's trials.

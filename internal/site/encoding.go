@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/db/pgdb"
 )
 
 // encodingProblems refuses a new store whose database cannot hold every character.

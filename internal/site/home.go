@@ -10,27 +10,27 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
-func (s *Site) home(def config.Subscriber) apply.Home {
-	return apply.Home{Site: s.Store.UID, Origin: originOf(def, cmp.Or(s.Revision.Hub, s.File.Hub)), Latest: s.latestRevision}
+func (s *Site) home(def config.Subscriber) writer.Home {
+	return writer.Home{Site: s.Store.UID, Origin: originOf(def, cmp.Or(s.Revision.Hub, s.File.Hub)), Latest: s.latestRevision}
 }
 
 // latestRevision reads the site's id too, which changes when its store is made anew.
-func (s *Site) latestRevision(ctx context.Context) (apply.Revision, error) {
+func (s *Site) latestRevision(ctx context.Context) (writer.Revision, error) {
 	rev, err := s.Store.Revision(ctx)
 	noRevision := errors.Is(err, store.ErrNotApplied) || errors.Is(err, wire.ErrNotFound) // the store may exist before the site does
 	if noRevision && s.Store.UID == "" {
-		return apply.Revision{}, nil
+		return writer.Revision{}, nil
 	}
 	if err != nil {
-		return apply.Revision{}, err
+		return writer.Revision{}, err
 	}
 	stamp, err := s.Store.Stamp(ctx, rev.Number)
-	return apply.Revision{Site: stamp.UID, AppliedAt: stamp.AppliedAt, Subscribers: rev.Subscribers}, err
+	return writer.Revision{Site: stamp.UID, AppliedAt: stamp.AppliedAt, Subscribers: rev.Subscribers}, err
 }
 
 // originOf hashes the address that a subscriber's records come from, without the user and the options.

@@ -13,9 +13,9 @@ import (
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/feed"
-	"github.com/tidings/tidings/internal/rule"
+	"github.com/tidings/tidings/internal/hub/feed"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/rule"
 )
 
 // inflow is a reader of some feed that copies whole records to where a hub publishes them again.

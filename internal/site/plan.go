@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/internal/target"
 )
 
@@ -222,7 +222,7 @@ func (s *Site) planTargets(ctx context.Context, file *config.File, entities []so
 			})
 		}
 		group.Go(func() error {
-			t.sort(file, def, s.With(def, func(e *apply.Engine) (err error) {
+			t.sort(file, def, s.With(def, func(e *writer.Engine) (err error) {
 				if def.Feed != "" {
 					if t.hub, err = remoteHub(ctx, e); err != nil {
 						return err
@@ -239,7 +239,7 @@ func (s *Site) planTargets(ctx context.Context, file *config.File, entities []so
 	return plans
 }
 
-func remoteHub(ctx context.Context, e *apply.Engine) (wire.Hub, error) {
+func remoteHub(ctx context.Context, e *writer.Engine) (wire.Hub, error) {
 	hub, err := e.Feed.Hub(ctx)
 	if err == nil && e.Def.Scope != "" && !hub.Scope.Contains(e.Def.Scope) {
 		err = fmt.Errorf("scope %q is %w; use %q or a scope below it", e.Def.Scope, wire.ErrForbidden, hub.Scope)
@@ -250,7 +250,7 @@ func remoteHub(ctx context.Context, e *apply.Engine) (wire.Hub, error) {
 // sort tells what is wrong with a subscriber's definition from a server that is out of reach.
 func (t *TargetPlan) sort(file *config.File, checked config.Subscriber, err error) {
 	path := "subscribers." + checked.Name
-	faults, isFaults := errors.AsType[apply.RuleErrors](err)
+	faults, isFaults := errors.AsType[writer.RuleErrors](err)
 	_, isUnfit := errors.AsType[target.UnfitError](err)
 	switch {
 	case isUnfit:

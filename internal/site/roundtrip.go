@@ -11,8 +11,8 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/acl"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/setup/acl"
 )
 
 // Brokers acknowledge a publish that they deny, and Mosquitto grants every subscription. So only

@@ -11,14 +11,14 @@ import (
 	"sync/atomic"
 
 	"github.com/tidings/tidings/client"
-	"github.com/tidings/tidings/internal/apply"
-	"github.com/tidings/tidings/internal/bus"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/feed"
 	"github.com/tidings/tidings/internal/hub"
-	"github.com/tidings/tidings/internal/relay"
+	"github.com/tidings/tidings/internal/hub/broker"
+	"github.com/tidings/tidings/internal/hub/feed"
 	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/source/relay"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/internal/target"
 )
 
@@ -44,7 +44,7 @@ type Site struct {
 	Feed   feed.Feed
 
 	engines   Engines
-	publisher *bus.Publisher
+	publisher *broker.Publisher
 	latest    *atomic.Pointer[Site]
 }
 
@@ -107,7 +107,7 @@ func (s *Site) openHub(def *config.Hub) (err error) {
 		s.Source = nil
 		return err
 	}
-	s.publisher = bus.NewPublisher(*s.Broker)
+	s.publisher = broker.NewPublisher(*s.Broker)
 	s.Hub = hub.New(s.Store, s.Source, s.publisher, hub.DefaultLimits)
 	s.Feed = feed.New(s.Store, s.Hub)
 	return nil
@@ -140,18 +140,18 @@ func (s *Site) Close() {
 }
 
 // Engine returns a subscriber's engine, which the caller closes.
-func (s *Site) Engine(def config.Subscriber) (*apply.Engine, error) {
+func (s *Site) Engine(def config.Subscriber) (*writer.Engine, error) {
 	t, err := s.engines.Target(def, s.Store.Name, s.File.Store)
 	if err != nil {
 		return nil, err
 	}
-	e := apply.New(def, s.FeedOf(def), t)
+	e := writer.New(def, s.FeedOf(def), t)
 	e.Home = s.home(def)
 	return e, nil
 }
 
 // With calls use with a subscriber's engine.
-func (s *Site) With(def config.Subscriber, use func(*apply.Engine) error) error {
+func (s *Site) With(def config.Subscriber, use func(*writer.Engine) error) error {
 	e, err := s.Engine(def)
 	if err != nil {
 		return err

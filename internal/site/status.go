@@ -9,11 +9,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 const (
@@ -118,7 +118,7 @@ func (s *Site) Status(ctx context.Context) (Status, error) {
 		}
 		group.Go(func() error {
 			var loading bool
-			sub.stall(s.With(def, func(e *apply.Engine) (err error) {
+			sub.stall(s.With(def, func(e *writer.Engine) (err error) {
 				loading, err = sub.read(ctx, e)
 				return err
 			}))
@@ -260,7 +260,7 @@ func backlogSince(
 	}
 }
 
-func (sub *SubscriberStatus) read(ctx context.Context, e *apply.Engine) (loading bool, err error) {
+func (sub *SubscriberStatus) read(ctx context.Context, e *writer.Engine) (loading bool, err error) {
 	ctx, stop := context.WithTimeout(ctx, statusPatience)
 	defer stop()
 	state, err := e.State(ctx)

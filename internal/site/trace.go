@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 const tracedChanges = 10
@@ -36,7 +36,7 @@ type Publication struct {
 // Arrival is what one subscriber has made of the record.
 type Arrival struct {
 	Subscriber string `json:"subscriber"`
-	apply.Trail
+	writer.Trail
 	Applied time.Time `json:"applied,omitzero"`
 	Unread  string    `json:"unread,omitzero"` // why the target could not be asked
 }
@@ -117,7 +117,7 @@ func (s *Site) arrival(ctx context.Context, home store.Site, def config.Subscrib
 	ctx, stop := context.WithTimeout(ctx, 2*statusPatience)
 	defer stop()
 	a := Arrival{Subscriber: def.Name}
-	err := s.With(def, func(e *apply.Engine) (err error) {
+	err := s.With(def, func(e *writer.Engine) (err error) {
 		a.Trail, err = e.Trace(ctx, entity, key)
 		return err
 	})

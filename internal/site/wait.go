@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/apply"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 const (
@@ -30,13 +30,13 @@ func (s *Site) Wait(ctx context.Context, subscribers []config.Subscriber) error 
 	var group errgroup.Group
 	group.SetLimit(parallel)
 	for _, def := range subscribers {
-		group.Go(func() error { return s.With(def, func(e *apply.Engine) error { return Await(ctx, e) }) })
+		group.Go(func() error { return s.With(def, func(e *writer.Engine) error { return Await(ctx, e) }) })
 	}
 	return group.Wait()
 }
 
 // Await is Wait for one subscriber.
-func Await(ctx context.Context, e *apply.Engine) error {
+func Await(ctx context.Context, e *writer.Engine) error {
 	var barrier wire.Barrier
 	err := until(ctx, "the hub of subscriber "+e.Def.Name+" has not caught up", func() (_ bool, err error) {
 		barrier, err = e.Feed.Barrier(ctx, e.Reads())

@@ -14,7 +14,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/keyfile"
+	"github.com/tidings/tidings/internal/store/keyfile"
 )
 
 // ErrNoKey says that this machine lacks the key to a revision.

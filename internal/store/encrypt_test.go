@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/store"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // machine returns the site edu as a machine with a key of its own sees it.

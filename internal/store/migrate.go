@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tidings/tidings/internal/keyfile"
+	"github.com/tidings/tidings/internal/store/keyfile"
 	"github.com/tidings/tidings/schema"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/db/pgdb"
 )
 
 // Record is the last published state of one record in one scope.

@@ -13,7 +13,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/db/pgdb"
 )
 
 // Store is safe for concurrent use by any number of processes.

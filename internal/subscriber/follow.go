@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/apply"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/internal/target"
 )
 
@@ -129,7 +129,7 @@ func (f *follower) step(ctx context.Context) error {
 }
 
 // chore returns the task that is due besides deliveries, or else how long none will be.
-func (f *follower) chore(ctx context.Context, state apply.State) (Task, time.Duration, error) {
+func (f *follower) chore(ctx context.Context, state writer.State) (Task, time.Duration, error) {
 	patience := idlePatience
 	if state.Sweep != nil && !state.Loading {
 		if cleared, err := f.cleared(ctx, state); cleared || err != nil {
@@ -146,7 +146,7 @@ func (f *follower) chore(ctx context.Context, state apply.State) (Task, time.Dur
 }
 
 // cleared reports whether the subscriber has passed a barrier of the hub since its load.
-func (f *follower) cleared(ctx context.Context, state apply.State) (_ bool, err error) {
+func (f *follower) cleared(ctx context.Context, state writer.State) (_ bool, err error) {
 	c := f.clearance
 	if c == nil || c.generation != state.Generation {
 		c = &clearance{generation: state.Generation, known: make(chan struct{})}
@@ -172,7 +172,7 @@ func (f *follower) cleared(ctx context.Context, state apply.State) (_ bool, err 
 	return c.granted, err
 }
 
-func (f *follower) offer(ctx context.Context, task Task, state apply.State, d wire.Delivery) error {
+func (f *follower) offer(ctx context.Context, task Task, state writer.State, d wire.Delivery) error {
 	job := Job{Subscriber: f.Engine.Def.Name, Step: state.Step, Task: task, After: state.Batch, Last: d.Batch, Loading: state.Loading}
 	taken := make(chan struct{})
 	f.offered.Store(&offer{job, state, d, taken})

@@ -14,9 +14,9 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/apply"
-	"github.com/tidings/tidings/internal/health"
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/internal/target"
 )
 
@@ -45,7 +45,7 @@ type Job struct {
 
 // Subscriber is safe for concurrent use.
 type Subscriber struct {
-	Engine *apply.Engine
+	Engine *writer.Engine
 	Site   store.Site
 	Broker *client.Broker // nil: only pull
 	Board  *health.Board
@@ -56,30 +56,30 @@ type Subscriber struct {
 // offer is a job with what the follower already holds for it, which saves reading the feed again.
 type offer struct {
 	job      Job
-	state    apply.State
+	state    writer.State
 	delivery wire.Delivery
 	taken    chan struct{} // closed once the step is over
 }
 
 // Do takes a step. One that has been taken already does nothing.
-func (s *Subscriber) Do(ctx context.Context, job Job) (apply.Result, error) {
+func (s *Subscriber) Do(ctx context.Context, job Job) (writer.Result, error) {
 	o := s.offered.Load()
 	if o == nil || o.job != job || !s.offered.CompareAndSwap(o, nil) {
 		var err error
 		if o, err = s.gather(ctx, job); o == nil {
-			return apply.Result{}, err
+			return writer.Result{}, err
 		}
 	}
 	result, err := s.take(ctx, o)
 	if err != nil && !errors.Is(err, target.ErrStale) {
-		return apply.Result{}, err
+		return writer.Result{}, err
 	}
 	applied := store.Applied{After: job.After, Last: o.delivery.Batch, Loading: job.Loading, Written: result.Written, Removed: result.Removed, Parked: result.Parked}
 	o.delivery.Messages = nil
 	if close(o.taken); err != nil {
-		return apply.Result{}, nil //nolint:nilerr // another worker has taken this step
+		return writer.Result{}, nil //nolint:nilerr // another worker has taken this step
 	}
-	if result != (apply.Result{}) {
+	if result != (writer.Result{}) {
 		err := s.Site.SaveApplied(ctx, job.Subscriber, applied, KeepHistory)
 		if err == nil && result.Events != nil {
 			err = s.Site.CountEvents(ctx, job.Subscriber, *result.Events)
@@ -115,7 +115,7 @@ func (s *Subscriber) gather(ctx context.Context, job Job) (*offer, error) {
 	return o, nil
 }
 
-func (s *Subscriber) take(ctx context.Context, o *offer) (apply.Result, error) {
+func (s *Subscriber) take(ctx context.Context, o *offer) (writer.Result, error) {
 	switch o.job.Task {
 	case Sweep:
 		return s.Engine.Sweep(ctx, o.state)
@@ -127,10 +127,10 @@ func (s *Subscriber) take(ctx context.Context, o *offer) (apply.Result, error) {
 
 // Verify compares the target with the hub, and keeps the findings in the store under a run's id,
 // since they name keys.
-func (s *Subscriber) Verify(ctx context.Context, run string, how apply.Verifying) (apply.Tally, error) {
+func (s *Subscriber) Verify(ctx context.Context, run string, how writer.Verifying) (writer.Tally, error) {
 	findings, err := s.Engine.Verify(ctx, how)
 	if err != nil {
-		return apply.Tally{}, err
+		return writer.Tally{}, err
 	}
 	body, err := json.Marshal(findings, jsontext.AllowInvalidUTF8(true))
 	if err == nil {

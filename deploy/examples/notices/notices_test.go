@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidings/tidings/internal/server"
-	"github.com/tidings/tidings/internal/testenv"
-	"github.com/tidings/tidings/internal/testsite"
+	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
 func TestMain(m *testing.M) { testsite.Main(m) }
@@ -29,19 +29,19 @@ func read(t *testing.T, name string) string {
 }
 
 // start runs the example's own two files, on free ports.
-func start(t *testing.T, db *testenv.DB) (site *testsite.Site, broker *server.Mosquitto, webSocket string) {
-	port, err := server.FreePort(0)
+func start(t *testing.T, db *testenv.DB) (site *testsite.Site, broker *localserver.Mosquitto, webSocket string) {
+	port, err := localserver.FreePort(0)
 	require.NoError(t, err)
 	webSocket = testsite.FreeAddress(t)
 	site = testsite.New(t, read(t, "tidings.yaml"), testsite.Var("SOURCE", db.URL), testsite.Var("BROKER", fmt.Sprint("tcp://127.0.0.1:", port)),
 		testsite.Var("HUB_PASSWORD", "the-password-of-the-hub"), testsite.Var("SCHOOL_TOKEN", token))
 	_, listener, _ := strings.Cut(read(t, "mosquitto.conf"), "listener 9001")
-	broker, err = server.StartMosquitto(t.Context(), server.MosquittoOptions{
-		Options: server.Options{Port: port, Settings: []string{"persistence true", "listener " + strings.TrimPrefix(webSocket, "127.0.0.1:") + listener}},
+	broker, err = localserver.StartMosquitto(t.Context(), localserver.MosquittoOptions{
+		Options: localserver.Options{Port: port, Settings: []string{"persistence true", "listener " + strings.TrimPrefix(webSocket, "127.0.0.1:") + listener}},
 		ACL:     site.Must("acl", "mosquitto"), PasswordFile: site.Must("acl", "mosquitto", "--accounts"),
 	})
 	if err != nil && strings.Contains(err.Error(), "Websockets support not available") {
-		err = &server.MissingError{Program: "a Mosquitto with WebSocket support, such as Debian's,", Goal: "test"}
+		err = &localserver.MissingError{Program: "a Mosquitto with WebSocket support, such as Debian's,", Goal: "test"}
 	}
 	testenv.Own(t, broker, err)
 	site.Up()

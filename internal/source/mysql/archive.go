@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/db/mysqldb"
 	"github.com/tidings/tidings/internal/source"
 )
 

@@ -3,7 +3,7 @@ package mysql_test
 import (
 	"testing"
 
-	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/db/mysqldb"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/source/mysql"
 	"github.com/tidings/tidings/internal/source/sourcetest"

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/db/mysqldb"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/schema"
 )

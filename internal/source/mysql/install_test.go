@@ -15,10 +15,10 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/db/mysqldb"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/source/mysql"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // user makes an account with the given grants, and returns its URL.

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/mysqldb"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/db/mysqldb"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 const pupils = `CREATE TABLE pupil (id INT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(5) UNIQUE, born DATE, seen TIMESTAMP NULL,

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/db/mysqldb"
 	"github.com/tidings/tidings/internal/source"
 )
 

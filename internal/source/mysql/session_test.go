@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/mysqldb"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/db/mysqldb"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // carelessDefaults reach only the hub's sessions, since init_connect spares root.

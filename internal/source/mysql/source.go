@@ -9,7 +9,7 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 
-	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/db/mysqldb"
 	"github.com/tidings/tidings/internal/source"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/db/mysqldb"
 	"github.com/tidings/tidings/internal/source"
 )
 

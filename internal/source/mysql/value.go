@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/db/mysqldb"
 )
 
 // exact returns an expression for a value that the server would otherwise print rounded (FLOAT),

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source/sourcetest"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // application is what an ordinary role does. EMIT stands for a call that returns a UUID.

@@ -15,7 +15,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/source/sourcetest"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // example returns the nth SQL example of the manual.

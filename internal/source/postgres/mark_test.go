@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/source/sourcetest"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // burn uses up transaction ids.

@@ -3,7 +3,7 @@ package postgres
 import (
 	"context"
 
-	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/db/pgdb"
 )
 
 // tree sums up the partitions of a captured table. Truncating, detaching or dropping one fires no

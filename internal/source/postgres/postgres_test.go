@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/source/sourcetest"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

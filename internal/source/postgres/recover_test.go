@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func TestEventsSurviveAMoveToAClusterWithLowerTransactionIDs(t *testing.T) {

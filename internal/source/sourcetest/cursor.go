@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/source"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // seats spells one statement that inserts a run of seats.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/tidings/tidings/internal/source"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 // Engine is what differs between engines. The suite's SQL is otherwise common to them.

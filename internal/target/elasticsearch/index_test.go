@@ -17,7 +17,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/elasticsearch"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func TestAnIndexThatLeavesFieldsOutOfItsSourceIsRefused(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/elasticsearch"
 	"github.com/tidings/tidings/internal/target/targettest"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

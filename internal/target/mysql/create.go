@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/mysqldb"
+	"github.com/tidings/tidings/internal/db/mysqldb"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )

@@ -13,11 +13,11 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/postgres"
 	"github.com/tidings/tidings/internal/target/targettest"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func open(t *testing.T, url config.URL) *postgres.Target {

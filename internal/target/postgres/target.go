@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )

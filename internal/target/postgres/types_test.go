@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/pgdb"
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/targettest"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 const ownTypes = `CREATE TYPE mood AS ENUM ('fine', 'it''s'); CREATE TYPE "Pair (2)" AS (a int, b json);

@@ -12,11 +12,11 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/server"
+	"github.com/tidings/tidings/internal/localserver"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/redis"
 	"github.com/tidings/tidings/internal/target/targettest"
-	"github.com/tidings/tidings/internal/testenv"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -36,8 +36,8 @@ func open(t testing.TB, url config.URL) *redis.Target {
 	return to
 }
 
-func private(t *testing.T, settings ...string) *server.Redis {
-	s, err := server.StartRedis(t.Context(), server.Options{Settings: settings})
+func private(t *testing.T, settings ...string) *localserver.Redis {
+	s, err := localserver.StartRedis(t.Context(), localserver.Options{Settings: settings})
 	testenv.Own(t, s, err)
 	return s
 }
@@ -172,7 +172,7 @@ func TestWhatCannotWorkIsNamed(t *testing.T) {
 	_, err = open(t, url).Begin(t.Context(), "reader", 0)
 	assert.ErrorContains(t, err, "upgrade tidings")
 
-	port, err := server.FreePort(0)
+	port, err := localserver.FreePort(0)
 	require.NoError(t, err)
 	node := private(t, "cluster-enabled yes", "cluster-port "+strconv.Itoa(port))
 	assert.ErrorContains(t, open(t, node.URL(0)).Install(t.Context(), nil), "use a single server")

@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/rule/pgarray"
+	"github.com/tidings/tidings/internal/db/pgarray"
 	"github.com/tidings/tidings/internal/target"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/rule"
+	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/target"
 )
 

@@ -1,0 +1,98 @@
+package feed
+
+import (
+	"context"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/hub/pack"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// reload starts a load that first sends the events that a cursor has not passed, whatever its history or grant.
+func (p *pager) reload(ctx context.Context, from wire.Cursor, pastEvents bool) error {
+	shared, err := p.store.SharedBatch(ctx, from)
+	if err != nil {
+		return err
+	}
+	if pastEvents {
+		shared = 0
+	}
+	if err := p.startLoad(ctx, -1); err != nil {
+		return err
+	}
+	p.cursor.Load = new(p.cursor.Load.Owing(min(from.EventPlace(), wire.TurnAfter(shared))))
+	return nil
+}
+
+// refuse answers a cursor that has no place in the log. Its holder may start again without one, so it is
+// sent its unread events first, under cursors that name no grant. The last of those gets wire.ErrGone.
+func (p *pager) refuse(ctx context.Context, from wire.Cursor) error {
+	if from.Grant == "" && !owesEvents(from) {
+		return wire.ErrGone
+	}
+	if err := p.reload(ctx, from, false); err != nil {
+		return err
+	}
+	if err := p.fillFromEvents(ctx); err != nil {
+		return err
+	}
+	if len(p.page.Messages) == 0 {
+		return wire.ErrGone
+	}
+	p.cursor.Grant = ""
+	p.page.Cursor, p.page.Loading = p.cursor.String(), true
+	return nil
+}
+
+func owesEvents(c wire.Cursor) bool {
+	if c.Load == nil {
+		return false
+	}
+	_, owed := c.Load.Owed()
+	return owed
+}
+
+// fillFromEvents sends the next of the events that a load owes, up to the batch at which it began.
+func (p *pager) fillFromEvents(ctx context.Context) error {
+	names := map[int32]string{}
+	var ids []int32
+	for _, name := range p.view.Entities {
+		e, err := p.catalog.Entity(name)
+		if err != nil {
+			return err
+		}
+		if e.Events {
+			names[e.ID], ids = name, append(ids, e.ID)
+		}
+	}
+	load := *p.cursor.Load
+	after, _ := load.Owed()
+	events, more, err := p.store.Events(ctx, ids, p.view.Scope, after, wire.TurnAfter(p.cursor.Batch), p.budget)
+	if err != nil {
+		return err
+	}
+	load.Key = ""
+	if more {
+		load = load.Owing(events[len(events)-1].Turn)
+	}
+	p.cursor.Load = &load
+
+	for len(events) > 0 {
+		n := 1
+		for n < len(events) && events[n].Entity == events[0].Entity {
+			n++
+		}
+		p.addRecords(names[events[0].Entity], events[:n])
+		events = events[n:]
+	}
+	return nil
+}
+
+// addRecords adds the messages of a load.
+func (p *pager) addRecords(entity string, records []*store.Record) {
+	head := p.store.Head
+	header := wire.Header{V: wire.Version, Hub: p.catalog.Name, Epoch: head.Epoch, Batch: head.Batch, Entity: entity}
+	for _, m := range pack.Messages(header, records) {
+		p.add(m.Body, m.Entries, m.Size)
+	}
+}

@@ -1,0 +1,223 @@
+// Package feed serves a hub's messages by cursor: pull mode, first loads and gap repair.
+package feed
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/hub/pack"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// The limits of a request.
+const (
+	DefaultLimit = 1000
+	MaxLimit     = 20_000
+	MaxWait      = 2 * time.Minute
+
+	maxPageBytes   = 8 << 20
+	maxPageBatches = 2000
+)
+
+// Feed is a hub as one grant sees it. It fills client.Feed.
+type Feed struct {
+	site       store.Site
+	hub        *hub.Hub
+	watch      *watch
+	allowances *allowances
+	positions  *positions
+
+	token config.Secret // empty for the whole feed
+
+	// Set for the length of one request.
+	now   moment
+	grant config.Grant
+}
+
+// New returns the whole of a hub's feed, as the site's own subscribers read it.
+func New(site store.Site, h *hub.Hub) Feed {
+	w := newWatch(site, h)
+	return Feed{
+		site: site, hub: h, watch: w, allowances: &allowances{byGrant: map[string]*allowance{}},
+		positions: &positions{site: site, watch: w, noted: map[string]map[string]store.Position{}},
+	}
+}
+
+// As returns the part of the feed that a token's grant covers, at the time of each call.
+func (f Feed) As(ctx context.Context, token config.Secret) (Feed, error) {
+	f.token = token
+	_, err := f.pinAs(ctx, token)
+	return f, err
+}
+
+func (f Feed) pinAs(ctx context.Context, token config.Secret) (Feed, error) {
+	if token == "" {
+		return Feed{}, wire.ErrUnauthorized
+	}
+	f.token, f.now = token, moment{}
+	return f.pin(ctx)
+}
+
+// pin returns the feed with the head and the grant that one request goes by.
+func (f Feed) pin(ctx context.Context) (Feed, error) {
+	if f.now.catalog != nil {
+		return f, nil
+	}
+	now, err := f.watch.fresh(ctx)
+	if err != nil {
+		return Feed{}, err
+	}
+	return f.at(now)
+}
+
+func (f Feed) at(now moment) (Feed, error) {
+	if f.now = now; f.token != "" {
+		var known bool
+		if f.grant, known = now.catalog.Grant(f.token); !known {
+			return Feed{}, wire.ErrUnauthorized
+		}
+	}
+	return f, nil
+}
+
+func (f Feed) covers(entity string) bool {
+	return len(f.grant.Entities) == 0 || slices.Contains(f.grant.Entities, entity)
+}
+
+// permit fills in a view's defaults, and refuses one that reaches outside the grant.
+func (f Feed) permit(view wire.View) (wire.View, error) {
+	catalog := f.now.catalog
+	if view.Scope == "" {
+		view.Scope = f.grant.Scope
+	}
+	if !f.grant.Scope.Contains(view.Scope) {
+		return view, fmt.Errorf("scope %q is %w; ask for %q or a scope below it", view.Scope, wire.ErrForbidden, f.grant.Scope)
+	}
+	for _, name := range view.Entities {
+		if !f.covers(name) {
+			return view, fmt.Errorf("entity %q is %w, which covers %v", name, wire.ErrForbidden, f.grant.Entities)
+		}
+		if _, err := catalog.Entity(name); err != nil {
+			return view, err
+		}
+	}
+	if len(view.Entities) == 0 {
+		for _, e := range catalog.Entities {
+			if f.covers(e.Name) {
+				view.Entities = append(view.Entities, e.Name)
+			}
+		}
+	}
+	return view, nil
+}
+
+// cursorAt returns the cursor just after a batch.
+func (f Feed) cursorAt(epoch string, batch int64, id string) wire.Cursor {
+	covered := append(slices.Sorted(slices.Values(f.grant.Entities)), string(f.grant.Scope))
+	for _, entity := range slices.Sorted(maps.Keys(f.grant.Hide)) {
+		covered = append(covered, pack.HiddenSchemaID(entity, f.grant.Hide[entity]))
+	}
+	return wire.Cursor{Epoch: epoch, Batch: batch, BatchID: id, Grant: fingerprint(covered)}
+}
+
+func fingerprint(names []string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", names))
+	return hex.EncodeToString(sum[:4])
+}
+
+// setup names the revision. The epoch and the keys tell it from its namesake in a restored store.
+func (f Feed) setup() string {
+	names := []string{strconv.Itoa(f.now.catalog.Revision), f.now.head.Epoch, f.now.catalog.TopicPrefix}
+	if sealer := f.now.catalog.Sealer; sealer != nil {
+		names = append(names, sealer.Generation())
+	}
+	return fingerprint(names)
+}
+
+// Hub describes the hub, with the grant's keys if its topics are sealed.
+func (f Feed) Hub(ctx context.Context) (wire.Hub, error) {
+	f, err := f.pin(ctx)
+	if err != nil {
+		return wire.Hub{}, err
+	}
+	catalog, view := f.now.catalog, wire.View{Scope: f.grant.Scope}
+	about := wire.Hub{
+		Name: catalog.Name, Epoch: f.now.head.Epoch, Topics: catalog.Topics(), Scope: view.Scope,
+		Grant: f.grant.Name, AllEntities: len(f.grant.Entities) == 0, PullOnly: f.grant.PullOnly(), Setup: f.setup(),
+	}
+	for _, e := range catalog.Entities {
+		if f.covers(e.Name) {
+			about.Schemas, view.Entities = append(about.Schemas, f.hideInSchema(e.Schema)), append(view.Entities, e.Name)
+		}
+	}
+	if catalog.Sealer != nil && !about.PullOnly {
+		about.Keys = catalog.Sealer.Keys(view)
+	}
+	return about, nil
+}
+
+// Schema returns a shape that one of the grant's entities has or had.
+func (f Feed) Schema(ctx context.Context, id string) (wire.Schema, error) {
+	f, err := f.pin(ctx)
+	if err != nil {
+		return wire.Schema{}, err
+	}
+	schema, err := f.site.Schema(ctx, id)
+	if whole, hides := pack.WholeSchemaID(id); hides && errors.Is(err, wire.ErrNotFound) {
+		schema, err = f.site.Schema(ctx, whole)
+	}
+	if err == nil && !f.covers(schema.Entity) {
+		return wire.Schema{}, fmt.Errorf("this schema is %w", wire.ErrForbidden)
+	}
+	return f.hideInSchema(schema), err
+}
+
+// Large returns the body that an entry's reference stands for.
+func (f Feed) Large(ctx context.Context, ref string) (wire.Body, error) {
+	f, err := f.pin(ctx)
+	if err != nil {
+		return wire.Body{}, err
+	}
+	view, err := f.permit(wire.View{})
+	if err != nil {
+		return wire.Body{}, err
+	}
+	var body wire.Body
+	text, err := f.site.Large(ctx, view, ref)
+	if err == nil {
+		err = json.Unmarshal(text, &body)
+	}
+	if err != nil || f.showsAll() {
+		return body, err
+	}
+	entity, err := f.site.EntityOfLarge(ctx, ref)
+	if err != nil {
+		return wire.Body{}, err
+	}
+	return pack.HideInBody(body, f.hidden(entity, "")) // a body does not tell its shape
+}
+
+// Barrier returns once the feed holds all that was committed to a view before the call.
+func (f Feed) Barrier(ctx context.Context, view wire.View) (wire.Barrier, error) {
+	f, err := f.pin(ctx)
+	if err == nil {
+		view, err = f.permit(view)
+	}
+	if err != nil {
+		return wire.Barrier{}, err
+	}
+	head, err := f.hub.Barrier(ctx, view.Entities)
+	return wire.Barrier{Cursor: f.cursorAt(head.Epoch, head.Batch, head.BatchID).String(), Batch: head.Batch}, err
+}

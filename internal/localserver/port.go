@@ -1,0 +1,36 @@
+package localserver
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync"
+)
+
+// Spare ports lie below the range that kernels give to outgoing connections,
+// so that none of those takes a server's port while the server restarts.
+const firstSparePort, sparePorts = 12000, 20000
+
+var handedOut sync.Map // the spare ports that this process has chosen
+
+// FreePort returns the preferred loopback port if it is free and not 0, and else a spare one.
+func FreePort(preferred int) (int, error) {
+	if preferred != 0 && isFree(preferred) {
+		return preferred, nil
+	}
+	for range 1000 {
+		port := firstSparePort + rand.IntN(sparePorts)
+		if _, chosen := handedOut.LoadOrStore(port, true); !chosen && isFree(port) {
+			return port, nil
+		}
+	}
+	return 0, errors.New("cannot listen on any port of 127.0.0.1; check that the loopback interface is up")
+}
+
+func isFree(port int) bool {
+	listener, err := net.Listen("tcp", loopback(port))
+	return err == nil && listener.Close() == nil
+}
+
+func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }

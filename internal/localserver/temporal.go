@@ -1,0 +1,72 @@
+package localserver
+
+import (
+	"context"
+	"slices"
+	"strconv"
+)
+
+// Temporal is a development server with the namespace "default".
+type Temporal struct {
+	*Process
+	UI string // the web UI's URL, or "" if there is none
+}
+
+// TemporalOptions adds the web UI to Options, whose Settings are dynamic config values, written "key=JSON".
+type TemporalOptions struct {
+	Options
+	UI     bool
+	UIPort int // preferred, like Port
+}
+
+// With these, a short workflow ends in a fraction of the time that the defaults take.
+var lowLatency = []string{"history.transferProcessorMaxPollRPS=2000", "system.enableActivityEagerExecution=true"}
+
+// StartTemporal starts a server whose workflows outlive a restart.
+func StartTemporal(ctx context.Context, options TemporalOptions) (*Temporal, error) {
+	program, err := find("temporal", "demo")
+	if err != nil {
+		return nil, err
+	}
+	s := new(Temporal)
+	_, err = launch(ctx, "temporal", options.Options, func(p *Process) error {
+		s.Process = p
+		ui := []string{"--headless"}
+		if options.UI {
+			port, err := FreePort(options.UIPort)
+			if err != nil {
+				return err
+			}
+			s.UI, ui = "http://"+loopback(port), []string{"--ui-port", strconv.Itoa(port)}
+		}
+		synchronous := "synchronous=NORMAL"
+		if p.lasting {
+			synchronous = "synchronous=FULL" // a power cut takes no commit
+		}
+		p.env = []string{"TEMPORAL_VERSION_CHECK_DISABLED=1"} // or the server reports to its makers
+		p.argv = slices.Concat([]string{
+			program, "server", "start-dev", "--ip", "127.0.0.1", "--port", strconv.Itoa(p.Port), "--log-level", "error",
+			"--db-filename", p.path("db"), "--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", synchronous,
+		}, ui, prefixed("--dynamic-config-value=", slices.Concat(lowLatency, options.Settings)...))
+		p.ready = func(ctx context.Context) error {
+			if err := p.accepts(ctx); err != nil {
+				return err
+			}
+			if _, err := s.CLI(ctx, "operator", "namespace", "describe", "--namespace", "default"); err != nil || s.UI == "" {
+				return err
+			}
+			return answers(ctx, s.UI+"/api/v1/namespaces")
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// CLI runs the temporal command against this server and returns what it prints.
+func (s *Temporal) CLI(ctx context.Context, args ...string) (string, error) {
+	output, err := s.run(ctx, nil, slices.Concat(s.argv[:1], args, []string{"--address", s.Address})...)
+	return string(output), err
+}

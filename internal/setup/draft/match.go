@@ -1,0 +1,102 @@
+package draft
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/subscriber/rule"
+	"github.com/tidings/tidings/internal/subscriber/rule/formula"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// mapping is the drafted rule of one entity.
+type mapping struct {
+	config.Rule
+	unread, unfilled []string // the entity's columns and the table's that have no partner
+	unfit            string   // why apply would refuse it as it stands
+}
+
+// match drafts a rule for each entity that can be published.
+func match(ctx context.Context, engines site.Engines, url config.URL, t target.Target, entities []entity) ([]mapping, error) {
+	listed, err := listTables(ctx, engines, url)
+	if err != nil {
+		return nil, err
+	}
+	entities = slices.DeleteFunc(slices.Clone(entities), func(e entity) bool { return e.unfit != "" })
+	var mappings []mapping
+	for i, name := range partners(entities, listed) {
+		e := entities[i]
+		table, err := t.Describe(ctx, name)
+		if errors.Is(err, target.ErrNoTable) {
+			mappings = append(mappings, mapping{Rule: config.Rule{Entity: e.name, Create: true}})
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		mappings = append(mappings, mapTo(e, name, table))
+	}
+	return mappings, nil
+}
+
+func mapTo(e entity, name string, table target.Table) (m mapping) {
+	m.Rule, m.unread, m.unfilled = rule.Draft(e.schema, table)
+	if m.Table = name; name == e.name {
+		m.Table = ""
+	}
+	required := slices.DeleteFunc(slices.Clone(m.unfilled), func(column string) bool { return !slices.Contains(table.Required, column) })
+	if len(m.unread) == len(e.schema.Columns) {
+		m.unfit = `no column has a partner of its name; add "columns"`
+	} else if _, err := rule.Compile(m.Rule, e.schema, table); err != nil {
+		m.unfit = err.Error()
+	} else if len(required) > 0 {
+		m.unfit = "the table requires " + strings.Join(required, ", ") + `; give each a value under "columns"`
+	}
+	return m
+}
+
+// listTables returns a target's tables, where its engine can list them.
+func listTables(ctx context.Context, engines site.Engines, url config.URL) ([]source.Table, error) {
+	if url.Scheme() != "postgres" && url.Scheme() != "mysql" {
+		return nil, nil
+	}
+	catalog, err := engines.Source(source.Options{URL: url, Hub: hubName(url)})
+	if err != nil {
+		return nil, err
+	}
+	defer catalog.Close()
+	return catalog.Tables(ctx)
+}
+
+// partners returns the name of each entity's table in the target: the best match among those listed,
+// or else its own. No table serves two entities, and a name that fits two tables equally matches neither.
+func partners(entities []entity, listed []source.Table) []string {
+	names, taken := make([]string, len(entities)), map[string]bool{}
+	for _, spelling := range []func(parts []string) string{
+		func(parts []string) string { return strings.Join(parts, "\x00") },
+		func(parts []string) string { return formula.Fold(strings.Join(parts, "_")) },
+		func(parts []string) string { return formula.Fold(parts[len(parts)-1]) },
+	} {
+		free := map[string][]string{}
+		for _, t := range listed {
+			if key := spelling(parts(t.Name)); !taken[t.Name] {
+				free[key] = append(free[key], t.Name)
+			}
+		}
+		for i, e := range entities {
+			if found := free[spelling(parts(e.table.Name))]; names[i] == "" && len(found) == 1 && !taken[found[0]] {
+				names[i], taken[found[0]] = found[0], true
+			}
+		}
+	}
+	for i, e := range entities {
+		if names[i] == "" || slices.Equal(parts(names[i]), []string{e.name}) {
+			names[i] = e.name
+		}
+	}
+	return names
+}

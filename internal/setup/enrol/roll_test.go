@@ -1,0 +1,49 @@
+package enrol_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/setup/enrol"
+)
+
+func TestAGrantKeepsWhatAListLeavesOut(t *testing.T) {
+	t.Parallel()
+	folder, hub := t.TempDir(), &config.Hub{Entities: []config.Entity{{Name: "student"}, {Name: "notice", Events: true}}}
+	for _, c := range []struct {
+		list    string
+		notices bool
+	}{
+		{"scope,entities,name\n5101,student,Lakeside", false},
+		{"scope\n5101", false},
+		{"scope,entities\n5101,", true},
+	} {
+		schools, err := enrol.Read(strings.NewReader(c.list), hub, enrol.Codes{AsWritten: true})
+		require.NoError(t, err)
+		roll, err := enrol.Open(folder)
+		require.NoError(t, err)
+		_, err = roll.Enrol(schools, hub)
+		require.NoError(t, err)
+		require.NoError(t, roll.Save(hub, enrol.Addresses{Feed: "https://hub.example"}))
+		roll.Close()
+		grants, err := os.ReadFile(filepath.Join(folder, enrol.GrantsFile))
+		require.NoError(t, err)
+		site, err := os.ReadFile(filepath.Join(folder, enrol.SitesFolder, "5101.yaml"))
+		require.NoError(t, err)
+		assert.Contains(t, string(grants), "description: Lakeside", c.list)
+		assert.Equal(t, !c.notices, strings.Contains(string(grants), "entities: [student]"), c.list)
+		assert.Equal(t, c.notices, strings.Contains(string(site), `entity: "notice"`), c.list)
+	}
+}
+
+func TestARelayMustNameItsEntities(t *testing.T) {
+	t.Parallel()
+	_, err := enrol.Read(strings.NewReader("scope\n5101"), &config.Hub{Follow: new(config.Follow)}, enrol.Codes{AsWritten: true})
+	assert.ErrorContains(t, err, "hub.follow.entities")
+}

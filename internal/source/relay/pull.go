@@ -1,0 +1,146 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client"
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/store"
+)
+
+const (
+	longPoll        = 10 * time.Second
+	barrierPatience = 2 * time.Second
+	catchUpPoll     = 25 * time.Millisecond
+	sweepPage       = 10_000
+)
+
+// state is how far the copy has come.
+type state struct {
+	View    string `json:"view"` // what it has been following
+	Cursor  string `json:"cursor"`
+	Loading bool   `json:"loading"`
+	Sweep   int64  `json:"sweep"` // the last turn before the latest load, until what that left alone is removed
+	Cleared bool   `json:"cleared"`
+}
+
+func encode[T any](v T) string {
+	text, _ := json.Marshal(v) // numbers, and strings that have been JSON before
+	return string(text)
+}
+
+func (r *Relay) state(ctx context.Context) (head store.MirrorHead, view wire.View, s state, err error) {
+	if head, err = r.mirror.Head(ctx); err == nil {
+		err = errors.Join(json.Unmarshal([]byte(head.View), &view), json.Unmarshal([]byte(head.State), &s))
+	}
+	return head, view, s, err
+}
+
+// Pull takes the copy one step further, and waits some seconds if there is nothing to take. Any
+// number of processes may pull; each step is won by one.
+func (r *Relay) Pull(ctx context.Context) error {
+	head, view, s, err := r.state(ctx)
+	switch {
+	case err != nil:
+		return err
+	case s.View != head.View:
+		return r.reload(ctx, head, wire.Reload(s.Cursor))
+	case s.Cleared:
+		upTo := s.Sweep
+		s.Sweep, s.Cleared = 0, false
+		return r.mirror.Sweep(ctx, head, upTo, sweepPage, encode(s))
+	}
+	if s.Cursor == "" {
+		if _, err := r.followed(ctx); err != nil {
+			return err
+		}
+	}
+
+	// A hub that is itself still loading has not mentioned all that it has, so a sweep waits for its barrier.
+	q, passed := wire.Query{View: view, Cursor: s.Cursor, Wait: longPoll, Report: wire.Report{Consumer: r.name}}, false
+	if s.Sweep > 0 && !s.Loading {
+		brief, stop := context.WithTimeout(ctx, barrierPatience)
+		_, err := r.upstream.Barrier(brief, view)
+		stop()
+		q.Wait, passed = 0, err == nil
+	}
+	d, err := client.Fetch(ctx, r.upstream, q)
+	switch {
+	case errors.Is(err, wire.ErrGone):
+		return r.reload(ctx, head, wire.Restart(s.Cursor))
+	case err != nil:
+		return err
+	case !s.Loading && slices.ContainsFunc(d.Messages, func(m wire.Message) bool { return m.BatchID == "" }):
+		// A catch-up from the hub's records leaves out the moves within the scope, which consumers of a
+		// part of it need to hear of. So everything is loaded again, with the events that were missed.
+		return r.reload(ctx, head, wire.Reload(s.Cursor))
+	}
+	next := s
+	next.Cursor, next.Loading, next.Cleared = d.Cursor, d.Loading, passed && d.CaughtUp
+	if next == s {
+		return nil
+	}
+	return r.mirror.Write(ctx, head, encode(next), rowsOf(d.Messages))
+}
+
+// startEvents fixes a new relay's place among events, so that it gets all from now on, however late it runs.
+func (r *Relay) startEvents(ctx context.Context) error {
+	head, view, s, err := r.state(ctx)
+	if err != nil || s != (state{}) {
+		return err
+	}
+	latest, err := r.upstream.Page(ctx, wire.Query{View: view, Since: time.Now().AddDate(1, 0, 0)})
+	if err != nil {
+		return err
+	}
+	return r.mirror.Write(ctx, head, encode(state{Cursor: latest.Cursor}), nil)
+}
+
+// reload starts a load at a cursor, and has all that the load leaves alone swept.
+func (r *Relay) reload(ctx context.Context, head store.MirrorHead, cursor string) error {
+	return r.mirror.Write(ctx, head, encode(state{View: head.View, Cursor: cursor, Loading: true, Sweep: head.Turn}), nil)
+}
+
+func rowsOf(messages []wire.Message) (rows []store.Mirrored) {
+	for _, m := range messages {
+		for _, e := range m.Entries {
+			row := store.Mirrored{
+				Type: e.Type, Passing: e.Op.Removes() || e.Op == wire.Event, Entity: m.Entity, Key: e.Key.String(), Scope: m.Scope,
+				Schema: m.Schema, Data: e.Data, Old: e.Old,
+			}
+			if !e.Expires.IsZero() {
+				row.Expires = new(e.Expires)
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+// CatchUp returns once the copy holds all that was committed at the first hub of the chain before the call.
+func (r *Relay) CatchUp(ctx context.Context, entities []string) error {
+	if _, err := r.followed(ctx); err != nil { // barriers must not chase each other round a loop
+		return err
+	}
+	barrier, err := r.upstream.Barrier(ctx, wire.View{Scope: r.follow.Scope, Entities: entities})
+	for judged := ""; err == nil; health.Pause(ctx, catchUpPoll) {
+		head, view, s, err := r.state(ctx)
+		if err != nil {
+			return err
+		}
+		if head.State == judged || s.View != head.View || s.Loading || s.Sweep > 0 {
+			continue
+		}
+		lag, err := client.Peek(ctx, r.upstream, view, s.Cursor)
+		if judged = head.State; err != nil || lag.Reached(barrier.Batch) {
+			return err
+		}
+	}
+	return err
+}

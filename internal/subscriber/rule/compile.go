@@ -1,0 +1,218 @@
+package rule
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/subscriber/rule/formula"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// compiler gathers all the problems of one rule.
+type compiler struct {
+	def      config.Rule
+	schema   wire.Schema
+	table    target.Table
+	problems []error
+}
+
+// output is a target column with its formula, which is nil if that did not compile.
+type output struct {
+	wire.Column
+	formula *formula.Formula
+}
+
+func find(outputs []output, name string) int {
+	return slices.IndexFunc(outputs, func(o output) bool { return o.Name == name })
+}
+
+// Compile checks a rule against the entity's schema and the real target table, which has only a name
+// in a target without fixed columns. Its error joins all problems, each with its remedy.
+func Compile(def config.Rule, schema wire.Schema, table target.Table) (*Rule, error) {
+	c := compiler{def: def, schema: schema, table: table}
+	r := &Rule{Def: def, Table: table}
+	scope := formula.Scope{Columns: schema.Columns}
+	var err error
+	if def.Each != "" {
+		if r.each, err = formula.CompileList(def.Each, scope); err != nil {
+			c.fail("each: %w", err)
+			r.each, _ = formula.CompileList(`json("[]")`, scope) // so that the columns can be checked
+		}
+		scope.List = r.each
+	}
+	if def.Where != "" {
+		if r.where, err = formula.CompileCondition(def.Where, scope); err != nil {
+			c.fail("where: %w", err)
+		}
+	}
+	live := c.outputs("column", def.Columns, scope)
+	if len(def.Columns) == 0 {
+		live = c.copies()
+	}
+	key := c.key(live)
+	deleted := c.deleted(key)
+	live = append(live, c.resets(live, deleted)...)
+	if len(c.problems) > 0 {
+		return nil, errors.Join(c.problems...)
+	}
+
+	rank := func(o output) uint { return uint(slices.Index(key, o.Name)) } // the others' -1 comes last
+	slices.SortStableFunc(live, func(a, b output) int { return cmp.Compare(rank(a), rank(b)) })
+	r.Columns, r.values = unzip(live)
+	r.Deleted, r.deleted = unzip(deleted)
+	r.KeyLen = len(key)
+	r.SameKey = r.each == nil && slices.EqualFunc(live[:r.KeyLen], schema.Key, c.isCopyOf)
+	return r, nil
+}
+
+// Create returns the table for a rule that says "create: true". A plain copy keeps its column's
+// type. Only the key is NOT NULL, so that other rules can share the row.
+func Create(def config.Rule, schema wire.Schema) (target.Table, error) {
+	r, err := Compile(def, schema, target.Table{Name: TableName(def)})
+	if err != nil {
+		return target.Table{}, err
+	}
+	table := target.Table{Name: r.Table.Name, Engine: schema.Engine, Columns: r.Columns}
+	for i, column := range r.Columns {
+		if table.Columns[i].Nullable = i >= r.KeyLen; i < r.KeyLen {
+			table.Key = append(table.Key, column.Name)
+		}
+	}
+	return table, nil
+}
+
+func (c *compiler) fail(format string, args ...any) {
+	c.problems = append(c.problems, fmt.Errorf("rule for %s into %s: %w", c.def.Entity, TableName(c.def), fmt.Errorf(format, args...)))
+}
+
+func (c *compiler) fixed() bool { return len(c.table.Columns) > 0 }
+
+func (c *compiler) isCopyOf(o output, column string) bool {
+	return o.formula != nil && o.formula.Copy >= 0 && c.schema.Columns[o.formula.Copy].Name == column
+}
+
+// column returns a column of the target, or the zero one where it has no such column or none at all.
+func (c *compiler) column(name string) wire.Column {
+	if i := slices.IndexFunc(c.table.Columns, func(t wire.Column) bool { return t.Name == name }); i >= 0 {
+		return c.table.Columns[i]
+	}
+	return wire.Column{}
+}
+
+func (c *compiler) outputs(label string, columns []config.Column, scope formula.Scope) []output {
+	var outputs []output
+	for _, column := range columns {
+		into := c.column(column.Name)
+		if c.table.JSON {
+			into.Kind = wire.JSON
+		}
+		if find(outputs, column.Name) >= 0 {
+			c.fail("%s %s: is given twice; keep one of the two", label, column.Name)
+		}
+		if c.fixed() && into.Name == "" {
+			c.fail("%s %s: the table has no such column that can be written; %s", label, column.Name, c.suggest(column.Name, "add it there, or remove it from the rule"))
+		}
+		f, err := formula.Compile(column.Value, scope, into.Kind)
+		if err != nil {
+			c.fail("%s %s: %w", label, column.Name, err)
+			outputs = append(outputs, output{Column: wire.Column{Name: column.Name}})
+			continue
+		}
+		outputs = append(outputs, c.output(label, column.Name, f, into))
+	}
+	return outputs
+}
+
+// copies puts every column under its own name.
+func (c *compiler) copies() []output {
+	var outputs []output
+	for i, column := range c.schema.Columns {
+		into := c.column(column.Name)
+		if c.fixed() && into.Name == "" {
+			c.fail(`column %s: the table has no such column that can be written; list the wanted ones under "columns", or add it to the table`, column.Name)
+		}
+		outputs = append(outputs, c.output("column", column.Name, formula.CopyOf(c.schema.Columns, i), into))
+	}
+	return outputs
+}
+
+func (c *compiler) output(label, name string, f *formula.Formula, into wire.Column) output {
+	column := wire.Column{Name: name, Kind: f.Kind, Element: f.Element, Nullable: true}
+	switch {
+	case f.Copy >= 0:
+		column.Type, column.Nullable = c.schema.Columns[f.Copy].Type, c.schema.Columns[f.Copy].Nullable
+	case f.Kind == "":
+		column.Kind, column.Element = cmp.Or(into.Kind, wire.Text), into.Element
+		if into.Name != "" && !into.Nullable {
+			c.fail("%s %s: is always NULL, which the table forbids; give it a value", label, name)
+		}
+	}
+	// SQLite's columns take any value, whatever their declared type.
+	if c.table.Engine != "sqlite" && (isTime(column.Kind) && isNumber(into.Kind) || isNumber(column.Kind) && isTime(into.Kind)) {
+		c.fail("%s %s: gives %s values, which the type %s cannot take; convert them with unix(), fromUnix(), format() or date()", label, name, column.Kind, into.Type)
+	}
+	return output{column, f}
+}
+
+func isTime(k wire.Kind) bool {
+	return k == wire.Date || k == wire.Time || k == wire.Timestamp || k == wire.Instant
+}
+
+func isNumber(k wire.Kind) bool {
+	return k == wire.Bool || k == wire.Int || k == wire.BigInt || k == wire.Decimal || k == wire.Float
+}
+
+func (c *compiler) suggest(name, otherwise string) string {
+	for _, column := range c.table.Columns {
+		if formula.Fold(column.Name) == formula.Fold(name) {
+			return "write it as " + column.Name
+		}
+	}
+	return otherwise
+}
+
+func (c *compiler) deleted(key []string) []output {
+	switch soft := c.def.Delete == config.DeleteSoft; {
+	case soft && len(c.def.Deleted) == 0:
+		c.fail(`delete: a soft delete writes nothing; add "deleted", such as deleted: {removed: "true"}`)
+	case !soft && len(c.def.Deleted) > 0:
+		c.fail(`deleted: has no use without "delete: soft"; add that, or remove "deleted"`)
+	}
+	deleted := c.outputs("deleted column", c.def.Deleted, formula.Scope{Clock: true})
+	for _, o := range deleted {
+		if slices.Contains(key, o.Name) {
+			c.fail("deleted column %s: is part of the key, which a soft delete keeps; mark the row in another column", o.Name)
+		}
+	}
+	return deleted
+}
+
+// resets take the marks of a soft delete off a row whose record has come back.
+func (c *compiler) resets(live, deleted []output) []output {
+	var resets []output
+	null, _ := formula.Compile("null", formula.Scope{}, "")
+	for _, o := range deleted {
+		if find(live, o.Name) >= 0 {
+			continue
+		}
+		if into := c.column(o.Name); into.Name != "" && !into.Nullable {
+			c.fail(`deleted column %s: a live row would set it to NULL, which the table forbids; give its live value under "columns"`, o.Name)
+		}
+		resets = append(resets, output{o.Column, null})
+	}
+	return resets
+}
+
+func unzip(outputs []output) (columns []wire.Column, formulas []*formula.Formula) {
+	for _, o := range outputs {
+		columns, formulas = append(columns, o.Column), append(formulas, o.formula)
+	}
+	return columns, formulas
+}
+
+func list(names []string) string { return "[" + strings.Join(names, ", ") + "]" }

@@ -1,0 +1,54 @@
+package rule
+
+import (
+	"slices"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/subscriber/rule/formula"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// Draft maps the columns whose names match regardless of case and underscores, and lists the rest.
+// It does not guess between two candidates. The rule has no columns of its own when all match
+// exactly, and when none match, which the caller sees in unmappedSource.
+func Draft(schema wire.Schema, table target.Table) (def config.Rule, unmappedSource, unmappedTarget []string) {
+	def.Entity = schema.Entity
+	if table.Name != schema.Entity {
+		def.Table = table.Name
+	}
+	if len(table.Columns) == 0 {
+		return def, nil, nil
+	}
+	candidates := map[string][]string{}
+	for _, c := range schema.Columns {
+		candidates[formula.Fold(c.Name)] = append(candidates[formula.Fold(c.Name)], c.Name)
+	}
+	used, exact := map[string]bool{}, 0
+	for _, c := range table.Columns {
+		from := candidates[formula.Fold(c.Name)]
+		if slices.Contains(from, c.Name) {
+			from, exact = []string{c.Name}, exact+1
+		}
+		if len(from) != 1 {
+			unmappedTarget = append(unmappedTarget, c.Name)
+			continue
+		}
+		def.Columns, used[from[0]] = append(def.Columns, config.Column{Name: c.Name, Value: from[0]}), true
+	}
+	for _, c := range schema.Columns {
+		if !used[c.Name] {
+			unmappedSource = append(unmappedSource, c.Name)
+		}
+	}
+	filled := func(key []string) bool {
+		return len(key) > 0 && !slices.ContainsFunc(key, func(name string) bool { return slices.Contains(unmappedTarget, name) })
+	}
+	if i := slices.IndexFunc(table.Unique, filled); i >= 0 && !filled(table.Key) {
+		def.Key = table.Unique[i]
+	}
+	if exact == len(schema.Columns) && exact == len(def.Columns) {
+		def.Columns = nil
+	}
+	return def, unmappedSource, unmappedTarget
+}

@@ -1,0 +1,101 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tidings/tidings/internal/config"
+)
+
+// Home ties a subscriber to its site.
+type Home struct {
+	Site   string // the site's id, which is lost with its store; empty before the first apply
+	Origin string // stands for the address of the source or the feed, which outlives a store
+
+	// Latest reads the store. It is nil for a subscriber that belongs to no site.
+	Latest func(context.Context) (Revision, error)
+}
+
+// Revision is a site's latest. The zero one is that of a site which is about to be applied.
+//
+// Revisions are ordered by their times, since numbers start again in a new store and repeat in a restored one.
+type Revision struct {
+	Site        string
+	AppliedAt   time.Time
+	Subscribers []config.Subscriber
+}
+
+// precedes reports whether a ledger has the rules of a later revision.
+func (r Revision) precedes(s State) bool { return r.Site != "" && r.AppliedAt.Before(s.Revision) }
+
+func (e *Engine) latest(ctx context.Context) (Revision, error) {
+	if e.Home.Latest == nil {
+		return Revision{}, nil
+	}
+	latest, err := e.Home.Latest(ctx)
+	if err != nil {
+		return Revision{}, fmt.Errorf("the target is not under this process's rules for %s, which may be older than the target's, "+
+			"so it is left alone until the store can be read: %w", e.Def.Name, err)
+	}
+	if latest.Site != e.site() {
+		e.identity.Store(&identity{site: latest.Site})
+	}
+	return latest, nil
+}
+
+// SupersededError says that a target has the rules of a later revision than the store has.
+type SupersededError struct {
+	Subscriber     string
+	Written, Known time.Time
+}
+
+func (e *SupersededError) Error() string {
+	return fmt.Sprintf("the target has rules for %s that were applied at %s, and this store's latest revision is from %s; "+
+		"if the store was restored or replaced, run tidings apply with the current file; "+
+		"if another site runs this subscriber too, stop or rename one of them",
+		e.Subscriber, e.Written.UTC().Format(time.RFC3339), e.Known.UTC().Format(time.RFC3339))
+}
+
+func (e *Engine) superseded(latest Revision, s State) error {
+	return &SupersededError{Subscriber: e.Def.Name, Written: s.Revision, Known: latest.AppliedAt}
+}
+
+// admit lets the engine's rules into a ledger only if they are the latest, and dates the state by them.
+// Older rules may show what later ones hide.
+func (e *Engine) admit(ctx context.Context, s *State) error {
+	if s.Rules == e.rules && e.holds(*s) {
+		return nil
+	}
+	latest, err := e.latest(ctx)
+	if err != nil || latest.Site == "" {
+		return err
+	}
+	if latest.precedes(*s) {
+		return e.superseded(latest, *s)
+	}
+	if !slices.ContainsFunc(latest.Subscribers, func(def config.Subscriber) bool { return def.Name == e.Def.Name && fingerprint(def) == e.rules }) {
+		return fmt.Errorf("a later revision has changed or removed %s; the target is left alone until this process has taken it up", e.Def.Name)
+	}
+	s.Revision = latest.AppliedAt
+	return nil
+}
+
+// LaterRevision returns when the rules in the target's ledger were applied, if they would stall the
+// subscriber under its site's latest revision, and else the zero time. A new revision must be later.
+func (e *Engine) LaterRevision(ctx context.Context) (time.Time, error) {
+	s, err := e.State(ctx)
+	if later, ok := errors.AsType[*SupersededError](err); ok {
+		return later.Written, nil
+	}
+	if err != nil || !s.Outdated {
+		return time.Time{}, err
+	}
+	latest, err := e.latest(ctx)
+	if err != nil || !latest.precedes(s) {
+		return time.Time{}, err
+	}
+	return s.Revision, nil
+}

@@ -1,0 +1,98 @@
+package writer
+
+import (
+	"context"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// Trail is what a subscriber knows of one record.
+type Trail struct {
+	Version int64   `json:"version"` // zero if the record has never come
+	Removed bool    `json:"removed"`
+	Rows    []Row   `json:"rows"`
+	Parked  *Parked `json:"parked,omitzero"`
+
+	// An event leaves no note unless it is parked, so all that is known is the batch that the subscriber has reached.
+	Event   bool  `json:"event,omitzero"`
+	Reached int64 `json:"reached"`
+}
+
+// Row names a row of the target.
+type Row struct {
+	Table string `json:"table"`
+	Key   string `json:"key"`
+}
+
+// Trace looks a record up in the ledger.
+func (e *Engine) Trace(ctx context.Context, entity string, key wire.Key) (Trail, error) {
+	p, err := e.prepared(ctx)
+	if err != nil {
+		return Trail{}, err
+	}
+	trail := Trail{Event: p.events[entity]}
+	it := &item{entity: entity, name: key.String()}
+	err = e.inspect(ctx, func(s State, tx target.Tx) error {
+		trail.Reached = s.Batch
+		if err := readMarks(ctx, tx, []*item{it}); err != nil || it.old.parkedIn == notParked {
+			return err
+		}
+		notes, err := tx.Notes(ctx, it.old.parkedIn.String(), []string{entity + it.name})
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(notes[0], &trail.Parked)
+	})
+	trail.Version, trail.Removed = it.old.version, it.old.removed
+	for _, o := range it.old.outputs {
+		if t := p.tables[o.table]; t != nil {
+			trail.Rows = append(trail.Rows, Row{t.Name, it.rowName(o)})
+		}
+	}
+	return trail, err
+}
+
+// Trial is what the rules would make of one record.
+type Trial struct {
+	Entity  string     `json:"entity"`
+	Key     wire.Key   `json:"key"`
+	Rows    []TrialRow `json:"rows"`
+	Refusal *Refusal   `json:"refusal,omitzero"`
+}
+
+// TrialRow is a row that would be written. A nil value is NULL.
+type TrialRow struct {
+	Table   string    `json:"table"`
+	Columns []string  `json:"columns"`
+	Values  []*string `json:"values"`
+}
+
+// Try runs the rules on messages of a hub. It changes nothing, and creates no table.
+func (e *Engine) Try(ctx context.Context, hub wire.Hub, messages []wire.Message) ([]Trial, error) {
+	p, _, err := e.compile(ctx, hub)
+	if err != nil {
+		return nil, err
+	}
+	var records items
+	records.addMessages(p, 0, messages)
+	if err := e.produce(ctx, p, records.list); err != nil {
+		return nil, err
+	}
+	trials := make([]Trial, len(records.list))
+	for i, it := range records.list {
+		trials[i] = Trial{Entity: it.entity, Key: it.key, Refusal: it.refusal}
+		for _, r := range it.rows {
+			tried := TrialRow{Table: r.table.Name, Columns: names(r.rule.Columns), Values: make([]*string, len(r.values))}
+			for j, value := range r.values {
+				if value.Valid {
+					tried.Values[j] = &value.Text
+				}
+			}
+			trials[i].Rows = append(trials[i].Rows, tried)
+		}
+	}
+	return trials, nil
+}

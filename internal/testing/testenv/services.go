@@ -1,0 +1,73 @@
+package testenv
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/localserver"
+)
+
+const redisDatabases = 16384
+
+var (
+	redisUsed   atomic.Int64
+	sharedRedis = shared(func(ctx context.Context) (*localserver.Redis, error) {
+		return localserver.StartRedis(ctx, localserver.Options{Settings: []string{"appendonly no", fmt.Sprint("databases ", redisDatabases)}})
+	})
+	sharedOpenSearch = shared(func(ctx context.Context) (*localserver.OpenSearch, error) {
+		return localserver.StartOpenSearch(ctx, localserver.Options{})
+	})
+	sharedBroker = shared(func(ctx context.Context) (*localserver.Mosquitto, error) {
+		return localserver.StartMosquitto(ctx, localserver.MosquittoOptions{})
+	})
+	sharedTemporal = shared(func(ctx context.Context) (*localserver.Temporal, error) {
+		return localserver.StartTemporal(ctx, localserver.TemporalOptions{})
+	})
+)
+
+// Redis returns a numbered database, never used before, on the shared Redis server.
+func Redis(t testing.TB) config.URL {
+	t.Helper()
+	s, number := sharedRedis(t), int(redisUsed.Add(1))
+	require.Less(t, number, redisDatabases, "every Redis database has been used; lower -count")
+	return s.URL(number)
+}
+
+// OpenSearch returns the shared cluster. Each test must choose its own index names.
+func OpenSearch(t testing.TB) config.URL {
+	t.Helper()
+	return sharedOpenSearch(t).URL()
+}
+
+// Broker returns the shared MQTT broker. Each test must choose its own topics and client ids.
+func Broker(t testing.TB) config.URL {
+	t.Helper()
+	return sharedBroker(t).URL()
+}
+
+// Temporal returns the shared Temporal server. Each test must choose its own task queues and workflow ids.
+func Temporal(t testing.TB) *localserver.Temporal {
+	t.Helper()
+	return sharedTemporal(t)
+}
+
+// PrivateBroker starts a broker that this test may configure, stop, kill or freeze.
+func PrivateBroker(t testing.TB, options localserver.MosquittoOptions) *localserver.Mosquitto {
+	t.Helper()
+	s, err := localserver.StartMosquitto(t.Context(), options)
+	Own(t, s, err)
+	return s
+}
+
+// PrivateTemporal starts a Temporal server that this test may stop, kill or freeze.
+func PrivateTemporal(t testing.TB) *localserver.Temporal {
+	t.Helper()
+	s, err := localserver.StartTemporal(t.Context(), localserver.TemporalOptions{})
+	Own(t, s, err)
+	return s
+}

@@ -1,0 +1,124 @@
+package testenv
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	_ "github.com/go-sql-driver/mysql" // the driver "mysql"
+	"github.com/stretchr/testify/require"
+	_ "modernc.org/sqlite" // the driver "sqlite"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/localserver"
+)
+
+var (
+	// The binary log stays as each server has it by default: on in MySQL, off in MariaDB.
+	quickMySQL = localserver.Options{Settings: []string{
+		"innodb_flush_log_at_trx_commit=2", "innodb_doublewrite=0", "sync_binlog=0",
+		"max_connections=500",
+	}}
+	sharedMySQL   = shared(func(ctx context.Context) (*localserver.MySQL, error) { return localserver.StartMySQL(ctx, quickMySQL) })
+	sharedMariaDB = shared(func(ctx context.Context) (*localserver.MySQL, error) {
+		return localserver.StartMariaDB(ctx, quickMySQL)
+	})
+)
+
+// MySQL returns a new database on the shared MySQL server.
+func MySQL(t testing.TB) *DB {
+	t.Helper()
+	return mysqlDatabase(t, sharedMySQL(t))
+}
+
+// MariaDB returns a new database on the shared MariaDB server.
+func MariaDB(t testing.TB) *DB {
+	t.Helper()
+	return mysqlDatabase(t, sharedMariaDB(t))
+}
+
+func mysqlDatabase(t testing.TB, s *localserver.MySQL) *DB {
+	t.Helper()
+	open := func(name string) *DB {
+		return newDB(t, name, s.URL(name), dial("mysql", "root@tcp("+s.Address+")/"+name+"?multiStatements=true"))
+	}
+	name := databaseName()
+	open("mysql").Exec("CREATE DATABASE " + name)
+	return open(name)
+}
+
+// SQLite returns a new database in a temporary file.
+func SQLite(t testing.TB) *DB {
+	t.Helper()
+	path := filepath.Join(folder(t), "test.db")
+	db := newDB(t, path, config.URL("sqlite://"+path), dial("sqlite", path+"?_pragma=busy_timeout(60000)&_pragma=synchronous(off)"))
+	db.Exec("VACUUM") // creates the file
+	return db
+}
+
+// folder is like t.TempDir without the test's name, which may hold characters that mean something in a URL.
+func folder(t testing.TB) string {
+	t.Helper()
+	path, err := os.MkdirTemp("", "tidings-sqlite-")
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(path)) })
+	return path
+}
+
+type sqlConnection struct {
+	pool *sql.DB
+	conn *sql.Conn
+}
+
+func dial(driver, source string) func(context.Context) (connection, error) {
+	return func(ctx context.Context) (connection, error) {
+		pool, err := sql.Open(driver, source)
+		if err != nil {
+			return nil, err
+		}
+		conn, err := pool.Conn(ctx)
+		if err != nil {
+			return nil, errors.Join(err, pool.Close())
+		}
+		return sqlConnection{pool, conn}, nil
+	}
+}
+
+func (c sqlConnection) exec(ctx context.Context, statements string) error {
+	_, err := c.conn.ExecContext(ctx, statements)
+	return err
+}
+
+func (c sqlConnection) query(ctx context.Context, query string) (all [][][]byte, err error) {
+	rows, err := c.conn.QueryContext(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }()
+	columns, err := rows.Columns()
+	if err != nil {
+		return nil, err
+	}
+	for rows.Next() {
+		values, pointers := make([]sql.NullString, len(columns)), make([]any, len(columns))
+		for i := range values {
+			pointers[i] = &values[i]
+		}
+		if err := rows.Scan(pointers...); err != nil {
+			return nil, err
+		}
+		row := make([][]byte, len(values))
+		for i, value := range values {
+			if value.Valid {
+				row[i] = append([]byte{}, value.String...)
+			}
+		}
+		all = append(all, row)
+	}
+	return all, rows.Err()
+}
+
+func (c sqlConnection) close() { _, _ = c.conn.Close(), c.pool.Close() }
