@@ -28,7 +28,7 @@ type Publisher interface {
 // Applier is what the activities need of a subscriber.
 type Applier interface {
 	Do(ctx context.Context, job subscriber.Job) (writer.Result, error)
-	Verify(ctx context.Context, run string, how writer.Verifying) (writer.Tally, error)
+	Verify(ctx context.Context, run string, how writer.VerifyOptions) (writer.Tally, error)
 }
 
 // Hub holds the activities of a hub's task queue.

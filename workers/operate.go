@@ -49,7 +49,7 @@ func (t *Temporal) startAtHub(ctx context.Context, s *site.Site, what, workflow 
 }
 
 // Verify runs a subscriber's Verify workflow, and waits for its findings.
-func (t *Temporal) Verify(ctx context.Context, s *site.Site, name string, how writer.Verifying) (findings writer.Findings, err error) {
+func (t *Temporal) Verify(ctx context.Context, s *site.Site, name string, how writer.VerifyOptions) (findings writer.Findings, err error) {
 	if err := s.NeedRunning(ctx, name); err != nil {
 		return findings, err
 	}
@@ -61,7 +61,7 @@ func (t *Temporal) Verify(ctx context.Context, s *site.Site, name string, how wr
 	if err != nil {
 		return findings, err
 	}
-	kept, err := s.Store.Verification(ctx, run.GetRunID())
+	kept, err := s.Store.Verifications().Get(ctx, run.GetRunID())
 	if err == nil {
 		err = json.Unmarshal(kept.Findings, &findings)
 	}

@@ -85,7 +85,7 @@ var fatalErrors = []error{store.ErrNotApplied, store.ErrTooOld, store.ErrTooNew,
 
 // openSite returns no site and no error if the context ends first.
 func openSite(ctx context.Context, file *config.File, board *health.Board, o Options) (s *site.Site, fatal error) {
-	board.Insist(ctx, processRole, "store", func(ctx context.Context) (err error) {
+	board.RetryUntilOK(ctx, processRole, "store", func(ctx context.Context) (err error) {
 		s, err = site.Open(ctx, file, Engines)
 		if slices.ContainsFunc(fatalErrors, func(target error) bool { return errors.Is(err, target) }) {
 			fatal, err = err, nil

@@ -47,7 +47,7 @@ func schedules(s store.Site, rev store.Revision) (wanted []client.ScheduleOption
 		}
 	}
 	for _, def := range rev.Subscribers {
-		add("verify/"+def.Name, def.Verify, subscriberQueue(s, def.Name), "Verify", writer.Verifying{})
+		add("verify/"+def.Name, def.Verify, subscriberQueue(s, def.Name), "Verify", writer.VerifyOptions{})
 	}
 	return wanted
 }

@@ -28,7 +28,7 @@ const (
 
 func runSubscriber(ctx context.Context, s *site.Site, t *Temporal, board *health.Board, def config.Subscriber) {
 	var engine *writer.Engine
-	if !board.Insist(ctx, def.Name, "target", func(context.Context) (err error) {
+	if !board.RetryUntilOK(ctx, def.Name, "target", func(context.Context) (err error) {
 		engine, err = s.Engine(def)
 		return err
 	}) {

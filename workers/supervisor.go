@@ -32,7 +32,7 @@ type supervisor struct {
 	options  Options
 	reopen   reopen
 
-	orders      store.Orders
+	orders      store.DesiredState
 	subscribers map[string]*role
 	scheduler   *role
 }
@@ -89,11 +89,11 @@ func (sv *supervisor) run(ctx context.Context) {
 	}
 	sv.board.Repeat(ctx, processRole, "revisions", func(ctx context.Context) error {
 		defer health.Pause(ctx, revisionPoll)
-		orders, err := sv.site.Store.Orders(ctx)
+		orders, err := sv.site.Store.DesiredState(ctx)
 		if err != nil || reflect.DeepEqual(orders, sv.orders) {
 			return err
 		}
-		rev, err := sv.site.Store.Revision(ctx)
+		rev, err := sv.site.Store.Revisions().Latest(ctx)
 		if err == nil {
 			sv.orders = orders
 			sv.follow(ctx, rev)
@@ -154,7 +154,7 @@ func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 // keepSchedules makes a revision's Schedules, and makes them again if Temporal loses its data.
 func (sv *supervisor) keepSchedules(ctx context.Context, rev store.Revision) {
 	wanted := schedules(sv.site.Store, rev)
-	for sv.board.Insist(ctx, processRole, "schedules", func(ctx context.Context) error {
+	for sv.board.RetryUntilOK(ctx, processRole, "schedules", func(ctx context.Context) error {
 		return sv.temporal.schedule(ctx, schedulePrefix(sv.site.Store, rev), wanted)
 	}) && len(wanted) > 0 {
 		for health.Pause(ctx, schedulePoll); ctx.Err() == nil && !sv.temporal.lost(ctx, wanted[0].ID); {

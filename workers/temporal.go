@@ -135,7 +135,7 @@ func (t *Temporal) registered(ctx context.Context) bool {
 // work polls a task queue and runs a role beside it, until the context ends.
 func (t *Temporal) work(ctx context.Context, board *health.Board, role, queue string, register func(worker.Worker), run func()) {
 	var w worker.Worker
-	started := board.Insist(ctx, role, "temporal", func(ctx context.Context) error {
+	started := board.RetryUntilOK(ctx, role, "temporal", func(ctx context.Context) error {
 		if role != health.Hub {
 			if err := t.turns.Acquire(ctx, 1); err != nil {
 				return err

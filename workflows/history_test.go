@@ -42,7 +42,7 @@ var recordings = []struct {
 	{"archive", workflows.Archive, nil, nil},
 	{"replay", workflows.Replay, []any{seventh}, nil},
 	{"resync", workflows.Resync, []any{activities.EntityList{Entities: []string{"pupil"}}}, nil},
-	{"verify", workflows.Verify, []any{writer.Verifying{Repair: true}}, nil},
+	{"verify", workflows.Verify, []any{writer.VerifyOptions{Repair: true}}, nil},
 	{"timer", workflows.Timer, []any{activities.Moment{At: time.Now().Add(15 * time.Second).UTC()}}, nil},
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 // Verify compares a target with what its rules should have written, and mends it if asked to.
-func Verify(ctx workflow.Context, how writer.Verifying) (writer.Tally, error) {
+func Verify(ctx workflow.Context, how writer.VerifyOptions) (writer.Tally, error) {
 	var tally writer.Tally
 	err := workflow.ExecuteActivity(retried(ctx, 12*time.Hour, 5), ofSubscriber.Compare, how).Get(ctx, &tally)
 	return tally, err

@@ -137,7 +137,7 @@ func (s *script) Do(_ context.Context, job subscriber.Job) (writer.Result, error
 	return writer.Result{Written: 8}, s.call(fmt.Sprint("step ", job.Step))
 }
 
-func (s *script) Verify(_ context.Context, _ string, how writer.Verifying) (writer.Tally, error) {
+func (s *script) Verify(_ context.Context, _ string, how writer.VerifyOptions) (writer.Tally, error) {
 	return writer.Tally{Rows: 9}, s.call(fmt.Sprint("verify ", how.Repair))
 }
 
@@ -192,7 +192,7 @@ func TestAHopelessFailureEndsAWorkflowAtOnce(t *testing.T) {
 	}{
 		{workflows.Batch, seventh, []string{"transform 7"}, store.ErrPassed},
 		{workflows.Replay, seventh, []string{"replay 7"}, hub.ErrNotInLog},
-		{workflows.Verify, writer.Verifying{Repair: true}, []string{"verify true"}, writer.ErrBehind},
+		{workflows.Verify, writer.VerifyOptions{Repair: true}, []string{"verify true"}, writer.ErrBehind},
 	} {
 		s, env := run(map[string][]error{c.calls[len(c.calls)-1]: {fmt.Errorf("wrapped: %w", c.cause)}}, c.workflow, c.input)
 		require.Equal(t, c.calls, s.besidesScans())

@@ -140,7 +140,7 @@ func (a *app) accountList() *cobra.Command {
 		Use: "list", Short: "List the accounts with their rights", Args: cobra.NoArgs,
 		Example: "  tidings account list",
 		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, _ []string) error {
-			all, err := s.Store.Accounts(ctx)
+			all, err := s.Store.Accounts().List(ctx)
 			for _, user := range all {
 				a.say("%s", account.Describe(user))
 			}

@@ -91,7 +91,7 @@ func publishedScopes(ctx context.Context, file *config.File) ([]wire.Scope, erro
 	if err != nil {
 		return nil, err
 	}
-	return s.Scopes(ctx)
+	return s.Records().Scopes(ctx)
 }
 
 func readSchools(path string, hub *config.Hub, codes enrol.Codes) ([]enrol.School, error) {

@@ -46,7 +46,7 @@ func (a *app) events() *cobra.Command {
 			if limit < 1 {
 				return usage("--limit must be at least 1")
 			}
-			held, err := s.Store.HeldEvents(ctx, scope, limit+1)
+			held, err := s.Store.Events().Waiting(ctx, scope, limit+1)
 			if len(held) > limit {
 				held = held[:limit]
 				a.tell("More events wait; raise --limit, or narrow --scope")
@@ -83,7 +83,7 @@ func (a *app) events() *cobra.Command {
 	counts := &cobra.Command{
 		Use: "count", Short: "Count events by hour, entity, channel and outcome", Args: cobra.NoArgs, Example: "  tidings events count --last 7d",
 		RunE: within(func(ctx context.Context, s *site.Site, scope wire.Scope, _ []string) error {
-			counts, err := s.Store.EventCounts(ctx, scope, time.Now().Add(-time.Duration(span)))
+			counts, err := s.Store.Applies().EventCounts(ctx, scope, time.Now().Add(-time.Duration(span)))
 			if err == nil && asJSON {
 				return sayJSON(a, counts)
 			}

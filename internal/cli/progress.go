@@ -55,7 +55,7 @@ func (a *app) patiently(ctx context.Context, s *site.Site, timeout time.Duration
 
 // showLoads says nothing when the store fails, as the wait itself will.
 func (a *app) showLoads(ctx context.Context, s *site.Site) {
-	states, _ := s.Store.EntityStates(ctx)
+	states, _ := s.Store.Entities().States(ctx)
 	waiting := 0
 	for _, e := range states {
 		if e.Loaded > 0 || e.Deferred > 0 {

@@ -15,7 +15,7 @@ func (a *app) rekey() *cobra.Command {
 			"Each other machine then needs a copy of this key, or its own apply.",
 		Example: "  rm ~/.config/tidings/key && tidings apply && tidings rekey   # replace a key",
 		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, _ []string) error {
-			key, err := s.Store.ForgetOtherKeys(ctx)
+			key, err := s.Store.Revisions().ForgetOtherKeys(ctx)
 			if err != nil {
 				return err
 			}

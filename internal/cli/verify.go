@@ -15,7 +15,7 @@ import (
 )
 
 func (a *app) verify() *cobra.Command {
-	var how writer.Verifying
+	var how writer.VerifyOptions
 	cmd := &cobra.Command{
 		Use: "verify [SUBSCRIBER...]", Short: "Compare targets with what the rules should have written",
 		Long: "Verify lists missing, different, parked and extra rows, and exits with 1 if there are any.\n" +
@@ -58,7 +58,7 @@ func (a *app) verify() *cobra.Command {
 }
 
 // printFindings fails if differences are left.
-func (a *app) printFindings(name string, how writer.Verifying, f writer.Findings) error {
+func (a *app) printFindings(name string, how writer.VerifyOptions, f writer.Findings) error {
 	found := 0
 	for _, n := range f.Found {
 		found += n

@@ -25,7 +25,7 @@ type accountsPage struct {
 func (v *visit) accounts() error { return v.showAccounts(http.StatusOK, accountsPage{}) }
 
 func (v *visit) showAccounts(status int, p accountsPage) error {
-	all, err := v.now.Store.Accounts(v.ctx)
+	all, err := v.now.Store.Accounts().List(v.ctx)
 	if err != nil {
 		return err
 	}
@@ -81,16 +81,16 @@ func (v *visit) setAccount(a *account.Account) (password string, err error) {
 }
 
 type auditPage struct {
-	Acts  []store.Act
+	Acts  []store.AuditEntry
 	Pager pager
 }
 
 func (v *visit) auditTrail() error {
-	acts, err := v.now.Store.Acts(v.ctx, v.number("before", math.MaxInt64), pageRows+1)
+	acts, err := v.now.Store.AuditTrail().List(v.ctx, v.number("before", math.MaxInt64), pageRows+1)
 	if err != nil {
 		return err
 	}
 	var p auditPage
-	p.Acts, p.Pager = numbered(v, acts, func(a store.Act) int64 { return a.ID })
+	p.Acts, p.Pager = numbered(v, acts, func(a store.AuditEntry) int64 { return a.ID })
 	return render(v, http.StatusOK, "audit", p)
 }

@@ -29,11 +29,11 @@ type batchesPage struct {
 }
 
 func (v *visit) batches() error {
-	head, err := v.now.Store.Head(v.ctx)
+	head, err := v.now.Store.Log().Head(v.ctx)
 	if err != nil {
 		return err
 	}
-	found, err := v.now.Store.Batches(v.ctx, v.number("before", math.MaxInt64), pageRows+1)
+	found, err := v.now.Store.Log().Batches(v.ctx, v.number("before", math.MaxInt64), pageRows+1)
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 // Workflows is what the console needs of Temporal. Each call waits for its workflow's end.
 type Workflows interface {
 	Replay(ctx context.Context, s *site.Site, batch int64) (hub.Published, error)
-	Verify(ctx context.Context, s *site.Site, subscriber string, how writer.Verifying) (writer.Findings, error)
+	Verify(ctx context.Context, s *site.Site, subscriber string, how writer.VerifyOptions) (writer.Findings, error)
 }
 
 // Console serves one site. It is safe for concurrent use.

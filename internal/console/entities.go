@@ -21,7 +21,7 @@ type entitiesPage struct {
 }
 
 func (v *visit) entities() error {
-	states, err := v.now.Store.EntityStates(v.ctx)
+	states, err := v.now.Store.Entities().States(v.ctx)
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ type eventRow struct {
 }
 
 type heldRow struct {
-	store.HeldEvent
+	store.WaitingEvent
 	Contents *contents
 }
 
@@ -61,12 +61,12 @@ func (v *visit) events() error {
 	p := eventsPage{Scope: scope, Periods: periods, Outcomes: outcomes}
 	p.Defined = slices.ContainsFunc(v.now.Revision.Entities, func(e source.Entity) bool { return e.Schema.Events })
 	p.Period = periods[max(0, slices.IndexFunc(periods, func(p period) bool { return p.Name == v.field("period") }))]
-	counts, err := v.now.Store.EventCounts(v.ctx, scope, time.Now().Add(-p.Period.span))
+	counts, err := v.now.Store.Applies().EventCounts(v.ctx, scope, time.Now().Add(-p.Period.span))
 	if err != nil {
 		return err
 	}
 	p.Rows, p.Pager = pageOf(v, eventRows(counts))
-	held, err := v.now.Store.HeldEvents(v.ctx, scope, pageRows+1)
+	held, err := v.now.Store.Events().Waiting(v.ctx, scope, pageRows+1)
 	if err != nil {
 		return err
 	}

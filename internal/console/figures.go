@@ -36,14 +36,14 @@ func (f figures) renewed(ctx context.Context, s *site.Site, r *reading, scope wi
 
 	lately, firstDay := r.At.Add(-chartWindow).Truncate(rateSpan), midnight(r.At.In(zoneOf(s)), 1-totalDays)
 	if f.ofHub = s.Hub != nil && scope == ""; f.ofHub {
-		if f.rate, err = s.Store.LoggedLately(ctx, lately, rateSpan); err == nil {
-			f.totals, err = s.Store.Totals(ctx, firstDay)
+		if f.rate, err = s.Store.Log().RecentTotals(ctx, lately, rateSpan); err == nil {
+			f.totals, err = s.Store.Log().Totals(ctx, firstDay)
 		}
 		return f, err
 	}
 	names := subscribersIn(s, scope)
-	if f.rate, err = s.Store.Written(ctx, names, lately, rateSpan); err == nil && time.Since(f.counted) > time.Minute {
-		f.totals, err = s.Store.Written(ctx, names, firstDay, time.Hour)
+	if f.rate, err = s.Store.Applies().Totals(ctx, names, lately, rateSpan); err == nil && time.Since(f.counted) > time.Minute {
+		f.totals, err = s.Store.Applies().Totals(ctx, names, firstDay, time.Hour)
 		f.counted = r.At
 	}
 	return f, err

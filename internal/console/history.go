@@ -154,7 +154,7 @@ func (v *visit) search(parked map[entryName]bool, resultOf func(found) phrase) (
 			s.likely = append(s.likely, name.version)
 		}
 	case result == waiting:
-		oldest, err := v.now.Store.Unpublished(v.ctx, math.MaxInt64, 1)
+		oldest, err := v.now.Store.Log().Unpublished(v.ctx, math.MaxInt64, 1)
 		if len(oldest) == 0 {
 			s.indexed = 0
 			return s, err
@@ -173,7 +173,7 @@ func (v *visit) narrow(s *search, key wire.Key) error {
 	var all []store.Publication
 	for _, def := range catalog.Entities {
 		if e, err := catalog.Entity(def.Name); err == nil && (s.sieve.Entity == "" || s.sieve.Entity == def.Name) {
-			places, err := v.now.Store.Publications(v.ctx, e.ID, key)
+			places, err := v.now.Store.Records().Publications(v.ctx, e.ID, key)
 			if err != nil {
 				return err
 			}

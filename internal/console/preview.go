@@ -71,7 +71,7 @@ func (v *visit) lookUp(entity string, key wire.Key, within wire.Scope) ([]wire.M
 	if err != nil {
 		return nil, err
 	}
-	records, err := v.now.Store.RecordsOf(v.ctx, e.ID, key, within)
+	records, err := v.now.Store.Records().Get(v.ctx, e.ID, key, within)
 	if len(records) == 0 {
 		return nil, err
 	}

@@ -56,7 +56,7 @@ func (v *visit) catchUp(p *proposal) (err error) {
 	if p.Base = v.now.Revision.Number; base == int64(p.Base) {
 		return nil
 	}
-	seen, err := v.now.Store.Definitions(v.ctx, base)
+	seen, err := v.now.Store.Revisions().Definitions(v.ctx, base)
 	if err != nil {
 		return err
 	}

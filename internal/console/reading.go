@@ -70,7 +70,7 @@ func read(ctx context.Context, s *site.Site, last *reading) *reading {
 }
 
 func (r *reading) take(ctx context.Context, s *site.Site, last *reading) error {
-	accounts, err := s.Store.Accounts(ctx)
+	accounts, err := s.Store.Accounts().List(ctx)
 	if err != nil || len(accounts) == 0 { // nobody could look at it
 		return err
 	}
@@ -80,7 +80,7 @@ func (r *reading) take(ctx context.Context, s *site.Site, last *reading) error {
 	if r.Status, err = s.Status(ctx); err != nil {
 		return err
 	}
-	orders, err := s.Store.Orders(ctx)
+	orders, err := s.Store.DesiredState(ctx)
 	if err != nil {
 		return err
 	}

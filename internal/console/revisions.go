@@ -18,7 +18,7 @@ type revisionsPage struct {
 }
 
 func (v *visit) revisions() error {
-	all, err := v.now.Store.Revisions(v.ctx, v.number("before", math.MaxInt64), pageRows+1)
+	all, err := v.now.Store.Revisions().List(v.ctx, v.number("before", math.MaxInt64), pageRows+1)
 	if err != nil {
 		return err
 	}
@@ -41,16 +41,16 @@ func (v *visit) readRevision() (p revisionPage, err error) {
 	if err != nil {
 		return p, errNoPage
 	}
-	if p.defs, err = v.now.Store.Definitions(v.ctx, number); err != nil {
+	if p.defs, err = v.now.Store.Revisions().Definitions(v.ctx, number); err != nil {
 		return p, err
 	}
-	pair, err := v.now.Store.Revisions(v.ctx, number+1, 2)
+	pair, err := v.now.Store.Revisions().List(v.ctx, number+1, 2)
 	if err != nil {
 		return p, err
 	}
 	var before config.Definitions
 	if p.Authorship, p.Base = pair[0], v.now.Revision.Number; len(pair) == 2 {
-		before, err = v.now.Store.Definitions(v.ctx, int64(pair[1].Number))
+		before, err = v.now.Store.Revisions().Definitions(v.ctx, int64(pair[1].Number))
 		if errors.Is(err, store.ErrNoKey) {
 			before = config.Definitions{} // so all is shown as added
 		} else if err != nil {

@@ -35,7 +35,7 @@ type signInPage struct {
 }
 
 func (v *visit) signInForm() error {
-	accounts, err := v.site.Store.Accounts(v.ctx)
+	accounts, err := v.site.Store.Accounts().List(v.ctx)
 	if err != nil {
 		return err
 	}

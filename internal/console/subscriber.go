@@ -25,7 +25,7 @@ func (v *visit) subscriberPage() error {
 	if err != nil {
 		return err
 	}
-	orders, err := v.now.Store.Orders(v.ctx)
+	orders, err := v.now.Store.DesiredState(v.ctx)
 	if err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (v *visit) subscriberPage() error {
 		p.Standing = &p.Reading.subscribers[i]
 		p.Troubles = v.subscriberTroubles(*p.Standing)
 	}
-	if p.Applies, err = v.now.Store.Applies(v.ctx, def.Name, recentApplies); err != nil {
+	if p.Applies, err = v.now.Store.Applies().Latest(v.ctx, def.Name, recentApplies); err != nil {
 		return err
 	}
 	return render(v, http.StatusOK, "subscriber", p)

@@ -72,7 +72,7 @@ func (v *visit) complete(t *site.Trace, entity string, key wire.Key) (lastBatche
 	if err != nil {
 		return nil, err
 	}
-	places, err := v.now.Store.Publications(v.ctx, e.ID, key)
+	places, err := v.now.Store.Records().Publications(v.ctx, e.ID, key)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func (v *visit) states(entity string, key wire.Key) (states []traceState, err er
 	if err != nil {
 		return nil, err
 	}
-	records, err := v.now.Store.RecordsOf(v.ctx, e.ID, key, v.user.Scope)
+	records, err := v.now.Store.Records().Get(v.ctx, e.ID, key, v.user.Scope)
 	for _, r := range records {
 		states = append(states, traceState{r.Scope, r.Version, v.contents(r.Data)})
 	}

@@ -86,7 +86,7 @@ type verifyPage struct {
 func (v *visit) verifications() error {
 	names := subscribersIn(v.now, v.user.Scope)
 	p := verifyPage{Subscribers: names, Attempts: v.verifying.of(names), Faults: faults}
-	kept, err := v.now.Store.Verifications(v.ctx, names, v.skipped(), pageRows+1)
+	kept, err := v.now.Store.Verifications().List(v.ctx, names, v.skipped(), pageRows+1)
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ type findingsPage struct {
 }
 
 func (v *visit) verification() error {
-	kept, err := v.now.Store.Verification(v.ctx, v.r.PathValue("run"))
+	kept, err := v.now.Store.Verifications().Get(v.ctx, v.r.PathValue("run"))
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (v *visit) startVerify() error {
 	if err != nil {
 		return err
 	}
-	how, action := writer.Verifying{Repair: v.field("repair") == "true"}, "verify"
+	how, action := writer.VerifyOptions{Repair: v.field("repair") == "true"}, "verify"
 	if how.Repair {
 		action = "verify and repair"
 	}

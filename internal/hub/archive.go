@@ -36,10 +36,10 @@ func (h *Hub) Prune(ctx context.Context, now time.Time) (Pruned, error) {
 		return pruned, err
 	}
 	keep := catalog.Archive
-	if err := h.site.Expire(ctx, now.Add(-time.Duration(keep.KeepLog)), now.Add(-time.Duration(keep.KeepRemovals))); err != nil {
+	if err := h.site.Log().Expire(ctx, now.Add(-time.Duration(keep.KeepLog)), now.Add(-time.Duration(keep.KeepRemovals))); err != nil {
 		return pruned, err
 	}
-	if pruned.Log, err = inSteps(func() (int, error) { return h.site.PruneLog(ctx, archiveStep) }); err != nil {
+	if pruned.Log, err = inSteps(func() (int, error) { return h.site.Log().Prune(ctx, archiveStep) }); err != nil {
 		return pruned, err
 	}
 	head, err := h.Head(ctx)
@@ -49,7 +49,7 @@ func (h *Hub) Prune(ctx context.Context, now time.Time) (Pruned, error) {
 	for id, e := range catalog.byID {
 		for after, more := "", head.Horizon > 0 || e.Expire > 0; more; more = after != "" {
 			var deleted int
-			if after, deleted, err = h.site.PruneTombstones(ctx, id, after, archiveStep); err != nil {
+			if after, deleted, err = h.site.Records().PruneTombstones(ctx, id, after, archiveStep); err != nil {
 				return pruned, err
 			}
 			pruned.Tombstones += deleted
@@ -64,7 +64,7 @@ func (h *Hub) Prune(ctx context.Context, now time.Time) (Pruned, error) {
 // pruneArchive stops short of the events that are overdue, as those of a paused entity are, since a
 // restored store would need them. The source itself keeps those that are not due yet.
 func (h *Hub) pruneArchive(ctx context.Context, catalog *Catalog, before time.Time) (int, error) {
-	states, err := h.site.EntityStates(ctx)
+	states, err := h.site.Entities().States(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -73,7 +73,7 @@ func (h *Hub) pruneArchive(ctx context.Context, catalog *Catalog, before time.Ti
 			return 0, nil
 		}
 	}
-	before, err = h.site.WaitingSince(ctx, before)
+	before, err = h.site.Events().WaitingSince(ctx, before)
 	if err != nil {
 		return 0, err
 	}

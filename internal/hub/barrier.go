@@ -26,7 +26,7 @@ func (h *Hub) Barrier(ctx context.Context, entities []string) (store.Head, error
 	taken, err := h.Head(ctx)
 	for err == nil {
 		var states []store.EntityState
-		if states, err = h.site.EntityStates(ctx); err != nil {
+		if states, err = h.site.Entities().States(ctx); err != nil {
 			break
 		}
 		if !slices.ContainsFunc(states, func(e store.EntityState) bool {

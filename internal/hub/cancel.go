@@ -25,7 +25,7 @@ func (h *Hub) CancelEvent(ctx context.Context, within wire.Scope, id string) err
 	if err != nil {
 		return err
 	}
-	return h.site.CancelEvent(ctx, within, id, func(entity string, due time.Time) error {
+	return h.site.Events().Cancel(ctx, within, id, func(entity string, due time.Time) error {
 		e, err := catalog.Entity(entity)
 		if err != nil {
 			return err

@@ -40,15 +40,15 @@ func (h *Hub) Catalog(ctx context.Context, head store.Head) (*Catalog, error) {
 	if c := h.catalog.Load(); c != nil && c.Revision == head.Revision {
 		return c, nil
 	}
-	rev, err := h.site.Revision(ctx)
+	rev, err := h.site.Revisions().Latest(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ids, err := h.site.EntityIDs(ctx)
+	ids, err := h.site.Entities().IDs(ctx)
 	if err != nil {
 		return nil, err
 	}
-	shapes, err := h.site.Shapes(ctx)
+	shapes, err := h.site.Entities().Schemas(ctx)
 	if err != nil {
 		return nil, err
 	}

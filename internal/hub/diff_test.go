@@ -54,7 +54,7 @@ func TestAnEntryTellsItsKindOfChangeAndTheOldContent(t *testing.T) {
 
 // load returns the current records of a scope as a new consumer gets them.
 func (r *rig) load(entity string, scope wire.Scope) (messages []wire.Message) {
-	ids, err := r.site.EntityIDs(ctx)
+	ids, err := r.site.Entities().IDs(ctx)
 	require.NoError(r.t, err)
 	require.NoError(r.t, r.site.View(ctx, func(v *store.View) error {
 		var after *store.Record

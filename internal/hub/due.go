@@ -21,7 +21,7 @@ const (
 func (h *Hub) Due(ctx context.Context, lastBusy time.Time, within time.Duration) (int64, error) {
 	for end := time.Now().Add(within); time.Now().Before(end); {
 		head, _, err := h.recent(ctx, storePoll)
-		if err != nil || head.Owing || head.Releasing {
+		if err != nil || head.HasPending || head.Releasing {
 			return head.Batch + 1, err
 		}
 		backlog, err := h.source.Backlog(ctx, head.Position, 1)
@@ -49,7 +49,7 @@ func (h *Hub) Overdue(ctx context.Context, patience time.Duration) (int64, error
 	if err != nil {
 		return 0, err
 	}
-	oldest, err := h.site.Unnotified(ctx, head.Batch, false)
+	oldest, err := h.site.Log().Unnotified(ctx, head.Batch, false)
 	if errors.Is(err, wire.ErrNotFound) || err == nil && time.Since(oldest.LoggedAt) < patience {
 		_, err = h.Acknowledge(ctx, head.Batch)
 		return 0, err

@@ -61,7 +61,7 @@ func (h *Hub) Release(ctx context.Context, at time.Time) error {
 	if err := pause(ctx, time.Until(at), nil); err != nil {
 		return err
 	}
-	if err := h.site.Release(ctx, time.Now()); err != nil {
+	if err := h.site.Events().Release(ctx, time.Now()); err != nil {
 		return err
 	}
 	_, err := h.Head(ctx) // so that Due need not wait to learn of it

@@ -24,7 +24,7 @@ func emit(scope string, n int, more string) string {
 // its scope and its numbers.
 func (r *rig) events(sql string, later time.Duration) (sent []string) {
 	r.after(sql)
-	require.NoError(r.t, r.site.Release(ctx, time.Now().Add(later)))
+	require.NoError(r.t, r.site.Events().Release(ctx, time.Now().Add(later)))
 	for r.drain(); r.head().Releasing; {
 		r.batch()
 	}
@@ -49,7 +49,7 @@ func (r *rig) events(sql string, later time.Duration) (sent []string) {
 }
 
 func (r *rig) eventCounts() map[store.EventOutcome]int64 {
-	counts, err := r.site.EventCounts(ctx, "", time.Time{})
+	counts, err := r.site.Applies().EventCounts(ctx, "", time.Time{})
 	require.NoError(r.t, err)
 	sums := map[store.EventOutcome]int64{}
 	for _, c := range counts {
@@ -82,12 +82,12 @@ func TestAScheduledEventWaitsAndMayBeCancelledUntilItIsDue(t *testing.T) {
 	require.NoError(t, err)
 	require.WithinDuration(t, time.Now().Add(time.Hour), next, 10*time.Minute)
 
-	held, err := r.site.HeldEvents(ctx, "", 10)
+	held, err := r.site.Events().Waiting(ctx, "", 10)
 	require.NoError(t, err)
 	require.Len(t, held, 3)
 	require.ErrorIs(t, r.CancelEvent(ctx, "a", held[1].ID), wire.ErrNotFound, "it is another scope's")
 	require.NoError(t, r.CancelEvent(ctx, "b", held[1].ID))
-	require.NoError(t, r.site.Release(ctx, held[0].DueAt))
+	require.NoError(t, r.site.Events().Release(ctx, held[0].DueAt))
 	require.ErrorIs(t, r.CancelEvent(ctx, "a", held[0].ID), wire.ErrNotFound, "it may be on its way")
 
 	require.Equal(t, []string{"a 0", "a 1"}, r.events("SELECT", 150*time.Minute))
@@ -110,10 +110,10 @@ func TestAMergedEventMayBeCancelledUntilItsWindowCloses(t *testing.T) {
 	const k = ", merge_key => 'k'"
 	require.Empty(t, r.events(emit("a", 1, k)+emit("a", 2, k+", deliver_at => now() + interval '1 min'")+
 		emit("a", 3, k+", deliver_at => now() + interval '30 min'"), 10*time.Minute))
-	held, err := r.site.HeldEvents(ctx, "", 10)
+	held, err := r.site.Events().Waiting(ctx, "", 10)
 	require.NoError(t, err)
 	require.NoError(t, r.CancelEvent(ctx, "", held[1].ID))
-	require.NoError(t, r.site.Release(ctx, held[0].DueAt))
+	require.NoError(t, r.site.Events().Release(ctx, held[0].DueAt))
 	require.ErrorIs(t, r.CancelEvent(ctx, "", held[2].ID), wire.ErrNotFound, "its digest may be on its way")
 	require.Equal(t, []string{"a [{1} {3}]"}, r.events("SELECT", 0))
 }
@@ -131,15 +131,15 @@ func TestAPausedEntityLosesNoEvent(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tiny, schools, notices)
 	require.Empty(t, r.events(emit("a", 1, ", deliver_at => now() + interval '1 h'"), 0))
-	ids, err := r.site.EntityIDs(ctx)
+	ids, err := r.site.Entities().IDs(ctx)
 	require.NoError(t, err)
-	require.NoError(t, r.site.PauseEntity(ctx, ids["notice"], true))
-	require.NoError(t, r.site.Release(ctx, time.Now().Add(2*time.Hour)))
+	require.NoError(t, r.site.Entities().SetPaused(ctx, ids["notice"], true))
+	require.NoError(t, r.site.Events().Release(ctx, time.Now().Add(2*time.Hour)))
 	r.db.Exec(emit("a", 2, ""))
 	require.Zero(t, r.batch().Messages)
 	head := r.head()
-	require.False(t, head.Owing || head.Releasing, "a paused entity starts no batches")
+	require.False(t, head.HasPending || head.Releasing, "a paused entity starts no batches")
 
-	require.NoError(t, r.site.PauseEntity(ctx, ids["notice"], false))
+	require.NoError(t, r.site.Entities().SetPaused(ctx, ids["notice"], false))
 	require.Equal(t, []string{"a 1", "a 2"}, r.events("SELECT", 0))
 }

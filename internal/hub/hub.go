@@ -53,7 +53,7 @@ func New(site store.Site, src source.Source, broker Broker, limits Limits) *Hub 
 // Head reads where the hub stands.
 func (h *Hub) Head(ctx context.Context) (store.Head, error) {
 	asked := time.Now()
-	head, err := h.site.Head(ctx)
+	head, err := h.site.Log().Head(ctx)
 	if err != nil {
 		return head, err
 	}

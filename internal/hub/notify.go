@@ -22,10 +22,10 @@ type Notified struct {
 // take their changes, and turns their rversions odd.
 func (h *Hub) MarkNotified(ctx context.Context, number int64) (Notified, error) {
 	var result Notified
-	last, err := h.site.Unnotified(ctx, number, true)
+	last, err := h.site.Log().Unnotified(ctx, number, true)
 	if err == nil {
 		if err = h.source.MarkNotified(ctx, last.Number, last.Position); err == nil {
-			result.Batches, err = h.site.SetNotified(ctx, last.Number)
+			result.Batches, err = h.site.Log().SetNotified(ctx, last.Number)
 		}
 	}
 	if err != nil && !errors.Is(err, wire.ErrNotFound) {
@@ -38,7 +38,7 @@ func (h *Hub) MarkNotified(ctx context.Context, number int64) (Notified, error) 
 // Acknowledge turns odd the rversions that a batch published, and some that earlier ones had to
 // leave. What it cannot do now stays written down, so it never holds up a batch.
 func (h *Hub) Acknowledge(ctx context.Context, number int64) (left int, err error) {
-	waiting, err := h.site.Receipts(ctx, number, 32)
+	waiting, err := h.site.Log().Receipts(ctx, number, 32)
 	if len(waiting) == 0 {
 		return 0, err
 	}
@@ -62,7 +62,7 @@ func (h *Hub) Acknowledge(ctx context.Context, number int64) (left int, err erro
 		if left += len(receipts); len(receipts) > 0 {
 			kept.Body, _ = json.Marshal(receipts) // they have been JSON before
 		}
-		if err := h.site.KeepReceipts(ctx, kept); err != nil {
+		if err := h.site.Log().KeepReceipts(ctx, kept); err != nil {
 			return left, err
 		}
 	}

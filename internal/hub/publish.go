@@ -54,7 +54,7 @@ func (h *Hub) Publish(ctx context.Context, number int64) (Published, error) {
 		if err != nil {
 			return sent, err
 		}
-		due, err := h.site.Unpublished(ctx, number, 1)
+		due, err := h.site.Log().Unpublished(ctx, number, 1)
 		if err != nil || len(due) == 0 {
 			return sent, err
 		}
@@ -70,7 +70,7 @@ func (h *Hub) Publish(ctx context.Context, number int64) (Published, error) {
 		if err := h.send(ctx, catalog, out, &sent); err != nil {
 			return sent, err
 		}
-		if err := h.site.SetPublished(ctx, batch.Number); err != nil {
+		if err := h.site.Log().SetPublished(ctx, batch.Number); err != nil {
 			return sent, err
 		}
 		if batch.Number == number {
@@ -91,7 +91,7 @@ func (h *Hub) Replay(ctx context.Context, number int64) (Published, error) {
 	case number <= head.LogFrom || number > head.Batch:
 		return sent, fmt.Errorf("batch %d is %w; choose one from %d to %d", number, ErrNotInLog, head.LogFrom+1, head.Batch)
 	}
-	messages, _, err := h.site.Outbound(ctx, number)
+	messages, _, err := h.site.Log().Outbound(ctx, number)
 	if err == nil {
 		err = h.send(ctx, catalog, outbound{messages: messages}, &sent)
 	}
@@ -110,7 +110,7 @@ func (h *Hub) outbound(ctx context.Context, b store.Batch) (out outbound, err er
 	if fresh := h.fresh.Load(); fresh != nil && fresh.batchID == b.ID && h.fresh.CompareAndSwap(fresh, nil) {
 		return *fresh, nil
 	}
-	out.messages, out.markers, err = h.site.Outbound(ctx, b.Number)
+	out.messages, out.markers, err = h.site.Log().Outbound(ctx, b.Number)
 	return out, err
 }
 

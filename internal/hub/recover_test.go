@@ -28,7 +28,7 @@ func (r *rig) backUp() (restore func()) {
 }
 
 func (r *rig) cancelAll(scope wire.Scope) {
-	held, err := r.site.HeldEvents(ctx, scope, 10)
+	held, err := r.site.Events().Waiting(ctx, scope, 10)
 	require.NoError(r.t, err)
 	require.NotEmpty(r.t, held)
 	for _, e := range held {
@@ -48,7 +48,7 @@ func TestARestoredStoreRecoversEventsAndCancellations(t *testing.T) {
 	restore()
 
 	require.Equal(t, []string{"a 3", "a 4"}, r.events(emit("a", 4, ""), 0))
-	held, err := r.site.HeldEvents(ctx, "", 10)
+	held, err := r.site.Events().Waiting(ctx, "", 10)
 	require.NoError(t, err)
 	require.Len(t, held, 2)
 	require.Equal(t, []string{"a 3", "a 4", "a 1", "a 2"}, r.events("SELECT", 2*time.Hour))
@@ -68,7 +68,7 @@ func TestEventsWaitForTheRevisionThatNamesTheirEntity(t *testing.T) {
 	t.Parallel()
 	for name, savedDuringTheBatch := range map[string]bool{"after the batch": false, "during the batch": true} {
 		r := newRig(t, tiny, schools, rooms)
-		revision, err := r.site.Revision(ctx)
+		revision, err := r.site.Revisions().Latest(ctx)
 		require.NoError(t, err)
 		revision.Number++
 		revision.Entities = append(revision.Entities, source.NewEventEntity(notices, "postgres"))
@@ -79,7 +79,7 @@ func TestEventsWaitForTheRevisionThatNamesTheirEntity(t *testing.T) {
 		if !savedDuringTheBatch {
 			r.drain()
 		}
-		require.NoError(t, r.site.Save(ctx, store.Saving{Revision: revision}))
+		require.NoError(t, r.site.Revisions().Save(ctx, store.SaveInput{Revision: revision}))
 		require.Equal(t, []string{"a 1", "a 2", "a 3"}, r.events(emit("a", 3, ""), 0), name)
 	}
 }

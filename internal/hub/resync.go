@@ -39,7 +39,7 @@ func (h *Hub) Resync(ctx context.Context, names []string) error {
 			entities[i].Rows = now.Rows // only the progress shown depends on it
 		}
 	}
-	return h.site.Resync(ctx, entities)
+	return h.site.Entities().Resync(ctx, entities)
 }
 
 // progress is how far a resync has come. It goes through the published keys first, to find what
@@ -60,7 +60,7 @@ func (sc *scanner) advance(ctx context.Context, touched *touches, resync *store.
 	}
 	e := touched.entity
 	if !at.InSource && sc.room.deferred > 0 {
-		keys, err := sc.hub.site.RecordKeys(ctx, e.ID, at.Published, sc.room.deferred)
+		keys, err := sc.hub.site.Records().Keys(ctx, e.ID, at.Published, sc.room.deferred)
 		if err != nil {
 			return false, err
 		}

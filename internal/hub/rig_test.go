@@ -89,7 +89,7 @@ func newRig(t *testing.T, limits hub.Limits, ddl string, defs ...config.Entity) 
 	t.Cleanup(st.Close)
 	require.NoError(t, st.Migrate(ctx))
 
-	saving := store.Saving{Revision: store.Revision{Number: 1, Definitions: config.Definitions{Hub: &config.Hub{
+	saving := store.SaveInput{Revision: store.Revision{Number: 1, Definitions: config.Definitions{Hub: &config.Hub{
 		Name: "edu", Entities: defs, Grants: []config.Grant{{Name: "a", Token: "t", Scope: "a"}},
 	}}}}
 	for _, def := range defs {
@@ -102,7 +102,7 @@ func newRig(t *testing.T, limits hub.Limits, ddl string, defs ...config.Entity) 
 	saving.Origin, err = r.source.Origin(ctx)
 	require.NoError(t, err)
 	r.site = store.Site{Store: st, Name: "edu"}
-	require.NoError(t, r.site.Save(ctx, saving))
+	require.NoError(t, r.site.Revisions().Save(ctx, saving))
 	r.Hub = r.process()
 	r.drain()
 	return r
@@ -203,7 +203,7 @@ func (r *rig) converged(table string) {
 }
 
 func (r *rig) entityState(name string) store.EntityState {
-	states, err := r.site.EntityStates(ctx)
+	states, err := r.site.Entities().States(ctx)
 	require.NoError(r.t, err)
 	return states[slices.IndexFunc(states, func(s store.EntityState) bool { return s.Name == name })]
 }

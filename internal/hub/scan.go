@@ -44,9 +44,9 @@ func (h *Hub) stageBatch(ctx context.Context, number int64) (Scanned, error) {
 func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 	head, err := h.Head(ctx)
 	var due []store.Pending
-	if err == nil && head.Owing {
+	if err == nil && head.HasPending {
 		// The definitions must be no older than the work, which may come from a new revision.
-		if due, err = h.site.Pending(ctx, h.limits.Deferred); err == nil {
+		if due, err = h.site.Entities().Pending(ctx, h.limits.Deferred); err == nil {
 			head, err = h.Head(ctx)
 		}
 	}
@@ -63,7 +63,7 @@ func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 	now := time.Now()
 	s := &stage{ID: store.NewBatchID(now), At: now, After: head, Owed: store.Owed{Broken: map[int32]string{}}}
 	if head.Releasing {
-		if s.Owed.Released, err = h.site.Released(ctx, head, h.limits.Deferred); err != nil {
+		if s.Owed.Released, err = h.site.Events().Released(ctx, head, h.limits.Deferred); err != nil {
 			return nil, err
 		}
 	}
@@ -99,7 +99,7 @@ func (h *Hub) startOver(ctx context.Context, head store.Head, catalog *Catalog, 
 	for id := range catalog.byID {
 		s.Owed.Added = append(s.Owed.Added, store.Pending{Entity: id, Since: head.Batch, Resync: true})
 	}
-	held, err := h.site.HeldKeys(ctx)
+	held, err := h.site.Events().WaitingKeys(ctx)
 	if err != nil {
 		return err
 	}

@@ -83,7 +83,7 @@ func TestABrokenEntityStallsOnlyItselfAndLosesNothing(t *testing.T) {
 	_, err := r.MoveChanges(ctx, time.Now().Add(time.Hour))
 	require.NoError(t, err)
 	r.db.Exec("ALTER TABLE pupil RENAME called TO name")
-	testenv.Until(t, "the entity's next try", func() bool { return r.head().Owing })
+	testenv.Until(t, "the entity's next try", func() bool { return r.head().HasPending })
 	r.drain()
 	r.converged("pupil")
 	require.Empty(t, r.entityState("pupil").Broken)
@@ -213,14 +213,14 @@ func TestARecordThatCannotBePublishedIsReportedAndHoldsUpNoOther(t *testing.T) {
 	split.Query = "SELECT g.id, p.name, p.district, p.school FROM guardian g JOIN pupil p ON p.guardian = g.id"
 	r := newRig(t, hub.DefaultLimits, schools+"INSERT INTO guardian VALUES (9); INSERT INTO pupil VALUES (1, 'an', 'a', '1', 9)", pupils, split)
 	require.Equal(t, []string{"insert pupil/a/2 2"}, r.after("INSERT INTO pupil VALUES (2, 'bo', 'a', '2', 9), (3, 'cy', repeat('d', 2000), '1', NULL)"))
-	problems, err := r.site.Problems(ctx, 10)
+	problems, err := r.site.Records().Problems(ctx, 10)
 	require.NoError(t, err)
 	require.Len(t, problems, 2)
 	require.Contains(t, problems[0].Reason, "limit of 2000 bytes")
 	require.Contains(t, problems[1].Reason, "disagree on column name")
 
 	require.ElementsMatch(t, []string{"update pupil/a/2 2", "insert guardian/a/2 9"}, r.after("UPDATE pupil SET name = 'an' WHERE id = 2; DELETE FROM pupil WHERE id = 3"))
-	problems, err = r.site.Problems(ctx, 10)
+	problems, err = r.site.Records().Problems(ctx, 10)
 	require.NoError(t, err)
 	require.Empty(t, problems)
 }
@@ -231,10 +231,10 @@ func TestALargeRecordTravelsByReferenceWithinItsScope(t *testing.T) {
 	ref := r.messages()[0].Entries[0].Ref
 	_, err := r.Prune(ctx, time.Now().Add(time.Hour))
 	require.NoError(t, err)
-	body, err := r.site.Large(ctx, wire.View{Scope: "a", Entities: []string{"pupil"}}, ref)
+	body, err := r.site.Records().Large(ctx, wire.View{Scope: "a", Entities: []string{"pupil"}}, ref)
 	require.NoError(t, err, "a current record's body outlives the log")
 	require.Greater(t, len(body), 120_000)
-	_, err = r.site.Large(ctx, wire.View{Scope: "a/10", Entities: []string{"pupil"}}, ref)
+	_, err = r.site.Records().Large(ctx, wire.View{Scope: "a/10", Entities: []string{"pupil"}}, ref)
 	require.ErrorIs(t, err, wire.ErrNotFound)
 
 	r.after("DELETE FROM pupil")

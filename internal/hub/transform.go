@@ -44,7 +44,7 @@ func (h *Hub) Transform(ctx context.Context, number int64) (result Transformed, 
 
 func (h *Hub) log(ctx context.Context, s *stage) (result Transformed, err error) {
 	var made outbound
-	err = h.site.Log(ctx, s.After, func(l *store.Logging) (*store.Outcome, error) {
+	err = h.site.Log().Append(ctx, s.After, func(l *store.BatchTx) (*store.Outcome, error) {
 		catalog, err := h.Catalog(ctx, l.Head)
 		if err != nil {
 			return nil, err
@@ -68,7 +68,7 @@ func (h *Hub) log(ctx context.Context, s *stage) (result Transformed, err error)
 
 // logged returns a batch that an earlier attempt has made, or else store.ErrPassed.
 func (h *Hub) logged(ctx context.Context, number int64) (store.Batch, error) {
-	b, err := h.site.Batch(ctx, number)
+	b, err := h.site.Log().Batch(ctx, number)
 	if errors.Is(err, wire.ErrNotFound) {
 		err = store.ErrPassed
 	}
@@ -78,7 +78,7 @@ func (h *Hub) logged(ctx context.Context, number int64) (store.Batch, error) {
 // transformer builds the outcome of one batch.
 type transformer struct {
 	store.Outcome
-	log      *store.Logging
+	log      *store.BatchTx
 	catalog  *Catalog
 	troubled []int32
 }

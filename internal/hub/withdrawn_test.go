@@ -14,7 +14,7 @@ import (
 
 // redefine saves a revision with other entities.
 func (r *rig) redefine(defs ...config.Entity) {
-	rev, err := r.site.Revision(ctx)
+	rev, err := r.site.Revisions().Latest(ctx)
 	require.NoError(r.t, err)
 	rev.Number++
 	rev.Hub.Entities, rev.Entities = defs, nil
@@ -23,7 +23,7 @@ func (r *rig) redefine(defs ...config.Entity) {
 		require.NoError(r.t, err)
 		rev.Entities = append(rev.Entities, e)
 	}
-	require.NoError(r.t, r.site.Save(ctx, store.Saving{Revision: rev}))
+	require.NoError(r.t, r.site.Revisions().Save(ctx, store.SaveInput{Revision: rev}))
 }
 
 func TestLoggedBatchesGoOutAsTodaysDefinitionsAllow(t *testing.T) {

@@ -32,10 +32,10 @@ func (s *Site) Apply(ctx context.Context, p *Plan, author string) error {
 		if len(p.Resync) == 0 {
 			return nil
 		}
-		return s.Store.Resync(ctx, p.Resync)
+		return s.Store.Entities().Resync(ctx, p.Resync)
 	}
 	p.Author = author
-	if err := s.Store.Save(ctx, p.Saving); err != nil {
+	if err := s.Store.Revisions().Save(ctx, p.SaveInput); err != nil {
 		return err
 	}
 	if p.Partial {

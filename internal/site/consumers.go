@@ -33,7 +33,7 @@ func (s *Site) Consumers(ctx context.Context) ([]ConsumerStatus, error) {
 	if err != nil {
 		return nil, err
 	}
-	standings, err := s.Store.Standings(ctx)
+	standings, err := s.Store.Consumers().List(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func (s *Site) Consumers(ctx context.Context) ([]ConsumerStatus, error) {
 	return all, nil
 }
 
-func consumerOf(st store.Standing) ConsumerStatus {
+func consumerOf(st store.Consumer) ConsumerStatus {
 	a := Activity{Running: true}
 	if st.Waiting != nil {
 		a.waitingSince(*st.Waiting)

@@ -21,7 +21,7 @@ func (s *Site) home(def config.Subscriber) writer.Home {
 
 // latestRevision reads the site's id too, which changes when its store is made anew.
 func (s *Site) latestRevision(ctx context.Context) (writer.Revision, error) {
-	rev, err := s.Store.Revision(ctx)
+	rev, err := s.Store.Revisions().Latest(ctx)
 	noRevision := errors.Is(err, store.ErrNotApplied) || errors.Is(err, wire.ErrNotFound) // the store may exist before the site does
 	if noRevision && s.Store.UID == "" {
 		return writer.Revision{}, nil
@@ -29,7 +29,7 @@ func (s *Site) latestRevision(ctx context.Context) (writer.Revision, error) {
 	if err != nil {
 		return writer.Revision{}, err
 	}
-	stamp, err := s.Store.Stamp(ctx, rev.Number)
+	stamp, err := s.Store.Revisions().Stamp(ctx, rev.Number)
 	return writer.Revision{Site: stamp.UID, AppliedAt: stamp.AppliedAt, Subscribers: rev.Subscribers}, err
 }
 

@@ -62,7 +62,7 @@ func (s *Site) neighbours(ctx context.Context, own config.Definitions) (map[stri
 	sites, err := s.Store.Sites(ctx)
 	for _, other := range sites {
 		if other.Name != s.Store.Name {
-			rev, err := other.Revision(ctx)
+			rev, err := other.Revisions().Latest(ctx)
 			if errors.Is(err, store.ErrNoKey) {
 				continue // another machine's, and as unknown as a site in another store
 			}

@@ -43,7 +43,7 @@ func (s *Site) holdOnReturn(ctx context.Context, e source.Entity, publish []stri
 	if s.Revision.Hub == nil {
 		return e, nil
 	}
-	shapes, err := s.Store.Shapes(ctx)
+	shapes, err := s.Store.Entities().Schemas(ctx)
 	if err != nil {
 		return e, err
 	}

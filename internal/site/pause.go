@@ -28,5 +28,5 @@ func (s *Site) Pause(ctx context.Context, what Pausable, paused bool) error {
 	if err != nil {
 		return &config.Error{Problems: []string{err.Error()}}
 	}
-	return s.Store.PauseEntity(ctx, e.ID, paused)
+	return s.Store.Entities().SetPaused(ctx, e.ID, paused)
 }

@@ -21,7 +21,7 @@ import (
 
 // Plan is the difference between some definitions and what is in place.
 type Plan struct {
-	store.Saving
+	store.SaveInput
 	Changes []string // to the definitions, in words; with none, no revision is saved
 
 	Store   []string // statements
@@ -84,7 +84,7 @@ func (s *Site) plan(ctx context.Context, file *config.File, defs config.Definiti
 }
 
 func (s *Site) planAll(ctx context.Context, file *config.File, defs config.Definitions, publish []string) (*Plan, error) {
-	p := &Plan{Saving: store.Saving{Revision: store.Revision{Number: s.Revision.Number + 1, Definitions: defs}}, publish: publish}
+	p := &Plan{SaveInput: store.SaveInput{Revision: store.Revision{Number: s.Revision.Number + 1, Definitions: defs}}, publish: publish}
 	var problems []string
 	var err error
 	if p.Store, err = s.Store.Plan(ctx); err != nil {

@@ -42,7 +42,7 @@ func (s *Site) planRestrictions(wanted config.Definitions, publish []string, cau
 		grants = wanted.Hub.Grants
 	}
 	next := store.Revision{Number: applied.Number + 1, Definitions: withGrants(applied.Definitions, grants), Entities: applied.Entities}
-	return &Plan{Saving: store.Saving{Revision: next}, Changes: changes(applied, next), Obstacle: cause, Partial: !complete}
+	return &Plan{SaveInput: store.SaveInput{Revision: next}, Changes: changes(applied, next), Obstacle: cause, Partial: !complete}
 }
 
 func withGrants(defs config.Definitions, grants []config.Grant) config.Definitions {

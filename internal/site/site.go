@@ -92,7 +92,7 @@ func (s *Site) find(ctx context.Context) error {
 	}
 	st.KeyFile = s.File.KeyFile
 	if s.Store, err = st.FindSite(ctx, s.File.Definitions); err == nil {
-		s.Revision, err = s.Store.Revision(ctx)
+		s.Revision, err = s.Store.Revisions().Latest(ctx)
 	}
 	return err
 }
@@ -115,13 +115,13 @@ func (s *Site) openHub(def *config.Hub) (err error) {
 
 // Current returns the site as of its latest revision. It shares the connections, so only s is closed.
 func (s *Site) Current(ctx context.Context) (*Site, error) {
-	number, err := s.Store.RevisionNumber(ctx)
+	number, err := s.Store.Revisions().LatestNumber(ctx)
 	latest := cmp.Or(s.latest.Load(), s)
 	if err != nil || number == latest.Revision.Number {
 		return latest, err
 	}
 	latest = new(*s)
-	if latest.Revision, err = s.Store.Revision(ctx); err != nil {
+	if latest.Revision, err = s.Store.Revisions().Latest(ctx); err != nil {
 		return s, err
 	}
 	s.latest.Store(latest)

@@ -101,7 +101,7 @@ func (s *Site) Status(ctx context.Context) (Status, error) {
 			return Status{}, err
 		}
 	}
-	orders, err := s.Store.Orders(ctx)
+	orders, err := s.Store.DesiredState(ctx)
 	if err != nil {
 		return Status{}, err
 	}
@@ -180,10 +180,10 @@ func (s *Site) hubStatus(ctx context.Context, a Activity) (*HubStatus, error) {
 	var unpublished []store.Batch
 	var last store.Batch
 	var errs [4]error
-	h.Entities, errs[0] = s.Store.EntityStates(ctx)
-	h.Problems, errs[1] = s.Store.Problems(ctx, maxProblems)
-	unpublished, errs[2] = s.Store.Unpublished(ctx, head.Batch, 1)
-	last, errs[3] = s.Store.Batch(ctx, head.Batch)
+	h.Entities, errs[0] = s.Store.Entities().States(ctx)
+	h.Problems, errs[1] = s.Store.Records().Problems(ctx, maxProblems)
+	unpublished, errs[2] = s.Store.Log().Unpublished(ctx, head.Batch, 1)
+	last, errs[3] = s.Store.Log().Batch(ctx, head.Batch)
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}

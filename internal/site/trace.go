@@ -56,7 +56,7 @@ func (s *Site) Trace(ctx context.Context, entity string, key wire.Key) (Trace, e
 		return t, err
 	}
 	for _, other := range sites {
-		rev, err := other.Revision(ctx)
+		rev, err := other.Revisions().Latest(ctx)
 		if errors.Is(err, store.ErrNoKey) {
 			continue // another machine's
 		}
@@ -95,10 +95,10 @@ func (s *Site) traceHub(ctx context.Context, entity string, key wire.Key, t *Tra
 	if t.Changes, err = s.Source.History(ctx, e.Entity, key, tracedChanges); err != nil {
 		t.Unread = err.Error()
 	}
-	places, err := s.Store.Publications(ctx, e.ID, key)
+	places, err := s.Store.Records().Publications(ctx, e.ID, key)
 	for _, place := range places {
 		for _, version := range place.Versions {
-			b, err := s.Store.Batch(ctx, version)
+			b, err := s.Store.Log().Batch(ctx, version)
 			if err != nil && !errors.Is(err, wire.ErrNotFound) {
 				return err
 			}
@@ -123,7 +123,7 @@ func (s *Site) arrival(ctx context.Context, home store.Site, def config.Subscrib
 	})
 	if err != nil {
 		a.Unread = err.Error()
-	} else if applied, err := home.AppliedAs(ctx, def.Name, a.Version); err == nil {
+	} else if applied, err := home.Applies().OfBatch(ctx, def.Name, a.Version); err == nil {
 		a.Applied = applied.At
 	}
 	return a

@@ -69,7 +69,7 @@ func (s *Site) Resync(ctx context.Context, entities []string) error {
 		return err
 	}
 	return until(ctx, "the resync is in the feed, and not yet at the broker", func() (bool, error) {
-		waiting, err := s.Store.Unpublished(ctx, barrier.Batch, 1)
+		waiting, err := s.Store.Log().Unpublished(ctx, barrier.Batch, 1)
 		return err == nil && len(waiting) == 0, err
 	})
 }

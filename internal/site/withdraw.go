@@ -23,7 +23,7 @@ func (s *Site) FollowWithdrawals(ctx context.Context, relay source.Copy) error {
 	}
 	offered := index(upstream, func(e source.Entity) string { return e.Name })
 	applied := latest.Revision
-	next := store.Saving{Author: "tidings", Revision: store.Revision{Number: applied.Number + 1, Definitions: applied.Definitions}}
+	next := store.SaveInput{Author: "tidings", Revision: store.Revision{Number: applied.Number + 1, Definitions: applied.Definitions}}
 	for _, e := range applied.Entities {
 		withdrawn := withdrawnColumns(e.Schema, offered[e.Name].Schema)
 		if len(withdrawn) > 0 {
@@ -36,7 +36,7 @@ func (s *Site) FollowWithdrawals(ctx context.Context, relay source.Copy) error {
 	if len(next.Resync) == 0 {
 		return nil
 	}
-	err = s.Store.Save(ctx, next)
+	err = s.Store.Revisions().Save(ctx, next)
 	if errors.Is(err, store.ErrConflict) { // the next call looks at that revision
 		return nil
 	}

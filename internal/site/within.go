@@ -50,7 +50,7 @@ func (s *Site) traceHubWithin(ctx context.Context, entity string, key wire.Key, 
 	if err != nil {
 		return nil, false, err
 	}
-	if places, err = s.Store.Publications(ctx, e.ID, key); err != nil || within == "" {
+	if places, err = s.Store.Records().Publications(ctx, e.ID, key); err != nil || within == "" {
 		return places, e.Schema.Events, err
 	}
 	// The source's changes have no scope, and would tell of records outside this one.

@@ -13,8 +13,8 @@ type Applied struct {
 	Written, Removed, Parked int
 }
 
-// SaveApplied adds to a subscriber's history, and drops a little of what is older than keep.
-func (s Site) SaveApplied(ctx context.Context, subscriber string, a Applied, keep time.Duration) error {
+// Save adds to a subscriber's history, and drops a little of what is older than keep.
+func (s Applies) Save(ctx context.Context, subscriber string, a Applied, keep time.Duration) error {
 	_, err := s.pool.Exec(ctx, `
 		WITH expired AS (
 			DELETE FROM tidings_store.applied WHERE ctid = ANY (ARRAY(
@@ -26,9 +26,9 @@ func (s Site) SaveApplied(ctx context.Context, subscriber string, a Applied, kee
 	return s.failed(err)
 }
 
-// AppliedAs returns the latest Apply that brought a subscriber a batch or a load that included it,
+// OfBatch returns the latest Apply that brought a subscriber a batch or a load that included it,
 // or wire.ErrNotFound.
-func (s Site) AppliedAs(ctx context.Context, subscriber string, batch int64) (Applied, error) {
+func (s Applies) OfBatch(ctx context.Context, subscriber string, batch int64) (Applied, error) {
 	a, err := one[Applied](ctx, s.pool, `
 		SELECT applied_at, after_batch, last_batch, loading, written, removed, parked FROM tidings_store.applied
 		WHERE site = $1 AND subscriber = $2 AND after_batch < $3 AND last_batch >= $3 ORDER BY applied_at DESC LIMIT 1`, s.Name, subscriber, batch)

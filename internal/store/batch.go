@@ -29,13 +29,13 @@ const batchQuery = `
 	FROM tidings_store.batch WHERE hub = ` + siteHub
 
 // Batch returns one batch, or wire.ErrNotFound.
-func (s Site) Batch(ctx context.Context, number int64) (Batch, error) {
+func (s Log) Batch(ctx context.Context, number int64) (Batch, error) {
 	b, err := one[Batch](ctx, s.pool, batchQuery+` AND number = $2`, s.Name, number)
 	return b, s.failed(err)
 }
 
 // Unpublished returns the first batches up to a number that the broker has yet to get.
-func (s Site) Unpublished(ctx context.Context, upTo int64, limit int) ([]Batch, error) {
+func (s Log) Unpublished(ctx context.Context, upTo int64, limit int) ([]Batch, error) {
 	batches, err := list[Batch](ctx, s.pool,
 		batchQuery+` AND number <= $2 AND notified_at IS NULL AND published_at IS NULL ORDER BY number LIMIT $3`, s.Name, upTo, limit)
 	return batches, s.failed(err)
@@ -43,7 +43,7 @@ func (s Site) Unpublished(ctx context.Context, upTo int64, limit int) ([]Batch, 
 
 // Unnotified returns the first or the last batch up to a number that is yet to be marked notified,
 // or wire.ErrNotFound. The last is taken from those that are published.
-func (s Site) Unnotified(ctx context.Context, upTo int64, last bool) (Batch, error) {
+func (s Log) Unnotified(ctx context.Context, upTo int64, last bool) (Batch, error) {
 	order := ` ORDER BY number LIMIT 1`
 	if last {
 		order = ` AND published_at IS NOT NULL ORDER BY number DESC LIMIT 1`
@@ -53,7 +53,7 @@ func (s Site) Unnotified(ctx context.Context, upTo int64, last bool) (Batch, err
 }
 
 // Outbound returns what a batch publishes.
-func (s Site) Outbound(ctx context.Context, number int64) (messages []Message, markers []byte, err error) {
+func (s Log) Outbound(ctx context.Context, number int64) (messages []Message, markers []byte, err error) {
 	var b pgx.Batch
 	b.Queue(`
 		SELECT batch, part, entity, rtrim(scope, '/'), entries, size, body FROM tidings_store.message
@@ -68,7 +68,7 @@ func (s Site) Outbound(ctx context.Context, number int64) (messages []Message, m
 }
 
 // SetPublished records that the broker has a batch. Its markers are of no more use.
-func (s Site) SetPublished(ctx context.Context, number int64) error {
+func (s Log) SetPublished(ctx context.Context, number int64) error {
 	_, err := s.pool.Exec(ctx, `
 		UPDATE tidings_store.batch SET published_at = now(), markers = NULL
 		WHERE hub = `+siteHub+` AND number = $2 AND published_at IS NULL`, s.Name, number)
@@ -76,7 +76,7 @@ func (s Site) SetPublished(ctx context.Context, number int64) error {
 }
 
 // SetNotified records that the source knows of every batch up to a number, and counts the new ones.
-func (s Site) SetNotified(ctx context.Context, upTo int64) (int, error) {
+func (s Log) SetNotified(ctx context.Context, upTo int64) (int, error) {
 	tag, err := s.pool.Exec(ctx, `
 		UPDATE tidings_store.batch SET notified_at = now()
 		WHERE hub = `+siteHub+` AND number <= $2 AND notified_at IS NULL`, s.Name, upTo)
@@ -92,7 +92,7 @@ type Receipts struct {
 
 // Receipts returns a few of the receipts of published batches up to a number: those of that very
 // batch first, then those that have waited the longest for another try.
-func (s Site) Receipts(ctx context.Context, upTo int64, limit int) ([]Receipts, error) {
+func (s Log) Receipts(ctx context.Context, upTo int64, limit int) ([]Receipts, error) {
 	found, err := list[Receipts](ctx, s.pool, `
 		SELECT r.entity, r.batch, r.body FROM tidings_store.receipt r
 		JOIN tidings_store.entity e ON e.id = r.entity
@@ -103,7 +103,7 @@ func (s Site) Receipts(ctx context.Context, upTo int64, limit int) ([]Receipts, 
 }
 
 // KeepReceipts replaces receipts with those that are left, and deletes them when the body is nil.
-func (s Site) KeepReceipts(ctx context.Context, r Receipts) (err error) {
+func (s Log) KeepReceipts(ctx context.Context, r Receipts) (err error) {
 	if r.Body == nil {
 		_, err = s.pool.Exec(ctx, `DELETE FROM tidings_store.receipt WHERE entity = $1 AND batch = $2`, r.Entity, r.Batch)
 	} else {

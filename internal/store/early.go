@@ -40,7 +40,7 @@ func (s Site) queueEarly(b *pgx.Batch, early []Early, entities []source.Entity) 
 }
 
 // KeepEarly saves a batch's early events. The entities are those of the head.
-func (l *Logging) KeepEarly(ctx context.Context, early []Early, entities []source.Entity) error {
+func (l *BatchTx) KeepEarly(ctx context.Context, early []Early, entities []source.Entity) error {
 	if len(early) == 0 {
 		return nil
 	}

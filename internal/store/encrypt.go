@@ -180,7 +180,7 @@ func (s *Store) encryptClearRevisions(ctx context.Context, key keyfile.Key) erro
 }
 
 // ForgetOtherKeys encrypts the site's revisions for this machine's key alone. Those that it cannot read stay as they are.
-func (s Site) ForgetOtherKeys(ctx context.Context) (keyfile.Key, error) {
+func (s Revisions) ForgetOtherKeys(ctx context.Context) (keyfile.Key, error) {
 	key, err := keyfile.Locate(s.KeyFile).Load()
 	if err != nil {
 		return key, err

@@ -37,7 +37,7 @@ func TestMigrationEncryptsTheRevisionsOfEverySite(t *testing.T) {
 	db.Exec(`CHECKPOINT`)
 	require.Equal(t, "0", db.Text(`SELECT position('hunter-' IN pg_read_binary_file(pg_relation_filepath('tidings_store.revision')))`))
 	for _, name := range []string{"edu", "abandoned"} {
-		defs, err := store.Site{Store: s, Name: name}.Definitions(t.Context(), 1)
+		defs, err := store.Site{Store: s, Name: name}.Revisions().Definitions(t.Context(), 1)
 		require.NoError(t, err)
 		require.Equal(t, "postgres://u:hunter-1@db/x", string(defs.Hub.Source))
 	}
@@ -47,9 +47,9 @@ func TestAMachineWithoutTheKeySavesForTheOthersToo(t *testing.T) {
 	_, db := open(t)
 	first, second := machine(t, db), machine(t, db)
 	require.NoError(t, first.Migrate(t.Context()))
-	require.NoError(t, first.Save(t.Context(), revision("edu", 1, "pupil")))
+	require.NoError(t, first.Revisions().Save(t.Context(), revision("edu", 1, "pupil")))
 
-	outline, err := second.Revision(t.Context())
+	outline, err := second.Revisions().Latest(t.Context())
 	require.ErrorIs(t, err, store.ErrNoKey)
 	require.ErrorContains(t, err, second.KeyFile)
 	require.True(t, outline.Locked)
@@ -58,20 +58,20 @@ func TestAMachineWithoutTheKeySavesForTheOthersToo(t *testing.T) {
 
 	next := revision("edu", 2, "pupil")
 	next.Hub.Sealed = &config.Sealed{Secret: "sealing"}
-	require.NoError(t, second.Save(t.Context(), next))
+	require.NoError(t, second.Revisions().Save(t.Context(), next))
 	for _, site := range []store.Site{first, second} {
-		saved, err := site.Revision(t.Context())
+		saved, err := site.Revisions().Latest(t.Context())
 		require.NoError(t, err)
 		require.Equal(t, next.Hub, saved.Hub)
 	}
 
-	_, err = second.ForgetOtherKeys(t.Context())
+	_, err = second.Revisions().ForgetOtherKeys(t.Context())
 	require.NoError(t, err)
-	require.NoError(t, second.Save(t.Context(), revision("edu", 3, "pupil")))
+	require.NoError(t, second.Revisions().Save(t.Context(), revision("edu", 3, "pupil")))
 	for _, number := range []int64{2, 3} {
-		_, err = first.Definitions(t.Context(), number)
+		_, err = first.Revisions().Definitions(t.Context(), number)
 		require.ErrorIs(t, err, store.ErrNoKey)
-		_, err = second.Definitions(t.Context(), number)
+		_, err = second.Revisions().Definitions(t.Context(), number)
 		require.NoError(t, err)
 	}
 }

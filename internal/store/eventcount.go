@@ -69,7 +69,7 @@ func (t EventTally) queue(b *pgx.Batch, site, channel string) {
 }
 
 // CountEvents adds to this hour's counts of a subscriber. Counts are kept for 90 days.
-func (s Site) CountEvents(ctx context.Context, subscriber string, t EventTally) error {
+func (s Applies) CountEvents(ctx context.Context, subscriber string, t EventTally) error {
 	var b pgx.Batch
 	t.queue(&b, s.Name, subscriber)
 	return s.failed(s.pool.SendBatch(ctx, &b).Close())
@@ -85,7 +85,7 @@ type EventCount struct {
 }
 
 // EventCounts returns the counts within a scope from a time on, the latest hour first.
-func (s Site) EventCounts(ctx context.Context, within wire.Scope, since time.Time) ([]EventCount, error) {
+func (s Applies) EventCounts(ctx context.Context, within wire.Scope, since time.Time) ([]EventCount, error) {
 	counts, err := list[EventCount](ctx, s.pool, `
 		SELECT hour, entity, channel, outcome, sum(events)::bigint FROM tidings_store.event_count
 		WHERE site = $1 AND hour >= date_trunc('hour', $2::timestamptz, 'UTC') AND scope >= $3 AND scope < $4

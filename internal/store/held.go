@@ -51,14 +51,14 @@ func queueEvents(b *pgx.Batch, hub int, hold, sent []Event) {
 }
 
 // Release makes the events that are due by a time part of the next batches.
-func (s Site) Release(ctx context.Context, upTo time.Time) error {
+func (s Events) Release(ctx context.Context, upTo time.Time) error {
 	_, err := s.pool.Exec(ctx, `UPDATE tidings_store.hub SET released = greatest(released, $2) WHERE site = $1`, s.Name, upTo)
 	return s.failed(err)
 }
 
 // Released returns about limit released events, within some megabytes. Each with a merge key comes in
 // a run with the others of its window, in the order in which they were emitted.
-func (s Site) Released(ctx context.Context, head Head, limit int) (events []Event, err error) {
+func (s Events) Released(ctx context.Context, head Head, limit int) (events []Event, err error) {
 	err = pgx.BeginTxFunc(ctx, s.pool, reading, func(tx pgx.Tx) error {
 		events, err = list[Event](ctx, tx, `
 			WITH due AS (
@@ -78,8 +78,8 @@ func (s Site) Released(ctx context.Context, head Head, limit int) (events []Even
 	return events, s.failed(err)
 }
 
-// HeldEvent is an event that waits, as an operator sees it.
-type HeldEvent struct {
+// WaitingEvent is an event that waits, as an operator sees it.
+type WaitingEvent struct {
 	Entity   string     `json:"entity"`
 	ID       string     `json:"id"`
 	Scope    wire.Scope `json:"scope"`
@@ -88,17 +88,17 @@ type HeldEvent struct {
 	Data     string     `json:"data"`
 }
 
-// HeldEvents returns the events within a scope that are due soonest.
-func (s Site) HeldEvents(ctx context.Context, within wire.Scope, limit int) ([]HeldEvent, error) {
-	events, err := list[HeldEvent](ctx, s.pool, `
+// Waiting returns the events within a scope that are due soonest.
+func (s Events) Waiting(ctx context.Context, within wire.Scope, limit int) ([]WaitingEvent, error) {
+	events, err := list[WaitingEvent](ctx, s.pool, `
 		SELECT e.name, h.key::json ->> 0, rtrim(h.scope, '/'), h.merge_key, h.due_at, convert_from(h.data, 'UTF8')
 		FROM tidings_store.held h JOIN tidings_store.entity e ON e.id = h.entity
 		WHERE h.hub = `+siteHub+` AND h.scope >= $2 AND h.scope < $3 ORDER BY h.due_at LIMIT $4`, s.Name, stored(within), past(within), limit)
 	return events, s.failed(err)
 }
 
-// HeldKeys returns the entity and the key of every event that waits.
-func (s Site) HeldKeys(ctx context.Context) ([]Event, error) {
+// WaitingKeys returns the entity and the key of every event that waits.
+func (s Events) WaitingKeys(ctx context.Context) ([]Event, error) {
 	rows, err := list[struct {
 		Entity int32
 		Key    string
@@ -111,15 +111,15 @@ func (s Site) HeldKeys(ctx context.Context) ([]Event, error) {
 }
 
 // WaitingSince returns when the held event that has waited longest became ready, or the given time if that is earlier.
-func (s Site) WaitingSince(ctx context.Context, latest time.Time) (time.Time, error) {
+func (s Events) WaitingSince(ctx context.Context, latest time.Time) (time.Time, error) {
 	row, err := one[struct{ Since time.Time }](ctx, s.pool,
 		`SELECT least(min(ready_at), $2) FROM tidings_store.held WHERE hub = `+siteHub, s.Name, latest)
 	return row.Since, s.failed(err)
 }
 
-// CancelEvent drops an event within a scope if confirm succeeds. It returns wire.ErrNotFound once the
+// Cancel drops an event within a scope if confirm succeeds. It returns wire.ErrNotFound once the
 // event or its digest has been released.
-func (s Site) CancelEvent(ctx context.Context, within wire.Scope, id string, confirm func(entity string, due time.Time) error) error {
+func (s Events) Cancel(ctx context.Context, within wire.Scope, id string, confirm func(entity string, due time.Time) error) error {
 	return s.failed(pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
 		gone, err := one[struct {
 			Entity, Scope string

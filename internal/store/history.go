@@ -11,7 +11,7 @@ import (
 )
 
 // Batches returns the batches before a number, newest first.
-func (s Site) Batches(ctx context.Context, before int64, limit int) ([]Batch, error) {
+func (s Log) Batches(ctx context.Context, before int64, limit int) ([]Batch, error) {
 	batches, err := list[Batch](ctx, s.pool, batchQuery+` AND number > 0 AND number < $2 ORDER BY number DESC LIMIT $3`, s.Name, before, limit)
 	return batches, s.failed(err)
 }
@@ -60,8 +60,8 @@ func (v *View) Sight(ctx context.Context, batches []int64, from Spot, sieve Siev
 		v.Head.Hub, batches, from.Batch, stored(from.Scope), from.Part, stored(sieve.Scope), past(sieve.Scope), sieve.Entity, []byte(sieve.Holds), limit)
 }
 
-// RecordsOf returns a record as it was last published in each scope within one, tombstones left out.
-func (s Site) RecordsOf(ctx context.Context, entity int32, key wire.Key, within wire.Scope) ([]*Record, error) {
+// Get returns a record as it was last published in each scope within one, tombstones left out.
+func (s Records) Get(ctx context.Context, entity int32, key wire.Key, within wire.Scope) ([]*Record, error) {
 	rows, _ := s.pool.Query(ctx, `
 		SELECT rtrim(scope, '/'), version, op, type, shape, ref, data FROM tidings_store.record
 		WHERE entity = $1 AND key = $2 AND starts_with(scope, $3) AND digest IS NOT NULL ORDER BY scope`, entity, key.String(), stored(within))
@@ -72,16 +72,16 @@ func (s Site) RecordsOf(ctx context.Context, entity int32, key wire.Key, within 
 	return records, s.failed(err)
 }
 
-// Applies returns a subscriber's latest Applies.
-func (s Site) Applies(ctx context.Context, subscriber string, limit int) ([]Applied, error) {
+// Latest returns a subscriber's latest Applies.
+func (s Applies) Latest(ctx context.Context, subscriber string, limit int) ([]Applied, error) {
 	applies, err := list[Applied](ctx, s.pool, `
 		SELECT applied_at, after_batch, last_batch, loading, written, removed, parked FROM tidings_store.applied
 		WHERE site = $1 AND subscriber = $2 ORDER BY applied_at DESC LIMIT $3`, s.Name, subscriber, limit)
 	return applies, s.failed(err)
 }
 
-// Verifications returns some subscribers' runs of verify, newest first.
-func (s Site) Verifications(ctx context.Context, subscribers []string, skip, limit int) ([]Verification, error) {
+// List returns some subscribers' runs of verify, newest first.
+func (s Verifications) List(ctx context.Context, subscribers []string, skip, limit int) ([]Verification, error) {
 	runs, err := list[Verification](ctx, s.pool,
 		verificationQuery+` AND subscriber = ANY ($2) ORDER BY finished_at DESC OFFSET $3 LIMIT $4`, s.Name, subscribers, skip, limit)
 	return runs, s.failed(err)
@@ -94,8 +94,8 @@ type Authorship struct {
 	Author string
 }
 
-// Revisions returns the revisions before a number, newest first.
-func (s Site) Revisions(ctx context.Context, before int64, limit int) ([]Authorship, error) {
+// List returns the revisions before a number, newest first.
+func (s Revisions) List(ctx context.Context, before int64, limit int) ([]Authorship, error) {
 	all, err := list[Authorship](ctx, s.pool, `
 		SELECT number, applied_at, author FROM tidings_store.revision WHERE site = $1 AND number < $2::bigint ORDER BY number DESC LIMIT $3`,
 		s.Name, before, limit)
@@ -103,7 +103,7 @@ func (s Site) Revisions(ctx context.Context, before int64, limit int) ([]Authors
 }
 
 // Definitions returns those of any revision, or wire.ErrNotFound. With ErrNoKey it returns only their names.
-func (s Site) Definitions(ctx context.Context, number int64) (config.Definitions, error) {
+func (s Revisions) Definitions(ctx context.Context, number int64) (config.Definitions, error) {
 	row, err := one[struct{ Body []byte }](ctx, s.pool, `SELECT body FROM tidings_store.revision WHERE site = $1 AND number = $2::bigint`, s.Name, number)
 	if err != nil {
 		return config.Definitions{}, s.failed(err)

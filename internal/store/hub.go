@@ -14,18 +14,18 @@ const siteHub = `(SELECT id FROM tidings_store.hub WHERE site = $1)`
 
 // Head is where a hub stands: at the last batch in its log.
 type Head struct {
-	Hub      int
-	Revision int
-	Epoch    string
-	Batch    int64
-	BatchID  string
-	Position source.Position
-	Complete bool
-	Drained  int64   // the last batch that took every change that it saw
-	LogFrom  int64   // the log holds the batches after this one
-	Horizon  int64   // tombstones after this batch are kept
-	Owing    bool    // pending work is due
-	Resting  []int32 // the entities that are paused, or broken and not to be tried yet
+	Hub        int
+	Revision   int
+	Epoch      string
+	Batch      int64
+	BatchID    string
+	Position   source.Position
+	Complete   bool
+	Drained    int64   // the last batch that took every change that it saw
+	LogFrom    int64   // the log holds the batches after this one
+	Horizon    int64   // tombstones after this batch are kept
+	HasPending bool    // pending work is due
+	Resting    []int32 // the entities that are paused, or broken and not to be tried yet
 
 	Releasing bool       // held events have been released
 	NextEvent *time.Time // when the first of the others is due
@@ -37,7 +37,7 @@ type Head struct {
 const headQuery = `SELECT * FROM tidings_store.head($1)`
 
 // Head returns where the site's hub stands.
-func (s Site) Head(ctx context.Context) (Head, error) {
+func (s Log) Head(ctx context.Context) (Head, error) {
 	head, err := one[Head](ctx, s.pool, headQuery, s.Name)
 	if errors.Is(err, wire.ErrNotFound) {
 		err = ErrNotApplied
@@ -45,8 +45,8 @@ func (s Site) Head(ctx context.Context) (Head, error) {
 	return head, s.failed(err)
 }
 
-// EntityIDs returns the number under which each entity's records are kept.
-func (s Site) EntityIDs(ctx context.Context) (map[string]int32, error) {
+// IDs returns the number under which each entity's records are kept.
+func (s Entities) IDs(ctx context.Context) (map[string]int32, error) {
 	rows, err := list[struct {
 		Name string
 		ID   int32
@@ -72,8 +72,8 @@ type EntityState struct {
 	Problems int64  `json:"problems"` // records that cannot be published
 }
 
-// EntityStates returns the state of each entity.
-func (s Site) EntityStates(ctx context.Context) ([]EntityState, error) {
+// States returns the state of each entity.
+func (s Entities) States(ctx context.Context) ([]EntityState, error) {
 	states, err := list[EntityState](ctx, s.pool, `
 		SELECT e.name, e.broken, e.paused, count(p.id) > 0, coalesce(min(p.since), 0), coalesce(sum(p.size) FILTER (WHERE NOT p.resync), 0),
 			coalesce(bool_or(p.resync), false), coalesce(max(p.size) FILTER (WHERE p.resync), 0), coalesce(max(p.total), 0),
@@ -92,7 +92,7 @@ type Problem struct {
 }
 
 // Problems returns the oldest problems.
-func (s Site) Problems(ctx context.Context, limit int) ([]Problem, error) {
+func (s Records) Problems(ctx context.Context, limit int) ([]Problem, error) {
 	problems, err := list[Problem](ctx, s.pool, `
 		SELECT e.name, p.key, p.reason, p.since FROM tidings_store.problem p JOIN tidings_store.entity e ON e.id = p.entity
 		WHERE e.hub = `+siteHub+` ORDER BY p.since, p.key LIMIT $2`, s.Name, limit)

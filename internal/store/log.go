@@ -12,8 +12,8 @@ import (
 // ErrPassed says that a batch is no longer the next one: the log has it, or the store was restored.
 var ErrPassed = errors.New("the hub is not at this batch")
 
-// Logging is the transaction that makes the next batch. It holds the hub's lock.
-type Logging struct {
+// BatchTx is the transaction that makes the next batch. It holds the hub's lock.
+type BatchTx struct {
 	Head Head
 
 	tx       pgx.Tx
@@ -21,9 +21,9 @@ type Logging struct {
 	complete bool
 }
 
-// Log runs build, and commits the batch that it returns. It fails with ErrPassed unless the head is
+// Append runs build, and commits the batch that it returns. It fails with ErrPassed unless the head is
 // still the batch after which it was read, which lets one attempt win and fences those that timed out.
-func (s Site) Log(ctx context.Context, after Head, build func(*Logging) (*Outcome, error)) error {
+func (s Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*Outcome, error)) error {
 	return s.failed(pgx.BeginTxFunc(ctx, s.pool, writing, func(tx pgx.Tx) error {
 		locked, err := tx.Exec(ctx, `SELECT FROM tidings_store.hub WHERE site = $1 AND head = $2 FOR NO KEY UPDATE`, s.Name, after.Batch)
 		if err != nil {
@@ -32,7 +32,7 @@ func (s Site) Log(ctx context.Context, after Head, build func(*Logging) (*Outcom
 		if locked.RowsAffected() == 0 {
 			return ErrPassed
 		}
-		l := &Logging{tx: tx, site: s}
+		l := &BatchTx{tx: tx, site: Site(s)}
 		if l.Head, err = one[Head](ctx, tx, headQuery, s.Name); err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func (s Site) Log(ctx context.Context, after Head, build func(*Logging) (*Outcom
 }
 
 // Touch notes that the batch touches these scopes, and returns the batch that last did so to each.
-func (l *Logging) Touch(ctx context.Context, batchID string, scopes []wire.Scope) (map[wire.Scope]string, error) {
+func (l *BatchTx) Touch(ctx context.Context, batchID string, scopes []wire.Scope) (map[wire.Scope]string, error) {
 	paths := make([]string, len(scopes))
 	for i, scope := range scopes {
 		paths[i] = stored(scope)

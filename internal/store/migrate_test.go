@@ -44,7 +44,7 @@ func TestAnAdministratorMayRunThePlannedMigration(t *testing.T) {
 	for _, script := range scripts {
 		db.Exec(script)
 	}
-	require.NoError(t, store.Site{Store: s, Name: "edu"}.Save(t.Context(), revision("edu", 1, "pupil")))
+	require.NoError(t, store.Site{Store: s, Name: "edu"}.Revisions().Save(t.Context(), revision("edu", 1, "pupil")))
 	_, err = s.FindSite(t.Context(), revision("edu", 1).Definitions)
 	require.NoError(t, err)
 }
@@ -68,13 +68,13 @@ func TestAStoreOfEachEarlierFormatKeepsItsRows(t *testing.T) {
 			sites, err := s.Sites(t.Context())
 			require.NoError(t, err)
 			require.Equal(t, []store.Site{site}, sites)
-			rev, err := site.Revision(t.Context())
+			rev, err := site.Revisions().Latest(t.Context())
 			require.NoError(t, err)
 			require.Equal(t, 1, rev.Number)
 
 			require.NoError(t, s.Migrate(t.Context()))
 			require.NoError(t, s.CheckFormat(t.Context()))
-			head, err := site.Head(t.Context())
+			head, err := site.Log().Head(t.Context())
 			require.NoError(t, err)
 			require.Equal(t, "old 7 seventh here", fmt.Sprintf("%s %d %s %s", head.Epoch, head.Batch, head.BatchID, head.Position))
 		})

@@ -65,7 +65,7 @@ type Verdicts struct {
 
 // Settle applies a batch's changes to the pending work. It reports whether the batch left nothing
 // committed behind, and which entities have records with problems.
-func (l *Logging) Settle(ctx context.Context, owed Owed, drained bool) (complete bool, troubled []int32, err error) {
+func (l *BatchTx) Settle(ctx context.Context, owed Owed, drained bool) (complete bool, troubled []int32, err error) {
 	var b pgx.Batch
 	owed.queue(&b, l.Head.Hub)
 	b.Queue(`
@@ -76,7 +76,7 @@ func (l *Logging) Settle(ctx context.Context, owed Owed, drained bool) (complete
 	return l.complete, troubled, err
 }
 
-func (l *Logging) write(ctx context.Context, o *Outcome) error {
+func (l *BatchTx) write(ctx context.Context, o *Outcome) error {
 	hub, number := l.Head.Hub, l.Head.Batch+1
 	if err := l.writeRecords(ctx, o.Records); err != nil {
 		return err

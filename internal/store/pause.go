@@ -7,15 +7,15 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Orders is what running processes follow.
-type Orders struct {
+// DesiredState is what running processes follow.
+type DesiredState struct {
 	Revision int
 	Paused   []string // subscribers
 }
 
-// Orders returns the latest revision's number, and who is paused.
-func (s Site) Orders(ctx context.Context) (Orders, error) {
-	orders, err := one[Orders](ctx, s.pool, `SELECT revision, paused FROM tidings_store.site WHERE name = $1`, s.Name)
+// DesiredState returns the latest revision's number, and who is paused.
+func (s Site) DesiredState(ctx context.Context) (DesiredState, error) {
+	orders, err := one[DesiredState](ctx, s.pool, `SELECT revision, paused FROM tidings_store.site WHERE name = $1`, s.Name)
 	if errors.Is(err, wire.ErrNotFound) {
 		err = ErrNotApplied
 	}
@@ -29,8 +29,8 @@ func (s Site) PauseSubscriber(ctx context.Context, name string, paused bool) err
 	return s.failed(err)
 }
 
-// PauseEntity pauses or resumes an entity. While it is paused its changes are put off, and none is lost.
-func (s Site) PauseEntity(ctx context.Context, entity int32, paused bool) error {
+// SetPaused pauses or resumes an entity. While it is paused its changes are put off, and none is lost.
+func (s Entities) SetPaused(ctx context.Context, entity int32, paused bool) error {
 	_, err := s.pool.Exec(ctx, `UPDATE tidings_store.entity SET paused = $2 WHERE id = $1`, entity, paused)
 	return s.failed(err)
 }

@@ -22,7 +22,7 @@ type Pending struct {
 
 // Pending returns the work that is due: about the given number of changes, oldest first, and then
 // every resync.
-func (s Site) Pending(ctx context.Context, changes int) ([]Pending, error) {
+func (s Entities) Pending(ctx context.Context, changes int) ([]Pending, error) {
 	due, err := list[Pending](ctx, s.pool, `
 		SELECT id, entity, since, resync, size, total, body FROM (
 			SELECT p.*, sum(p.size) OVER earlier - p.size AS changes, sum(length(p.body)) OVER earlier - length(p.body) AS bytes
@@ -34,10 +34,10 @@ func (s Site) Pending(ctx context.Context, changes int) ([]Pending, error) {
 }
 
 // Resync makes later batches read these entities again from the start.
-func (s Site) Resync(ctx context.Context, entities []source.Entity) error {
+func (s Entities) Resync(ctx context.Context, entities []source.Entity) error {
 	var b pgx.Batch
 	b.Queue(`SELECT FROM tidings_store.hub WHERE site = $1 FOR NO KEY UPDATE`, s.Name)
-	s.queueResync(&b, entities)
+	Site(s).queueResync(&b, entities)
 	return s.failed(s.pool.SendBatch(ctx, &b).Close())
 }
 

@@ -33,7 +33,7 @@ type Position struct {
 }
 
 // SavePositions writes any number of positions in one statement. A later one that another process saved stays.
-func (s Site) SavePositions(ctx context.Context, positions []Position) error {
+func (s Consumers) SavePositions(ctx context.Context, positions []Position) error {
 	var (
 		grants, consumers, scopes, epochs []string
 		batches, parked                   []int64
@@ -54,21 +54,21 @@ func (s Site) SavePositions(ctx context.Context, positions []Position) error {
 	return s.failed(err)
 }
 
-// PrunePositions forgets the consumers that have not been seen for KeepPositions.
-func (s Site) PrunePositions(ctx context.Context) error {
+// Prune forgets the consumers that have not been seen for KeepPositions.
+func (s Consumers) Prune(ctx context.Context) error {
 	_, err := s.pool.Exec(ctx, `DELETE FROM tidings_store.position WHERE hub = `+siteHub+` AND seen_at < now() - $2::interval`, s.Name, KeepPositions)
 	return s.failed(err)
 }
 
-// Standing is a position as the log sees it. Batch is the head if nothing has touched the scope since.
-type Standing struct {
+// Consumer is a position as the log sees it. Batch is the head if nothing has touched the scope since.
+type Consumer struct {
 	Position
 	Waiting *time.Time // when the oldest batch that it lacks was made
 }
 
-// Standings returns every consumer's. It looks only a little way for the first batch that one lacks, and
+// List returns every consumer's. It looks only a little way for the first batch that one lacks, and
 // beyond that takes the scope's latest batch or, for a silent consumer, the time that it was last seen.
-func (s Site) Standings(ctx context.Context) ([]Standing, error) {
+func (s Consumers) List(ctx context.Context) ([]Consumer, error) {
 	rows, _ := s.pool.Query(ctx, `
 		SELECT grant_name, consumer, rtrim(p.scope, '/'), p.epoch, CASE WHEN afresh OR behind THEN p.batch ELSE h.head END, afresh, parked, seen_at,
 			CASE WHEN behind AND NOT afresh THEN coalesce(
@@ -85,20 +85,20 @@ func (s Site) Standings(ctx context.Context) ([]Standing, error) {
 		LEFT JOIN tidings_store.tip t ON t.hub = h.id AND t.scope = p.scope
 		CROSS JOIN LATERAL (SELECT p.loading OR p.epoch <> h.epoch AS afresh, coalesce(t.batch > p.batch, false) AS behind) x
 		WHERE h.site = $1 ORDER BY grant_name, consumer`, s.Name, SilentAfter, past(""))
-	standings, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Standing])
+	standings, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Consumer])
 	return standings, s.failed(err)
 }
 
-// Touching is a batch with the scopes of its messages.
-type Touching struct {
+// BatchScopes is a batch with the scopes of its messages.
+type BatchScopes struct {
 	Batch  int64
 	ID     string
 	Scopes []string
 }
 
-// Touchings returns the batches from first to last, in order. The first comes without its scopes.
-func (s Site) Touchings(ctx context.Context, first, last int64) ([]Touching, error) {
-	batches, err := list[Touching](ctx, s.pool, `
+// BatchScopes returns the batches from first to last, in order. The first comes without its scopes.
+func (s Log) BatchScopes(ctx context.Context, first, last int64) ([]BatchScopes, error) {
+	batches, err := list[BatchScopes](ctx, s.pool, `
 		SELECT number, id, ARRAY(SELECT DISTINCT rtrim(scope, '/') FROM tidings_store.message WHERE hub = b.hub AND batch = b.number AND b.number > $2)
 		FROM tidings_store.batch b WHERE hub = `+siteHub+` AND number BETWEEN $2 AND $3 ORDER BY number`, s.Name, first, last)
 	return batches, s.failed(err)

@@ -11,7 +11,7 @@ import (
 const PresenceInterval = 4 * time.Second
 
 // Report saves what a process has to say of itself; nil says that it has stopped.
-func (s Site) Report(ctx context.Context, process string, report []byte) error {
+func (s Processes) Report(ctx context.Context, process string, report []byte) error {
 	var b pgx.Batch
 	b.Queue(`DELETE FROM tidings_store.process WHERE site = $1 AND (name = $2 OR seen_at < now() - interval '1 hour')`, s.Name, process)
 	if report != nil {
@@ -21,7 +21,7 @@ func (s Site) Report(ctx context.Context, process string, report []byte) error {
 }
 
 // Reports returns the reports of the running processes.
-func (s Site) Reports(ctx context.Context) ([][]byte, error) {
+func (s Processes) Reports(ctx context.Context) ([][]byte, error) {
 	rows, _ := s.pool.Query(ctx,
 		`SELECT report FROM tidings_store.process WHERE site = $1 AND seen_at > now() - $2::interval ORDER BY name`, s.Name, 3*PresenceInterval)
 	reports, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])

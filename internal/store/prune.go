@@ -10,7 +10,7 @@ import (
 
 // Expire gives up the log before one time and the tombstones and events before another, as far as their
 // batches are notified. From then on no cursor is served from them; the Prune methods free the space.
-func (s Site) Expire(ctx context.Context, logBefore, removalsBefore time.Time) error {
+func (s Log) Expire(ctx context.Context, logBefore, removalsBefore time.Time) error {
 	const lastBefore = `least(h.head,
 		(SELECT min(number) - 1 FROM tidings_store.batch WHERE hub = h.id AND notified_at IS NULL),
 		(SELECT number - 1 FROM tidings_store.batch WHERE hub = h.id AND logged_at >= `
@@ -23,8 +23,8 @@ func (s Site) Expire(ctx context.Context, logBefore, removalsBefore time.Time) e
 	return s.failed(err)
 }
 
-// PruneLog deletes up to limit each of the expired messages, bodies, batches and early events, and counts them.
-func (s Site) PruneLog(ctx context.Context, limit int) (deleted int, err error) {
+// Prune deletes up to limit each of the expired messages, bodies, batches and early events, and counts them.
+func (s Log) Prune(ctx context.Context, limit int) (deleted int, err error) {
 	var b pgx.Batch
 	for _, sql := range []string{
 		`DELETE FROM tidings_store.message WHERE ctid = ANY (ARRAY(
@@ -53,7 +53,7 @@ func (s Site) PruneLog(ctx context.Context, limit int) (deleted int, err error) 
 
 // PruneTombstones looks at up to limit rows of an entity after a key and deletes the expired
 // tombstones and events among them. It returns the key to go on from, which is empty at the end.
-func (s Site) PruneTombstones(ctx context.Context, entity int32, after string, limit int) (next string, deleted int, err error) {
+func (s Records) PruneTombstones(ctx context.Context, entity int32, after string, limit int) (next string, deleted int, err error) {
 	err = pgx.BeginTxFunc(ctx, s.pool, writing, func(tx pgx.Tx) error {
 		var horizon, keptFrom int64
 		err := tx.QueryRow(ctx, `SELECT horizon, kept_from FROM tidings_store.hub WHERE site = $1 FOR NO KEY UPDATE`, s.Name).

@@ -44,7 +44,7 @@ type Held struct {
 }
 
 // Held returns, for each key, its rows in every scope.
-func (l *Logging) Held(ctx context.Context, entity int32, keys []string) ([][]Held, error) {
+func (l *BatchTx) Held(ctx context.Context, entity int32, keys []string) ([][]Held, error) {
 	rows, _ := l.tx.Query(ctx, `
 		SELECT k.n, r.scope, r.digest, r.ctid FROM unnest($2::text[]) WITH ORDINALITY k (key, n)
 		CROSS JOIN LATERAL (SELECT scope, digest, ctid FROM tidings_store.record WHERE entity = $1 AND key = k.key ORDER BY scope) r`,
@@ -64,7 +64,7 @@ func (l *Logging) Held(ctx context.Context, entity int32, keys []string) ([][]He
 }
 
 // writeRecords updates by row address and inserts by COPY, which together cost half of an upsert.
-func (l *Logging) writeRecords(ctx context.Context, records []Record) error {
+func (l *BatchTx) writeRecords(ctx context.Context, records []Record) error {
 	var fresh, changed []*Record
 	for i := range records {
 		if r := &records[i]; r.Row.tid.Valid {
@@ -87,7 +87,7 @@ func (l *Logging) writeRecords(ctx context.Context, records []Record) error {
 	})
 }
 
-func (l *Logging) updateRecords(ctx context.Context, records []*Record) error {
+func (l *BatchTx) updateRecords(ctx context.Context, records []*Record) error {
 	var scratch []byte
 	texts := func(text func(*Record) string) []byte {
 		return pgdb.Array(pgtype.TextOID, records, func(r *Record) (string, bool) { return text(r), true })
@@ -125,8 +125,8 @@ func copyRows[T any](ctx context.Context, tx pgx.Tx, table string, columns []str
 	return err
 }
 
-// RecordKeys returns the next keys, in order, of an entity's published records and problems.
-func (s Site) RecordKeys(ctx context.Context, entity int32, after string, limit int) ([]string, error) {
+// Keys returns the next keys, in order, of an entity's published records and problems.
+func (s Records) Keys(ctx context.Context, entity int32, after string, limit int) ([]string, error) {
 	var keys []string
 	err := pgx.BeginTxFunc(ctx, s.pool, reading, func(tx pgx.Tx) (err error) {
 		rows, _ := tx.Query(ctx, `
@@ -147,7 +147,7 @@ type Publication struct {
 }
 
 // Publications returns where a record is and has been.
-func (s Site) Publications(ctx context.Context, entity int32, key wire.Key) ([]Publication, error) {
+func (s Records) Publications(ctx context.Context, entity int32, key wire.Key) ([]Publication, error) {
 	found, err := list[Publication](ctx, s.pool, `
 		SELECT rtrim(scope, '/'), op, version || earlier FROM tidings_store.record
 		WHERE entity = $1 AND key = $2 ORDER BY version DESC, scope`, entity, key.String())

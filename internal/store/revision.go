@@ -26,14 +26,14 @@ type Revision struct {
 // ErrConflict says that someone else saved a revision first.
 var ErrConflict = errors.New("another revision was applied meanwhile; look at it with tidings export, then apply again")
 
-// RevisionNumber returns the number of the latest revision.
-func (s Site) RevisionNumber(ctx context.Context) (int, error) {
-	orders, err := s.Orders(ctx)
+// LatestNumber returns the number of the latest revision.
+func (s Revisions) LatestNumber(ctx context.Context) (int, error) {
+	orders, err := Site(s).DesiredState(ctx)
 	return orders.Revision, err
 }
 
-// Revision returns the latest revision. With ErrNoKey it returns the outline.
-func (s Site) Revision(ctx context.Context) (Revision, error) {
+// Latest returns the latest revision. With ErrNoKey it returns the outline.
+func (s Revisions) Latest(ctx context.Context) (Revision, error) {
 	row, err := one[struct {
 		Number int
 		Body   []byte
@@ -45,8 +45,8 @@ func (s Site) Revision(ctx context.Context) (Revision, error) {
 	return rev, s.failed(err)
 }
 
-// Saving is a revision, and what must change together with it.
-type Saving struct {
+// SaveInput is a revision, and what must change together with it.
+type SaveInput struct {
 	Revision
 	Author  string
 	After   time.Time       // its time is later than this and than the last revision's, whatever the clock says
@@ -56,7 +56,7 @@ type Saving struct {
 }
 
 // Save makes a revision the latest. Its number must follow the latest one's.
-func (s Site) Save(ctx context.Context, r Saving) error {
+func (s Revisions) Save(ctx context.Context, r SaveInput) error {
 	text, err := json.Marshal(r.Revision, json.Deterministic(true))
 	if err != nil {
 		return fmt.Errorf("the definitions must be UTF-8: %w", err)
@@ -74,7 +74,7 @@ func (s Site) Save(ctx context.Context, r Saving) error {
 		if saved.RowsAffected() == 0 {
 			return ErrConflict
 		}
-		body, err := s.encryptNext(ctx, tx, r.Number, text)
+		body, err := Site(s).encryptNext(ctx, tx, r.Number, text)
 		if err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ func (s Site) Save(ctx context.Context, r Saving) error {
 			SELECT $1, $2, $3, $4, greatest(now(), greatest(max(applied_at), $5) + interval '1 microsecond')
 			FROM tidings_store.revision WHERE site = $1`, s.Name, r.Number, r.Author, body, r.After)
 		if r.Hub != nil {
-			if err := s.queueHub(&b, r); err != nil {
+			if err := Site(s).queueHub(&b, r); err != nil {
 				return err
 			}
 		}
@@ -92,7 +92,7 @@ func (s Site) Save(ctx context.Context, r Saving) error {
 	}))
 }
 
-func (s Site) queueHub(b *pgx.Batch, r Saving) error {
+func (s Site) queueHub(b *pgx.Batch, r SaveInput) error {
 	if r.Origin != nil {
 		b.Queue(`
 			WITH hub AS (INSERT INTO tidings_store.hub (site, epoch) VALUES ($1, $2) RETURNING id)
@@ -126,7 +126,7 @@ func (s Site) queueHub(b *pgx.Batch, r Saving) error {
 }
 
 // Schema returns a shape that one of the hub's entities has or had.
-func (s Site) Schema(ctx context.Context, id string) (wire.Schema, error) {
+func (s Entities) Schema(ctx context.Context, id string) (wire.Schema, error) {
 	var shape wire.Schema
 	row, err := one[struct{ Body []byte }](ctx, s.pool,
 		`SELECT body FROM tidings_store.shape WHERE hub = `+siteHub+` AND id = $2`, s.Name, id)

@@ -27,8 +27,8 @@ func open(t *testing.T) (*store.Store, *testenv.DB) {
 	return s, db
 }
 
-func revision(hub string, number int, entities ...string) store.Saving {
-	r := store.Saving{Revision: store.Revision{Number: number, Definitions: config.Definitions{Hub: &config.Hub{Name: hub}}}}
+func revision(hub string, number int, entities ...string) store.SaveInput {
+	r := store.SaveInput{Revision: store.Revision{Number: number, Definitions: config.Definitions{Hub: &config.Hub{Name: hub}}}}
 	if number == 1 {
 		r.Origin = source.Position("origin")
 	}
@@ -46,10 +46,10 @@ func TestOfEditorsWhoStartFromOneRevisionOneWins(t *testing.T) {
 		var editors sync.WaitGroup
 		var outcomes [4]error
 		for i := range outcomes {
-			editors.Go(func() { outcomes[i] = site.Save(t.Context(), revision("edu", number, fmt.Sprint("by", i))) })
+			editors.Go(func() { outcomes[i] = site.Revisions().Save(t.Context(), revision("edu", number, fmt.Sprint("by", i))) })
 		}
 		editors.Wait()
-		saved, err := site.Revision(t.Context())
+		saved, err := site.Revisions().Latest(t.Context())
 		require.NoError(t, err)
 		require.Equal(t, number, saved.Number)
 		for i, err := range outcomes {
@@ -63,9 +63,9 @@ func TestAnEntityThatReturnsStartsANewEpoch(t *testing.T) {
 	s, _ := open(t)
 	require.NoError(t, s.Migrate(t.Context()))
 	site := store.Site{Store: s, Name: "edu"}
-	epochAfter := func(r store.Saving) string {
-		require.NoError(t, site.Save(t.Context(), r))
-		head, err := site.Head(t.Context())
+	epochAfter := func(r store.SaveInput) string {
+		require.NoError(t, site.Revisions().Save(t.Context(), r))
+		head, err := site.Log().Head(t.Context())
 		require.NoError(t, err)
 		return head.Epoch
 	}
@@ -84,13 +84,13 @@ func TestTheStoreGoesWithItsLastSite(t *testing.T) {
 	s, db := open(t)
 	require.NoError(t, s.Migrate(t.Context()))
 	one, other := store.Site{Store: s, Name: "one"}, store.Site{Store: s, Name: "other"}
-	require.NoError(t, one.Save(t.Context(), revision("one", 1, "pupil")))
-	require.NoError(t, other.Save(t.Context(), revision("other", 1, "pupil")))
+	require.NoError(t, one.Revisions().Save(t.Context(), revision("one", 1, "pupil")))
+	require.NoError(t, other.Revisions().Save(t.Context(), revision("other", 1, "pupil")))
 
 	require.NoError(t, one.Remove(t.Context()))
-	_, err := one.Head(t.Context())
+	_, err := one.Log().Head(t.Context())
 	require.ErrorIs(t, err, store.ErrNotApplied)
-	ids, err := other.EntityIDs(t.Context())
+	ids, err := other.Entities().IDs(t.Context())
 	require.NoError(t, err)
 	require.Contains(t, ids, "pupil")
 
@@ -104,9 +104,9 @@ func TestRevisionsAreDatedInOrderWhateverTheClockSays(t *testing.T) {
 	site, last := store.Site{Store: s, Name: "edu"}, time.Now().AddDate(1, 0, 0).Truncate(time.Second)
 	first := revision("edu", 1, "pupil")
 	first.After = last
-	for _, r := range []store.Saving{first, revision("edu", 2, "pupil")} {
-		require.NoError(t, site.Save(t.Context(), r))
-		stamp, err := site.Stamp(t.Context(), r.Number)
+	for _, r := range []store.SaveInput{first, revision("edu", 2, "pupil")} {
+		require.NoError(t, site.Revisions().Save(t.Context(), r))
+		stamp, err := site.Revisions().Stamp(t.Context(), r.Number)
 		require.NoError(t, err)
 		require.True(t, stamp.AppliedAt.After(last))
 		last = stamp.AppliedAt

@@ -7,7 +7,7 @@ import (
 )
 
 // Scopes returns every scope in which the hub has published something, and those above them.
-func (s Site) Scopes(ctx context.Context) ([]wire.Scope, error) {
+func (s Records) Scopes(ctx context.Context) ([]wire.Scope, error) {
 	rows, err := list[struct{ Scope string }](ctx, s.pool, `SELECT scope FROM tidings_store.tip WHERE hub = `+siteHub, s.Name)
 	scopes := make([]wire.Scope, len(rows))
 	for i, row := range rows {

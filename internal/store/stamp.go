@@ -12,7 +12,7 @@ type Stamp struct {
 }
 
 // Stamp returns that of one of the site's revisions.
-func (s Site) Stamp(ctx context.Context, number int) (Stamp, error) {
+func (s Revisions) Stamp(ctx context.Context, number int) (Stamp, error) {
 	stamp, err := one[Stamp](ctx, s.pool, `
 		SELECT uid, applied_at FROM tidings_store.site JOIN tidings_store.revision ON site = name
 		WHERE name = $1 AND number = $2`, s.Name, number)

@@ -30,22 +30,22 @@ type Total struct {
 }
 
 // Totals counts the hub's entries since a time, by quarter of an hour and operation.
-func (s Site) Totals(ctx context.Context, since time.Time) ([]Total, error) {
+func (s Log) Totals(ctx context.Context, since time.Time) ([]Total, error) {
 	totals, err := list[Total](ctx, s.pool,
 		`SELECT quarter, op, entries FROM tidings_store.total WHERE hub = `+siteHub+` AND quarter >= $2`, s.Name, since)
 	return totals, s.failed(err)
 }
 
-// LoggedLately counts the hub's entries in spans of any length. It reads every batch since the time.
-func (s Site) LoggedLately(ctx context.Context, since time.Time, span time.Duration) ([]Total, error) {
+// RecentTotals counts the hub's entries in spans of any length. It reads every batch since the time.
+func (s Log) RecentTotals(ctx context.Context, since time.Time, span time.Duration) ([]Total, error) {
 	totals, err := list[Total](ctx, s.pool, `
 		SELECT date_bin($3, logged_at, $2), '', sum(entries) FROM tidings_store.batch
 		WHERE hub = `+siteHub+` AND logged_at >= $2 GROUP BY 1`, s.Name, since, span)
 	return totals, s.failed(err)
 }
 
-// Written counts the records that some subscribers have "written" and "removed" since a time.
-func (s Site) Written(ctx context.Context, subscribers []string, since time.Time, span time.Duration) ([]Total, error) {
+// Totals counts the records that some subscribers have "written" and "removed" since a time.
+func (s Applies) Totals(ctx context.Context, subscribers []string, since time.Time, span time.Duration) ([]Total, error) {
 	totals, err := list[Total](ctx, s.pool, `
 		SELECT at, kind, n FROM (
 			SELECT date_bin($4, applied_at, $3) AS at, sum(written) AS written, sum(removed) AS removed FROM tidings_store.applied

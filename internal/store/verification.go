@@ -13,8 +13,8 @@ type Verification struct {
 	Findings   []byte
 }
 
-// SaveVerification keeps a run's outcome, and drops those older than keep.
-func (s Site) SaveVerification(ctx context.Context, v Verification, keep time.Duration) error {
+// Save keeps a run's outcome, and drops those older than keep.
+func (s Verifications) Save(ctx context.Context, v Verification, keep time.Duration) error {
 	_, err := s.pool.Exec(ctx, `
 		WITH expired AS (DELETE FROM tidings_store.verification WHERE site = $1 AND finished_at < now() - $5::interval)
 		INSERT INTO tidings_store.verification (site, run, subscriber, findings) VALUES ($1, $2, $3, $4)
@@ -24,8 +24,8 @@ func (s Site) SaveVerification(ctx context.Context, v Verification, keep time.Du
 
 const verificationQuery = `SELECT run, subscriber, finished_at, findings FROM tidings_store.verification WHERE site = $1`
 
-// Verification returns one run's outcome, or wire.ErrNotFound.
-func (s Site) Verification(ctx context.Context, run string) (Verification, error) {
+// Get returns one run's outcome, or wire.ErrNotFound.
+func (s Verifications) Get(ctx context.Context, run string) (Verification, error) {
 	v, err := one[Verification](ctx, s.pool, verificationQuery+` AND run = $2`, s.Name, run)
 	return v, s.failed(err)
 }

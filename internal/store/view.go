@@ -148,7 +148,7 @@ func (v *View) Records(ctx context.Context, entity int32, within wire.Scope, aft
 }
 
 // Large returns the body behind a reference, or wire.ErrNotFound if the view does not include it.
-func (s Site) Large(ctx context.Context, view wire.View, ref string) ([]byte, error) {
+func (s Records) Large(ctx context.Context, view wire.View, ref string) ([]byte, error) {
 	row, err := one[struct{ Body []byte }](ctx, s.pool, `
 		SELECT l.body FROM tidings_store.large l JOIN tidings_store.entity e ON e.id = l.entity
 		WHERE e.hub = `+siteHub+` AND l.ref = $2 AND l.scope >= $3 AND l.scope < $4 AND e.name = ANY ($5)`,
@@ -156,8 +156,8 @@ func (s Site) Large(ctx context.Context, view wire.View, ref string) ([]byte, er
 	return row.Body, s.failed(err)
 }
 
-// Shapes returns every shape that the hub's entities have or had.
-func (s Site) Shapes(ctx context.Context) ([]wire.Schema, error) {
+// Schemas returns every shape that the hub's entities have or had.
+func (s Entities) Schemas(ctx context.Context) ([]wire.Schema, error) {
 	rows, err := list[struct{ Body []byte }](ctx, s.pool, `SELECT body FROM tidings_store.shape WHERE hub = `+siteHub, s.Name)
 	shapes := make([]wire.Schema, len(rows))
 	for i := 0; i < len(rows) && err == nil; i++ {

@@ -80,9 +80,9 @@ func (s *Subscriber) Do(ctx context.Context, job Job) (writer.Result, error) {
 		return writer.Result{}, nil //nolint:nilerr // another worker has taken this step
 	}
 	if result != (writer.Result{}) {
-		err := s.Site.SaveApplied(ctx, job.Subscriber, applied, KeepHistory)
+		err := s.Site.Applies().Save(ctx, job.Subscriber, applied, KeepHistory)
 		if err == nil && result.Events != nil {
-			err = s.Site.CountEvents(ctx, job.Subscriber, *result.Events)
+			err = s.Site.Applies().CountEvents(ctx, job.Subscriber, *result.Events)
 		}
 		if err != nil {
 			slog.WarnContext(ctx, "a step is applied but missing from the history", "subscriber", job.Subscriber, "error", err)
@@ -127,14 +127,14 @@ func (s *Subscriber) take(ctx context.Context, o *offer) (writer.Result, error) 
 
 // Verify compares the target with the hub, and keeps the findings in the store under a run's id,
 // since they name keys.
-func (s *Subscriber) Verify(ctx context.Context, run string, how writer.Verifying) (writer.Tally, error) {
+func (s *Subscriber) Verify(ctx context.Context, run string, how writer.VerifyOptions) (writer.Tally, error) {
 	findings, err := s.Engine.Verify(ctx, how)
 	if err != nil {
 		return writer.Tally{}, err
 	}
 	body, err := json.Marshal(findings, jsontext.AllowInvalidUTF8(true))
 	if err == nil {
-		err = s.Site.SaveVerification(ctx, store.Verification{Run: run, Subscriber: s.Engine.Def.Name, Findings: body}, KeepHistory)
+		err = s.Site.Verifications().Save(ctx, store.Verification{Run: run, Subscriber: s.Engine.Def.Name, Findings: body}, KeepHistory)
 	}
 	return findings.Tally, err
 }

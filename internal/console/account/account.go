@@ -39,13 +39,13 @@ func New(site store.Site) Book { return Book{site: site} }
 // From returns the book as a client at some address uses it. Guesses and the audit trail name that address.
 func (b Book) From(address string) Book { return Book{b.site, address} }
 
-func (b Book) act(actor, action, object string) store.Act {
-	return store.Act{Actor: actor, Address: b.address, Action: action, Object: object}
+func (b Book) act(actor, action, object string) store.AuditEntry {
+	return store.AuditEntry{Actor: actor, Address: b.address, Action: action, Object: object}
 }
 
 // Audit notes something that an actor is about to do.
 func (b Book) Audit(ctx context.Context, actor, action, object string) error {
-	return b.site.Audit(ctx, b.act(actor, action, object))
+	return b.site.AuditTrail().Append(ctx, b.act(actor, action, object))
 }
 
 // Add makes an account, or fails with store.ErrTaken. An administrator always sees contents.
@@ -58,30 +58,30 @@ func (b Book) Add(ctx context.Context, actor string, a Account, password string)
 		return err
 	}
 	a.Contents = a.Contents || a.Admin
-	return b.site.AddAccount(ctx, a, hashed, b.act(actor, "add account", Describe(a)))
+	return b.site.Accounts().Add(ctx, a, hashed, b.act(actor, "add account", Describe(a)))
 }
 
 // SetRights changes what an account may do, from its next request on.
 func (b Book) SetRights(ctx context.Context, actor string, a Account) error {
 	a.Contents = a.Contents || a.Admin
-	return known(b.site.SetRights(ctx, a, b.act(actor, "change account", Describe(a))))
+	return known(b.site.Accounts().SetRights(ctx, a, b.act(actor, "change account", Describe(a))))
 }
 
 // SetPassword also ends the account's sessions, and lifts the limit on guesses at its name.
 func (b Book) SetPassword(ctx context.Context, actor, name, password string) error {
 	hashed, err := hash(ctx, password)
 	if err == nil {
-		err = known(b.site.SetHash(ctx, name, hashed, b.act(actor, "set password", name)))
+		err = known(b.site.Accounts().SetPasswordHash(ctx, name, hashed, b.act(actor, "set password", name)))
 	}
 	if err != nil {
 		return err
 	}
-	return b.site.Forgive(ctx, nameSubject+name, allGuesses)
+	return b.site.Sessions().ForgiveAttempts(ctx, nameSubject+name, allGuesses)
 }
 
 // Remove deletes an account and ends its sessions.
 func (b Book) Remove(ctx context.Context, actor, name string) error {
-	return known(b.site.RemoveAccount(ctx, name, b.act(actor, "remove account", name)))
+	return known(b.site.Accounts().Remove(ctx, name, b.act(actor, "remove account", name)))
 }
 
 func known(err error) error {

@@ -35,7 +35,7 @@ func (b Book) SignIn(ctx context.Context, name, password string) (token string, 
 		return "", err
 	}
 	token = rand.Text()
-	return token, b.site.StartSession(ctx, digest(token), name, hashed, SessionLife)
+	return token, b.site.Sessions().Start(ctx, digest(token), name, hashed, SessionLife)
 }
 
 // ChangePassword is SetPassword for a user who must show the old one.
@@ -54,7 +54,7 @@ func (b Book) check(ctx context.Context, name, password string) (hashed string, 
 	if !namePattern.MatchString(name) {
 		return "", ErrWrong
 	}
-	hashed, err = b.site.Hash(ctx, name)
+	hashed, err = b.site.Accounts().PasswordHash(ctx, name)
 	if errors.Is(err, wire.ErrNotFound) {
 		return "", b.refuseUnknown(ctx, name)
 	}
@@ -69,7 +69,7 @@ func (b Book) check(ctx context.Context, name, password string) (hashed string, 
 		return "", err
 	}
 	if right {
-		return hashed, errors.Join(b.site.Forgive(ctx, nameSubject+name, allGuesses), b.site.Forgive(ctx, addressSubject+b.address, 1))
+		return hashed, errors.Join(b.site.Sessions().ForgiveAttempts(ctx, nameSubject+name, allGuesses), b.site.Sessions().ForgiveAttempts(ctx, addressSubject+b.address, 1))
 	}
 	if err := b.Audit(ctx, name, "wrong password", ""); err != nil {
 		return "", err
@@ -94,7 +94,7 @@ func (b Book) refuseUnknown(ctx context.Context, name string) error {
 }
 
 func (b Book) guess(ctx context.Context, subject string, limit int) error {
-	n, err := b.site.Guess(ctx, subject, guessPeriod)
+	n, err := b.site.Sessions().CountAttempt(ctx, subject, guessPeriod)
 	if err == nil && n > limit {
 		return ErrLocked
 	}
@@ -103,7 +103,7 @@ func (b Book) guess(ctx context.Context, subject string, limit int) error {
 
 // Session returns the account behind a token, or ErrExpired.
 func (b Book) Session(ctx context.Context, token string) (Account, error) {
-	a, err := b.site.Session(ctx, digest(token))
+	a, err := b.site.Sessions().Account(ctx, digest(token))
 	if errors.Is(err, wire.ErrNotFound) {
 		err = ErrExpired
 	}
@@ -112,7 +112,7 @@ func (b Book) Session(ctx context.Context, token string) (Account, error) {
 
 // SignOut ends a session.
 func (b Book) SignOut(ctx context.Context, token string) error {
-	return b.site.EndSession(ctx, digest(token))
+	return b.site.Sessions().End(ctx, digest(token))
 }
 
 // digest is what the store keeps of a token, so that reading the store signs nobody in.

@@ -174,9 +174,9 @@ func (f Feed) Schema(ctx context.Context, id string) (wire.Schema, error) {
 	if err != nil {
 		return wire.Schema{}, err
 	}
-	schema, err := f.site.Schema(ctx, id)
+	schema, err := f.site.Entities().Schema(ctx, id)
 	if whole, hides := pack.WholeSchemaID(id); hides && errors.Is(err, wire.ErrNotFound) {
-		schema, err = f.site.Schema(ctx, whole)
+		schema, err = f.site.Entities().Schema(ctx, whole)
 	}
 	if err == nil && !f.covers(schema.Entity) {
 		return wire.Schema{}, fmt.Errorf("this schema is %w", wire.ErrForbidden)
@@ -195,14 +195,14 @@ func (f Feed) Large(ctx context.Context, ref string) (wire.Body, error) {
 		return wire.Body{}, err
 	}
 	var body wire.Body
-	text, err := f.site.Large(ctx, view, ref)
+	text, err := f.site.Records().Large(ctx, view, ref)
 	if err == nil {
 		err = json.Unmarshal(text, &body)
 	}
 	if err != nil || f.showsAll() {
 		return body, err
 	}
-	entity, err := f.site.EntityOfLarge(ctx, ref)
+	entity, err := f.site.Records().EntityOfLarge(ctx, ref)
 	if err != nil {
 		return wire.Body{}, err
 	}

@@ -146,7 +146,7 @@ func TestOpenAPIDescribesTheAnswers(t *testing.T) {
 
 // load gives the site's one subscriber its first load.
 func load(t *testing.T, h *feedtest.Hub) {
-	rev, err := h.Store.Revision(t.Context())
+	rev, err := h.Store.Revisions().Latest(t.Context())
 	require.NoError(t, err)
 	require.NoError(t, h.With(rev.Subscribers[0], func(e *writer.Engine) error {
 		state, err := e.State(t.Context())

@@ -59,12 +59,12 @@ func TestCursorsOlderThanTheLog(t *testing.T) {
 	h.Commit(`UPDATE pupil SET name = 'Cy' WHERE id = 1; DELETE FROM pupil WHERE id = 2`)
 
 	future := time.Now().Add(time.Hour)
-	require.NoError(t, h.Store.Expire(t.Context(), future, time.Time{}))
-	_, err := h.Store.PruneLog(t.Context(), 100)
+	require.NoError(t, h.Store.Log().Expire(t.Context(), future, time.Time{}))
+	_, err := h.Store.Log().Prune(t.Context(), 100)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"update 1", "delete 2"}, entries(t, page(t, h.As("d07"), old)), "what differs, from the records")
 
-	require.NoError(t, h.Store.Expire(t.Context(), future, future))
+	require.NoError(t, h.Store.Log().Expire(t.Context(), future, future))
 	_, err = h.As("d07").Page(t.Context(), old)
 	assert.ErrorIs(t, err, wire.ErrGone)
 }

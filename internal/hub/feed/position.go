@@ -73,9 +73,9 @@ func (ps *positions) save() {
 
 	ctx, stop := context.WithTimeout(context.Background(), store.PositionInterval)
 	defer stop()
-	err := ps.site.SavePositions(ctx, unsaved)
+	err := ps.site.Consumers().SavePositions(ctx, unsaved)
 	if err == nil && prune {
-		err = ps.site.PrunePositions(ctx)
+		err = ps.site.Consumers().Prune(ctx)
 	}
 	if err != nil {
 		slog.Debug("consumers' positions are not saved", "error", err)

@@ -92,10 +92,10 @@ func (w *watch) advance(ctx context.Context) error {
 	}
 	was := w.latest()
 	now := moment{head: head, catalog: catalog}
-	var batches []store.Touching
+	var batches []store.BatchScopes
 	stride := head.Batch - was.head.Batch
 	if head.Epoch == was.head.Epoch && stride > 0 && stride <= maxStride && head.LogFrom <= was.head.Batch {
-		if batches, err = w.site.Touchings(ctx, was.head.Batch, head.Batch); err != nil {
+		if batches, err = w.site.Log().BatchScopes(ctx, was.head.Batch, head.Batch); err != nil {
 			return err
 		}
 	}
@@ -116,7 +116,7 @@ func (w *watch) advance(ctx context.Context) error {
 	return nil
 }
 
-func (w *watch) note(batches []store.Touching) {
+func (w *watch) note(batches []store.BatchScopes) {
 	for _, b := range batches {
 		w.ids[b.Batch] = b.ID
 		delete(w.ids, b.Batch-maxIDs)

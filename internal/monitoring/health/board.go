@@ -134,7 +134,7 @@ func (b *Board) Post(ctx context.Context, site store.Site) error {
 	if err != nil {
 		return err
 	}
-	return site.Report(ctx, b.process, report)
+	return site.Processes().Report(ctx, b.process, report)
 }
 
 // KeepPosted posts the report whenever it changes and as a sign of life, and withdraws it at the end.
@@ -150,12 +150,12 @@ func (b *Board) KeepPosted(ctx context.Context, site store.Site) {
 	}
 	last, stop := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer stop()
-	_ = site.Report(last, b.process, nil) // or else it expires
+	_ = site.Processes().Report(last, b.process, nil) // or else it expires
 }
 
 // Reports returns the reports of a site's running processes.
 func Reports(ctx context.Context, site store.Site) ([]Report, error) {
-	bodies, err := site.Reports(ctx)
+	bodies, err := site.Processes().Reports(ctx)
 	reports := make([]Report, len(bodies))
 	for i := 0; i < len(bodies) && err == nil; i++ {
 		err = json.Unmarshal(bodies[i], &reports[i])

@@ -15,7 +15,7 @@ import (
 func TestAStallIsShownFromItsFirstFailureUntilItHeals(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		board, start, tries := health.NewBoard(), time.Now(), 0
-		require.True(t, board.Insist(t.Context(), "east", "write", func(context.Context) error {
+		require.True(t, board.RetryUntilOK(t.Context(), "east", "write", func(context.Context) error {
 			if tries++; tries < 100 {
 				return errors.New("out of reach")
 			}

@@ -9,12 +9,12 @@ const retryPause = time.Second
 
 // Repeat calls step until the context ends, noting each outcome and pausing after a failure.
 func (b *Board) Repeat(ctx context.Context, role, name string, step func(context.Context) error) {
-	for b.Insist(ctx, role, name, step) {
+	for b.RetryUntilOK(ctx, role, name, step) {
 	}
 }
 
-// Insist calls step until it succeeds, noting each outcome. It returns false if the context ends first.
-func (b *Board) Insist(ctx context.Context, role, name string, step func(context.Context) error) bool {
+// RetryUntilOK calls step until it succeeds, noting each outcome. It returns false if the context ends first.
+func (b *Board) RetryUntilOK(ctx context.Context, role, name string, step func(context.Context) error) bool {
 	for ctx.Err() == nil {
 		err := step(ctx)
 		if b.Note(ctx, role, name, err); err == nil {

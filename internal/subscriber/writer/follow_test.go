@@ -61,7 +61,7 @@ func TestAFollowerSweepsOnlyOnceTheHubHasAllItsRecords(t *testing.T) {
 	defer st.Close()
 	require.NoError(t, st.Migrate(ctx))
 	site := store.Site{Store: st, Name: "east"}
-	require.NoError(t, site.Save(ctx, store.Saving{Revision: store.Revision{Number: 1}}))
+	require.NoError(t, site.Revisions().Save(ctx, store.SaveInput{Revision: store.Revision{Number: 1}}))
 	process := func() *subscriber.Subscriber {
 		return &subscriber.Subscriber{Engine: writer.New(r.engine.Def, feed, r.Target), Site: site, Board: health.NewBoard()}
 	}

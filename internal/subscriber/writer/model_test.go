@@ -221,7 +221,7 @@ func TestAnyHistoryConvergesOnTheModel(t *testing.T) {
 		}
 		r.sync(corrected...)
 
-		found, err := r.engine.Verify(ctx, writer.Verifying{})
+		found, err := r.engine.Verify(ctx, writer.VerifyOptions{})
 		require.NoError(t, err)
 		delete(found.Found, writer.Refused)
 		require.Empty(t, found.Found, "%+v", found.Differences)

@@ -25,7 +25,7 @@ func TestARowOutlivesAnotherSpellingOfItsKey(t *testing.T) {
 	require.Empty(t, r.parked())
 
 	r.sql.Exec("INSERT INTO price VALUES (2, 9)")
-	findings, err := r.engine.Verify(ctx, writer.Verifying{})
+	findings, err := r.engine.Verify(ctx, writer.VerifyOptions{})
 	require.NoError(t, err)
 	require.Equal(t, []writer.Difference{{Fault: writer.Foreign, Table: "price", Key: wire.Key{"2.00"}}}, findings.Differences)
 

@@ -140,7 +140,7 @@ func TestASiblingsRowIsNeitherSoftDeletedNorForeign(t *testing.T) {
 	b.sync(pupil(1, "an", 7).in("b"))
 	a.sync()
 	a.expect("pupil", "id,active", "1|true")
-	findings, err := a.engine.Verify(ctx, writer.Verifying{Repair: true, DeleteForeign: true})
+	findings, err := a.engine.Verify(ctx, writer.VerifyOptions{Repair: true, DeleteForeign: true})
 	require.NoError(t, err)
 	require.Empty(t, findings.Differences)
 	a.expect("desk", "seat,name", "7|an")

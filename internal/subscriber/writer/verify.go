@@ -18,8 +18,8 @@ const (
 	maxListed      = 1000
 )
 
-// Verifying says what Verify may change.
-type Verifying struct {
+// VerifyOptions says what Verify may change.
+type VerifyOptions struct {
 	Repair        bool `json:"repair,omitempty"`         // rewrite missing and different rows, and remove the subscriber's own extra ones
 	DeleteForeign bool `json:"delete_foreign,omitempty"` // delete rows that the subscriber never wrote
 }
@@ -73,7 +73,7 @@ var ErrBehind = errors.New("the subscriber is behind its hub and not moving; see
 // verifier reads the hub's records as a new consumer would. The feed sends each change made meanwhile
 // before the next records, which is what tells a difference from a write in flight.
 type verifier struct {
-	Verifying
+	VerifyOptions
 	Findings
 	engine *Engine
 	plan   *plan
@@ -91,7 +91,7 @@ type suspect struct {
 
 // Verify compares the target with what the rules make of the hub's records, in constant memory and
 // while both change. It leaves events, and the tables that they fill, alone.
-func (e *Engine) Verify(ctx context.Context, how Verifying) (Findings, error) {
+func (e *Engine) Verify(ctx context.Context, how VerifyOptions) (Findings, error) {
 	e.Forget()
 	p, err := e.prepared(ctx)
 	if err != nil {
@@ -102,7 +102,7 @@ func (e *Engine) Verify(ctx context.Context, how Verifying) (Findings, error) {
 		return Findings{}, fmt.Errorf("%w: %s gets only events, and the hub has no current state of those to compare with", errors.ErrUnsupported, e.Def.Name)
 	}
 	v := verifier{
-		Verifying: how, Findings: Findings{Tally: Tally{Found: map[Fault]int{}}}, engine: e, plan: p,
+		VerifyOptions: how, Findings: Findings{Tally: Tally{Found: map[Fault]int{}}}, engine: e, plan: p,
 		view: wire.View{Scope: e.Def.Scope, Entities: records}, seen: newSieve(), suspects: map[[2]string]suspect{},
 	}
 	if err = v.catchUp(ctx); err == nil {

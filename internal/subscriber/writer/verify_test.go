@@ -15,7 +15,7 @@ import (
 )
 
 // verify returns each difference as "fault|key|columns|mended".
-func (r *rig) verify(how writer.Verifying) (lines []string) {
+func (r *rig) verify(how writer.VerifyOptions) (lines []string) {
 	found, err := r.engine.Verify(ctx, how)
 	require.NoError(r.t, err)
 	for _, d := range found.Differences {
@@ -29,21 +29,21 @@ func TestVerifyFindsAndMendsEachFault(t *testing.T) {
 	for key, def := range map[string]config.Rule{"id": copyPupil, "seat": pupilDesk} {
 		r := loaded(t, []config.Rule{def}, pupil(1, "an", 1), pupil(2, "bo", 2), pupil(3, "cy", 3), pupil(4, "di", 4))
 		r.hub.pageSize = 2
-		require.Empty(t, r.verify(writer.Verifying{}))
+		require.Empty(t, r.verify(writer.VerifyOptions{}))
 
 		r.sql.Exec(strings.NewReplacer("$T", def.Table, "$K", key).Replace(
 			"DELETE FROM $T WHERE $K = 1; UPDATE $T SET name = NULL WHERE $K = 2; UPDATE $T SET active = true; INSERT INTO $T VALUES (9, 'theirs')"))
 		delete(r.hub.records, pupil(3, "", 0).name())
-		require.ElementsMatch(t, []string{"missing|1||false", "different|2|name|false", "extra|3||false", "foreign|9||false"}, r.verify(writer.Verifying{}))
+		require.ElementsMatch(t, []string{"missing|1||false", "different|2|name|false", "extra|3||false", "foreign|9||false"}, r.verify(writer.VerifyOptions{}))
 		r.expect(def.Table, key+",name", "2|NULL", "3|cy", "4|di", "9|theirs")
 
-		require.ElementsMatch(t, []string{"missing|1||true", "different|2|name|true", "extra|3||true", "foreign|9||false"}, r.verify(writer.Verifying{Repair: true}))
+		require.ElementsMatch(t, []string{"missing|1||true", "different|2|name|true", "extra|3||true", "foreign|9||false"}, r.verify(writer.VerifyOptions{Repair: true}))
 		r.sync()
 		r.expect(def.Table, key+",name", "1|an", "2|bo", "4|di", "9|theirs")
 
-		require.Equal(t, []string{"foreign|9||true"}, r.verify(writer.Verifying{DeleteForeign: true}))
+		require.Equal(t, []string{"foreign|9||true"}, r.verify(writer.VerifyOptions{DeleteForeign: true}))
 		r.expect(def.Table, key+",name", "1|an", "2|bo", "4|di")
-		require.Empty(t, r.verify(writer.Verifying{}))
+		require.Empty(t, r.verify(writer.VerifyOptions{}))
 	}
 }
 
@@ -51,7 +51,7 @@ func TestVerifyReportsAParkedRecordOnceAndNotTheRowThatItKeeps(t *testing.T) {
 	t.Parallel()
 	r := loaded(t, []config.Rule{rule("pupil", "desk", "seat=seat > 0 ? seat : null", "name")}, pupil(1, "an", 1), pupil(2, "bo", 2))
 	r.sync(pupil(1, "an", 0), pupil(2, "bad", 2))
-	require.ElementsMatch(t, []string{"parked|1||false", "parked|2||false"}, r.verify(writer.Verifying{Repair: true, DeleteForeign: true}))
+	require.ElementsMatch(t, []string{"parked|1||false", "parked|2||false"}, r.verify(writer.VerifyOptions{Repair: true, DeleteForeign: true}))
 	r.expect("desk", "seat,name", "1|an", "2|bo")
 	require.True(t, r.state().Settled(), "no reload can mend a parked record")
 }
@@ -62,13 +62,13 @@ func TestVerifyReportsARefusedRemovalAsParked(t *testing.T) {
 		r := loaded(t, []config.Rule{def}, pupil(1, "an", 1))
 		r.sql.Exec("CREATE TABLE child (id int REFERENCES " + def.Table + "); INSERT INTO child VALUES (1)")
 		r.sync(pupil(1, "", 0).deleted())
-		for _, how := range []writer.Verifying{{}, {Repair: true}} {
+		for _, how := range []writer.VerifyOptions{{}, {Repair: true}} {
 			found, err := r.engine.Verify(ctx, how)
 			require.NoError(t, err)
 			require.Equal(t, []writer.Difference{{Fault: writer.Refused, Table: def.Table, Key: wire.Key{"1"}}}, found.Differences)
 		}
 		r.sql.Exec("DROP TABLE child")
-		require.Empty(t, r.verify(writer.Verifying{Repair: true}))
+		require.Empty(t, r.verify(writer.VerifyOptions{Repair: true}))
 		r.expect(def.Table, "name")
 	}
 }
@@ -78,7 +78,7 @@ func TestVerifyKeepsAForeignRowThatTheTargetNeeds(t *testing.T) {
 	r := newRig(t, openPostgres(t), rule("pupil", "org", "id", "up=seat"))
 	r.sql.Exec("INSERT INTO org VALUES (8, NULL), (9, NULL)")
 	r.sync(pupil(1, "", 9))
-	require.ElementsMatch(t, []string{"foreign|8||true", "foreign|9||false"}, r.verify(writer.Verifying{DeleteForeign: true}))
+	require.ElementsMatch(t, []string{"foreign|8||true", "foreign|9||false"}, r.verify(writer.VerifyOptions{DeleteForeign: true}))
 	r.expect("org", "id", "1", "9")
 }
 
@@ -89,11 +89,11 @@ func TestVerifyLeavesTheRowsOfEventsAlone(t *testing.T) {
 	r.changeRules(copyPupil, notices)
 	r.sync(pupil(1, "an", 1))
 	r.sql.Exec("INSERT INTO locker VALUES (7)") // an event leaves no note
-	require.Empty(t, r.verify(writer.Verifying{Repair: true, DeleteForeign: true}))
+	require.Empty(t, r.verify(writer.VerifyOptions{Repair: true, DeleteForeign: true}))
 	r.expect("locker", "id", "7")
 
 	r.changeRules(notices)
-	_, err := r.engine.Verify(ctx, writer.Verifying{})
+	_, err := r.engine.Verify(ctx, writer.VerifyOptions{})
 	require.ErrorIs(t, err, errors.ErrUnsupported)
 }
 
@@ -133,7 +133,7 @@ func TestVerifyRaisesNoFalseAlarmUnderLiveWrites(t *testing.T) {
 				r.sync()
 			}
 		}}
-		found, err := writer.New(r.engine.Def, live, r.Target).Verify(ctx, writer.Verifying{Repair: true, DeleteForeign: true})
+		found, err := writer.New(r.engine.Def, live, r.Target).Verify(ctx, writer.VerifyOptions{Repair: true, DeleteForeign: true})
 		require.NoError(t, err)
 		require.Equal(t, map[writer.Fault]int{writer.Foreign: 1}, found.Found, "%+v", found.Differences)
 		r.sync()
