@@ -12,8 +12,13 @@ formatters:
 
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, nilerr]
+  enable: [bodyclose, depguard, errorlint, lll, nilerr]
   settings:
+    lll: {line-length: 140, tab-width: 4}
+    errcheck:
+      exclude-functions: # a loop that tests its context anyway may ignore the error
+        - github.com/tidings/tidings/internal/sleep.For
+        - github.com/tidings/tidings/internal/sleep.OrWake
     # Imports point one way: cmd, cli, workers, workflows, activities, then the domain packages.
     # Tests may assemble what they need.
     depguard:
@@ -23,6 +28,7 @@ linters:
           files: ["${base-path}/client/**", "!$test"]
           allow:
             - github.com/tidings/tidings/client
+            - github.com/tidings/tidings/internal/sleep
           deny:
             - {pkg: go.temporal.io, desc: "the public library needs no Temporal"}
             - {pkg: github.com/tidings/tidings, desc: "the public library stands alone"}

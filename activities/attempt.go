@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidings/tidings/internal/hub"
 	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
@@ -62,7 +63,7 @@ func watch(ctx context.Context, board *health.Board, role, step string, work fun
 func beat(ctx context.Context) (stop func()) {
 	beating, stop := context.WithCancel(ctx)
 	go func() {
-		for health.Pause(beating, HeartbeatInterval); beating.Err() == nil; health.Pause(beating, HeartbeatInterval) {
+		for sleep.For(beating, HeartbeatInterval); beating.Err() == nil; sleep.For(beating, HeartbeatInterval) {
 			activity.RecordHeartbeat(ctx)
 		}
 	}()
@@ -71,5 +72,5 @@ func beat(ctx context.Context) (stop func()) {
 
 // linger returns once reportAfter has passed since a step started.
 func linger(ctx context.Context, started time.Time) {
-	health.Pause(ctx, reportAfter-time.Since(started))
+	sleep.For(ctx, reportAfter-time.Since(started))
 }

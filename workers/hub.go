@@ -13,6 +13,7 @@ import (
 	"github.com/tidings/tidings/activities"
 	"github.com/tidings/tidings/internal/hub"
 	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/workflows"
 )
 
@@ -74,7 +75,7 @@ func (d *dispatcher) recover(ctx context.Context) error {
 		err = d.start(ctx, number)
 	}
 	if err == nil {
-		health.Pause(ctx, recheck)
+		sleep.For(ctx, recheck)
 	}
 	return err
 }

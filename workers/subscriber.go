@@ -14,6 +14,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber"
 	"github.com/tidings/tidings/internal/subscriber/writer"
@@ -68,7 +69,7 @@ func (t *Temporal) apply(ctx context.Context, home store.Site, hub string, job s
 	defer stop()
 	go func() {
 		defer stop()
-		if health.Pause(waiting, localPatience); waiting.Err() == nil {
+		if sleep.For(waiting, localPatience); waiting.Err() == nil {
 			yield()                   // a slow or dead target delays no other
 			_ = run.Get(waiting, nil) // however it ended, the target tells what is left to do
 		}

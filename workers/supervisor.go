@@ -11,6 +11,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
@@ -88,7 +89,7 @@ func (sv *supervisor) run(ctx context.Context) {
 		}
 	}
 	sv.board.Repeat(ctx, processRole, "revisions", func(ctx context.Context) error {
-		defer health.Pause(ctx, revisionPoll)
+		defer sleep.For(ctx, revisionPoll)
 		orders, err := sv.site.Store.DesiredState(ctx)
 		if err != nil || reflect.DeepEqual(orders, sv.orders) {
 			return err
@@ -109,7 +110,7 @@ func (sv *supervisor) run(ctx context.Context) {
 
 func (sv *supervisor) followWithdrawals(ctx context.Context, relay source.Copy) {
 	sv.board.Repeat(ctx, health.Hub, "withdrawals", func(ctx context.Context) error {
-		defer health.Pause(ctx, withdrawalPoll)
+		defer sleep.For(ctx, withdrawalPoll)
 		return sv.site.FollowWithdrawals(ctx, relay)
 	})
 }
@@ -157,8 +158,8 @@ func (sv *supervisor) keepSchedules(ctx context.Context, rev store.Revision) {
 	for sv.board.RetryUntilOK(ctx, processRole, "schedules", func(ctx context.Context) error {
 		return sv.temporal.schedule(ctx, schedulePrefix(sv.site.Store, rev), wanted)
 	}) && len(wanted) > 0 {
-		for health.Pause(ctx, schedulePoll); ctx.Err() == nil && !sv.temporal.lost(ctx, wanted[0].ID); {
-			health.Pause(ctx, schedulePoll)
+		for sleep.For(ctx, schedulePoll); ctx.Err() == nil && !sv.temporal.lost(ctx, wanted[0].ID); {
+			sleep.For(ctx, schedulePoll)
 		}
 	}
 }

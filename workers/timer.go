@@ -8,7 +8,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/tidings/tidings/activities"
-	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/sleep"
 )
 
 const (
@@ -29,7 +29,7 @@ type timer struct {
 }
 
 func (t *timer) keep(ctx context.Context) error {
-	health.Pause(ctx, timerPoll)
+	sleep.For(ctx, timerPoll)
 	due, err := t.hub.NextRelease(ctx)
 	if err != nil {
 		return err

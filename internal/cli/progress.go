@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/sleep"
 )
 
 const progressInterval = 3 * time.Second
@@ -17,7 +18,7 @@ func meanwhile(ctx context.Context, show func(context.Context, time.Duration)) (
 	start, shown := time.Now(), make(chan struct{})
 	go func() {
 		defer close(shown)
-		for health.Pause(ctx, progressInterval); ctx.Err() == nil; health.Pause(ctx, progressInterval) {
+		for sleep.For(ctx, progressInterval); ctx.Err() == nil; sleep.For(ctx, progressInterval) {
 			show(ctx, time.Since(start).Round(time.Second))
 		}
 	}()

@@ -10,8 +10,8 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/sleep"
 )
 
 func (a *app) tail() *cobra.Command {
@@ -46,7 +46,7 @@ func (a *app) tail() *cobra.Command {
 					a.printMessages(hub.Topics, page.Messages, asJSON)
 				case ctx.Err() == nil:
 					a.tell("%v; retrying", err)
-					health.Pause(ctx, time.Second)
+					sleep.For(ctx, time.Second)
 				}
 			}
 			return nil

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/sleep"
 )
 
 // table is a target's table, with a query that works out from the source what it should hold. The
@@ -101,7 +101,7 @@ func (d *demo) readBoth(ctx context.Context, t table) (want, got rows, err error
 
 // awaitNotices gives the notices that the hub still holds back their time. If one never comes, compare says so.
 func (d *demo) awaitNotices(ctx context.Context) error {
-	for start := time.Now(); time.Since(start) < patience; health.Pause(ctx, lookInterval) {
+	for start := time.Now(); time.Since(start) < patience; sleep.For(ctx, lookInterval) {
 		if want, got, err := d.readBoth(ctx, board); err != nil || maps.Equal(want, got) {
 			return err
 		}

@@ -8,7 +8,7 @@ import (
 	"unicode"
 
 	"github.com/tidings/tidings/deploy/examples/education"
-	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/sleep"
 )
 
 const (
@@ -44,7 +44,7 @@ func (d *demo) play(ctx context.Context, seen *arrivals, span time.Duration) err
 			d.say("  the source refused it: %v", err) // the user may have changed what it relies on
 		}
 		for looked := false; !looked || time.Now().Before(next); looked = true {
-			health.Pause(ctx, min(lookInterval, time.Until(next)))
+			sleep.For(ctx, min(lookInterval, time.Until(next)))
 			if err := d.showArrivals(ctx, seen); err != nil {
 				return err
 			}

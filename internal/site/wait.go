@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
@@ -85,8 +85,8 @@ func until(ctx context.Context, missing string, holds func() (bool, error)) erro
 		if ctx.Err() == nil {
 			last = err
 		}
-		if health.Pause(ctx, waitPoll); err != nil {
-			health.Pause(ctx, faultPoll)
+		if sleep.For(ctx, waitPoll); err != nil {
+			sleep.For(ctx, faultPoll)
 		}
 	}
 	if last == nil {

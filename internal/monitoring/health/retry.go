@@ -3,6 +3,8 @@ package health
 import (
 	"context"
 	"time"
+
+	"github.com/tidings/tidings/internal/sleep"
 )
 
 const retryPause = time.Second
@@ -20,15 +22,7 @@ func (b *Board) RetryUntilOK(ctx context.Context, role, name string, step func(c
 		if b.Note(ctx, role, name, err); err == nil {
 			return true
 		}
-		Pause(ctx, retryPause)
+		sleep.For(ctx, retryPause)
 	}
 	return false
-}
-
-// Pause waits for a time, or until the context ends.
-func Pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

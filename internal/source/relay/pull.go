@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -129,7 +129,7 @@ func (r *Relay) CatchUp(ctx context.Context, entities []string) error {
 		return err
 	}
 	barrier, err := r.upstream.Barrier(ctx, wire.View{Scope: r.follow.Scope, Entities: entities})
-	for judged := ""; err == nil; health.Pause(ctx, catchUpPoll) {
+	for judged := ""; err == nil; sleep.For(ctx, catchUpPoll) {
 		head, view, s, err := r.state(ctx)
 		if err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber"
 	"github.com/tidings/tidings/internal/subscriber/writer"
@@ -28,7 +29,7 @@ type loadingHub struct {
 }
 
 func (l *loadingHub) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
-	health.Pause(ctx, min(q.Wait, 5*time.Millisecond))
+	sleep.For(ctx, min(q.Wait, 5*time.Millisecond))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.polls++

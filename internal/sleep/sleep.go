@@ -1,0 +1,20 @@
+// Package sleep waits in a way that a context can cut short.
+package sleep
+
+import (
+	"context"
+	"time"
+)
+
+// For waits for a duration, or until the context ends. It returns the context's error.
+func For(ctx context.Context, d time.Duration) error { return OrWake(ctx, d, nil) }
+
+// OrWake is For, but it also returns as soon as wake is ready.
+func OrWake(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
+	select {
+	case <-time.After(d):
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
