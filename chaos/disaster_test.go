@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/internal/localserver"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
@@ -137,7 +137,7 @@ func (r *rig) stalls(reason string) {
 	r.Helper()
 	testenv.Until(r, "the status tells of "+reason, func() bool {
 		hub := r.hub.Status().Hub
-		return hub.State == site.Stalled && strings.Contains(strings.Join(hub.Stalls, "\n"), reason)
+		return hub.State == status.Stalled && strings.Contains(strings.Join(hub.Stalls, "\n"), reason)
 	})
 }
 

@@ -23,7 +23,7 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/testing/testenv"
 	"github.com/tidings/tidings/internal/testing/testsite"
 )
@@ -119,7 +119,7 @@ subscribers:
 
 	testenv.Until(t, "the hub to know its subscriber", func() bool {
 		c := hub.Status().Consumers[0]
-		return c.Name == "far" && c.State == site.UpToDate && c.Parked == 1
+		return c.Name == "far" && c.State == status.UpToDate && c.Parked == 1
 	})
 	assert.Contains(t, hub.Must("status"), "grant d07, consumer far: up to date")
 	assert.Empty(t, far.Status().Subscribers[0].Stalls)

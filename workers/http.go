@@ -15,6 +15,8 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 const maxHeaderBytes = 64 << 10
@@ -28,9 +30,9 @@ type adminRoutes struct {
 // serve listens for the feed and the admin routes. A process that runs one subscriber of a hub's file
 // leaves that file's addresses to the hub.
 func serve(lc fx.Lifecycle, s *site.Site, t *Temporal, o Options, routes adminRoutes) {
-	public, admin := http.NewServeMux(), http.NewServeMux()
-	admin.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
-	admin.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+	public, adminMux := http.NewServeMux(), http.NewServeMux()
+	adminMux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	adminMux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, stop := context.WithTimeout(r.Context(), callTimeout)
 		defer stop()
 		switch {
@@ -42,22 +44,22 @@ func serve(lc fx.Lifecycle, s *site.Site, t *Temporal, o Options, routes adminRo
 			_, _ = fmt.Fprintln(w, "ok")
 		}
 	})
-	admin.Handle("GET /metrics", routes.Metrics)
-	admin.Handle("/", routes.Console)
+	adminMux.Handle("GET /metrics", routes.Metrics)
+	adminMux.Handle("/", routes.Console)
 	if s.Hub != nil {
 		public.Handle("/v1/", s.Feed.Handler())
-		public.Handle("GET /v1/origins/{entity}/{hops}", s.OriginsHandler())
+		public.Handle("GET /v1/origins/{entity}/{hops}", admin.OriginsHandler(s))
 	}
-	awaiter := site.NewAwaiter(s)
+	awaiter := status.NewAppliedRoute(s)
 	lc.Append(fx.StopHook(awaiter.Close))
 	public.Handle("GET /v1/applied/{subscriber}", awaiter.Handler())
 	switch {
 	case o.Listen == "" && s.Hub != nil && !o.includes(health.Hub):
 		return
 	case o.Listen == "" && s.File.AdminListen != "":
-		listen(lc, s.File.ListenTLS, s.File.AdminListen, admin)
+		listen(lc, s.File.ListenTLS, s.File.AdminListen, adminMux)
 	default:
-		public.Handle("/", admin)
+		public.Handle("/", adminMux)
 	}
 	listen(lc, s.File.ListenTLS, cmp.Or(o.Listen, s.File.Listen), public)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tidings/tidings/internal/hub"
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/workflows"
@@ -40,7 +41,7 @@ func (t *Temporal) startAtHub(ctx context.Context, s *site.Site, what, workflow 
 	if err := s.NeedHub(); err != nil {
 		return nil, err
 	}
-	if err := s.NeedRunning(ctx, health.Hub); err != nil {
+	if err := status.NeedRunning(ctx, s, health.Hub); err != nil {
 		return nil, err
 	}
 	name := s.Revision.Hub.Name
@@ -50,7 +51,7 @@ func (t *Temporal) startAtHub(ctx context.Context, s *site.Site, what, workflow 
 
 // Verify runs a subscriber's Verify workflow, and waits for its findings.
 func (t *Temporal) Verify(ctx context.Context, s *site.Site, name string, how writer.VerifyOptions) (findings writer.Findings, err error) {
-	if err := s.NeedRunning(ctx, name); err != nil {
+	if err := status.NeedRunning(ctx, s, name); err != nil {
 		return findings, err
 	}
 	run, err := t.start(ctx, client.StartWorkflowOptions{ID: "verify/" + name + "/" + store.NewID(), TaskQueue: subscriberQueue(s.Store, name)},

@@ -11,6 +11,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
@@ -111,7 +112,7 @@ func (sv *supervisor) run(ctx context.Context) {
 func (sv *supervisor) followWithdrawals(ctx context.Context, relay source.Copy) {
 	sv.board.Repeat(ctx, health.Hub, "withdrawals", func(ctx context.Context) error {
 		defer sleep.For(ctx, withdrawalPoll)
-		return sv.site.FollowWithdrawals(ctx, relay)
+		return admin.FollowWithdrawals(ctx, sv.site, relay)
 	})
 }
 

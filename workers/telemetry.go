@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidings/tidings/internal/monitoring/telemetry"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 const flushPatience = time.Second
@@ -21,12 +22,12 @@ var telemetryModule = fx.Options(fx.Provide(newMetrics), fx.Invoke(exportTraces)
 func newMetrics(lc fx.Lifecycle, s *site.Site) metricsHandler {
 	ctx, stop := context.WithCancel(context.Background())
 	lc.Append(fx.StopHook(stop))
-	return telemetry.Metrics(ctx, s.Store.Name, func(ctx context.Context) (site.Status, error) {
+	return telemetry.Metrics(ctx, s.Store.Name, func(ctx context.Context) (status.Status, error) {
 		current, err := s.Current(ctx)
 		if err != nil {
-			return site.Status{}, err
+			return status.Status{}, err
 		}
-		return current.Status(ctx)
+		return status.Read(ctx, current)
 	})
 }
 

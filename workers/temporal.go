@@ -21,7 +21,7 @@ import (
 	"github.com/tidings/tidings/activities"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/monitoring/health"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -88,8 +88,8 @@ func (t *Temporal) ping(ctx context.Context) error {
 }
 
 // Check tries the server and the namespace.
-func (t *Temporal) Check(ctx context.Context) site.Verdict {
-	return site.Judge("temporal "+t.settings.Address, t.ping(ctx), "check that the server runs there and has the namespace "+t.settings.Namespace)
+func (t *Temporal) Check(ctx context.Context) admin.CheckResult {
+	return admin.NewCheckResult("temporal "+t.settings.Address, t.ping(ctx), "check that the server runs there and has the namespace "+t.settings.Namespace)
 }
 
 // start begins a workflow, or finds it running. Its search attributes are left out while the server

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 )
@@ -21,7 +22,7 @@ func (a *app) plan() *cobra.Command {
 		Use: "plan", Short: "Show the SQL and the revision that apply would make", Args: cobra.NoArgs,
 		Example: "  tidings plan\n  tidings plan --scripts ddl/   # one script for each database's administrator",
 		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
-			p, err := s.Plan(ctx, s.File, publish...)
+			p, err := admin.NewPlan(ctx, s, s.File, publish...)
 			if err != nil {
 				return err
 			}
@@ -67,7 +68,7 @@ func publishFlag(cmd *cobra.Command, publish *[]string) {
 
 type script struct{ name, text string }
 
-func scripts(s *site.Site, p *site.Plan) (all []script) {
+func scripts(s *site.Site, p *admin.Plan) (all []script) {
 	add := func(name, title, sql string) {
 		if sql != "" {
 			all = append(all, script{name, "-- In " + title + "\n\n" + sql})
@@ -100,11 +101,11 @@ func (a *app) apply() *cobra.Command {
 		Long:    "Apply makes what plan shows. It never prompts, is safe to repeat, and running processes follow the new revision.",
 		Example: "  tidings apply -c tidings.yaml\n  tidings apply --publish student.nickname   # a column that the table has gained",
 		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
-			p, err := s.Plan(ctx, s.File, publish...)
+			p, err := admin.NewPlan(ctx, s, s.File, publish...)
 			if err != nil {
 				return err
 			}
-			if err := s.Apply(ctx, p, author()); err != nil {
+			if err := admin.Apply(ctx, s, p, author()); err != nil {
 				return err
 			}
 			a.summarize(p, "", "is")
@@ -115,7 +116,7 @@ func (a *app) apply() *cobra.Command {
 	return cmd
 }
 
-func (a *app) summarize(p *site.Plan, prefix, verb string) {
+func (a *app) summarize(p *admin.Plan, prefix, verb string) {
 	const listed = 30
 	if p.Obstacle != nil && !p.Partial {
 		a.tell("warning: only grants change, and any other change would be refused:\n%v", p.Obstacle)

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/workers"
 )
 
@@ -25,7 +25,7 @@ func (a *app) check() *cobra.Command {
 			}
 			defer t.Close()
 			problems := 0
-			for _, v := range append(site.Check(cmd.Context(), file, workers.Engines), t.Check(cmd.Context())) {
+			for _, v := range append(admin.Check(cmd.Context(), file, workers.Engines), t.Check(cmd.Context())) {
 				if problems += len(v.Problems); len(v.Problems) == 0 {
 					a.say("ok    %s", v.Subject)
 				} else {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/sleep"
 )
 
@@ -47,8 +48,8 @@ func (a *app) patiently(ctx context.Context, s *site.Site, timeout time.Duration
 	})
 	err := wait(waiting)
 	if silence(); err != nil && ctx.Err() == nil {
-		if status, err := s.Status(ctx); err == nil {
-			printStatus(a.tell, status)
+		if current, err := status.Read(ctx, s); err == nil {
+			printStatus(a.tell, current)
 		}
 	}
 	return err
@@ -73,7 +74,7 @@ func (a *app) showLoads(ctx context.Context, s *site.Site) {
 func (a *app) showStalls(ctx context.Context, s *site.Site) {
 	reports, err := health.Reports(ctx, s.Store)
 	if err == nil && len(reports) == 0 {
-		a.tell("no process runs this config; %v", site.ErrNotRunning)
+		a.tell("no process runs this config; %v", status.ErrNotRunning)
 	}
 	for _, r := range reports {
 		for _, stall := range r.Stalls {

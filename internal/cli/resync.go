@@ -8,6 +8,8 @@ import (
 
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 func (a *app) resync() *cobra.Command {
@@ -26,10 +28,10 @@ func (a *app) resync() *cobra.Command {
 				}
 			}
 			if err == nil {
-				err = s.NeedRunning(ctx, health.Hub)
+				err = status.NeedRunning(ctx, s, health.Hub)
 			}
 			if err == nil {
-				err = a.patiently(ctx, s, timeout, func(ctx context.Context) error { return s.Resync(ctx, entities) })
+				err = a.patiently(ctx, s, timeout, func(ctx context.Context) error { return admin.Resync(ctx, s, entities) })
 			}
 			if err == nil {
 				a.say("What differed is published.")

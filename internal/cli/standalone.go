@@ -15,6 +15,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/localserver"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/workers"
 )
 
@@ -90,9 +91,9 @@ func (a *app) applyAlone(ctx context.Context, file *config.File) error {
 		return err
 	}
 	defer s.Close()
-	p, err := s.Plan(ctx, file)
+	p, err := admin.NewPlan(ctx, s, file)
 	if err == nil {
-		err = s.Apply(ctx, p, author())
+		err = admin.Apply(ctx, s, p, author())
 	}
 	if _, bad := errors.AsType[*config.Error](err); err != nil && !bad && s.Revision.Number > 0 {
 		a.tell("warning: the file is not applied, so the latest revision runs: %v", err)

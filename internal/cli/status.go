@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -21,14 +22,14 @@ func (a *app) status() *cobra.Command {
 		Use: "status", Short: "Show backlog, lag, parked records and the reason for any stall", Args: cobra.NoArgs,
 		Example: "  tidings status\n  tidings status --json",
 		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, _ []string) error {
-			status, err := s.Status(ctx)
+			current, err := status.Read(ctx, s)
 			switch {
 			case err != nil:
 				return err
 			case asJSON:
-				return sayJSON(a, status)
+				return sayJSON(a, current)
 			}
-			printStatus(a.say, status)
+			printStatus(a.say, current)
 			return nil
 		}),
 	}
@@ -36,17 +37,17 @@ func (a *app) status() *cobra.Command {
 	return cmd
 }
 
-func printStatus(say func(string, ...any), status site.Status) {
-	say("revision %d, processes running: %d", status.Revision, len(status.Processes))
-	stalls := func(a site.Activity) {
-		if !a.Running && a.State != site.Paused {
-			say("  no process runs it; %v", site.ErrNotRunning)
+func printStatus(say func(string, ...any), current status.Status) {
+	say("revision %d, processes running: %d", current.Revision, len(current.Processes))
+	stalls := func(a status.Activity) {
+		if !a.Running && a.State != status.Paused {
+			say("  no process runs it; %v", status.ErrNotRunning)
 		}
 		for _, reason := range a.Stalls {
 			say("  stall: %s", plain(reason))
 		}
 	}
-	if h := status.Hub; h != nil {
+	if h := current.Hub; h != nil {
 		say("hub %s: %s; batch %d, backlog %d, lag %.1f s, unpublished batches %d", h.Name, h.State, h.Batch, h.Backlog, h.LagSeconds, h.Unpublished)
 		stalls(h.Activity)
 		for _, e := range h.Entities {
@@ -69,13 +70,13 @@ func printStatus(say func(string, ...any), status site.Status) {
 			say("  archive in the source: %s, %s", size(h.Archive.Bytes), retention(h.Archive.Keep))
 		}
 	}
-	for _, sub := range status.Subscribers {
+	for _, sub := range current.Subscribers {
 		say("subscriber %s: %s; batch %d, lag %.1f s, parked %d, skipped messages %d", sub.Name, sub.State, sub.Batch, sub.LagSeconds, sub.Parked, sub.Skipped)
 		if stalls(sub.Activity); sub.Parked > 0 {
 			say("  see why with: tidings parked list")
 		}
 	}
-	printConsumers(say, status.Consumers)
+	printConsumers(say, current.Consumers)
 }
 
 func retention(keep config.Duration) string {
@@ -88,12 +89,12 @@ func retention(keep config.Duration) string {
 // consumersListed is how many consumers get a line each. Of more, those that most need a look do.
 const consumersListed = 20
 
-func printConsumers(say func(string, ...any), consumers []site.ConsumerStatus) {
+func printConsumers(say func(string, ...any), consumers []status.ConsumerStatus) {
 	if len(consumers) > consumersListed {
 		consumers = summarise(say, consumers)
 	}
 	for _, c := range consumers {
-		if c.State == site.Unseen {
+		if c.State == status.Unseen {
 			say("grant %s: %s", c.Grant, c.State)
 			continue
 		}
@@ -103,22 +104,22 @@ func printConsumers(say func(string, ...any), consumers []site.ConsumerStatus) {
 }
 
 // summarise counts the consumers by state, and returns the worst.
-func summarise(say func(string, ...any), consumers []site.ConsumerStatus) (worst []site.ConsumerStatus) {
-	states, parked := map[site.State]int{}, 0
+func summarise(say func(string, ...any), consumers []status.ConsumerStatus) (worst []status.ConsumerStatus) {
+	states, parked := map[status.State]int{}, 0
 	for _, c := range consumers {
 		states[c.State]++
-		if parked += c.Parked; c.Parked > 0 || c.State != site.UpToDate && c.State != site.Unseen {
+		if parked += c.Parked; c.Parked > 0 || c.State != status.UpToDate && c.State != status.Unseen {
 			worst = append(worst, c)
 		}
 	}
 	var counts []string
-	for _, state := range []site.State{site.UpToDate, site.Behind, site.Loading, site.Silent, site.Unseen} {
+	for _, state := range []status.State{status.UpToDate, status.Behind, status.Loading, status.Silent, status.Unseen} {
 		if states[state] > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s", states[state], state))
 		}
 	}
 	say("%d consumers: %s; parked %d; list them all with --json", len(consumers), strings.Join(counts, ", "), parked)
-	slices.SortStableFunc(worst, func(a, b site.ConsumerStatus) int {
+	slices.SortStableFunc(worst, func(a, b status.ConsumerStatus) int {
 		return cmp.Or(cmp.Compare(b.LagSeconds, a.LagSeconds), cmp.Compare(b.Parked, a.Parked))
 	})
 	return worst[:min(len(worst), consumersListed)]

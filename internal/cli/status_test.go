@@ -7,15 +7,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 func TestThousandsOfConsumersAreSummarised(t *testing.T) {
 	t.Parallel()
-	consumers := make([]site.ConsumerStatus, 20_000)
+	consumers := make([]status.ConsumerStatus, 20_000)
 	for i := range consumers {
-		if consumers[i] = (site.ConsumerStatus{Grant: fmt.Sprint("s", i), Name: "copy", State: site.UpToDate}); i%100 == 99 {
-			consumers[i].State, consumers[i].LagSeconds, consumers[i].Parked = site.Behind, float64(i), 1
+		if consumers[i] = (status.ConsumerStatus{Grant: fmt.Sprint("s", i), Name: "copy", State: status.UpToDate}); i%100 == 99 {
+			consumers[i].State, consumers[i].LagSeconds, consumers[i].Parked = status.Behind, float64(i), 1
 		}
 	}
 	var lines []string

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 func (a *app) trace() *cobra.Command {
@@ -20,7 +21,7 @@ func (a *app) trace() *cobra.Command {
 			if parsed, err := wire.ParseKey(args[1]); err == nil && len(args) == 2 && len(parsed) > 0 {
 				key = parsed // as other commands print it
 			}
-			t, err := s.Trace(ctx, args[0], key)
+			t, err := status.ReadTrace(ctx, s, args[0], key)
 			switch {
 			case errors.Is(err, wire.ErrNotFound):
 				return usage("%v", err)
@@ -42,7 +43,7 @@ func (a *app) trace() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printPublications(t site.Trace) {
+func (a *app) printPublications(t status.Trace) {
 	if t.Unread != "" {
 		a.say("changes unknown: %s", t.Unread)
 	}
@@ -60,7 +61,7 @@ func (a *app) printPublications(t site.Trace) {
 	}
 }
 
-func (a *app) printArrival(r site.Arrival) {
+func (a *app) printArrival(r status.Arrival) {
 	prefix := "subscriber " + r.Subscriber
 	switch {
 	case r.Unread != "":

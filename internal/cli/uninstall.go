@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/workers"
 )
 
@@ -15,7 +16,7 @@ func (a *app) uninstall() *cobra.Command {
 		Long:    "Uninstall removes the triggers, the work and archive tables, this file's part of the store, and its Schedules.\nTargets keep their rows.",
 		Example: "  tidings uninstall -c tidings.yaml",
 		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
-			if err := s.Uninstall(ctx); err != nil {
+			if err := admin.Uninstall(ctx, s); err != nil {
 				return err
 			}
 			if a.say("Uninstalled."); s.Revision.Number == 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/workers"
 )
@@ -43,7 +44,7 @@ func (a *app) verify() *cobra.Command {
 				}
 				if err == nil && how.Repair && findings.Found[writer.Extra] > 0 {
 					// A reload sweeps them out.
-					err = a.patiently(ctx, s, 0, func(ctx context.Context) error { return s.Wait(ctx, []config.Subscriber{def}) })
+					err = a.patiently(ctx, s, 0, func(ctx context.Context) error { return status.Wait(ctx, s, []config.Subscriber{def}) })
 				}
 				if err != nil {
 					failures = append(failures, fmt.Errorf("%s: %w", def.Name, err))

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 func (a *app) wait() *cobra.Command {
@@ -19,7 +20,7 @@ func (a *app) wait() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.patiently(ctx, s, timeout, func(ctx context.Context) error { return s.Wait(ctx, subscribers) })
+			return a.patiently(ctx, s, timeout, func(ctx context.Context) error { return status.Wait(ctx, s, subscribers) })
 		}),
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", time.Minute, "give up after this long; 0 for never")

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 // lastBatches has, for each scope that a record or an event has been in, the last batch that told of it there.
@@ -24,7 +24,7 @@ func (l lastBatches) within(scope wire.Scope) (last int64) {
 
 // arrival tells whether one subscriber, or one consumer elsewhere, has a record.
 type arrival struct {
-	site.Arrival
+	status.Arrival
 	Link    string
 	Result  phrase
 	Tone    string
@@ -41,7 +41,7 @@ func (v *visit) underWay(a arrival, batch int64) arrival {
 }
 
 // arrivals judges what the site's own subscribers say of a record.
-func (v *visit) arrivals(traced []site.Arrival, last lastBatches) (all []arrival) {
+func (v *visit) arrivals(traced []status.Arrival, last lastBatches) (all []arrival) {
 	for _, t := range traced {
 		def, err := v.subscriber(t.Subscriber)
 		if err != nil {
@@ -58,7 +58,7 @@ func (v *visit) arrivals(traced []site.Arrival, last lastBatches) (all []arrival
 	return all
 }
 
-func (v *visit) judged(t site.Arrival, due int64) arrival {
+func (v *visit) judged(t status.Arrival, due int64) arrival {
 	a := arrival{Arrival: t, Link: "/subscribers/" + t.Subscriber}
 	for i, row := range a.Rows {
 		if a.Rows[i].Table = strings.ReplaceAll(row.Table, "`", ""); !v.user.Contents {
@@ -94,11 +94,11 @@ func (v *visit) arrivalsElsewhere(entity string, last lastBatches) (all []arriva
 		if s.Grant == "" || due == 0 || len(s.entities) > 0 && !slices.Contains(s.entities, entity) || len(all) == pageRows {
 			continue
 		}
-		a := arrival{Arrival: site.Arrival{Subscriber: s.Name}, Link: s.Link()}
+		a := arrival{Arrival: status.Arrival{Subscriber: s.Name}, Link: s.Link()}
 		switch {
 		case !s.Known():
 			a = a.as(phrase("never seen"), "idle", v.lang.say("No holder of its grant has told a position."))
-		case s.Batch < due || s.State == site.Loading:
+		case s.Batch < due || s.State == status.Loading:
 			a = v.underWay(a, due)
 		case s.Parked > 0:
 			a = a.as(phrase("unknown"), "warn", v.lang.say("It has read past batch %s, but has parked some records. Its own console lists them.", strconv.FormatInt(due, 10)))

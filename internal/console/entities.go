@@ -4,7 +4,8 @@ import (
 	"net/http"
 
 	"github.com/tidings/tidings/internal/hub"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
@@ -29,7 +30,7 @@ func (v *visit) entities() error {
 	for _, state := range states {
 		byName[state.Name] = state
 	}
-	p, status := entitiesPage{Relay: v.now.Revision.Hub.Follow != nil}, v.monitor.reading(v.ctx).Status.Hub
+	p, current := entitiesPage{Relay: v.now.Revision.Hub.Follow != nil}, v.monitor.reading(v.ctx).Status.Hub
 	for _, e := range v.now.Revision.Entities {
 		row := entityRow{Def: e, EntityState: byName[e.Name], Condition: upToDate}
 		switch {
@@ -41,8 +42,8 @@ func (v *visit) entities() error {
 			row.Condition = loading
 		case row.Problems > 0:
 			row.Condition = refusing
-		case status != nil && status.State != site.Loading: // an entity moves only as its hub does
-			row.Condition = conditionOf(status.Activity, 0)
+		case current != nil && current.State != status.Loading: // an entity moves only as its hub does
+			row.Condition = conditionOf(current.Activity, 0)
 		}
 		p.Rows = append(p.Rows, row)
 	}
@@ -54,7 +55,7 @@ func (v *visit) pauseEntity() error {
 	if err != nil {
 		return err
 	}
-	return v.pause(site.Pausable{Entity: e.Name}, "entity", "/entities")
+	return v.pause(admin.PauseTarget{Entity: e.Name}, "entity", "/entities")
 }
 
 // entity returns one of the hub's entities, or an error that wraps wire.ErrNotFound.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 const (
@@ -25,7 +25,7 @@ type overviewPage struct {
 	Tone        string
 	Troubles    []trouble
 	Unlisted    int // troubles
-	Hub         *site.HubStatus
+	Hub         *status.HubStatus
 	HubState    condition
 	Source      string
 	Summary     summary

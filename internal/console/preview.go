@@ -8,6 +8,7 @@ import (
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
@@ -20,7 +21,7 @@ const (
 func (v *visit) preview(p *editPage, file *config.File) error {
 	if p.Kind == config.EntityItem {
 		def := file.Hub.Entities[slices.IndexFunc(file.Hub.Entities, func(e config.Entity) bool { return e.Name == p.Name })]
-		e, err := v.now.Describe(v.ctx, def)
+		e, err := admin.Describe(v.ctx, v.now, def)
 		if p.Sample = &e; err == nil && !e.Events {
 			p.Records, err = v.readSource(e, parseKey(p.SampleKey))
 		}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -16,7 +16,7 @@ type proposal struct {
 	Base      int    // the revision that the form builds on
 	Overtaken *diffs // what others have applied since the form was opened
 	Problems  []problem
-	Plan      *site.Plan
+	Plan      *admin.Plan
 	Diffs     diffs
 
 	keys hashKeys
@@ -83,7 +83,7 @@ func (v *visit) propose(p *proposal, file *config.File, what string) (answered b
 	if err := v.audit(action, what); err != nil {
 		return false, err
 	}
-	plan, err := v.now.Revise(v.ctx, file)
+	plan, err := admin.Revise(v.ctx, v.now, file)
 	if p.object(err) {
 		return false, nil
 	}
@@ -92,7 +92,7 @@ func (v *visit) propose(p *proposal, file *config.File, what string) (answered b
 		p.Diffs, err = diffsOf(v.now.Revision.Definitions, file.Definitions)
 		return false, err
 	}
-	if err = v.now.Apply(v.ctx, plan, v.user.Name); errors.Is(err, store.ErrConflict) {
+	if err = admin.Apply(v.ctx, v.now, plan, v.user.Name); errors.Is(err, store.ErrConflict) {
 		return false, v.catchUp(p)
 	}
 	if p.object(err) {

@@ -9,6 +9,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
@@ -23,7 +24,7 @@ const (
 type reading struct {
 	At      time.Time // zero before the first
 	Failure string    // why the reading could not be renewed
-	Status  site.Status
+	Status  status.Status
 
 	subscribers []standing // by scope and name
 	parked      []parkedRecord
@@ -77,7 +78,7 @@ func (r *reading) take(ctx context.Context, s *site.Site, last *reading) error {
 	if s, err = s.Current(ctx); err != nil {
 		return err
 	}
-	if r.Status, err = s.Status(ctx); err != nil {
+	if r.Status, err = status.Read(ctx, s); err != nil {
 		return err
 	}
 	orders, err := s.Store.DesiredState(ctx)

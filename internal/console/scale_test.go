@@ -21,6 +21,7 @@ import (
 	"github.com/tidings/tidings/internal/console"
 	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/testing/testenv"
 	"github.com/tidings/tidings/workers"
 )
@@ -42,7 +43,7 @@ subscribers: {province: {target: %q, rules: [{entity: pupil, create: true}]}}`, 
 	draft, err := site.Draft(t.Context(), file, workers.Engines)
 	require.NoError(t, err)
 	defer draft.Close()
-	plan, err := draft.Plan(t.Context(), file)
+	plan, err := admin.NewPlan(t.Context(), draft, file)
 	require.NoError(t, err)
 	for i := range schools {
 		name, scope := fmt.Sprint("school-", i), fmt.Sprintf("51/%d/%d", i/100, i)
@@ -53,7 +54,7 @@ subscribers: {province: {target: %q, rules: [{entity: pupil, create: true}]}}`, 
 				Name: name, Scope: wire.Scope(scope), Target: config.URL(target), Rules: []config.Rule{{Entity: "pupil"}}})
 		}
 	}
-	require.NoError(t, draft.Apply(t.Context(), plan, "test"))
+	require.NoError(t, admin.Apply(t.Context(), draft, plan, "test"))
 	db.Exec(fmt.Sprintf(`
 		INSERT INTO tidings_store.batch (hub, number, id, position, entries, messages, scanned_at, logged_at, published_at, notified_at)
 		SELECT hub, b, b, position, 10 * %[2]d, 10, at, at, CASE WHEN b < %[1]d THEN at END, CASE WHEN b < %[1]d THEN at END

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 // briefLag is the lag, in seconds, that is the normal course of things while changes flow.
@@ -50,19 +50,19 @@ func (c condition) String() string { return string(conditions[c].word) }
 // Tone names the condition's colour.
 func (c condition) Tone() string { return conditions[c].tone }
 
-func conditionOf(a site.Activity, parked int) condition {
+func conditionOf(a status.Activity, parked int) condition {
 	switch {
-	case a.State == site.Unseen:
+	case a.State == status.Unseen:
 		return unseen
-	case a.State == site.Silent:
+	case a.State == status.Silent:
 		return silent
-	case a.State == site.Stalled:
+	case a.State == status.Stalled:
 		return stalled
-	case a.State == site.Stopped:
+	case a.State == status.Stopped:
 		return stopped
 	case parked > 0:
 		return refusing
-	case a.State == site.Loading:
+	case a.State == status.Loading:
 		return loading
 	case a.LagSeconds > briefLag:
 		return behind
@@ -74,7 +74,7 @@ func conditionOf(a site.Activity, parked int) condition {
 
 // standing is the status of a subscriber, or of a consumer elsewhere, with its place in the tree.
 type standing struct {
-	site.SubscriberStatus
+	status.SubscriberStatus
 	Scope       wire.Scope
 	Description string
 	Condition   condition
@@ -97,13 +97,13 @@ func (s standing) Link() string {
 	return "/subscribers/" + s.Name
 }
 
-func standings(defs config.Definitions, status site.Status, pausedNames []string) []standing {
+func standings(defs config.Definitions, current status.Status, pausedNames []string) []standing {
 	byName := map[string]*config.Subscriber{}
 	for i, def := range defs.Subscribers {
 		byName[def.Name] = &defs.Subscribers[i]
 	}
 	var all []standing
-	for _, s := range status.Subscribers {
+	for _, s := range current.Subscribers {
 		if def := byName[s.Name]; def != nil {
 			s.Target = def.Target.String()
 			all = append(all, standing{SubscriberStatus: s, Scope: def.Scope, Description: def.Description, Condition: conditionOf(s.Activity, s.Parked), def: def})
@@ -118,12 +118,12 @@ func standings(defs config.Definitions, status site.Status, pausedNames []string
 			grants[g.Name] = g
 		}
 	}
-	for _, c := range status.Consumers {
+	for _, c := range current.Consumers {
 		name := c.Grant // holders name themselves, and many keep a default
 		if c.Name != "" && c.Name != c.Grant {
 			name += " · " + c.Name
 		}
-		s := site.SubscriberStatus{Name: name, Activity: site.Activity{State: c.State, LagSeconds: c.LagSeconds}, Batch: c.Batch, Parked: c.Parked}
+		s := status.SubscriberStatus{Name: name, Activity: status.Activity{State: c.State, LagSeconds: c.LagSeconds}, Batch: c.Batch, Parked: c.Parked}
 		all = append(all, standing{
 			SubscriberStatus: s, Scope: c.Scope, Description: grants[c.Grant].Description, Condition: conditionOf(s.Activity, s.Parked),
 			Grant: c.Grant, SeenAt: c.SeenAt, entities: grants[c.Grant].Entities,

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -45,10 +45,10 @@ func (v *visit) pauseSubscriber() error {
 	if err != nil {
 		return err
 	}
-	return v.pause(site.Pausable{Subscriber: def.Name}, "subscriber", "/subscribers/"+def.Name)
+	return v.pause(admin.PauseTarget{Subscriber: def.Name}, "subscriber", "/subscribers/"+def.Name)
 }
 
-func (v *visit) pause(what site.Pausable, kind, back string) error {
+func (v *visit) pause(what admin.PauseTarget, kind, back string) error {
 	name, pausing := what.Subscriber+what.Entity, v.field("paused") == "true"
 	action, notice := "resume", phrase("%s goes on from where it was paused.")
 	if pausing {
@@ -57,7 +57,7 @@ func (v *visit) pause(what site.Pausable, kind, back string) error {
 	if err := v.audit(action, kind+" "+name); err != nil {
 		return err
 	}
-	if err := v.now.Pause(v.ctx, what, pausing); err != nil {
+	if err := admin.Pause(v.ctx, v.now, what, pausing); err != nil {
 		return err
 	}
 	v.monitor.refresh(v.ctx)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -23,7 +23,7 @@ type tracePage struct {
 	Entity, Key string
 	Entities    []string
 	Problem     string
-	Trace       *site.Trace
+	Trace       *status.Trace
 	Arrivals    []arrival
 	States      []traceState
 }
@@ -41,7 +41,7 @@ func (v *visit) trace() error {
 	if key == nil || p.Entity == "" {
 		return render(v, http.StatusOK, "trace", p)
 	}
-	t, err := v.now.TraceWithin(v.ctx, p.Entity, key, v.user.Scope)
+	t, err := status.ReadTraceWithin(v.ctx, v.now, p.Entity, key, v.user.Scope)
 	if bad, ok := errors.AsType[*config.Error](err); ok {
 		p.Problem = bad.Error()
 		return render(v, http.StatusBadRequest, "trace", p)
@@ -63,7 +63,7 @@ func (v *visit) trace() error {
 }
 
 // complete adds to a trace the operations of earlier batches, which only the log knows.
-func (v *visit) complete(t *site.Trace, entity string, key wire.Key) (lastBatches, error) {
+func (v *visit) complete(t *status.Trace, entity string, key wire.Key) (lastBatches, error) {
 	_, catalog, err := v.now.Hub.Current(v.ctx)
 	if err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func (v *visit) complete(t *site.Trace, entity string, key wire.Key) (lastBatche
 	}
 	for _, f := range s.found {
 		topic := catalog.Topics().Messages(entity, f.Scope)
-		if i := slices.IndexFunc(t.Publications, func(p site.Publication) bool { return p.Batch == f.Batch && p.Topic == topic && p.Op == "" }); i >= 0 {
+		if i := slices.IndexFunc(t.Publications, func(p status.Publication) bool { return p.Batch == f.Batch && p.Topic == topic && p.Op == "" }); i >= 0 {
 			t.Publications[i].Op = f.Op
 		}
 	}

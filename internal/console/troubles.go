@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
@@ -29,7 +29,7 @@ func (v *visit) troubles(r *reading) []trouble {
 	return all
 }
 
-func (v *visit) hubTroubles(hub *site.HubStatus) []trouble {
+func (v *visit) hubTroubles(hub *status.HubStatus) []trouble {
 	all := v.roleTroubles(v.lang.say("Hub %s", hub.Name), "/errors", conditionOf(hub.Activity, 0), hub.Activity)
 	entities := "/errors"
 	if v.may(wholeSite) {
@@ -37,7 +37,7 @@ func (v *visit) hubTroubles(hub *site.HubStatus) []trouble {
 	}
 	for _, e := range hub.Entities {
 		if e.Paused {
-			all = append(all, v.roleTroubles(e.Name, entities, paused, site.Activity{})...)
+			all = append(all, v.roleTroubles(e.Name, entities, paused, status.Activity{})...)
 		}
 		if e.Problems > 0 && v.may(wholeSite) {
 			all = append(all, trouble{e.Name, "/errors", refusing, v.lang.say("Records that cannot be published: %s.", grouped(e.Problems))})
@@ -58,7 +58,7 @@ func (v *visit) subscriberTroubles(s standing) []trouble {
 	return all
 }
 
-func (v *visit) roleTroubles(who, to string, c condition, a site.Activity) (all []trouble) {
+func (v *visit) roleTroubles(who, to string, c condition, a status.Activity) (all []trouble) {
 	add := func(c condition, reason string) { all = append(all, trouble{who, to, c, reason}) }
 	for _, reason := range a.Stalls {
 		add(stalled, reason)

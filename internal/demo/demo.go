@@ -15,6 +15,8 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/workers"
 )
 
@@ -73,11 +75,11 @@ func install(ctx context.Context, file *config.File) error {
 		return err
 	}
 	defer s.Close()
-	plan, err := s.Plan(ctx, file)
+	plan, err := admin.NewPlan(ctx, s, file)
 	if err != nil {
 		return err
 	}
-	return s.Apply(ctx, plan, "demo")
+	return admin.Apply(ctx, s, plan, "demo")
 }
 
 func (d *demo) perform(ctx context.Context, span time.Duration) error {
@@ -111,15 +113,15 @@ func (d *demo) perform(ctx context.Context, span time.Duration) error {
 func (d *demo) settle(ctx context.Context) error {
 	ctx, stop := context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %s", patience))
 	defer stop()
-	return d.site.Wait(ctx, d.site.Revision.Subscribers)
+	return status.Wait(ctx, d.site, d.site.Revision.Subscribers)
 }
 
 func (d *demo) introduce(ctx context.Context) error {
-	admin, password := account.Account{Name: "admin", Admin: true}, account.NewPassword()
-	if err := account.New(d.site.Store).Add(ctx, "demo", admin, password); err != nil {
+	user, password := account.Account{Name: "admin", Admin: true}, account.NewPassword()
+	if err := account.New(d.site.Store).Add(ctx, "demo", user, password); err != nil {
 		return err
 	}
-	d.say("\nConsole      http://%s  (name %s, password %s)", d.file.Listen, admin.Name, password)
+	d.say("\nConsole      http://%s  (name %s, password %s)", d.file.Listen, user.Name, password)
 	d.say("Temporal UI  %s", d.temporal.UI)
 	d.say("Config       %s", d.config)
 	d.say("\nIn another terminal, try:")

@@ -38,6 +38,11 @@ func (s *Site) FeedOf(def config.Subscriber) client.Feed {
 	if def.Feed == "" {
 		return s.Feed
 	}
+	return s.RemoteFeed(def)
+}
+
+// RemoteFeed returns the feed that a subscriber reads over HTTP.
+func (s *Site) RemoteFeed(def config.Subscriber) client.HTTPFeed {
 	return client.HTTPFeed{URL: string(def.Feed), Token: string(def.Token), Client: feedClient(s.File.FeedTLS)}
 }
 

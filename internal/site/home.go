@@ -49,17 +49,3 @@ func originOf(def config.Subscriber, hub *config.Hub) string {
 	sum := sha256.Sum256([]byte(address))
 	return hex.EncodeToString(sum[:8])
 }
-
-// supersedeTargets asks for a revision where a target has later rules than the store, as after a restore.
-// Its subscriber stalls until one is saved.
-func (p *Plan) supersedeTargets() {
-	for _, t := range p.Targets {
-		if t.later.IsZero() {
-			continue
-		}
-		p.Changes = append(p.Changes, "replace the later rules in the target of subscriber "+t.Subscriber.Name)
-		if t.later.After(p.After) {
-			p.After = t.later
-		}
-	}
-}

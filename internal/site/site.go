@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/internal/config"
@@ -22,8 +23,11 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// parallel is how many subscribers one command deals with at a time.
-const parallel = 8
+// MaxParallel is how many subscribers one command deals with at a time.
+const MaxParallel = 8
+
+// RequestTimeout is how long a command waits for one server's answer.
+const RequestTimeout = 5 * time.Second
 
 // Engines open a source or a target by its URL's scheme, without connecting yet.
 type Engines struct {
@@ -50,13 +54,13 @@ type Site struct {
 
 // Open returns the site that a file has been applied as, in a store of this program's format.
 func Open(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
-	s := newSite(file, engines)
-	err := s.find(ctx)
+	s := New(file, engines)
+	err := s.OpenStore(ctx)
 	if err == nil {
 		err = s.Store.CheckFormat(ctx)
 	}
 	if err == nil {
-		err = s.openHub(s.Revision.Hub)
+		err = s.OpenHub(s.Revision.Hub)
 	}
 	if err != nil {
 		s.Close()
@@ -68,10 +72,10 @@ func Open(ctx context.Context, file *config.File, engines Engines) (*Site, error
 // Draft returns a site for checking and applying a file: its source is the file's, and its Revision
 // has the number 0 if there is none yet. Its store may be of an earlier format, and its Revision Locked.
 func Draft(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
-	s := newSite(file, engines)
-	err := s.find(ctx)
+	s := New(file, engines)
+	err := s.OpenStore(ctx)
 	if err == nil || errors.Is(err, store.ErrNotApplied) || errors.Is(err, store.ErrNoKey) {
-		err = s.openHub(file.Hub)
+		err = s.OpenHub(file.Hub)
 	}
 	if err != nil {
 		s.Close()
@@ -80,12 +84,13 @@ func Draft(ctx context.Context, file *config.File, engines Engines) (*Site, erro
 	return s, nil
 }
 
-func newSite(file *config.File, engines Engines) *Site {
+// New returns a site that has opened nothing yet. Open and Draft call OpenStore and OpenHub on it.
+func New(file *config.File, engines Engines) *Site {
 	return &Site{File: file, engines: engines, latest: new(atomic.Pointer[Site]), Broker: BrokerOf(file.Settings)}
 }
 
-// find opens the store, and reads the file's latest revision.
-func (s *Site) find(ctx context.Context) error {
+// OpenStore opens the store, and reads the file's latest revision.
+func (s *Site) OpenStore(ctx context.Context) error {
 	st, err := store.New(s.File.Store)
 	if err != nil {
 		return err
@@ -97,7 +102,8 @@ func (s *Site) find(ctx context.Context) error {
 	return err
 }
 
-func (s *Site) openHub(def *config.Hub) (err error) {
+// OpenHub wires the source, the hub and the feed of a definition, which may be nil.
+func (s *Site) OpenHub(def *config.Hub) (err error) {
 	if def == nil {
 		return nil
 	}

@@ -13,7 +13,8 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/testing/feedtest"
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
@@ -62,7 +63,7 @@ func TestHiddenColumnsStayAtTheHub(t *testing.T) {
 		h.Grants[1] = "hidden: hide: {pupil: [" + column + "]}"
 		file, err := h.Load()
 		require.NoError(t, err)
-		_, err = h.Plan(t.Context(), file)
+		_, err = admin.NewPlan(t.Context(), h.Site, file)
 		assert.ErrorContains(t, err, problem)
 	}
 }
@@ -145,33 +146,33 @@ func TestARateBindsOneGrant(t *testing.T) {
 func TestTheHubKnowsItsConsumers(t *testing.T) {
 	t.Parallel()
 	h := feedtest.New(t, engines, "", "d07: scope: 5101/07", "d08: scope: 5101/08")
-	standing := func(state site.State) site.ConsumerStatus {
-		var all []site.ConsumerStatus
+	standing := func(state status.State) status.ConsumerStatus {
+		var all []status.ConsumerStatus
 		testenv.Until(t, string(state), func() bool {
 			var err error
-			all, err = h.Consumers(t.Context())
+			all, err = status.ReadConsumers(t.Context(), h.Site)
 			require.NoError(t, err)
 			return all[0].State == state
 		})
-		require.Equal(t, []site.ConsumerStatus{{Grant: "d08", Scope: "5101/08", State: site.Unseen}}, all[1:])
+		require.Equal(t, []status.ConsumerStatus{{Grant: "d08", Scope: "5101/08", State: status.Unseen}}, all[1:])
 		return all[0]
 	}
 	page(t, h.As("d08"), wire.Query{}) // without a name
 	q := wire.Query{Report: wire.Report{Consumer: "copy", Parked: 3}}
 	q.Cursor = page(t, h.As("d07"), q).Cursor
-	standing(site.Loading)
+	standing(status.Loading)
 	page(t, h.As("d07"), q)
-	first := standing(site.UpToDate)
+	first := standing(status.UpToDate)
 	assert.Equal(t, []any{"copy", 3}, []any{first.Name, first.Parked})
 
 	h.Commit(pupils(1, 1, "08"))
-	assert.Equal(t, first.Batch+1, standing(site.UpToDate).Batch, "a neighbour's batch")
+	assert.Equal(t, first.Batch+1, standing(status.UpToDate).Batch, "a neighbour's batch")
 	h.Commit(pupils(2, 2, "07"))
-	assert.Positive(t, standing(site.Behind).LagSeconds)
+	assert.Positive(t, standing(status.Behind).LagSeconds)
 	q.Cursor = page(t, h.As("d07"), q).Cursor
 	page(t, h.As("d07"), q)
-	assert.Equal(t, first.Batch+2, standing(site.UpToDate).Batch)
+	assert.Equal(t, first.Batch+2, standing(status.UpToDate).Batch)
 
 	h.DB.Exec(`UPDATE tidings_store.position SET seen_at = now() - interval '1 hour'`)
-	standing(site.Silent)
+	standing(status.Silent)
 }

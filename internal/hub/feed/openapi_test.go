@@ -20,7 +20,8 @@ import (
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/hub/feed"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/internal/testing/feedtest"
 	"github.com/tidings/tidings/internal/testing/testenv"
@@ -71,11 +72,11 @@ func TestOpenAPIDescribesTheAnswers(t *testing.T) {
 	copied := testenv.Postgres(t)
 	h.Rest = fmt.Sprintf("subscribers: {copy: {target: '%s', scope: 5101/07, rules: [{entity: pupil, create: true}]}}", string(copied.URL))
 	h.Apply()
-	awaiter, mux := site.NewAwaiter(h.Site), http.NewServeMux()
+	awaiter, mux := status.NewAppliedRoute(h.Site), http.NewServeMux()
 	t.Cleanup(awaiter.Close)
 	mux.Handle("/", h.Feed.Handler())
 	mux.Handle("GET /v1/applied/{subscriber}", awaiter.Handler())
-	mux.Handle("GET /v1/origins/{entity}/{hops}", h.OriginsHandler())
+	mux.Handle("GET /v1/origins/{entity}/{hops}", admin.OriginsHandler(h.Site))
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 

@@ -12,7 +12,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/hub"
 	"github.com/tidings/tidings/internal/hub/feed"
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/testing/feedtest"
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
@@ -104,9 +104,9 @@ func TestALongPollIsNotBehindForOtherEntities(t *testing.T) {
 	testenv.Until(t, "the wait", func() bool { return h.Feed.Alarm("5101/07") != nil })
 	h.Commit(pupils(1, 1, "07"))
 	testenv.Until(t, "the consumer is up to date", func() bool {
-		consumers, err := h.Consumers(t.Context())
+		consumers, err := status.ReadConsumers(t.Context(), h.Site)
 		require.NoError(t, err)
-		return consumers[0].State == site.UpToDate
+		return consumers[0].State == status.UpToDate
 	})
 	assert.Empty(t, result, "it still waits")
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -64,7 +64,7 @@ func (g gauges) report(r reading) {
 	}
 	worst := map[string]float64{} // by grant, since holders choose their own names
 	for _, c := range r.status.Consumers {
-		if c.State != site.Unseen {
+		if c.State != status.Unseen {
 			worst[c.Grant] = max(worst[c.Grant], c.LagSeconds)
 		}
 	}
@@ -76,7 +76,7 @@ func (g gauges) report(r reading) {
 	}
 }
 
-func (g gauges) hub(h *site.HubStatus) {
+func (g gauges) hub(h *status.HubStatus) {
 	g.set(hubLag, h.LagSeconds)
 	g.set(hubState, 1, string(h.State))
 	g.set(hubStalls, float64(len(h.Stalls)))

@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/internal/testing/testenv"
@@ -28,12 +28,12 @@ import (
 
 const monitoring = "../../../deploy/monitoring"
 
-func fullStatus(context.Context) (site.Status, error) {
-	return site.Status{
-		Hub: &site.HubStatus{Backlog: 7, Archive: &site.ArchiveStatus{Bytes: 8192}, Entities: []store.EntityState{{Name: "student"}}},
-		Subscribers: []site.SubscriberStatus{{Name: "city", Target: "postgres://somewhere", Parked: 3,
-			Activity: site.Activity{State: site.Stalled, LagSeconds: 1.5, Stalls: []string{"cannot write somewhere"}}}},
-		Consumers: []site.ConsumerStatus{{Grant: "wuhou", LagSeconds: 9}, {Grant: "wuhou", LagSeconds: 2}, {Grant: "idle", State: site.Unseen}},
+func fullStatus(context.Context) (status.Status, error) {
+	return status.Status{
+		Hub: &status.HubStatus{Backlog: 7, Archive: &status.ArchiveStatus{Bytes: 8192}, Entities: []store.EntityState{{Name: "student"}}},
+		Subscribers: []status.SubscriberStatus{{Name: "city", Target: "postgres://somewhere", Parked: 3,
+			Activity: status.Activity{State: status.Stalled, LagSeconds: 1.5, Stalls: []string{"cannot write somewhere"}}}},
+		Consumers: []status.ConsumerStatus{{Grant: "wuhou", LagSeconds: 9}, {Grant: "wuhou", LagSeconds: 2}, {Grant: "idle", State: status.Unseen}},
 	}, nil
 }
 
@@ -68,10 +68,10 @@ func TestScrapesShareOneReadingAndOutlastASilentStore(t *testing.T) {
 	t.Parallel()
 	var readings atomic.Int32
 	outcomes := make(chan error)
-	h := Metrics(t.Context(), "edu", func(ctx context.Context) (site.Status, error) {
+	h := Metrics(t.Context(), "edu", func(ctx context.Context) (status.Status, error) {
 		readings.Add(1)
-		status, _ := fullStatus(ctx)
-		return status, <-outcomes
+		current, _ := fullStatus(ctx)
+		return current, <-outcomes
 	})
 	assert.Zero(t, readings.Load())
 	for range 2 {

@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 )
 
 // Metrics serves a site's metrics. It reads the status only when scraped, and never once ctx has ended.
-func Metrics(ctx context.Context, siteName string, read func(context.Context) (site.Status, error)) http.Handler {
+func Metrics(ctx context.Context, siteName string, read func(context.Context) (status.Status, error)) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	prometheus.WrapRegistererWith(prometheus.Labels{"site": siteName}, registry).
@@ -33,7 +33,7 @@ func Metrics(ctx context.Context, siteName string, read func(context.Context) (s
 // watcher shares one reading of the status between scrapes.
 type watcher struct {
 	ctx  context.Context
-	read func(context.Context) (site.Status, error)
+	read func(context.Context) (status.Status, error)
 
 	mu      sync.Mutex
 	last    reading
@@ -42,7 +42,7 @@ type watcher struct {
 }
 
 type reading struct {
-	status site.Status
+	status status.Status
 	at     time.Time // zero if it failed
 }
 
@@ -76,10 +76,10 @@ func (w *watcher) take() {
 	ctx, stop := context.WithTimeout(w.ctx, readingPatience)
 	defer stop()
 	started := time.Now()
-	status, err := w.read(ctx)
+	current, err := w.read(ctx)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.last, w.due = reading{status, time.Now()}, time.Now().Add(min(max(shortestRest, restFactor*time.Since(started)), time.Minute))
+	w.last, w.due = reading{current, time.Now()}, time.Now().Add(min(max(shortestRest, restFactor*time.Since(started)), time.Minute))
 	if err != nil {
 		slog.Debug("the metrics lack the status", "error", err) // the roles report a store that is out of reach
 		w.last, w.due = reading{}, time.Now().Add(shortestRest)

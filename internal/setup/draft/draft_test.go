@@ -12,6 +12,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/setup/draft"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/testing/testenv"
 	"github.com/tidings/tidings/workers"
 )
@@ -30,12 +31,12 @@ func applied(t *testing.T, from, to config.URL) (*config.File, string) {
 	s, err := site.Draft(t.Context(), file, workers.Engines)
 	require.NoError(t, err)
 	defer s.Close()
-	plan, err := s.Plan(t.Context(), file)
+	plan, err := admin.NewPlan(t.Context(), s, file)
 	require.NoError(t, err, drafted.Text)
 	for _, target := range plan.Targets {
 		require.NoError(t, target.Unchecked)
 	}
-	require.NoError(t, s.Apply(t.Context(), plan, "test"))
+	require.NoError(t, admin.Apply(t.Context(), s, plan, "test"))
 	return file, drafted.Text
 }
 

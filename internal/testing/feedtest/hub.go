@@ -19,6 +19,7 @@ import (
 	"github.com/tidings/tidings/internal/hub"
 	"github.com/tidings/tidings/internal/hub/broker"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
@@ -114,9 +115,9 @@ func (h *Hub) Apply() *config.File {
 	draft, err := site.Draft(h.t.Context(), file, h.engines)
 	require.NoError(h.t, err)
 	defer draft.Close()
-	plan, err := draft.Plan(h.t.Context(), file)
+	plan, err := admin.NewPlan(h.t.Context(), draft, file)
 	require.NoError(h.t, err)
-	require.NoError(h.t, draft.Apply(h.t.Context(), plan, "test"))
+	require.NoError(h.t, admin.Apply(h.t.Context(), draft, plan, "test"))
 	return file
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 // Result is what a command did. Its Code is -1 if a signal ended it.
@@ -51,8 +51,8 @@ func (s *Site) Wait(subscribers ...string) {
 }
 
 // Status returns what "tidings status" knows.
-func (s *Site) Status() (status site.Status) {
+func (s *Site) Status() (current status.Status) {
 	s.t.Helper()
-	require.NoError(s.t, json.Unmarshal([]byte(s.Must("status", "--json")), &status))
-	return status
+	require.NoError(s.t, json.Unmarshal([]byte(s.Must("status", "--json")), &current))
+	return current
 }

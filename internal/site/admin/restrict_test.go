@@ -1,4 +1,4 @@
-package site
+package admin
 
 import (
 	"errors"
@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
@@ -16,7 +17,7 @@ func TestAccessIsTakenAwayWhenNothingElseCanBeApplied(t *testing.T) {
 	type hide = map[string][]string
 	kid, pet := config.Entity{Name: "kid"}, config.Entity{Name: "pet"}
 	far := config.Grant{Name: "far", Token: "old", Scope: "51/07", Hide: hide{"kid": {"card"}}}
-	s := &Site{Revision: store.Revision{
+	s := &site.Site{Revision: store.Revision{
 		Number:      3,
 		Definitions: config.Definitions{Hub: &config.Hub{Entities: []config.Entity{kid, pet}, Grants: []config.Grant{far}}},
 		Entities:    []source.Entity{shaped(t, kid, "id", "phone", "card"), shaped(t, pet, "id")},
@@ -28,7 +29,7 @@ func TestAccessIsTakenAwayWhenNothingElseCanBeApplied(t *testing.T) {
 	}
 	cause := errors.New("column phone was dropped")
 	plan := func(grants []config.Grant, entities ...config.Entity) *Plan {
-		return s.planRestrictions(config.Definitions{Hub: &config.Hub{Entities: entities, Grants: grants}}, nil, cause)
+		return planRestrictions(s, config.Definitions{Hub: &config.Hub{Entities: entities, Grants: grants}}, nil, cause)
 	}
 	changedKid := config.Entity{Name: "kid", Table: "child"}
 

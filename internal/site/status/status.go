@@ -1,4 +1,4 @@
-package site
+package status
 
 import (
 	"context"
@@ -11,16 +11,16 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 const (
-	maxBacklog     = 1_000_000 // counted; there may be more
-	maxProblems    = 20
-	statusPatience = 5 * time.Second  // for one server's answer
-	stuckAfter     = 30 * time.Second // without progress while work waits
+	maxBacklog  = 1_000_000 // counted; there may be more
+	maxProblems = 20
+	stuckAfter  = 30 * time.Second // without progress while work waits
 )
 
 // State is a role's condition in one word.
@@ -83,8 +83,8 @@ type SubscriberStatus struct {
 	Skipped int    `json:"skipped"` // malformed or foreign messages since its processes started
 }
 
-// Status fails only when the store does. Any other server's failure is told as a stall.
-func (s *Site) Status(ctx context.Context) (Status, error) {
+// Read fails only when the store does. Any other server's failure is told as a stall.
+func Read(ctx context.Context, s *site.Site) (Status, error) {
 	reports, err := health.Reports(ctx, s.Store)
 	if err != nil {
 		return Status{}, err
@@ -94,10 +94,10 @@ func (s *Site) Status(ctx context.Context) (Status, error) {
 		status.Processes = append(status.Processes, r.Process)
 	}
 	if s.Hub != nil {
-		if status.Hub, err = s.hubStatus(ctx, activityOf(reports, health.Hub)); err != nil {
+		if status.Hub, err = readHub(ctx, s, activityOf(reports, health.Hub)); err != nil {
 			return Status{}, err
 		}
-		if status.Consumers, err = s.Consumers(ctx); err != nil {
+		if status.Consumers, err = ReadConsumers(ctx, s); err != nil {
 			return Status{}, err
 		}
 	}
@@ -106,7 +106,7 @@ func (s *Site) Status(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	var group errgroup.Group
-	group.SetLimit(parallel)
+	group.SetLimit(site.MaxParallel)
 	for i, def := range s.Revision.Subscribers {
 		sub := &status.Subscribers[i]
 		*sub = SubscriberStatus{Name: def.Name, Activity: activityOf(reports, def.Name), Target: def.Target.String()}
@@ -171,7 +171,7 @@ func (a *Activity) conclude(loading bool) {
 	}
 }
 
-func (s *Site) hubStatus(ctx context.Context, a Activity) (*HubStatus, error) {
+func readHub(ctx context.Context, s *site.Site, a Activity) (*HubStatus, error) {
 	head, err := s.Hub.Head(ctx)
 	if err != nil {
 		return nil, err
@@ -196,7 +196,7 @@ func (s *Site) hubStatus(ctx context.Context, a Activity) (*HubStatus, error) {
 			h.stall(fmt.Errorf("entity %s: %s", e.Name, e.Broken))
 		}
 	}
-	h.stall(s.askSource(ctx, head, h))
+	h.stall(askSource(ctx, s, head, h))
 	if h.Running && len(h.Stalls) == 0 && h.LagSeconds > stuckAfter.Seconds() && time.Since(last.LoggedAt) > stuckAfter {
 		h.stall(fmt.Errorf("changes wait and no batch has been made; look at workflow %s/batch/%d in Temporal", h.Name, head.Batch+1))
 	}
@@ -207,8 +207,8 @@ func (s *Site) hubStatus(ctx context.Context, a Activity) (*HubStatus, error) {
 	return h, nil
 }
 
-func (s *Site) askSource(ctx context.Context, head store.Head, h *HubStatus) error {
-	ctx, stop := context.WithTimeout(ctx, 4*statusPatience)
+func askSource(ctx context.Context, s *site.Site, head store.Head, h *HubStatus) error {
+	ctx, stop := context.WithTimeout(ctx, 4*site.RequestTimeout)
 	defer stop()
 	backlog, err := backlogSince(ctx, s.Source, head, s.Hub.Head)
 	if err != nil {
@@ -261,7 +261,7 @@ func backlogSince(
 }
 
 func (sub *SubscriberStatus) read(ctx context.Context, e *writer.Engine) (loading bool, err error) {
-	ctx, stop := context.WithTimeout(ctx, statusPatience)
+	ctx, stop := context.WithTimeout(ctx, site.RequestTimeout)
 	defer stop()
 	state, err := e.State(ctx)
 	if err != nil {

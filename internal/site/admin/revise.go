@@ -1,15 +1,16 @@
-package site
+package admin
 
 import (
 	"context"
 	"slices"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
 )
 
 // Revise is Plan for definitions that come from the site's revision instead of a file. Their grants are
 // hashed already, and only the targets that the change bears on are asked.
-func (s *Site) Revise(ctx context.Context, file *config.File) (*Plan, error) {
+func Revise(ctx context.Context, s *site.Site, file *config.File) (*Plan, error) {
 	changed := map[config.Item]bool{}
 	for _, item := range s.Revision.Differing(file.Definitions) {
 		changed[item] = true
@@ -19,5 +20,5 @@ func (s *Site) Revise(ctx context.Context, file *config.File) (*Plan, error) {
 		return !changed[config.Item{Kind: config.SubscriberItem, Name: def.Name}] &&
 			!slices.ContainsFunc(def.Rules, func(r config.Rule) bool { return changed[config.Item{Kind: config.EntityItem, Name: r.Entity}] })
 	})
-	return s.plan(ctx, &part, file.Definitions, nil)
+	return planDefinitions(ctx, s, &part, file.Definitions, nil)
 }

@@ -1,4 +1,4 @@
-package site
+package status
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
@@ -20,7 +21,7 @@ const (
 
 // Wait returns once the subscribers have applied or parked all that was committed before the call,
 // or, given none, once the hub's feed holds it. It outlasts any failure until the context ends.
-func (s *Site) Wait(ctx context.Context, subscribers []config.Subscriber) error {
+func Wait(ctx context.Context, s *site.Site, subscribers []config.Subscriber) error {
 	if len(subscribers) == 0 {
 		return until(ctx, "the hub has not caught up", func() (bool, error) {
 			_, err := s.Feed.Barrier(ctx, wire.View{})
@@ -28,15 +29,15 @@ func (s *Site) Wait(ctx context.Context, subscribers []config.Subscriber) error 
 		})
 	}
 	var group errgroup.Group
-	group.SetLimit(parallel)
+	group.SetLimit(site.MaxParallel)
 	for _, def := range subscribers {
-		group.Go(func() error { return s.With(def, func(e *writer.Engine) error { return Await(ctx, e) }) })
+		group.Go(func() error { return s.With(def, func(e *writer.Engine) error { return waitForSubscriber(ctx, e) }) })
 	}
 	return group.Wait()
 }
 
-// Await is Wait for one subscriber.
-func Await(ctx context.Context, e *writer.Engine) error {
+// waitForSubscriber is Wait for one subscriber.
+func waitForSubscriber(ctx context.Context, e *writer.Engine) error {
 	var barrier wire.Barrier
 	err := until(ctx, "the hub of subscriber "+e.Def.Name+" has not caught up", func() (_ bool, err error) {
 		barrier, err = e.Feed.Barrier(ctx, e.Reads())
@@ -59,11 +60,8 @@ func Await(ctx context.Context, e *writer.Engine) error {
 	})
 }
 
-// Resync has the hub read entities again, all if none is named, and returns once what differs is published.
-func (s *Site) Resync(ctx context.Context, entities []string) error {
-	if err := s.Hub.Resync(ctx, entities); err != nil {
-		return err
-	}
+// WaitForBroker returns once the entities' changes so far have reached the broker.
+func WaitForBroker(ctx context.Context, s *site.Site, entities []string) error {
 	barrier, err := s.Feed.Barrier(ctx, wire.View{Entities: entities})
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package site
+package admin
 
 import (
 	"github.com/tidings/tidings/internal/config"

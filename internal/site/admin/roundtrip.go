@@ -1,4 +1,4 @@
-package site
+package admin
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/setup/acl"
+	"github.com/tidings/tidings/internal/site"
 )
 
 // Brokers acknowledge a publish that they deny, and Mosquitto grants every subscription. So only
@@ -22,39 +23,39 @@ const echoLimit = 5 * time.Second
 const aclRemedy = "load what tidings acl prints for the hub's config into the broker"
 
 // checkBroker proves each account's permissions as far as that can be done without sending a message.
-func (s *Site) checkBroker(ctx context.Context) Verdict {
-	verdicts := make([]Verdict, 1+len(s.File.Subscribers))
+func checkBroker(ctx context.Context, s *site.Site) CheckResult {
+	results := make([]CheckResult, 1+len(s.File.Subscribers))
 	var group errgroup.Group
-	group.SetLimit(parallel)
+	group.SetLimit(site.MaxParallel)
 	if s.File.Hub != nil {
-		group.Go(func() error { verdicts[0] = s.checkPublishing(ctx); return nil })
+		group.Go(func() error { results[0] = checkPublishing(ctx, s); return nil })
 	}
 	for i, def := range s.File.Subscribers {
 		if def.Feed != "" || s.File.MQTT.Subscribers != nil { // the others use the hub's account
-			group.Go(func() error { verdicts[1+i] = s.checkReading(ctx, def); return nil })
+			group.Go(func() error { results[1+i] = checkReading(ctx, s, def); return nil })
 		}
 	}
-	_ = group.Wait() // each verdict holds its own failure
-	all := Verdict{Subject: s.Broker.String()}
-	for _, v := range verdicts {
+	_ = group.Wait() // each result holds its own failure
+	all := CheckResult{Subject: s.Broker.String()}
+	for _, v := range results {
 		all.Problems, all.Warnings = append(all.Problems, v.Problems...), append(all.Warnings, v.Warnings...)
 	}
 	return all
 }
 
-func (s *Site) checkPublishing(ctx context.Context) Verdict {
+func checkPublishing(ctx context.Context, s *site.Site) CheckResult {
 	probe := acl.Probe(acl.TopicsOf(s.File.Hub), rand.Text())
 	heard, err := hear(ctx, *s.Broker, probe, true)
 	if err == nil && !heard {
-		return Judge("", fmt.Errorf("a packet sent to %s did not come back, so the hub's account may not publish or read", probe), aclRemedy)
+		return NewCheckResult("", fmt.Errorf("a packet sent to %s did not come back, so the hub's account may not publish or read", probe), aclRemedy)
 	}
-	return Judge("", err, reachRemedy)
+	return NewCheckResult("", err, reachRemedy)
 }
 
 // checkReading listens for the retained marker of a subscriber's scope, as a subscriber may publish nothing.
-func (s *Site) checkReading(ctx context.Context, def config.Subscriber) Verdict {
-	unproven := func(format string, args ...any) Verdict {
-		return Verdict{Warnings: []string{"subscriber " + def.Name + ": reading is not proven, as " + fmt.Sprintf(format, args...)}}
+func checkReading(ctx context.Context, s *site.Site, def config.Subscriber) CheckResult {
+	unproven := func(format string, args ...any) CheckResult {
+		return CheckResult{Warnings: []string{"subscriber " + def.Name + ": reading is not proven, as " + fmt.Sprintf(format, args...)}}
 	}
 	if def.Feed == "" && (s.Hub == nil || s.Revision.Number == 0) {
 		return unproven("the hub has published nothing yet; check again once it runs")
@@ -65,7 +66,7 @@ func (s *Site) checkReading(ctx context.Context, def config.Subscriber) Verdict 
 		return unproven("its feed did not name the topics")
 	}
 	if hub.PullOnly {
-		return Verdict{}
+		return CheckResult{}
 	}
 	scope := cmp.Or(def.Scope, hub.Scope)
 	// No batch is that new, so the page is empty and tells only whether any has touched the scope.
@@ -76,9 +77,9 @@ func (s *Site) checkReading(ctx context.Context, def config.Subscriber) Verdict 
 	broker, marker := s.SubscriberBroker().As(feed, hub), hub.Topics.Marker(scope)
 	switch heard, err := hear(ctx, broker, marker, false); {
 	case err != nil:
-		return Judge("", fmt.Errorf("subscriber %s: %w", def.Name, err), reachRemedy)
+		return NewCheckResult("", fmt.Errorf("subscriber %s: %w", def.Name, err), reachRemedy)
 	case heard:
-		return Verdict{}
+		return CheckResult{}
 	case page.Tip == "":
 		return unproven("the hub has published nothing in its scope yet; check again after a change")
 	}

@@ -1,4 +1,4 @@
-package site
+package status
 
 import (
 	"context"
@@ -7,16 +7,17 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
 )
 
-// TraceWithin is Trace as seen from a scope. It asks only those of the site's own subscribers that can
+// ReadTraceWithin is Trace as seen from a scope. It asks only those of the site's own subscribers that can
 // have the record, so it stays quick among thousands.
-func (s *Site) TraceWithin(ctx context.Context, entity string, key wire.Key, within wire.Scope) (t Trace, err error) {
+func ReadTraceWithin(ctx context.Context, s *site.Site, entity string, key wire.Key, within wire.Scope) (t Trace, err error) {
 	var places []store.Publication
 	var events bool // which leave no record to tell their scope
 	if s.Hub != nil {
-		if places, events, err = s.traceHubWithin(ctx, entity, key, within, &t); err != nil {
+		if places, events, err = traceHubWithin(ctx, s, entity, key, within, &t); err != nil {
 			return Trace{}, err
 		}
 	}
@@ -27,10 +28,10 @@ func (s *Site) TraceWithin(ctx context.Context, entity string, key wire.Key, wit
 	})
 	t.Arrivals = make([]Arrival, len(asked))
 	var group sync.WaitGroup
-	for first := range parallel {
+	for first := range site.MaxParallel {
 		group.Go(func() {
-			for i := first; i < len(asked); i += parallel {
-				t.Arrivals[i] = s.arrival(ctx, s.Store, asked[i], entity, key)
+			for i := first; i < len(asked); i += site.MaxParallel {
+				t.Arrivals[i] = readArrival(ctx, s, s.Store, asked[i], entity, key)
 			}
 		})
 	}
@@ -38,8 +39,8 @@ func (s *Site) TraceWithin(ctx context.Context, entity string, key wire.Key, wit
 	return t, nil
 }
 
-func (s *Site) traceHubWithin(ctx context.Context, entity string, key wire.Key, within wire.Scope, t *Trace) (places []store.Publication, events bool, err error) {
-	if err := s.traceHub(ctx, entity, key, t); err != nil {
+func traceHubWithin(ctx context.Context, s *site.Site, entity string, key wire.Key, within wire.Scope, t *Trace) (places []store.Publication, events bool, err error) {
+	if err := traceHub(ctx, s, entity, key, t); err != nil {
 		return nil, false, err
 	}
 	_, catalog, err := s.Hub.Current(ctx)

@@ -1,4 +1,4 @@
-package site
+package admin
 
 import (
 	"context"
@@ -8,33 +8,34 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/store/keyfile"
 )
 
-// Verdict is the outcome of one of Check's trials.
-type Verdict struct {
+// CheckResult is the outcome of one of Check's trials.
+type CheckResult struct {
 	Subject  string
 	Problems []string // each with its remedy
 	Warnings []string
 }
 
-// Judge returns the verdict on a server that was tried.
-func Judge(subject string, err error, remedy string) Verdict {
+// NewCheckResult returns the result on a server that was tried.
+func NewCheckResult(subject string, err error, remedy string) CheckResult {
 	if err == nil {
-		return Verdict{Subject: subject}
+		return CheckResult{Subject: subject}
 	}
-	return Verdict{Subject: subject, Problems: []string{fmt.Sprintf("%v; %s", err, remedy)}}
+	return CheckResult{Subject: subject, Problems: []string{fmt.Sprintf("%v; %s", err, remedy)}}
 }
 
 const reachRemedy = "check that the server runs, and the URL's host, port, user and password"
 
 // Check tries all of a file but Temporal, goes on after any failure, and changes nothing.
-func Check(ctx context.Context, file *config.File, engines Engines) []Verdict {
-	s := newSite(file, engines)
+func Check(ctx context.Context, file *config.File, engines site.Engines) []CheckResult {
+	s := site.New(file, engines)
 	defer s.Close()
-	err := s.find(ctx)
+	err := s.OpenStore(ctx)
 	var warnings []string
 	if err == nil && errors.Is(s.Store.CheckFormat(ctx), store.ErrTooOld) {
 		warnings = []string{store.ErrTooOld.Error()}
@@ -44,42 +45,42 @@ func Check(ctx context.Context, file *config.File, engines Engines) []Verdict {
 	}
 	var unfit []string
 	if err == nil {
-		unfit, err = s.encodingProblems(ctx)
+		unfit, err = encodingProblems(ctx, s)
 	}
-	verdicts := []Verdict{Judge("store "+file.Store.String(), err, reachRemedy)}
+	results := []CheckResult{NewCheckResult("store "+file.Store.String(), err, reachRemedy)}
 	if errors.Is(err, store.ErrNoKey) || errors.Is(err, keyfile.ErrUnusable) {
-		verdicts[0].Problems = []string{err.Error()} // which has its own remedy
+		results[0].Problems = []string{err.Error()} // which has its own remedy
 		s.Revision = store.Revision{}
 	}
-	verdicts[0].Problems, verdicts[0].Warnings = append(verdicts[0].Problems, unfit...), warnings
+	results[0].Problems, results[0].Warnings = append(results[0].Problems, unfit...), warnings
 
 	var entities []source.Entity
 	if file.Hub != nil {
-		var v Verdict
-		entities, v = s.checkSource(ctx)
-		verdicts = append(verdicts, v)
+		var v CheckResult
+		entities, v = checkSource(ctx, s)
+		results = append(results, v)
 	}
 	if s.Broker != nil {
-		verdicts = append(verdicts, s.checkBroker(ctx))
+		results = append(results, checkBroker(ctx, s))
 	}
-	for _, t := range s.planTargets(ctx, file, entities) {
-		v := Judge(fmt.Sprintf("subscriber %s, target %s", t.Subscriber.Name, t.Subscriber.Target), t.Unchecked, reachRemedy)
+	for _, t := range planTargets(ctx, s, file, entities) {
+		v := NewCheckResult(fmt.Sprintf("subscriber %s, target %s", t.Subscriber.Name, t.Subscriber.Target), t.Unchecked, reachRemedy)
 		v.Problems = append(v.Problems, t.problems...)
-		verdicts = append(verdicts, v)
+		results = append(results, v)
 	}
-	return verdicts
+	return results
 }
 
-func (s *Site) checkSource(ctx context.Context) (entities []source.Entity, v Verdict) {
+func checkSource(ctx context.Context, s *site.Site) (entities []source.Entity, v CheckResult) {
 	var problems []string
 	var findings []source.Finding
-	err := s.openHub(s.File.Hub)
+	err := s.OpenHub(s.File.Hub)
 	if err == nil {
-		entities, problems, err = s.describe(ctx, s.File, nil)
+		entities, problems, err = describeEntities(ctx, s, s.File, nil)
 		problems = append(problems, hiddenProblems(s.File, entities)...)
 	}
 	if err == nil {
-		findings, err = s.findings(ctx, entities)
+		findings, err = sourceFindings(ctx, s, entities)
 	}
 	if p, ok := s.Source.(source.Privileged); ok && err == nil && len(entities) > 0 {
 		var lacking []string
@@ -87,7 +88,7 @@ func (s *Site) checkSource(ctx context.Context) (entities []source.Entity, v Ver
 			problems = append(problems, "apply needs privileges that the role lacks. Have an administrator run what tidings plan prints, or give it "+strings.Join(lacking, "; "))
 		}
 	}
-	v = Judge("source "+s.File.Hub.Source.String(), err, reachRemedy)
+	v = NewCheckResult("source "+s.File.Hub.Source.String(), err, reachRemedy)
 	v.Problems = append(v.Problems, problems...)
 	for _, f := range findings {
 		text := f.Text
@@ -103,8 +104,8 @@ func (s *Site) checkSource(ctx context.Context) (entities []source.Entity, v Ver
 	return entities, v
 }
 
-// findings checks the applied entities in full. Of the others it is no fault that apply has yet to run.
-func (s *Site) findings(ctx context.Context, described []source.Entity) (findings []source.Finding, err error) {
+// sourceFindings checks the applied entities in full. Of the others it is no fault that apply has yet to run.
+func sourceFindings(ctx context.Context, s *site.Site, described []source.Entity) (findings []source.Finding, err error) {
 	if len(s.Revision.Entities) > 0 {
 		if findings, err = s.Source.Check(ctx, s.Revision.Entities); err != nil {
 			return nil, err

@@ -1,15 +1,14 @@
-package site
+package admin
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
@@ -17,12 +16,12 @@ import (
 
 // Apply carries out a plan. The revision is saved last, so after a failure it can simply be repeated.
 // If the source or a target stands in the way, the plan is replaced by what it takes from grants.
-func (s *Site) Apply(ctx context.Context, p *Plan, author string) error {
+func Apply(ctx context.Context, s *site.Site, p *Plan, author string) error {
 	if err := s.Store.Migrate(ctx); err != nil {
 		return err
 	}
-	if err := s.install(ctx, p); err != nil {
-		restrictions := s.planRestrictions(p.Definitions, p.publish, err)
+	if err := install(ctx, s, p); err != nil {
+		restrictions := planRestrictions(s, p.Definitions, p.publish, err)
 		if restrictions == nil {
 			return err
 		}
@@ -41,16 +40,16 @@ func (s *Site) Apply(ctx context.Context, p *Plan, author string) error {
 	if p.Partial {
 		return &PartialError{Revision: p.Number, Changes: p.Changes, Cause: p.Obstacle}
 	}
-	return s.startEvents(ctx, p)
+	return startEvents(ctx, s, p)
 }
 
 // install makes what a plan needs in the targets and the source.
-func (s *Site) install(ctx context.Context, p *Plan) (err error) {
+func install(ctx context.Context, s *site.Site, p *Plan) (err error) {
 	if p.Obstacle != nil {
 		return nil //nolint:nilerr // such a plan changes only grants
 	}
 	var group errgroup.Group
-	group.SetLimit(parallel)
+	group.SetLimit(site.MaxParallel)
 	for _, t := range p.Targets {
 		if len(t.Statements) > 0 {
 			group.Go(func() error {
@@ -75,7 +74,7 @@ func (s *Site) install(ctx context.Context, p *Plan) (err error) {
 
 // startEvents fixes where each new subscriber of events begins, so that it gets all that is emitted from
 // now on, however late its process starts.
-func (s *Site) startEvents(ctx context.Context, p *Plan) (err error) {
+func startEvents(ctx context.Context, s *site.Site, p *Plan) (err error) {
 	for _, t := range p.Targets {
 		if t.Unchecked == nil && slices.ContainsFunc(t.hub.Schemas, func(s wire.Schema) bool { return s.Events }) {
 			err = errors.Join(err, s.With(t.Subscriber, func(e *writer.Engine) error { return e.Start(ctx) }))
@@ -86,7 +85,7 @@ func (s *Site) startEvents(ctx context.Context, p *Plan) (err error) {
 
 // Uninstall removes the capture objects from the source, and the site from the store. Targets keep
 // their rows and ledgers.
-func (s *Site) Uninstall(ctx context.Context) error {
+func Uninstall(ctx context.Context, s *site.Site) error {
 	if err := s.Store.CheckFormat(ctx); errors.Is(err, store.ErrTooOld) {
 		return err
 	}
@@ -99,23 +98,4 @@ func (s *Site) Uninstall(ctx context.Context) error {
 		return nil
 	}
 	return s.Store.Remove(ctx)
-}
-
-// ErrNotRunning says that no process would take a workflow.
-var ErrNotRunning = errors.New("start one with: tidings run")
-
-// NeedRunning fails unless some process runs a role.
-func (s *Site) NeedRunning(ctx context.Context, role string) error {
-	reports, err := health.Reports(ctx, s.Store)
-	if err == nil && !activityOf(reports, role).Running {
-		err = fmt.Errorf("no process runs %s; %w", describeRole(role), ErrNotRunning)
-	}
-	return err
-}
-
-func describeRole(role string) string {
-	if role == health.Hub {
-		return "the hub"
-	}
-	return "subscriber " + role
 }

@@ -1,4 +1,4 @@
-package site
+package status
 
 import (
 	"cmp"
@@ -12,28 +12,29 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/hub/feed"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // maxAwaiting bounds the requests that poll targets and the source at one time.
 const maxAwaiting = 200
 
-// Awaiter serves GET /v1/applied/{subscriber}, by which an application reads its own writes.
-type Awaiter struct {
-	site     *Site
+// AppliedRoute serves GET /v1/applied/{subscriber}, by which an application reads its own writes.
+type AppliedRoute struct {
+	site     *site.Site
 	awaiting chan struct{}
 
 	mu      sync.Mutex
 	engines map[string]*writer.Engine
 }
 
-// NewAwaiter opens a subscriber's target when it is first asked about.
-func NewAwaiter(s *Site) *Awaiter {
-	return &Awaiter{site: s, awaiting: make(chan struct{}, maxAwaiting), engines: map[string]*writer.Engine{}}
+// NewAppliedRoute opens a subscriber's target when it is first asked about.
+func NewAppliedRoute(s *site.Site) *AppliedRoute {
+	return &AppliedRoute{site: s, awaiting: make(chan struct{}, maxAwaiting), engines: map[string]*writer.Engine{}}
 }
 
 // Handler answers the holder of the subscriber's own token, or of a grant whose scope contains the subscriber's.
-func (a *Awaiter) Handler() http.Handler {
+func (a *AppliedRoute) Handler() http.Handler {
 	return feed.Route(func(r *http.Request, token config.Secret) (wire.Applied, error) {
 		select {
 		case a.awaiting <- struct{}{}:
@@ -51,7 +52,7 @@ func (a *Awaiter) Handler() http.Handler {
 		}
 		waiting, stop := context.WithTimeout(r.Context(), cmp.Or(q.Wait, feed.MaxWait))
 		defer stop()
-		if Await(waiting, e) != nil { // its reason may name servers
+		if waitForSubscriber(waiting, e) != nil { // its reason may name servers
 			return wire.Applied{}, &wire.Refusal{Status: http.StatusGatewayTimeout, Text: "the subscriber has not caught up yet; ask again, or see tidings status"}
 		}
 		state, err := e.State(r.Context())
@@ -59,7 +60,7 @@ func (a *Awaiter) Handler() http.Handler {
 	})
 }
 
-func (a *Awaiter) engine(ctx context.Context, name string, token config.Secret) (*writer.Engine, error) {
+func (a *AppliedRoute) engine(ctx context.Context, name string, token config.Secret) (*writer.Engine, error) {
 	latest, err := a.site.Current(ctx)
 	if err != nil {
 		return nil, err
@@ -87,7 +88,7 @@ func (a *Awaiter) engine(ctx context.Context, name string, token config.Secret) 
 	return e, nil
 }
 
-func (a *Awaiter) permit(ctx context.Context, def config.Subscriber, token config.Secret) error {
+func (a *AppliedRoute) permit(ctx context.Context, def config.Subscriber, token config.Secret) error {
 	if subtle.ConstantTimeCompare([]byte(def.Token), []byte(token)) == 1 {
 		return nil
 	}
@@ -110,7 +111,7 @@ func (a *Awaiter) permit(ctx context.Context, def config.Subscriber, token confi
 }
 
 // Close closes the targets.
-func (a *Awaiter) Close() {
+func (a *AppliedRoute) Close() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, e := range a.engines {

@@ -1,14 +1,15 @@
-package site
+package admin
 
 import (
 	"context"
 	"fmt"
 
 	"github.com/tidings/tidings/internal/db/pgdb"
+	"github.com/tidings/tidings/internal/site"
 )
 
 // encodingProblems refuses a new store whose database cannot hold every character.
-func (s *Site) encodingProblems(ctx context.Context) ([]string, error) {
+func encodingProblems(ctx context.Context, s *site.Site) ([]string, error) {
 	if s.Revision.Number > 0 {
 		return nil, nil
 	}

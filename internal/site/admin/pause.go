@@ -1,16 +1,17 @@
-package site
+package admin
 
 import (
 	"context"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
 )
 
-// Pausable names a subscriber or an entity.
-type Pausable struct{ Subscriber, Entity string }
+// PauseTarget names a subscriber or an entity.
+type PauseTarget struct{ Subscriber, Entity string }
 
 // Pause pauses or resumes, within a second in every process. Nothing is lost meanwhile.
-func (s *Site) Pause(ctx context.Context, what Pausable, paused bool) error {
+func Pause(ctx context.Context, s *site.Site, what PauseTarget, paused bool) error {
 	if what.Entity == "" {
 		if _, err := s.Subscribers(what.Subscriber); err != nil {
 			return err

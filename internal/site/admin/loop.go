@@ -1,4 +1,4 @@
-package site
+package admin
 
 import (
 	"context"
@@ -10,10 +10,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/hub/feed"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 )
@@ -57,7 +57,7 @@ func bareName(table string) string {
 }
 
 // neighbours returns the definitions of each site in the store, with these in place of the site's own.
-func (s *Site) neighbours(ctx context.Context, own config.Definitions) (map[string]config.Definitions, error) {
+func neighbours(ctx context.Context, s *site.Site, own config.Definitions) (map[string]config.Definitions, error) {
 	all := map[string]config.Definitions{s.Store.Name: own}
 	sites, err := s.Store.Sites(ctx)
 	for _, other := range sites {
@@ -75,25 +75,25 @@ func (s *Site) neighbours(ctx context.Context, own config.Definitions) (map[stri
 	return all, err
 }
 
-// origins returns what an entity of a hub is a copy of, as far up as hubs answer.
-func (s *Site) origins(ctx context.Context, hub *config.Hub, sites map[string]config.Definitions, entity string, hops int) (all []wire.Origin) {
+// originsOf returns what an entity of a hub is a copy of, as far up as hubs answer.
+func originsOf(ctx context.Context, s *site.Site, hub *config.Hub, sites map[string]config.Definitions, entity string, hops int) (all []wire.Origin) {
 	ins := inflows(hub, sites)
 	if f := hub.Follow; f != nil {
 		ins = []inflow{{reader: config.Subscriber{Feed: f.Feed, Token: f.Token, Scope: f.Scope}, from: entity, to: entity}}
 	}
 	for _, in := range ins {
 		if in.to == entity && hops > 0 {
-			all = append(all, s.above(ctx, in, hops-1)...)
+			all = append(all, upstreamOrigins(ctx, s, in, hops-1)...)
 		}
 	}
 	return all
 }
 
-// above returns the origins that come by way of one inflow, its own first.
-func (s *Site) above(ctx context.Context, in inflow, hops int) []wire.Origin {
-	ctx, stop := context.WithTimeout(ctx, statusPatience)
+// upstreamOrigins returns the origins that come by way of one inflow, its own first.
+func upstreamOrigins(ctx context.Context, s *site.Site, in inflow, hops int) []wire.Origin {
+	ctx, stop := context.WithTimeout(ctx, site.RequestTimeout)
 	defer stop()
-	upstream := client.HTTPFeed{URL: string(in.reader.Feed), Token: string(in.reader.Token), Client: feedClient(s.File.FeedTLS)}
+	upstream := s.RemoteFeed(in.reader)
 	first := wire.Origin{Grant: markOf(in.reader.Token.Hash()), Entity: in.from, Scope: in.reader.Scope}
 	about, err := upstream.Hub(ctx)
 	if err != nil {
@@ -120,10 +120,10 @@ func markOf(hashed config.Secret) string {
 
 // loopProblems finds the subscribers that would write a hub's records back into the table that they came from.
 // Echoes would overwrite newer values there, and circle for ever.
-func (s *Site) loopProblems(ctx context.Context, file *config.File, p *Plan) (problems []string, err error) {
+func loopProblems(ctx context.Context, s *site.Site, file *config.File, p *Plan) (problems []string, err error) {
 	sites := map[string]config.Definitions{s.Store.Name: file.Definitions}
 	if len(p.Store) == 0 || s.Revision.Number > 0 { // a store that is yet to be made cannot be read
-		if sites, err = s.neighbours(ctx, file.Definitions); err != nil {
+		if sites, err = neighbours(ctx, s, file.Definitions); err != nil {
 			return nil, err
 		}
 	}
@@ -139,7 +139,7 @@ func (s *Site) loopProblems(ctx context.Context, file *config.File, p *Plan) (pr
 			if in.site != s.Store.Name {
 				path = "hub.entities." + in.to
 			}
-			origins := s.above(ctx, in, wire.MaxHops)
+			origins := upstreamOrigins(ctx, s, in, wire.MaxHops)
 			if origins[0].Hub != "" && slices.ContainsFunc(origins, func(o wire.Origin) bool { return o.Entity == in.to && isOf(o, defs.Hub) }) {
 				problems = append(problems, file.Locate(path, fmt.Sprintf(
 					`subscriber %s would copy the records of %s back into the table that hub %s publishes them from, in a loop; give each side rows of its own, by scope or by "where"`,
@@ -159,7 +159,7 @@ func isOf(o wire.Origin, hub *config.Hub) bool {
 }
 
 // OriginsHandler serves GET /v1/origins/{entity}/{hops}, by which a site below finds a loop.
-func (s *Site) OriginsHandler() http.Handler {
+func OriginsHandler(s *site.Site) http.Handler {
 	return feed.Granted(s.Feed, func(f feed.Feed, r *http.Request) ([]wire.Origin, error) {
 		hops, err := strconv.Atoi(r.PathValue("hops"))
 		if err != nil || hops < 0 || hops > wire.MaxHops {
@@ -177,8 +177,8 @@ func (s *Site) OriginsHandler() http.Handler {
 		if err != nil {
 			return nil, err
 		}
-		sites, err := s.neighbours(r.Context(), now.Revision.Definitions)
-		all := s.origins(r.Context(), now.Revision.Hub, sites, entity, hops)
+		sites, err := neighbours(r.Context(), s, now.Revision.Definitions)
+		all := originsOf(r.Context(), s, now.Revision.Hub, sites, entity, hops)
 		return slices.DeleteFunc(all, func(o wire.Origin) bool { return !overlap(o.Scope, about.Scope) }), err
 	})
 }

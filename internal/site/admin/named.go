@@ -1,4 +1,4 @@
-package site
+package admin
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -39,7 +40,7 @@ func selectsByName(query, column string) bool {
 
 // holdOnReturn holds the columns that an entity never published before it was removed, as when an
 // earlier revision is brought back. An entity that the hub has never had holds none.
-func (s *Site) holdOnReturn(ctx context.Context, e source.Entity, publish []string) (source.Entity, error) {
+func holdOnReturn(ctx context.Context, s *site.Site, e source.Entity, publish []string) (source.Entity, error) {
 	if s.Revision.Hub == nil {
 		return e, nil
 	}

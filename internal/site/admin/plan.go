@@ -1,4 +1,4 @@
-package site
+package admin
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
@@ -65,47 +66,47 @@ func (p *Plan) StoreBytes() (rows, size int64) {
 	return rows, size
 }
 
-// Plan checks a file's definitions against the databases, and changes nothing. All that is wrong
+// NewPlan checks a file's definitions against the databases, and changes nothing. All that is wrong
 // with them comes as one *config.Error. Held columns that are to be published are named as ENTITY.COLUMN.
-func (s *Site) Plan(ctx context.Context, file *config.File, publish ...string) (*Plan, error) {
-	return s.plan(ctx, file, hashed(file.Definitions), publish)
+func NewPlan(ctx context.Context, s *site.Site, file *config.File, publish ...string) (*Plan, error) {
+	return planDefinitions(ctx, s, file, hashed(file.Definitions), publish)
 }
 
-// plan checks a file, and plans a revision with these definitions.
-func (s *Site) plan(ctx context.Context, file *config.File, defs config.Definitions, publish []string) (*Plan, error) {
-	p, err := s.planAll(ctx, file, defs, publish)
+// planDefinitions checks a file, and plans a revision with these definitions.
+func planDefinitions(ctx context.Context, s *site.Site, file *config.File, defs config.Definitions, publish []string) (*Plan, error) {
+	p, err := planAll(ctx, s, file, defs, publish)
 	if err == nil {
 		return p, nil
 	}
-	if restrictions := s.planRestrictions(defs, publish, err); restrictions != nil {
+	if restrictions := planRestrictions(s, defs, publish, err); restrictions != nil {
 		return restrictions, nil
 	}
 	return nil, err
 }
 
-func (s *Site) planAll(ctx context.Context, file *config.File, defs config.Definitions, publish []string) (*Plan, error) {
+func planAll(ctx context.Context, s *site.Site, file *config.File, defs config.Definitions, publish []string) (*Plan, error) {
 	p := &Plan{SaveInput: store.SaveInput{Revision: store.Revision{Number: s.Revision.Number + 1, Definitions: defs}}, publish: publish}
 	var problems []string
 	var err error
 	if p.Store, err = s.Store.Plan(ctx); err != nil {
 		return nil, err
 	}
-	if p.Entities, problems, err = s.describe(ctx, file, publish); err != nil {
+	if p.Entities, problems, err = describeEntities(ctx, s, file, publish); err != nil {
 		return nil, err
 	}
 	if len(problems) == 0 {
 		problems = publishProblems(p.Entities, publish)
 	}
-	unfit, err := s.encodingProblems(ctx)
+	unfit, err := encodingProblems(ctx, s)
 	if err != nil {
 		return nil, err
 	}
 	problems = slices.Concat(unfit, problems, hiddenProblems(file, p.Entities))
-	p.Targets = s.planTargets(ctx, file, p.Entities)
+	p.Targets = planTargets(ctx, s, file, p.Entities)
 	for _, t := range p.Targets {
 		problems = append(problems, t.problems...)
 	}
-	loops, err := s.loopProblems(ctx, file, p)
+	loops, err := loopProblems(ctx, s, file, p)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +117,7 @@ func (s *Site) planAll(ctx context.Context, file *config.File, defs config.Defin
 	p.Changes = changes(s.Revision, p.Revision)
 	p.supersedeTargets()
 	if file.Hub != nil {
-		err = s.planSource(ctx, p)
+		err = planSource(ctx, s, p)
 	}
 	return p, err
 }
@@ -133,8 +134,8 @@ func hashed(defs config.Definitions) config.Definitions {
 	return defs
 }
 
-// describe returns the entities that the source has, and what is wrong with the others.
-func (s *Site) describe(ctx context.Context, file *config.File, publish []string) (entities []source.Entity, problems []string, err error) {
+// describeEntities returns the entities that the source has, and what is wrong with the others.
+func describeEntities(ctx context.Context, s *site.Site, file *config.File, publish []string) (entities []source.Entity, problems []string, err error) {
 	if file.Hub == nil {
 		return nil, nil, nil
 	}
@@ -146,7 +147,7 @@ func (s *Site) describe(ctx context.Context, file *config.File, publish []string
 		return entities, nil, err
 	}
 	for _, def := range file.Hub.Entities {
-		e, err := s.Describe(ctx, def, publish...)
+		e, err := Describe(ctx, s, def, publish...)
 		if broken, ok := errors.AsType[*source.BrokenError](err); ok {
 			problems = append(problems, file.Locate("hub.entities."+def.Name, broken.Reason))
 		} else if err != nil {
@@ -160,7 +161,7 @@ func (s *Site) describe(ctx context.Context, file *config.File, publish []string
 
 // planSource also finds the entities to be read again: those that are new or changed, and those whose
 // capture is at fault and may have missed changes.
-func (s *Site) planSource(ctx context.Context, p *Plan) (err error) {
+func planSource(ctx context.Context, s *site.Site, p *Plan) (err error) {
 	if p.Source, err = s.Source.Plan(ctx, p.Entities); err != nil {
 		return err
 	}
@@ -208,10 +209,10 @@ func LocalHub(def config.Hub, entities []source.Entity) wire.Hub {
 	return hub
 }
 
-func (s *Site) planTargets(ctx context.Context, file *config.File, entities []source.Entity) []TargetPlan {
+func planTargets(ctx context.Context, s *site.Site, file *config.File, entities []source.Entity) []TargetPlan {
 	plans := make([]TargetPlan, len(file.Subscribers))
 	var group errgroup.Group
-	group.SetLimit(parallel)
+	group.SetLimit(site.MaxParallel)
 	for i, def := range file.Subscribers {
 		t := &plans[i]
 		if t.Subscriber = def; def.Feed == "" {
@@ -284,4 +285,18 @@ func index[T any](items []T, name func(T) string) map[string]T {
 		byName[name(item)] = item
 	}
 	return byName
+}
+
+// supersedeTargets asks for a revision where a target has later rules than the store, as after a restore.
+// Its subscriber stalls until one is saved.
+func (p *Plan) supersedeTargets() {
+	for _, t := range p.Targets {
+		if t.later.IsZero() {
+			continue
+		}
+		p.Changes = append(p.Changes, "replace the later rules in the target of subscriber "+t.Subscriber.Name)
+		if t.later.After(p.After) {
+			p.After = t.later
+		}
+	}
 }

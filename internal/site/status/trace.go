@@ -1,4 +1,4 @@
-package site
+package status
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
@@ -41,13 +42,13 @@ type Arrival struct {
 	Unread  string    `json:"unread,omitzero"` // why the target could not be asked
 }
 
-// Trace follows a record.
-func (s *Site) Trace(ctx context.Context, entity string, key wire.Key) (Trace, error) {
+// ReadTrace follows a record.
+func ReadTrace(ctx context.Context, s *site.Site, entity string, key wire.Key) (Trace, error) {
 	var t Trace
 	hub := ""
 	if s.Hub != nil {
 		hub = s.Revision.Hub.Name
-		if err := s.traceHub(ctx, entity, key, &t); err != nil {
+		if err := traceHub(ctx, s, entity, key, &t); err != nil {
 			return t, err
 		}
 	}
@@ -65,22 +66,22 @@ func (s *Site) Trace(ctx context.Context, entity string, key wire.Key) (Trace, e
 		}
 		for _, def := range rev.Subscribers {
 			reads := slices.ContainsFunc(def.Rules, func(r config.Rule) bool { return r.Entity == entity })
-			if reads && (other.Name == s.Store.Name && (def.Feed == "" || hub == "") || def.Feed != "" && s.follows(ctx, def, hub)) {
-				t.Arrivals = append(t.Arrivals, s.arrival(ctx, other, def, entity, key))
+			if reads && (other.Name == s.Store.Name && (def.Feed == "" || hub == "") || def.Feed != "" && follows(ctx, s, def, hub)) {
+				t.Arrivals = append(t.Arrivals, readArrival(ctx, s, other, def, entity, key))
 			}
 		}
 	}
 	return t, nil
 }
 
-func (s *Site) follows(ctx context.Context, def config.Subscriber, hub string) bool {
-	ctx, stop := context.WithTimeout(ctx, statusPatience)
+func follows(ctx context.Context, s *site.Site, def config.Subscriber, hub string) bool {
+	ctx, stop := context.WithTimeout(ctx, site.RequestTimeout)
 	defer stop()
 	followed, err := s.FeedOf(def).Hub(ctx)
 	return err == nil && followed.Name == hub
 }
 
-func (s *Site) traceHub(ctx context.Context, entity string, key wire.Key, t *Trace) error {
+func traceHub(ctx context.Context, s *site.Site, entity string, key wire.Key, t *Trace) error {
 	_, catalog, err := s.Hub.Current(ctx)
 	if err != nil {
 		return err
@@ -113,8 +114,8 @@ func (s *Site) traceHub(ctx context.Context, entity string, key wire.Key, t *Tra
 	return err
 }
 
-func (s *Site) arrival(ctx context.Context, home store.Site, def config.Subscriber, entity string, key wire.Key) Arrival {
-	ctx, stop := context.WithTimeout(ctx, 2*statusPatience)
+func readArrival(ctx context.Context, s *site.Site, home store.Site, def config.Subscriber, entity string, key wire.Key) Arrival {
+	ctx, stop := context.WithTimeout(ctx, 2*site.RequestTimeout)
 	defer stop()
 	a := Arrival{Subscriber: def.Name}
 	err := s.With(def, func(e *writer.Engine) (err error) {

@@ -1,10 +1,11 @@
-package site
+package status
 
 import (
 	"context"
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -27,8 +28,8 @@ type ConsumerStatus struct {
 	SeenAt     time.Time  `json:"seen_at,omitzero"`
 }
 
-// Consumers returns the holders of today's grants, in the order of the grants. It asks only the store.
-func (s *Site) Consumers(ctx context.Context) ([]ConsumerStatus, error) {
+// ReadConsumers returns the holders of today's grants, in the order of the grants. It asks only the store.
+func ReadConsumers(ctx context.Context, s *site.Site) ([]ConsumerStatus, error) {
 	_, catalog, err := s.Hub.Current(ctx)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package site
+package admin
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
@@ -27,7 +28,7 @@ func (e *PartialError) Unwrap() error { return e.Cause }
 // planRestrictions is the way out when definitions cannot be applied, for whatever cause: taking access
 // away must not wait for a table or a server to be mended. It plans a revision that keeps the applied
 // entities and subscribers, and so needs only the store. It returns nil if no grant loses anything.
-func (s *Site) planRestrictions(wanted config.Definitions, publish []string, cause error) *Plan {
+func planRestrictions(s *site.Site, wanted config.Definitions, publish []string, cause error) *Plan {
 	applied := s.Revision
 	if applied.Hub == nil || wanted.Hub == nil || applied.Locked { // an outline must never be saved as a revision
 		return nil

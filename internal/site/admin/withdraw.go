@@ -1,4 +1,4 @@
-package site
+package admin
 
 import (
 	"context"
@@ -6,13 +6,14 @@ import (
 	"slices"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
 
 // FollowWithdrawals saves a revision of a relay without the columns that the hub above no longer offers.
 // The relay's copy and log still hold their values, and would hand them out until someone ran apply.
-func (s *Site) FollowWithdrawals(ctx context.Context, relay source.Copy) error {
+func FollowWithdrawals(ctx context.Context, s *site.Site, relay source.Copy) error {
 	latest, err := s.Current(ctx)
 	if err != nil {
 		return err

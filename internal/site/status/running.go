@@ -1,0 +1,29 @@
+package status
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/site"
+)
+
+// ErrNotRunning says that no process would take a workflow.
+var ErrNotRunning = errors.New("start one with: tidings run")
+
+// NeedRunning fails unless some process runs a role.
+func NeedRunning(ctx context.Context, s *site.Site, role string) error {
+	reports, err := health.Reports(ctx, s.Store)
+	if err == nil && !activityOf(reports, role).Running {
+		err = fmt.Errorf("no process runs %s; %w", describeRole(role), ErrNotRunning)
+	}
+	return err
+}
+
+func describeRole(role string) string {
+	if role == health.Hub {
+		return "the hub"
+	}
+	return "subscriber " + role
+}
