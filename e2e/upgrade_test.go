@@ -29,10 +29,15 @@ type frozen struct {
 	later          string // emits the event "later" for the year 2200
 }
 
+const (
+	emitLaterInPostgres = `SELECT tidings.emit('notice', '', '{"text": "later"}', deliver_at => '2200-01-01')`
+	emitLaterInMariaDB  = `SELECT tidings_emit('notice', '', '{"text": "later"}', '2200-01-01', NULL)`
+)
+
 var frozenSites = []frozen{
-	{"postgres-postgres", postgresEngine, postgresEngine, `SELECT tidings.emit('notice', '', '{"text": "later"}', deliver_at => '2200-01-01')`},
-	{"postgres-sqlite", postgresEngine, sqliteEngine, `SELECT tidings.emit('notice', '', '{"text": "later"}', deliver_at => '2200-01-01')`},
-	{"mariadb-mariadb", mariaDBEngine, mariaDBEngine, `SELECT tidings_emit('notice', '', '{"text": "later"}', '2200-01-01', NULL)`},
+	{name: "postgres-postgres", source: postgresEngine, target: postgresEngine, later: emitLaterInPostgres},
+	{name: "postgres-sqlite", source: postgresEngine, target: sqliteEngine, later: emitLaterInPostgres},
+	{name: "mariadb-mariadb", source: mariaDBEngine, target: mariaDBEngine, later: emitLaterInMariaDB},
 }
 
 const frozenConfig = `

@@ -4,8 +4,8 @@ package schema
 
 import "embed"
 
-// Store holds the store's migrations, which run in the order of their names. A released one is
-// never edited.
+// Store holds the store's migrations, which run in the order of their names. Each name starts with
+// the format that the migration leaves. What a released migration makes never changes.
 //
 //go:embed store/*.sql
 var Store embed.FS

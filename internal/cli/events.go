@@ -83,7 +83,7 @@ func (a *app) events() *cobra.Command {
 	counts := &cobra.Command{
 		Use: "count", Short: "Count events by hour, entity, channel and outcome", Args: cobra.NoArgs, Example: "  tidings events count --last 7d",
 		RunE: within(func(ctx context.Context, s *site.Site, scope wire.Scope, _ []string) error {
-			counts, err := s.Store.Applies().EventCounts(ctx, scope, time.Now().Add(-time.Duration(span)))
+			counts, err := s.Store.Events().Counts(ctx, scope, time.Now().Add(-time.Duration(span)))
 			if err == nil && asJSON {
 				return sayJSON(a, counts)
 			}

@@ -61,7 +61,7 @@ func (v *visit) events() error {
 	p := eventsPage{Scope: scope, Periods: periods, Outcomes: outcomes}
 	p.Defined = slices.ContainsFunc(v.now.Revision.Entities, func(e source.Entity) bool { return e.Schema.Events })
 	p.Period = periods[max(0, slices.IndexFunc(periods, func(p period) bool { return p.Name == v.field("period") }))]
-	counts, err := v.now.Store.Applies().EventCounts(v.ctx, scope, time.Now().Add(-p.Period.span))
+	counts, err := v.now.Store.Events().Counts(v.ctx, scope, time.Now().Add(-p.Period.span))
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (r *rig) events(sql string, later time.Duration) (sent []string) {
 }
 
 func (r *rig) eventCounts() map[store.EventOutcome]int64 {
-	counts, err := r.site.Applies().EventCounts(ctx, "", time.Time{})
+	counts, err := r.site.Events().Counts(ctx, "", time.Time{})
 	require.NoError(r.t, err)
 	sums := map[store.EventOutcome]int64{}
 	for _, c := range counts {

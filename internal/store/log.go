@@ -2,66 +2,142 @@ package store
 
 import (
 	"context"
-	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
 )
 
-// ErrPassed says that a batch is no longer the next one: the log has it, or the store was restored.
-var ErrPassed = errors.New("the hub is not at this batch")
+// Log is the hub's batches and their messages.
+type Log struct{ handle }
 
-// BatchTx is the transaction that makes the next batch. It holds the hub's lock.
-type BatchTx struct {
-	Head Head
+// Log returns the handle for the site's log.
+func (s Site) Log() Log { return Log{handle: s.handle()} }
 
-	tx       pgx.Tx
-	site     Site
-	complete bool
+// Batch is one batch of the log, without its messages.
+type Batch struct {
+	Number      int64
+	ID          string
+	Complete    bool
+	Changes     int
+	Entries     int
+	Messages    int
+	ScannedAt   time.Time
+	LoggedAt    time.Time
+	PublishedAt *time.Time
+	NotifiedAt  *time.Time
+	Position    source.Position
 }
 
-// Append runs build, and commits the batch that it returns. It fails with ErrPassed unless the head is
-// still the batch after which it was read, which lets one attempt win and fences those that timed out.
-func (s Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*Outcome, error)) error {
-	return s.failed(pgx.BeginTxFunc(ctx, s.pool, writing, func(tx pgx.Tx) error {
-		locked, err := tx.Exec(ctx, `SELECT FROM tidings_store.hub WHERE site = $1 AND head = $2 FOR NO KEY UPDATE`, s.Name, after.Batch)
-		if err != nil {
-			return err
-		}
-		if locked.RowsAffected() == 0 {
-			return ErrPassed
-		}
-		l := &BatchTx{tx: tx, site: Site(s)}
-		if l.Head, err = one[Head](ctx, tx, headQuery, s.Name); err != nil {
-			return err
-		}
-		if l.Head.BatchID != after.BatchID || l.Head.Life != after.Life {
-			return errors.New("it was restarted or restored during the batch, which will be read again")
-		}
-		outcome, err := build(l)
-		if err != nil {
-			return err
-		}
-		return l.write(ctx, outcome)
-	}))
+const batchQuery = `
+	SELECT number, id, complete, changes, entries, messages, scanned_at, logged_at, published_at, notified_at, position
+	FROM tidings_store.batch WHERE hub = ` + siteHub
+
+// Batch returns one batch, or wire.ErrNotFound.
+func (h Log) Batch(ctx context.Context, number int64) (Batch, error) {
+	b, err := one[Batch](ctx, h.pool, batchQuery+` AND number = $2`, h.site, number)
+	return b, h.failed(err)
 }
 
-// Touch notes that the batch touches these scopes, and returns the batch that last did so to each.
-func (l *BatchTx) Touch(ctx context.Context, batchID string, scopes []wire.Scope) (map[wire.Scope]string, error) {
-	paths := make([]string, len(scopes))
-	for i, scope := range scopes {
-		paths[i] = stored(scope)
+// Unpublished returns the first batches up to a number that the broker has yet to get.
+func (h Log) Unpublished(ctx context.Context, upTo int64, limit int) ([]Batch, error) {
+	batches, err := list[Batch](ctx, h.pool,
+		batchQuery+` AND number <= $2 AND notified_at IS NULL AND published_at IS NULL ORDER BY number LIMIT $3`, h.site, upTo, limit)
+	return batches, h.failed(err)
+}
+
+// Unnotified returns the first or the last batch up to a number that is yet to be marked notified,
+// or wire.ErrNotFound. The last is taken from those that are published.
+func (h Log) Unnotified(ctx context.Context, upTo int64, last bool) (Batch, error) {
+	order := ` ORDER BY number LIMIT 1`
+	if last {
+		order = ` AND published_at IS NOT NULL ORDER BY number DESC LIMIT 1`
 	}
-	rows, err := list[struct{ Scope, BatchID string }](ctx, l.tx, `
-		WITH touched AS (
-			INSERT INTO tidings_store.tip SELECT $1, unnest($2::text[]), $3, $4
-			ON CONFLICT (hub, scope) DO UPDATE SET batch = $3, batch_id = $4
-		)
-		SELECT scope, batch_id FROM tidings_store.tip WHERE hub = $1 AND scope = ANY ($2)`, l.Head.Hub, paths, l.Head.Batch+1, batchID)
-	previous := make(map[wire.Scope]string, len(rows))
-	for _, row := range rows {
-		previous[loaded(row.Scope)] = row.BatchID
+	b, err := one[Batch](ctx, h.pool, batchQuery+` AND number <= $2 AND notified_at IS NULL`+order, h.site, upTo)
+	return b, h.failed(err)
+}
+
+// Outbound returns the messages and the encoded markers that a batch publishes.
+func (h Log) Outbound(ctx context.Context, number int64) (messages []Message, markers []byte, err error) {
+	var b pgx.Batch
+	b.Queue(`
+		SELECT batch, part, entity, rtrim(scope, '/'), entries, size, body FROM tidings_store.message
+		WHERE hub = `+siteHub+` AND batch = $2 ORDER BY scope, part`, h.site, number).Query(func(rows pgx.Rows) (err error) {
+		messages, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Message])
+		return err
+	})
+	b.Queue(`SELECT markers FROM tidings_store.batch WHERE hub = `+siteHub+` AND number = $2`, h.site, number).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&markers) })
+	err = h.pool.SendBatch(ctx, &b).Close()
+	return messages, markers, h.failed(err)
+}
+
+// SetPublished records that the broker has a batch. It drops the markers, which are no longer needed.
+func (h Log) SetPublished(ctx context.Context, number int64) error {
+	_, err := h.pool.Exec(ctx, `
+		UPDATE tidings_store.batch SET published_at = now(), markers = NULL
+		WHERE hub = `+siteHub+` AND number = $2 AND published_at IS NULL`, h.site, number)
+	return h.failed(err)
+}
+
+// SetNotified records that the source knows of every batch up to a number, and counts the new ones.
+func (h Log) SetNotified(ctx context.Context, upTo int64) (int, error) {
+	tag, err := h.pool.Exec(ctx, `
+		UPDATE tidings_store.batch SET notified_at = now()
+		WHERE hub = `+siteHub+` AND number <= $2 AND notified_at IS NULL`, h.site, upTo)
+	return int(tag.RowsAffected()), h.failed(err)
+}
+
+// Receipts holds the rversions that one batch published for one entity. Only the hub reads the body.
+type Receipts struct {
+	Entity int32
+	Batch  int64
+	Body   []byte
+}
+
+// Receipts returns a few of the receipts of published batches up to a number: those of that very
+// batch first, then those that have waited the longest for another try.
+func (h Log) Receipts(ctx context.Context, upTo int64, limit int) ([]Receipts, error) {
+	found, err := list[Receipts](ctx, h.pool, `
+		SELECT r.entity, r.batch, r.body FROM tidings_store.receipt r
+		JOIN tidings_store.entity e ON e.id = r.entity
+		LEFT JOIN tidings_store.batch b ON b.hub = e.hub AND b.number = r.batch
+		WHERE e.hub = `+siteHub+` AND r.batch <= $2 AND (b.published_at IS NOT NULL OR b.number IS NULL)
+		ORDER BY r.batch = $2 DESC, r.tried_at LIMIT $3`, h.site, upTo, limit)
+	return found, h.failed(err)
+}
+
+// KeepReceipts stores the receipts that are still to be acknowledged. A nil body says that none is left.
+func (h Log) KeepReceipts(ctx context.Context, r Receipts) error {
+	if r.Body == nil {
+		_, err := h.pool.Exec(ctx, `DELETE FROM tidings_store.receipt WHERE entity = $1 AND batch = $2`, r.Entity, r.Batch)
+		return h.failed(err)
 	}
-	return previous, err
+	_, err := h.pool.Exec(ctx,
+		`UPDATE tidings_store.receipt SET body = $3, tried_at = now() WHERE entity = $1 AND batch = $2`, r.Entity, r.Batch, r.Body)
+	return h.failed(err)
+}
+
+// Batches returns the batches before a number, newest first.
+func (h Log) Batches(ctx context.Context, before int64, limit int) ([]Batch, error) {
+	batches, err := list[Batch](ctx, h.pool, batchQuery+` AND number > 0 AND number < $2 ORDER BY number DESC LIMIT $3`,
+		h.site, before, limit)
+	return batches, h.failed(err)
+}
+
+// BatchScopes is a batch with the scopes of its messages.
+type BatchScopes struct {
+	Batch  int64
+	ID     string
+	Scopes []string
+}
+
+// BatchScopes returns the batches from first to last, in order. The first comes without its scopes.
+func (h Log) BatchScopes(ctx context.Context, first, last int64) ([]BatchScopes, error) {
+	batches, err := list[BatchScopes](ctx, h.pool, `
+		SELECT number, id, ARRAY(SELECT DISTINCT rtrim(scope, '/') FROM tidings_store.message
+		WHERE hub = b.hub AND batch = b.number AND b.number > $2)
+		FROM tidings_store.batch b WHERE hub = `+siteHub+` AND number BETWEEN $2 AND $3 ORDER BY number`, h.site, first, last)
+	return batches, h.failed(err)
 }

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
+	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -20,6 +23,10 @@ var ErrTooNew = errors.New("its format is newer than this program; upgrade tidin
 
 // ErrTooOld says that an earlier release made the store.
 var ErrTooOld = errors.New("its format is older than this program; to migrate it, run: tidings apply")
+
+// ErrUnreleasedFormat says that the store's format is older than every migration that this program has.
+var ErrUnreleasedFormat = errors.New("its format is from before the first release, and this program cannot migrate it; " +
+	"run the first release's tidings apply on it first, or name an empty database as the store")
 
 // Plan returns the migrations that Migrate would run.
 func (s *Store) Plan(ctx context.Context) ([]string, error) {
@@ -40,6 +47,7 @@ func (s *Store) Migrate(ctx context.Context) error {
 	return s.failed(s.encryptClearRevisions(ctx, key))
 }
 
+// migrate runs the missing migrations in a transaction, which it then commits or rolls back by calling end.
 func (s *Store) migrate(ctx context.Context, end func(pgx.Tx, context.Context) error) error {
 	tx, err := s.pool.Begin(ctx)
 	if err != nil {
@@ -68,15 +76,20 @@ func (s *Store) MayMigrate(ctx context.Context) error {
 
 // CheckFormat fails unless the store has exactly this program's format.
 func (s *Store) CheckFormat(ctx context.Context) error {
-	switch scripts, err := missingMigrations(ctx, s.pool); {
-	case err != nil || len(scripts) == 0:
+	scripts, err := missingMigrations(ctx, s.pool)
+	switch {
+	case err != nil:
 		return s.failed(err)
+	case len(scripts) == 0:
+		return nil
 	case len(scripts) == len(migrations):
 		return s.failed(ErrNotApplied)
+	default:
+		return s.failed(ErrTooOld)
 	}
-	return s.failed(ErrTooOld)
 }
 
+// migrations are the paths of the scripts, in order.
 var migrations, _ = fs.Glob(schema.Store, "store/*.sql")
 
 // recordFormat ends each migration. The table has no key, so a publication FOR ALL TABLES would
@@ -85,26 +98,50 @@ const recordFormat = `
 ALTER TABLE tidings_store.format REPLICA IDENTITY FULL;
 UPDATE tidings_store.format SET version = %d`
 
-func missingMigrations(ctx context.Context, q querier) ([]string, error) {
-	var format struct{ Version int }
-	installed, err := one[struct{ Yes bool }](ctx, q,
-		`SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'tidings_store' AND tablename = 'format')`)
-	if installed.Yes {
-		format, err = one[struct{ Version int }](ctx, q, `SELECT version FROM tidings_store.format`)
+// formatOf returns the format that a migration leaves, which is the number that starts its file's name.
+func formatOf(migration string) int {
+	digits, _, _ := strings.Cut(path.Base(migration), "_")
+	format, err := strconv.Atoi(digits)
+	if err != nil {
+		panic(err) // The file is part of the program.
 	}
+	return format
+}
+
+// installedFormat returns 0 for a database without a store.
+func installedFormat(ctx context.Context, q querier) (int, error) {
+	table, err := one[struct{ Exists bool }](ctx, q,
+		`SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'tidings_store' AND tablename = 'format')`)
+	if err != nil || !table.Exists {
+		return 0, err
+	}
+	format, err := one[struct{ Version int }](ctx, q, `SELECT version FROM tidings_store.format`)
+	return format.Version, err
+}
+
+// missingMigrations returns the scripts that bring the store to this program's format.
+func missingMigrations(ctx context.Context, q querier) ([]string, error) {
+	installed, err := installedFormat(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	if format.Version > len(migrations) {
+	if installed > formatOf(migrations[len(migrations)-1]) {
 		return nil, ErrTooNew
 	}
+	if installed > 0 && installed < formatOf(migrations[0]) {
+		return nil, ErrUnreleasedFormat
+	}
 	var scripts []string
-	for i := format.Version; i < len(migrations); i++ {
-		script, err := schema.Store.ReadFile(migrations[i])
+	for _, migration := range migrations {
+		format := formatOf(migration)
+		if format <= installed {
+			continue
+		}
+		script, err := schema.Store.ReadFile(migration)
 		if err != nil {
 			return nil, err
 		}
-		scripts = append(scripts, string(script)+fmt.Sprintf(recordFormat, i+1))
+		scripts = append(scripts, string(script)+fmt.Sprintf(recordFormat, format))
 	}
 	return scripts, nil
 }

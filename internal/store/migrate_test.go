@@ -49,15 +49,24 @@ func TestAnAdministratorMayRunThePlannedMigration(t *testing.T) {
 	require.NoError(t, err)
 }
 
-func TestAStoreOfEachEarlierFormatKeepsItsRows(t *testing.T) {
-	formats, err := fs.Glob(schema.Store, "store/*.sql")
+func TestAStoreFromBeforeTheFirstReleaseIsRefused(t *testing.T) {
+	s, db := open(t)
+	db.Exec(`CREATE SCHEMA tidings_store; CREATE TABLE tidings_store.format AS SELECT 4 AS version`)
+	require.ErrorIs(t, s.Migrate(t.Context()), store.ErrUnreleasedFormat)
+	_, err := s.FindSite(t.Context(), revision("edu", 1).Definitions)
+	require.ErrorIs(t, err, store.ErrUnreleasedFormat)
+	require.Equal(t, "4", db.Text("SELECT version FROM tidings_store.format"))
+}
+
+func TestAStoreOfEachReleasedFormatKeepsItsRows(t *testing.T) {
+	migrations, err := fs.Glob(schema.Store, "store/*.sql")
 	require.NoError(t, err)
-	for format := 1; format < len(formats); format++ {
-		t.Run(fmt.Sprint(format), func(t *testing.T) {
+	for last, name := range migrations[:len(migrations)-1] {
+		t.Run(name, func(t *testing.T) {
 			s, db := open(t)
 			scripts, err := s.Plan(t.Context())
 			require.NoError(t, err)
-			db.Exec(strings.Join(scripts[:format], ";\n") + `;
+			db.Exec(strings.Join(scripts[:last+1], ";\n") + `;
 				INSERT INTO tidings_store.site (name, uid, revision, subscribers) VALUES ('edu', 'u', 1, '{}');
 				INSERT INTO tidings_store.revision (site, number, author, body) VALUES ('edu', 1, 'a', '{}');
 				INSERT INTO tidings_store.hub (site, epoch, head) VALUES ('edu', 'old', 7);

@@ -10,22 +10,23 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Mirror is a relay's copy of the hub that it follows. Each write gives its rows the next turns.
+// Mirror is a relay's copy of the hub that it follows. Each write gives its rows the next sequence numbers,
+// which the tables keep in the column "turn".
 type Mirror struct {
 	store *Store
 	hub   string
 }
 
 // Mirror returns the copy that a relay keeps.
-func (s *Store) Mirror(hub string) Mirror { return Mirror{s, hub} }
+func (s *Store) Mirror(hub string) Mirror { return Mirror{store: s, hub: hub} }
 
 const relayID = `(SELECT id FROM tidings_store.relay WHERE hub = $1)`
 
-// MirrorHead is where a copy stands. Only the relay reads View and State.
+// MirrorHead is a copy's progress. Only the relay reads View and State.
 type MirrorHead struct {
 	View  string
 	State string
-	Turn  int64
+	Turn  int64 // of the last row written
 }
 
 // Mirrored is a record in one scope, its removal from there, or an event.
@@ -33,7 +34,7 @@ type Mirrored struct {
 	Turn      int64
 	ChangedAt time.Time
 	Type      int
-	Passing   bool // a removal or an event
+	Passing   bool // a removal or an event, which is deleted once it is published
 	Entity    string
 	Key       string
 	Scope     wire.Scope
@@ -55,7 +56,8 @@ func (m Mirror) Remove(ctx context.Context) error {
 	err := m.store.CheckFormat(ctx)
 	if errors.Is(err, ErrNotApplied) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	_, err = m.store.pool.Exec(ctx, `
@@ -64,60 +66,64 @@ func (m Mirror) Remove(ctx context.Context) error {
 	return m.store.failed(err)
 }
 
-// Head returns where the copy stands.
+// Head returns the copy's progress.
 func (m Mirror) Head(ctx context.Context) (MirrorHead, error) {
 	head, err := one[MirrorHead](ctx, m.store.pool, `SELECT view, state, turn FROM tidings_store.relay WHERE hub = $1`, m.hub)
 	return head, m.store.failed(err)
 }
 
-// step runs write and moves the head, unless another process has moved it first.
-func (m Mirror) step(ctx context.Context, from MirrorHead, write func(tx pgx.Tx, relay int) (state string, turns int64, err error)) error {
+// mirrorWrite writes to the copy. It returns the new state, and how many sequence numbers it has used.
+type mirrorWrite func(tx pgx.Tx, relay int) (state string, used int64, err error)
+
+// step runs write and moves the head. It does nothing if another process has moved the head first.
+func (m Mirror) step(ctx context.Context, from MirrorHead, write mirrorWrite) error {
 	return m.store.failed(pgx.BeginTxFunc(ctx, m.store.pool, writing, func(tx pgx.Tx) error {
 		relay, err := one[struct{ ID int }](ctx, tx,
-			`SELECT id FROM tidings_store.relay WHERE hub = $1 AND view = $2 AND state = $3 AND turn = $4 FOR UPDATE`, m.hub, from.View, from.State, from.Turn)
+			`SELECT id FROM tidings_store.relay WHERE hub = $1 AND view = $2 AND state = $3 AND turn = $4 FOR UPDATE`,
+			m.hub, from.View, from.State, from.Turn)
 		if errors.Is(err, wire.ErrNotFound) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		state, turns, err := write(tx, relay.ID)
-		if err == nil {
-			_, err = tx.Exec(ctx, `UPDATE tidings_store.relay SET state = $2, turn = turn + $3 WHERE id = $1`, relay.ID, state, turns)
+		state, used, err := write(tx, relay.ID)
+		if err != nil {
+			return err
 		}
+		_, err = tx.Exec(ctx, `UPDATE tidings_store.relay SET state = $2, turn = turn + $3 WHERE id = $1`, relay.ID, state, used)
 		return err
 	}))
 }
 
 // Write saves rows with a new state. Of two rows for one record and scope, the later stays.
 func (m Mirror) Write(ctx context.Context, from MirrorHead, state string, rows []Mirrored) error {
-	var c struct {
-		types                           []int
-		passing                         []bool
-		entities, keys, scopes, schemas []string
-		data, old                       [][]byte
-		expires                         []*time.Time
-	}
-	for _, r := range rows {
-		c.types, c.passing, c.entities, c.keys = append(c.types, r.Type), append(c.passing, r.Passing), append(c.entities, r.Entity), append(c.keys, r.Key)
-		c.scopes, c.schemas, c.data, c.old = append(c.scopes, string(r.Scope)), append(c.schemas, r.Schema), append(c.data, r.Data), append(c.old, r.Old)
-		c.expires = append(c.expires, r.Expires)
-	}
 	return m.step(ctx, from, func(tx pgx.Tx, relay int) (string, int64, error) {
 		_, err := tx.Exec(ctx, `
 			INSERT INTO tidings_store.mirror (turn, relay, type, passing, entity, key, scope, shape, data, old, expires)
 			SELECT DISTINCT ON (entity, key, scope) $2 + n, $1::int, type, passing, entity, key, scope, shape, data, old, expires
-			FROM unnest($3::int[], $4::bool[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bytea[], $10::bytea[], $11::timestamptz[])
+			FROM unnest($3::int[], $4::bool[], $5::text[], $6::text[], $7::text[], $8::text[],
+				$9::bytea[], $10::bytea[], $11::timestamptz[])
 				WITH ORDINALITY r (type, passing, entity, key, scope, shape, data, old, expires, n)
 			ORDER BY entity, key, scope, n DESC
 			ON CONFLICT (relay, entity, key, scope) DO UPDATE SET (turn, changed_at, type, passing, shape, data, old) =
 				(excluded.turn, now(), excluded.type, excluded.passing, excluded.shape, excluded.data, excluded.old)`,
-			relay, from.Turn, c.types, c.passing, c.entities, c.keys, c.scopes, c.schemas, c.data, c.old, c.expires)
+			relay, from.Turn,
+			column(rows, func(r Mirrored) int { return r.Type }),
+			column(rows, func(r Mirrored) bool { return r.Passing }),
+			column(rows, func(r Mirrored) string { return r.Entity }),
+			column(rows, func(r Mirrored) string { return r.Key }),
+			column(rows, func(r Mirrored) string { return string(r.Scope) }),
+			column(rows, func(r Mirrored) string { return r.Schema }),
+			column(rows, func(r Mirrored) []byte { return r.Data }),
+			column(rows, func(r Mirrored) []byte { return r.Old }),
+			column(rows, func(r Mirrored) *time.Time { return r.Expires }))
 		return state, int64(len(rows)), err
 	})
 }
 
-// Sweep turns up to limit records that have not been written since a turn into removals. Once there
-// are none, it saves a new state.
+// Sweep replaces with removals up to limit records that have not been written since the sequence number upTo.
+// Once none is left, it saves finished as the new state.
 func (m Mirror) Sweep(ctx context.Context, from MirrorHead, upTo int64, limit int, finished string) error {
 	return m.step(ctx, from, func(tx pgx.Tx, relay int) (string, int64, error) {
 		swept, err := tx.Exec(ctx, `
@@ -132,7 +138,7 @@ func (m Mirror) Sweep(ctx context.Context, from MirrorHead, upTo int64, limit in
 	})
 }
 
-// Backlog counts the rows after a turn, up to limit, and tells when the oldest was written.
+// Backlog counts the rows after a sequence number, up to limit, and tells when the oldest was written.
 func (m Mirror) Backlog(ctx context.Context, after int64, limit int) (rows int, oldest time.Time, err error) {
 	err = m.store.pool.QueryRow(ctx, `
 		SELECT count(*), coalesce(min(changed_at), '0001-01-01 00:00Z')
@@ -141,9 +147,9 @@ func (m Mirror) Backlog(ctx context.Context, after int64, limit int) (rows int, 
 	return rows, oldest, m.store.failed(err)
 }
 
-// SetNotified records that every row up to a turn has been published.
-func (m Mirror) SetNotified(ctx context.Context, turn int64) error {
-	_, err := m.store.pool.Exec(ctx, `UPDATE tidings_store.relay SET notified = $2 WHERE hub = $1 AND notified < $2`, m.hub, turn)
+// SetNotified records that every row up to a sequence number has been published.
+func (m Mirror) SetNotified(ctx context.Context, upTo int64) error {
+	_, err := m.store.pool.Exec(ctx, `UPDATE tidings_store.relay SET notified = $2 WHERE hub = $1 AND notified < $2`, m.hub, upTo)
 	return m.store.failed(err)
 }
 
@@ -152,6 +158,7 @@ func (m Mirror) Prune(ctx context.Context, limit int) (int, error) {
 	gone, err := m.store.pool.Exec(ctx, `
 		WITH r AS (SELECT id, notified FROM tidings_store.relay WHERE hub = $1 FOR UPDATE)
 		DELETE FROM tidings_store.mirror WHERE ctid = ANY (ARRAY(
-			SELECT m.ctid FROM r JOIN tidings_store.mirror m ON m.relay = r.id AND m.passing AND m.turn <= r.notified LIMIT $2))`, m.hub, limit)
+			SELECT m.ctid FROM r JOIN tidings_store.mirror m ON m.relay = r.id AND m.passing AND m.turn <= r.notified LIMIT $2))`,
+		m.hub, limit)
 	return int(gone.RowsAffected()), m.store.failed(err)
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// stored spells a scope as the tables do: with a final slash, unless it is the root.
+// stored encodes a scope as the tables have it: with a final slash, unless it is the root.
 func stored(scope wire.Scope) string {
 	if scope == "" {
 		return ""
@@ -16,8 +16,8 @@ func stored(scope wire.Scope) string {
 
 func loaded(scope string) wire.Scope { return wire.Scope(strings.TrimSuffix(scope, "/")) }
 
-// past returns the least stored scope after all those that a scope contains. "0" follows "/", and
-// no scope holds the last code point, a non-character.
+// past returns the exclusive upper bound of the encoded scopes at or below a scope. "0" follows "/" in
+// byte order, and no scope contains the last code point, which is a non-character.
 func past(scope wire.Scope) string {
 	if scope == "" {
 		return "\U0010FFFF"

@@ -20,5 +20,6 @@ func TestUnusualDefaultsAndAPublicationOfAllTables(t *testing.T) {
 	require.NoError(t, s.Migrate(t.Context()))
 	require.NoError(t, s.CheckFormat(t.Context()))
 	assert.Empty(t, db.Text(`SELECT relname FROM pg_class WHERE relnamespace = 'tidings_store'::regnamespace AND relkind = 'r'
-		AND relreplident <> 'f' AND oid NOT IN (SELECT indrelid FROM pg_index WHERE indisprimary)`), "tables that the publication would freeze")
+		AND relreplident <> 'f' AND oid NOT IN (SELECT indrelid FROM pg_index
+		WHERE indisprimary)`), "tables that the publication would freeze")
 }

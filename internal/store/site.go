@@ -9,19 +9,32 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/db/pgdb"
 )
 
-// Site is what one config file defines, under a name: its hub's, or else its first subscriber's.
+// Site is what one config file defines. Its name is its hub's, or else its first subscriber's.
+// Its data is reached through a handle for each subject, such as Log or Revisions.
 type Site struct {
 	*Store
 	Name string
 	UID  string
 }
 
+// handle is embedded in the handle of each subject. Handles are cheap to make, and safe for concurrent use.
+type handle struct {
+	store *Store
+	pool  *pgdb.DB
+	site  string // the site's name
+}
+
+func (s Site) handle() handle { return handle{store: s.Store, pool: s.pool, site: s.Name} }
+
+func (h handle) failed(err error) error { return h.store.failed(err) }
+
 // FindSite returns the site of a file's definitions, or ErrNotApplied and the name it would get.
 // A file without a hub belongs to the site without one that has any of its subscribers.
 //
-// Like Sites and Revision, it reads a store of any earlier format too, since an upgrade is planned
+// Like Sites and Revisions.Latest, it also reads a store of an earlier release, since an upgrade is planned
 // before it is migrated.
 func (s *Store) FindSite(ctx context.Context, defs config.Definitions) (Site, error) {
 	site := Site{Store: s}
@@ -41,7 +54,8 @@ func (s *Store) FindSite(ctx context.Context, defs config.Definitions) (Site, er
 	if errors.Is(err, wire.ErrNotFound) {
 		return site, s.failed(ErrNotApplied)
 	}
-	site.Name, site.UID = found.Name, found.UID
+	site.Name = found.Name
+	site.UID = found.UID
 	return site, s.failed(err)
 }
 
@@ -50,7 +64,7 @@ func (s *Store) Sites(ctx context.Context) ([]Site, error) {
 	found, err := list[struct{ Name, UID string }](ctx, s.pool, `SELECT name, uid FROM tidings_store.site ORDER BY name`)
 	sites := make([]Site, len(found))
 	for i, site := range found {
-		sites[i] = Site{s, site.Name, site.UID}
+		sites[i] = Site{Store: s, Name: site.Name, UID: site.UID}
 	}
 	return sites, s.failed(err)
 }
@@ -95,4 +109,30 @@ func dropEntitiesBut(b *pgx.Batch, site string, keep []string) {
 			WHERE hub = (SELECT id FROM tidings_store.hub WHERE site = $1) AND name <> ALL ($2) RETURNING id
 		), large AS (DELETE FROM tidings_store.large WHERE entity IN (TABLE gone))
 		DELETE FROM tidings_store.record WHERE entity IN (TABLE gone)`, site, keep)
+}
+
+// siteHub is the id of the hub of the site named by $1.
+const siteHub = `(SELECT id FROM tidings_store.hub WHERE site = $1)`
+
+// DesiredState is what running processes follow.
+type DesiredState struct {
+	Revision int
+	Paused   []string // subscribers
+}
+
+// DesiredState returns the latest revision's number, and who is paused.
+func (s Site) DesiredState(ctx context.Context) (DesiredState, error) {
+	desired, err := one[DesiredState](ctx, s.pool, `SELECT revision, paused FROM tidings_store.site WHERE name = $1`, s.Name)
+	if errors.Is(err, wire.ErrNotFound) {
+		err = ErrNotApplied
+	}
+	return desired, s.failed(err)
+}
+
+// PauseSubscriber pauses or resumes a subscriber.
+func (s Site) PauseSubscriber(ctx context.Context, name string, paused bool) error {
+	_, err := s.pool.Exec(ctx, `
+		UPDATE tidings_store.site SET paused = array_remove(paused, $2) || CASE WHEN $3 THEN ARRAY[$2] END WHERE name = $1`,
+		s.Name, name, paused)
+	return s.failed(err)
 }

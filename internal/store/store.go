@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -39,7 +40,7 @@ func (s *Store) Close() { s.pool.Close() }
 // Ping tries the connection.
 func (s *Store) Ping(ctx context.Context) error { return s.failed(s.pool.Ping(ctx)) }
 
-// failed names the store in an error.
+// failed adds the store's address to an error. It returns nil for nil.
 func (s *Store) failed(err error) error {
 	if err == nil {
 		return nil
@@ -78,5 +79,38 @@ func one[T any](ctx context.Context, q querier, sql string, args ...any) (T, err
 	return row, err
 }
 
+// column returns one value of each row, as an array for unnest.
+func column[Row, Value any](rows []Row, value func(Row) Value) []Value {
+	values := make([]Value, len(rows))
+	for i, row := range rows {
+		values[i] = value(row)
+	}
+	return values
+}
+
 // NewID returns a random name for an epoch, a batch or a site.
 func NewID() string { return strings.ToLower(rand.Text()[:12]) }
+
+func copyRows[T any](ctx context.Context, tx pgx.Tx, table string, columns []string, items []T, row func(T) []any) error {
+	if len(items) == 0 {
+		return nil
+	}
+	_, err := tx.CopyFrom(ctx, pgx.Identifier{"tidings_store", table}, columns,
+		pgx.CopyFromSlice(len(items), func(i int) ([]any, error) { return row(items[i]), nil }))
+	return err
+}
+
+func timeOrZero(t *time.Time) time.Time {
+	if t == nil {
+		return time.Time{}
+	}
+	return *t
+}
+
+func nullIfZero[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return new(value)
+}

@@ -82,7 +82,7 @@ func (s *Subscriber) Do(ctx context.Context, job Job) (writer.Result, error) {
 	if result != (writer.Result{}) {
 		err := s.Site.Applies().Save(ctx, job.Subscriber, applied, KeepHistory)
 		if err == nil && result.Events != nil {
-			err = s.Site.Applies().CountEvents(ctx, job.Subscriber, *result.Events)
+			err = s.Site.Events().AddCounts(ctx, job.Subscriber, *result.Events)
 		}
 		if err != nil {
 			slog.WarnContext(ctx, "a step is applied but missing from the history", "subscriber", job.Subscriber, "error", err)

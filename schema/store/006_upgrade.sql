@@ -1,7 +1,7 @@
 -- A publication FOR ALL TABLES forbids updates and deletes in a table that has neither a key nor a replica identity.
 ALTER TABLE tidings_store.applied REPLICA IDENTITY FULL;
 
--- An event is kept in the record table. Its turn is its batch times 2^24, plus its place in that batch.
+-- An event is kept in the record table. Its sequence number, "turn", is its batch times 2^24, plus its place in that batch.
 ALTER TABLE tidings_store.record ADD turn bigint, ADD expires timestamptz;
 UPDATE tidings_store.record r SET turn = (r.version << 24) + e.place
 FROM (SELECT ctid, row_number() OVER (PARTITION BY version ORDER BY entity, ctid) AS place FROM tidings_store.record WHERE op = 'event') e

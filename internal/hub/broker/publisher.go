@@ -15,7 +15,7 @@ import (
 // inFlight is the number of publishes that may await their acknowledgement.
 const inFlight = 100
 
-// Publisher fills hub.Broker. It connects when first used, and again after any failure.
+// Publisher implements hub.Broker. It connects when first used, and again after any failure.
 type Publisher struct {
 	broker client.Broker
 
@@ -27,13 +27,15 @@ type Publisher struct {
 func NewPublisher(broker client.Broker) *Publisher { return &Publisher{broker: broker} }
 
 // Publish sends packets at QoS 1, in order, and returns nil once each is acknowledged.
-func (p *Publisher) Publish(ctx context.Context, packets []hub.Packet) (err error) {
+func (p *Publisher) Publish(ctx context.Context, packets []hub.Packet) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.conn == nil || p.conn.Lost.Err() != nil {
-		if p.conn, err = p.broker.Connect(ctx, nil); err != nil {
+		conn, err := p.broker.Connect(ctx, nil)
+		if err != nil {
 			return err
 		}
+		p.conn = conn
 	}
 	tokens := make([]mqtt.Token, len(packets))
 	for i := range len(packets) + inFlight {
@@ -50,7 +52,7 @@ func (p *Publisher) Publish(ctx context.Context, packets []hub.Packet) (err erro
 	return nil
 }
 
-// Close leaves the broker.
+// Close disconnects from the broker.
 func (p *Publisher) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

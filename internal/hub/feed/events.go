@@ -17,15 +17,15 @@ func (p *pager) reload(ctx context.Context, from wire.Cursor, pastEvents bool) e
 	if pastEvents {
 		shared = 0
 	}
-	if err := p.startLoad(ctx, -1); err != nil {
+	if err := p.startLoad(ctx, liveRecordsOnly); err != nil {
 		return err
 	}
 	p.cursor.Load = new(p.cursor.Load.Owing(min(from.EventPlace(), wire.TurnAfter(shared))))
 	return nil
 }
 
-// refuse answers a cursor that has no place in the log. Its holder may start again without one, so it is
-// sent its unread events first, under cursors that name no grant. The last of those gets wire.ErrGone.
+// refuse answers a cursor from which the log cannot continue. The consumer may then start again without a cursor,
+// and would miss its unread events. So those are sent first, under cursors that name no grant, and wire.ErrGone follows them.
 func (p *pager) refuse(ctx context.Context, from wire.Cursor) error {
 	if from.Grant == "" && !owesEvents(from) {
 		return wire.ErrGone
@@ -40,19 +40,21 @@ func (p *pager) refuse(ctx context.Context, from wire.Cursor) error {
 		return wire.ErrGone
 	}
 	p.cursor.Grant = ""
-	p.page.Cursor, p.page.Loading = p.cursor.String(), true
+	p.page.Cursor = p.cursor.String()
+	p.page.Loading = true
 	return nil
 }
 
+// owesEvents reports whether a cursor's load has events to send before its records.
 func owesEvents(c wire.Cursor) bool {
 	if c.Load == nil {
 		return false
 	}
-	_, owed := c.Load.Owed()
-	return owed
+	_, pending := c.Load.Owed()
+	return pending
 }
 
-// fillFromEvents sends the next of the events that a load owes, up to the batch at which it began.
+// fillFromEvents sends the next of a load's pending events, up to the batch at which the load began.
 func (p *pager) fillFromEvents(ctx context.Context) error {
 	names := map[int32]string{}
 	var ids []int32
@@ -62,7 +64,8 @@ func (p *pager) fillFromEvents(ctx context.Context) error {
 			return err
 		}
 		if e.Events {
-			names[e.ID], ids = name, append(ids, e.ID)
+			names[e.ID] = name
+			ids = append(ids, e.ID)
 		}
 	}
 	load := *p.cursor.Load

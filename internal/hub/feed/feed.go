@@ -31,7 +31,7 @@ const (
 	maxPageBatches = 2000
 )
 
-// Feed is a hub as one grant sees it. It fills client.Feed.
+// Feed is a hub as one grant sees it. It implements client.Feed.
 type Feed struct {
 	site       store.Site
 	hub        *hub.Hub
@@ -50,8 +50,11 @@ type Feed struct {
 func New(site store.Site, h *hub.Hub) Feed {
 	w := newWatch(site, h)
 	return Feed{
-		site: site, hub: h, watch: w, allowances: &allowances{byGrant: map[string]*allowance{}},
-		positions: &positions{site: site, watch: w, noted: map[string]map[string]store.Position{}},
+		site:       site,
+		hub:        h,
+		watch:      w,
+		allowances: &allowances{byGrant: map[string]*allowance{}},
+		positions:  &positions{site: site, watch: w, noted: map[string]map[string]store.Position{}},
 	}
 }
 
@@ -62,15 +65,17 @@ func (f Feed) As(ctx context.Context, token config.Secret) (Feed, error) {
 	return f, err
 }
 
+// pinAs is pin for the holder of a token. It always reads the head again.
 func (f Feed) pinAs(ctx context.Context, token config.Secret) (Feed, error) {
 	if token == "" {
 		return Feed{}, wire.ErrUnauthorized
 	}
-	f.token, f.now = token, moment{}
+	f.token = token
+	f.now = moment{}
 	return f.pin(ctx)
 }
 
-// pin returns the feed with the head and the grant that one request goes by.
+// pin returns a copy of the feed with the current head and grant, which then stay fixed for one request.
 func (f Feed) pin(ctx context.Context) (Feed, error) {
 	if f.now.catalog != nil {
 		return f, nil
@@ -82,13 +87,17 @@ func (f Feed) pin(ctx context.Context) (Feed, error) {
 	return f.at(now)
 }
 
+// at returns a copy of the feed that uses a given state. It fails if the token has no grant in that state.
 func (f Feed) at(now moment) (Feed, error) {
-	if f.now = now; f.token != "" {
-		var known bool
-		if f.grant, known = now.catalog.Grant(f.token); !known {
-			return Feed{}, wire.ErrUnauthorized
-		}
+	f.now = now
+	if f.token == "" {
+		return f, nil
 	}
+	grant, known := now.catalog.Grant(f.token)
+	if !known {
+		return Feed{}, wire.ErrUnauthorized
+	}
+	f.grant = grant
 	return f, nil
 }
 
@@ -137,7 +146,8 @@ func fingerprint(names []string) string {
 	return hex.EncodeToString(sum[:4])
 }
 
-// setup names the revision. The epoch and the keys tell it from its namesake in a restored store.
+// setup returns a fingerprint that changes whenever consumers must fetch the hub's description again.
+// It includes the epoch and the keys, since a restored store may reuse a revision's number.
 func (f Feed) setup() string {
 	names := []string{strconv.Itoa(f.now.catalog.Revision), f.now.head.Epoch, f.now.catalog.TopicPrefix}
 	if sealer := f.now.catalog.Sealer; sealer != nil {
@@ -152,14 +162,16 @@ func (f Feed) Hub(ctx context.Context) (wire.Hub, error) {
 	if err != nil {
 		return wire.Hub{}, err
 	}
-	catalog, view := f.now.catalog, wire.View{Scope: f.grant.Scope}
+	catalog := f.now.catalog
+	view := wire.View{Scope: f.grant.Scope}
 	about := wire.Hub{
 		Name: catalog.Name, Epoch: f.now.head.Epoch, Topics: catalog.Topics(), Scope: view.Scope,
 		Grant: f.grant.Name, AllEntities: len(f.grant.Entities) == 0, PullOnly: f.grant.PullOnly(), Setup: f.setup(),
 	}
 	for _, e := range catalog.Entities {
 		if f.covers(e.Name) {
-			about.Schemas, view.Entities = append(about.Schemas, f.hideInSchema(e.Schema)), append(view.Entities, e.Name)
+			about.Schemas = append(about.Schemas, f.hideInSchema(e.Schema))
+			view.Entities = append(view.Entities, e.Name)
 		}
 	}
 	if catalog.Sealer != nil && !about.PullOnly {
@@ -178,10 +190,13 @@ func (f Feed) Schema(ctx context.Context, id string) (wire.Schema, error) {
 	if whole, hides := pack.WholeSchemaID(id); hides && errors.Is(err, wire.ErrNotFound) {
 		schema, err = f.site.Entities().Schema(ctx, whole)
 	}
-	if err == nil && !f.covers(schema.Entity) {
+	if err != nil {
+		return wire.Schema{}, err
+	}
+	if !f.covers(schema.Entity) {
 		return wire.Schema{}, fmt.Errorf("this schema is %w", wire.ErrForbidden)
 	}
-	return f.hideInSchema(schema), err
+	return f.hideInSchema(schema), nil
 }
 
 // Large returns the body that an entry's reference stands for.
@@ -194,27 +209,31 @@ func (f Feed) Large(ctx context.Context, ref string) (wire.Body, error) {
 	if err != nil {
 		return wire.Body{}, err
 	}
-	var body wire.Body
 	text, err := f.site.Records().Large(ctx, view, ref)
-	if err == nil {
-		err = json.Unmarshal(text, &body)
+	if err != nil {
+		return wire.Body{}, err
 	}
-	if err != nil || f.showsAll() {
-		return body, err
+	var body wire.Body
+	if err := json.Unmarshal(text, &body); err != nil {
+		return wire.Body{}, err
+	}
+	if f.showsAll() {
+		return body, nil
 	}
 	entity, err := f.site.Records().EntityOfLarge(ctx, ref)
 	if err != nil {
 		return wire.Body{}, err
 	}
-	return pack.HideInBody(body, f.hidden(entity, "")) // a body does not tell its shape
+	return pack.HideInBody(body, f.hidden(entity, "")) // a body does not name its schema
 }
 
 // Barrier returns once the feed holds all that was committed to a view before the call.
 func (f Feed) Barrier(ctx context.Context, view wire.View) (wire.Barrier, error) {
 	f, err := f.pin(ctx)
-	if err == nil {
-		view, err = f.permit(view)
+	if err != nil {
+		return wire.Barrier{}, err
 	}
+	view, err = f.permit(view)
 	if err != nil {
 		return wire.Barrier{}, err
 	}

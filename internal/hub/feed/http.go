@@ -72,7 +72,7 @@ func Granted[T any](whole Feed, answer func(Feed, *http.Request) (T, error)) htt
 	})
 }
 
-// Route serves a route in the feed's manner: a bearer token, a small request, and JSON in return.
+// Route serves a route by the feed's conventions: a bearer token, a small request, and JSON in return.
 func Route[T any](answer func(r *http.Request, token config.Secret) (T, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -80,7 +80,8 @@ func Route[T any](answer func(r *http.Request, token config.Secret) (T, error)) 
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		var body T
 		var err error
-		switch token = strings.TrimSpace(token); {
+		token = strings.TrimSpace(token)
+		switch {
 		case !strings.EqualFold(scheme, "Bearer") || token == "":
 			err = wire.ErrUnauthorized
 		case len(r.RequestURI) > maxURLBytes || r.ContentLength != 0:
@@ -100,7 +101,7 @@ func Route[T any](answer func(r *http.Request, token config.Secret) (T, error)) 
 	})
 }
 
-// refuse tells a consumer what it can act on, and nothing of the hub's insides.
+// refuse answers with an error that a consumer can act on. It reveals no internal detail.
 func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	status, text := wire.StatusOf(err), err.Error()
 	switch status {

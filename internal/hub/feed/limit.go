@@ -14,7 +14,7 @@ import (
 // burstSeconds is how many seconds' worth of its rate a grant may spend at once, or have under way.
 const burstSeconds = 5
 
-// allowances limits each grant's requests to one process.
+// allowances limit the requests that each grant may make to this process.
 type allowances struct {
 	mu      sync.Mutex
 	byGrant map[string]*allowance

@@ -19,21 +19,24 @@ type pager struct {
 	view    wire.View
 	budget  store.Budget
 
-	given    wire.Cursor // where the reader stood
-	cursor   wire.Cursor
-	complete bool // of the cursor's batch
+	given    wire.Cursor // the request's cursor
+	cursor   wire.Cursor // how far the page has come
+	complete bool        // whether the cursor's batch is complete
 	page     wire.Page
 }
 
 // read returns the page that follows a query's cursor, in a view that has been permitted.
-func (f Feed) read(ctx context.Context, q wire.Query, view wire.View) (_ wire.Page, err error) {
-	p := pager{feed: f, catalog: f.now.catalog, view: view, budget: store.Budget{Entries: min(cmp.Or(q.Limit, DefaultLimit), MaxLimit), Bytes: maxPageBytes}}
+func (f Feed) read(ctx context.Context, q wire.Query, view wire.View) (wire.Page, error) {
+	budget := store.Budget{Entries: min(cmp.Or(q.Limit, DefaultLimit), MaxLimit), Bytes: maxPageBytes}
+	p := pager{feed: f, catalog: f.now.catalog, view: view, budget: budget}
 	if q.Cursor != "" {
-		if p.given, err = wire.ParseCursor(q.Cursor); err != nil {
+		given, err := wire.ParseCursor(q.Cursor)
+		if err != nil {
 			return wire.Page{}, err
 		}
+		p.given = given
 	}
-	err = f.site.View(ctx, func(v *store.View) error {
+	err := f.site.View(ctx, func(v *store.View) error {
 		p.store = v
 		err := p.start(ctx, q)
 		if errors.Is(err, wire.ErrGone) {
@@ -47,9 +50,10 @@ func (f Feed) read(ctx context.Context, q wire.Query, view wire.View) (_ wire.Pa
 	return p.page, err
 }
 
-// start places the cursor, or finds that it has no place in this history.
+// start sets the cursor at which the page begins. It returns wire.ErrGone if the store cannot continue from the request's.
 func (p *pager) start(ctx context.Context, q wire.Query) error {
-	head, given := p.store.Head, p.given
+	head := p.store.Head
+	given := p.given
 	switch {
 	case given.AsksReload():
 		return p.reload(ctx, given, q.PastEvents)
@@ -73,7 +77,7 @@ func (p *pager) start(ctx context.Context, q wire.Query) error {
 	case q.PastEvents:
 		return p.startLoad(ctx, 0)
 	default:
-		return p.startLoad(ctx, -1)
+		return p.startLoad(ctx, liveRecordsOnly)
 	}
 	switch passed := p.cursor.Passed(); {
 	case passed >= head.LogFrom:
@@ -85,51 +89,71 @@ func (p *pager) start(ctx context.Context, q wire.Query) error {
 	}
 }
 
+// liveRecordsOnly is the Since of a load that sends neither tombstones nor past events.
+const liveRecordsOnly = -1
+
+// startLoad begins a load of the records that changed after a batch.
 func (p *pager) startLoad(ctx context.Context, since int64) error {
 	p.cursor.Load = &wire.Load{Since: since, Order: fingerprint(p.view.Entities)}
 	return p.moveTo(ctx, p.store.Head.Batch, 0)
 }
 
 func (p *pager) moveTo(ctx context.Context, batch int64, part int) error {
-	point, err := p.store.Point(ctx, batch)
+	ref, err := p.store.Point(ctx, batch)
 	if errors.Is(err, wire.ErrNotFound) {
 		return wire.ErrGone
 	}
-	load := p.cursor.Load
-	p.cursor, p.complete = p.feed.cursorAt(p.store.Head.Epoch, batch, point.ID), point.Complete
-	p.cursor.Part, p.cursor.Load = part, load
-	return err
+	if err != nil {
+		return err
+	}
+	cursor := p.feed.cursorAt(p.store.Head.Epoch, batch, ref.ID)
+	cursor.Part = part
+	cursor.Load = p.cursor.Load
+	p.cursor = cursor
+	p.complete = ref.Complete
+	return nil
 }
 
+// fill adds pending events, then the log, then records, until the budget is spent.
 func (p *pager) fill(ctx context.Context) error {
 	if owesEvents(p.cursor) { // they are older than any in the log
 		if err := p.fillFromEvents(ctx); err != nil {
 			return err
 		}
 		if len(p.page.Messages) > 0 {
-			p.page.Cursor, p.page.Loading = p.cursor.String(), true
+			p.page.Cursor = p.cursor.String()
+			p.page.Loading = true
 			return nil
 		}
 	}
 	head := p.store.Head.Batch
-	tip, err := p.store.Tip(ctx, p.view.Scope)
+	scopeHead, err := p.store.Tip(ctx, p.view.Scope)
 	if err != nil {
 		return err
 	}
-	if tip.Batch <= p.cursor.Passed() {
+	if scopeHead.Batch <= p.cursor.Passed() {
 		err = p.moveTo(ctx, head, 0)
 	} else {
 		err = p.fillFromLog(ctx, min(head, p.cursor.Passed()+maxPageBatches))
 	}
-	for err == nil && p.cursor.Passed() == head && p.cursor.Load != nil && p.budget.Entries > 0 && p.budget.Bytes > 0 {
-		err = p.fillFromRecords(ctx)
+	if err != nil {
+		return err
 	}
-	p.page.Cursor, p.page.Partial, p.page.Loading = p.cursor.String(), p.cursor.Part > 0, p.cursor.Load != nil
+	atHead := p.cursor.Passed() == head
+	for atHead && p.cursor.Load != nil && p.budget.Entries > 0 && p.budget.Bytes > 0 {
+		if err := p.fillFromRecords(ctx); err != nil {
+			return err
+		}
+	}
+	p.page.Cursor = p.cursor.String()
+	p.page.Partial = p.cursor.Part > 0
+	p.page.Loading = p.cursor.Load != nil
 	p.page.Complete = p.complete && !p.page.Partial && !p.page.Loading
-	if p.page.CaughtUp = p.cursor.Passed() == head && !p.page.Loading; p.page.CaughtUp {
-		p.page.Tip = tip.ID
+	p.page.CaughtUp = atHead && !p.page.Loading
+	if p.page.CaughtUp {
+		p.page.Tip = scopeHead.ID
 	}
-	return err
+	return nil
 }
 
 func (p *pager) fillFromLog(ctx context.Context, last int64) error {
@@ -141,7 +165,7 @@ func (p *pager) fillFromLog(ctx context.Context, last int64) error {
 		p.page.Made = messages[0].Made.UTC()
 	}
 	for i, m := range messages {
-		if m.Body == nil {
+		if m.Body == nil { // past the budget
 			if before := messages[i-1]; before.Batch == m.Batch {
 				return p.moveTo(ctx, m.Batch, before.Part)
 			}
@@ -176,16 +200,22 @@ func (p *pager) fillFromRecords(ctx context.Context) error {
 		after = &store.Record{Scope: load.Scope, Key: load.Key}
 	}
 	records, last, err := p.store.Records(ctx, e.ID, p.view.Scope, after, load.Since, p.budget)
+	if err != nil {
+		return err
+	}
 	p.addRecords(e.Name, records)
 	if last == nil {
-		load.Entity, load.Scope, load.Key = load.Entity+1, "", ""
+		load.Entity++
+		load.Scope, load.Key = "", ""
 	} else {
-		load.Scope, load.Key, p.budget = last.Scope, last.Key, store.Budget{}
+		load.Scope, load.Key = last.Scope, last.Key
+		p.budget = store.Budget{} // the page is full
 	}
-	if p.cursor.Load = &load; load.Entity == len(p.view.Entities) {
+	p.cursor.Load = &load
+	if load.Entity == len(p.view.Entities) {
 		p.cursor.Load = nil
 	}
-	return err
+	return nil
 }
 
 func (p *pager) add(message []byte, entries, size int) {

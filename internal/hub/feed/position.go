@@ -18,7 +18,7 @@ const (
 	pruneEvery   = time.Hour
 )
 
-// positions gathers what consumers report, and saves what is news in one statement for them all.
+// positions gathers what consumers report, and saves the positions that have changed in one statement.
 type positions struct {
 	site  store.Site
 	watch *watch
@@ -29,30 +29,48 @@ type positions struct {
 	prunedAt time.Time
 }
 
-func (ps *positions) note(grant string, scope wire.Scope, q wire.Query) {
+// reportedPosition returns the position that a query shows. A consumer without a cursor is loading.
+func reportedPosition(grant string, scope wire.Scope, q wire.Query) store.Position {
 	p := store.Position{Grant: grant, Consumer: q.Report.Consumer, Scope: scope, Parked: q.Report.Parked, Loading: true, SeenAt: time.Now()}
-	if c, err := wire.ParseCursor(q.Cursor); err == nil {
-		p.Epoch, p.Batch, p.Loading = c.Epoch, c.Passed(), c.Load != nil
+	cursor, err := wire.ParseCursor(q.Cursor)
+	if err != nil {
+		return p
 	}
+	p.Epoch = cursor.Epoch
+	p.Batch = cursor.Passed()
+	p.Loading = cursor.Load != nil
+	return p
+}
+
+// note has a consumer's position saved within saveDelay, if it is worth saving.
+func (ps *positions) note(grant string, scope wire.Scope, q wire.Query) {
+	p := reportedPosition(grant, scope, q)
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if ps.noted[grant] == nil {
 		ps.noted[grant] = map[string]store.Position{}
 	}
 	was, known := ps.noted[grant][p.Consumer]
-	if known && !ps.news(was, p) || !known && len(ps.noted[grant]) >= maxConsumers {
+	if known && !ps.news(was, p) {
+		return
+	}
+	if !known && len(ps.noted[grant]) >= maxConsumers {
 		return
 	}
 	if ps.unsaved == nil {
 		ps.unsaved = map[[2]string]store.Position{}
 		time.AfterFunc(saveDelay, ps.save)
 	}
-	ps.noted[grant][p.Consumer], ps.unsaved[[2]string{grant, p.Consumer}] = p, p
+	ps.noted[grant][p.Consumer] = p
+	ps.unsaved[[2]string{grant, p.Consumer}] = p
 }
 
-// news is false for a cursor that has only passed other scopes' batches, which the status can tell unaided.
+// news is false for a cursor that has only passed other scopes' batches, since the status works that out from the log.
 func (ps *positions) news(was, is store.Position) bool {
-	if is.SeenAt.Sub(was.SeenAt) > store.PositionInterval || is.Batch < was.Batch || is.Batch > was.Batch && ps.watch.touched(is.Scope, was.Batch) {
+	if is.SeenAt.Sub(was.SeenAt) > store.PositionInterval || is.Batch < was.Batch {
+		return true
+	}
+	if is.Batch > was.Batch && ps.watch.touched(is.Scope, was.Batch) {
 		return true
 	}
 	was.Batch, was.SeenAt = is.Batch, is.SeenAt
@@ -62,8 +80,10 @@ func (ps *positions) news(was, is store.Position) bool {
 // save loses its positions when it fails. Their consumers report again within store.PositionInterval.
 func (ps *positions) save() {
 	ps.mu.Lock()
-	unsaved, prune := slices.Collect(maps.Values(ps.unsaved)), time.Since(ps.prunedAt) > pruneEvery
-	if ps.unsaved = nil; prune {
+	unsaved := slices.Collect(maps.Values(ps.unsaved))
+	ps.unsaved = nil
+	prune := time.Since(ps.prunedAt) > pruneEvery
+	if prune {
 		ps.prunedAt = time.Now()
 		for _, consumers := range ps.noted {
 			maps.DeleteFunc(consumers, func(_ string, p store.Position) bool { return time.Since(p.SeenAt) > store.KeepPositions })
@@ -73,11 +93,14 @@ func (ps *positions) save() {
 
 	ctx, stop := context.WithTimeout(context.Background(), store.PositionInterval)
 	defer stop()
-	err := ps.site.Consumers().SavePositions(ctx, unsaved)
-	if err == nil && prune {
-		err = ps.site.Consumers().Prune(ctx)
-	}
-	if err != nil {
+	if err := ps.site.Consumers().SavePositions(ctx, unsaved); err != nil {
 		slog.Debug("consumers' positions are not saved", "error", err)
+		return
+	}
+	if !prune {
+		return
+	}
+	if err := ps.site.Consumers().Prune(ctx); err != nil {
+		slog.Debug("old positions of consumers are not deleted", "error", err)
 	}
 }

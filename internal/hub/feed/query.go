@@ -47,49 +47,64 @@ func ParseQuery(raw string) (wire.Query, error) {
 	return q, nil
 }
 
-// setParam returns the remedy for a value that it cannot take.
+// parseTime accepts Unix seconds and RFC 3339.
+func parseTime(text string) (time.Time, error) {
+	seconds, err := strconv.ParseInt(text, 10, 36)
+	if err != nil {
+		return time.Parse(time.RFC3339, strings.ReplaceAll(text, " ", "+")) // an unescaped + arrives as a space
+	}
+	return time.Unix(seconds, 0), nil
+}
+
+// setParam sets one parameter of a query. For a bad value it returns what to write instead.
 func setParam(q *wire.Query, name, text string) (remedy string) {
 	var err error
 	switch name {
 	case "cursor":
 		q.Cursor = text
 	case "scope":
-		if q.Scope, err = wire.ParseScope(text); err != nil {
+		q.Scope, err = wire.ParseScope(text)
+		if err != nil {
 			return err.Error()
 		}
 	case "entities":
 		for entity := range strings.SplitSeq(text, ",") {
-			if entity = strings.TrimSpace(entity); entity != "" && !slices.Contains(q.Entities, entity) {
+			entity = strings.TrimSpace(entity)
+			if entity != "" && !slices.Contains(q.Entities, entity) {
 				q.Entities = append(q.Entities, entity)
 			}
 		}
 	case "since":
-		if seconds, err := strconv.ParseInt(text, 10, 36); err == nil {
-			q.Since = time.Unix(seconds, 0)
-		} else if q.Since, err = time.Parse(time.RFC3339, strings.ReplaceAll(text, " ", "+")); err != nil { // a bare + arrives as a space
+		q.Since, err = parseTime(text)
+		if err != nil {
 			return "write Unix seconds, or RFC 3339 such as 2026-09-01T08:00:00+08:00"
 		}
 	case "wait":
-		if q.Wait, err = time.ParseDuration(text); err != nil || q.Wait < 0 || q.Wait > MaxWait {
+		q.Wait, err = time.ParseDuration(text)
+		if err != nil || q.Wait < 0 || q.Wait > MaxWait {
 			return fmt.Sprintf("write a span such as 30s, of at most %s", MaxWait)
 		}
 	case "limit":
-		if q.Limit, err = strconv.Atoi(text); err != nil || q.Limit < 1 || q.Limit > MaxLimit {
+		q.Limit, err = strconv.Atoi(text)
+		if err != nil || q.Limit < 1 || q.Limit > MaxLimit {
 			return fmt.Sprintf("write a number of entries from 1 to %d", MaxLimit)
 		}
 	case "past_events":
-		if q.PastEvents, err = strconv.ParseBool(text); err != nil {
+		q.PastEvents, err = strconv.ParseBool(text)
+		if err != nil {
 			return "write true or false"
 		}
 	case "consumer":
-		if q.Report.Consumer = text; len(text) > maxConsumerBytes || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		q.Report.Consumer = text
+		if len(text) > maxConsumerBytes || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
 			return fmt.Sprintf("write a name of up to %d bytes of UTF-8, without control characters", maxConsumerBytes)
 		}
 	case "parked":
 		parked, err := strconv.ParseUint(text, 10, 31)
-		if q.Report.Parked = int(parked); err != nil {
+		if err != nil {
 			return "write a number of records"
 		}
+		q.Report.Parked = int(parked)
 	default:
 		return "unknown parameter; use scope, entities, cursor, reload, since, wait, limit, past_events, consumer or parked"
 	}

@@ -14,7 +14,8 @@ func (f Feed) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
 		return wire.Page{}, err
 	}
 	timeout := time.After(min(q.Wait, MaxWait))
-	for setup := f.setup(); ; {
+	firstSetup := f.setup()
+	for {
 		view, err := f.permit(q.View)
 		if err != nil {
 			return wire.Page{}, err
@@ -24,51 +25,64 @@ func (f Feed) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
 			return wire.Page{}, err
 		}
 		idle := len(page.Messages) == 0 && page.CaughtUp
-		if idle && q.Cursor != "" { // the consumer lacks nothing up to here, though batches of other entities may have touched its scope
+		if idle && q.Cursor != "" {
+			// The consumer lacks nothing up to here, even if batches of other entities have touched its scope.
 			q.Cursor = page.Cursor
 		}
 		if q.Report.Consumer != "" && f.token != "" {
 			f.positions.note(f.grant.Name, view.Scope, q)
 		}
-		if page.Setup = f.setup(); !idle || q.Wait <= 0 || page.Setup != setup {
-			return page, f.hideInPage(&page)
+		page.Setup = f.setup()
+		if !idle || q.Wait <= 0 || page.Setup != firstSetup {
+			err := f.hideInPage(&page)
+			return page, err
 		}
 		q.Cursor = page.Cursor
-		if f, err = f.await(ctx, &q, view.Scope, timeout); err != nil {
+		f, err = f.await(ctx, &q, view.Scope, timeout)
+		if err != nil {
 			return wire.Page{}, err
 		}
 	}
 }
 
-// next reads the store, unless the watch knows that there is nothing to send.
+// next reads the store, unless the watcher knows that there is nothing to send.
 func (f Feed) next(ctx context.Context, q wire.Query, view wire.View) (wire.Page, error) {
-	if given, err := wire.ParseCursor(q.Cursor); err == nil && given == f.cursorAt(given.Epoch, given.Batch, given.BatchID) {
-		if head, tip, ok := f.watch.quiet(view.Scope, given); ok {
-			return wire.Page{Cursor: f.cursorAt(head.Epoch, head.Batch, head.BatchID).String(), CaughtUp: true, Complete: head.Complete, Tip: tip}, nil
+	given, err := wire.ParseCursor(q.Cursor)
+	sameGrant := err == nil && given == f.cursorAt(given.Epoch, given.Batch, given.BatchID)
+	if sameGrant {
+		if head, scopeHeadID, ok := f.watch.quiet(view.Scope, given); ok {
+			cursor := f.cursorAt(head.Epoch, head.Batch, head.BatchID)
+			return wire.Page{Cursor: cursor.String(), CaughtUp: true, Complete: head.Complete, Tip: scopeHeadID}, nil
 		}
 	}
 	page, err := f.read(ctx, q, view)
-	if at, malformed := wire.ParseCursor(page.Cursor); err == nil && malformed == nil && page.CaughtUp {
-		f.watch.learn(view.Scope, at, page.Tip)
+	if err != nil || !page.CaughtUp {
+		return page, err
 	}
-	return page, err
+	at, err := wire.ParseCursor(page.Cursor)
+	if err != nil {
+		return wire.Page{}, err
+	}
+	f.watch.learn(view.Scope, at, page.Tip)
+	return page, nil
 }
 
-// await returns the feed as it stands once there may be something after a query's cursor. When the
-// time is up first, it takes the wait out of the query.
+// await blocks until there may be something after a query's cursor, and returns the feed as of then.
+// If the timeout comes first, it sets the query's Wait to zero.
 func (f Feed) await(ctx context.Context, q *wire.Query, scope wire.Scope, timeout <-chan time.Time) (Feed, error) {
 	at, err := wire.ParseCursor(q.Cursor)
 	if err != nil {
 		return f, err
 	}
-	rung, cancel := f.watch.alarm(scope)
+	woken, cancel := f.watch.alarm(scope)
 	defer cancel()
-	// What happened before the alarm was set does not ring it.
+	// A batch or a revision from before the subscription wakes nobody, so look for one first.
 	now := f.watch.latest()
-	_, _, quiet := f.watch.quiet(scope, at)
-	if now.catalog == f.now.catalog && (quiet || now.head.Batch <= at.Batch && now.head.Epoch == f.now.head.Epoch) {
+	_, _, untouched := f.watch.quiet(scope, at)
+	atHead := now.head.Batch <= at.Batch && now.head.Epoch == f.now.head.Epoch
+	if now.catalog == f.now.catalog && (untouched || atHead) {
 		select {
-		case <-rung:
+		case <-woken:
 		case <-timeout:
 			q.Wait = 0
 		case <-ctx.Done():

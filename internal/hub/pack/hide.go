@@ -44,7 +44,7 @@ func HideInSchema(s wire.Schema, hidden []string) wire.Schema {
 
 // HideInMessage returns a message of the log without the columns that hiddenIn names for its entity and schema.
 func HideInMessage(payload []byte, hiddenIn func(entity, schema string) []string) ([]byte, error) {
-	var header wire.Header // most messages need no more reading than this
+	var header wire.Header // most messages hide nothing, so only the header is parsed at first
 	headerText, _, _ := bytes.Cut(payload, []byte(`,"entries":`))
 	if err := json.Unmarshal(append(slices.Clip(headerText), '}'), &header); err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func HideInMessage(payload []byte, hiddenIn func(entity, schema string) []string
 	}
 	m.Schema = HiddenSchemaID(header.Schema, hidden)
 	shown, err := json.Marshal(m)
-	if len(shown) > wire.MaxMessageBytes { // it lacked the hidden columns, and has no room for the longer id
+	if len(shown) > wire.MaxMessageBytes { // nothing was removed, and the longer id does not fit
 		m.Schema = header.Schema
 		return json.Marshal(m)
 	}

@@ -22,24 +22,34 @@ func Messages(header wire.Header, records []*store.Record) []store.Message {
 	var messages []store.Message
 	var body []byte
 	for len(records) > 0 {
-		header.Scope, header.Schema = records[0].Scope, records[0].Schema
-		head, _ := json.Marshal(header) // strings and numbers, all valid
-		body = append(append(body[:0], head[:len(head)-1]...), `,"entries":[`...)
-		n, referred := 0, 0
-		for ; n < min(len(records), wire.MaxEntries) && records[n].Scope == header.Scope && records[n].Schema == header.Schema; n++ {
-			// An entry by reference goes alone, so that a page's size can be bounded message by message.
-			longer := append(appendEntry(body, records[n]), ',')
-			if n > 0 && (len(longer)+1 > wire.MaxMessageBytes || referred > 0 || records[n].Ref != "") {
+		header.Scope = records[0].Scope
+		header.Schema = records[0].Schema
+		head, _ := json.Marshal(header)                // strings and numbers, all valid
+		body = append(body[:0], head[:len(head)-1]...) // without the closing brace
+		body = append(body, `,"entries":[`...)
+		n := 0
+		refBytes := 0 // the size of the body that the message refers to, if any
+		for _, r := range records[:min(len(records), wire.MaxEntries)] {
+			if r.Scope != header.Scope || r.Schema != header.Schema {
 				break
 			}
-			body, referred = longer, records[n].RefBytes
+			longer := append(appendEntry(body, r), ',')
+			tooLong := len(longer)+1 > wire.MaxMessageBytes
+			// An entry by reference goes alone, so that a page's size can be bounded message by message.
+			if n > 0 && (tooLong || refBytes > 0 || r.Ref != "") {
+				break
+			}
+			body = longer
+			refBytes = r.RefBytes
+			n++
 		}
 		body = append(body[:len(body)-1], "]}"...)
 		messages = append(messages, store.Message{
 			Batch: header.Batch, Part: header.Part, Entity: header.Entity, Scope: header.Scope,
-			Entries: n, Size: len(body) + referred, Body: slices.Clone(body),
+			Entries: n, Size: len(body) + refBytes, Body: slices.Clone(body),
 		})
-		if records = records[n:]; header.Part > 0 {
+		records = records[n:]
+		if header.Part > 0 {
 			header.Part++
 		}
 	}

@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	longPoll        = 10 * time.Second
-	barrierPatience = 2 * time.Second
-	catchUpPoll     = 25 * time.Millisecond
-	sweepPage       = 10_000
+	longPoll       = 10 * time.Second
+	barrierTimeout = 2 * time.Second
+	catchUpPoll    = 25 * time.Millisecond
+	sweepPage      = 10_000
 )
 
 // state is how far the copy has come.
@@ -26,8 +26,8 @@ type state struct {
 	View    string `json:"view"` // what it has been following
 	Cursor  string `json:"cursor"`
 	Loading bool   `json:"loading"`
-	Sweep   int64  `json:"sweep"` // the last turn before the latest load, until what that left alone is removed
-	Cleared bool   `json:"cleared"`
+	Sweep   int64  `json:"sweep"`   // until the sweep is done, the last sequence number before the latest load
+	Cleared bool   `json:"cleared"` // the load is complete, so the sweep may run
 }
 
 func encode[T any](v T) string {
@@ -36,14 +36,16 @@ func encode[T any](v T) string {
 }
 
 func (r *Relay) state(ctx context.Context) (head store.MirrorHead, view wire.View, s state, err error) {
-	if head, err = r.mirror.Head(ctx); err == nil {
-		err = errors.Join(json.Unmarshal([]byte(head.View), &view), json.Unmarshal([]byte(head.State), &s))
+	head, err = r.mirror.Head(ctx)
+	if err != nil {
+		return head, view, s, err
 	}
+	err = errors.Join(json.Unmarshal([]byte(head.View), &view), json.Unmarshal([]byte(head.State), &s))
 	return head, view, s, err
 }
 
 // Pull takes the copy one step further, and waits some seconds if there is nothing to take. Any
-// number of processes may pull; each step is won by one.
+// number of processes may pull; only one of them commits each step.
 func (r *Relay) Pull(ctx context.Context) error {
 	head, view, s, err := r.state(ctx)
 	switch {
@@ -53,7 +55,8 @@ func (r *Relay) Pull(ctx context.Context) error {
 		return r.reload(ctx, head, wire.Reload(s.Cursor))
 	case s.Cleared:
 		upTo := s.Sweep
-		s.Sweep, s.Cleared = 0, false
+		s.Sweep = 0
+		s.Cleared = false
 		return r.mirror.Sweep(ctx, head, upTo, sweepPage, encode(s))
 	}
 	if s.Cursor == "" {
@@ -62,13 +65,15 @@ func (r *Relay) Pull(ctx context.Context) error {
 		}
 	}
 
-	// A hub that is itself still loading has not mentioned all that it has, so a sweep waits for its barrier.
-	q, passed := wire.Query{View: view, Cursor: s.Cursor, Wait: longPoll, Report: wire.Report{Consumer: r.name}}, false
+	// A hub that is itself still loading has not sent all its records yet, so a sweep waits for its barrier.
+	q := wire.Query{View: view, Cursor: s.Cursor, Wait: longPoll, Report: wire.Report{Consumer: r.name}}
+	barrierPassed := false
 	if s.Sweep > 0 && !s.Loading {
-		brief, stop := context.WithTimeout(ctx, barrierPatience)
-		_, err := r.upstream.Barrier(brief, view)
+		barrierCtx, stop := context.WithTimeout(ctx, barrierTimeout)
+		_, err := r.upstream.Barrier(barrierCtx, view)
 		stop()
-		q.Wait, passed = 0, err == nil
+		barrierPassed = err == nil
+		q.Wait = 0
 	}
 	d, err := client.Fetch(ctx, r.upstream, q)
 	switch {
@@ -82,7 +87,9 @@ func (r *Relay) Pull(ctx context.Context) error {
 		return r.reload(ctx, head, wire.Reload(s.Cursor))
 	}
 	next := s
-	next.Cursor, next.Loading, next.Cleared = d.Cursor, d.Loading, passed && d.CaughtUp
+	next.Cursor = d.Cursor
+	next.Loading = d.Loading
+	next.Cleared = barrierPassed && d.CaughtUp
 	if next == s {
 		return nil
 	}
@@ -102,7 +109,7 @@ func (r *Relay) startEvents(ctx context.Context) error {
 	return r.mirror.Write(ctx, head, encode(state{Cursor: latest.Cursor}), nil)
 }
 
-// reload starts a load at a cursor, and has all that the load leaves alone swept.
+// reload starts a load at a cursor, and schedules a sweep of the records that the load does not write.
 func (r *Relay) reload(ctx context.Context, head store.MirrorHead, cursor string) error {
 	return r.mirror.Write(ctx, head, encode(state{View: head.View, Cursor: cursor, Loading: true, Sweep: head.Turn}), nil)
 }
@@ -125,22 +132,29 @@ func rowsOf(messages []wire.Message) (rows []store.Mirrored) {
 
 // CatchUp returns once the copy holds all that was committed at the first hub of the chain before the call.
 func (r *Relay) CatchUp(ctx context.Context, entities []string) error {
-	if _, err := r.followed(ctx); err != nil { // barriers must not chase each other round a loop
+	if _, err := r.followed(ctx); err != nil { // hubs in a loop would wait for each other's barriers for ever
 		return err
 	}
 	barrier, err := r.upstream.Barrier(ctx, wire.View{Scope: r.follow.Scope, Entities: entities})
-	for judged := ""; err == nil; sleep.For(ctx, catchUpPoll) {
+	if err != nil {
+		return err
+	}
+	checkedState := "" // the last state that was found to be behind the barrier
+	for {
 		head, view, s, err := r.state(ctx)
 		if err != nil {
 			return err
 		}
-		if head.State == judged || s.View != head.View || s.Loading || s.Sweep > 0 {
-			continue
+		loaded := s.View == head.View && !s.Loading && s.Sweep == 0
+		if loaded && head.State != checkedState {
+			lag, err := client.Peek(ctx, r.upstream, view, s.Cursor)
+			if err != nil || lag.Reached(barrier.Batch) {
+				return err
+			}
+			checkedState = head.State
 		}
-		lag, err := client.Peek(ctx, r.upstream, view, s.Cursor)
-		if judged = head.State; err != nil || lag.Reached(barrier.Batch) {
+		if err := sleep.For(ctx, catchUpPoll); err != nil {
 			return err
 		}
 	}
-	return err
 }

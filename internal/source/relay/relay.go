@@ -1,5 +1,5 @@
 // Package relay is the source of a hub that follows another hub's feed. It keeps a copy of what it
-// follows in the store, and presents that copy as a database, so the rest of the hub is as ever.
+// follows in the store, and presents that copy as a database, so the rest of the hub works unchanged.
 package relay
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// Relay fills source.Source and source.Copy.
+// Relay implements source.Source and source.Copy.
 type Relay struct {
 	name     string
 	follow   config.Follow
@@ -25,12 +25,15 @@ type Relay struct {
 	mirror   store.Mirror
 
 	mu      sync.Mutex
-	fitting map[[2]string]bool // the shapes of rows that are known to fit a published shape
+	fitting map[shapePair]bool // the pairs that are known to be compatibles of rows that are known to fit a published shape
 }
+
+// shapePair is the id of a copied row's schema, with that of the schema that the relay publishes.
+type shapePair struct{ row, published string }
 
 // New does not connect yet.
 func New(hub config.Hub, upstream client.Feed, s *store.Store) *Relay {
-	return &Relay{name: hub.Name, follow: *hub.Follow, upstream: upstream, mirror: s.Mirror(hub.Name), fitting: map[[2]string]bool{}}
+	return &Relay{name: hub.Name, follow: *hub.Follow, upstream: upstream, mirror: s.Mirror(hub.Name), fitting: map[shapePair]bool{}}
 }
 
 // Close has nothing to close: the store is the site's.
@@ -49,9 +52,11 @@ func (r *Relay) followed(ctx context.Context) (wire.Hub, error) {
 		return len(r.follow.Entities) > 0 && !slices.Contains(r.follow.Entities, s.Entity)
 	})
 	for i, s := range hub.Schemas {
-		if hub.Schemas[i].Via = append(s.Via, hub.Name); slices.Contains(hub.Schemas[i].Via, r.name) {
-			return hub, source.Broken("%s comes by way of the hubs %v, and this hub is %s; follow a hub outside the loop, or name this one differently",
-				s.Entity, hub.Schemas[i].Via, r.name)
+		via := append(s.Via, hub.Name)
+		hub.Schemas[i].Via = via
+		if slices.Contains(via, r.name) {
+			return hub, source.Broken("%s comes by way of the hubs %v, and this hub is %s; "+
+				"follow a hub outside the loop, or name this one differently", s.Entity, via, r.name)
 		}
 	}
 	return hub, nil
@@ -62,7 +67,8 @@ func (r *Relay) Entities(ctx context.Context) ([]source.Entity, error) {
 	hub, err := r.followed(ctx)
 	if errors.Is(err, wire.ErrUnauthorized) {
 		return nil, source.Broken("%v", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	for _, name := range r.follow.Entities {
@@ -84,7 +90,7 @@ func schemaOf(hub wire.Hub, entity string) *wire.Schema {
 	return nil
 }
 
-// entityOf keeps the followed shape. A record's scope is read from made-up columns, since the real
+// entityOf keeps the followed shape. A record's scope is read from synthetic columns, since the real
 // ones need not be published, and any column's old value may be passed on.
 func entityOf(schema wire.Schema) source.Entity {
 	e := source.Entity{Entity: config.Entity{Name: schema.Entity, Code: schema.Code, Events: schema.Events}, Schema: schema}
@@ -97,7 +103,8 @@ func entityOf(schema wire.Schema) source.Entity {
 	}
 	for i := range schema.Scope {
 		name := "\x01level " + strconv.Itoa(i)
-		e.Scope, e.Selected = append(e.Scope, name), append(e.Selected, wire.Column{Name: name, Kind: wire.Text})
+		e.Scope = append(e.Scope, name)
+		e.Selected = append(e.Selected, wire.Column{Name: name, Kind: wire.Text})
 	}
 	return e
 }
@@ -138,14 +145,15 @@ func (r *Relay) Install(ctx context.Context, entities []source.Entity) error {
 // Uninstall deletes the copy.
 func (r *Relay) Uninstall(ctx context.Context) error { return r.mirror.Remove(ctx) }
 
-// Check tells how the followed hub's entities have moved on from the published ones.
+// Check tells how the followed hub's entities differ from the published ones.
 func (r *Relay) Check(ctx context.Context, entities []source.Entity) (findings []source.Finding, err error) {
 	hub, err := r.followed(ctx)
 	if err != nil {
 		return nil, err
 	}
 	note := func(entity string, severity source.Severity, what string) {
-		findings = append(findings, source.Finding{Entity: entity, Severity: severity, Text: fmt.Sprintf("hub %s %s; run tidings apply", hub.Name, what)})
+		text := fmt.Sprintf("hub %s %s; run tidings apply", hub.Name, what)
+		findings = append(findings, source.Finding{Entity: entity, Severity: severity, Text: text})
 	}
 	for _, e := range entities {
 		switch now := schemaOf(hub, e.Name); {

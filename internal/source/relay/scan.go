@@ -2,10 +2,8 @@ package relay
 
 import (
 	"context"
-	"net/url"
-	"slices"
+	"errors"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -16,55 +14,66 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// A position is the last turn taken, in decimal.
-func position(turn int64) source.Position { return strconv.AppendInt(nil, turn, 10) }
+// position encodes the sequence number of the last row taken, in decimal.
+func position(sequence int64) source.Position { return strconv.AppendInt(nil, sequence, 10) }
 
-func turnOf(p source.Position) (int64, error) {
-	turn, err := strconv.ParseInt(string(p), 10, 64)
-	if err != nil { // the hub had a database for its source
+func sequenceOf(p source.Position) (int64, error) {
+	sequence, err := strconv.ParseInt(string(p), 10, 64)
+	if err != nil { // the position is from when the hub's source was a database
 		return 0, source.ErrRewound
 	}
-	return turn, nil
+	return sequence, nil
 }
 
 // Origin is the start of the copy.
 func (*Relay) Origin(context.Context) (source.Position, error) { return position(0), nil }
 
 // Backlog counts the copy's rows past a position.
-func (r *Relay) Backlog(ctx context.Context, after source.Position, limit int) (b source.Backlog, err error) {
-	turn, err := turnOf(after)
-	if err == nil {
-		b.Changes, b.Oldest, err = r.mirror.Backlog(ctx, turn, limit)
+func (r *Relay) Backlog(ctx context.Context, after source.Position, limit int) (source.Backlog, error) {
+	sequence, err := sequenceOf(after)
+	if err != nil {
+		return source.Backlog{}, err
 	}
-	return b, err
+	changes, oldest, err := r.mirror.Backlog(ctx, sequence, limit)
+	return source.Backlog{Changes: changes, Oldest: oldest}, err
 }
 
 // Scan takes the copy's rows past a position as changes.
-func (r *Relay) Scan(ctx context.Context, entities []source.Entity, after source.Position, limit int, read func(source.Changes, source.Snapshot) error) (source.Position, error) {
-	turn, err := turnOf(after)
+func (r *Relay) Scan(
+	ctx context.Context, _ []source.Entity, after source.Position, limit int, read func(source.Changes, source.Snapshot) error,
+) (source.Position, error) {
+	sequence, err := sequenceOf(after)
 	if err != nil {
 		return nil, err
 	}
 	err = r.mirror.View(ctx, func(v store.MirrorView) error {
-		rows, all, err := v.Changed(ctx, turn, limit)
-		changes := source.Changes{List: make([]source.Change, len(rows)), Drained: all}
-		for i := 0; i < len(rows) && err == nil; i++ {
-			changes.Oldest, turn = rows[0].ChangedAt, rows[i].Turn
-			changes.List[i], err = changeOf(rows[i])
-		}
+		rows, all, err := v.Changed(ctx, sequence, limit)
 		if err != nil {
 			return err
 		}
-		return read(changes, snapshot{r, v})
+		changes := source.Changes{List: make([]source.Change, len(rows)), Drained: all}
+		for i, row := range rows {
+			changes.List[i], err = changeOf(row)
+			if err != nil {
+				return err
+			}
+		}
+		if len(rows) > 0 {
+			changes.Oldest = rows[0].ChangedAt
+			sequence = rows[len(rows)-1].Turn
+		}
+		return read(changes, snapshot{relay: r, view: v})
 	})
-	return position(turn), err
+	return position(sequence), err
 }
 
-func changeOf(row store.Mirrored) (c source.Change, err error) {
-	c = source.Change{Entity: row.Entity, Op: source.Op(strconv.Itoa(row.Type)[0] - '0')}
-	if c.Key, err = wire.ParseKey(row.Key); err != nil {
-		return c, err
+func changeOf(row store.Mirrored) (source.Change, error) {
+	key, err := wire.ParseKey(row.Key)
+	if err != nil {
+		return source.Change{}, err
 	}
+	op := source.Op(strconv.Itoa(row.Type)[0] - '0') // a type's first digit is its operation
+	c := source.Change{Entity: row.Entity, Op: op, Key: key}
 	if row.Data != nil {
 		c.Event = &source.Event{Scope: string(row.Scope), Data: string(row.Data), At: row.ChangedAt}
 		if row.Expires != nil {
@@ -74,27 +83,38 @@ func changeOf(row store.Mirrored) (c source.Change, err error) {
 	if row.Old == nil {
 		return c, nil
 	}
-	var old map[string]jsontext.Value
-	err = json.Unmarshal(row.Old, &old)
-	c.Old = make(map[string]*string, len(old))
-	for name, value := range old {
-		switch c.Old[name] = new(string(value)); value.Kind() {
+	c.Old, err = oldValues(row.Old)
+	return c, err
+}
+
+// oldValues returns the members of a JSON object as a source gives old values: as text, with nil for NULL.
+func oldValues(object []byte) (map[string]*string, error) {
+	var members map[string]jsontext.Value
+	if err := json.Unmarshal(object, &members); err != nil {
+		return nil, err
+	}
+	old := make(map[string]*string, len(members))
+	for name, value := range members {
+		switch value.Kind() {
 		case 'n':
-			c.Old[name] = nil
+			old[name] = nil
 		case '"':
 			text, _ := jsontext.AppendUnquote(nil, value) // the decoder has accepted it
-			c.Old[name] = new(string(text))
+			old[name] = new(string(text))
+		default:
+			old[name] = new(string(value))
 		}
 	}
-	return c, err
+	return old, nil
 }
 
 // MarkNotified frees the removals and events up to a position for Archive.
 func (r *Relay) MarkNotified(ctx context.Context, _ int64, upTo source.Position) error {
-	if turn, err := turnOf(upTo); err == nil {
-		return r.mirror.SetNotified(ctx, turn)
+	sequence, err := sequenceOf(upTo)
+	if errors.Is(err, source.ErrRewound) {
+		return nil // the position is not in the copy, so there is nothing to free
 	}
-	return nil
+	return r.mirror.SetNotified(ctx, sequence)
 }
 
 // Archive deletes published removals and events: their archive is at the first hub.
@@ -102,92 +122,15 @@ func (r *Relay) Archive(ctx context.Context, _ time.Time, limit int) (int, error
 	return r.mirror.Prune(ctx, limit)
 }
 
-// Prune has nothing to delete, for the same reason.
+// Prune deletes nothing, since a relay keeps no archive.
 func (*Relay) Prune(context.Context, time.Time, int) (int, error) { return 0, nil }
 
-// History is at the first hub too.
+// History returns nothing: only the first hub of a chain has the changes.
 func (*Relay) History(context.Context, source.Entity, wire.Key, int) ([]source.Trace, error) {
 	return nil, nil
 }
 
 // Acknowledge is never asked for, as no relayed entity has an rversion of its own.
 func (*Relay) Acknowledge(context.Context, source.Entity, []source.Receipt) ([]source.Receipt, error) {
-	return nil, nil
-}
-
-type snapshot struct {
-	relay *Relay
-	view  store.MirrorView
-}
-
-func (s snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, yield func([][]byte, bool) error) error {
-	names := make([]string, len(keys))
-	for i, key := range keys {
-		names[i] = key.String()
-	}
-	row := make([][]byte, len(e.Selected))
-	return s.view.Records(ctx, e.Name, names, func(m *store.Mirrored) error {
-		if err := s.relay.fits(ctx, m.Schema, e.Schema); err != nil {
-			return err
-		}
-		values, err := e.Schema.Values(m.Data)
-		if err != nil {
-			return err
-		}
-		clear(row)
-		for i, v := range values {
-			if v.Valid {
-				row[i] = []byte(v.Text)
-			}
-		}
-		for i, level := range strings.Split(string(m.Scope), "/") {
-			if text, err := url.PathUnescape(level); err == nil && level != "_" && i < len(e.Scope) {
-				row[len(values)+i] = []byte(text)
-			}
-		}
-		return yield(row, false)
-	})
-}
-
-// fits stalls an entity while the followed hub's shape cannot be told in the published one. A row of
-// an earlier shape is about to be replaced, and until then lacks only what is new.
-func (r *Relay) fits(ctx context.Context, id string, published wire.Schema) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if id == published.ID || r.fitting[[2]string{id, published.ID}] {
-		return nil
-	}
-	hub, err := r.followed(ctx)
-	if err != nil {
-		return source.Broken("its shape has changed, and the followed hub cannot be asked how: %v", err)
-	}
-	if now := schemaOf(hub, published.Entity); now != nil && now.ID != published.ID {
-		lost := slices.ContainsFunc(published.Columns, func(c wire.Column) bool {
-			i := now.Index(c.Name)
-			return i < 0 || now.Columns[i].Kind != c.Kind
-		})
-		if lost || !slices.Equal(now.Key, published.Key) || len(now.Scope) != len(published.Scope) {
-			return source.Broken("hub %s has changed its key, scope or columns; run tidings apply", hub.Name)
-		}
-	}
-	r.fitting[[2]string{id, published.ID}] = true
-	return nil
-}
-
-func (s snapshot) Keys(ctx context.Context, e source.Entity, after wire.Key, limit int) ([]wire.Key, error) {
-	from := ""
-	if after != nil {
-		from = after.String()
-	}
-	names, err := s.view.Keys(ctx, e.Name, from, limit)
-	keys := make([]wire.Key, len(names))
-	for i := 0; i < len(names) && err == nil; i++ {
-		keys[i], err = wire.ParseKey(names[i])
-	}
-	return keys, err
-}
-
-// Lookup finds nothing, as a relayed entity watches no table.
-func (snapshot) Lookup(context.Context, source.Entity, string, []source.Change, int) ([]wire.Key, error) {
 	return nil, nil
 }

@@ -59,12 +59,12 @@ func Locate(configured string) Paths {
 func (paths Paths) Load() (Key, error) {
 	for i, path := range paths {
 		key, err := read(path)
-		othersOwn := errors.Is(err, fs.ErrPermission) && i < len(paths)-1
-		if errors.Is(err, fs.ErrNotExist) || othersOwn {
+		ownedByOthers := errors.Is(err, fs.ErrPermission) && i < len(paths)-1
+		if errors.Is(err, fs.ErrNotExist) || ownedByOthers {
 			continue
 		}
 		if err != nil {
-			return Key{}, fmt.Errorf("%w: %w; mend or restore the file, or delete it and run: tidings apply", ErrUnusable, err)
+			return Key{}, fmt.Errorf("%w: %w; fix or restore the file, or delete it and run: tidings apply", ErrUnusable, err)
 		}
 		return key, nil
 	}
@@ -96,9 +96,10 @@ func (paths Paths) LoadOrCreate() (Key, error) {
 		return key, err
 	}
 	for _, path := range paths[:len(paths)-1] {
-		if create(path) == nil {
-			return paths.Load()
+		if err := create(path); err != nil {
+			continue // this user may not write there
 		}
+		return paths.Load()
 	}
 	last := paths[len(paths)-1]
 	if err := os.MkdirAll(filepath.Dir(last), 0o700); err != nil {
@@ -115,7 +116,7 @@ func cannotCreate(path string, err error) error {
 		`to that file, or name a lasting, writable one with "key_file" or %s`, path, err, Variable)
 }
 
-// create makes the file appear whole, and leaves alone one that another process made first.
+// create writes a new key's file atomically, and does not replace one that another process made first.
 func create(path string) error {
 	draft, err := os.CreateTemp(filepath.Dir(path), ".key-*")
 	if err != nil {
@@ -136,7 +137,7 @@ func create(path string) error {
 	return os.Rename(draft.Name(), path) // the file system has no hard links
 }
 
-// shareWithService leaves the file private if the group is missing, or is not this user's to give.
+// shareWithService leaves the file private if the group is missing, or if this user may not give the file to it.
 func shareWithService(path string) {
 	group, err := user.LookupGroup(serviceGroup)
 	if err != nil {

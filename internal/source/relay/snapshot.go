@@ -1,0 +1,99 @@
+package relay
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
+)
+
+// snapshot implements source.Snapshot on a view of the copy.
+type snapshot struct {
+	relay *Relay
+	view  store.MirrorView
+}
+
+func (s snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, yield func([][]byte, bool) error) error {
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = key.String()
+	}
+	row := make([][]byte, len(e.Selected))
+	return s.view.Records(ctx, e.Name, names, func(m *store.Mirrored) error {
+		if err := s.relay.fits(ctx, m.Schema, e.Schema); err != nil {
+			return err
+		}
+		values, err := e.Schema.Values(m.Data)
+		if err != nil {
+			return err
+		}
+		clear(row)
+		for i, v := range values {
+			if v.Valid {
+				row[i] = []byte(v.Text)
+			}
+		}
+		for i, level := range strings.Split(string(m.Scope), "/") {
+			text, err := url.PathUnescape(level)
+			if err != nil || level == "_" || i >= len(e.Scope) { // "_" stands for NULL
+				continue
+			}
+			row[len(values)+i] = []byte(text)
+		}
+		return yield(row, false)
+	})
+}
+
+// fits fails, which stalls the entity, while the followed hub's shape cannot be converted to the published one.
+// A row of an earlier shape passes: it is about to be replaced, and until then lacks only the new columns.
+func (r *Relay) fits(ctx context.Context, id string, published wire.Schema) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	pair := shapePair{row: id, published: published.ID}
+	if id == published.ID || r.fitting[pair] {
+		return nil
+	}
+	hub, err := r.followed(ctx)
+	if err != nil {
+		return source.Broken("its shape has changed, and the followed hub cannot be asked how: %v", err)
+	}
+	if now := schemaOf(hub, published.Entity); now != nil && now.ID != published.ID {
+		lost := slices.ContainsFunc(published.Columns, func(c wire.Column) bool {
+			i := now.Index(c.Name)
+			return i < 0 || now.Columns[i].Kind != c.Kind
+		})
+		if lost || !slices.Equal(now.Key, published.Key) || len(now.Scope) != len(published.Scope) {
+			return source.Broken("hub %s has changed its key, scope or columns; run tidings apply", hub.Name)
+		}
+	}
+	r.fitting[pair] = true
+	return nil
+}
+
+func (s snapshot) Keys(ctx context.Context, e source.Entity, after wire.Key, limit int) ([]wire.Key, error) {
+	from := ""
+	if after != nil {
+		from = after.String()
+	}
+	names, err := s.view.Keys(ctx, e.Name, from, limit)
+	if err != nil {
+		return nil, err
+	}
+	keys := make([]wire.Key, len(names))
+	for i, name := range names {
+		keys[i], err = wire.ParseKey(name)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return keys, nil
+}
+
+// Lookup finds nothing, as a relayed entity watches no table.
+func (snapshot) Lookup(context.Context, source.Entity, string, []source.Change, int) ([]wire.Key, error) {
+	return nil, nil
+}

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"context"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client/wire"
+)
+
+// Entities are the hub's entities: their shapes, their state and their pending work.
+type Entities struct{ handle }
+
+// Entities returns the handle for the site's entities.
+func (s Site) Entities() Entities { return Entities{handle: s.handle()} }
+
+// IDs returns the number under which each entity's records are kept.
+func (h Entities) IDs(ctx context.Context) (map[string]int32, error) {
+	rows, err := list[struct {
+		Name string
+		ID   int32
+	}](ctx, h.pool, `SELECT name, id FROM tidings_store.entity WHERE hub = `+siteHub, h.site)
+	ids := make(map[string]int32, len(rows))
+	for _, row := range rows {
+		ids[row.Name] = row.ID
+	}
+	return ids, h.failed(err)
+}
+
+// EntityState tells what work is pending for an entity, and what stops it.
+type EntityState struct {
+	Name     string `json:"name"`
+	Broken   string `json:"broken,omitzero"`
+	Paused   bool   `json:"paused"`
+	Owed     bool   `json:"-"`
+	Since    int64  `json:"-"`        // the batch that deferred the oldest pending work
+	Deferred int64  `json:"deferred"` // the number of deferred changes
+	Loading  bool   `json:"loading"`  // a first load or a resync is under way
+	Loaded   int64  `json:"loaded"`
+	Total    int64  `json:"total"`    // an estimate
+	Problems int64  `json:"problems"` // records that cannot be published
+}
+
+// States returns the state of each entity.
+func (h Entities) States(ctx context.Context) ([]EntityState, error) {
+	states, err := list[EntityState](ctx, h.pool, `
+		SELECT e.name, e.broken, e.paused, count(p.id) > 0, coalesce(min(p.since), 0), coalesce(sum(p.size) FILTER (WHERE NOT p.resync), 0),
+			coalesce(bool_or(p.resync), false), coalesce(max(p.size) FILTER (WHERE p.resync), 0), coalesce(max(p.total), 0),
+			(SELECT count(*) FROM tidings_store.problem WHERE entity = e.id)
+		FROM tidings_store.entity e LEFT JOIN tidings_store.pending p ON p.entity = e.id
+		WHERE e.hub = `+siteHub+` GROUP BY e.id ORDER BY e.id`, h.site)
+	return states, h.failed(err)
+}
+
+// Schema returns a shape that one of the hub's entities has or had.
+func (h Entities) Schema(ctx context.Context, id string) (wire.Schema, error) {
+	row, err := one[struct{ Body []byte }](ctx, h.pool,
+		`SELECT body FROM tidings_store.shape WHERE hub = `+siteHub+` AND id = $2`, h.site, id)
+	if err != nil {
+		return wire.Schema{}, h.failed(err)
+	}
+	var shape wire.Schema
+	err = json.Unmarshal(row.Body, &shape)
+	return shape, h.failed(err)
+}
+
+// SetPaused pauses or resumes an entity. While it is paused its changes are deferred, and none is lost.
+func (h Entities) SetPaused(ctx context.Context, entity int32, paused bool) error {
+	_, err := h.pool.Exec(ctx, `UPDATE tidings_store.entity SET paused = $2 WHERE id = $1`, entity, paused)
+	return h.failed(err)
+}
+
+// Schemas returns every shape that the hub's entities have or had.
+func (h Entities) Schemas(ctx context.Context) ([]wire.Schema, error) {
+	rows, err := list[struct{ Body []byte }](ctx, h.pool, `SELECT body FROM tidings_store.shape WHERE hub = `+siteHub, h.site)
+	if err != nil {
+		return nil, h.failed(err)
+	}
+	shapes := make([]wire.Schema, len(rows))
+	for i, row := range rows {
+		if err := json.Unmarshal(row.Body, &shapes[i]); err != nil {
+			return nil, h.failed(err)
+		}
+	}
+	return shapes, nil
+}

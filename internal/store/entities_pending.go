@@ -1,0 +1,97 @@
+package store
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tidings/tidings/internal/source"
+)
+
+// Pending is work on an entity that is left for a later batch. Only the hub reads its body.
+type Pending struct {
+	ID     int64
+	Entity int32
+	Since  int64 // the batch that first deferred it
+	Resync bool
+	Size   int64 // the changes in the body, or the keys that a resync has read
+	Total  int64 // about how many keys a resync will read
+	Body   []byte
+}
+
+// Pending returns the work that is due: about the given number of changes, oldest first, and then
+// every resync.
+func (h Entities) Pending(ctx context.Context, changes int) ([]Pending, error) {
+	due, err := list[Pending](ctx, h.pool, `
+		SELECT id, entity, since, resync, size, total, body FROM (
+			SELECT p.*, sum(p.size) OVER earlier - p.size AS changes, sum(length(p.body)) OVER earlier - length(p.body) AS bytes
+			FROM tidings_store.pending p JOIN tidings_store.entity e ON e.id = p.entity
+			WHERE e.hub = `+siteHub+` AND e.retry_at <= now() AND NOT e.paused
+			WINDOW earlier AS (PARTITION BY p.resync ORDER BY p.id)
+		) p WHERE resync OR changes < $2 AND bytes < 8 << 20 ORDER BY resync, id`, h.site, changes)
+	return due, h.failed(err)
+}
+
+// Resync makes later batches read these entities again from the start.
+func (h Entities) Resync(ctx context.Context, entities []source.Entity) error {
+	var b pgx.Batch
+	b.Queue(`SELECT FROM tidings_store.hub WHERE site = $1 FOR NO KEY UPDATE`, h.site)
+	queueResync(&b, h.site, entities)
+	return h.failed(h.pool.SendBatch(ctx, &b).Close())
+}
+
+// queueResync replaces any resync under way, whose earlier pages may be out of date.
+func queueResync(b *pgx.Batch, site string, entities []source.Entity) {
+	for _, e := range entities {
+		b.Queue(`
+			WITH e AS (
+				UPDATE tidings_store.entity SET retry_at = DEFAULT WHERE hub = `+siteHub+` AND name = $2 RETURNING id
+			), replaced AS (
+				DELETE FROM tidings_store.pending WHERE entity = (TABLE e) AND resync RETURNING since
+			)
+			INSERT INTO tidings_store.pending (entity, since, resync, size, total, body)
+			SELECT e.id, coalesce((SELECT min(since) FROM replaced), h.head), true, 0, $3, ''
+			FROM e, tidings_store.hub h WHERE h.site = $1`, site, e.Name, e.Rows)
+	}
+}
+
+// Owed is how a batch changes the pending work.
+type Owed struct {
+	Done     []int64          // the ids of the work that is finished
+	Advanced []Pending        // resyncs that have come further
+	Added    []Pending        // a resync among them replaces any under way
+	Broken   map[int32]string // by entity: why it cannot be read, or "" now that it can
+
+	Hold      []Event // new events that must wait
+	Released  []Event // waiting events that the batch sends
+	Cancelled []Event // waiting events that the batch drops
+}
+
+func (o Owed) queue(b *pgx.Batch, hub int) {
+	queueEventDeletes(b, slices.Concat(o.Released, o.Cancelled))
+	queueWaitingEvents(b, hub, o.Hold)
+	for _, p := range o.Advanced {
+		b.Queue(`UPDATE tidings_store.pending SET size = $2, body = $3 WHERE id = $1`, p.ID, p.Size, p.Body)
+	}
+	for _, p := range o.Added {
+		b.Queue(`
+			WITH replaced AS (DELETE FROM tidings_store.pending WHERE entity = $1 AND resync AND $3 RETURNING since)
+			INSERT INTO tidings_store.pending (entity, since, resync, size, total, body)
+			SELECT id, least($2, (SELECT min(since) FROM replaced)), $3, $4, 0, coalesce($5::bytea, '')
+			FROM tidings_store.entity WHERE id = $1`, p.Entity, p.Since, p.Resync, p.Size, p.Body)
+	}
+	if len(o.Done) > 0 {
+		b.Queue(`DELETE FROM tidings_store.pending WHERE id = ANY ($1)`, o.Done)
+	}
+	var entities []int32
+	var reasons []string
+	for entity, reason := range o.Broken {
+		entities = append(entities, entity)
+		reasons = append(reasons, reason)
+	}
+	b.Queue(`
+		UPDATE tidings_store.entity e SET broken = n.reason,
+			retry_at = CASE n.reason WHEN '' THEN '-infinity' ELSE now() + interval '3 s' END
+		FROM unnest($1::int[], $2::text[]) n (id, reason) WHERE e.id = n.id AND (e.broken <> '' OR n.reason <> '')`, entities, reasons)
+}

@@ -1,0 +1,180 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// ErrPassed says that a batch is no longer the next one: the log has it, or the store was restored.
+var ErrPassed = errors.New("the hub is not at this batch")
+
+// BatchTx is the transaction that makes the next batch. It holds the hub's lock.
+type BatchTx struct {
+	Head Head
+
+	tx       pgx.Tx
+	site     string
+	complete bool
+}
+
+// Append runs build, and commits the batch that it returns. It fails with ErrPassed unless the head is
+// still the batch after which it was read, which lets one attempt win and fences those that timed out.
+func (h Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*Outcome, error)) error {
+	return h.failed(pgx.BeginTxFunc(ctx, h.pool, writing, func(tx pgx.Tx) error {
+		locked, err := tx.Exec(ctx, `SELECT FROM tidings_store.hub WHERE site = $1 AND head = $2 FOR NO KEY UPDATE`, h.site, after.Batch)
+		if err != nil {
+			return err
+		}
+		if locked.RowsAffected() == 0 {
+			return ErrPassed
+		}
+		head, err := one[Head](ctx, tx, headQuery, h.site)
+		if err != nil {
+			return err
+		}
+		if head.BatchID != after.BatchID || head.Life != after.Life {
+			return errors.New("it was restarted or restored during the batch, which will be read again")
+		}
+		batch := &BatchTx{Head: head, tx: tx, site: h.site}
+		result, err := build(batch)
+		if err != nil {
+			return err
+		}
+		return batch.write(ctx, result)
+	}))
+}
+
+// Touch makes this batch the head of some scopes. It returns the id of each scope's previous head.
+func (t *BatchTx) Touch(ctx context.Context, batchID string, scopes []wire.Scope) (map[wire.Scope]string, error) {
+	paths := make([]string, len(scopes))
+	for i, scope := range scopes {
+		paths[i] = stored(scope)
+	}
+	rows, err := list[struct{ Scope, BatchID string }](ctx, t.tx, `
+		WITH touched AS (
+			INSERT INTO tidings_store.tip SELECT $1, unnest($2::text[]), $3, $4
+			ON CONFLICT (hub, scope) DO UPDATE SET batch = $3, batch_id = $4
+		)
+		SELECT scope, batch_id FROM tidings_store.tip WHERE hub = $1 AND scope = ANY ($2)`, t.Head.Hub, paths, t.Head.Batch+1, batchID)
+	previous := make(map[wire.Scope]string, len(rows))
+	for _, row := range rows {
+		previous[loaded(row.Scope)] = row.BatchID
+	}
+	return previous, err
+}
+
+// Outcome is all that one batch changes in the store.
+type Outcome struct {
+	ID        string
+	Epoch     string // if it differs from the head's, this batch starts a new epoch
+	Position  source.Position
+	ScannedAt time.Time
+	Changes   int
+	Drained   bool
+
+	Records  []Record
+	Messages []Message
+	Large    []Large
+	Markers  []byte
+	Receipts map[int32][]byte // by entity
+	Verdicts []Verdicts
+	Counts   EventTally
+}
+
+// Entries counts the entries of the messages.
+func (o *Outcome) Entries() (n int) {
+	for _, m := range o.Messages {
+		n += m.Entries
+	}
+	return n
+}
+
+// Message is one message of the log.
+type Message struct {
+	Batch   int64
+	Part    int
+	Entity  string
+	Scope   wire.Scope
+	Entries int
+	Size    int // with the bodies that it refers to
+	Body    []byte
+}
+
+// Large is the body of an entry that travels as a reference.
+type Large struct {
+	Ref    string
+	Entity int32
+	Key    string
+	Scope  wire.Scope
+	Body   []byte
+}
+
+// Verdicts tells which of an entity's records a batch read, and which of those it cannot publish.
+type Verdicts struct {
+	Entity  int32
+	Read    []string // the keys whose earlier problems are cleared
+	Faulty  []string // the keys that have a problem now
+	Reasons []string // one for each of Faulty
+}
+
+// Settle applies a batch's changes to the pending work. It reports whether the batch is complete,
+// meaning that no committed change is left for later, and which entities have records with problems.
+func (t *BatchTx) Settle(ctx context.Context, update Owed, drained bool) (complete bool, withProblems []int32, err error) {
+	var b pgx.Batch
+	update.queue(&b, t.Head.Hub)
+	b.Queue(`
+		SELECT $2 AND NOT EXISTS (SELECT FROM tidings_store.pending p JOIN tidings_store.entity e ON e.id = p.entity WHERE e.hub = $1),
+			ARRAY(SELECT id FROM tidings_store.entity e WHERE hub = $1 AND EXISTS (SELECT FROM tidings_store.problem WHERE entity = e.id))`,
+		t.Head.Hub, drained).QueryRow(func(row pgx.Row) error { return row.Scan(&t.complete, &withProblems) })
+	err = t.tx.SendBatch(ctx, &b).Close()
+	return t.complete, withProblems, err
+}
+
+func (t *BatchTx) write(ctx context.Context, o *Outcome) error {
+	hub := t.Head.Hub
+	number := t.Head.Batch + 1
+	if err := t.writeRecords(ctx, o.Records); err != nil {
+		return err
+	}
+	err := copyRows(ctx, t.tx, "message", []string{"batch", "hub", "part", "entries", "size", "entity", "scope", "body"}, o.Messages,
+		func(m Message) []any {
+			return []any{number, hub, m.Part, m.Entries, m.Size, m.Entity, stored(m.Scope), m.Body}
+		})
+	if err != nil {
+		return err
+	}
+	err = copyRows(ctx, t.tx, "large", []string{"ref", "entity", "key", "scope", "version", "body"}, o.Large,
+		func(x Large) []any { return []any{x.Ref, x.Entity, x.Key, stored(x.Scope), number, x.Body} })
+	if err != nil {
+		return err
+	}
+
+	var b pgx.Batch
+	queueTotals(&b, hub, o.Records)
+	o.Counts.queue(&b, t.site, HubChannel)
+	for entity, body := range o.Receipts {
+		b.Queue(`INSERT INTO tidings_store.receipt (entity, batch, body) VALUES ($1, $2, $3)`, entity, number, body)
+	}
+	for _, v := range o.Verdicts {
+		b.Queue(`DELETE FROM tidings_store.problem WHERE entity = $1 AND key = ANY ($2)`, v.Entity, v.Read)
+		b.Queue(`
+			INSERT INTO tidings_store.problem (entity, key, reason)
+			SELECT DISTINCT ON (key) $1::int, * FROM unnest($2::text[], $3::text[]) p (key, reason)
+			ON CONFLICT (entity, key) DO UPDATE SET reason = excluded.reason`, v.Entity, v.Faulty, v.Reasons)
+	}
+	b.Queue(`
+		INSERT INTO tidings_store.batch (hub, number, id, position, complete, changes, entries, messages, markers, scanned_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		hub, number, o.ID, []byte(o.Position), t.complete, o.Changes, o.Entries(), len(o.Messages), o.Markers, o.ScannedAt)
+	b.Queue(`
+		UPDATE tidings_store.hub SET head = $2, drained = CASE WHEN $3 THEN $2 ELSE drained END, epoch = $4,
+			log_from = CASE epoch WHEN $4 THEN log_from ELSE head END, horizon = CASE epoch WHEN $4 THEN horizon ELSE head END
+		WHERE id = $1`, hub, number, o.Drained, o.Epoch)
+	return t.tx.SendBatch(ctx, &b).Close()
+}

@@ -1,0 +1,43 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// Head is a hub's state as of the last batch in its log.
+type Head struct {
+	Hub        int
+	Revision   int
+	Epoch      string
+	Batch      int64
+	BatchID    string
+	Position   source.Position
+	Complete   bool
+	Drained    int64   // the last batch that took every change that it saw
+	LogFrom    int64   // the log holds the batches after this one
+	Horizon    int64   // tombstones after this batch are kept
+	HasPending bool    // pending work is due
+	Resting    []int32 // the entities that are paused, or broken and not to be tried yet
+
+	Releasing bool       // some waiting events have been released, and no batch has taken them yet
+	NextEvent *time.Time // when the next waiting event is due
+
+	// Life changes when the store is restored or fails over, which may undo what came after the batch.
+	Life string
+}
+
+const headQuery = `SELECT * FROM tidings_store.head($1)`
+
+// Head returns the hub's current state.
+func (h Log) Head(ctx context.Context) (Head, error) {
+	head, err := one[Head](ctx, h.pool, headQuery, h.site)
+	if errors.Is(err, wire.ErrNotFound) {
+		err = ErrNotApplied
+	}
+	return head, h.failed(err)
+}

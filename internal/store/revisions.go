@@ -1,0 +1,177 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// Revisions are the versions of the site's definitions.
+type Revisions struct{ handle }
+
+// Revisions returns the handle for the site's revisions.
+func (s Site) Revisions() Revisions { return Revisions{handle: s.handle()} }
+
+// Revision is one version of a site's definitions, with the shapes that its entities had.
+type Revision struct {
+	Number int  `json:"-"`
+	Locked bool `json:"-"` // this machine lacks its key, and has only its outline
+	config.Definitions
+	Entities []source.Entity `json:"shapes,omitempty"`
+}
+
+// ErrConflict says that someone else saved a revision first.
+var ErrConflict = errors.New("another revision was applied meanwhile; look at it with tidings export, then apply again")
+
+// LatestNumber returns the number of the latest revision.
+func (h Revisions) LatestNumber(ctx context.Context) (int, error) {
+	desired, err := Site{Store: h.store, Name: h.site}.DesiredState(ctx)
+	return desired.Revision, err
+}
+
+// Latest returns the latest revision. With ErrNoKey it returns the outline.
+func (h Revisions) Latest(ctx context.Context) (Revision, error) {
+	row, err := one[struct {
+		Number int
+		Body   []byte
+	}](ctx, h.pool, `SELECT number, body FROM tidings_store.revision WHERE site = $1 ORDER BY number DESC LIMIT 1`, h.site)
+	if err != nil {
+		return Revision{}, h.failed(err)
+	}
+	rev, err := h.store.decodeRevision(row.Number, row.Body)
+	return rev, h.failed(err)
+}
+
+// SaveInput is a revision, and what must change together with it.
+type SaveInput struct {
+	Revision
+	Author  string
+	After   time.Time       // its time is later than this and than the last revision's, whatever the clock says
+	Origin  source.Position // where a new hub starts
+	Resync  []source.Entity // the entities to be read again
+	Rekeyed []string        // those among them whose key has changed, so that their stored records are dropped
+}
+
+// Save makes a revision the latest. Its number must follow the latest one's.
+func (h Revisions) Save(ctx context.Context, r SaveInput) error {
+	text, err := json.Marshal(r.Revision, json.Deterministic(true))
+	if err != nil {
+		return fmt.Errorf("the definitions must be UTF-8: %w", err)
+	}
+	return h.failed(pgx.BeginFunc(ctx, h.pool, func(tx pgx.Tx) error {
+		names := subscriberNames(r.Definitions)
+		saved, err := tx.Exec(ctx, `
+			INSERT INTO tidings_store.site AS s VALUES ($1, $2, $3, $4)
+			ON CONFLICT (name) DO UPDATE SET revision = $3, subscribers = $4,
+				paused = ARRAY(SELECT unnest(s.paused) INTERSECT SELECT unnest($4::text[])) WHERE s.revision = $3 - 1`,
+			h.site, NewID(), r.Number, names)
+		if err != nil {
+			return err
+		}
+		if saved.RowsAffected() == 0 {
+			return ErrConflict
+		}
+		body, err := h.encryptNext(ctx, tx, r.Number, text)
+		if err != nil {
+			return err
+		}
+		var b pgx.Batch
+		b.Queue(`
+			INSERT INTO tidings_store.revision (site, number, author, body, applied_at)
+			SELECT $1, $2, $3, $4, greatest(now(), greatest(max(applied_at), $5) + interval '1 microsecond')
+			FROM tidings_store.revision WHERE site = $1`, h.site, r.Number, r.Author, body, r.After)
+		if r.Hub != nil {
+			if err := h.queueHub(&b, r); err != nil {
+				return err
+			}
+		}
+		return tx.SendBatch(ctx, &b).Close()
+	}))
+}
+
+// queueHub creates the hub if it is new, and brings its entities and shapes up to a revision.
+func (h Revisions) queueHub(b *pgx.Batch, r SaveInput) error {
+	if r.Origin != nil {
+		b.Queue(`
+			WITH hub AS (INSERT INTO tidings_store.hub (site, epoch) VALUES ($1, $2) RETURNING id)
+			INSERT INTO tidings_store.batch (hub, number, id, position, published_at, notified_at)
+			SELECT id, 0, $3, $4, now(), now() FROM hub`, h.site, NewID(), NewID(), []byte(r.Origin))
+	}
+	var names, ids, shapes []string
+	for _, e := range r.Entities {
+		shape, err := json.Marshal(e.Schema)
+		if err != nil {
+			return err
+		}
+		names = append(names, e.Name)
+		ids = append(ids, e.Schema.ID)
+		shapes = append(shapes, string(shape))
+	}
+	b.Queue(`SELECT FROM tidings_store.hub WHERE site = $1 FOR NO KEY UPDATE`, h.site)
+	kept := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(r.Rekeyed, name) })
+	dropEntitiesBut(b, h.site, kept)
+	// An entity that was dropped and is added again has lost its records without tombstones.
+	// A new epoch makes consumers reload and sweep.
+	b.Queue(`
+		UPDATE tidings_store.hub h SET epoch = $3, log_from = head, horizon = head WHERE site = $1 AND EXISTS (
+			SELECT entity FROM tidings_store.shape WHERE hub = h.id AND entity = ANY ($2)
+			EXCEPT SELECT name FROM tidings_store.entity WHERE hub = h.id)`, h.site, names, NewID())
+	b.Queue(`
+		INSERT INTO tidings_store.entity (hub, name) SELECT id, unnest($2::text[]) FROM tidings_store.hub WHERE site = $1
+		ON CONFLICT (hub, name) DO UPDATE SET retry_at = DEFAULT`, h.site, names)
+	b.Queue(`
+		INSERT INTO tidings_store.shape SELECT h.id, s.* FROM tidings_store.hub h, unnest($2::text[], $3::text[], $4::text[]) s
+		WHERE site = $1 ON CONFLICT DO NOTHING`, h.site, ids, names, shapes)
+	queueEarly(b, h.site, nil, r.Entities)
+	queueResync(b, h.site, r.Resync)
+	return nil
+}
+
+// Authorship says who saved a revision, and when.
+type Authorship struct {
+	Number int
+	At     time.Time
+	Author string
+}
+
+// List returns the revisions before a number, newest first.
+func (h Revisions) List(ctx context.Context, before int64, limit int) ([]Authorship, error) {
+	all, err := list[Authorship](ctx, h.pool, `
+		SELECT number, applied_at, author FROM tidings_store.revision WHERE site = $1 AND number < $2::bigint
+		ORDER BY number DESC LIMIT $3`,
+		h.site, before, limit)
+	return all, h.failed(err)
+}
+
+// Definitions returns the definitions of any revision, or wire.ErrNotFound. With ErrNoKey it returns only their names.
+func (h Revisions) Definitions(ctx context.Context, number int64) (config.Definitions, error) {
+	row, err := one[struct{ Body []byte }](ctx, h.pool, `SELECT body FROM tidings_store.revision WHERE site = $1 AND number = $2::bigint`,
+		h.site, number)
+	if err != nil {
+		return config.Definitions{}, h.failed(err)
+	}
+	rev, err := h.store.decodeRevision(int(number), row.Body)
+	return rev.Definitions, h.failed(err)
+}
+
+// Stamp distinguishes a revision from those that have the same number in other stores.
+type Stamp struct {
+	UID       string // the site's
+	AppliedAt time.Time
+}
+
+// Stamp returns the stamp of one of the site's revisions.
+func (h Revisions) Stamp(ctx context.Context, number int) (Stamp, error) {
+	stamp, err := one[Stamp](ctx, h.pool, `
+		SELECT uid, applied_at FROM tidings_store.site JOIN tidings_store.revision ON site = name
+		WHERE name = $1 AND number = $2`, h.site, number)
+	return stamp, h.failed(err)
+}

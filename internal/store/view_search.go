@@ -1,0 +1,55 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/tidings/tidings/client/wire"
+)
+
+// Spot is a place in the log, for reading it backwards. It is just before a message or, if Part is 0, after a whole batch.
+type Spot struct {
+	Batch int64
+	Scope wire.Scope
+	Part  int
+}
+
+// Sieve chooses messages.
+type Sieve struct {
+	Scope  wire.Scope
+	Entity string // or any, if empty
+	Holds  string // text that the body must contain
+}
+
+// Sighting is a message that a search has examined.
+type Sighting struct {
+	Spot
+	LoggedAt  time.Time
+	Published bool
+	Body      []byte // nil unless the message matches the filter
+}
+
+// Sight returns the next messages of some batches within the filter's scope, going back from a position.
+// It also returns those that do not match, without their bodies, so that the limit bounds the work.
+func (v *View) Sight(ctx context.Context, batches []int64, from Spot, filter Sieve, limit int) ([]Sighting, error) {
+	if from.Part == 0 {
+		from.Batch++ // which is not among the batches
+	}
+	return list[Sighting](ctx, v.tx, `
+		SELECT number, rtrim(scope, '/'), part, logged_at, published_at IS NOT NULL,
+			CASE WHEN $8 IN ('', entity)
+				THEN (SELECT body FROM tidings_store.message WHERE ctid = address AND position($9::bytea IN body) > 0) END
+		FROM (
+			SELECT b.number, b.logged_at, b.published_at, m.* FROM (
+				SELECT number, logged_at, published_at FROM tidings_store.batch WHERE hub = $1 AND number = ANY ($2)
+				ORDER BY number DESC OFFSET 0
+			) b CROSS JOIN LATERAL (
+				SELECT scope, part, entity, ctid AS address FROM tidings_store.message
+				WHERE hub = $1 AND batch = b.number AND scope >= $6 AND scope < $7
+					AND (scope, part) < (CASE b.number WHEN $3 THEN $4::text ELSE $7 END, $5)
+				ORDER BY scope DESC, part DESC LIMIT $10
+			) m ORDER BY b.number DESC, m.scope DESC, m.part DESC LIMIT $10
+		) m ORDER BY number DESC, scope DESC, part DESC`,
+		v.Head.Hub, batches, from.Batch, stored(from.Scope), from.Part,
+		stored(filter.Scope), past(filter.Scope), filter.Entity, []byte(filter.Holds), limit)
+}
