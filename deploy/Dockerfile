@@ -12,7 +12,7 @@ RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
 FROM gcr.io/distroless/static-debian12:nonroot
 COPY --from=build /tidings /usr/local/bin/tidings
 WORKDIR /etc/tidings
-# Beside the config, since a key in the home folder would go with the container.
+# The key is kept with the config, since one in the home folder would be lost with the container.
 ENV TIDINGS_KEY_FILE=/etc/tidings/key
 EXPOSE 8480
 ENTRYPOINT ["/usr/local/bin/tidings"]

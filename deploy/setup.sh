@@ -87,7 +87,7 @@ from_apt_idle() {
 		done
 		say "masked $units; to use the service, run: systemctl unmask $units"
 	fi
-	# Without systemd, policy-rc.d decides. One that is there already is the administrator's.
+	# Without systemd, policy-rc.d decides. An existing one belongs to the administrator and is left alone.
 	policy=/usr/sbin/policy-rc.d
 	[ ! -e $policy ] || { from_apt "$1"; return; }
 	printf '#!/bin/sh\nexit 101\n' | $as_root install -m 755 /dev/stdin $policy || return 1
@@ -105,7 +105,7 @@ from_go() {
 	GOBIN=$tools/go/bin CGO_ENABLED=0 go install "$1"
 }
 
-# get PROGRAM ROUTE... tries each route, a command, until the program is there.
+# get PROGRAM ROUTE... runs each ROUTE, an install command, until the program is installed.
 get() {
 	program=$1
 	shift
@@ -121,7 +121,7 @@ need() {
 	exit 1
 }
 
-# want is for the servers whose tests are skipped without them.
+# want installs an optional server. If that fails, the server's tests are skipped.
 want() { get "$@" || lacking="$lacking $1"; }
 
 demo() {

@@ -17,7 +17,7 @@ paths:
         - $ref: "#/components/parameters/entities"
         - $ref: "#/components/parameters/wait"
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 20000, default: 1000}, example: 10, description: About how many entries to send. A message is never split.}
-        - {name: reload, in: query, schema: {type: boolean, default: false}, example: true, description: "Start a load, and keep the cursor's place among events, even if it was refused."}
+        - {name: reload, in: query, schema: {type: boolean, default: false}, example: true, description: "Start a load, and keep the cursor's position in the events, even if it was refused."}
         - {name: past_events, in: query, schema: {type: boolean, default: false}, example: true, description: A first load also sends the events that the hub still keeps.}
         - {name: consumer, in: query, schema: {type: string, maxLength: 100}, example: cache, description: Tells the hub's status that this consumer has applied all up to the cursor.}
         - {name: parked, in: query, schema: {type: integer, minimum: 0}, example: 2, description: "With consumer, the number of records that it could not apply."}
@@ -39,7 +39,7 @@ paths:
         - $ref: "#/components/parameters/entities"
         - $ref: "#/components/parameters/wait"
       responses:
-        "200": {description: A place after those commits., content: {application/json: {schema: {$ref: "#/components/schemas/Barrier"}}}}
+        "200": {description: A batch that includes those commits., content: {application/json: {schema: {$ref: "#/components/schemas/Barrier"}}}}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
@@ -60,11 +60,11 @@ paths:
   /v1/schemas/{id}:
     get:
       operationId: schema
-      summary: A shape that an entity has or had
+      summary: A current or earlier schema of an entity
       parameters:
         - {name: id, in: path, required: true, schema: {type: string}, description: A message's schema.}
       responses:
-        "200": {description: The shape., content: {application/json: {schema: {$ref: "#/components/schemas/Schema"}}}}
+        "200": {description: The schema., content: {application/json: {schema: {$ref: "#/components/schemas/Schema"}}}}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
@@ -105,7 +105,7 @@ paths:
     get:
       operationId: origins
       summary: The entities of other hubs that this one is a copy of
-      description: By this a site finds that a subscriber would close a loop.
+      description: A site uses this to detect a subscriber that would create a loop.
       parameters:
         - {name: entity, in: path, required: true, schema: {type: string}}
         - {name: hops, in: path, required: true, schema: {type: integer, minimum: 0, maximum: 8}, description: How many hubs up to look.}
@@ -128,19 +128,19 @@ components:
     Unauthorized: {description: The token is missing or unknown., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
     Forbidden: {description: Outside the grant., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
     NotFound: {description: "No such entity, schema, reference or subscriber.", content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
-    Gone: {description: "Start again without a cursor, and drop what the new load does not mention.", content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
+    Gone: {description: "The cursor is no longer valid. Ask again with reload=true, then remove the records that the new load does not include.", content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
     TooMany:
-      description: The grant's rate is spent.
+      description: The grant has exceeded its rate.
       headers: {Retry-After: {schema: {type: integer}, description: Seconds.}}
       content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}
     Unavailable: {description: A server behind the feed has failed. Try again., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
-    Behind: {description: The wait ran out. Ask again., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
+    Behind: {description: The wait timed out. Ask again., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
   schemas:
     Origin:
       type: object
       required: [hub, grant, entity, scope]
       properties:
-        hub: {type: string, description: Empty if it is out of reach.}
+        hub: {type: string, description: Empty if it is unreachable.}
         grant: {type: string, description: A short hash of the token that it is read with.}
         entity: {type: string}
         scope: {type: string}
@@ -159,7 +159,7 @@ components:
         caught_up: {type: boolean, description: Nothing follows the cursor yet.}
         partial: {type: boolean, description: The page ends inside a batch.}
         loading: {type: boolean, description: Current records are still to come.}
-        complete: {type: boolean, description: The cursor stands at a true state of the source.}
+        complete: {type: boolean, description: The cursor is at a consistent state of the source.}
         made: {type: string, format: date-time, description: When the first message's batch was made. Absent from a load.}
         tip: {type: string, description: "When caught up, the id of the last batch that touched the scope."}
         setup: {type: string, description: "When it differs from the hub's, ask /v1/hub again."}
@@ -168,7 +168,7 @@ components:
       required: [batch, complete, end]
       properties:
         batch: {type: integer, format: int64}
-        complete: {type: boolean, description: It left nothing committed behind.}
+        complete: {type: boolean, description: The batch has every change that was committed in its snapshot.}
         end: {type: integer, description: The number of the page's messages up to its end.}
     Message:
       type: object
@@ -211,7 +211,7 @@ components:
       type: object
       required: [batch, parked]
       properties:
-        batch: {type: integer, format: int64, description: Where the subscriber's cursor stands.}
+        batch: {type: integer, format: int64, description: The batch that the subscriber has reached.}
         parked: {type: integer, description: "The records that its target has refused, now or earlier."}
     Hub:
       type: object
@@ -221,7 +221,7 @@ components:
         epoch: {type: string}
         topics: {$ref: "#/components/schemas/Topics"}
         scope: {type: string, description: The grant's.}
-        schemas: {type: array, items: {$ref: "#/components/schemas/Schema"}, description: Today's shape of each of the grant's entities.}
+        schemas: {type: array, items: {$ref: "#/components/schemas/Schema"}, description: The current schema of each of the grant's entities.}
         grant: {type: string, description: "The grant's name, which is its user at the broker."}
         all_entities: {type: boolean, description: The grant also covers the entities that the hub will add.}
         pull_only: {type: boolean, description: "The grant hides columns, and has no topics."}
@@ -248,7 +248,7 @@ components:
         id: {type: string}
         entity: {type: string}
         code: {type: integer, description: The entity's number in its entries' types.}
-        engine: {type: string, description: Whose spelling the columns' types use.}
+        engine: {type: string, description: The database engine whose type names the columns use.}
         columns: {type: array, items: {$ref: "#/components/schemas/Column"}}
         key: {type: array, items: {type: string}}
         scope: {type: array, items: {type: string}}

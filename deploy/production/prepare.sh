@@ -19,7 +19,7 @@ if [ ! -e .env ]; then
 	exit
 fi
 
-# The key to the revisions. The container cannot make it, as site/ is read-only there.
+# The key that encrypts the revisions. The container cannot make it, as site/ is read-only there.
 [ -e site/key ] || od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >site/key
 
 docker compose build tidings

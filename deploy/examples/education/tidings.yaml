@@ -56,7 +56,7 @@ hub:
       exclude: [password_hash]
       critical: [name, school_id] # an update of one of these has the type 41
       content: [name] # the change keeps this column's old and new value
-      rversion: rversion # even once the row has changed, odd once that is published
+      rversion: rversion # an even number after the row changes, and odd once that is published
       watch:
         student_phone: {key: [student_id]}
         family: {key: [student_id]}
@@ -178,7 +178,7 @@ subscribers:
         columns:
           no: id
           label: name + " (" + subject + ")"
-      # A merged event holds the ones that it stands for under "events".
+      # A merged event lists the original events under "events".
       - entity: notice
         table: board
         create: true
