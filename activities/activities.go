@@ -16,23 +16,24 @@ import (
 type Publisher interface {
 	Scan(ctx context.Context, batch int64) (hub.Scanned, error)
 	Transform(ctx context.Context, batch int64) (hub.Transformed, error)
-	Await(ctx context.Context, passed int64, interval time.Duration) error
 	Publish(ctx context.Context, batch int64) (hub.Published, error)
 	MarkNotified(ctx context.Context, batch int64) (hub.Notified, error)
 	Replay(ctx context.Context, batch int64) (hub.Published, error)
 	MoveChanges(ctx context.Context, before time.Time) (int, error)
 	Prune(ctx context.Context, now time.Time) (hub.Pruned, error)
 	Resync(ctx context.Context, entities []string) error
+	Release(ctx context.Context, at time.Time) error
 }
 
 // Applier is what the activities need of a subscriber.
 type Applier interface {
 	Do(ctx context.Context, job subscriber.Job) (writer.Result, error)
-	Verify(ctx context.Context, run string, how writer.VerifyOptions) (writer.Tally, error)
+	Verify(ctx context.Context, run string, options writer.VerifyOptions) (writer.Tally, error)
 }
 
 // Hub holds the activities of a hub's task queue.
 type Hub struct {
+	Name  string
 	Hub   Publisher
 	Board *health.Board
 }
@@ -42,9 +43,4 @@ type Subscriber struct {
 	Name       string
 	Subscriber Applier
 	Board      *health.Board
-}
-
-// BatchRef names a batch.
-type BatchRef struct {
-	Batch int64 `json:"batch"`
 }

@@ -10,67 +10,87 @@ import (
 
 	"github.com/tidings/tidings/internal/hub"
 	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/monitoring/telemetry"
 	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
-// HeartbeatInterval is how often a running activity shows that its worker lives.
+// HeartbeatInterval is how often a running activity shows that its worker is alive.
 const HeartbeatInterval = time.Second
 
-// reportAfter is the least time from the start of a batch's early steps to their results. Temporal then
-// takes a small batch's three in one workflow task, and is free meanwhile to start the Apply workflows.
-const reportAfter = 70 * time.Millisecond
+// The types of the errors that activities return to Temporal.
+const (
+	Stalled     = "Stalled"     // a retry may succeed
+	Refused     = "Refused"     // no retry can
+	Unsupported = "Unsupported" // the request makes no sense for its target
+)
 
-// Unsupported is the type of Temporal's error for a request that makes no sense for its target.
-const Unsupported = "Unsupported"
-
-// hopeless gives the failures that no retry heals their types in Temporal.
-var hopeless = map[error]string{
-	store.ErrPassed: "Refused", hub.ErrNotInLog: "Refused", hub.ErrNoEntity: "Refused", writer.ErrBehind: "Refused", errors.ErrUnsupported: Unsupported,
+var nonRetryable = map[error]string{
+	store.ErrPassed:       Refused,
+	hub.ErrNotInLog:       Refused,
+	hub.ErrNoEntity:       Refused,
+	writer.ErrBehind:      Refused,
+	errors.ErrUnsupported: Unsupported,
 }
 
-// attempt watches an activity's work and measures it.
-func attempt[In, Out any](ctx context.Context, board *health.Board, role string, work func(context.Context, In) (Out, error), in In) (out Out, err error) {
-	err = watch(ctx, board, role, activity.GetInfo(ctx).ActivityType.Name, func() (err error) {
-		started := time.Now()
-		if out, err = work(ctx, in); err == nil || !errors.Is(ctx.Err(), context.Canceled) {
-			measure(ctx, role, started, in, out, err != nil)
+// Timing is how long a step's work took. Temporal's own timeline adds the time in its queues, and shows
+// none for a local activity.
+type Timing struct {
+	Milliseconds float64 `json:"duration_ms"`
+}
+
+// attempt is one run of an activity. It sends heartbeats until it ends.
+type attempt struct {
+	telemetry.Step
+	board          *health.Board
+	stopHeartbeats context.CancelFunc
+}
+
+func startAttempt(ctx context.Context, board *health.Board, role string) *attempt {
+	info := activity.GetInfo(ctx)
+	running, stop := context.WithCancel(ctx)
+	go func() {
+		for sleep.For(running, HeartbeatInterval) == nil {
+			activity.RecordHeartbeat(ctx) // does nothing in a local activity
 		}
-		return err
-	})
-	return out, err
+	}()
+	step := telemetry.Step{
+		Name:     info.ActivityType.Name,
+		Role:     role,
+		Workflow: info.WorkflowExecution.ID,
+		Attempt:  info.Attempt,
+		Started:  time.Now(),
+	}
+	return &attempt{Step: step, board: board, stopHeartbeats: stop}
 }
 
-// watch runs work under a heartbeat, shows a failure on the board for as long as it is retried, and
-// turns it into Temporal's kind.
-func watch(ctx context.Context, board *health.Board, role, step string, work func() error) error {
-	defer beat(ctx)()
-	err := work()
-	for known, kind := range hopeless {
-		if errors.Is(err, known) {
-			board.Note(ctx, role, step, nil)
-			return temporal.NewNonRetryableApplicationError(err.Error(), kind, nil)
+func (a *attempt) timing() Timing {
+	return Timing{Milliseconds: float64(time.Since(a.Started).Microseconds()) / 1000}
+}
+
+// end reports the outcome to the metrics and to the status, and returns the error in Temporal's form.
+// That form is only text, because the causes that an error wraps may quote a row.
+func (a *attempt) end(ctx context.Context, counts telemetry.Counts, err error) error {
+	a.stopHeartbeats()
+	a.Failed = err != nil
+	if !a.Failed || !interrupted(ctx) {
+		telemetry.Record(a.Step, counts)
+	}
+	for cause, errorType := range nonRetryable {
+		if errors.Is(err, cause) {
+			a.board.Note(ctx, a.Role, a.Name, nil) // nothing is left to be retried, so it is no stall
+			return temporal.NewNonRetryableApplicationError(err.Error(), errorType, nil)
 		}
 	}
-	if board.Note(ctx, role, step, err); err != nil {
-		return temporal.NewApplicationError(err.Error(), "Stalled") // flat, as the causes below may quote a row
+	a.board.Note(ctx, a.Role, a.Name, err)
+	if err != nil {
+		return temporal.NewApplicationError(err.Error(), Stalled)
 	}
 	return nil
 }
 
-// beat sends heartbeats until it is stopped.
-func beat(ctx context.Context) (stop func()) {
-	beating, stop := context.WithCancel(ctx)
-	go func() {
-		for sleep.For(beating, HeartbeatInterval); beating.Err() == nil; sleep.For(beating, HeartbeatInterval) {
-			activity.RecordHeartbeat(ctx)
-		}
-	}()
-	return stop
-}
-
-// linger returns once reportAfter has passed since a step started.
-func linger(ctx context.Context, started time.Time) {
-	sleep.For(ctx, reportAfter-time.Since(started))
+// interrupted reports whether the worker is stopping, or a local activity is making way for a regular one.
+func interrupted(ctx context.Context) bool {
+	return errors.Is(ctx.Err(), context.Canceled) || ctx.Err() != nil && activity.GetInfo(ctx).IsLocalActivity
 }

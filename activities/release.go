@@ -5,28 +5,17 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/monitoring/telemetry"
 )
 
-// Releaser is what Release needs of a hub.
-type Releaser interface {
-	Release(ctx context.Context, at time.Time) error
-}
-
-// Timers holds the activity of a hub's held events.
-type Timers struct {
-	Hub   Releaser
-	Board *health.Board
-}
-
-// Moment is when events fall due.
-type Moment struct {
+// DueTime is when scheduled events fall due.
+type DueTime struct {
 	At time.Time `json:"at"`
 }
 
-// Release lets the next batch take the held events that are due, at the given moment and not before.
-func (a *Timers) Release(ctx context.Context, due Moment) error {
-	_, err := attempt(ctx, a.Board, health.Hub, func(ctx context.Context, at time.Time) (struct{}, error) {
-		return struct{}{}, a.Hub.Release(ctx, at)
-	}, due.At)
-	return err
+// Release waits until a time, and then lets the next batch take the events that are due.
+func (h *Hub) Release(ctx context.Context, due DueTime) error {
+	a := startAttempt(ctx, h.Board, health.Hub)
+	err := h.Hub.Release(ctx, due.At)
+	return a.end(ctx, telemetry.Counts{}, err)
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
+	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,17 +28,20 @@ func (t *trap) filter(server io.Writer, client io.Reader) {
 		return
 	}
 	var raw bytes.Buffer
-	frames, completions := http2.NewFramer(nil, io.TeeReader(client, &raw)), map[uint32]bool{}
+	frames, completions := http2.NewFramer(nil, io.TeeReader(client, &raw)), map[uint32]string{}
 	frames.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
 	for frame, err := frames.ReadFrame(); err == nil; frame, err = frames.ReadFrame() {
 		switch frame := frame.(type) {
 		case *http2.MetaHeadersFrame:
-			if strings.HasSuffix(frame.PseudoValue("path"), "/RespondActivityTaskCompleted") {
-				completions[frame.StreamID] = true
+			method := path.Base(frame.PseudoValue("path"))
+			if method == "RespondActivityTaskCompleted" || method == "RespondWorkflowTaskCompleted" {
+				completions[frame.StreamID] = method
 			}
 		case *http2.DataFrame:
 			name := t.activity.Load()
-			if completions[frame.StreamID] && name != nil && names(frame.Data(), *name) && t.activity.CompareAndSwap(name, nil) {
+			method := completions[frame.StreamID]
+			awaited := method != "" && name != nil && reportsDone(frame.Data(), method == "RespondActivityTaskCompleted", *name)
+			if awaited && t.activity.CompareAndSwap(name, nil) {
 				unfiltered(io.Discard, client)
 				return
 			}
@@ -49,14 +53,18 @@ func (t *trap) filter(server io.Writer, client io.Reader) {
 	}
 }
 
-// names reports whether a gRPC message has a field with this text, as a task's token has its activity's type.
-func names(message []byte, text string) bool {
+// reportsDone reports whether a gRPC message ends an activity. A regular one's type is in its task's token, and a
+// local one's in the marker that the workflow task records.
+func reportsDone(message []byte, regular bool, activity string) bool {
 	if len(message) > 5 && message[0] == 1 {
 		if compressed, err := gzip.NewReader(bytes.NewReader(message[5:])); err == nil {
 			message, _ = io.ReadAll(compressed)
 		}
 	}
-	return bytes.Contains(message, append([]byte{byte(len(text))}, text...))
+	if regular {
+		return bytes.Contains(message, append([]byte{byte(len(activity))}, activity...))
+	}
+	return bytes.Contains(message, []byte(`"ActivityType":"`+activity+`"`))
 }
 
 // tap reads what a hub publishes. It notes which keys go to which scope, and can lose messages the way

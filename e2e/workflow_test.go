@@ -4,16 +4,22 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/tidings/tidings/internal/testing/testenv"
 	"github.com/tidings/tidings/internal/testing/testsite"
+	"github.com/tidings/tidings/workflows"
 )
 
 // temporalCLI runs Temporal's own command line, as an operator does.
@@ -45,7 +51,7 @@ func findWorkflows(t *testing.T, c client.Client, query string) (ids []string) {
 	return ids
 }
 
-// history returns a workflow's events as text, and the activities that it scheduled.
+// history returns a workflow's events as text, and its activities, local ones included.
 func history(t *testing.T, c client.Client, id string) (text string, activities []string) {
 	t.Helper()
 	for events := c.GetWorkflowHistory(t.Context(), id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
@@ -54,6 +60,11 @@ func history(t *testing.T, c client.Client, id string) (text string, activities 
 		text += event.String()
 		if scheduled := event.GetActivityTaskScheduledEventAttributes(); scheduled != nil {
 			activities = append(activities, scheduled.GetActivityType().GetName())
+		}
+		if marker := event.GetMarkerRecordedEventAttributes(); marker.GetMarkerName() == "LocalActivity" {
+			var local struct{ ActivityType string }
+			require.NoError(t, converter.GetDefaultDataConverter().FromPayloads(marker.Details["data"], &local))
+			activities = append(activities, local.ActivityType)
 		}
 	}
 	return text, activities
@@ -91,12 +102,15 @@ subscribers:
 
 	p.step("a batch is four activities, with a summary and counts", func(t *testing.T, p pair) {
 		require.Equal(t, []string{batchID}, findWorkflows(t, temporal, ofHub+" AND WorkflowType = 'Batch' AND TidingsBatch = "+batch))
-		var result struct{ Scanned struct{ Changes int } }
+		var result workflows.BatchResult
 		require.NoError(t, temporal.GetWorkflow(t.Context(), batchID, "").Get(t.Context(), &result))
 		require.Equal(t, 2, result.Scanned.Changes)
+		require.Positive(t, result.Scanned.Milliseconds)
+		require.Positive(t, result.Published.Milliseconds)
 		text, activities := history(t, temporal, batchID)
-		require.Equal(t, []string{"Scan", "Transform", "Publish", "MarkNotified"}, activities)
-		mentions(t, text, "Batch "+batch+" of hub "+p.Hub, "retry_policy")
+		// On a busy machine a step may run long, and so twice.
+		require.Equal(t, []string{"Scan", "Transform", "Publish", "MarkNotified"}, slices.Compact(activities))
+		mentions(t, text, "Batch "+batch+" of hub "+p.Hub)
 	})
 
 	p.step("the archive runs on a schedule in its zone", func(t *testing.T, p pair) {
@@ -106,6 +120,7 @@ subscribers:
 		require.Equal(t, "21:40", described.Info.NextActionTimes[0].UTC().Format("15:04"))
 		require.NoError(t, schedule.Trigger(t.Context(), client.ScheduleTriggerOptions{}))
 		eventually(t, p.source, `SELECT count(*) > 0 FROM tidings.change_archive`, "t")
+		findWorkflows(t, temporal, fmt.Sprintf("%s AND WorkflowId STARTS_WITH '%s/schedule/archive'", ofHub, p.Hub))
 		p.Must("archive")
 		require.Equal(t, "0|5", p.source.Text(`SELECT (SELECT count(*) FROM tidings.change), count(*) FROM tidings.change_archive`))
 	})
@@ -121,9 +136,9 @@ subscribers:
 		fails(t, p.Run("replay", "latest"), 2, "latest")
 	})
 
-	p.step("resetting a Batch or an Apply is harmless", func(t *testing.T, p pair) {
+	p.step("a reset Batch publishes again, and no reset does harm", func(t *testing.T, p pair) {
 		applyID := findWorkflows(t, temporal, ofHub+" AND TidingsSubscriber = 'copy' AND TidingsBatch = "+batch)[0]
-		head := p.Status().Hub.Batch
+		head, seen := p.Status().Hub.Batch, len(broker.Packets())
 		for _, id := range []string{batchID, applyID} {
 			before := temporal.GetWorkflow(t.Context(), id, "").GetRunID()
 			temporalCLI(t, p.Site, "workflow", "reset", "--workflow-id", id, "--type", "FirstWorkflowTask", "--reason", "test")
@@ -133,6 +148,26 @@ subscribers:
 			unharmed(p)
 		}
 		require.Equal(t, head, p.Status().Hub.Batch)
+		again, _ := receive(t, broker, seen, 2)
+		require.Equal(t, original, again)
+	})
+
+	p.step("an Apply is found under each batch that it covered", func(t *testing.T, p pair) {
+		p.Must("pause", "subscriber", "copy")
+		awaitStatus(t, p.Site, "copy: paused")
+		first := p.Status().Hub.Batch + 1
+		for i := range 3 {
+			seen := len(broker.Packets())
+			p.source.Exec(fmt.Sprintf(`UPDATE seat SET who = 'private %s'`, []string{"one", "two", "late"}[i]))
+			receive(t, broker, seen, 1)
+		}
+		p.Must("resume", "subscriber", "copy")
+		unharmed(p)
+		for batch := first; batch < first+3; batch++ {
+			ids := findWorkflows(t, temporal, fmt.Sprintf(
+				"%s AND WorkflowType = 'Apply' AND TidingsFirstBatch <= %d AND TidingsBatch >= %[2]d", ofHub, batch))
+			require.Contains(t, ids[0], "/apply/copy/step-")
+		}
 	})
 
 	p.step("a scheduled resync finds what a disabled trigger missed", func(t *testing.T, p pair) {
@@ -148,9 +183,9 @@ subscribers:
 	p.step("no history holds a key, a value or a database's address", func(t *testing.T, p pair) {
 		p.sync(`INSERT INTO seat VALUES ('private-4', 'private refused')`)
 		temporalCLI(t, p.Site, "schedule", "trigger", "--schedule-id", p.Hub+"/schedule/verify/copy")
-		verifications := findWorkflows(t, temporal, fmt.Sprintf("WorkflowId STARTS_WITH '%s/schedule/verify' AND ExecutionStatus = 'Completed'", p.Hub))
+		findWorkflows(t, temporal, ofHub+" AND WorkflowType = 'Verify' AND ExecutionStatus = 'Completed'")
 		var all strings.Builder
-		for _, id := range append(findWorkflows(t, temporal, ofHub), verifications...) {
+		for _, id := range findWorkflows(t, temporal, ofHub) {
 			text, _ := history(t, temporal, id)
 			all.WriteString(text)
 		}
@@ -189,4 +224,38 @@ func TestAnApplyLeftOpenHoldsUpNoNamesake(t *testing.T) {
 	p := loaded()
 	p.Start()
 	eventually(t, p.target, seats, "1|Ada")
+}
+
+// A release whose Batch had another shape scheduled its first three steps at once.
+func TestABatchOfAnotherShapeIsEndedAndStartedAfresh(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, seatTable, seatHub+seatCopy)
+	p.source.Exec(`INSERT INTO seat VALUES (1, 'Ada')`)
+	p.Must("apply")
+	temporal, queue, id := dialTemporal(t, p.Site), "tidings-"+p.Hub, p.Hub+"/batch/1"
+
+	former := worker.New(temporal, queue, worker.Options{LocalActivityWorkerOnly: true})
+	former.RegisterWorkflowWithOptions(func(ctx workflow.Context) error {
+		ctx = workflow.WithStartToCloseTimeout(ctx, time.Minute)
+		var last workflow.Future
+		for _, step := range []string{"Scan", "Transform", "Publish"} {
+			last = workflow.ExecuteActivity(ctx, step, map[string]int{"batch": 1})
+		}
+		return last.Get(ctx, nil)
+	}, workflow.RegisterOptions{Name: "Batch"})
+	require.NoError(t, former.Start())
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: queue}
+	open, err := temporal.ExecuteWorkflow(t.Context(), options, "Batch", map[string]int{"batch": 1})
+	require.NoError(t, err)
+	testenv.Until(t, "the steps are scheduled", func() bool {
+		_, activities := history(t, temporal, id)
+		return len(activities) == 3
+	})
+	former.Stop()
+
+	p.Start()
+	require.Error(t, open.Get(t.Context(), nil))
+	p.Wait()
+	p.holds(seats, "1|Ada")
+	eventually(t, p.source, `SELECT count(*) FROM tidings_store.batch WHERE notified_at IS NULL`, "0")
 }

@@ -41,7 +41,8 @@ func TestSchedulesAreAsTheConfigSays(t *testing.T) {
 		}}
 	}
 	follow := func(rev store.Revision) {
-		require.NoError(t, temporal.schedule(ctx, schedulePrefix(home, rev), schedules(home, rev)))
+		_, err := temporal.setSchedules(ctx, schedulePrefix(home, rev), schedulesOf(home, rev))
+		require.NoError(t, err)
 	}
 	// await waits for the listing, which lags, to hold each id with its workflow, queue and next time in UTC.
 	await := func(want map[string]string) {
@@ -57,7 +58,8 @@ func TestSchedulesAreAsTheConfigSays(t *testing.T) {
 					return false
 				}
 				action := d.Schedule.Action.(*client.ScheduleWorkflowAction)
-				got[entry.ID] = strings.Join([]string{action.Workflow.(string), action.TaskQueue, d.Info.NextActionTimes[0].In(time.UTC).Format("15:04")}, " ")
+				next := d.Info.NextActionTimes[0].In(time.UTC).Format("15:04")
+				got[entry.ID] = strings.Join([]string{action.Workflow.(string), action.TaskQueue, next}, " ")
 			}
 			return maps.Equal(want, got)
 		})
@@ -81,5 +83,5 @@ func TestSchedulesAreAsTheConfigSays(t *testing.T) {
 	d, err := archive.Describe(ctx)
 	require.NoError(t, err)
 	require.True(t, d.Schedule.State.Paused, "an operator's pause outlasts a revision")
-	require.True(t, temporal.lost(ctx, "edu/schedule/resync/pupil"))
+	require.True(t, temporal.lacksSchedule(ctx, "edu/schedule/resync/pupil"))
 }

@@ -56,5 +56,6 @@ func openTarget(def config.Subscriber, site string, store config.URL) (target.Ta
 }
 
 func unsupported(role string, url config.URL, schemes ...string) error {
-	return &config.Error{Problems: []string{fmt.Sprintf("%s is not supported as a %s; use a URL that starts with %s", url, role, strings.Join(schemes, ", "))}}
+	problem := fmt.Sprintf("%s is not supported as a %s; use a URL that starts with %s", url, role, strings.Join(schemes, ", "))
+	return &config.Error{Problems: []string{problem}}
 }

@@ -65,11 +65,17 @@ func serve(lc fx.Lifecycle, s *site.Site, t *Temporal, o Options, routes adminRo
 }
 
 func listen(lc fx.Lifecycle, certificate *config.Certificate, address string, handler http.Handler) {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: maxHeaderBytes}
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       5 * time.Minute,
+		MaxHeaderBytes:    maxHeaderBytes,
+	}
 	lc.Append(fx.StartStopHook(func() (err error) {
 		run := server.Serve
 		if certificate != nil {
-			if server.TLSConfig, err = certificate.Server(); err != nil {
+			server.TLSConfig, err = certificate.Server()
+			if err != nil {
 				return fmt.Errorf("listen_tls: %w", err)
 			}
 			run = func(l net.Listener) error { return server.ServeTLS(l, "", "") }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/tidings/tidings/activities"
@@ -18,11 +17,12 @@ import (
 )
 
 const (
-	recheck      = 3 * time.Second // that the workflow of the next batch still exists
-	overdueAfter = 10 * time.Second
+	restartInterval = 3 * time.Second       // a workflow that is still needed is started again, in case it was lost
+	overdueAfter    = 10 * time.Second      // from when a batch is logged until it should be marked notified
+	logPoll         = 50 * time.Millisecond // for a batch that another process logs
 )
 
-// dispatcher starts a workflow for each batch. Any number may run, as a batch's id is fixed.
+// dispatcher starts a workflow for each batch. Any number may run, as a batch's workflow id is fixed.
 type dispatcher struct {
 	name     string
 	hub      *hub.Hub
@@ -33,57 +33,66 @@ type dispatcher struct {
 }
 
 func (d *dispatcher) run(ctx context.Context) {
-	d.temporal.work(ctx, d.board, health.Hub, hubQueue(d.name), func(w worker.Worker) {
+	register := func(w worker.Worker) {
 		w.RegisterWorkflow(workflows.Batch)
 		w.RegisterWorkflow(workflows.Archive)
 		w.RegisterWorkflow(workflows.Replay)
 		w.RegisterWorkflow(workflows.Resync)
 		w.RegisterWorkflow(workflows.Timer)
-		w.RegisterActivity(&activities.Hub{Hub: d.hub, Board: d.board})
-		w.RegisterActivity(&activities.Timers{Hub: d.hub, Board: d.board})
-	}, func() {
+		w.RegisterActivity(&activities.Hub{Name: d.name, Hub: d.hub, Board: d.board})
+	}
+	d.temporal.work(ctx, d.board, health.Hub, hubQueue(d.name), register, func() {
+		events := &eventTimer{dispatcher: d}
 		var loops sync.WaitGroup
-		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "dispatch", d.next) })
-		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "recover", d.recover) })
-		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "timer", (&timer{dispatcher: d}).keep) })
+		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "dispatch", d.startNext) })
+		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "recover", d.restartOverdue) })
+		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "timer", events.update) })
 		loops.Wait()
 	})
 }
 
-// next starts the next batch once there is work, and waits until it is in the log and for nothing later.
-func (d *dispatcher) next(ctx context.Context) error {
-	number, err := d.hub.Due(ctx, d.lastBusy, time.Second)
-	if err != nil || number == 0 {
+// startNext starts the next batch once there is work. It waits until the batch is in the log, but not until
+// it is published.
+func (d *dispatcher) startNext(ctx context.Context) error {
+	next, err := d.hub.Due(ctx, d.lastBusy, time.Second)
+	if err != nil || next.Number == 0 {
 		return err
 	}
-	if err := d.start(ctx, number); err != nil {
+	if err := d.start(ctx, next); err != nil {
 		return err
 	}
-	waiting, stop := context.WithTimeout(ctx, recheck)
+	waiting, stop := context.WithTimeout(ctx, restartInterval)
 	defer stop()
-	err = d.hub.Await(waiting, number-1, hub.OthersPoll)
-	if d.lastBusy = time.Now(); waiting.Err() != nil {
+	err = d.hub.Await(waiting, next.Number-1, logPoll)
+	d.lastBusy = time.Now()
+	if waiting.Err() != nil {
 		return nil
 	}
 	return err
 }
 
-// recover finishes the batches whose workflows were lost or terminated after they were logged.
-func (d *dispatcher) recover(ctx context.Context) error {
+// restartOverdue finishes the batches whose workflows failed, were terminated or were lost after they were logged.
+func (d *dispatcher) restartOverdue(ctx context.Context) error {
 	number, err := d.hub.Overdue(ctx, overdueAfter)
-	if err == nil && number > 0 {
-		err = d.start(ctx, number)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		sleep.For(ctx, recheck)
+	if number > 0 {
+		if err := d.start(ctx, hub.NextBatch{Number: number}); err != nil {
+			return err
+		}
 	}
-	return err
+	sleep.For(ctx, restartInterval)
+	return nil
 }
 
-func (d *dispatcher) start(ctx context.Context, number int64) error {
-	_, err := d.temporal.start(ctx, client.StartWorkflowOptions{
-		ID: fmt.Sprintf("%s/batch/%d", d.name, number), TaskQueue: hubQueue(d.name),
-		StaticSummary: fmt.Sprintf("Batch %d of hub %s", number, d.name),
-	}, []temporal.SearchAttributeUpdate{hubAttribute.ValueSet(d.name), batchAttribute.ValueSet(number)}, "Batch", activities.BatchRef{Batch: number})
+func (d *dispatcher) start(ctx context.Context, batch hub.NextBatch) error {
+	options := client.StartWorkflowOptions{
+		ID:            fmt.Sprintf("%s/batch/%d", d.name, batch.Number),
+		TaskQueue:     hubQueue(d.name),
+		StaticSummary: fmt.Sprintf("Batch %d of hub %s", batch.Number, d.name),
+	}
+	input := workflows.BatchInput{BatchRef: activities.BatchRef{Batch: batch.Number}, Large: batch.Large}
+	_, err := d.temporal.start(ctx, options, labels{hub: d.name, firstBatch: batch.Number, lastBatch: batch.Number}, "Batch", input)
 	return err
 }

@@ -22,22 +22,24 @@ import (
 // Replay runs the Replay workflow, and waits for it.
 func (t *Temporal) Replay(ctx context.Context, s *site.Site, batch int64) (sent hub.Published, err error) {
 	run, err := t.startAtHub(ctx, s, fmt.Sprintf("replay/%d", batch), "Replay", activities.BatchRef{Batch: batch})
-	if err == nil {
-		err = plainly(run.Get(ctx, &sent))
+	if err != nil {
+		return sent, err
 	}
-	return sent, err
+	err = run.Get(ctx, &sent)
+	return sent, unwrapActivityError(err)
 }
 
 // Archive runs the Archive workflow, and waits for it.
 func (t *Temporal) Archive(ctx context.Context, s *site.Site) (result workflows.ArchiveResult, err error) {
 	run, err := t.startAtHub(ctx, s, "archive", "Archive")
-	if err == nil {
-		err = plainly(run.Get(ctx, &result))
+	if err != nil {
+		return result, err
 	}
-	return result, err
+	err = run.Get(ctx, &result)
+	return result, unwrapActivityError(err)
 }
 
-func (t *Temporal) startAtHub(ctx context.Context, s *site.Site, what, workflow string, input ...any) (client.WorkflowRun, error) {
+func (t *Temporal) startAtHub(ctx context.Context, s *site.Site, purpose, workflow string, input ...any) (client.WorkflowRun, error) {
 	if err := s.NeedHub(); err != nil {
 		return nil, err
 	}
@@ -45,27 +47,29 @@ func (t *Temporal) startAtHub(ctx context.Context, s *site.Site, what, workflow 
 		return nil, err
 	}
 	name := s.Revision.Hub.Name
-	return t.start(ctx, client.StartWorkflowOptions{ID: name + "/" + what + "/" + store.NewID(), TaskQueue: hubQueue(name)},
-		[]temporal.SearchAttributeUpdate{hubAttribute.ValueSet(name)}, workflow, input...)
+	options := client.StartWorkflowOptions{ID: name + "/" + purpose + "/" + store.NewID(), TaskQueue: hubQueue(name)}
+	return t.start(ctx, options, labels{hub: name}, workflow, input...)
 }
 
 // Verify runs a subscriber's Verify workflow, and waits for its findings.
-func (t *Temporal) Verify(ctx context.Context, s *site.Site, name string, how writer.VerifyOptions) (findings writer.Findings, err error) {
+func (t *Temporal) Verify(ctx context.Context, s *site.Site, name string, verify writer.VerifyOptions) (writer.Findings, error) {
+	var findings writer.Findings
 	if err := status.NeedRunning(ctx, s, name); err != nil {
 		return findings, err
 	}
-	run, err := t.start(ctx, client.StartWorkflowOptions{ID: "verify/" + name + "/" + store.NewID(), TaskQueue: subscriberQueue(s.Store, name)},
-		[]temporal.SearchAttributeUpdate{subscriberAttribute.ValueSet(name)}, "Verify", how)
-	if err == nil {
-		err = plainly(run.Get(ctx, nil))
-	}
+	options := client.StartWorkflowOptions{ID: "verify/" + name + "/" + store.NewID(), TaskQueue: subscriberQueue(s.Store, name)}
+	run, err := t.start(ctx, options, subscriberLabels(s.Revision, name), "Verify", verify)
 	if err != nil {
 		return findings, err
 	}
-	kept, err := s.Store.Verifications().Get(ctx, run.GetRunID())
-	if err == nil {
-		err = json.Unmarshal(kept.Findings, &findings)
+	if err := run.Get(ctx, nil); err != nil {
+		return findings, unwrapActivityError(err)
 	}
+	saved, err := s.Store.Verifications().Get(ctx, run.GetRunID())
+	if err != nil {
+		return findings, err
+	}
+	err = json.Unmarshal(saved.Findings, &findings)
 	return findings, err
 }
 
@@ -74,11 +78,12 @@ func (t *Temporal) Unschedule(ctx context.Context, s *site.Site) error {
 	if err := t.ping(ctx); err != nil {
 		return err
 	}
-	return t.schedule(ctx, schedulePrefix(s.Store, s.Revision), nil)
+	_, err := t.setSchedules(ctx, schedulePrefix(s.Store, s.Revision), nil)
+	return err
 }
 
-// plainly strips Temporal's wrapping from an activity's own words.
-func plainly(err error) error {
+// unwrapActivityError returns an activity's own message, without the ids that Temporal puts around it.
+func unwrapActivityError(err error) error {
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok {
 		return activityError{failure}
 	}

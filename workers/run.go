@@ -28,9 +28,9 @@ type Options struct {
 func (o Options) includes(role string) bool { return o.Only == "" || o.Only == role }
 
 // Run runs a file's latest revision, and each later one, until the context ends. It waits for servers
-// that are out of reach, and fails only on what an operator must mend.
+// that are out of reach, and fails only on what an operator must fix.
 func Run(ctx context.Context, file *config.File, o Options) error {
-	paceCollector()
+	tuneGC()
 	board := health.NewBoard()
 	for ctx.Err() == nil {
 		s, err := openSite(ctx, file, board, o)
@@ -39,7 +39,8 @@ func Run(ctx context.Context, file *config.File, o Options) error {
 		}
 		running, reopen := context.WithCancel(ctx)
 		err = runApp(running, fx.New(assemble(s, board, o, reopen), fx.NopLogger))
-		if reopen(); err != nil {
+		reopen()
+		if err != nil {
 			return err
 		}
 	}
@@ -80,7 +81,7 @@ func runApp(ctx context.Context, app *fx.App) error {
 	return nil
 }
 
-// fatalErrors are those of opening a site that only an operator can mend.
+// fatalErrors are those of opening a site that only an operator can fix.
 var fatalErrors = []error{store.ErrNotApplied, store.ErrTooOld, store.ErrTooNew, store.ErrNoKey, keyfile.ErrUnusable}
 
 // openSite returns no site and no error if the context ends first.
@@ -88,20 +89,22 @@ func openSite(ctx context.Context, file *config.File, board *health.Board, o Opt
 	board.RetryUntilOK(ctx, processRole, "store", func(ctx context.Context) (err error) {
 		s, err = site.Open(ctx, file, Engines)
 		if slices.ContainsFunc(fatalErrors, func(target error) bool { return errors.Is(err, target) }) {
-			fatal, err = err, nil
+			fatal = err
+			return nil
 		}
 		return err
 	})
 	switch {
 	case s == nil || o.Only == "":
+		return s, fatal
 	case o.Only == health.Hub:
 		fatal = s.NeedHub()
 	default:
 		_, fatal = s.Subscribers(o.Only)
 	}
-	if s != nil && fatal != nil {
+	if fatal != nil {
 		s.Close()
 		return nil, fatal
 	}
-	return s, fatal
+	return s, nil
 }

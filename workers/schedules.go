@@ -19,7 +19,14 @@ import (
 // scheduledTimeout ends a run that hangs, since a Schedule skips while its last run is open.
 const scheduledTimeout = 20 * time.Hour
 
-// schedulePrefix starts the id of each of a site's Schedules, and of no other's.
+// schedule is a Temporal Schedule that a revision asks for.
+type schedule struct {
+	spec   client.ScheduleSpec
+	action client.ScheduleWorkflowAction // its id is the Schedule's too
+	labels labels
+}
+
+// schedulePrefix starts the id of each of a site's Schedules, and of no other site's.
 func schedulePrefix(s store.Site, rev store.Revision) string {
 	if rev.Hub != nil {
 		return rev.Hub.Name + "/schedule/"
@@ -27,72 +34,111 @@ func schedulePrefix(s store.Site, rev store.Revision) string {
 	return s.UID + "/schedule/"
 }
 
-// schedules returns the Schedules that a revision asks for.
-func schedules(s store.Site, rev store.Revision) (wanted []client.ScheduleOptions) {
+func schedulesOf(s store.Site, rev store.Revision) (wanted []schedule) {
 	zone := "UTC"
-	add := func(name, cron, queue, workflow string, input ...any) {
-		if id := schedulePrefix(s, rev) + name; cron != "" {
-			wanted = append(wanted, client.ScheduleOptions{
-				ID: id, Spec: client.ScheduleSpec{CronExpressions: []string{cron}, TimeZoneName: zone},
-				Action: &client.ScheduleWorkflowAction{ID: id, Workflow: workflow, Args: input, TaskQueue: queue, WorkflowExecutionTimeout: scheduledTimeout},
-			})
+	add := func(name, cron string, l labels, action client.ScheduleWorkflowAction) {
+		if cron == "" {
+			return
 		}
+		action.ID = schedulePrefix(s, rev) + name
+		action.WorkflowExecutionTimeout = scheduledTimeout
+		spec := client.ScheduleSpec{CronExpressions: []string{cron}, TimeZoneName: zone}
+		wanted = append(wanted, schedule{spec: spec, action: action, labels: l})
 	}
 	if h := rev.Hub; h != nil {
 		zone = h.Archive.Zone
 		at, _ := time.Parse("15:04", h.Archive.At) // the config was validated
-		add("archive", fmt.Sprintf("%d %d * * *", at.Minute(), at.Hour()), hubQueue(h.Name), "Archive")
+		daily := fmt.Sprintf("%d %d * * *", at.Minute(), at.Hour())
+		add("archive", daily, labels{hub: h.Name}, client.ScheduleWorkflowAction{Workflow: "Archive", TaskQueue: hubQueue(h.Name)})
 		for _, e := range h.Entities {
-			add("resync/"+e.Name, e.Resync, hubQueue(h.Name), "Resync", activities.EntityList{Entities: []string{e.Name}})
+			add("resync/"+e.Name, e.Resync, labels{hub: h.Name}, client.ScheduleWorkflowAction{
+				Workflow: "Resync", TaskQueue: hubQueue(h.Name), Args: []any{activities.EntityList{Entities: []string{e.Name}}},
+			})
 		}
 	}
 	for _, def := range rev.Subscribers {
-		add("verify/"+def.Name, def.Verify, subscriberQueue(s, def.Name), "Verify", writer.VerifyOptions{})
+		add("verify/"+def.Name, def.Verify, subscriberLabels(rev, def.Name), client.ScheduleWorkflowAction{
+			Workflow: "Verify", TaskQueue: subscriberQueue(s, def.Name), Args: []any{writer.VerifyOptions{}},
+		})
 	}
 	return wanted
 }
 
-// schedule makes the Schedules under a prefix the wanted ones. One that an operator has paused stays so.
-func (t *Temporal) schedule(ctx context.Context, prefix string, wanted []client.ScheduleOptions) error {
-	ctx, stop := context.WithTimeout(ctx, 2*callTimeout+time.Duration(len(wanted))*time.Second)
-	defer stop()
-	keep := map[string]bool{}
-	for _, o := range wanted {
-		keep[o.ID] = true
-		_, err := t.ScheduleClient().Create(ctx, o)
-		if errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
-			err = t.ScheduleClient().GetHandle(ctx, o.ID).Update(ctx, client.ScheduleUpdateOptions{
-				DoUpdate: func(in client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
-					in.Description.Schedule.Spec, in.Description.Schedule.Action = &o.Spec, o.Action
-					return &client.ScheduleUpdate{Schedule: &in.Description.Schedule}, nil
-				},
-			})
-		}
-		if err != nil {
-			return t.failed(fmt.Errorf("schedule %s: %w", o.ID, err))
+// subscriberLabels names the hub too, if the subscriber follows the one in its own site.
+func subscriberLabels(rev store.Revision, name string) labels {
+	for _, def := range rev.Subscribers {
+		if def.Name == name && def.Feed == "" && rev.Hub != nil {
+			return labels{hub: rev.Hub.Name, subscriber: name}
 		}
 	}
-	all, err := t.ScheduleClient().List(ctx, client.ScheduleListOptions{})
-	for err == nil && all.HasNext() {
-		var entry *client.ScheduleListEntry
-		if entry, err = all.Next(); err == nil && strings.HasPrefix(entry.ID, prefix) && !keep[entry.ID] {
-			if err = t.ScheduleClient().GetHandle(ctx, entry.ID).Delete(ctx); notFound(err) {
-				err = nil
-			}
-		}
-	}
-	return t.failed(err)
+	return labels{subscriber: name}
 }
 
-// lost reports whether Temporal no longer has a Schedule.
-func (t *Temporal) lost(ctx context.Context, id string) bool {
+// setSchedules makes the Schedules under a prefix the wanted ones. It reports whether all have their search attributes.
+func (t *Temporal) setSchedules(ctx context.Context, prefix string, wanted []schedule) (searchable bool, err error) {
+	ctx, stop := context.WithTimeout(ctx, 2*callTimeout+time.Duration(len(wanted))*time.Second)
+	defer stop()
+	searchable = true
+	keep := map[string]bool{}
+	for _, s := range wanted {
+		keep[s.action.ID] = true
+		sent, err := t.withAttributes(ctx, s.labels, func(attributes temporal.SearchAttributes) error {
+			s.action.TypedSearchAttributes = attributes
+			return t.upsertSchedule(ctx, s)
+		})
+		if err != nil {
+			return false, t.failed(fmt.Errorf("schedule %s: %w", s.action.ID, err))
+		}
+		searchable = searchable && sent
+	}
+	return searchable, t.failed(t.deleteOtherSchedules(ctx, prefix, keep))
+}
+
+// upsertSchedule leaves a Schedule paused that an operator has paused.
+func (t *Temporal) upsertSchedule(ctx context.Context, s schedule) error {
+	_, err := t.ScheduleClient().Create(ctx, client.ScheduleOptions{ID: s.action.ID, Spec: s.spec, Action: &s.action})
+	if !errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
+		return err
+	}
+	return t.ScheduleClient().GetHandle(ctx, s.action.ID).Update(ctx, client.ScheduleUpdateOptions{
+		DoUpdate: func(in client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
+			updated := in.Description.Schedule
+			updated.Spec = &s.spec
+			updated.Action = &s.action
+			return &client.ScheduleUpdate{Schedule: &updated}, nil
+		},
+	})
+}
+
+func (t *Temporal) deleteOtherSchedules(ctx context.Context, prefix string, keep map[string]bool) error {
+	all, err := t.ScheduleClient().List(ctx, client.ScheduleListOptions{})
+	if err != nil {
+		return err
+	}
+	for all.HasNext() {
+		entry, err := all.Next()
+		if err != nil {
+			return err
+		}
+		if !strings.HasPrefix(entry.ID, prefix) || keep[entry.ID] {
+			continue
+		}
+		if err := t.ScheduleClient().GetHandle(ctx, entry.ID).Delete(ctx); err != nil && !isNotFound(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// lacksSchedule reports whether Temporal answers that it has no such Schedule.
+func (t *Temporal) lacksSchedule(ctx context.Context, id string) bool {
 	ctx, stop := context.WithTimeout(ctx, callTimeout)
 	defer stop()
 	_, err := t.ScheduleClient().GetHandle(ctx, id).Describe(ctx)
-	return notFound(err)
+	return isNotFound(err)
 }
 
-func notFound(err error) bool {
+func isNotFound(err error) bool {
 	_, is := errors.AsType[*serviceerror.NotFound](err)
 	return is
 }

@@ -7,14 +7,12 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/tidings/tidings/activities"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
-	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber"
 	"github.com/tidings/tidings/internal/subscriber/writer"
@@ -22,74 +20,76 @@ import (
 )
 
 const (
-	// A step that this process takes is over sooner than Temporal could tell, so it is asked only after this.
-	localPatience  = 250 * time.Millisecond
-	resultPatience = 20 * time.Second
+	slotTimeout   = 250 * time.Millisecond // so that a slow or dead target delays no other
+	resultTimeout = 20 * time.Second
 )
 
 func runSubscriber(ctx context.Context, s *site.Site, t *Temporal, board *health.Board, def config.Subscriber) {
 	var engine *writer.Engine
-	if !board.RetryUntilOK(ctx, def.Name, "target", func(context.Context) (err error) {
+	opened := board.RetryUntilOK(ctx, def.Name, "target", func(context.Context) (err error) {
 		engine, err = s.Engine(def)
 		return err
-	}) {
+	})
+	if !opened {
 		return
 	}
 	defer engine.Close()
 	sub := &subscriber.Subscriber{Engine: engine, Site: s.Store, Broker: s.SubscriberBroker(), Board: board}
-	t.work(ctx, board, def.Name, subscriberQueue(s.Store, def.Name), func(w worker.Worker) {
+	register := func(w worker.Worker) {
 		w.RegisterWorkflow(workflows.Apply)
 		w.RegisterWorkflow(workflows.Verify)
 		w.RegisterActivity(&activities.Subscriber{Name: def.Name, Subscriber: sub, Board: board})
-	}, func() {
-		sub.Follow(ctx, func(ctx context.Context, hub string, job subscriber.Job, taken <-chan struct{}) error {
-			return t.apply(ctx, s.Store, hub, job, taken)
+	}
+	t.work(ctx, board, def.Name, subscriberQueue(s.Store, def.Name), register, func() {
+		sub.Follow(ctx, func(ctx context.Context, hub string, job subscriber.Job) error {
+			return t.runApply(ctx, s.Store, hub, job)
 		})
 	})
 }
 
-// apply fills subscriber.Runner. The workflow's id names the site as its queue does, or else one that
-// a namesake left open, on a queue that nobody polls, would stand in for it for ever.
-func (t *Temporal) apply(ctx context.Context, home store.Site, hub string, job subscriber.Job, taken <-chan struct{}) error {
-	if err := t.turns.Acquire(ctx, 1); err != nil {
+// runApply is the subscriber.Runner. The workflow's id names the site, as its queue does. Otherwise an Apply that
+// another site's subscriber of this name left open, on a queue that nobody polls, would block this one for ever.
+func (t *Temporal) runApply(ctx context.Context, home store.Site, hub string, job subscriber.Job) error {
+	if err := t.subscriberSlots.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	yield := sync.OnceFunc(func() { t.turns.Release(1) })
-	defer yield()
-	run, err := t.start(ctx, client.StartWorkflowOptions{
-		ID:        fmt.Sprintf("%s/apply/%s/%d/%s", hub, job.Subscriber, job.Step, home.UID),
-		TaskQueue: subscriberQueue(home, job.Subscriber), StaticSummary: summary(job),
-	}, []temporal.SearchAttributeUpdate{
-		hubAttribute.ValueSet(hub), subscriberAttribute.ValueSet(job.Subscriber), batchAttribute.ValueSet(job.Last),
-	}, "Apply", job)
+	release := sync.OnceFunc(func() { t.subscriberSlots.Release(1) })
+	defer release()
+	options := client.StartWorkflowOptions{
+		ID:            fmt.Sprintf("%s/apply/%s/step-%d/%s", hub, job.Subscriber, job.Step, home.UID),
+		TaskQueue:     subscriberQueue(home, job.Subscriber),
+		StaticSummary: summary(job),
+	}
+	run, err := t.start(ctx, options, labelsOf(hub, job), "Apply", job)
 	if err != nil {
 		return err
 	}
-	waiting, stop := context.WithTimeout(ctx, resultPatience)
+	timer := time.AfterFunc(slotTimeout, release)
+	defer timer.Stop()
+	waiting, stop := context.WithTimeout(ctx, resultTimeout)
 	defer stop()
-	go func() {
-		defer stop()
-		if sleep.For(waiting, localPatience); waiting.Err() == nil {
-			yield()                   // a slow or dead target delays no other
-			_ = run.Get(waiting, nil) // however it ended, the target tells what is left to do
-		}
-	}()
-	select {
-	case <-taken:
-	case <-waiting.Done():
-	}
+	_ = run.Get(waiting, nil) // however it ended, the target tells what is left to do
 	return nil
+}
+
+func labelsOf(hub string, job subscriber.Job) labels {
+	l := labels{hub: hub, subscriber: job.Subscriber}
+	if job.Task == subscriber.Deliver {
+		l.firstBatch = min(job.After+1, job.Last) // the later pages of a load stay at one batch
+		l.lastBatch = job.Last
+	}
+	return l
 }
 
 func summary(job subscriber.Job) string {
 	switch {
 	case job.Task == subscriber.Sweep:
-		return "Sweep out of " + job.Subscriber + " what its load did not mention"
+		return "Remove from " + job.Subscriber + " the rows that its load did not mention"
 	case job.Task == subscriber.Retry:
 		return "Retry the parked records of " + job.Subscriber
 	case job.Loading:
 		return fmt.Sprintf("Load records as of batch %d into %s", job.Last, job.Subscriber)
-	case job.Last == job.After+1:
+	case job.Last <= job.After+1:
 		return fmt.Sprintf("Apply batch %d to %s", job.Last, job.Subscriber)
 	}
 	return fmt.Sprintf("Apply batches %d to %d to %s", job.After+1, job.Last, job.Subscriber)

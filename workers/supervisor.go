@@ -22,7 +22,7 @@ const (
 	schedulePoll   = 15 * time.Second
 	withdrawalPoll = 2 * time.Second
 
-	// processRole is what stalls are filed under that belong to no hub or subscriber.
+	// processRole owns the stalls that belong to no hub or subscriber.
 	processRole = "process"
 )
 
@@ -34,12 +34,12 @@ type supervisor struct {
 	options  Options
 	reopen   reopen
 
-	orders      store.DesiredState
+	desired     store.DesiredState
 	subscribers map[string]*role
 	scheduler   *role
 }
 
-// reopen has the process assembled anew.
+// reopen makes the process close its site and open it again, to connect to another source.
 type reopen func()
 
 // role is something that runs until it is stopped.
@@ -51,7 +51,7 @@ type role struct {
 
 func startRole(ctx context.Context, def config.Subscriber, run func(context.Context)) *role {
 	ctx, cancel := context.WithCancel(ctx)
-	r := &role{def, cancel, make(chan struct{})}
+	r := &role{def: def, cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(r.done)
 		run(ctx)
@@ -91,16 +91,17 @@ func (sv *supervisor) run(ctx context.Context) {
 	}
 	sv.board.Repeat(ctx, processRole, "revisions", func(ctx context.Context) error {
 		defer sleep.For(ctx, revisionPoll)
-		orders, err := sv.site.Store.DesiredState(ctx)
-		if err != nil || reflect.DeepEqual(orders, sv.orders) {
+		desired, err := sv.site.Store.DesiredState(ctx)
+		if err != nil || reflect.DeepEqual(desired, sv.desired) {
 			return err
 		}
 		rev, err := sv.site.Store.Revisions().Latest(ctx)
-		if err == nil {
-			sv.orders = orders
-			sv.follow(ctx, rev)
+		if err != nil {
+			return err
 		}
-		return err
+		sv.desired = desired
+		sv.follow(ctx, rev)
+		return nil
 	})
 	for _, r := range sv.subscribers {
 		r.stop()
@@ -125,13 +126,13 @@ func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 	}
 	wanted := map[string]config.Subscriber{}
 	for _, def := range rev.Subscribers {
-		if sv.options.includes(def.Name) && !slices.Contains(sv.orders.Paused, def.Name) {
+		if sv.options.includes(def.Name) && !slices.Contains(sv.desired.Paused, def.Name) {
 			wanted[def.Name] = def
 		} else {
 			sv.board.Runs(def.Name, false)
 		}
 	}
-	for name, r := range sv.subscribers {
+	for name, r := range sv.subscribers { // all are cancelled first, so that they stop in parallel
 		if !reflect.DeepEqual(r.def, wanted[name]) {
 			r.cancel()
 		}
@@ -146,21 +147,28 @@ func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 	for name, def := range wanted {
 		if sv.subscribers[name] == nil {
 			sv.board.Runs(name, true)
-			sv.subscribers[name] = startRole(ctx, def, func(ctx context.Context) { runSubscriber(ctx, sv.site, sv.temporal, sv.board, def) })
+			sv.subscribers[name] = startRole(ctx, def, func(ctx context.Context) {
+				runSubscriber(ctx, sv.site, sv.temporal, sv.board, def)
+			})
 		}
 	}
 	sv.scheduler.stop()
 	sv.scheduler = startRole(ctx, config.Subscriber{}, func(ctx context.Context) { sv.keepSchedules(ctx, rev) })
 }
 
-// keepSchedules makes a revision's Schedules, and makes them again if Temporal loses its data.
+// keepSchedules makes a revision's Schedules. It makes them again if Temporal loses its data, and while
+// they lack their search attributes.
 func (sv *supervisor) keepSchedules(ctx context.Context, rev store.Revision) {
-	wanted := schedules(sv.site.Store, rev)
-	for sv.board.RetryUntilOK(ctx, processRole, "schedules", func(ctx context.Context) error {
-		return sv.temporal.schedule(ctx, schedulePrefix(sv.site.Store, rev), wanted)
-	}) && len(wanted) > 0 {
-		for sleep.For(ctx, schedulePoll); ctx.Err() == nil && !sv.temporal.lost(ctx, wanted[0].ID); {
-			sleep.For(ctx, schedulePoll)
+	wanted := schedulesOf(sv.site.Store, rev)
+	inPlace := false
+	sv.board.Repeat(ctx, processRole, "schedules", func(ctx context.Context) (err error) {
+		if !inPlace || len(wanted) > 0 && sv.temporal.lacksSchedule(ctx, wanted[0].action.ID) {
+			inPlace, err = sv.temporal.setSchedules(ctx, schedulePrefix(sv.site.Store, rev), wanted)
 		}
-	}
+		if err != nil {
+			return err
+		}
+		sleep.For(ctx, schedulePoll)
+		return nil
+	})
 }

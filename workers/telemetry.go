@@ -13,7 +13,7 @@ import (
 	"github.com/tidings/tidings/internal/site/status"
 )
 
-const flushPatience = time.Second
+const flushTimeout = time.Second
 
 type metricsHandler http.Handler
 
@@ -41,7 +41,7 @@ func exportTraces(lc fx.Lifecycle) {
 			flush = stop
 		}
 	}, func(ctx context.Context) {
-		ctx, stop := context.WithTimeout(ctx, flushPatience)
+		ctx, stop := context.WithTimeout(ctx, flushTimeout)
 		defer stop()
 		flush(ctx)
 	}))

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/temporal"
 
 	"github.com/tidings/tidings/activities"
 	"github.com/tidings/tidings/internal/sleep"
@@ -14,45 +13,62 @@ import (
 const (
 	timerPoll = 200 * time.Millisecond
 
-	// timerGrain is the least time between two releases, which bounds the workflows that a crowd of
-	// scheduled events needs.
-	timerGrain = 250 * time.Millisecond
+	// timerResolution is the least time between two releases, which bounds the number of workflows that
+	// many scheduled events need.
+	timerResolution = 250 * time.Millisecond
 )
 
-// timer keeps one Timer workflow set for a hub's first held event.
-type timer struct {
+// eventTimer keeps one Timer workflow set for a hub's first scheduled event.
+type eventTimer struct {
 	*dispatcher
 
-	due       time.Time
-	id        string
-	checkedAt time.Time
+	due       time.Time // zero without a Timer
+	startedAt time.Time
 }
 
-func (t *timer) keep(ctx context.Context) error {
+// update replaces the Timer if another event has become the first.
+func (t *eventTimer) update(ctx context.Context) error {
 	sleep.For(ctx, timerPoll)
 	due, err := t.hub.NextRelease(ctx)
 	if err != nil {
 		return err
 	}
 	if !due.IsZero() {
-		due = due.UTC().Add(timerGrain - 1).Truncate(timerGrain)
+		due = due.UTC().Add(timerResolution - 1).Truncate(timerResolution)
 	}
-	// Starting it again does nothing, unless it was terminated or Temporal has lost it.
-	if due.Equal(t.due) && (due.IsZero() || time.Since(t.checkedAt) < min(max(time.Until(due)/2, recheck), time.Minute)) {
+	if !due.Equal(t.due) {
+		t.cancel(ctx)
+	} else if !t.needsRestart() {
 		return nil
 	}
-	if !due.Equal(t.due) && time.Until(t.due) > recheck {
-		cancelling, stop := context.WithTimeout(ctx, callTimeout)
-		_ = t.temporal.CancelWorkflow(cancelling, t.id, "") // one that is left fires to no effect
-		stop()
-	}
-	id := t.name + "/timer/" + due.Format("2006-01-02T15:04:05.000Z")
 	if !due.IsZero() {
-		_, err = t.temporal.start(ctx, client.StartWorkflowOptions{ID: id, TaskQueue: hubQueue(t.name), StaticSummary: "Release the events that are due"},
-			[]temporal.SearchAttributeUpdate{hubAttribute.ValueSet(t.name)}, "Timer", activities.Moment{At: due})
+		options := client.StartWorkflowOptions{ID: t.id(due), TaskQueue: hubQueue(t.name), StaticSummary: "Release the events that are due"}
+		if _, err := t.temporal.start(ctx, options, labels{hub: t.name}, "Timer", activities.DueTime{At: due}); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		t.due, t.id, t.checkedAt = due, id, time.Now()
+	t.due = due
+	t.startedAt = time.Now()
+	return nil
+}
+
+func (t *eventTimer) id(due time.Time) string {
+	return t.name + "/timer/" + due.Format("2006-01-02T15:04:05.000Z")
+}
+
+// needsRestart reports whether to start the Timer again. That does nothing unless it was terminated or
+// Temporal has lost it, and is done more often as its time comes near.
+func (t *eventTimer) needsRestart() bool {
+	interval := min(max(time.Until(t.due)/2, restartInterval), time.Minute)
+	return !t.due.IsZero() && time.Since(t.startedAt) >= interval
+}
+
+// cancel ends the Timer, unless it is about to fire. One that is left fires to no effect.
+func (t *eventTimer) cancel(ctx context.Context) {
+	if time.Until(t.due) <= restartInterval {
+		return
 	}
-	return err
+	ctx, stop := context.WithTimeout(ctx, callTimeout)
+	defer stop()
+	_ = t.temporal.CancelWorkflow(ctx, t.id(t.due), "")
 }

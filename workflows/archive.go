@@ -21,10 +21,11 @@ type ArchiveResult struct {
 // It works to a cut-off, so it ends however busy the source is.
 func Archive(ctx workflow.Context) (ArchiveResult, error) {
 	var r ArchiveResult
-	ctx, now := retried(ctx, 6*time.Hour, 100), workflow.Now(ctx)
-	if err := workflow.ExecuteActivity(ctx, ofHub.MoveChanges, now.Add(clockSkew)).Get(ctx, &r.Moved); err != nil {
+	ctx = withRetries(ctx, 6*time.Hour, 100)
+	now := workflow.Now(ctx)
+	if err := workflow.ExecuteActivity(ctx, hubActivities.MoveChanges, now.Add(clockSkew)).Get(ctx, &r.Moved); err != nil {
 		return r, err
 	}
-	err := workflow.ExecuteActivity(ctx, ofHub.Prune, now).Get(ctx, &r.Pruned)
+	err := workflow.ExecuteActivity(ctx, hubActivities.Prune, now).Get(ctx, &r.Pruned)
 	return r, err
 }

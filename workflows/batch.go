@@ -9,41 +9,55 @@ import (
 	"github.com/tidings/tidings/internal/hub"
 )
 
-// BatchResult counts what each step of a batch did.
-type BatchResult struct {
-	Scanned     hub.Scanned     `json:"scanned"`
-	Transformed hub.Transformed `json:"transformed"`
-	Published   hub.Published   `json:"published"`
-	Notified    hub.Notified    `json:"notified"`
+// BatchInput names a batch.
+type BatchInput struct {
+	activities.BatchRef
+
+	// Large says that much work was waiting when the batch was started.
+	Large bool `json:"large,omitempty"`
 }
 
-// Batch takes one run of changes from the source to the broker. Scan changes nothing and the other
-// steps find their earlier work in the store, so the workflow may be reset or run again.
-//
-// The first three steps are scheduled at once, and each waits for the one before it, because a round
-// through Temporal takes longer than a small batch's work.
-func Batch(ctx workflow.Context, ref activities.BatchRef) (BatchResult, error) {
-	ctx = retried(ctx, 10*time.Minute, 0)
-	scan := workflow.ExecuteActivity(ctx, ofHub.Scan, ref)
-	transform := workflow.ExecuteActivity(ctx, ofHub.Transform, ref)
-	publish := workflow.ExecuteActivity(ctx, ofHub.Publish, activities.Sending{BatchRef: ref, Ahead: true})
+// BatchResult tells what each step of a batch did, and how long it took.
+type BatchResult struct {
+	Scanned     activities.ScanResult         `json:"scanned"`
+	Transformed activities.TransformResult    `json:"transformed"`
+	Published   activities.PublishResult      `json:"published"`
+	Notified    activities.MarkNotifiedResult `json:"notified"`
+	Republished activities.PublishResult      `json:"republished,omitzero"`
+}
 
-	var r BatchResult
-	if err := scan.Get(ctx, &r.Scanned); err != nil {
+// Batch takes one run of changes from the source to the broker. Scan changes nothing and the other steps
+// find their earlier work in the store, so the workflow may be run again. A reset publishes its messages again.
+func Batch(ctx workflow.Context, batch BatchInput) (r BatchResult, err error) {
+	ctx = withRetries(ctx, 10*time.Minute, forever)
+
+	r.Scanned, err = runStep(ctx, batch.Large, hubActivities.Scan, batch.BatchRef)
+	if err != nil {
 		return r, err
 	}
-	if err := transform.Get(ctx, &r.Transformed); err != nil {
+	large := batch.Large || r.Scanned.Records >= hub.LargeBatch
+
+	r.Transformed, err = runStep(ctx, large, hubActivities.Transform, batch.BatchRef)
+	if err != nil {
 		return r, err
 	}
-	if err := publish.Get(ctx, &r.Published); err != nil {
+	r.Published, err = runStep(ctx, large, hubActivities.Publish, batch.BatchRef)
+	if err != nil {
 		return r, err
 	}
-	if r.Published.TooSoon {
-		r.Published = hub.Published{}
-		if err := workflow.ExecuteActivity(ctx, ofHub.Publish, activities.Sending{BatchRef: ref}).Get(ctx, &r.Published); err != nil {
-			return r, err
-		}
+	r.Notified, err = runStep(ctx, large, hubActivities.MarkNotified, batch.BatchRef)
+	if err != nil {
+		return r, err
 	}
-	err := workflow.ExecuteActivity(ctx, ofHub.MarkNotified, ref).Get(ctx, &r.Notified)
+
+	// This comes last, so that it runs whichever event the workflow was reset to.
+	if wasReset(ctx) {
+		r.Republished, err = runStep(ctx, large, hubActivities.Republish, batch.BatchRef)
+	}
 	return r, err
+}
+
+func wasReset(ctx workflow.Context) bool {
+	info := workflow.GetInfo(ctx)
+	return info.OriginalRunID != "" && info.OriginalRunID != info.WorkflowExecution.RunID
 }

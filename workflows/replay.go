@@ -6,12 +6,11 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/tidings/tidings/activities"
-	"github.com/tidings/tidings/internal/hub"
 )
 
 // Replay publishes a batch from the log again.
-func Replay(ctx workflow.Context, ref activities.BatchRef) (hub.Published, error) {
-	var sent hub.Published
-	err := workflow.ExecuteActivity(retried(ctx, 10*time.Minute, 20), ofHub.Republish, ref).Get(ctx, &sent)
+func Replay(ctx workflow.Context, ref activities.BatchRef) (activities.PublishResult, error) {
+	var sent activities.PublishResult
+	err := workflow.ExecuteActivity(withRetries(ctx, 10*time.Minute, 20), hubActivities.Republish, ref).Get(ctx, &sent)
 	return sent, err
 }

@@ -10,5 +10,5 @@ import (
 
 // Resync has ordinary batches read entities again and publish what differs.
 func Resync(ctx workflow.Context, list activities.EntityList) error {
-	return workflow.ExecuteActivity(retried(ctx, 10*time.Minute, 20), ofHub.RequestResync, list).Get(ctx, nil)
+	return workflow.ExecuteActivity(withRetries(ctx, 10*time.Minute, 20), hubActivities.RequestResync, list).Get(ctx, nil)
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
-// Verify compares a target with what its rules should have written, and mends it if asked to.
-func Verify(ctx workflow.Context, how writer.VerifyOptions) (writer.Tally, error) {
+// Verify compares a target with what its rules should have written, and repairs it if asked to.
+func Verify(ctx workflow.Context, options writer.VerifyOptions) (writer.Tally, error) {
 	var tally writer.Tally
-	err := workflow.ExecuteActivity(retried(ctx, 12*time.Hour, 5), ofSubscriber.Compare, how).Get(ctx, &tally)
+	err := workflow.ExecuteActivity(withRetries(ctx, 12*time.Hour, 5), subscriberActivities.Compare, options).Get(ctx, &tally)
 	return tally, err
 }

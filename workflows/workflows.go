@@ -11,19 +11,24 @@ import (
 	"github.com/tidings/tidings/activities"
 )
 
-// These only name the activities; the workers hold the real ones.
+// These nil pointers only name the activities. The workers register the real ones.
 var (
-	ofHub        *activities.Hub
-	ofTimers     *activities.Timers
-	ofSubscriber *activities.Subscriber
+	hubActivities        *activities.Hub
+	subscriberActivities *activities.Subscriber
 )
 
-// retried gives activities the time that one attempt may take. They are retried every few seconds,
-// for ever if attempts is 0, and a dead worker is noticed by its missing heartbeat.
-func retried(ctx workflow.Context, each time.Duration, attempts int32) workflow.Context {
+// forever is a number of attempts.
+const forever = 0
+
+// withRetries has regular activities retried every few seconds. A dead worker is noticed by its missing heartbeat.
+func withRetries(ctx workflow.Context, attemptTimeout time.Duration, attempts int32) workflow.Context {
 	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		StartToCloseTimeout: each,
+		StartToCloseTimeout: attemptTimeout,
 		HeartbeatTimeout:    6 * activities.HeartbeatInterval,
-		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: 250 * time.Millisecond, MaximumInterval: 3 * time.Second, MaximumAttempts: attempts},
+		RetryPolicy: &temporal.RetryPolicy{
+			InitialInterval: 250 * time.Millisecond,
+			MaximumInterval: 3 * time.Second,
+			MaximumAttempts: attempts,
+		},
 	})
 }

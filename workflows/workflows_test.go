@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
@@ -31,22 +32,28 @@ func TestMain(m *testing.M) {
 }
 
 var (
-	errOutage = errors.New("the server is out of reach")
-	seventh   = activities.BatchRef{Batch: 7}
-	quiet     = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
+	errOutage  = errors.New("the server is out of reach")
+	errHang    = errors.New("the call hangs until its context ends")
+	seventh    = activities.BatchRef{Batch: 7}
+	smallBatch = workflows.BatchInput{BatchRef: seventh}
+	largeBatch = workflows.BatchInput{BatchRef: seventh, Large: true}
+	quiet      = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
 )
+
+// fansOut is a batch whose few changes touch many records.
+const fansOut = 8
 
 // script stands behind the real activities. It notes each call, and fails as often as it is told to.
 type script struct {
 	mu       sync.Mutex
 	failures map[string][]error
 	calls    []string
+	regular  []string // the calls that were not local activities
 	moments  []time.Time
-	logged   chan struct{} // closed once Transform has succeeded
 }
 
 func newScript(failures map[string][]error) *script {
-	return &script{failures: failures, logged: make(chan struct{})}
+	return &script{failures: failures}
 }
 
 func (s *script) called() []string {
@@ -55,16 +62,18 @@ func (s *script) called() []string {
 	return slices.Clone(s.calls)
 }
 
-// besidesScans leaves out the calls whose order and number vary, as Transform joins the scan.
-func (s *script) besidesScans() []string {
-	return slices.DeleteFunc(s.called(), func(call string) bool { return call == "scan 7" })
-}
-
-func (s *script) call(name string) error {
+func (s *script) call(ctx context.Context, name string) error {
 	s.mu.Lock()
 	s.calls = append(s.calls, name)
+	if !activity.GetInfo(ctx).IsLocalActivity {
+		s.regular = append(s.regular, name)
+	}
 	s.mu.Unlock()
-	return s.fail(name)
+	err := s.fail(name)
+	if errors.Is(err, errHang) {
+		<-ctx.Done()
+	}
+	return err
 }
 
 func (s *script) fail(name string) error {
@@ -78,73 +87,59 @@ func (s *script) fail(name string) error {
 	return err
 }
 
-func (s *script) Scan(_ context.Context, n int64) (hub.Scanned, error) {
-	return hub.Scanned{Changes: 4}, s.call(fmt.Sprint("scan ", n))
-}
-
-func (s *script) Transform(_ context.Context, n int64) (hub.Transformed, error) {
-	err := s.call(fmt.Sprint("transform ", n))
-	if err == nil {
-		close(s.logged)
+func (s *script) Scan(ctx context.Context, n int64) (hub.Scanned, error) {
+	scanned := hub.Scanned{Changes: 4}
+	if n == fansOut {
+		scanned.Records = hub.LargeBatch
 	}
-	return hub.Transformed{Entries: 3}, err
+	return scanned, s.call(ctx, fmt.Sprint("scan ", n))
 }
 
-// Await gives up soon, since the test clock stands still while an activity runs.
-func (s *script) Await(context.Context, int64, time.Duration) error {
-	if err := s.fail("await"); err != nil {
-		return err
-	}
-	select {
-	case <-s.logged:
-		return nil
-	case <-time.After(200 * time.Millisecond):
-		return errOutage
-	}
+func (s *script) Transform(ctx context.Context, n int64) (hub.Transformed, error) {
+	return hub.Transformed{Entries: 3}, s.call(ctx, fmt.Sprint("transform ", n))
 }
 
-func (s *script) Publish(_ context.Context, n int64) (hub.Published, error) {
-	return hub.Published{Messages: 2}, s.call(fmt.Sprint("publish ", n))
+func (s *script) Publish(ctx context.Context, n int64) (hub.Published, error) {
+	return hub.Published{Messages: 2}, s.call(ctx, fmt.Sprint("publish ", n))
 }
 
-func (s *script) MarkNotified(_ context.Context, n int64) (hub.Notified, error) {
-	return hub.Notified{Batches: 1}, s.call(fmt.Sprint("mark ", n))
+func (s *script) MarkNotified(ctx context.Context, n int64) (hub.Notified, error) {
+	return hub.Notified{Batches: 1}, s.call(ctx, fmt.Sprint("mark ", n))
 }
 
-func (s *script) Replay(_ context.Context, n int64) (hub.Published, error) {
-	return hub.Published{Messages: 2}, s.call(fmt.Sprint("replay ", n))
+func (s *script) Replay(ctx context.Context, n int64) (hub.Published, error) {
+	return hub.Published{Messages: 2}, s.call(ctx, fmt.Sprint("replay ", n))
 }
 
-func (s *script) MoveChanges(_ context.Context, before time.Time) (int, error) {
+func (s *script) MoveChanges(ctx context.Context, before time.Time) (int, error) {
 	s.moments = append(s.moments, before)
-	return 5, s.call("move")
+	return 5, s.call(ctx, "move")
 }
 
-func (s *script) Prune(context.Context, time.Time) (hub.Pruned, error) {
-	return hub.Pruned{Log: 6}, s.call("prune")
+func (s *script) Prune(ctx context.Context, _ time.Time) (hub.Pruned, error) {
+	return hub.Pruned{Log: 6}, s.call(ctx, "prune")
 }
 
-func (s *script) Resync(_ context.Context, entities []string) error {
-	return s.call(fmt.Sprint("resync ", entities))
+func (s *script) Resync(ctx context.Context, entities []string) error {
+	return s.call(ctx, fmt.Sprint("resync ", entities))
 }
 
-func (s *script) Release(_ context.Context, at time.Time) error {
+func (s *script) Release(ctx context.Context, at time.Time) error {
 	s.moments = append(s.moments, at)
-	return s.call("release")
+	return s.call(ctx, "release")
 }
 
-func (s *script) Do(_ context.Context, job subscriber.Job) (writer.Result, error) {
-	return writer.Result{Written: 8}, s.call(fmt.Sprint("step ", job.Step))
+func (s *script) Do(ctx context.Context, job subscriber.Job) (writer.Result, error) {
+	return writer.Result{Written: 8}, s.call(ctx, fmt.Sprint("step ", job.Step))
 }
 
-func (s *script) Verify(_ context.Context, _ string, how writer.VerifyOptions) (writer.Tally, error) {
-	return writer.Tally{Rows: 9}, s.call(fmt.Sprint("verify ", how.Repair))
+func (s *script) Verify(ctx context.Context, _ string, how writer.VerifyOptions) (writer.Tally, error) {
+	return writer.Tally{Rows: 9}, s.call(ctx, fmt.Sprint("verify ", how.Repair))
 }
 
 func (s *script) register(register func(any)) {
 	board := health.NewBoard()
 	register(&activities.Hub{Hub: s, Board: board})
-	register(&activities.Timers{Hub: s, Board: board})
 	register(&activities.Subscriber{Name: "east", Subscriber: s, Board: board})
 }
 
@@ -164,38 +159,55 @@ func result[T any](t *testing.T, env *testsuite.TestWorkflowEnvironment) (r T) {
 }
 
 func TestABatchTakesItsStepsInOrderAndRetriesOnlyTheOneThatFailed(t *testing.T) {
-	s, env := run(map[string][]error{"transform 7": {errOutage}, "publish 7": {errOutage, errOutage}}, workflows.Batch, seventh)
-	require.Equal(t, "scan 7", s.called()[0])
-	require.Equal(t, []string{"transform 7", "transform 7", "publish 7", "publish 7", "publish 7", "mark 7"}, s.besidesScans())
-	require.Equal(t, workflows.BatchResult{
-		Scanned: hub.Scanned{Changes: 4}, Transformed: hub.Transformed{Entries: 3}, Published: hub.Published{Messages: 2}, Notified: hub.Notified{Batches: 1},
-	}, result[workflows.BatchResult](t, env))
+	s, env := run(map[string][]error{"transform 7": {errOutage}, "publish 7": {errOutage, errOutage}}, workflows.Batch, smallBatch)
+	require.Equal(t, []string{"scan 7", "transform 7", "transform 7", "publish 7", "publish 7", "publish 7", "mark 7"}, s.called())
+	require.Equal(t, []string{"transform 7", "publish 7", "publish 7"}, s.regular, "only the first try is local")
+
+	r := result[workflows.BatchResult](t, env)
+	require.Equal(t, hub.Scanned{Changes: 4}, r.Scanned.Scanned)
+	require.Equal(t, hub.Transformed{Entries: 3}, r.Transformed.Transformed)
+	require.Equal(t, hub.Published{Messages: 2}, r.Published.Published)
+	require.Equal(t, hub.Notified{Batches: 1}, r.Notified.Notified)
+	require.Zero(t, r.Republished)
 }
 
-func TestTransformNeverRunsWithoutAScan(t *testing.T) {
-	s, env := run(map[string][]error{"scan 7": slices.Repeat([]error{errOutage}, 4)}, workflows.Batch, seventh)
-	require.NoError(t, env.GetWorkflowError())
-	require.Greater(t, slices.Index(s.called(), "transform 7"), 4)
+func TestOnlyLargeWorkStartsAsRegularActivities(t *testing.T) {
+	for _, c := range []struct {
+		workflow, input any
+		regular         []string
+	}{
+		{workflows.Batch, smallBatch, nil},
+		{workflows.Batch, largeBatch, []string{"scan 7", "transform 7", "publish 7", "mark 7"}},
+		{workflows.Batch, workflows.BatchInput{BatchRef: activities.BatchRef{Batch: fansOut}},
+			[]string{"transform 8", "publish 8", "mark 8"}},
+		{workflows.Apply, subscriber.Job{Step: 3}, nil},
+		{workflows.Apply, subscriber.Job{Step: 3, Long: true}, []string{"step 3"}},
+	} {
+		s, env := run(nil, c.workflow, c.input)
+		require.NoError(t, env.GetWorkflowError())
+		require.Equal(t, c.regular, s.regular)
+	}
 }
 
-func TestAPublishThatCameTooSoonIsMadeUpForAfterTransform(t *testing.T) {
-	s, env := run(map[string][]error{"await": {context.DeadlineExceeded}}, workflows.Batch, seventh)
-	require.Equal(t, []string{"transform 7", "publish 7", "mark 7"}, s.besidesScans())
-	require.Equal(t, hub.Published{Messages: 2}, result[workflows.BatchResult](t, env).Published)
+func TestAStepThatRunsLongBecomesARegularActivity(t *testing.T) {
+	s, env := run(map[string][]error{"step 3": {errHang}}, workflows.Apply, subscriber.Job{Step: 3})
+	require.Equal(t, 8, result[activities.WriteResult](t, env).Written)
+	require.Equal(t, []string{"step 3", "step 3"}, s.called())
+	require.Equal(t, []string{"step 3"}, s.regular)
 }
 
-func TestAHopelessFailureEndsAWorkflowAtOnce(t *testing.T) {
+func TestANonRetryableFailureEndsAWorkflowAtOnce(t *testing.T) {
 	for _, c := range []struct {
 		workflow, input any
 		calls           []string
 		cause           error
 	}{
-		{workflows.Batch, seventh, []string{"transform 7"}, store.ErrPassed},
+		{workflows.Batch, smallBatch, []string{"scan 7", "transform 7"}, store.ErrPassed},
 		{workflows.Replay, seventh, []string{"replay 7"}, hub.ErrNotInLog},
 		{workflows.Verify, writer.VerifyOptions{Repair: true}, []string{"verify true"}, writer.ErrBehind},
 	} {
 		s, env := run(map[string][]error{c.calls[len(c.calls)-1]: {fmt.Errorf("wrapped: %w", c.cause)}}, c.workflow, c.input)
-		require.Equal(t, c.calls, s.besidesScans())
+		require.Equal(t, c.calls, s.called())
 		var failure *temporal.ApplicationError
 		require.ErrorAs(t, env.GetWorkflowError(), &failure)
 		require.Contains(t, failure.Message(), c.cause.Error())
@@ -225,7 +237,7 @@ func TestArchiveKeepsOneCutOffThroughItsRetries(t *testing.T) {
 
 func TestATimerSleepsUntilJustBeforeItsMoment(t *testing.T) {
 	due := time.Now().Add(48 * time.Hour).UTC()
-	s, env := run(nil, workflows.Timer, activities.Moment{At: due})
+	s, env := run(nil, workflows.Timer, activities.DueTime{At: due})
 	require.NoError(t, env.GetWorkflowError())
 	require.Equal(t, []time.Time{due}, s.moments)
 	require.WithinRange(t, env.Now(), due.Add(-time.Minute), due.Add(time.Minute))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
@@ -34,7 +35,7 @@ func (h *Hub) Barrier(ctx context.Context, entities []string) (store.Head, error
 		}) {
 			return h.Head(ctx)
 		}
-		err = pause(ctx, 4*barrierPoll, nil)
+		err = sleep.For(ctx, 4*barrierPoll)
 	}
 	return taken, err
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -16,30 +17,54 @@ const (
 	storePoll = 500 * time.Millisecond
 )
 
-// Due returns the number of the next batch once there is work for it, or 0 if there is none within
-// the given time. lastBusy is when there last was.
-func (h *Hub) Due(ctx context.Context, lastBusy time.Time, within time.Duration) (int64, error) {
-	for end := time.Now().Add(within); time.Now().Before(end); {
-		head, _, err := h.recent(ctx, storePoll)
-		if err != nil || head.HasPending || head.Releasing {
-			return head.Batch + 1, err
+// LargeBatch is the number of changes or records from which a batch counts as large.
+const LargeBatch = 2000
+
+// NextBatch is a batch for which there is work. The zero value says that there is none.
+type NextBatch struct {
+	Number int64
+	Large  bool // it has many changes, or pending work such as the pages of a resync
+}
+
+// Due waits until there is work for the next batch, or the timeout has passed. lastBusy is when there last was work.
+func (h *Hub) Due(ctx context.Context, lastBusy time.Time, timeout time.Duration) (NextBatch, error) {
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); {
+		next, err := h.findWork(ctx)
+		if err != nil || next.Number > 0 {
+			return next, err
 		}
-		backlog, err := h.source.Backlog(ctx, head.Position, 1)
-		if backlog.Changes > 0 || errors.Is(err, source.ErrRewound) {
-			// Another process may have taken them already.
-			if now, err := h.Head(ctx); err != nil || now.BatchID == head.BatchID {
-				return head.Batch + 1, err
-			}
-			continue
-		}
-		if err == nil {
-			err = pause(ctx, min(max(time.Since(lastBusy)/50, busyPoll), quietPoll), nil)
-		}
-		if err != nil {
-			return 0, err
+		interval := min(max(time.Since(lastBusy)/50, busyPoll), quietPoll)
+		if err := sleep.For(ctx, interval); err != nil {
+			return NextBatch{}, err
 		}
 	}
-	return 0, nil
+	return NextBatch{}, nil
+}
+
+func (h *Hub) findWork(ctx context.Context) (NextBatch, error) {
+	head, _, err := h.recent(ctx, storePoll)
+	if err != nil {
+		return NextBatch{}, err
+	}
+	if head.HasPending || head.Releasing {
+		return NextBatch{Number: head.Batch + 1, Large: head.HasPending}, nil
+	}
+	backlog, err := h.source.Backlog(ctx, head.Position, 1) // the cheapest question, as most polls find nothing
+	if backlog.Changes > 0 {
+		backlog, err = h.source.Backlog(ctx, head.Position, LargeBatch)
+	}
+	if err == nil && backlog.Changes == 0 {
+		return NextBatch{}, nil
+	}
+	if err != nil && !errors.Is(err, source.ErrRewound) { // a rewind is work too: it opens a new epoch
+		return NextBatch{}, err
+	}
+	// The head may be half a second old, so another process may have taken these changes already.
+	latest, err := h.Head(ctx)
+	if err != nil || latest.BatchID != head.BatchID {
+		return NextBatch{}, err
+	}
+	return NextBatch{Number: head.Batch + 1, Large: backlog.Changes >= LargeBatch}, nil
 }
 
 // Overdue returns the head if a batch has waited this long to be published or marked notified, and

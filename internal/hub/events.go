@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
@@ -58,7 +59,7 @@ func (sc *scanner) takeEvents(e *Entity, changes []source.Change) {
 
 // Release waits for a time, and then lets the next batch take the held events that are due.
 func (h *Hub) Release(ctx context.Context, at time.Time) error {
-	if err := pause(ctx, time.Until(at), nil); err != nil {
+	if err := sleep.For(ctx, time.Until(at)); err != nil {
 		return err
 	}
 	if err := h.site.Events().Release(ctx, time.Now()); err != nil {

@@ -8,8 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/singleflight"
-
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
@@ -34,7 +33,6 @@ type Hub struct {
 	limits Limits
 
 	catalog    atomic.Pointer[Catalog]
-	scanning   singleflight.Group       // by batch
 	stage      atomic.Pointer[stage]    // from Scan, until a Transform takes it
 	fresh      atomic.Pointer[outbound] // from Transform, until a Publish takes it
 	publishing chan struct{}            // held while publishing, to keep the batches in order
@@ -85,9 +83,6 @@ func (h *Hub) recent(ctx context.Context, maxAge time.Duration) (store.Head, <-c
 	return head, moved, err
 }
 
-// OthersPoll is the interval for Await when the next step should follow at once.
-const OthersPoll = 50 * time.Millisecond
-
 // Await returns once the log has passed a batch. It learns at once of a batch that this process
 // logs, and asks the store about others at the given interval.
 func (h *Hub) Await(ctx context.Context, batch int64, interval time.Duration) error {
@@ -96,17 +91,8 @@ func (h *Hub) Await(ctx context.Context, batch int64, interval time.Duration) er
 		if err != nil || head.Batch > batch {
 			return err
 		}
-		if err := pause(ctx, interval, moved); err != nil {
+		if err := sleep.OrWake(ctx, interval, moved); err != nil {
 			return err
 		}
 	}
-}
-
-func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

@@ -33,9 +33,6 @@ type Published struct {
 
 	// HandedOver says that the broker is out of reach and a later batch will publish this one.
 	HandedOver bool `json:"handed_over,omitempty"`
-
-	// TooSoon says that the batch was not in the log yet, and nothing was sent.
-	TooSoon bool `json:"too_soon,omitempty"`
 }
 
 // Publish sends every batch up to a number that the broker has yet to get, in order, each with its

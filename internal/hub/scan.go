@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strconv"
 	"time"
 
 	"github.com/tidings/tidings/internal/source"
@@ -18,16 +17,8 @@ type Scanned struct {
 }
 
 // Scan fixes which committed changes make a batch, reads their records in the same snapshot, and
-// stages the result for Transform. Callers in one process share one scan, until its stage is taken.
+// stages the result in memory for Transform. For a batch that is in the log already, it reports that batch.
 func (h *Hub) Scan(ctx context.Context, number int64) (Scanned, error) {
-	scanned, err, _ := h.scanning.Do(strconv.FormatInt(number, 10), func() (any, error) { return h.stageBatch(ctx, number) })
-	return scanned.(Scanned), err
-}
-
-func (h *Hub) stageBatch(ctx context.Context, number int64) (Scanned, error) {
-	if s := h.stage.Load(); s != nil && s.After.Batch == number-1 {
-		return s.count(), nil
-	}
 	s, err := h.scan(ctx, number)
 	if errors.Is(err, store.ErrPassed) {
 		b, err := h.logged(ctx, number)

@@ -74,7 +74,7 @@ func TestABrokenEntityStallsOnlyItselfAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tiny, schools+"INSERT INTO pupil VALUES (1, 'an'), (2, 'bo')", pupils, rooms)
 	r.db.Exec("ALTER TABLE pupil RENAME name TO called; DELETE FROM pupil WHERE id = 1; INSERT INTO room VALUES (1, 'r')")
-	require.Equal(t, hub.Transformed{Changes: 2, Entries: 1, Messages: 1}, r.batch())
+	require.Equal(t, hub.Transformed{Changes: 2, Entries: 1, Messages: 1, Entities: map[string]int{"room": 1}}, r.batch())
 	r.converged("room")
 	require.Contains(t, r.entityState("pupil").Broken, "name")
 
@@ -133,19 +133,20 @@ func TestEachStepMayBeRepeatedAndRaced(t *testing.T) {
 	require.ErrorIs(t, err, store.ErrPassed, "a workflow that is ahead of a restored store must end, so that a new one scans")
 }
 
-func TestOneProcessScansABatchOnceAndLeavesLaterChangesToTheNext(t *testing.T) {
+func TestTransformTakesWhatScanStagedAndLeavesLaterChangesToTheNextBatch(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tiny, schools, rooms)
+	r.db.Exec("INSERT INTO room VALUES (1, 'a')")
 	number := r.head().Batch + 1
-	for id := range 2 {
-		r.db.Exec(fmt.Sprintf("INSERT INTO room VALUES (%d, 'a')", id))
-		scanned, err := r.Scan(ctx, number)
-		require.NoError(t, err)
-		require.Equal(t, hub.Scanned{Changes: 1, Records: 1}, scanned)
-	}
-	require.Equal(t, 1, r.batch().Entries)
-	require.Equal(t, 1, r.batch().Entries)
-	r.converged("room")
+	scanned, err := r.Scan(ctx, number)
+	require.NoError(t, err)
+	require.Equal(t, hub.Scanned{Changes: 1, Records: 1}, scanned)
+
+	r.db.Exec("INSERT INTO room VALUES (2, 'b')")
+	transformed, err := r.Transform(ctx, number)
+	require.NoError(t, err)
+	require.Equal(t, 1, transformed.Changes)
+	require.Equal(t, 1, r.batch().Changes)
 }
 
 func TestTransformScansAgainInAProcessWithoutTheStage(t *testing.T) {
@@ -158,7 +159,7 @@ func TestTransformScansAgainInAProcessWithoutTheStage(t *testing.T) {
 	r.db.Exec("INSERT INTO room VALUES (2, 'b')")
 	elsewhere, err := r.process().Transform(ctx, number)
 	require.NoError(t, err)
-	require.Equal(t, hub.Transformed{Changes: 2, Entries: 2, Messages: 1, Complete: true}, elsewhere)
+	require.Equal(t, hub.Transformed{Changes: 2, Entries: 2, Messages: 1, Complete: true, Entities: map[string]int{"room": 2}}, elsewhere)
 
 	r.db.Exec("UPDATE room SET id = 3 WHERE id = 1")
 	_, err = r.Transform(ctx, number+1) // the stage that this process holds is of the batch before

@@ -19,6 +19,9 @@ type Transformed struct {
 	Entries  int  `json:"entries"`
 	Messages int  `json:"messages"`
 	Complete bool `json:"complete"`
+
+	// Entities counts the entries by entity. An attempt that finds the batch in the log leaves it out.
+	Entities map[string]int `json:"entities,omitempty"`
 }
 
 // Transform compares the staged records with those last published and, in one transaction, updates
@@ -33,7 +36,7 @@ func (h *Hub) Transform(ctx context.Context, number int64) (result Transformed, 
 	}
 	if errors.Is(err, store.ErrPassed) {
 		b, err := h.logged(ctx, number)
-		return Transformed{b.Changes, b.Entries, b.Messages, b.Complete}, err
+		return Transformed{Changes: b.Changes, Entries: b.Entries, Messages: b.Messages, Complete: b.Complete}, err
 	}
 	if err != nil {
 		return result, err
@@ -102,7 +105,11 @@ func (t *transformer) transform(ctx context.Context, s *stage) (Transformed, err
 	if err = t.events(ctx, s); err == nil {
 		err = t.mark(ctx, complete)
 	}
-	return Transformed{s.Changes, t.Entries(), len(t.Messages), complete}, err
+	result := Transformed{Changes: s.Changes, Entries: t.Entries(), Messages: len(t.Messages), Complete: complete, Entities: map[string]int{}}
+	for _, m := range t.Messages {
+		result.Entities[m.Entity] += m.Entries
+	}
+	return result, err
 }
 
 func (t *transformer) entity(ctx context.Context, e *Entity, read reading) error {

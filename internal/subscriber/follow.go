@@ -12,33 +12,25 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
+// How long a follower waits for messages before it looks at the target again.
 const (
-	idlePatience = time.Minute
-	sweepPoll    = 200 * time.Millisecond
+	idleWait  = time.Minute
+	shortWait = 200 * time.Millisecond
 )
 
-// Runner has a job done by a workflow. It returns once taken is closed or the workflow has ended,
-// and may also give up waiting.
-type Runner func(ctx context.Context, hub string, job Job, taken <-chan struct{}) error
+// Runner has a job done by a workflow. It returns once the workflow has ended, and may also give up waiting.
+// Either way, the target tells what is left to do.
+type Runner func(ctx context.Context, hub string, job Job) error
 
-// follower decides on a subscriber's steps. Several may follow one target, and then race for each.
+// follower decides on a subscriber's steps. Several may follow one target, and then race for each step.
 type follower struct {
 	*Subscriber
 	run Runner
 
-	hub       string
-	stream    *client.Stream
-	choreLast bool // chores and deliveries take turns
-	clearance *clearance
-}
-
-// clearance is the hub's word that a generation's load is all there is, without which no sweep starts.
-type clearance struct {
-	generation int
-	known      chan struct{} // closed when batch or err is set
-	batch      int64
-	err        error
-	granted    bool
+	hub            string
+	stream         *client.Stream
+	lastWasUpkeep  bool // upkeep and deliveries alternate, so that neither starves
+	barrierOfSweep *sweepBarrier
 }
 
 // Follow runs until the context ends.
@@ -46,8 +38,8 @@ func (s *Subscriber) Follow(ctx context.Context, run Runner) {
 	f := &follower{Subscriber: s, run: run}
 	defer f.closeStream()
 	s.Board.Repeat(ctx, s.Engine.Def.Name, "follow", func(ctx context.Context) error {
-		err := f.step(ctx)
-		if errors.Is(err, target.ErrStale) {
+		err := f.next(ctx)
+		if errors.Is(err, target.ErrStale) { // another follower was faster
 			return nil
 		}
 		if err != nil {
@@ -70,7 +62,10 @@ func (f *follower) openStream(ctx context.Context) error {
 	}
 	f.hub = hub.Name
 	f.stream, err = client.Open(ctx, client.Options{
-		Name: name, Feed: f.Engine.Feed, View: view, Broker: f.Broker,
+		Name:      name,
+		Feed:      f.Engine.Feed,
+		View:      view,
+		Broker:    f.Broker,
 		OnBroker:  func(err error) { f.Board.Note(ctx, name, "broker", err) },
 		OnSkipped: func() { f.Board.Skip(name) },
 	})
@@ -84,10 +79,10 @@ func (f *follower) closeStream() {
 	}
 }
 
-func (f *follower) step(ctx context.Context) error {
-	// The first step goes as far as a delivery, but does not wait long for one: its outcome tells whether a stall is over.
-	first := f.stream == nil
-	if first {
+// next reads the target's state, and has one step taken.
+func (f *follower) next(ctx context.Context) error {
+	reopened := f.stream == nil
+	if reopened {
 		if err := f.openStream(ctx); err != nil {
 			return err
 		}
@@ -102,17 +97,47 @@ func (f *follower) step(ctx context.Context) error {
 	if state.Unclaimed {
 		return f.Engine.Claim(ctx, state)
 	}
-	chore, patience, err := f.chore(ctx, state)
+	upkeep, wait, err := f.dueUpkeep(ctx, state)
 	if err != nil {
 		return err
 	}
-	if f.choreLast = chore != "" && !f.choreLast; f.choreLast {
-		return f.offer(ctx, chore, state, wire.Delivery{Batch: state.Batch})
+	runUpkeep := upkeep != "" && !f.lastWasUpkeep
+	f.lastWasUpkeep = runUpkeep
+	if runUpkeep {
+		return f.start(ctx, upkeep, state, wire.Delivery{Batch: state.Batch})
 	}
-	if f.stream.Parked = state.Parked; first {
-		patience = min(patience, sweepPoll)
+	if reopened {
+		wait = min(wait, shortWait) // a stall is shown until this call returns
 	}
-	delivery, err := f.stream.Next(ctx, state.Cursor, patience)
+	return f.deliver(ctx, state, wait)
+}
+
+// dueUpkeep returns a Sweep or a Retry if one is due, or else how long none will be.
+func (f *follower) dueUpkeep(ctx context.Context, state writer.State) (task Task, wait time.Duration, err error) {
+	wait = idleWait
+	if state.Loading {
+		return "", wait, nil
+	}
+	if state.Sweep != nil {
+		allowed, err := f.maySweep(ctx, state)
+		if allowed || err != nil {
+			return Sweep, 0, err
+		}
+		wait = shortWait
+	}
+	if state.Parked > 0 {
+		wait = min(wait, time.Until(state.Retry.At))
+	}
+	if wait <= 0 {
+		return Retry, 0, nil
+	}
+	return "", wait, nil
+}
+
+// deliver waits for the messages that follow the cursor, and has them applied.
+func (f *follower) deliver(ctx context.Context, state writer.State, wait time.Duration) error {
+	f.stream.Parked = state.Parked
+	delivery, err := f.stream.Next(ctx, state.Cursor, wait)
 	switch {
 	case errors.Is(err, wire.ErrGone):
 		slog.WarnContext(ctx, "the hub does not know the cursor; loading afresh", "subscriber", f.Engine.Def.Name)
@@ -121,61 +146,16 @@ func (f *follower) step(ctx context.Context) error {
 		return f.Engine.Reload(ctx, state)
 	case err != nil || delivery.Cursor == state.Cursor:
 		return err
-	case len(delivery.Messages) == 0: // only the cursor moves, which is no work for a workflow
+	case len(delivery.Messages) == 0: // only the cursor moves, which needs no workflow
 		_, err = f.Engine.Apply(ctx, state, delivery)
 		return err
 	}
-	return f.offer(ctx, Deliver, state, delivery)
+	return f.start(ctx, Deliver, state, delivery)
 }
 
-// chore returns the task that is due besides deliveries, or else how long none will be.
-func (f *follower) chore(ctx context.Context, state writer.State) (Task, time.Duration, error) {
-	patience := idlePatience
-	if state.Sweep != nil && !state.Loading {
-		if cleared, err := f.cleared(ctx, state); cleared || err != nil {
-			return Sweep, 0, err
-		}
-		patience = sweepPoll
-	}
-	if state.Parked > 0 && !state.Loading {
-		if patience = min(patience, time.Until(state.Retry.At)); patience <= 0 {
-			return Retry, 0, nil
-		}
-	}
-	return "", patience, nil
-}
-
-// cleared reports whether the subscriber has passed a barrier of the hub since its load.
-func (f *follower) cleared(ctx context.Context, state writer.State) (_ bool, err error) {
-	c := f.clearance
-	if c == nil || c.generation != state.Generation {
-		c = &clearance{generation: state.Generation, known: make(chan struct{})}
-		f.clearance = c
-		go func(view wire.View) {
-			defer close(c.known)
-			barrier, err := f.Engine.Feed.Barrier(ctx, view)
-			c.batch, c.err = barrier.Batch, err
-		}(f.stream.View)
-	}
-	select {
-	case <-c.known:
-	case <-time.After(sweepPoll / 10):
-		return false, nil
-	}
-	if c.err != nil {
-		f.clearance = nil
-		return false, c.err
-	}
-	if !c.granted {
-		c.granted, err = f.Engine.Reached(ctx, state, c.batch)
-	}
-	return c.granted, err
-}
-
-func (f *follower) offer(ctx context.Context, task Task, state writer.State, d wire.Delivery) error {
-	job := Job{Subscriber: f.Engine.Def.Name, Step: state.Step, Task: task, After: state.Batch, Last: d.Batch, Loading: state.Loading}
-	taken := make(chan struct{})
-	f.offered.Store(&offer{job, state, d, taken})
-	defer f.offered.Store(nil)
-	return f.run(ctx, f.hub, job, taken)
+func (f *follower) start(ctx context.Context, task Task, state writer.State, delivery wire.Delivery) error {
+	job := newJob(f.Engine.Def, task, state, delivery)
+	f.cached.Store(&step{job: job, state: state, delivery: delivery})
+	defer f.cached.Store(nil)
+	return f.run(ctx, f.hub, job)
 }

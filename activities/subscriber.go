@@ -1,0 +1,37 @@
+package activities
+
+import (
+	"context"
+	"strings"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/tidings/tidings/internal/monitoring/telemetry"
+	"github.com/tidings/tidings/internal/subscriber"
+	"github.com/tidings/tidings/internal/subscriber/writer"
+)
+
+// WriteResult is the result of Write.
+type WriteResult struct {
+	writer.Result
+	Timing
+}
+
+// Write takes one step of a subscriber. A step that has been taken does nothing.
+func (s *Subscriber) Write(ctx context.Context, job subscriber.Job) (WriteResult, error) {
+	a := startAttempt(ctx, s.Board, s.Name)
+	if job.Task == subscriber.Deliver && !job.Loading && job.Last > job.After {
+		a.Hub, _, _ = strings.Cut(a.Workflow, "/") // an Apply's id starts with the hub's name
+		a.First, a.Last = job.After+1, job.Last
+	}
+	result, err := s.Subscriber.Do(ctx, job)
+	return WriteResult{Result: result, Timing: a.timing()}, a.end(ctx, telemetry.Counts{Applied: result}, err)
+}
+
+// Compare verifies a target. The differences name keys, so they go to the store under the workflow's
+// run id, and only their counts come back.
+func (s *Subscriber) Compare(ctx context.Context, options writer.VerifyOptions) (writer.Tally, error) {
+	a := startAttempt(ctx, s.Board, s.Name)
+	tally, err := s.Subscriber.Verify(ctx, activity.GetInfo(ctx).WorkflowExecution.RunID, options)
+	return tally, a.end(ctx, telemetry.Counts{}, err)
+}

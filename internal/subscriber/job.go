@@ -1,0 +1,54 @@
+package subscriber
+
+import (
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/subscriber/writer"
+)
+
+// Task is what a step does.
+type Task string
+
+// The tasks.
+const (
+	Deliver Task = "deliver" // apply what follows the cursor
+	Sweep   Task = "sweep"   // remove what the latest load did not mention
+	Retry   Task = "retry"   // try parked records again
+)
+
+// Job names a step. It is a workflow's input, so it holds no cursor, key or row.
+type Job struct {
+	Subscriber string `json:"subscriber"`
+	Step       int64  `json:"step"` // counts the target's steps; it is not a batch number
+	Task       Task   `json:"task"`
+	After      int64  `json:"after_batch"`
+	Last       int64  `json:"last_batch"`
+	Loading    bool   `json:"loading,omitempty"`
+	Long       bool   `json:"long,omitempty"` // the step is expected to take a while
+}
+
+// manyRecords is the number of records from which a step counts as long.
+const manyRecords = 2000
+
+func newJob(def config.Subscriber, task Task, state writer.State, delivery wire.Delivery) Job {
+	records := 0
+	for _, m := range delivery.Messages {
+		records += len(m.Entries)
+	}
+	if task == Retry {
+		records = state.Parked
+	}
+	// A call to a webhook cannot be rolled back, so a slow one must not be cut short and made again.
+	webhook := strings.HasPrefix(def.Target.Scheme(), "webhook+")
+	return Job{
+		Subscriber: def.Name,
+		Step:       state.Step,
+		Task:       task,
+		After:      state.Batch,
+		Last:       delivery.Batch,
+		Loading:    state.Loading,
+		Long:       records >= manyRecords || task == Sweep || webhook,
+	}
+}

@@ -1,0 +1,98 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/operatorservice/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/temporal"
+)
+
+// The search attributes of workflows. A workflow covers the batches from TidingsFirstBatch to TidingsBatch.
+var (
+	hubAttribute        = temporal.NewSearchAttributeKeyKeyword("TidingsHub")
+	subscriberAttribute = temporal.NewSearchAttributeKeyKeyword("TidingsSubscriber")
+	firstBatchAttribute = temporal.NewSearchAttributeKeyInt64("TidingsFirstBatch")
+	lastBatchAttribute  = temporal.NewSearchAttributeKeyInt64("TidingsBatch")
+)
+
+// labels are the values of a workflow's search attributes. Zero values are left out.
+type labels struct {
+	hub, subscriber       string
+	firstBatch, lastBatch int64
+}
+
+func (l labels) attributes() temporal.SearchAttributes {
+	var values []temporal.SearchAttributeUpdate
+	if l.hub != "" {
+		values = append(values, hubAttribute.ValueSet(l.hub))
+	}
+	if l.subscriber != "" {
+		values = append(values, subscriberAttribute.ValueSet(l.subscriber))
+	}
+	if l.lastBatch > 0 {
+		values = append(values, firstBatchAttribute.ValueSet(l.firstBatch), lastBatchAttribute.ValueSet(l.lastBatch))
+	}
+	return temporal.NewSearchAttributes(values...)
+}
+
+// registration remembers whether the namespace has the search attributes.
+type registration struct {
+	done    atomic.Bool
+	nextTry atomic.Int64 // in Unix seconds
+}
+
+const registerEverySeconds = 10
+
+// hasAttributes reports whether the namespace has the search attributes. If not, it adds them, at most every few seconds.
+func (t *Temporal) hasAttributes(ctx context.Context) bool {
+	r := &t.registration
+	now, nextTry := time.Now().Unix(), r.nextTry.Load()
+	if r.done.Load() || now < nextTry || !r.nextTry.CompareAndSwap(nextTry, now+registerEverySeconds) {
+		return r.done.Load()
+	}
+	err := t.addAttributes(ctx)
+	_, denied := errors.AsType[*serviceerror.PermissionDenied](err) // an administrator may have added them
+	r.done.Store(err == nil || denied)
+	return r.done.Load()
+}
+
+// addAttributes adds only the missing ones, since some servers refuse a request that names an existing one.
+func (t *Temporal) addAttributes(ctx context.Context) error {
+	operator, namespace := t.OperatorService(), t.settings.Namespace
+	existing, err := operator.ListSearchAttributes(ctx, &operatorservice.ListSearchAttributesRequest{Namespace: namespace})
+	if err != nil {
+		return err
+	}
+	missing := map[string]enums.IndexedValueType{}
+	for _, key := range []temporal.SearchAttributeKey{hubAttribute, subscriberAttribute, firstBatchAttribute, lastBatchAttribute} {
+		if _, exists := existing.CustomAttributes[key.GetName()]; !exists {
+			missing[key.GetName()] = key.GetValueType()
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	_, err = operator.AddSearchAttributes(ctx, &operatorservice.AddSearchAttributesRequest{Namespace: namespace, SearchAttributes: missing})
+	if _, raced := errors.AsType[*serviceerror.AlreadyExists](err); raced {
+		return nil
+	}
+	return err
+}
+
+// withAttributes makes a request with search attributes, or without them while the server does not know them,
+// since the sync matters more than the search. It reports whether they were sent.
+func (t *Temporal) withAttributes(ctx context.Context, l labels, request func(temporal.SearchAttributes) error) (sent bool, err error) {
+	if t.hasAttributes(ctx) {
+		err := request(l.attributes())
+		if _, unknown := errors.AsType[*serviceerror.InvalidArgument](err); !unknown {
+			return true, err
+		}
+		t.registration.done.Store(false)
+	}
+	return false, request(temporal.SearchAttributes{})
+}
