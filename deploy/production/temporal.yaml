@@ -1,4 +1,4 @@
-# Temporal's dynamic settings. With these, a short workflow ends in a fraction of the time that the defaults take.
+# Temporal's dynamic settings. They shorten the wait between a large batch's steps; small batches do not need them.
 history.transferProcessorMaxPollRPS:
   - value: 2000
 system.enableActivityEagerExecution:
