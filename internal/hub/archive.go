@@ -14,7 +14,7 @@ func (h *Hub) MoveChanges(ctx context.Context, before time.Time) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	// A batch that was published a moment ago need not wait a day for lack of its last step.
+	// Mark the published batches notified first, or their changes would wait for the next run.
 	if _, err := h.MarkNotified(ctx, head.Batch); err != nil {
 		return 0, err
 	}
@@ -36,23 +36,27 @@ func (h *Hub) Prune(ctx context.Context, now time.Time) (Pruned, error) {
 		return pruned, err
 	}
 	keep := catalog.Archive
-	if err := h.site.Log().Expire(ctx, now.Add(-time.Duration(keep.KeepLog)), now.Add(-time.Duration(keep.KeepRemovals))); err != nil {
+	logBefore := now.Add(-time.Duration(keep.KeepLog))
+	removalsBefore := now.Add(-time.Duration(keep.KeepRemovals))
+	if err := h.site.Log().Expire(ctx, logBefore, removalsBefore); err != nil {
 		return pruned, err
 	}
-	if pruned.Log, err = inSteps(func() (int, error) { return h.site.Log().Prune(ctx, archiveStep) }); err != nil {
+	pruned.Log, err = inSteps(func() (int, error) { return h.site.Log().Prune(ctx, archiveStep) })
+	if err != nil {
 		return pruned, err
 	}
 	head, err := h.Head(ctx)
 	if err != nil {
 		return pruned, err
 	}
-	for id, e := range catalog.byID {
-		for after, more := "", head.Horizon > 0 || e.Expire > 0; more; more = after != "" {
-			var deleted int
-			if after, deleted, err = h.site.Records().PruneTombstones(ctx, id, after, archiveStep); err != nil {
-				return pruned, err
-			}
-			pruned.Tombstones += deleted
+	for _, e := range catalog.byID {
+		if head.Horizon == 0 && e.Expire == 0 {
+			continue // nothing can have expired
+		}
+		deleted, err := h.pruneTombstones(ctx, e)
+		pruned.Tombstones += deleted
+		if err != nil {
+			return pruned, err
 		}
 	}
 	if keep.KeepChanges > 0 {
@@ -61,8 +65,24 @@ func (h *Hub) Prune(ctx context.Context, now time.Time) (Pruned, error) {
 	return pruned, err
 }
 
-// pruneArchive stops short of the events that are overdue, as those of a paused entity are, since a
-// restored store would need them. The source itself keeps those that are not due yet.
+// pruneTombstones deletes an entity's expired tombstones and events, and counts them.
+func (h *Hub) pruneTombstones(ctx context.Context, e *Entity) (total int, err error) {
+	after := ""
+	for {
+		next, deleted, err := h.site.Records().PruneTombstones(ctx, e.ID, after, archiveStep)
+		if err != nil {
+			return total, err
+		}
+		total += deleted
+		if next == "" {
+			return total, nil
+		}
+		after = next
+	}
+}
+
+// pruneArchive deletes old changes from the source's archive. It keeps the events that are overdue, such as those
+// of a paused entity, since a restored store would need them. The source itself keeps those that are not due yet.
 func (h *Hub) pruneArchive(ctx context.Context, catalog *Catalog, before time.Time) (int, error) {
 	states, err := h.site.Entities().States(ctx)
 	if err != nil {
@@ -82,8 +102,11 @@ func (h *Hub) pruneArchive(ctx context.Context, catalog *Catalog, before time.Ti
 
 // inSteps repeats a step until one is not full, and sums their counts.
 func inSteps(step func() (int, error)) (total int, err error) {
-	for n := archiveStep; n >= archiveStep && err == nil; total += n {
-		n, err = step()
+	for {
+		n, err := step()
+		total += n
+		if err != nil || n < archiveStep {
+			return total, err
+		}
 	}
-	return total, err
 }

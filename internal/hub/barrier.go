@@ -25,35 +25,47 @@ func (h *Hub) Barrier(ctx context.Context, entities []string) (store.Head, error
 		return store.Head{}, err
 	}
 	taken, err := h.Head(ctx)
-	for err == nil {
-		var states []store.EntityState
-		if states, err = h.site.Entities().States(ctx); err != nil {
-			break
+	if err != nil {
+		return store.Head{}, err
+	}
+	behind := func(e store.EntityState) bool {
+		return e.Owed && e.Since <= taken.Batch && slices.Contains(entities, e.Name)
+	}
+	for {
+		states, err := h.site.Entities().States(ctx)
+		if err != nil {
+			return taken, err
 		}
-		if !slices.ContainsFunc(states, func(e store.EntityState) bool {
-			return e.Owed && e.Since <= taken.Batch && slices.Contains(entities, e.Name)
-		}) {
+		if !slices.ContainsFunc(states, behind) {
 			return h.Head(ctx)
 		}
-		err = sleep.For(ctx, 4*barrierPoll)
+		if err := sleep.For(ctx, 4*barrierPoll); err != nil {
+			return taken, err
+		}
 	}
-	return taken, err
 }
 
-// awaitTaken returns once every change committed before the call is in a batch or written down as
-// pending: when none waits, or a scan that began after the call has taken all that it saw. The scan
-// of the very next batch may have begun before.
+// awaitTaken returns once every change committed before the call is in a batch or stored as pending work.
+// That is so when the source has no backlog, or when a scan that began after the call has taken all that it saw.
 func (h *Hub) awaitTaken(ctx context.Context) error {
 	head, err := h.Head(ctx)
-	for later := head.Batch + 2; err == nil && head.Drained < later; {
-		var backlog source.Backlog
-		backlog, err = h.source.Backlog(ctx, head.Position, 1)
-		if !errors.Is(err, source.ErrRewound) && (err != nil || backlog.Changes == 0) {
-			break
+	if err != nil {
+		return err
+	}
+	firstLaterScan := head.Batch + 2 // the next batch's scan may have begun before the call
+	for head.Drained < firstLaterScan {
+		backlog, err := h.source.Backlog(ctx, head.Position, 1)
+		rewound := errors.Is(err, source.ErrRewound) // the next batch starts a new epoch
+		if !rewound && (err != nil || backlog.Changes == 0) {
+			return err
 		}
-		if err = h.Await(ctx, head.Batch, barrierPoll); err == nil {
-			head, err = h.Head(ctx)
+		if err := h.Await(ctx, head.Batch, barrierPoll); err != nil {
+			return err
+		}
+		head, err = h.Head(ctx)
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

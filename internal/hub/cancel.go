@@ -11,15 +11,15 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// cancelTimeout bounds how long a cancellation that waits for the source holds up the batches.
+// cancelTimeout bounds how long a cancellation may block batches while it waits for the source.
 const cancelTimeout = 5 * time.Second
 
-// CancelEvent drops a held event within a scope, or returns wire.ErrNotFound. The source notes it
+// CancelEvent drops a waiting event within a scope, or returns wire.ErrNotFound. The source records it
 // first, so that no restore of the store brings the event back.
 func (h *Hub) CancelEvent(ctx context.Context, within wire.Scope, id string) error {
 	keeper, ok := h.source.(source.EventKeeper)
 	if !ok {
-		return wire.ErrNotFound // a relay holds none
+		return wire.ErrNotFound // no event waits in a relay
 	}
 	_, catalog, err := h.Current(ctx)
 	if err != nil {
@@ -30,16 +30,16 @@ func (h *Hub) CancelEvent(ctx context.Context, within wire.Scope, id string) err
 		if err != nil {
 			return err
 		}
-		brief, stop := context.WithTimeout(ctx, cancelTimeout)
+		sourceCtx, stop := context.WithTimeout(ctx, cancelTimeout)
 		defer stop()
-		if err := keeper.Cancel(brief, e.Entity, id, due); err != nil {
+		if err := keeper.Cancel(sourceCtx, e.Entity, id, due); err != nil {
 			return fmt.Errorf("the source must note a cancellation; cancel again once it answers: %w", err)
 		}
 		return nil
 	})
 }
 
-// dropCancelled takes the events that were cancelled in a history that the store has lost out of a stage.
+// dropCancelled removes cancelled events from a stage. They come back when a restore of the store undoes their cancellation.
 func (h *Hub) dropCancelled(ctx context.Context, s *stage) error {
 	overdue := slices.DeleteFunc(slices.Clone(s.Events), func(e store.Event) bool { return !e.Scheduled })
 	cancelled, err := h.cancelled(ctx, slices.Concat(overdue, s.Owed.Hold, s.Owed.Released))
@@ -58,7 +58,7 @@ func (h *Hub) dropCancelled(ctx context.Context, s *stage) error {
 	return nil
 }
 
-// cancelled returns those among some events whose cancellation the source has noted.
+// cancelled returns those among some events whose cancellation the source has recorded.
 func (h *Hub) cancelled(ctx context.Context, events []store.Event) ([]store.Event, error) {
 	keeper, ok := h.source.(source.EventKeeper)
 	if !ok || len(events) == 0 {
@@ -71,7 +71,8 @@ func (h *Hub) cancelled(ctx context.Context, events []store.Event) ([]store.Even
 		if err != nil {
 			return nil, err
 		}
-		byID[key[0]], ids = e, append(ids, key[0])
+		byID[key[0]] = e
+		ids = append(ids, key[0])
 	}
 	ids, err := keeper.Cancelled(ctx, ids)
 	found := make([]store.Event, len(ids))

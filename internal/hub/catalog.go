@@ -58,12 +58,16 @@ func (h *Hub) Catalog(ctx context.Context, head store.Head) (*Catalog, error) {
 		grants: map[config.Secret]config.Grant{}, granted: map[wire.Scope]bool{}, local: map[wire.Scope]bool{"": true},
 	}
 	for _, e := range rev.Entities {
-		entity := &Entity{e, ids[e.Name]}
-		c.byName[e.Name], c.byID[entity.ID] = entity, entity
+		entity := &Entity{Entity: e, ID: ids[e.Name]}
+		c.byName[e.Name] = entity
+		c.byID[entity.ID] = entity
 	}
 	c.withdrawn = c.withdrawnColumns(shapes)
 	for _, g := range rev.Hub.Grants {
-		c.grants[g.Token], c.granted[g.Scope] = g, c.granted[g.Scope] || !g.PullOnly()
+		c.grants[g.Token] = g
+		if !g.PullOnly() {
+			c.granted[g.Scope] = true
+		}
 	}
 	for _, s := range rev.Subscribers {
 		c.local[s.Scope] = true
@@ -75,7 +79,7 @@ func (h *Hub) Catalog(ctx context.Context, head store.Head) (*Catalog, error) {
 	return c, nil
 }
 
-// keyHolders sums up who may hold which keys, so that the keys change whenever that does.
+// keyHolders returns a hash of the grants that get keys, so that the keys change whenever those grants do.
 func (c *Catalog) keyHolders() []byte {
 	sum := sha256.New()
 	_, _ = fmt.Fprintf(sum, "%q", c.Name)

@@ -18,11 +18,13 @@ func TestABatchSendsOnlyWhatChanged(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, hub.DefaultLimits, schools+"INSERT INTO guardian VALUES (9, 'gu')", pupils, guardians)
 	for _, step := range []struct{ sql, want string }{
-		{"INSERT INTO pupil (id, name, guardian) VALUES (1, 'x', 9); UPDATE pupil SET name = 'an'", "insert pupil/a/1 1, insert guardian/a/1 9"},
+		{"INSERT INTO pupil (id, name, guardian) VALUES (1, 'x', 9); UPDATE pupil SET name = 'an'",
+			"insert pupil/a/1 1, insert guardian/a/1 9"},
 		{"UPDATE pupil SET name = 'x'; UPDATE pupil SET name = 'an'", ""},
 		{"INSERT INTO pupil VALUES (5, 'brief'); DELETE FROM pupil WHERE id = 5", ""},
 		{"INSERT INTO pupil VALUES (2, 'bo', 'a', '2', 9)", "insert pupil/a/2 2, insert guardian/a/2 9"},
-		{"UPDATE pupil SET district = 'b' WHERE id = 2", "leave pupil/a/2 2, insert pupil/b/2 2, update guardian/a/1 9, leave guardian/a/2 9, insert guardian/b/2 9"},
+		{"UPDATE pupil SET district = 'b' WHERE id = 2",
+			"leave pupil/a/2 2, insert pupil/b/2 2, update guardian/a/1 9, leave guardian/a/2 9, insert guardian/b/2 9"},
 		{"DELETE FROM guardian", "delete guardian/a/1 9, delete guardian/b/2 9"},
 		{"UPDATE pupil SET id = 3, district = NULL, school = 'x/#' WHERE id = 1", "insert pupil/_/x%2F%23 3, delete pupil/a/1 1"},
 		{"TRUNCATE pupil; INSERT INTO pupil VALUES (2, 'bo', 'b', '2', 9)", "delete pupil/_/x%2F%23 3"},
@@ -60,7 +62,8 @@ func (r *rig) load(entity string, scope wire.Scope) (messages []wire.Message) {
 		var after *store.Record
 		for more := true; more; more = after != nil {
 			var records []*store.Record
-			if records, after, err = v.Records(ctx, ids[entity], scope, after, -1, store.Budget{Entries: 5, Bytes: 200}); err != nil {
+			records, after, err = v.Records(ctx, ids[entity], scope, after, -1, store.Budget{Entries: 5, Bytes: 200})
+			if err != nil {
 				return err
 			}
 			for _, packed := range pack.Messages(wire.Header{V: wire.Version, Batch: v.Head.Batch, Entity: entity}, records) {
@@ -115,7 +118,10 @@ func TestAConsumerOfAnyScopeConverges(t *testing.T) {
 		r.batch() // publishes what was only logged
 		r.drain()
 		sent := r.messages()
-		for scope, where := range map[wire.Scope]string{"": "true", "a": "district = 'a'", "a/1": "district = 'a' AND school = '1'", "ab": "district = 'ab'"} {
+		conditions := map[wire.Scope]string{
+			"": "true", "a": "district = 'a'", "a/1": "district = 'a' AND school = '1'", "ab": "district = 'ab'",
+		}
+		for scope, where := range conditions {
 			for entity, from := range map[string]string{"pupil": "pupil", "guardian": "(" + guardians.Query + ") g"} {
 				want := sql.Text("SELECT DISTINCT id, name FROM " + from + " WHERE " + where + " ORDER BY 1")
 				require.Equal(t, want, r.consume(sent, entity, scope), "%s in %q, from the broker", entity, scope)

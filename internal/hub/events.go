@@ -16,26 +16,27 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// keepEarly stages the events of a name that is not yet that of an entity of events.
+// keepEarly stages the events of an entity that the hub does not know as an entity of events yet.
 func (sc *scanner) keepEarly(entity string, events []source.Change) error {
 	for chunk := range slices.Chunk(events, sc.chunkSize()) {
 		body, err := json.Marshal(chunk)
 		if err != nil {
 			return err
 		}
-		sc.stage.Early = append(sc.stage.Early, store.Early{Entity: entity, Since: sc.head.Batch + 1, Size: int64(len(chunk)), Body: body})
+		early := store.Early{Entity: entity, Since: sc.head.Batch + 1, Size: int64(len(chunk)), Body: body}
+		sc.stage.Early = append(sc.stage.Early, early)
 	}
 	return nil
 }
 
-// takeEvents stages an entity's new events: for this batch, or to be held until they are due.
+// takeEvents stages an entity's new events: for this batch, or to wait until they are due.
 func (sc *scanner) takeEvents(e *Entity, changes []source.Change) {
 	for _, c := range changes {
 		if c.Event == nil {
-			continue // from when the name was a table's
+			continue // left over from when this entity was a table
 		}
 		scope, err := wire.ParseScope(c.Event.Scope)
-		if err != nil { // emit refuses such a scope; no event is worth a stall
+		if err != nil { // emit refuses such a scope; should one get through, escape it rather than stall
 			scope = wire.NewScope(c.Event.Scope)
 		}
 		ready := c.Event.At
@@ -57,7 +58,7 @@ func (sc *scanner) takeEvents(e *Entity, changes []source.Change) {
 	}
 }
 
-// Release waits for a time, and then lets the next batch take the held events that are due.
+// Release waits for a time, and then lets the next batch take the waiting events that are due.
 func (h *Hub) Release(ctx context.Context, at time.Time) error {
 	if err := sleep.For(ctx, time.Until(at)); err != nil {
 		return err
@@ -65,11 +66,11 @@ func (h *Hub) Release(ctx context.Context, at time.Time) error {
 	if err := h.site.Events().Release(ctx, time.Now()); err != nil {
 		return err
 	}
-	_, err := h.Head(ctx) // so that Due need not wait to learn of it
+	_, err := h.Head(ctx) // refreshes the cached head, so that Due sees the release at once
 	return err
 }
 
-// NextRelease returns when the first held event falls due, and the zero time if none is held.
+// NextRelease returns when the first waiting event is due, and the zero time if none waits.
 func (h *Hub) NextRelease(ctx context.Context) (time.Time, error) {
 	head, _, err := h.recent(ctx, storePoll)
 	if head.NextEvent == nil {
@@ -78,8 +79,8 @@ func (h *Hub) NextRelease(ctx context.Context) (time.Time, error) {
 	return *head.NextEvent, err
 }
 
-// events logs the staged events. Each is also kept in the record table, out of first loads, for the readers
-// whom the log can no longer serve.
+// events logs the staged events. Each is also stored in the record table, for consumers that have fallen
+// behind the log. First loads leave those rows out.
 func (t *transformer) events(ctx context.Context, s *stage) error {
 	t.Counts = store.EventTally{}
 	for _, event := range s.Owed.Hold {
@@ -99,10 +100,12 @@ func (t *transformer) events(ctx context.Context, s *stage) error {
 	return nil
 }
 
+// entityEvents logs one entity's events. It drops the expired ones, and merges those of each window into a digest.
 func (t *transformer) entityEvents(ctx context.Context, e *Entity, events []store.Event) error {
 	var records []store.Record
 	var keys []string
-	for group := range runs(events, func(a, b store.Event) bool { return a.MergeKey != "" && a.MergeKey == b.MergeKey && a.Scope == b.Scope }) {
+	sameWindow := func(a, b store.Event) bool { return a.MergeKey != "" && a.MergeKey == b.MergeKey && a.Scope == b.Scope }
+	for group := range runs(events, sameWindow) {
 		first := group[0]
 		r := store.Record{
 			Entity: e.ID, Key: first.Key, Scope: first.Scope, Version: t.log.Head.Batch + 1,
@@ -120,19 +123,23 @@ func (t *transformer) entityEvents(ctx context.Context, e *Entity, events []stor
 			t.Counts.Add(e.Name, r.Scope, store.Merged, len(group))
 		}
 		r.Data = carried(r.Data)
-		records, keys = append(records, r), append(keys, r.Key)
+		records = append(records, r)
+		keys = append(keys, r.Key)
 	}
-	held, err := t.log.Held(ctx, e.ID, keys)
+	stored, err := t.log.Held(ctx, e.ID, keys)
 	if err != nil {
 		return err
 	}
 	var entries []*store.Record
 	seen := make(map[string]bool, len(records))
 	for i := range records {
-		if r := &records[i]; held[i] == nil && !seen[r.Key] { // a restore, here or above a relay, may bring one again
-			entries, seen[r.Key] = append(entries, r), true
-			t.Counts.Add(e.Name, r.Scope, store.Published, 1)
+		r := &records[i]
+		if stored[i] != nil || seen[r.Key] {
+			continue // a restore, of this store or of the hub that a relay follows, may bring an event again
 		}
+		seen[r.Key] = true
+		entries = append(entries, r)
+		t.Counts.Add(e.Name, r.Scope, store.Published, 1)
 	}
 	if err := t.send(e, entries); err != nil {
 		return err
@@ -144,8 +151,8 @@ func (t *transformer) entityEvents(ctx context.Context, e *Entity, events []stor
 	return nil
 }
 
-// carried returns an event's data in a form that every consumer can read. A database accepts JSON that
-// they need not: a lone surrogate, or a name twice.
+// carried returns an event's data in a form that every consumer can read. A database accepts some JSON that
+// strict parsers refuse, such as a lone surrogate or a duplicate name.
 func carried(data jsontext.Value) jsontext.Value {
 	if data.IsValid() && data.Kind() == '{' {
 		return data
@@ -163,7 +170,8 @@ func digest(group []store.Event) []byte {
 	}{MergeKey: group[0].MergeKey}
 	for _, e := range group {
 		key, _ := wire.ParseKey(e.Key) // written by Key.String
-		d.IDs, d.Events = append(d.IDs, key...), append(d.Events, carried(e.Data))
+		d.IDs = append(d.IDs, key...)
+		d.Events = append(d.Events, carried(e.Data))
 	}
 	data, _ := json.Marshal(d, jsontext.AllowInvalidUTF8(true))
 	return data

@@ -38,7 +38,8 @@ func (r *rig) events(sql string, later time.Duration) (sent []string) {
 				Events []numbered `json:"events"`
 			}
 			require.Equal(r.t, wire.Event, e.Op)
-			if require.NoError(r.t, json.Unmarshal(e.Data, &data)); data.Events != nil {
+			require.NoError(r.t, json.Unmarshal(e.Data, &data))
+			if data.Events != nil {
 				sent = append(sent, fmt.Sprint(m.Scope, " ", data.Events))
 			} else {
 				sent = append(sent, fmt.Sprint(m.Scope, " ", data.N))

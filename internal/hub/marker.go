@@ -11,7 +11,7 @@ import (
 )
 
 // mark makes a marker for each scope that the batch touches and that someone may follow. The store
-// learns of every scope touched, so that the chain is whole when a later grant adds one.
+// learns of every scope touched, so that a marker can name its scope's previous batch even under a later grant.
 func (t *transformer) mark(ctx context.Context, complete bool) error {
 	if len(t.Messages) == 0 {
 		return nil

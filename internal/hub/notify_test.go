@@ -33,7 +33,8 @@ func TestMarkersFollowTheirMessagesAndFormAChainInEachScope(t *testing.T) {
 				require.Greater(t, message.Batch, m.Batch)
 			}
 		}
-		if last[m.Scope] = m.BatchID; numbers[m.Batch] == 0 {
+		last[m.Scope] = m.BatchID
+		if numbers[m.Batch] == 0 {
 			numbers[m.Batch] = len(numbers) + 1
 		}
 		got = append(got, fmt.Sprintf("%d %q %v", numbers[m.Batch], m.Scope, m.Messages))
@@ -74,7 +75,8 @@ func TestWithTheBrokerDownNothingUnsentIsArchivedOrPruned(t *testing.T) {
 	require.Equal(t, sent+5, overdue)
 
 	r.broker.down = false
-	require.Equal(t, []string{"insert room 0", "insert room 1", "insert room 2", "insert room 3", "insert room 4", "insert room 5"}, r.after("SELECT"))
+	require.Equal(t, []string{"insert room 0", "insert room 1", "insert room 2", "insert room 3", "insert room 4", "insert room 5"},
+		r.after("SELECT"))
 	moved, err = r.MoveChanges(ctx, later)
 	require.NoError(t, err)
 	require.Equal(t, 6, moved)

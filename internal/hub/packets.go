@@ -14,10 +14,12 @@ import (
 
 // packets returns what the broker gets of a batch: its messages, then its markers.
 func (c *Catalog) packets(messages []store.Message, markers []wire.Marker) ([]Packet, error) {
-	topics, packets := c.Topics(), make([]Packet, 0, len(messages)+len(markers))
+	topics := c.Topics()
+	packets := make([]Packet, 0, len(messages)+len(markers))
 	encode := func(m wire.Marker) ([]byte, error) { return json.Marshal(m) }
 	if c.Sealer != nil {
-		messages, encode = c.seal(messages, markers), c.Sealer.Sign
+		messages = c.seal(messages, markers)
+		encode = c.Sealer.Sign
 	}
 	for _, m := range messages {
 		packets = append(packets, Packet{Topic: topics.Messages(m.Entity, m.Scope), Payload: m.Body})
@@ -32,7 +34,7 @@ func (c *Catalog) packets(messages []store.Message, markers []wire.Marker) ([]Pa
 	return packets, nil
 }
 
-// seal encrypts messages and gives the markers their digests. A message that no longer fits is left
+// seal encrypts messages in place, and gives the markers their digests. A message that no longer fits is left
 // out but stays counted, which sends its consumers to the feed.
 func (c *Catalog) seal(messages []store.Message, markers []wire.Marker) []store.Message {
 	sums := make(map[wire.Scope]map[string][]seal.Sum, len(markers))
@@ -42,22 +44,23 @@ func (c *Catalog) seal(messages []store.Message, markers []wire.Marker) []store.
 	slices.SortFunc(messages, func(a, b store.Message) int { return cmp.Compare(a.Part, b.Part) })
 	sealed := messages[:0]
 	for _, m := range messages {
-		var fits bool
-		if m.Body, fits = c.Sealer.Seal(m.Entity, m.Scope, m.Body); !fits {
+		body, fits := c.Sealer.Seal(m.Entity, m.Scope, m.Body)
+		if !fits {
 			continue
 		}
+		m.Body = body
 		sealed = append(sealed, m)
 		sum := sha256.Sum256(m.Body)
 		for _, scope := range m.Scope.Prefixes() {
-			if marked := sums[scope]; marked != nil {
-				marked[m.Entity] = append(marked[m.Entity], sum)
+			if byEntity := sums[scope]; byEntity != nil {
+				byEntity[m.Entity] = append(byEntity[m.Entity], sum)
 			}
 		}
 	}
 	for i, m := range markers {
 		markers[i].Digests = map[string][]byte{}
-		for entity, its := range sums[m.Scope] {
-			markers[i].Digests[entity] = seal.Digest(its)
+		for entity, entitySums := range sums[m.Scope] {
+			markers[i].Digests[entity] = seal.Digest(entitySums)
 		}
 	}
 	return sealed

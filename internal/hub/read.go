@@ -15,13 +15,15 @@ import (
 var errFull = errors.New("the batch is full")
 
 // read fetches the touched records while the batch has room, and returns the changes of the others.
-// It asks for a few at first and for more once it knows their size, since what a query has been
-// asked for is sent even if nobody wants it any more.
+// It asks for a few at first and for more once it knows their size, since the source sends
+// a query's whole result even if the batch fills up halfway through it.
 func (sc *scanner) read(ctx context.Context, touched *touches) (reading, []source.Change, error) {
 	e := touched.entity
 	rows := newRowCodec(e.Entity)
 	result := reading{Entity: e.ID, Schema: e.Schema.ID}
-	asked, answered, roomBefore := len(touched.list), 0, sc.room.bytes
+	asked := len(touched.list)
+	answered := 0
+	roomBefore := sc.room.bytes
 	for chunk := 16; answered < asked && sc.room.bytes > 0; {
 		keys := make([]wire.Key, min(chunk, asked-answered))
 		for i := range keys {
@@ -39,7 +41,7 @@ func (sc *scanner) read(ctx context.Context, touched *touches) (reading, []sourc
 			t := &touched.list[i]
 			r, receipt, err := rows.encode(values, len(t.name), tooLarge)
 			if err != nil {
-				t.problem = err.Error() // one record's fault holds up no other
+				t.problem = err.Error() // one bad record must not stall the others
 			}
 			if receipt != nil && len(t.rows) == 0 {
 				result.Receipts = append(result.Receipts, source.Receipt{Key: key, RVersion: *receipt})
@@ -55,8 +57,8 @@ func (sc *scanner) read(ctx context.Context, touched *touches) (reading, []sourc
 			return result, nil, err
 		}
 		answered += len(keys)
-		each := (roomBefore-sc.room.bytes)/answered + 1
-		chunk = min(chunk*16, 10_000, sc.room.bytes/each+1)
+		bytesPerRecord := (roomBefore-sc.room.bytes)/answered + 1
+		chunk = min(chunk*16, 10_000, sc.room.bytes/bytesPerRecord+1)
 	}
 
 	var unread []source.Change
@@ -81,7 +83,7 @@ func finish(e *Entity, t touch) record {
 		slices.SortFunc(r.Rows, func(a, b row) int { return cmp.Compare(a.Scope, b.Scope) })
 		r.Rows = slices.CompactFunc(r.Rows, func(a, b row) bool { return a.Scope == b.Scope })
 	}
-	if len(r.Key) > wire.MaxNameBytes { // too long even to be filed as a problem
+	if len(r.Key) > wire.MaxNameBytes { // too long even to be stored as a problem
 		r.Key = strings.ToValidUTF8(r.Key[:200], "") + "…"
 	}
 	if r.Problem == "" && t.Old != nil && t.Op != source.Insert {
@@ -97,7 +99,8 @@ func disagreement(schema wire.Schema, rows []row) string {
 		other, _ := schema.Values(r.Data)
 		for i, c := range schema.Columns {
 			if first[i] != other[i] && !slices.Contains(schema.Scope, c.Name) {
-				return fmt.Sprintf("its rows disagree on column %s; rows with one key may differ only in their scope, so aggregate the column or widen the key", c.Name)
+				return fmt.Sprintf("its rows disagree on column %s; rows with one key may differ only in their scope, "+
+					"so aggregate the column or widen the key", c.Name)
 			}
 		}
 	}

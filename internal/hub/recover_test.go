@@ -18,7 +18,8 @@ func (r *rig) backUp() (restore func()) {
 	var save, back string
 	for _, table := range []string{"batch", "message", "record", "held", "tip"} {
 		save += "CREATE TABLE old_" + table + " AS TABLE tidings_store." + table + ";"
-		back += "DELETE FROM tidings_store." + table + "; INSERT INTO tidings_store." + table + " OVERRIDING SYSTEM VALUE TABLE old_" + table + ";"
+		back += "DELETE FROM tidings_store." + table + ";"
+		back += "INSERT INTO tidings_store." + table + " OVERRIDING SYSTEM VALUE TABLE old_" + table + ";"
 	}
 	r.storeDB.Exec(save)
 	return func() {

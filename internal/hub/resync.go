@@ -35,9 +35,11 @@ func (h *Hub) Resync(ctx context.Context, names []string) error {
 		entities = append(entities, e.Entity)
 	}
 	for i, e := range entities {
-		if now, err := h.source.Describe(ctx, e.Entity); err == nil {
-			entities[i].Rows = now.Rows // only the progress shown depends on it
+		current, err := h.source.Describe(ctx, e.Entity)
+		if err != nil {
+			continue // the count of rows serves only to show progress
 		}
+		entities[i].Rows = current.Rows
 	}
 	return h.site.Entities().Resync(ctx, entities)
 }
@@ -45,9 +47,9 @@ func (h *Hub) Resync(ctx context.Context, names []string) error {
 // progress is how far a resync has come. It goes through the published keys first, to find what
 // the source has lost, and then through the source's.
 type progress struct {
-	Published string   `json:"published,omitzero"`
-	InSource  bool     `json:"in_source,omitzero"`
-	Source    wire.Key `json:"source,omitzero"`
+	Published string   `json:"published,omitzero"` // the last published key that was read
+	InSource  bool     `json:"in_source,omitzero"` // the published keys are done
+	Source    wire.Key `json:"source,omitzero"`    // the last of the source's keys that was read
 }
 
 // advance adds a resync's next keys to a batch, and reports whether they were the last.
@@ -80,7 +82,8 @@ func (sc *scanner) advance(ctx context.Context, touched *touches, resync *store.
 		if err != nil {
 			return false, err
 		}
-		if touched.addKeys(keys); len(keys) > 0 {
+		touched.addKeys(keys)
+		if len(keys) > 0 {
 			at.Source = keys[len(keys)-1]
 		}
 		finished = len(keys) < sc.room.deferred

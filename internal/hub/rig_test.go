@@ -42,7 +42,8 @@ var (
 )
 
 const schools = `
-	CREATE TABLE pupil (id int PRIMARY KEY, name text, district text DEFAULT 'a', school text DEFAULT '1', guardian int, rversion int DEFAULT 0);
+	CREATE TABLE pupil (id int PRIMARY KEY, name text, district text DEFAULT 'a', school text DEFAULT '1',
+		guardian int, rversion int DEFAULT 0);
 	CREATE TABLE guardian (id int PRIMARY KEY, name text);
 	CREATE TABLE room (id int PRIMARY KEY, name text);`
 
@@ -180,7 +181,9 @@ func (r *rig) consume(messages []wire.Message, entity string, scope wire.Scope) 
 	held, lines := map[string]wire.Entry{}, []string{}
 	for _, m := range messages {
 		for _, e := range m.Entries {
-			if old := held[e.Key[0]]; m.Entity == entity && scope.Contains(m.Scope) && (e.Version > old.Version || e.Version == old.Version && old.Op.Removes()) {
+			old := held[e.Key[0]]
+			newer := e.Version > old.Version || e.Version == old.Version && old.Op.Removes()
+			if m.Entity == entity && scope.Contains(m.Scope) && newer {
 				held[e.Key[0]] = e
 			}
 		}

@@ -22,8 +22,8 @@ var (
 // rowCodec turns a source's rows into the form that is published.
 type rowCodec struct {
 	schema                   wire.Schema
-	keyAt, scopeAt, critical []int
-	rversionAt               int
+	keyAt, scopeAt, critical []int // indexes into a row's values
+	rversionAt               int   // -1 if the entity has no rversion
 
 	levels  []string
 	scratch []byte
@@ -31,7 +31,7 @@ type rowCodec struct {
 
 func newRowCodec(e source.Entity) *rowCodec {
 	selected := wire.Schema{Columns: e.Selected}
-	places := func(names []string) (found []int) {
+	indexes := func(names []string) (found []int) {
 		for _, name := range names {
 			if i := selected.Index(name); i >= 0 {
 				found = append(found, i)
@@ -40,8 +40,12 @@ func newRowCodec(e source.Entity) *rowCodec {
 		return found
 	}
 	return &rowCodec{
-		schema: e.Schema, keyAt: places(e.Schema.Key), scopeAt: places(e.Scope), critical: places(e.Critical),
-		rversionAt: selected.Index(e.RVersion), levels: make([]string, len(e.Scope)),
+		schema:     e.Schema,
+		keyAt:      indexes(e.Schema.Key),
+		scopeAt:    indexes(e.Scope),
+		critical:   indexes(e.Critical),
+		rversionAt: selected.Index(e.RVersion),
+		levels:     make([]string, len(e.Scope)),
 	}
 }
 
@@ -53,7 +57,7 @@ func (c *rowCodec) key(values [][]byte) wire.Key {
 	return key
 }
 
-// encode also returns the row's rversion if it is even, and so yet to be acknowledged. The error
+// encode returns a row as it is published, and its rversion if that is even, and so yet to be acknowledged. The error
 // tells why the row cannot be published; the row then has only its scope.
 func (c *rowCodec) encode(values [][]byte, keyBytes int, tooLarge bool) (r row, receipt *int64, err error) {
 	for i, at := range c.scopeAt {
@@ -67,16 +71,18 @@ func (c *rowCodec) encode(values [][]byte, keyBytes int, tooLarge bool) (r row, 
 		return r, nil, errLongName
 	}
 	if c.rversionAt >= 0 {
-		switch n, err := strconv.ParseInt(string(values[c.rversionAt]), 10, 64); {
+		n, err := strconv.ParseInt(string(values[c.rversionAt]), 10, 64)
+		switch {
 		case err != nil: // NULL, in a row older than the trigger
 		case n%2 == 0:
 			receipt = &n
-		default:
+		default: // acknowledged; the even value is published, so that acknowledging is not a change
 			values = slices.Clone(values)
 			values[c.rversionAt] = strconv.AppendInt(nil, n-1, 10)
 		}
 	}
 
+	// The schema's id goes before the data, so that the digest changes with the shape.
 	shaped, err := wire.AppendData(append(c.scratch[:0], c.schema.ID...), c.schema.Columns, values)
 	if err != nil {
 		return r, nil, err
@@ -86,15 +92,19 @@ func (c *rowCodec) encode(values [][]byte, keyBytes int, tooLarge bool) (r row, 
 		return r, nil, errTooLarge
 	}
 	sum := sha256.Sum256(shaped)
-	kept := append(append(make([]byte, 0, len(data)+dataDigestBytes+criticalDigestBytes), data...), sum[:dataDigestBytes]...)
-	if c.scratch = shaped[:0]; len(c.critical) > 0 {
+	kept := make([]byte, 0, len(data)+dataDigestBytes+criticalDigestBytes) // one allocation for the data and the digest
+	kept = append(kept, data...)
+	kept = append(kept, sum[:dataDigestBytes]...)
+	c.scratch = shaped[:0]
+	if len(c.critical) > 0 {
 		for _, at := range c.critical {
 			c.scratch = append(fmt.Appendf(c.scratch, "%t %d:", values[at] == nil, len(values[at])), values[at]...)
 		}
 		sum = sha256.Sum256(c.scratch)
 		kept = append(kept, sum[:criticalDigestBytes]...)
 	}
-	r.Data, r.Digest = kept[:len(data):len(data)], kept[len(data):]
+	r.Data = kept[:len(data):len(data)]
+	r.Digest = kept[len(data):]
 	return r, receipt, nil
 }
 
@@ -114,10 +124,12 @@ func oldData(e source.Entity, old map[string]*string) []byte {
 		if !kept {
 			continue
 		}
-		columns, values = append(columns, e.Schema.Columns[e.Schema.Index(name)]), append(values, nil)
+		var value []byte
 		if text != nil {
-			values[len(values)-1] = []byte(*text)
+			value = []byte(*text)
 		}
+		columns = append(columns, e.Schema.Columns[e.Schema.Index(name)])
+		values = append(values, value)
 	}
 	data, err := wire.AppendData(nil, columns, values)
 	if err != nil || len(columns) == 0 || len(data) > wire.MaxRecordBytes {

@@ -54,7 +54,8 @@ func TestALargeFanOutIsPutOffAndLiveChangesPassIt(t *testing.T) {
 	for name, count := range map[string]string{"written down": "11", "past the limit, as a resync": "20"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, tiny, schools+`INSERT INTO guardian VALUES (1, 'old'); INSERT INTO pupil (id, guardian) SELECT generate_series(1, `+count+`), 1`,
+			r := newRig(t, tiny, schools+`INSERT INTO guardian VALUES (1, 'old');
+				INSERT INTO pupil (id, guardian) SELECT generate_series(1, `+count+`), 1`,
 				config.Entity{Name: "ward", Table: "pupil", Query: "SELECT p.id, g.name FROM pupil p JOIN guardian g ON g.id = p.guardian",
 					Watch: []config.Watch{{Table: "guardian", Keys: "SELECT id FROM pupil WHERE guardian = :id"}}}, rooms)
 			r.db.Exec("UPDATE guardian SET name = 'new'")
@@ -212,15 +213,18 @@ func TestARecordThatCannotBePublishedIsReportedAndHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	split := guardians
 	split.Query = "SELECT g.id, p.name, p.district, p.school FROM guardian g JOIN pupil p ON p.guardian = g.id"
-	r := newRig(t, hub.DefaultLimits, schools+"INSERT INTO guardian VALUES (9); INSERT INTO pupil VALUES (1, 'an', 'a', '1', 9)", pupils, split)
-	require.Equal(t, []string{"insert pupil/a/2 2"}, r.after("INSERT INTO pupil VALUES (2, 'bo', 'a', '2', 9), (3, 'cy', repeat('d', 2000), '1', NULL)"))
+	r := newRig(t, hub.DefaultLimits, schools+"INSERT INTO guardian VALUES (9); INSERT INTO pupil VALUES (1, 'an', 'a', '1', 9)",
+		pupils, split)
+	require.Equal(t, []string{"insert pupil/a/2 2"},
+		r.after("INSERT INTO pupil VALUES (2, 'bo', 'a', '2', 9), (3, 'cy', repeat('d', 2000), '1', NULL)"))
 	problems, err := r.site.Records().Problems(ctx, 10)
 	require.NoError(t, err)
 	require.Len(t, problems, 2)
 	require.Contains(t, problems[0].Reason, "limit of 2000 bytes")
 	require.Contains(t, problems[1].Reason, "disagree on column name")
 
-	require.ElementsMatch(t, []string{"update pupil/a/2 2", "insert guardian/a/2 9"}, r.after("UPDATE pupil SET name = 'an' WHERE id = 2; DELETE FROM pupil WHERE id = 3"))
+	require.ElementsMatch(t, []string{"update pupil/a/2 2", "insert guardian/a/2 9"},
+		r.after("UPDATE pupil SET name = 'an' WHERE id = 2; DELETE FROM pupil WHERE id = 3"))
 	problems, err = r.site.Records().Problems(ctx, 10)
 	require.NoError(t, err)
 	require.Empty(t, problems)

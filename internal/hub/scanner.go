@@ -13,8 +13,8 @@ import (
 
 // room is what a batch can still take.
 type room struct {
-	keys     int // of records that watched tables touch
-	deferred int // keys for the sake of earlier batches
+	keys     int // of records that changes to watched tables affect
+	deferred int // keys for pending work, such as a resync
 	bytes    int
 }
 
@@ -30,12 +30,12 @@ type scanner struct {
 // task is what a batch has to do for one entity.
 type task struct {
 	entity *Entity
-	fresh  []source.Change
-	due    []store.Pending
+	fresh  []source.Change // from this scan
+	due    []store.Pending // from earlier batches
 }
 
 func (sc *scanner) scan(ctx context.Context, catalog *Catalog, changes []source.Change, due []store.Pending) error {
-	fresh, owed := map[string][]source.Change{}, map[int32][]store.Pending{}
+	fresh := map[string][]source.Change{}
 	counts := map[string]int{}
 	for _, c := range changes {
 		counts[c.Entity]++
@@ -46,15 +46,20 @@ func (sc *scanner) scan(ctx context.Context, catalog *Catalog, changes []source.
 			early[c.Entity] = append(early[c.Entity], c)
 			continue
 		}
-		fresh[c.Entity] = append(slices.Grow(fresh[c.Entity], counts[c.Entity]-len(fresh[c.Entity])), c)
+		if fresh[c.Entity] == nil {
+			fresh[c.Entity] = make([]source.Change, 0, counts[c.Entity])
+		}
+		fresh[c.Entity] = append(fresh[c.Entity], c)
 	}
 	for entity, events := range early {
 		if err := sc.keepEarly(entity, events); err != nil {
 			return err
 		}
 	}
+	pending := map[int32][]store.Pending{}
 	for _, p := range due {
-		if owed[p.Entity] = append(owed[p.Entity], p); !p.Resync {
+		pending[p.Entity] = append(pending[p.Entity], p)
+		if !p.Resync {
 			sc.room.deferred -= int(p.Size)
 		}
 	}
@@ -62,7 +67,8 @@ func (sc *scanner) scan(ctx context.Context, catalog *Catalog, changes []source.
 	var live, others []task
 	for _, e := range catalog.Entities {
 		entity := catalog.byName[e.Name]
-		switch t := (task{entity, fresh[e.Name], owed[entity.ID]}); {
+		t := task{entity: entity, fresh: fresh[e.Name], due: pending[entity.ID]}
+		switch {
 		case len(t.fresh) > 0:
 			live = append(live, t)
 		case len(t.due) > 0:
@@ -77,7 +83,7 @@ func (sc *scanner) scan(ctx context.Context, catalog *Catalog, changes []source.
 	return nil
 }
 
-// attempt does a task, or puts it off whole if its entity is paused or broken.
+// attempt does a task, or defers all of it if its entity is paused or broken.
 func (sc *scanner) attempt(ctx context.Context, t task) error {
 	if !slices.Contains(sc.head.Resting, t.entity.ID) {
 		before := sc.room
@@ -86,16 +92,18 @@ func (sc *scanner) attempt(ctx context.Context, t task) error {
 		if !isBroken {
 			return err
 		}
-		sc.stage.Owed.Broken[t.entity.ID], sc.room = broken.Reason, before
+		sc.stage.Owed.Broken[t.entity.ID] = broken.Reason
+		sc.room = before
 	}
 	return sc.putOff(t.entity, sc.head.Batch+1, t.fresh)
 }
 
-// do touches the stage only once nothing can break any more.
+// do resolves a task's changes to records, and reads them. It writes to the stage only after its last query
+// of the source, so an entity that turns out to be broken leaves nothing half done.
 func (sc *scanner) do(ctx context.Context, t task) error {
 	var (
 		changes []source.Change
-		done    []int64
+		done    []int64 // the ids of the pending work that this batch finishes
 		resync  *store.Pending
 		since   = sc.head.Batch + 1
 	)
@@ -108,14 +116,16 @@ func (sc *scanner) do(ctx context.Context, t task) error {
 		if err := json.Unmarshal(p.Body, &earlier); err != nil {
 			return err
 		}
-		changes, done, since = append(changes, earlier...), append(done, p.ID), min(since, p.Since)
+		changes = append(changes, earlier...)
+		done = append(done, p.ID)
+		since = min(since, p.Since)
 	}
 	if len(changes) == 0 {
 		changes = t.fresh
 	} else {
 		changes = append(changes, t.fresh...)
 	}
-	if t.entity.Events { // there is nothing to read, or to read again
+	if t.entity.Events { // events carry their data, so there is nothing to read or to resync
 		if resync != nil {
 			done = append(done, resync.ID)
 		}
@@ -130,14 +140,16 @@ func (sc *scanner) do(ctx context.Context, t task) error {
 	}
 	if whole {
 		if resync != nil {
-			done, since = append(done, resync.ID), min(since, resync.Since)
+			done = append(done, resync.ID)
+			since = min(since, resync.Since)
 		}
 		resync = &store.Pending{Entity: t.entity.ID, Since: since, Resync: true}
 	}
 	finished := false
 	if resync != nil {
 		since = min(since, resync.Since)
-		if finished, err = sc.advance(ctx, touched, resync); err != nil {
+		finished, err = sc.advance(ctx, touched, resync)
+		if err != nil {
 			return err
 		}
 	}
@@ -146,28 +158,33 @@ func (sc *scanner) do(ctx context.Context, t task) error {
 		return err
 	}
 
-	owed := &sc.stage.Owed
+	update := &sc.stage.Owed
 	switch {
 	case finished:
 		done = append(done, resync.ID)
 	case whole:
-		owed.Added = append(owed.Added, *resync)
+		update.Added = append(update.Added, *resync)
 	case resync != nil:
-		owed.Advanced = append(owed.Advanced, *resync)
+		update.Advanced = append(update.Advanced, *resync)
 	}
-	if owed.Done = append(owed.Done, done...); len(read.Records) > 0 || len(unread) == 0 {
-		sc.stage.Readings, owed.Broken[t.entity.ID] = append(sc.stage.Readings, read), ""
+	update.Done = append(update.Done, done...)
+	if len(read.Records) > 0 || len(unread) == 0 {
+		sc.stage.Readings = append(sc.stage.Readings, read)
+		update.Broken[t.entity.ID] = "" // the entity can be read
 	}
 	return sc.putOff(t.entity, since, append(unread, overflow...))
 }
 
-// resolve notes the records that changes touch. It returns those that the batch has no room for,
+// resolve notes the records that changes touch. It returns the changes that the batch has no room for,
 // and whether the whole entity must be read again.
-func (sc *scanner) resolve(ctx context.Context, touched *touches, changes []source.Change) (overflow []source.Change, whole bool, err error) {
-	e, watched := touched.entity, map[string][]source.Change{}
+func (sc *scanner) resolve(
+	ctx context.Context, touched *touches, changes []source.Change,
+) (overflow []source.Change, whole bool, err error) {
+	e := touched.entity
+	watched := map[string][]source.Change{}
 	for _, c := range changes {
 		switch {
-		case c.Event != nil: // from when the name was that of events
+		case c.Event != nil: // left over from when this was an entity of events
 		case c.Key != nil:
 			touched.add(c)
 		case c.Table != "":
@@ -195,17 +212,18 @@ func (sc *scanner) resolve(ctx context.Context, touched *touches, changes []sour
 	return overflow, whole, nil
 }
 
-// chunkSize is the number of changes that are set aside together.
+// chunkSize is the number of changes in one row of pending work.
 func (sc *scanner) chunkSize() int { return min(1000, sc.hub.limits.Deferred) }
 
-// putOff sets changes aside for later batches.
+// putOff stages changes as pending work for later batches.
 func (sc *scanner) putOff(e *Entity, since int64, changes []source.Change) error {
 	for chunk := range slices.Chunk(changes, sc.chunkSize()) {
 		body, err := json.Marshal(chunk)
 		if err != nil {
 			return err
 		}
-		sc.stage.Owed.Added = append(sc.stage.Owed.Added, store.Pending{Entity: e.ID, Since: since, Size: int64(len(chunk)), Body: body})
+		pending := store.Pending{Entity: e.ID, Since: since, Size: int64(len(chunk)), Body: body}
+		sc.stage.Owed.Added = append(sc.stage.Owed.Added, pending)
 	}
 	return nil
 }

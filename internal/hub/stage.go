@@ -15,11 +15,11 @@ type stage struct {
 	At       time.Time
 	After    store.Head
 	Position source.Position
-	Rewound  bool
+	Rewound  bool // the source went back in time, so the batch starts a new epoch
 	Changes  int
-	Drained  bool
+	Drained  bool // the scan took every change that it saw
 	Readings []reading
-	Events   []store.Event // the new ones that are not held
+	Events   []store.Event // the new ones that need not wait
 	Early    []store.Early
 	Owed     store.Owed
 }
@@ -35,12 +35,13 @@ type reading struct {
 // record has a row for each scope that it is in, in the order of scopes, and none if it is gone.
 type record struct {
 	Key      string
-	Critical bool   // a trigger said so
+	Critical bool   // a trigger saw a critical column change
 	Old      []byte // the content columns before its first change
 	Rows     []row
 	Problem  string // why it cannot be published; only its rows' scopes are then of use
 }
 
+// row is a record in one scope.
 type row struct {
 	Scope  wire.Scope
 	Data   []byte

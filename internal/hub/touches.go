@@ -12,8 +12,9 @@ type touches struct {
 	index  map[string]int
 }
 
+// touch is one changed record, with what has been read of it.
 type touch struct {
-	source.Change        // the first, made critical if any was
+	source.Change        // its first change, made critical if any was
 	name          string // the key's text
 	rows          []row
 	problem       string
@@ -23,8 +24,8 @@ func newTouches(e *Entity, expected int) *touches {
 	return &touches{entity: e, list: make([]touch, 0, expected), index: make(map[string]int, expected)}
 }
 
-// add notes a change, and returns its record's place in the list. A key from before the entity's
-// key was redefined has none.
+// add notes a change, and returns its record's place in the list. It returns -1 for a key
+// from before the entity's key was redefined.
 func (ts *touches) add(c source.Change) int {
 	if len(c.Key) != len(ts.entity.Schema.Key) {
 		return -1
@@ -33,7 +34,8 @@ func (ts *touches) add(c source.Change) int {
 	i, known := ts.index[name]
 	if !known {
 		i = len(ts.list)
-		ts.index[name], ts.list = i, append(ts.list, touch{Change: c, name: name})
+		ts.index[name] = i
+		ts.list = append(ts.list, touch{Change: c, name: name})
 	}
 	first := &ts.list[i]
 	if c.Op == source.Critical {

@@ -23,7 +23,10 @@ func TestHiddenColumnsStayAtTheHub(t *testing.T) {
 	t.Parallel()
 	h := feedtest.New(t, engines, feedtest.Secret, "shown:", "hidden: hide: {pupil: [phone]}")
 	h.Commit(pupils(1, 2, "07") + `INSERT INTO class VALUES (1, '5101', '07', 'A')`)
-	starts := map[string]string{"shown": page(t, h.As("shown"), wire.Query{}).Cursor, "hidden": page(t, h.As("hidden"), wire.Query{}).Cursor}
+	starts := map[string]string{
+		"shown":  page(t, h.As("shown"), wire.Query{}).Cursor,
+		"hidden": page(t, h.As("hidden"), wire.Query{}).Cursor,
+	}
 	h.Commit(`UPDATE pupil SET name = repeat('B', id * 60000)`) // one inline, one by reference
 
 	for grant, start := range starts {
@@ -99,7 +102,8 @@ func TestAColumnThatIsNoLongerPublishedLeavesTheOldLogToo(t *testing.T) {
 func TestAGrantReachesNothingElse(t *testing.T) {
 	t.Parallel()
 	h := feedtest.New(t, engines, "", "all:", "d07: scope: 5101/07, entities: [pupil]")
-	h.Commit(pupils(1, 1, "070") + `UPDATE pupil SET name = repeat('B', 200000); INSERT INTO class VALUES (1, '5101', '07', repeat('B', 200000))`)
+	h.Commit(pupils(1, 1, "070") + `UPDATE pupil SET name = repeat('B', 200000);
+		INSERT INTO class VALUES (1, '5101', '07', repeat('B', 200000))`)
 	assert.Empty(t, page(t, h.As("d07"), wire.Query{}).Messages)
 	messages := page(t, h.As("all"), wire.Query{}).Messages
 	require.Len(t, messages, 2)
@@ -114,7 +118,8 @@ func TestAGrantReachesNothingElse(t *testing.T) {
 	}
 	for path, status := range map[string]int{
 		"feed?scope=5101": 403, "feed?scope=5101/070": 403, "feed?entities=class": 403, "barrier?scope=5102": 403,
-		"feed?cursor=x": 400, "feed?curser=x": 400, "feed?limit=20001": 400, "feed?wait=3m": 400, "feed?parked=-1": 400, "feed?consumer=%00": 400,
+		"feed?cursor=x": 400, "feed?curser=x": 400, "feed?limit=20001": 400, "feed?wait=3m": 400,
+		"feed?parked=-1": 400, "feed?consumer=%00": 400,
 		"feed?scope=5101/07/" + strings.Repeat("x", 40_000): 400, "schemas/%00": 404, "large/%FF": 404,
 	} {
 		assert.Equal(t, status, get(t, h.URL+"/v1/"+path, feedtest.Token("d07")).status, "%.40s", path)

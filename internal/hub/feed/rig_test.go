@@ -30,7 +30,8 @@ var engines = site.Engines{
 
 // pupils inserts ids from first to last into one school of a district.
 func pupils(first, last int, district string) string {
-	return fmt.Sprintf(`INSERT INTO pupil SELECT i, '5101', '%s', '101', 'Ada', 'Secretphone' FROM generate_series(%d, %d) i;`, district, first, last)
+	return fmt.Sprintf(`INSERT INTO pupil SELECT i, '5101', '%s', '101', 'Ada', 'Secretphone' FROM generate_series(%d, %d) i;`,
+		district, first, last)
 }
 
 func page(t *testing.T, f client.Feed, q wire.Query) wire.Page {

@@ -38,7 +38,9 @@ func poll(t *testing.T, whole feed.Feed, f client.Feed, scope wire.Scope) <-chan
 func TestABatchWakesOnlyItsScopes(t *testing.T) {
 	t.Parallel()
 	h := feedtest.New(t, engines, "", "city: scope: '5101'")
-	city, d07, d08 := poll(t, h.Feed, h.As("city"), "5101"), poll(t, h.Feed, h.As("city"), "5101/07"), poll(t, h.Feed, h.As("city"), "5101/08")
+	city := poll(t, h.Feed, h.As("city"), "5101")
+	d07 := poll(t, h.Feed, h.As("city"), "5101/07")
+	d08 := poll(t, h.Feed, h.As("city"), "5101/08")
 	asleep := h.Feed.Alarm("5101/08")
 	h.Commit(pupils(1, 1, "07"))
 	assert.Equal(t, []string{"insert 1"}, entries(t, (<-city).page))

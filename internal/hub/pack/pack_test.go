@@ -22,7 +22,10 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-var header = wire.Header{V: wire.Version, Hub: strings.Repeat("h", 60), Entity: strings.Repeat("e", 60), Epoch: store.NewID(), BatchID: store.NewID(), Batch: math.MaxInt64, Part: 4}
+var header = wire.Header{
+	V: wire.Version, Hub: strings.Repeat("h", 60), Entity: strings.Repeat("e", 60),
+	Epoch: store.NewID(), BatchID: store.NewID(), Batch: math.MaxInt64, Part: 4,
+}
 
 func object(size int) []byte { return []byte(`{"a":"` + strings.Repeat("x", size-8) + `"}`) }
 
@@ -30,7 +33,8 @@ func TestEveryRecordIsPackedOnceInOrderAndWithinTheLimits(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var records []*store.Record
 		for run := range rapid.IntRange(1, 4).Draw(t, "runs") {
-			r := store.Record{Op: wire.Update, Version: 1, Scope: wire.Scope(fmt.Sprint(run / 3)), Schema: rapid.SampledFrom([]string{"s", "t"}).Draw(t, "schema")}
+			schema := rapid.SampledFrom([]string{"s", "t"}).Draw(t, "schema")
+			r := store.Record{Op: wire.Update, Version: 1, Scope: wire.Scope(fmt.Sprint(run / 3)), Schema: schema}
 			switch size := rapid.OneOf(rapid.IntRange(-1, 0), rapid.IntRange(1900, 2000), rapid.IntRange(8, 9000)).Draw(t, "size"); size {
 			case -1:
 				r.Ref, r.RefBytes = wire.LargePath+"x", 500_000
@@ -52,7 +56,8 @@ func TestEveryRecordIsPackedOnceInOrderAndWithinTheLimits(t *testing.T) {
 			for _, e := range m.Entries {
 				require.True(t, e.Ref == "" || len(m.Entries) == 1, "a reference goes alone")
 				require.Equal(t, *records[0], store.Record{
-					Op: e.Op, Version: e.Version, Scope: m.Scope, Schema: m.Schema, Key: e.Key.String(), Data: e.Data, Old: e.Old, Ref: e.Ref, RefBytes: records[0].RefBytes,
+					Op: e.Op, Version: e.Version, Scope: m.Scope, Schema: m.Schema, Key: e.Key.String(),
+					Data: e.Data, Old: e.Old, Ref: e.Ref, RefBytes: records[0].RefBytes,
 				})
 				records = records[1:]
 			}
@@ -63,7 +68,10 @@ func TestEveryRecordIsPackedOnceInOrderAndWithinTheLimits(t *testing.T) {
 
 func TestAMessageIsFilledToItsLastByte(t *testing.T) {
 	pair := func(size int) []store.Message {
-		return pack.Messages(header, []*store.Record{{Op: wire.Update, Key: `["1"]`, Data: object(50_000)}, {Op: wire.Update, Key: `["2"]`, Data: object(size)}})
+		return pack.Messages(header, []*store.Record{
+			{Op: wire.Update, Key: `["1"]`, Data: object(50_000)},
+			{Op: wire.Update, Key: `["2"]`, Data: object(size)},
+		})
 	}
 	room := 8 + wire.MaxMessageBytes - len(pair(8)[0].Body)
 	require.Len(t, pair(room)[0].Body, wire.MaxMessageBytes)
