@@ -28,9 +28,10 @@ var ErrTaken = errors.New("an account has this name already; choose another")
 
 // List returns the site's accounts by name.
 func (h Accounts) List(ctx context.Context) ([]Account, error) {
-	all, err := list[Account](ctx, h.pool, `SELECT name, admin, contents, scope FROM tidings_store.account WHERE site = $1 ORDER BY name`,
+	all, err := queryAll[Account](ctx, h.pool,
+		`SELECT name, admin, contents, scope FROM tidings_store.account WHERE site = $1 ORDER BY name`,
 		h.site)
-	return all, h.failed(err)
+	return all, h.wrap(err)
 }
 
 // Add fails with ErrTaken if the name is in use.
@@ -78,12 +79,12 @@ func (h Accounts) changeAccount(ctx context.Context, entry AuditEntry, unchanged
 	if errors.Is(err, unchanged) {
 		return err
 	}
-	return h.failed(err)
+	return h.wrap(err)
 }
 
 // PasswordHash returns the hash of an account's password, or wire.ErrNotFound.
 func (h Accounts) PasswordHash(ctx context.Context, name string) (string, error) {
-	row, err := one[struct{ Hash string }](ctx, h.pool, `SELECT hash FROM tidings_store.account WHERE site = $1 AND name = $2`,
+	row, err := queryOne[struct{ Hash string }](ctx, h.pool, `SELECT hash FROM tidings_store.account WHERE site = $1 AND name = $2`,
 		h.site, name)
-	return row.Hash, h.failed(err)
+	return row.Hash, h.wrap(err)
 }

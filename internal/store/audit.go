@@ -23,13 +23,13 @@ const insertAuditEntry = `INSERT INTO tidings_store.audit (site, actor, address,
 // Append adds an entry to the audit trail.
 func (h AuditTrail) Append(ctx context.Context, entry AuditEntry) error {
 	_, err := h.pool.Exec(ctx, insertAuditEntry, h.site, entry.Actor, entry.Address, entry.Action, entry.Object)
-	return h.failed(err)
+	return h.wrap(err)
 }
 
 // List returns the lines of the audit trail before an id, newest first.
 func (h AuditTrail) List(ctx context.Context, before int64, limit int) ([]AuditEntry, error) {
-	entries, err := list[AuditEntry](ctx, h.pool, `
+	entries, err := queryAll[AuditEntry](ctx, h.pool, `
 		SELECT id, at, actor, address, action, object FROM tidings_store.audit WHERE site = $1 AND id < $2 ORDER BY id DESC LIMIT $3`,
 		h.site, before, limit)
-	return entries, h.failed(err)
+	return entries, h.wrap(err)
 }

@@ -51,20 +51,20 @@ func (h Consumers) SavePositions(ctx context.Context, positions []Position) erro
 		WHERE p.seen_at < excluded.seen_at`, h.site,
 		column(positions, func(p Position) string { return p.Grant }),
 		column(positions, func(p Position) string { return p.Consumer }),
-		column(positions, func(p Position) string { return stored(p.Scope) }),
+		column(positions, func(p Position) string { return encodeScope(p.Scope) }),
 		column(positions, func(p Position) string { return p.Epoch }),
 		column(positions, func(p Position) int64 { return p.Batch }),
 		column(positions, func(p Position) bool { return p.Loading }),
 		column(positions, func(p Position) int64 { return int64(p.Parked) }),
 		column(positions, func(p Position) time.Time { return p.SeenAt }))
-	return h.failed(err)
+	return h.wrap(err)
 }
 
 // Prune forgets the consumers that have not been seen for KeepPositions.
 func (h Consumers) Prune(ctx context.Context) error {
 	_, err := h.pool.Exec(ctx, `DELETE FROM tidings_store.position WHERE hub = `+siteHub+` AND seen_at < now() - $2::interval`,
 		h.site, KeepPositions)
-	return h.failed(err)
+	return h.wrap(err)
 }
 
 // Consumer is a position as the log sees it. Batch is the head if nothing has touched the scope since.
@@ -92,7 +92,7 @@ func (h Consumers) List(ctx context.Context) ([]Consumer, error) {
 		JOIN tidings_store.position p ON p.hub = h.id
 		LEFT JOIN tidings_store.tip t ON t.hub = h.id AND t.scope = p.scope
 		CROSS JOIN LATERAL (SELECT p.loading OR p.epoch <> h.epoch AS afresh, coalesce(t.batch > p.batch, false) AS behind) x
-		WHERE h.site = $1 ORDER BY grant_name, consumer`, h.site, SilentAfter, past(""))
+		WHERE h.site = $1 ORDER BY grant_name, consumer`, h.site, SilentAfter, scopeEnd(""))
 	consumers, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Consumer])
-	return consumers, h.failed(err)
+	return consumers, h.wrap(err)
 }

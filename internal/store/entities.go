@@ -16,7 +16,7 @@ func (s Site) Entities() Entities { return Entities{handle: s.handle()} }
 
 // IDs returns the number under which each entity's records are kept.
 func (h Entities) IDs(ctx context.Context) (map[string]int32, error) {
-	rows, err := list[struct {
+	rows, err := queryAll[struct {
 		Name string
 		ID   int32
 	}](ctx, h.pool, `SELECT name, id FROM tidings_store.entity WHERE hub = `+siteHub, h.site)
@@ -24,7 +24,7 @@ func (h Entities) IDs(ctx context.Context) (map[string]int32, error) {
 	for _, row := range rows {
 		ids[row.Name] = row.ID
 	}
-	return ids, h.failed(err)
+	return ids, h.wrap(err)
 }
 
 // EntityState tells what work is pending for an entity, and what stops it.
@@ -43,43 +43,43 @@ type EntityState struct {
 
 // States returns the state of each entity.
 func (h Entities) States(ctx context.Context) ([]EntityState, error) {
-	states, err := list[EntityState](ctx, h.pool, `
+	states, err := queryAll[EntityState](ctx, h.pool, `
 		SELECT e.name, e.broken, e.paused, count(p.id) > 0, coalesce(min(p.since), 0), coalesce(sum(p.size) FILTER (WHERE NOT p.resync), 0),
 			coalesce(bool_or(p.resync), false), coalesce(max(p.size) FILTER (WHERE p.resync), 0), coalesce(max(p.total), 0),
 			(SELECT count(*) FROM tidings_store.problem WHERE entity = e.id)
 		FROM tidings_store.entity e LEFT JOIN tidings_store.pending p ON p.entity = e.id
 		WHERE e.hub = `+siteHub+` GROUP BY e.id ORDER BY e.id`, h.site)
-	return states, h.failed(err)
+	return states, h.wrap(err)
 }
 
 // Schema returns a shape that one of the hub's entities has or had.
 func (h Entities) Schema(ctx context.Context, id string) (wire.Schema, error) {
-	row, err := one[struct{ Body []byte }](ctx, h.pool,
+	row, err := queryOne[struct{ Body []byte }](ctx, h.pool,
 		`SELECT body FROM tidings_store.shape WHERE hub = `+siteHub+` AND id = $2`, h.site, id)
 	if err != nil {
-		return wire.Schema{}, h.failed(err)
+		return wire.Schema{}, h.wrap(err)
 	}
 	var shape wire.Schema
 	err = json.Unmarshal(row.Body, &shape)
-	return shape, h.failed(err)
+	return shape, h.wrap(err)
 }
 
 // SetPaused pauses or resumes an entity. While it is paused its changes are deferred, and none is lost.
 func (h Entities) SetPaused(ctx context.Context, entity int32, paused bool) error {
 	_, err := h.pool.Exec(ctx, `UPDATE tidings_store.entity SET paused = $2 WHERE id = $1`, entity, paused)
-	return h.failed(err)
+	return h.wrap(err)
 }
 
 // Schemas returns every shape that the hub's entities have or had.
 func (h Entities) Schemas(ctx context.Context) ([]wire.Schema, error) {
-	rows, err := list[struct{ Body []byte }](ctx, h.pool, `SELECT body FROM tidings_store.shape WHERE hub = `+siteHub, h.site)
+	rows, err := queryAll[struct{ Body []byte }](ctx, h.pool, `SELECT body FROM tidings_store.shape WHERE hub = `+siteHub, h.site)
 	if err != nil {
-		return nil, h.failed(err)
+		return nil, h.wrap(err)
 	}
 	shapes := make([]wire.Schema, len(rows))
 	for i, row := range rows {
 		if err := json.Unmarshal(row.Body, &shapes[i]); err != nil {
-			return nil, h.failed(err)
+			return nil, h.wrap(err)
 		}
 	}
 	return shapes, nil

@@ -23,14 +23,14 @@ type Pending struct {
 // Pending returns the work that is due: about the given number of changes, oldest first, and then
 // every resync.
 func (h Entities) Pending(ctx context.Context, changes int) ([]Pending, error) {
-	due, err := list[Pending](ctx, h.pool, `
+	due, err := queryAll[Pending](ctx, h.pool, `
 		SELECT id, entity, since, resync, size, total, body FROM (
 			SELECT p.*, sum(p.size) OVER earlier - p.size AS changes, sum(length(p.body)) OVER earlier - length(p.body) AS bytes
 			FROM tidings_store.pending p JOIN tidings_store.entity e ON e.id = p.entity
 			WHERE e.hub = `+siteHub+` AND e.retry_at <= now() AND NOT e.paused
 			WINDOW earlier AS (PARTITION BY p.resync ORDER BY p.id)
 		) p WHERE resync OR changes < $2 AND bytes < 8 << 20 ORDER BY resync, id`, h.site, changes)
-	return due, h.failed(err)
+	return due, h.wrap(err)
 }
 
 // Resync makes later batches read these entities again from the start.
@@ -38,7 +38,7 @@ func (h Entities) Resync(ctx context.Context, entities []source.Entity) error {
 	var b pgx.Batch
 	b.Queue(`SELECT FROM tidings_store.hub WHERE site = $1 FOR NO KEY UPDATE`, h.site)
 	queueResync(&b, h.site, entities)
-	return h.failed(h.pool.SendBatch(ctx, &b).Close())
+	return h.wrap(h.pool.SendBatch(ctx, &b).Close())
 }
 
 // queueResync replaces any resync under way, whose earlier pages may be out of date.

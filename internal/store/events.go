@@ -41,7 +41,7 @@ func queueWaitingEvents(b *pgx.Batch, hub int, events []Event) {
 		hub,
 		column(events, func(e Event) int32 { return e.Entity }),
 		column(events, func(e Event) string { return e.Key }),
-		column(events, func(e Event) string { return stored(e.Scope) }),
+		column(events, func(e Event) string { return encodeScope(e.Scope) }),
 		column(events, func(e Event) string { return e.MergeKey }),
 		column(events, func(e Event) time.Time { return e.ReadyAt }),
 		column(events, func(e Event) time.Time { return e.DueAt }),
@@ -63,14 +63,14 @@ func queueEventDeletes(b *pgx.Batch, events []Event) {
 // Release makes the events that are due by a time part of the next batches.
 func (h Events) Release(ctx context.Context, upTo time.Time) error {
 	_, err := h.pool.Exec(ctx, `UPDATE tidings_store.hub SET released = greatest(released, $2) WHERE site = $1`, h.site, upTo)
-	return h.failed(err)
+	return h.wrap(err)
 }
 
 // Released returns about limit released events, up to 8 MiB. The events of one merge window are
 // adjacent, in the order in which they were emitted.
 func (h Events) Released(ctx context.Context, head Head, limit int) (events []Event, err error) {
-	err = pgx.BeginTxFunc(ctx, h.pool, reading, func(tx pgx.Tx) error {
-		events, err = list[Event](ctx, tx, `
+	err = pgx.BeginTxFunc(ctx, h.pool, snapshotTx, func(tx pgx.Tx) error {
+		events, err = queryAll[Event](ctx, tx, `
 			WITH due AS (
 				SELECT * FROM tidings_store.held
 				WHERE hub = $1 AND due_at <= (SELECT released FROM tidings_store.hub WHERE id = $1) AND entity <> ALL ($2)
@@ -87,7 +87,7 @@ func (h Events) Released(ctx context.Context, head Head, limit int) (events []Ev
 			) t WHERE bytes <= 8 << 20 ORDER BY bytes`, head.Hub, append([]int32{}, head.Resting...), limit)
 		return err
 	})
-	return events, h.failed(err)
+	return events, h.wrap(err)
 }
 
 // WaitingEvent is an event that waits, as an operator sees it.
@@ -102,17 +102,17 @@ type WaitingEvent struct {
 
 // Waiting returns the events within a scope that are due soonest.
 func (h Events) Waiting(ctx context.Context, within wire.Scope, limit int) ([]WaitingEvent, error) {
-	events, err := list[WaitingEvent](ctx, h.pool, `
+	events, err := queryAll[WaitingEvent](ctx, h.pool, `
 		SELECT e.name, h.key::json ->> 0, rtrim(h.scope, '/'), h.merge_key, h.due_at, convert_from(h.data, 'UTF8')
 		FROM tidings_store.held h JOIN tidings_store.entity e ON e.id = h.entity
 		WHERE h.hub = `+siteHub+` AND h.scope >= $2 AND h.scope < $3 ORDER BY h.due_at LIMIT $4`,
-		h.site, stored(within), past(within), limit)
-	return events, h.failed(err)
+		h.site, encodeScope(within), scopeEnd(within), limit)
+	return events, h.wrap(err)
 }
 
 // WaitingKeys returns the entity and the key of every event that waits.
 func (h Events) WaitingKeys(ctx context.Context) ([]Event, error) {
-	rows, err := list[struct {
+	rows, err := queryAll[struct {
 		Entity int32
 		Key    string
 	}](ctx, h.pool, `SELECT entity, key FROM tidings_store.held WHERE hub = `+siteHub, h.site)
@@ -120,21 +120,21 @@ func (h Events) WaitingKeys(ctx context.Context) ([]Event, error) {
 	for i, row := range rows {
 		events[i] = Event{Entity: row.Entity, Key: row.Key}
 	}
-	return events, h.failed(err)
+	return events, h.wrap(err)
 }
 
 // WaitingSince returns when the event that has waited longest became ready, or the given time if that is earlier.
 func (h Events) WaitingSince(ctx context.Context, latest time.Time) (time.Time, error) {
-	row, err := one[struct{ Since time.Time }](ctx, h.pool,
+	row, err := queryOne[struct{ Since time.Time }](ctx, h.pool,
 		`SELECT least(min(ready_at), $2) FROM tidings_store.held WHERE hub = `+siteHub, h.site, latest)
-	return row.Since, h.failed(err)
+	return row.Since, h.wrap(err)
 }
 
 // Cancel drops an event within a scope if confirm succeeds. It returns wire.ErrNotFound once the
 // event or its digest has been released.
 func (h Events) Cancel(ctx context.Context, within wire.Scope, id string, confirm func(entity string, due time.Time) error) error {
-	return h.failed(pgx.BeginFunc(ctx, h.pool, func(tx pgx.Tx) error {
-		gone, err := one[struct {
+	return h.wrap(pgx.BeginFunc(ctx, h.pool, func(tx pgx.Tx) error {
+		gone, err := queryOne[struct {
 			Entity, Scope string
 			Due           time.Time
 		}](ctx, tx, `
@@ -143,7 +143,7 @@ func (h Events) Cancel(ctx context.Context, within wire.Scope, id string, confir
 			WHERE e.hub = hub.id AND h.entity = e.id AND h.key = $2 AND h.due_at > hub.released AND h.scope >= $3 AND h.scope < $4
 				AND NOT EXISTS (SELECT FROM tidings_store.held o WHERE (o.entity, o.scope, o.merge_key) = (h.entity, h.scope, h.merge_key)
 					AND o.merge_key <> '' AND o.due_at BETWEEN h.ready_at AND hub.released)
-			RETURNING e.name, h.scope, h.due_at`, h.site, wire.Key{id}.String(), stored(within), past(within))
+			RETURNING e.name, h.scope, h.due_at`, h.site, wire.Key{id}.String(), encodeScope(within), scopeEnd(within))
 		if err != nil {
 			return err
 		}
@@ -152,7 +152,7 @@ func (h Events) Cancel(ctx context.Context, within wire.Scope, id string, confir
 		}
 		var b pgx.Batch
 		counts := EventTally{}
-		counts.Add(gone.Entity, loaded(gone.Scope), Cancelled, 1)
+		counts.Add(gone.Entity, decodeScope(gone.Scope), Cancelled, 1)
 		counts.queue(&b, h.site, HubChannel)
 		return tx.SendBatch(ctx, &b).Close()
 	}))

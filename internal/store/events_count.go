@@ -54,7 +54,7 @@ func (t EventTally) queue(b *pgx.Batch, site, channel string) {
 	var counts []int
 	for kind, n := range t {
 		entities = append(entities, kind.Entity)
-		scopes = append(scopes, stored(kind.Scope))
+		scopes = append(scopes, encodeScope(kind.Scope))
 		outcomes = append(outcomes, string(kind.Outcome))
 		counts = append(counts, n)
 	}
@@ -75,7 +75,7 @@ func (t EventTally) queue(b *pgx.Batch, site, channel string) {
 func (h Events) AddCounts(ctx context.Context, subscriber string, t EventTally) error {
 	var b pgx.Batch
 	t.queue(&b, h.site, subscriber)
-	return h.failed(h.pool.SendBatch(ctx, &b).Close())
+	return h.wrap(h.pool.SendBatch(ctx, &b).Close())
 }
 
 // EventCount is the number of events in one hour.
@@ -89,9 +89,9 @@ type EventCount struct {
 
 // Counts returns the counts within a scope from a time on, the latest hour first.
 func (h Events) Counts(ctx context.Context, within wire.Scope, since time.Time) ([]EventCount, error) {
-	counts, err := list[EventCount](ctx, h.pool, `
+	counts, err := queryAll[EventCount](ctx, h.pool, `
 		SELECT hour, entity, channel, outcome, sum(events)::bigint FROM tidings_store.event_count
 		WHERE site = $1 AND hour >= date_trunc('hour', $2::timestamptz, 'UTC') AND scope >= $3 AND scope < $4
-		GROUP BY 1, 2, 3, 4 ORDER BY 1 DESC, 2, 3, 4`, h.site, since, stored(within), past(within))
-	return counts, h.failed(err)
+		GROUP BY 1, 2, 3, 4 ORDER BY 1 DESC, 2, 3, 4`, h.site, since, encodeScope(within), scopeEnd(within))
+	return counts, h.wrap(err)
 }

@@ -36,15 +36,15 @@ const batchQuery = `
 
 // Batch returns one batch, or wire.ErrNotFound.
 func (h Log) Batch(ctx context.Context, number int64) (Batch, error) {
-	b, err := one[Batch](ctx, h.pool, batchQuery+` AND number = $2`, h.site, number)
-	return b, h.failed(err)
+	b, err := queryOne[Batch](ctx, h.pool, batchQuery+` AND number = $2`, h.site, number)
+	return b, h.wrap(err)
 }
 
 // Unpublished returns the first batches up to a number that the broker has yet to get.
 func (h Log) Unpublished(ctx context.Context, upTo int64, limit int) ([]Batch, error) {
-	batches, err := list[Batch](ctx, h.pool,
+	batches, err := queryAll[Batch](ctx, h.pool,
 		batchQuery+` AND number <= $2 AND notified_at IS NULL AND published_at IS NULL ORDER BY number LIMIT $3`, h.site, upTo, limit)
-	return batches, h.failed(err)
+	return batches, h.wrap(err)
 }
 
 // Unnotified returns the first or the last batch up to a number that is yet to be marked notified,
@@ -54,8 +54,8 @@ func (h Log) Unnotified(ctx context.Context, upTo int64, last bool) (Batch, erro
 	if last {
 		order = ` AND published_at IS NOT NULL ORDER BY number DESC LIMIT 1`
 	}
-	b, err := one[Batch](ctx, h.pool, batchQuery+` AND number <= $2 AND notified_at IS NULL`+order, h.site, upTo)
-	return b, h.failed(err)
+	b, err := queryOne[Batch](ctx, h.pool, batchQuery+` AND number <= $2 AND notified_at IS NULL`+order, h.site, upTo)
+	return b, h.wrap(err)
 }
 
 // Outbound returns the messages and the encoded markers that a batch publishes.
@@ -70,7 +70,7 @@ func (h Log) Outbound(ctx context.Context, number int64) (messages []Message, ma
 	b.Queue(`SELECT markers FROM tidings_store.batch WHERE hub = `+siteHub+` AND number = $2`, h.site, number).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&markers) })
 	err = h.pool.SendBatch(ctx, &b).Close()
-	return messages, markers, h.failed(err)
+	return messages, markers, h.wrap(err)
 }
 
 // SetPublished records that the broker has a batch. It drops the markers, which are no longer needed.
@@ -78,7 +78,7 @@ func (h Log) SetPublished(ctx context.Context, number int64) error {
 	_, err := h.pool.Exec(ctx, `
 		UPDATE tidings_store.batch SET published_at = now(), markers = NULL
 		WHERE hub = `+siteHub+` AND number = $2 AND published_at IS NULL`, h.site, number)
-	return h.failed(err)
+	return h.wrap(err)
 }
 
 // SetNotified records that the source knows of every batch up to a number, and counts the new ones.
@@ -86,7 +86,7 @@ func (h Log) SetNotified(ctx context.Context, upTo int64) (int, error) {
 	tag, err := h.pool.Exec(ctx, `
 		UPDATE tidings_store.batch SET notified_at = now()
 		WHERE hub = `+siteHub+` AND number <= $2 AND notified_at IS NULL`, h.site, upTo)
-	return int(tag.RowsAffected()), h.failed(err)
+	return int(tag.RowsAffected()), h.wrap(err)
 }
 
 // Receipts holds the rversions that one batch published for one entity. Only the hub reads the body.
@@ -99,31 +99,31 @@ type Receipts struct {
 // Receipts returns a few of the receipts of published batches up to a number: those of that very
 // batch first, then those that have waited the longest for another try.
 func (h Log) Receipts(ctx context.Context, upTo int64, limit int) ([]Receipts, error) {
-	found, err := list[Receipts](ctx, h.pool, `
+	found, err := queryAll[Receipts](ctx, h.pool, `
 		SELECT r.entity, r.batch, r.body FROM tidings_store.receipt r
 		JOIN tidings_store.entity e ON e.id = r.entity
 		LEFT JOIN tidings_store.batch b ON b.hub = e.hub AND b.number = r.batch
 		WHERE e.hub = `+siteHub+` AND r.batch <= $2 AND (b.published_at IS NOT NULL OR b.number IS NULL)
 		ORDER BY r.batch = $2 DESC, r.tried_at LIMIT $3`, h.site, upTo, limit)
-	return found, h.failed(err)
+	return found, h.wrap(err)
 }
 
 // KeepReceipts stores the receipts that are still to be acknowledged. A nil body says that none is left.
 func (h Log) KeepReceipts(ctx context.Context, r Receipts) error {
 	if r.Body == nil {
 		_, err := h.pool.Exec(ctx, `DELETE FROM tidings_store.receipt WHERE entity = $1 AND batch = $2`, r.Entity, r.Batch)
-		return h.failed(err)
+		return h.wrap(err)
 	}
 	_, err := h.pool.Exec(ctx,
 		`UPDATE tidings_store.receipt SET body = $3, tried_at = now() WHERE entity = $1 AND batch = $2`, r.Entity, r.Batch, r.Body)
-	return h.failed(err)
+	return h.wrap(err)
 }
 
 // Batches returns the batches before a number, newest first.
 func (h Log) Batches(ctx context.Context, before int64, limit int) ([]Batch, error) {
-	batches, err := list[Batch](ctx, h.pool, batchQuery+` AND number > 0 AND number < $2 ORDER BY number DESC LIMIT $3`,
+	batches, err := queryAll[Batch](ctx, h.pool, batchQuery+` AND number > 0 AND number < $2 ORDER BY number DESC LIMIT $3`,
 		h.site, before, limit)
-	return batches, h.failed(err)
+	return batches, h.wrap(err)
 }
 
 // BatchScopes is a batch with the scopes of its messages.
@@ -135,9 +135,9 @@ type BatchScopes struct {
 
 // BatchScopes returns the batches from first to last, in order. The first comes without its scopes.
 func (h Log) BatchScopes(ctx context.Context, first, last int64) ([]BatchScopes, error) {
-	batches, err := list[BatchScopes](ctx, h.pool, `
+	batches, err := queryAll[BatchScopes](ctx, h.pool, `
 		SELECT number, id, ARRAY(SELECT DISTINCT rtrim(scope, '/') FROM tidings_store.message
 		WHERE hub = b.hub AND batch = b.number AND b.number > $2)
 		FROM tidings_store.batch b WHERE hub = `+siteHub+` AND number BETWEEN $2 AND $3 ORDER BY number`, h.site, first, last)
-	return batches, h.failed(err)
+	return batches, h.wrap(err)
 }

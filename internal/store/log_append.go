@@ -26,7 +26,7 @@ type BatchTx struct {
 // Append runs build, and commits the batch that it returns. It fails with ErrPassed unless the head is
 // still the batch after which it was read, which lets one attempt win and fences those that timed out.
 func (h Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*Outcome, error)) error {
-	return h.failed(pgx.BeginTxFunc(ctx, h.pool, writing, func(tx pgx.Tx) error {
+	return h.wrap(pgx.BeginTxFunc(ctx, h.pool, writeTx, func(tx pgx.Tx) error {
 		locked, err := tx.Exec(ctx, `SELECT FROM tidings_store.hub WHERE site = $1 AND head = $2 FOR NO KEY UPDATE`, h.site, after.Batch)
 		if err != nil {
 			return err
@@ -34,7 +34,7 @@ func (h Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*Outc
 		if locked.RowsAffected() == 0 {
 			return ErrPassed
 		}
-		head, err := one[Head](ctx, tx, headQuery, h.site)
+		head, err := queryOne[Head](ctx, tx, headQuery, h.site)
 		if err != nil {
 			return err
 		}
@@ -54,9 +54,9 @@ func (h Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*Outc
 func (t *BatchTx) Touch(ctx context.Context, batchID string, scopes []wire.Scope) (map[wire.Scope]string, error) {
 	paths := make([]string, len(scopes))
 	for i, scope := range scopes {
-		paths[i] = stored(scope)
+		paths[i] = encodeScope(scope)
 	}
-	rows, err := list[struct{ Scope, BatchID string }](ctx, t.tx, `
+	rows, err := queryAll[struct{ Scope, BatchID string }](ctx, t.tx, `
 		WITH touched AS (
 			INSERT INTO tidings_store.tip SELECT $1, unnest($2::text[]), $3, $4
 			ON CONFLICT (hub, scope) DO UPDATE SET batch = $3, batch_id = $4
@@ -64,7 +64,7 @@ func (t *BatchTx) Touch(ctx context.Context, batchID string, scopes []wire.Scope
 		SELECT scope, batch_id FROM tidings_store.tip WHERE hub = $1 AND scope = ANY ($2)`, t.Head.Hub, paths, t.Head.Batch+1, batchID)
 	previous := make(map[wire.Scope]string, len(rows))
 	for _, row := range rows {
-		previous[loaded(row.Scope)] = row.BatchID
+		previous[decodeScope(row.Scope)] = row.BatchID
 	}
 	return previous, err
 }
@@ -144,13 +144,13 @@ func (t *BatchTx) write(ctx context.Context, o *Outcome) error {
 	}
 	err := copyRows(ctx, t.tx, "message", []string{"batch", "hub", "part", "entries", "size", "entity", "scope", "body"}, o.Messages,
 		func(m Message) []any {
-			return []any{number, hub, m.Part, m.Entries, m.Size, m.Entity, stored(m.Scope), m.Body}
+			return []any{number, hub, m.Part, m.Entries, m.Size, m.Entity, encodeScope(m.Scope), m.Body}
 		})
 	if err != nil {
 		return err
 	}
 	err = copyRows(ctx, t.tx, "large", []string{"ref", "entity", "key", "scope", "version", "body"}, o.Large,
-		func(x Large) []any { return []any{x.Ref, x.Entity, x.Key, stored(x.Scope), number, x.Body} })
+		func(x Large) []any { return []any{x.Ref, x.Entity, x.Key, encodeScope(x.Scope), number, x.Body} })
 	if err != nil {
 		return err
 	}

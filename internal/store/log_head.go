@@ -35,9 +35,9 @@ const headQuery = `SELECT * FROM tidings_store.head($1)`
 
 // Head returns the hub's current state.
 func (h Log) Head(ctx context.Context) (Head, error) {
-	head, err := one[Head](ctx, h.pool, headQuery, h.site)
+	head, err := queryOne[Head](ctx, h.pool, headQuery, h.site)
 	if errors.Is(err, wire.ErrNotFound) {
 		err = ErrNotApplied
 	}
-	return head, h.failed(err)
+	return head, h.wrap(err)
 }

@@ -20,7 +20,7 @@ func (h Log) Expire(ctx context.Context, logBefore, removalsBefore time.Time) er
 			horizon  = greatest(horizon, `+lastBefore+`$3 ORDER BY logged_at LIMIT 1))),
 			kept_from = greatest(kept_from, `+lastBefore+`$3 ORDER BY logged_at LIMIT 1)))
 		WHERE site = $1`, h.site, logBefore, removalsBefore)
-	return h.failed(err)
+	return h.wrap(err)
 }
 
 // Prune deletes up to limit each of the expired messages, bodies, batches and early events, and counts them.
@@ -48,5 +48,5 @@ func (h Log) Prune(ctx context.Context, limit int) (deleted int, err error) {
 		})
 	}
 	err = h.pool.SendBatch(ctx, &b).Close()
-	return deleted, h.failed(err)
+	return deleted, h.wrap(err)
 }

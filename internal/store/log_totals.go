@@ -31,15 +31,15 @@ type Total struct {
 
 // Totals counts the hub's entries since a time, by quarter of an hour and operation.
 func (h Log) Totals(ctx context.Context, since time.Time) ([]Total, error) {
-	totals, err := list[Total](ctx, h.pool,
+	totals, err := queryAll[Total](ctx, h.pool,
 		`SELECT quarter, op, entries FROM tidings_store.total WHERE hub = `+siteHub+` AND quarter >= $2`, h.site, since)
-	return totals, h.failed(err)
+	return totals, h.wrap(err)
 }
 
 // RecentTotals counts the hub's entries in spans of any length. It reads every batch since the time.
 func (h Log) RecentTotals(ctx context.Context, since time.Time, span time.Duration) ([]Total, error) {
-	totals, err := list[Total](ctx, h.pool, `
+	totals, err := queryAll[Total](ctx, h.pool, `
 		SELECT date_bin($3, logged_at, $2), '', sum(entries) FROM tidings_store.batch
 		WHERE hub = `+siteHub+` AND logged_at >= $2 GROUP BY 1`, h.site, since, span)
-	return totals, h.failed(err)
+	return totals, h.wrap(err)
 }

@@ -31,7 +31,7 @@ var ErrUnreleasedFormat = errors.New("its format is from before the first releas
 // Plan returns the migrations that Migrate would run.
 func (s *Store) Plan(ctx context.Context) ([]string, error) {
 	scripts, err := missingMigrations(ctx, s.pool)
-	return scripts, s.failed(err)
+	return scripts, s.wrap(err)
 }
 
 // Migrate brings the store to this program's format, in one transaction. It then encrypts the revisions that
@@ -42,9 +42,9 @@ func (s *Store) Migrate(ctx context.Context) error {
 		return err
 	}
 	if err := s.migrate(ctx, pgx.Tx.Commit); err != nil {
-		return s.failed(err)
+		return s.wrap(err)
 	}
-	return s.failed(s.encryptClearRevisions(ctx, key))
+	return s.wrap(s.encryptClearRevisions(ctx, key))
 }
 
 // migrate runs the missing migrations in a transaction, which it then commits or rolls back by calling end.
@@ -71,7 +71,7 @@ func (s *Store) migrate(ctx context.Context, end func(pgx.Tx, context.Context) e
 
 // MayMigrate tries whether Migrate would succeed, and changes nothing.
 func (s *Store) MayMigrate(ctx context.Context) error {
-	return s.failed(s.migrate(ctx, pgx.Tx.Rollback))
+	return s.wrap(s.migrate(ctx, pgx.Tx.Rollback))
 }
 
 // CheckFormat fails unless the store has exactly this program's format.
@@ -79,13 +79,13 @@ func (s *Store) CheckFormat(ctx context.Context) error {
 	scripts, err := missingMigrations(ctx, s.pool)
 	switch {
 	case err != nil:
-		return s.failed(err)
+		return s.wrap(err)
 	case len(scripts) == 0:
 		return nil
 	case len(scripts) == len(migrations):
-		return s.failed(ErrNotApplied)
+		return s.wrap(ErrNotApplied)
 	default:
-		return s.failed(ErrTooOld)
+		return s.wrap(ErrTooOld)
 	}
 }
 
@@ -110,12 +110,12 @@ func formatOf(migration string) int {
 
 // installedFormat returns 0 for a database without a store.
 func installedFormat(ctx context.Context, q querier) (int, error) {
-	table, err := one[struct{ Exists bool }](ctx, q,
+	table, err := queryOne[struct{ Exists bool }](ctx, q,
 		`SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'tidings_store' AND tablename = 'format')`)
 	if err != nil || !table.Exists {
 		return 0, err
 	}
-	format, err := one[struct{ Version int }](ctx, q, `SELECT version FROM tidings_store.format`)
+	format, err := queryOne[struct{ Version int }](ctx, q, `SELECT version FROM tidings_store.format`)
 	return format.Version, err
 }
 

@@ -48,7 +48,7 @@ func (m Mirror) Install(ctx context.Context, view string, entities []string) err
 	var b pgx.Batch
 	b.Queue(`INSERT INTO tidings_store.relay (hub, view) VALUES ($1, $2) ON CONFLICT (hub) DO UPDATE SET view = $2`, m.hub, view)
 	b.Queue(`DELETE FROM tidings_store.mirror WHERE relay = `+relayID+` AND entity <> ALL ($2)`, m.hub, entities)
-	return m.store.failed(m.store.pool.SendBatch(ctx, &b).Close())
+	return m.store.wrap(m.store.pool.SendBatch(ctx, &b).Close())
 }
 
 // Remove deletes the copy, if the store has one.
@@ -63,13 +63,13 @@ func (m Mirror) Remove(ctx context.Context) error {
 	_, err = m.store.pool.Exec(ctx, `
 		WITH gone AS (DELETE FROM tidings_store.relay WHERE hub = $1 RETURNING id)
 		DELETE FROM tidings_store.mirror WHERE relay = (TABLE gone)`, m.hub)
-	return m.store.failed(err)
+	return m.store.wrap(err)
 }
 
 // Head returns the copy's progress.
 func (m Mirror) Head(ctx context.Context) (MirrorHead, error) {
-	head, err := one[MirrorHead](ctx, m.store.pool, `SELECT view, state, turn FROM tidings_store.relay WHERE hub = $1`, m.hub)
-	return head, m.store.failed(err)
+	head, err := queryOne[MirrorHead](ctx, m.store.pool, `SELECT view, state, turn FROM tidings_store.relay WHERE hub = $1`, m.hub)
+	return head, m.store.wrap(err)
 }
 
 // mirrorWrite writes to the copy. It returns the new state, and how many sequence numbers it has used.
@@ -77,8 +77,8 @@ type mirrorWrite func(tx pgx.Tx, relay int) (state string, used int64, err error
 
 // step runs write and moves the head. It does nothing if another process has moved the head first.
 func (m Mirror) step(ctx context.Context, from MirrorHead, write mirrorWrite) error {
-	return m.store.failed(pgx.BeginTxFunc(ctx, m.store.pool, writing, func(tx pgx.Tx) error {
-		relay, err := one[struct{ ID int }](ctx, tx,
+	return m.store.wrap(pgx.BeginTxFunc(ctx, m.store.pool, writeTx, func(tx pgx.Tx) error {
+		relay, err := queryOne[struct{ ID int }](ctx, tx,
 			`SELECT id FROM tidings_store.relay WHERE hub = $1 AND view = $2 AND state = $3 AND turn = $4 FOR UPDATE`,
 			m.hub, from.View, from.State, from.Turn)
 		if errors.Is(err, wire.ErrNotFound) {
@@ -144,13 +144,13 @@ func (m Mirror) Backlog(ctx context.Context, after int64, limit int) (rows int, 
 		SELECT count(*), coalesce(min(changed_at), '0001-01-01 00:00Z')
 		FROM (SELECT changed_at FROM tidings_store.mirror WHERE relay = `+relayID+` AND turn > $2 ORDER BY turn LIMIT $3) m`,
 		m.hub, after, limit).Scan(&rows, &oldest)
-	return rows, oldest, m.store.failed(err)
+	return rows, oldest, m.store.wrap(err)
 }
 
 // SetNotified records that every row up to a sequence number has been published.
 func (m Mirror) SetNotified(ctx context.Context, upTo int64) error {
 	_, err := m.store.pool.Exec(ctx, `UPDATE tidings_store.relay SET notified = $2 WHERE hub = $1 AND notified < $2`, m.hub, upTo)
-	return m.store.failed(err)
+	return m.store.wrap(err)
 }
 
 // Prune deletes up to limit removals and events that have been published.
@@ -160,5 +160,5 @@ func (m Mirror) Prune(ctx context.Context, limit int) (int, error) {
 		DELETE FROM tidings_store.mirror WHERE ctid = ANY (ARRAY(
 			SELECT m.ctid FROM r JOIN tidings_store.mirror m ON m.relay = r.id AND m.passing AND m.turn <= r.notified LIMIT $2))`,
 		m.hub, limit)
-	return int(gone.RowsAffected()), m.store.failed(err)
+	return int(gone.RowsAffected()), m.store.wrap(err)
 }

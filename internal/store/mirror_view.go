@@ -14,7 +14,7 @@ type MirrorView struct {
 
 // View calls read with a view of the copy.
 func (m Mirror) View(ctx context.Context, read func(MirrorView) error) error {
-	return m.store.failed(pgx.BeginTxFunc(ctx, m.store.pool, reading, func(tx pgx.Tx) error {
+	return m.store.wrap(pgx.BeginTxFunc(ctx, m.store.pool, snapshotTx, func(tx pgx.Tx) error {
 		return read(MirrorView{tx: tx, hub: m.hub})
 	}))
 }
@@ -22,7 +22,7 @@ func (m Mirror) View(ctx context.Context, read func(MirrorView) error) error {
 // Changed returns the rows after a sequence number, in order, up to limit and 8 MiB, and whether they
 // are all. Only an event comes with its data.
 func (v MirrorView) Changed(ctx context.Context, after int64, limit int) (rows []Mirrored, all bool, err error) {
-	rows, err = list[Mirrored](ctx, v.tx, `
+	rows, err = queryAll[Mirrored](ctx, v.tx, `
 		SELECT turn, changed_at, type, passing, entity, key, scope, shape, data, old, expires FROM (
 			SELECT *, sum(size) OVER (ORDER BY turn) - size AS bytes FROM (
 				SELECT turn, changed_at, type, passing, entity, key, scope, shape, CASE WHEN passing THEN data END AS data, old, expires,

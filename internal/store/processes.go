@@ -23,7 +23,7 @@ func (h Processes) Report(ctx context.Context, process string, report []byte) er
 	if report != nil {
 		b.Queue(`INSERT INTO tidings_store.process VALUES ($1, $2, now(), $3)`, h.site, process, report)
 	}
-	return h.failed(h.pool.SendBatch(ctx, &b).Close())
+	return h.wrap(h.pool.SendBatch(ctx, &b).Close())
 }
 
 // Reports returns the reports of the running processes.
@@ -32,5 +32,5 @@ func (h Processes) Reports(ctx context.Context) ([][]byte, error) {
 		`SELECT report FROM tidings_store.process WHERE site = $1 AND seen_at > now() - $2::interval ORDER BY name`,
 		h.site, 3*PresenceInterval)
 	reports, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])
-	return reports, h.failed(err)
+	return reports, h.wrap(err)
 }

@@ -42,7 +42,7 @@ type Row struct{ tid pgtype.TID }
 // Keys returns the next keys, in order, of an entity's published records and problems.
 func (h Records) Keys(ctx context.Context, entity int32, after string, limit int) ([]string, error) {
 	var keys []string
-	err := pgx.BeginTxFunc(ctx, h.pool, reading, func(tx pgx.Tx) (err error) {
+	err := pgx.BeginTxFunc(ctx, h.pool, snapshotTx, func(tx pgx.Tx) (err error) {
 		rows, _ := tx.Query(ctx, `
 			(SELECT DISTINCT key FROM tidings_store.record WHERE entity = $1 AND key > $2 AND digest IS NOT NULL ORDER BY key LIMIT $3)
 			UNION (SELECT key FROM tidings_store.problem WHERE entity = $1 AND key > $2 ORDER BY key LIMIT $3)
@@ -50,7 +50,7 @@ func (h Records) Keys(ctx context.Context, entity int32, after string, limit int
 		keys, err = pgx.CollectRows(rows, pgx.RowTo[string])
 		return err
 	})
-	return keys, h.failed(err)
+	return keys, h.wrap(err)
 }
 
 // Publication is one record's place in one scope, for a trace.
@@ -62,10 +62,10 @@ type Publication struct {
 
 // Publications returns where a record is and has been.
 func (h Records) Publications(ctx context.Context, entity int32, key wire.Key) ([]Publication, error) {
-	found, err := list[Publication](ctx, h.pool, `
+	found, err := queryAll[Publication](ctx, h.pool, `
 		SELECT rtrim(scope, '/'), op, version || earlier FROM tidings_store.record
 		WHERE entity = $1 AND key = $2 ORDER BY version DESC, scope`, entity, key.String())
-	return found, h.failed(err)
+	return found, h.wrap(err)
 }
 
 // Problem is a record that cannot be published as it is. What was published of it stays.
@@ -78,10 +78,10 @@ type Problem struct {
 
 // Problems returns the oldest problems.
 func (h Records) Problems(ctx context.Context, limit int) ([]Problem, error) {
-	problems, err := list[Problem](ctx, h.pool, `
+	problems, err := queryAll[Problem](ctx, h.pool, `
 		SELECT e.name, p.key, p.reason, p.since FROM tidings_store.problem p JOIN tidings_store.entity e ON e.id = p.entity
 		WHERE e.hub = `+siteHub+` ORDER BY p.since, p.key LIMIT $2`, h.site, limit)
-	return problems, h.failed(err)
+	return problems, h.wrap(err)
 }
 
 // Get returns a record as it was last published in each scope at or below within. It leaves out tombstones.
@@ -89,26 +89,26 @@ func (h Records) Get(ctx context.Context, entity int32, key wire.Key, within wir
 	rows, _ := h.pool.Query(ctx, `
 		SELECT rtrim(scope, '/'), version, op, type, shape, ref, data FROM tidings_store.record
 		WHERE entity = $1 AND key = $2 AND starts_with(scope, $3) AND digest IS NOT NULL ORDER BY scope`,
-		entity, key.String(), stored(within))
+		entity, key.String(), encodeScope(within))
 	records, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*Record, error) {
 		r := &Record{Entity: entity, Key: key.String()}
 		return r, row.Scan(&r.Scope, &r.Version, &r.Op, &r.Type, &r.Schema, &r.Ref, &r.Data)
 	})
-	return records, h.failed(err)
+	return records, h.wrap(err)
 }
 
 // EntityOfLarge returns the name of the entity that a reference belongs to.
 func (h Records) EntityOfLarge(ctx context.Context, ref string) (string, error) {
-	row, err := one[struct{ Name string }](ctx, h.pool, `
+	row, err := queryOne[struct{ Name string }](ctx, h.pool, `
 		SELECT e.name FROM tidings_store.large l JOIN tidings_store.entity e ON e.id = l.entity WHERE e.hub = `+siteHub+` AND l.ref = $2`,
 		h.site, ref)
-	return row.Name, h.failed(err)
+	return row.Name, h.wrap(err)
 }
 
 // PruneTombstones looks at up to limit rows of an entity after a key and deletes the expired
 // tombstones and events among them. It returns the key to go on from, which is empty at the end.
 func (h Records) PruneTombstones(ctx context.Context, entity int32, after string, limit int) (next string, deleted int, err error) {
-	err = pgx.BeginTxFunc(ctx, h.pool, writing, func(tx pgx.Tx) error {
+	err = pgx.BeginTxFunc(ctx, h.pool, writeTx, func(tx pgx.Tx) error {
 		var horizon, keptFrom int64
 		err := tx.QueryRow(ctx, `SELECT horizon, kept_from FROM tidings_store.hub WHERE site = $1 FOR NO KEY UPDATE`, h.site).
 			Scan(&horizon, &keptFrom)
@@ -126,24 +126,24 @@ func (h Records) PruneTombstones(ctx context.Context, entity int32, after string
 			SELECT coalesce(last, ''), (SELECT count(*) FROM gone) FROM page`,
 			entity, after, limit, horizon, keptFrom).Scan(&next, &deleted)
 	})
-	return next, deleted, h.failed(err)
+	return next, deleted, h.wrap(err)
 }
 
 // Scopes returns every scope in which the hub has published something, and those above them.
 func (h Records) Scopes(ctx context.Context) ([]wire.Scope, error) {
-	rows, err := list[struct{ Scope string }](ctx, h.pool, `SELECT scope FROM tidings_store.tip WHERE hub = `+siteHub, h.site)
+	rows, err := queryAll[struct{ Scope string }](ctx, h.pool, `SELECT scope FROM tidings_store.tip WHERE hub = `+siteHub, h.site)
 	scopes := make([]wire.Scope, len(rows))
 	for i, row := range rows {
-		scopes[i] = loaded(row.Scope)
+		scopes[i] = decodeScope(row.Scope)
 	}
-	return scopes, h.failed(err)
+	return scopes, h.wrap(err)
 }
 
 // Large returns the body behind a reference, or wire.ErrNotFound if the view does not include it.
 func (h Records) Large(ctx context.Context, view wire.View, ref string) ([]byte, error) {
-	row, err := one[struct{ Body []byte }](ctx, h.pool, `
+	row, err := queryOne[struct{ Body []byte }](ctx, h.pool, `
 		SELECT l.body FROM tidings_store.large l JOIN tidings_store.entity e ON e.id = l.entity
 		WHERE e.hub = `+siteHub+` AND l.ref = $2 AND l.scope >= $3 AND l.scope < $4 AND e.name = ANY ($5)`,
-		h.site, ref, stored(view.Scope), past(view.Scope), view.Entities)
-	return row.Body, h.failed(err)
+		h.site, ref, encodeScope(view.Scope), scopeEnd(view.Scope), view.Entities)
+	return row.Body, h.wrap(err)
 }

@@ -32,7 +32,7 @@ func (t *BatchTx) Held(ctx context.Context, entity int32, keys []string) ([][]He
 		row   Held
 	)
 	_, err := pgx.ForEachRow(rows, []any{&n, &scope, &row.Digest, &row.Row.tid}, func() error {
-		row.Scope = loaded(scope)
+		row.Scope = decodeScope(scope)
 		states[n-1] = append(states[n-1], row)
 		return nil
 	})
@@ -57,7 +57,7 @@ func (t *BatchTx) writeRecords(ctx context.Context, records []Record) error {
 	columns := []string{"version", "entity", "type", "key", "scope", "op", "shape", "digest", "ref", "data", "turn", "expires"}
 	return copyRows(ctx, t.tx, "record", columns, fresh, func(r *Record) []any {
 		return []any{
-			r.Version, r.Entity, r.Type, r.Key, stored(r.Scope), string(r.Op), r.Schema, r.Digest, r.Ref, r.Data,
+			r.Version, r.Entity, r.Type, r.Key, encodeScope(r.Scope), string(r.Op), r.Schema, r.Digest, r.Ref, r.Data,
 			nullIfZero(int64(r.Turn)), nullIfZero(r.Expires),
 		}
 	})

@@ -39,15 +39,15 @@ func (h Revisions) LatestNumber(ctx context.Context) (int, error) {
 
 // Latest returns the latest revision. With ErrNoKey it returns the outline.
 func (h Revisions) Latest(ctx context.Context) (Revision, error) {
-	row, err := one[struct {
+	row, err := queryOne[struct {
 		Number int
 		Body   []byte
 	}](ctx, h.pool, `SELECT number, body FROM tidings_store.revision WHERE site = $1 ORDER BY number DESC LIMIT 1`, h.site)
 	if err != nil {
-		return Revision{}, h.failed(err)
+		return Revision{}, h.wrap(err)
 	}
 	rev, err := h.store.decodeRevision(row.Number, row.Body)
-	return rev, h.failed(err)
+	return rev, h.wrap(err)
 }
 
 // SaveInput is a revision, and what must change together with it.
@@ -66,7 +66,7 @@ func (h Revisions) Save(ctx context.Context, r SaveInput) error {
 	if err != nil {
 		return fmt.Errorf("the definitions must be UTF-8: %w", err)
 	}
-	return h.failed(pgx.BeginFunc(ctx, h.pool, func(tx pgx.Tx) error {
+	return h.wrap(pgx.BeginFunc(ctx, h.pool, func(tx pgx.Tx) error {
 		names := subscriberNames(r.Definitions)
 		saved, err := tx.Exec(ctx, `
 			INSERT INTO tidings_store.site AS s VALUES ($1, $2, $3, $4)
@@ -117,7 +117,7 @@ func (h Revisions) queueHub(b *pgx.Batch, r SaveInput) error {
 	}
 	b.Queue(`SELECT FROM tidings_store.hub WHERE site = $1 FOR NO KEY UPDATE`, h.site)
 	kept := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(r.Rekeyed, name) })
-	dropEntitiesBut(b, h.site, kept)
+	dropEntitiesExcept(b, h.site, kept)
 	// An entity that was dropped and is added again has lost its records without tombstones.
 	// A new epoch makes consumers reload and sweep.
 	b.Queue(`
@@ -144,22 +144,23 @@ type Authorship struct {
 
 // List returns the revisions before a number, newest first.
 func (h Revisions) List(ctx context.Context, before int64, limit int) ([]Authorship, error) {
-	all, err := list[Authorship](ctx, h.pool, `
+	all, err := queryAll[Authorship](ctx, h.pool, `
 		SELECT number, applied_at, author FROM tidings_store.revision WHERE site = $1 AND number < $2::bigint
 		ORDER BY number DESC LIMIT $3`,
 		h.site, before, limit)
-	return all, h.failed(err)
+	return all, h.wrap(err)
 }
 
 // Definitions returns the definitions of any revision, or wire.ErrNotFound. With ErrNoKey it returns only their names.
 func (h Revisions) Definitions(ctx context.Context, number int64) (config.Definitions, error) {
-	row, err := one[struct{ Body []byte }](ctx, h.pool, `SELECT body FROM tidings_store.revision WHERE site = $1 AND number = $2::bigint`,
+	row, err := queryOne[struct{ Body []byte }](ctx, h.pool,
+		`SELECT body FROM tidings_store.revision WHERE site = $1 AND number = $2::bigint`,
 		h.site, number)
 	if err != nil {
-		return config.Definitions{}, h.failed(err)
+		return config.Definitions{}, h.wrap(err)
 	}
 	rev, err := h.store.decodeRevision(int(number), row.Body)
-	return rev.Definitions, h.failed(err)
+	return rev.Definitions, h.wrap(err)
 }
 
 // Stamp distinguishes a revision from those that have the same number in other stores.
@@ -170,8 +171,8 @@ type Stamp struct {
 
 // Stamp returns the stamp of one of the site's revisions.
 func (h Revisions) Stamp(ctx context.Context, number int) (Stamp, error) {
-	stamp, err := one[Stamp](ctx, h.pool, `
+	stamp, err := queryOne[Stamp](ctx, h.pool, `
 		SELECT uid, applied_at FROM tidings_store.site JOIN tidings_store.revision ON site = name
 		WHERE name = $1 AND number = $2`, h.site, number)
-	return stamp, h.failed(err)
+	return stamp, h.wrap(err)
 }

@@ -138,7 +138,7 @@ func (h Revisions) encryptNext(ctx context.Context, tx pgx.Tx, number int, text 
 	if err != nil {
 		return nil, err
 	}
-	row, err := one[struct{ Body []byte }](ctx, tx,
+	row, err := queryOne[struct{ Body []byte }](ctx, tx,
 		`SELECT body FROM tidings_store.revision WHERE site = $1 AND number = $2`, h.site, number-1)
 	if err != nil && !errors.Is(err, wire.ErrNotFound) {
 		return nil, err
@@ -161,7 +161,7 @@ type revisionID struct {
 
 // encryptClearRevisions covers every site, as one that nobody applies any more would keep its secrets for ever.
 func (s *Store) encryptClearRevisions(ctx context.Context, key keyfile.Key) error {
-	ids, err := list[revisionID](ctx, s.pool,
+	ids, err := queryAll[revisionID](ctx, s.pool,
 		`SELECT site, number FROM tidings_store.revision WHERE NOT starts_with(body, $1)`, encryptedPrefix)
 	if err != nil || len(ids) == 0 {
 		return err
@@ -187,13 +187,13 @@ func (h Revisions) ForgetOtherKeys(ctx context.Context) (keyfile.Key, error) {
 	if err != nil {
 		return key, err
 	}
-	ids, err := list[revisionID](ctx, h.pool, `SELECT site, number FROM tidings_store.revision WHERE site = $1`, h.site)
+	ids, err := queryAll[revisionID](ctx, h.pool, `SELECT site, number FROM tidings_store.revision WHERE site = $1`, h.site)
 	if err != nil {
-		return key, h.failed(err)
+		return key, h.wrap(err)
 	}
 	for _, id := range ids {
 		if err := h.store.reencrypt(ctx, id, key); err != nil {
-			return key, h.failed(err)
+			return key, h.wrap(err)
 		}
 	}
 	return key, nil
@@ -201,7 +201,7 @@ func (h Revisions) ForgetOtherKeys(ctx context.Context) (keyfile.Key, error) {
 
 // reencrypt encrypts a revision for one key, unless that key cannot read it.
 func (s *Store) reencrypt(ctx context.Context, id revisionID, key keyfile.Key) error {
-	row, err := one[struct{ Body []byte }](ctx, s.pool,
+	row, err := queryOne[struct{ Body []byte }](ctx, s.pool,
 		`SELECT body FROM tidings_store.revision WHERE site = $1 AND number = $2`, id.Site, id.Number)
 	if err != nil {
 		return err

@@ -6,19 +6,19 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// stored encodes a scope as the tables have it: with a final slash, unless it is the root.
-func stored(scope wire.Scope) string {
+// encodeScope encodes a scope as the tables have it: with a final slash, unless it is the root.
+func encodeScope(scope wire.Scope) string {
 	if scope == "" {
 		return ""
 	}
 	return string(scope) + "/"
 }
 
-func loaded(scope string) wire.Scope { return wire.Scope(strings.TrimSuffix(scope, "/")) }
+func decodeScope(scope string) wire.Scope { return wire.Scope(strings.TrimSuffix(scope, "/")) }
 
-// past returns the exclusive upper bound of the encoded scopes at or below a scope. "0" follows "/" in
+// scopeEnd returns the exclusive upper bound of the encoded scopes at or below a scope. "0" follows "/" in
 // byte order, and no scope contains the last code point, which is a non-character.
-func past(scope wire.Scope) string {
+func scopeEnd(scope wire.Scope) string {
 	if scope == "" {
 		return "\U0010FFFF"
 	}

@@ -18,39 +18,39 @@ func (h Sessions) Start(ctx context.Context, digest []byte, name, hash string, l
 		INSERT INTO tidings_store.session
 		SELECT $2, site, name, now() + $5::interval FROM tidings_store.account WHERE site = $1 AND name = $3 AND hash = $4 FOR SHARE`,
 		h.site, digest, name, hash, lifetime)
-	return h.failed(err)
+	return h.wrap(err)
 }
 
 // Account returns the account of a session as it is now, or wire.ErrNotFound.
 func (h Sessions) Account(ctx context.Context, digest []byte) (Account, error) {
-	a, err := one[Account](ctx, h.pool, `
+	a, err := queryOne[Account](ctx, h.pool, `
 		SELECT name, admin, contents, scope
 		FROM tidings_store.session s JOIN tidings_store.account a ON (a.site, a.name) = (s.site, s.account)
 		WHERE s.site = $1 AND digest = $2 AND expires_at > now()`, h.site, digest)
-	return a, h.failed(err)
+	return a, h.wrap(err)
 }
 
 // End forgets a session.
 func (h Sessions) End(ctx context.Context, digest []byte) error {
 	_, err := h.pool.Exec(ctx, `DELETE FROM tidings_store.session WHERE site = $1 AND digest = $2`, h.site, digest)
-	return h.failed(err)
+	return h.wrap(err)
 }
 
 // CountAttempt counts an attempt to sign in against a subject, which is a name or an address.
 // It returns the subject's attempts in the period that began with its first.
 func (h Sessions) CountAttempt(ctx context.Context, subject string, period time.Duration) (int, error) {
 	if _, err := h.pool.Exec(ctx, `DELETE FROM tidings_store.guess WHERE expires_at < now()`); err != nil {
-		return 0, h.failed(err)
+		return 0, h.wrap(err)
 	}
-	row, err := one[struct{ Count int }](ctx, h.pool, `
+	row, err := queryOne[struct{ Count int }](ctx, h.pool, `
 		INSERT INTO tidings_store.guess AS g VALUES ($1, $2, 1, now() + $3::interval)
 		ON CONFLICT (site, subject) DO UPDATE SET count = g.count + 1 RETURNING count`, h.site, subject, period)
-	return row.Count, h.failed(err)
+	return row.Count, h.wrap(err)
 }
 
 // ForgiveAttempts lowers a subject's count of attempts by up to n.
 func (h Sessions) ForgiveAttempts(ctx context.Context, subject string, n int) error {
 	_, err := h.pool.Exec(ctx, `UPDATE tidings_store.guess SET count = greatest(count - $3, 0) WHERE site = $1 AND subject = $2`,
 		h.site, subject, n)
-	return h.failed(err)
+	return h.wrap(err)
 }

@@ -29,7 +29,7 @@ type handle struct {
 
 func (s Site) handle() handle { return handle{store: s.Store, pool: s.pool, site: s.Name} }
 
-func (h handle) failed(err error) error { return h.store.failed(err) }
+func (h handle) wrap(err error) error { return h.store.wrap(err) }
 
 // FindSite returns the site of a file's definitions, or ErrNotApplied and the name it would get.
 // A file without a hub belongs to the site without one that has any of its subscribers.
@@ -46,27 +46,27 @@ func (s *Store) FindSite(ctx context.Context, defs config.Definitions) (Site, er
 	if err := s.CheckFormat(ctx); err != nil && !errors.Is(err, ErrTooOld) {
 		return site, err
 	}
-	found, err := one[struct{ Name, UID string }](ctx, s.pool, `
+	found, err := queryOne[struct{ Name, UID string }](ctx, s.pool, `
 		SELECT name, uid FROM tidings_store.site s
 		WHERE CASE WHEN $1 THEN name = $2
 		           ELSE subscribers && $3 AND NOT EXISTS (SELECT FROM tidings_store.hub WHERE site = s.name) END
 		ORDER BY name`, defs.Hub != nil, site.Name, subscriberNames(defs))
 	if errors.Is(err, wire.ErrNotFound) {
-		return site, s.failed(ErrNotApplied)
+		return site, s.wrap(ErrNotApplied)
 	}
 	site.Name = found.Name
 	site.UID = found.UID
-	return site, s.failed(err)
+	return site, s.wrap(err)
 }
 
 // Sites returns every site in the store.
 func (s *Store) Sites(ctx context.Context) ([]Site, error) {
-	found, err := list[struct{ Name, UID string }](ctx, s.pool, `SELECT name, uid FROM tidings_store.site ORDER BY name`)
+	found, err := queryAll[struct{ Name, UID string }](ctx, s.pool, `SELECT name, uid FROM tidings_store.site ORDER BY name`)
 	sites := make([]Site, len(found))
 	for i, site := range found {
 		sites[i] = Site{Store: s, Name: site.Name, UID: site.UID}
 	}
-	return sites, s.failed(err)
+	return sites, s.wrap(err)
 }
 
 func subscriberNames(defs config.Definitions) []string {
@@ -79,8 +79,8 @@ func subscriberNames(defs config.Definitions) []string {
 
 // Remove deletes all that the site keeps in the store, and the store itself with its last site.
 func (s Site) Remove(ctx context.Context) error {
-	return s.failed(pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
-		others, err := one[struct{ Exist bool }](ctx, tx, `
+	return s.wrap(pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
+		others, err := queryOne[struct{ Exist bool }](ctx, tx, `
 			SELECT EXISTS (SELECT FROM tidings_store.site WHERE name <> $1)
 			FROM pg_advisory_xact_lock(hashtext('tidings_store'))`, s.Name)
 		if err != nil {
@@ -92,7 +92,7 @@ func (s Site) Remove(ctx context.Context) error {
 		}
 		var b pgx.Batch
 		b.Queue(`SELECT FROM tidings_store.hub WHERE site = $1 FOR UPDATE`, s.Name)
-		dropEntitiesBut(&b, s.Name, []string{})
+		dropEntitiesExcept(&b, s.Name, []string{})
 		for _, table := range []string{"message", "tip"} {
 			b.Queue(fmt.Sprintf(`DELETE FROM tidings_store.%s WHERE hub = %s`, table, siteHub), s.Name)
 		}
@@ -101,8 +101,8 @@ func (s Site) Remove(ctx context.Context) error {
 	}))
 }
 
-// dropEntitiesBut deletes a site's other entities with their records.
-func dropEntitiesBut(b *pgx.Batch, site string, keep []string) {
+// dropEntitiesExcept deletes a site's other entities with their records.
+func dropEntitiesExcept(b *pgx.Batch, site string, keep []string) {
 	b.Queue(`
 		WITH gone AS (
 			DELETE FROM tidings_store.entity
@@ -122,11 +122,11 @@ type DesiredState struct {
 
 // DesiredState returns the latest revision's number, and who is paused.
 func (s Site) DesiredState(ctx context.Context) (DesiredState, error) {
-	desired, err := one[DesiredState](ctx, s.pool, `SELECT revision, paused FROM tidings_store.site WHERE name = $1`, s.Name)
+	desired, err := queryOne[DesiredState](ctx, s.pool, `SELECT revision, paused FROM tidings_store.site WHERE name = $1`, s.Name)
 	if errors.Is(err, wire.ErrNotFound) {
 		err = ErrNotApplied
 	}
-	return desired, s.failed(err)
+	return desired, s.wrap(err)
 }
 
 // PauseSubscriber pauses or resumes a subscriber.
@@ -134,5 +134,5 @@ func (s Site) PauseSubscriber(ctx context.Context, name string, paused bool) err
 	_, err := s.pool.Exec(ctx, `
 		UPDATE tidings_store.site SET paused = array_remove(paused, $2) || CASE WHEN $3 THEN ARRAY[$2] END WHERE name = $1`,
 		s.Name, name, paused)
-	return s.failed(err)
+	return s.wrap(err)
 }

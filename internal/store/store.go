@@ -38,10 +38,10 @@ func New(url config.URL) (*Store, error) {
 func (s *Store) Close() { s.pool.Close() }
 
 // Ping tries the connection.
-func (s *Store) Ping(ctx context.Context) error { return s.failed(s.pool.Ping(ctx)) }
+func (s *Store) Ping(ctx context.Context) error { return s.wrap(s.pool.Ping(ctx)) }
 
-// failed adds the store's address to an error. It returns nil for nil.
-func (s *Store) failed(err error) error {
+// wrap adds the store's address to an error. It returns nil for nil.
+func (s *Store) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -54,8 +54,8 @@ const tuning = `; SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET LOCAL
 	SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL idle_in_transaction_session_timeout = '15s'`
 
 var (
-	writing = pgx.TxOptions{BeginQuery: pgdb.BeginWrite + "; SET LOCAL synchronous_commit = on" + tuning}
-	reading = pgx.TxOptions{BeginQuery: pgdb.BeginSnapshotRead + tuning}
+	writeTx    = pgx.TxOptions{BeginQuery: pgdb.BeginWrite + "; SET LOCAL synchronous_commit = on" + tuning}
+	snapshotTx = pgx.TxOptions{BeginQuery: pgdb.BeginSnapshotRead + tuning}
 )
 
 // querier is a pool or a transaction.
@@ -63,14 +63,14 @@ type querier interface {
 	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
 }
 
-// list runs a query whose columns are the fields of T, in order.
-func list[T any](ctx context.Context, q querier, sql string, args ...any) ([]T, error) {
+// queryAll runs a query whose columns are the fields of T, in order.
+func queryAll[T any](ctx context.Context, q querier, sql string, args ...any) ([]T, error) {
 	rows, _ := q.Query(ctx, sql, args...)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
 }
 
-// one is list for a single row. It returns wire.ErrNotFound when there is none.
-func one[T any](ctx context.Context, q querier, sql string, args ...any) (T, error) {
+// queryOne is list for a single row. It returns wire.ErrNotFound when there is none.
+func queryOne[T any](ctx context.Context, q querier, sql string, args ...any) (T, error) {
 	rows, _ := q.Query(ctx, sql, args...)
 	row, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[T])
 	if errors.Is(err, pgx.ErrNoRows) {

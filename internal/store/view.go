@@ -19,8 +19,8 @@ type View struct {
 
 // View calls read with a view of the site's hub.
 func (s Site) View(ctx context.Context, read func(*View) error) error {
-	err := pgx.BeginTxFunc(ctx, s.pool, reading, func(tx pgx.Tx) error {
-		head, err := one[Head](ctx, tx, headQuery, s.Name)
+	err := pgx.BeginTxFunc(ctx, s.pool, snapshotTx, func(tx pgx.Tx) error {
+		head, err := queryOne[Head](ctx, tx, headQuery, s.Name)
 		if err != nil {
 			return err
 		}
@@ -29,7 +29,7 @@ func (s Site) View(ctx context.Context, read func(*View) error) error {
 	if errors.Is(err, wire.ErrGone) {
 		return err // meant for the consumer, who must not see the store's address
 	}
-	return s.failed(err)
+	return s.wrap(err)
 }
 
 // Point names a batch for a cursor.
@@ -44,12 +44,13 @@ func (v *View) Point(ctx context.Context, number int64) (Point, error) {
 	if number == v.Head.Batch {
 		return Point{Batch: number, ID: v.Head.BatchID, Complete: v.Head.Complete}, nil
 	}
-	return one[Point](ctx, v.tx, `SELECT number, id, complete FROM tidings_store.batch WHERE hub = $1 AND number = $2`, v.Head.Hub, number)
+	return queryOne[Point](ctx, v.tx, `SELECT number, id, complete FROM tidings_store.batch WHERE hub = $1 AND number = $2`,
+		v.Head.Hub, number)
 }
 
 // Before returns the number of the last batch made before a time, or of the oldest one known.
 func (v *View) Before(ctx context.Context, t time.Time) (int64, error) {
-	row, err := one[struct{ Number int64 }](ctx, v.tx, `
+	row, err := queryOne[struct{ Number int64 }](ctx, v.tx, `
 		SELECT coalesce((SELECT number - 1 FROM tidings_store.batch WHERE hub = $1 AND logged_at >= $2 ORDER BY logged_at LIMIT 1), $3)`,
 		v.Head.Hub, t, v.Head.Batch)
 	return max(row.Number, 0), err
@@ -57,8 +58,8 @@ func (v *View) Before(ctx context.Context, t time.Time) (int64, error) {
 
 // Tip returns the last batch that touched a scope, and the zero Point if none has.
 func (v *View) Tip(ctx context.Context, scope wire.Scope) (Point, error) {
-	last, err := one[Point](ctx, v.tx,
-		`SELECT batch, batch_id, false FROM tidings_store.tip WHERE hub = $1 AND scope = $2`, v.Head.Hub, stored(scope))
+	last, err := queryOne[Point](ctx, v.tx,
+		`SELECT batch, batch_id, false FROM tidings_store.tip WHERE hub = $1 AND scope = $2`, v.Head.Hub, encodeScope(scope))
 	if errors.Is(err, wire.ErrNotFound) {
 		return Point{}, nil
 	}
@@ -82,7 +83,7 @@ type Logged struct {
 // Messages returns a view's messages in order, from those after a part of batch first to those of
 // batch last. If the budget ends the list, the final one has no body.
 func (v *View) Messages(ctx context.Context, view wire.View, first int64, part int, last int64, budget Budget) ([]Logged, error) {
-	return list[Logged](ctx, v.tx, `
+	return queryAll[Logged](ctx, v.tx, `
 		SELECT number, scanned_at, complete, part, entries, size,
 			CASE WHEN fits THEN (SELECT body FROM tidings_store.message WHERE ctid = address) END
 		FROM (
@@ -99,7 +100,7 @@ func (v *View) Messages(ctx context.Context, view wire.View, first int64, part i
 				) m WINDOW earlier AS (ORDER BY number, part)
 			) m
 		) m WHERE wanted ORDER BY number, part`,
-		v.Head.Hub, first, part, last, stored(view.Scope), past(view.Scope), view.Entities, budget.Entries, budget.Bytes)
+		v.Head.Hub, first, part, last, encodeScope(view.Scope), scopeEnd(view.Scope), view.Entities, budget.Entries, budget.Bytes)
 }
 
 // Records returns the next of an entity's records within a scope, in the order of scope and key.
@@ -128,7 +129,7 @@ func (v *View) Records(
 				) r
 			) r
 		) r WHERE bytes < $8 ORDER BY scope, key`,
-		entity, stored(after.Scope), after.Key, stored(within), past(within), since, budget.Entries, budget.Bytes)
+		entity, encodeScope(after.Scope), after.Key, encodeScope(within), scopeEnd(within), since, budget.Entries, budget.Bytes)
 	var (
 		r            Record
 		scope        string
@@ -139,7 +140,7 @@ func (v *View) Records(
 		&full, &wanted, &r.RefBytes, &r.Key, &scope, &r.Version, (*string)(&r.Op), &r.Type, &r.Schema, &r.Ref, &r.Data, &expires,
 	}
 	tag, err := pgx.ForEachRow(rows, into, func() error {
-		r.Scope = loaded(scope)
+		r.Scope = decodeScope(scope)
 		r.Expires = timeOrZero(expires)
 		if wanted {
 			records = append(records, new(r))

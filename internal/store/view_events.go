@@ -30,7 +30,7 @@ func scanTime(batchID string) time.Time {
 // SharedBatch returns the last batch that is both in a cursor's history and in the store's, or 0 if none is known.
 // That is the cursor's own batch or, after a restore, the last one that was scanned before it.
 func (v *View) SharedBatch(ctx context.Context, c wire.Cursor) (int64, error) {
-	row, err := one[struct{ Number int64 }](ctx, v.tx, `
+	row, err := queryOne[struct{ Number int64 }](ctx, v.tx, `
 		SELECT coalesce((
 			SELECT number FROM tidings_store.batch WHERE hub = $1 AND number <= $2 AND (id = $3 OR scanned_at < $4)
 			ORDER BY number DESC LIMIT 1), 0)`, v.Head.Hub, c.Batch, c.BatchID, scanTime(c.BatchID))
@@ -54,7 +54,7 @@ func (v *View) Events(
 				) r ORDER BY turn LIMIT $6
 			) r
 		) r WHERE bytes < $7 ORDER BY turn`,
-		entities, int64(after), int64(upTo), stored(within), past(within), budget.Entries, budget.Bytes)
+		entities, int64(after), int64(upTo), encodeScope(within), scopeEnd(within), budget.Entries, budget.Bytes)
 	var (
 		r       = Record{Op: wire.Event}
 		scope   string
@@ -65,7 +65,7 @@ func (v *View) Events(
 		&full, &r.RefBytes, &r.Entity, (*int64)(&r.Turn), &r.Key, &scope, &r.Version, &r.Type, &r.Schema, &r.Ref, &r.Data, &expires,
 	}
 	_, err = pgx.ForEachRow(rows, into, func() error {
-		r.Scope = loaded(scope)
+		r.Scope = decodeScope(scope)
 		r.Expires = timeOrZero(expires)
 		events = append(events, new(r))
 		return nil

@@ -35,7 +35,7 @@ func (v *View) Sight(ctx context.Context, batches []int64, from Spot, filter Sie
 	if from.Part == 0 {
 		from.Batch++ // which is not among the batches
 	}
-	return list[Sighting](ctx, v.tx, `
+	return queryAll[Sighting](ctx, v.tx, `
 		SELECT number, rtrim(scope, '/'), part, logged_at, published_at IS NOT NULL,
 			CASE WHEN $8 IN ('', entity)
 				THEN (SELECT body FROM tidings_store.message WHERE ctid = address AND position($9::bytea IN body) > 0) END
@@ -50,6 +50,6 @@ func (v *View) Sight(ctx context.Context, batches []int64, from Spot, filter Sie
 				ORDER BY scope DESC, part DESC LIMIT $10
 			) m ORDER BY b.number DESC, m.scope DESC, m.part DESC LIMIT $10
 		) m ORDER BY number DESC, scope DESC, part DESC`,
-		v.Head.Hub, batches, from.Batch, stored(from.Scope), from.Part,
-		stored(filter.Scope), past(filter.Scope), filter.Entity, []byte(filter.Holds), limit)
+		v.Head.Hub, batches, from.Batch, encodeScope(from.Scope), from.Part,
+		encodeScope(filter.Scope), scopeEnd(filter.Scope), filter.Entity, []byte(filter.Holds), limit)
 }

@@ -27,7 +27,7 @@ func (p *pager) reload(ctx context.Context, from wire.Cursor, pastEvents bool) e
 // refuse answers a cursor from which the log cannot continue. The consumer may then start again without a cursor,
 // and would miss its unread events. So those are sent first, under cursors that name no grant, and wire.ErrGone follows them.
 func (p *pager) refuse(ctx context.Context, from wire.Cursor) error {
-	if from.Grant == "" && !owesEvents(from) {
+	if from.Grant == "" && !hasPendingEvents(from) {
 		return wire.ErrGone
 	}
 	if err := p.reload(ctx, from, false); err != nil {
@@ -45,8 +45,8 @@ func (p *pager) refuse(ctx context.Context, from wire.Cursor) error {
 	return nil
 }
 
-// owesEvents reports whether a cursor's load has events to send before its records.
-func owesEvents(c wire.Cursor) bool {
+// hasPendingEvents reports whether a cursor's load has events to send before its records.
+func hasPendingEvents(c wire.Cursor) bool {
 	if c.Load == nil {
 		return false
 	}

@@ -33,28 +33,28 @@ const (
 
 // Feed is a hub as one grant sees it. It implements client.Feed.
 type Feed struct {
-	site       store.Site
-	hub        *hub.Hub
-	watch      *watch
-	allowances *allowances
-	positions  *positions
+	site      store.Site
+	hub       *hub.Hub
+	watcher   *watcher
+	limiters  *grantLimiters
+	positions *positions
 
 	token config.Secret // empty for the whole feed
 
 	// Set for the length of one request.
-	now   moment
+	state hubState
 	grant config.Grant
 }
 
 // New returns the whole of a hub's feed, as the site's own subscribers read it.
 func New(site store.Site, h *hub.Hub) Feed {
-	w := newWatch(site, h)
+	w := newWatcher(site, h)
 	return Feed{
-		site:       site,
-		hub:        h,
-		watch:      w,
-		allowances: &allowances{byGrant: map[string]*allowance{}},
-		positions:  &positions{site: site, watch: w, noted: map[string]map[string]store.Position{}},
+		site:      site,
+		hub:       h,
+		watcher:   w,
+		limiters:  &grantLimiters{byGrant: map[string]*grantLimiter{}},
+		positions: &positions{site: site, watcher: w, reported: map[string]map[string]store.Position{}},
 	}
 }
 
@@ -71,25 +71,25 @@ func (f Feed) pinAs(ctx context.Context, token config.Secret) (Feed, error) {
 		return Feed{}, wire.ErrUnauthorized
 	}
 	f.token = token
-	f.now = moment{}
+	f.state = hubState{}
 	return f.pin(ctx)
 }
 
 // pin returns a copy of the feed with the current head and grant, which then stay fixed for one request.
 func (f Feed) pin(ctx context.Context) (Feed, error) {
-	if f.now.catalog != nil {
+	if f.state.catalog != nil {
 		return f, nil
 	}
-	now, err := f.watch.fresh(ctx)
+	now, err := f.watcher.refresh(ctx)
 	if err != nil {
 		return Feed{}, err
 	}
-	return f.at(now)
+	return f.withState(now)
 }
 
-// at returns a copy of the feed that uses a given state. It fails if the token has no grant in that state.
-func (f Feed) at(now moment) (Feed, error) {
-	f.now = now
+// withState returns a copy of the feed that uses a given state. It fails if the token has no grant in that state.
+func (f Feed) withState(now hubState) (Feed, error) {
+	f.state = now
 	if f.token == "" {
 		return f, nil
 	}
@@ -107,7 +107,7 @@ func (f Feed) covers(entity string) bool {
 
 // permit fills in a view's defaults, and refuses one that reaches outside the grant.
 func (f Feed) permit(view wire.View) (wire.View, error) {
-	catalog := f.now.catalog
+	catalog := f.state.catalog
 	if view.Scope == "" {
 		view.Scope = f.grant.Scope
 	}
@@ -149,8 +149,8 @@ func fingerprint(names []string) string {
 // setup returns a fingerprint that changes whenever consumers must fetch the hub's description again.
 // It includes the epoch and the keys, since a restored store may reuse a revision's number.
 func (f Feed) setup() string {
-	names := []string{strconv.Itoa(f.now.catalog.Revision), f.now.head.Epoch, f.now.catalog.TopicPrefix}
-	if sealer := f.now.catalog.Sealer; sealer != nil {
+	names := []string{strconv.Itoa(f.state.catalog.Revision), f.state.head.Epoch, f.state.catalog.TopicPrefix}
+	if sealer := f.state.catalog.Sealer; sealer != nil {
 		names = append(names, sealer.Generation())
 	}
 	return fingerprint(names)
@@ -162,10 +162,10 @@ func (f Feed) Hub(ctx context.Context) (wire.Hub, error) {
 	if err != nil {
 		return wire.Hub{}, err
 	}
-	catalog := f.now.catalog
+	catalog := f.state.catalog
 	view := wire.View{Scope: f.grant.Scope}
 	about := wire.Hub{
-		Name: catalog.Name, Epoch: f.now.head.Epoch, Topics: catalog.Topics(), Scope: view.Scope,
+		Name: catalog.Name, Epoch: f.state.head.Epoch, Topics: catalog.Topics(), Scope: view.Scope,
 		Grant: f.grant.Name, AllEntities: len(f.grant.Entities) == 0, PullOnly: f.grant.PullOnly(), Setup: f.setup(),
 	}
 	for _, e := range catalog.Entities {

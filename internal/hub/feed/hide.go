@@ -10,11 +10,11 @@ import (
 
 // hidden returns the columns that the feed leaves out of one shape of an entity.
 func (f Feed) hidden(entity, schema string) []string {
-	return slices.Concat(f.grant.Hide[entity], f.now.catalog.Withdrawn(entity, schema))
+	return slices.Concat(f.grant.Hide[entity], f.state.catalog.Withdrawn(entity, schema))
 }
 
 // showsAll reports whether hidden is empty for every shape.
-func (f Feed) showsAll() bool { return len(f.grant.Hide) == 0 && !f.now.catalog.HasWithdrawn() }
+func (f Feed) showsAll() bool { return len(f.grant.Hide) == 0 && !f.state.catalog.HasWithdrawn() }
 
 func (f Feed) hideInSchema(s wire.Schema) wire.Schema {
 	return pack.HideInSchema(s, f.hidden(s.Entity, s.ID))

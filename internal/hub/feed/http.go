@@ -63,7 +63,7 @@ func Granted[T any](whole Feed, answer func(Feed, *http.Request) (T, error)) htt
 		if err != nil {
 			return body, err
 		}
-		done, err := f.allowances.admit(f.grant)
+		done, err := f.limiters.admit(f.grant)
 		if err != nil {
 			return body, err
 		}

@@ -14,26 +14,26 @@ import (
 // burstSeconds is how many seconds' worth of its rate a grant may spend at once, or have under way.
 const burstSeconds = 5
 
-// allowances limit the requests that each grant may make to this process.
-type allowances struct {
+// grantLimiters limit the requests that each grant may make to this process.
+type grantLimiters struct {
 	mu      sync.Mutex
-	byGrant map[string]*allowance
+	byGrant map[string]*grantLimiter
 }
 
-type allowance struct {
+type grantLimiter struct {
 	limiter *rate.Limiter
 	open    int
 }
 
 // admit counts a request, or refuses it with wire.ErrTooMany.
-func (all *allowances) admit(g config.Grant) (done func(), err error) {
+func (all *grantLimiters) admit(g config.Grant) (done func(), err error) {
 	perSecond := cmp.Or(g.Rate, config.DefaultRate)
 	burst := burstSeconds * perSecond
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	a := all.byGrant[g.Name]
 	if a == nil || a.limiter.Burst() != burst {
-		a = &allowance{limiter: rate.NewLimiter(rate.Limit(perSecond), burst)}
+		a = &grantLimiter{limiter: rate.NewLimiter(rate.Limit(perSecond), burst)}
 		all.byGrant[g.Name] = a
 	}
 	if a.open >= burst || !a.limiter.Allow() {

@@ -28,7 +28,7 @@ type pager struct {
 // read returns the page that follows a query's cursor, in a view that has been permitted.
 func (f Feed) read(ctx context.Context, q wire.Query, view wire.View) (wire.Page, error) {
 	budget := store.Budget{Entries: min(cmp.Or(q.Limit, DefaultLimit), MaxLimit), Bytes: maxPageBytes}
-	p := pager{feed: f, catalog: f.now.catalog, view: view, budget: budget}
+	p := pager{feed: f, catalog: f.state.catalog, view: view, budget: budget}
 	if q.Cursor != "" {
 		given, err := wire.ParseCursor(q.Cursor)
 		if err != nil {
@@ -116,7 +116,7 @@ func (p *pager) moveTo(ctx context.Context, batch int64, part int) error {
 
 // fill adds pending events, then the log, then records, until the budget is spent.
 func (p *pager) fill(ctx context.Context) error {
-	if owesEvents(p.cursor) { // they are older than any in the log
+	if hasPendingEvents(p.cursor) { // they are older than any in the log
 		if err := p.fillFromEvents(ctx); err != nil {
 			return err
 		}

@@ -20,11 +20,11 @@ const (
 
 // positions gathers what consumers report, and saves the positions that have changed in one statement.
 type positions struct {
-	site  store.Site
-	watch *watch
+	site    store.Site
+	watcher *watcher
 
 	mu       sync.Mutex
-	noted    map[string]map[string]store.Position // by grant and consumer
+	reported map[string]map[string]store.Position // by grant and consumer
 	unsaved  map[[2]string]store.Position
 	prunedAt time.Time
 }
@@ -42,35 +42,35 @@ func reportedPosition(grant string, scope wire.Scope, q wire.Query) store.Positi
 	return p
 }
 
-// note has a consumer's position saved within saveDelay, if it is worth saving.
-func (ps *positions) note(grant string, scope wire.Scope, q wire.Query) {
+// report has a consumer's position saved within saveDelay, if it is worth saving.
+func (ps *positions) report(grant string, scope wire.Scope, q wire.Query) {
 	p := reportedPosition(grant, scope, q)
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if ps.noted[grant] == nil {
-		ps.noted[grant] = map[string]store.Position{}
+	if ps.reported[grant] == nil {
+		ps.reported[grant] = map[string]store.Position{}
 	}
-	was, known := ps.noted[grant][p.Consumer]
-	if known && !ps.news(was, p) {
+	was, known := ps.reported[grant][p.Consumer]
+	if known && !ps.worthSaving(was, p) {
 		return
 	}
-	if !known && len(ps.noted[grant]) >= maxConsumers {
+	if !known && len(ps.reported[grant]) >= maxConsumers {
 		return
 	}
 	if ps.unsaved == nil {
 		ps.unsaved = map[[2]string]store.Position{}
 		time.AfterFunc(saveDelay, ps.save)
 	}
-	ps.noted[grant][p.Consumer] = p
+	ps.reported[grant][p.Consumer] = p
 	ps.unsaved[[2]string{grant, p.Consumer}] = p
 }
 
-// news is false for a cursor that has only passed other scopes' batches, since the status works that out from the log.
-func (ps *positions) news(was, is store.Position) bool {
+// worthSaving is false for a cursor that has only passed other scopes' batches, since the status works that out from the log.
+func (ps *positions) worthSaving(was, is store.Position) bool {
 	if is.SeenAt.Sub(was.SeenAt) > store.PositionInterval || is.Batch < was.Batch {
 		return true
 	}
-	if is.Batch > was.Batch && ps.watch.touched(is.Scope, was.Batch) {
+	if is.Batch > was.Batch && ps.watcher.mayBeTouchedSince(is.Scope, was.Batch) {
 		return true
 	}
 	was.Batch, was.SeenAt = is.Batch, is.SeenAt
@@ -85,7 +85,7 @@ func (ps *positions) save() {
 	prune := time.Since(ps.prunedAt) > pruneEvery
 	if prune {
 		ps.prunedAt = time.Now()
-		for _, consumers := range ps.noted {
+		for _, consumers := range ps.reported {
 			maps.DeleteFunc(consumers, func(_ string, p store.Position) bool { return time.Since(p.SeenAt) > store.KeepPositions })
 		}
 	}

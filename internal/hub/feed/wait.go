@@ -30,7 +30,7 @@ func (f Feed) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
 			q.Cursor = page.Cursor
 		}
 		if q.Report.Consumer != "" && f.token != "" {
-			f.positions.note(f.grant.Name, view.Scope, q)
+			f.positions.report(f.grant.Name, view.Scope, q)
 		}
 		page.Setup = f.setup()
 		if !idle || q.Wait <= 0 || page.Setup != firstSetup {
@@ -50,7 +50,7 @@ func (f Feed) next(ctx context.Context, q wire.Query, view wire.View) (wire.Page
 	given, err := wire.ParseCursor(q.Cursor)
 	sameGrant := err == nil && given == f.cursorAt(given.Epoch, given.Batch, given.BatchID)
 	if sameGrant {
-		if head, scopeHeadID, ok := f.watch.quiet(view.Scope, given); ok {
+		if head, scopeHeadID, ok := f.watcher.untouchedSince(view.Scope, given); ok {
 			cursor := f.cursorAt(head.Epoch, head.Batch, head.BatchID)
 			return wire.Page{Cursor: cursor.String(), CaughtUp: true, Complete: head.Complete, Tip: scopeHeadID}, nil
 		}
@@ -63,7 +63,7 @@ func (f Feed) next(ctx context.Context, q wire.Query, view wire.View) (wire.Page
 	if err != nil {
 		return wire.Page{}, err
 	}
-	f.watch.learn(view.Scope, at, page.Tip)
+	f.watcher.cacheScopeHead(view.Scope, at, page.Tip)
 	return page, nil
 }
 
@@ -74,13 +74,13 @@ func (f Feed) await(ctx context.Context, q *wire.Query, scope wire.Scope, timeou
 	if err != nil {
 		return f, err
 	}
-	woken, cancel := f.watch.alarm(scope)
+	woken, cancel := f.watcher.subscribe(scope)
 	defer cancel()
 	// A batch or a revision from before the subscription wakes nobody, so look for one first.
-	now := f.watch.latest()
-	_, _, untouched := f.watch.quiet(scope, at)
-	atHead := now.head.Batch <= at.Batch && now.head.Epoch == f.now.head.Epoch
-	if now.catalog == f.now.catalog && (untouched || atHead) {
+	now := f.watcher.latest()
+	_, _, untouched := f.watcher.untouchedSince(scope, at)
+	atHead := now.head.Batch <= at.Batch && now.head.Epoch == f.state.head.Epoch
+	if now.catalog == f.state.catalog && (untouched || atHead) {
 		select {
 		case <-woken:
 		case <-timeout:
@@ -94,5 +94,5 @@ func (f Feed) await(ctx context.Context, q *wire.Query, scope wire.Scope, timeou
 		q.Wait = 0
 	default:
 	}
-	return f.at(f.watch.latest())
+	return f.withState(f.watcher.latest())
 }

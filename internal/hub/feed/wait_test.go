@@ -31,7 +31,7 @@ func poll(t *testing.T, whole feed.Feed, f client.Feed, scope wire.Scope) <-chan
 		p, err := f.Page(t.Context(), q)
 		result <- polled{p, err}
 	}()
-	testenv.Until(t, "the wait", func() bool { return whole.Alarm(scope) != nil })
+	testenv.Until(t, "the wait", func() bool { return whole.WaitChannel(scope) != nil })
 	return result
 }
 
@@ -41,11 +41,11 @@ func TestABatchWakesOnlyItsScopes(t *testing.T) {
 	city := poll(t, h.Feed, h.As("city"), "5101")
 	d07 := poll(t, h.Feed, h.As("city"), "5101/07")
 	d08 := poll(t, h.Feed, h.As("city"), "5101/08")
-	asleep := h.Feed.Alarm("5101/08")
+	asleep := h.Feed.WaitChannel("5101/08")
 	h.Commit(pupils(1, 1, "07"))
 	assert.Equal(t, []string{"insert 1"}, entries(t, (<-city).page))
 	assert.Equal(t, []string{"insert 1"}, entries(t, (<-d07).page))
-	assert.Equal(t, asleep, h.Feed.Alarm("5101/08"), "it has not been rung")
+	assert.Equal(t, asleep, h.Feed.WaitChannel("5101/08"), "it has not been woken")
 	h.Commit(pupils(2, 2, "08"))
 	assert.Equal(t, []string{"insert 2"}, entries(t, (<-d08).page))
 }
@@ -103,7 +103,7 @@ func TestALongPollIsNotBehindForOtherEntities(t *testing.T) {
 		_, err := h.As("d07").Page(t.Context(), q)
 		result <- err
 	}()
-	testenv.Until(t, "the wait", func() bool { return h.Feed.Alarm("5101/07") != nil })
+	testenv.Until(t, "the wait", func() bool { return h.Feed.WaitChannel("5101/07") != nil })
 	h.Commit(pupils(1, 1, "07"))
 	testenv.Until(t, "the consumer is up to date", func() bool {
 		consumers, err := status.ReadConsumers(t.Context(), h.Site)

@@ -24,8 +24,8 @@ type Relay struct {
 	upstream client.Feed
 	mirror   store.Mirror
 
-	mu      sync.Mutex
-	fitting map[shapePair]bool // the pairs that are known to be compatibles of rows that are known to fit a published shape
+	mu         sync.Mutex
+	compatible map[shapePair]bool // the pairs that are known to be compatibles of rows that are known to fit a published shape
 }
 
 // shapePair is the id of a copied row's schema, with that of the schema that the relay publishes.
@@ -33,7 +33,7 @@ type shapePair struct{ row, published string }
 
 // New does not connect yet.
 func New(hub config.Hub, upstream client.Feed, s *store.Store) *Relay {
-	return &Relay{name: hub.Name, follow: *hub.Follow, upstream: upstream, mirror: s.Mirror(hub.Name), fitting: map[shapePair]bool{}}
+	return &Relay{name: hub.Name, follow: *hub.Follow, upstream: upstream, mirror: s.Mirror(hub.Name), compatible: map[shapePair]bool{}}
 }
 
 // Close has nothing to close: the store is the site's.

@@ -24,7 +24,7 @@ func (s snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, yi
 	}
 	row := make([][]byte, len(e.Selected))
 	return s.view.Records(ctx, e.Name, names, func(m *store.Mirrored) error {
-		if err := s.relay.fits(ctx, m.Schema, e.Schema); err != nil {
+		if err := s.relay.checkCompatible(ctx, m.Schema, e.Schema); err != nil {
 			return err
 		}
 		values, err := e.Schema.Values(m.Data)
@@ -48,13 +48,13 @@ func (s snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, yi
 	})
 }
 
-// fits fails, which stalls the entity, while the followed hub's shape cannot be converted to the published one.
+// checkCompatible fails, which stalls the entity, while the followed hub's shape cannot be converted to the published one.
 // A row of an earlier shape passes: it is about to be replaced, and until then lacks only the new columns.
-func (r *Relay) fits(ctx context.Context, id string, published wire.Schema) error {
+func (r *Relay) checkCompatible(ctx context.Context, id string, published wire.Schema) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	pair := shapePair{row: id, published: published.ID}
-	if id == published.ID || r.fitting[pair] {
+	if id == published.ID || r.compatible[pair] {
 		return nil
 	}
 	hub, err := r.followed(ctx)
@@ -70,7 +70,7 @@ func (r *Relay) fits(ctx context.Context, id string, published wire.Schema) erro
 			return source.Broken("hub %s has changed its key, scope or columns; run tidings apply", hub.Name)
 		}
 	}
-	r.fitting[pair] = true
+	r.compatible[pair] = true
 	return nil
 }
 
