@@ -42,7 +42,7 @@ func (h *Hub) CancelEvent(ctx context.Context, within wire.Scope, id string) err
 // dropCancelled removes cancelled events from a stage. They come back when a restore of the store undoes their cancellation.
 func (h *Hub) dropCancelled(ctx context.Context, s *stage) error {
 	overdue := slices.DeleteFunc(slices.Clone(s.Events), func(e store.Event) bool { return !e.Scheduled })
-	cancelled, err := h.cancelled(ctx, slices.Concat(overdue, s.Owed.Hold, s.Owed.Released))
+	cancelled, err := h.cancelled(ctx, slices.Concat(overdue, s.Pending.Waiting, s.Pending.Released))
 	if err != nil || len(cancelled) == 0 {
 		return err
 	}
@@ -52,9 +52,9 @@ func (h *Hub) dropCancelled(ctx context.Context, s *stage) error {
 	}
 	isCancelled := func(e store.Event) bool { return keys[e.Key] }
 	s.Events = slices.DeleteFunc(s.Events, isCancelled)
-	s.Owed.Hold = slices.DeleteFunc(s.Owed.Hold, isCancelled)
-	s.Owed.Released = slices.DeleteFunc(s.Owed.Released, isCancelled)
-	s.Owed.Cancelled = cancelled
+	s.Pending.Waiting = slices.DeleteFunc(s.Pending.Waiting, isCancelled)
+	s.Pending.Released = slices.DeleteFunc(s.Pending.Released, isCancelled)
+	s.Pending.Cancelled = cancelled
 	return nil
 }
 

@@ -12,8 +12,8 @@ import (
 // appendDiff appends the entries that take a record from what was published to what was read, each
 // a copy of base. A record that leaves one scope is sent again in every scope where it stays. Otherwise a
 // consumer of both scopes would see only the removal, and delete the record.
-func appendDiff(entries []store.Record, base store.Record, code int, now record, stored []store.Held) []store.Record {
-	slices.SortFunc(stored, func(a, b store.Held) int { return cmp.Compare(a.Scope, b.Scope) })
+func appendDiff(entries []store.Record, base store.Record, code int, now record, stored []store.RecordState) []store.Record {
+	slices.SortFunc(stored, func(a, b store.RecordState) int { return cmp.Compare(a.Scope, b.Scope) })
 	op, left := classify(now, stored)
 	base.Key = now.Key
 	base.Type = op.Type(code)
@@ -29,12 +29,14 @@ func appendDiff(entries []store.Record, base store.Record, code int, now record,
 		e := base
 		e.Op = removal
 		e.Scope = state.Scope
-		e.Row = state.Row
+		e.Replaces = state.Address
 		entries = append(entries, e)
 	}
 	for _, r := range now.Rows {
-		var before store.Held
-		i, found := slices.BinarySearchFunc(stored, r.Scope, func(state store.Held, s wire.Scope) int { return cmp.Compare(state.Scope, s) })
+		var before store.RecordState
+		i, found := slices.BinarySearchFunc(stored, r.Scope, func(state store.RecordState, s wire.Scope) int {
+			return cmp.Compare(state.Scope, s)
+		})
 		if found {
 			before = stored[i]
 		}
@@ -50,14 +52,14 @@ func appendDiff(entries []store.Record, base store.Record, code int, now record,
 		e.Scope = r.Scope
 		e.Data = r.Data
 		e.Digest = r.Digest
-		e.Row = before.Row
+		e.Replaces = before.Address
 		entries = append(entries, e)
 	}
 	return entries
 }
 
 // classify returns the kind of change that a record has had as a whole, and its states in the scopes that it has left.
-func classify(now record, stored []store.Held) (op source.Op, left []store.Held) {
+func classify(now record, stored []store.RecordState) (op source.Op, left []store.RecordState) {
 	op = source.Insert
 	for _, state := range stored {
 		if state.Digest == nil { // a tombstone
@@ -82,9 +84,9 @@ func classify(now record, stored []store.Held) (op source.Op, left []store.Held)
 // appendRetraction is appendDiff for a record that cannot be published. Its last published state stays,
 // unless it has left a scope. It is then removed from every scope, since it cannot be sent again
 // where it stays, and returns to those once it can be published.
-func appendRetraction(entries []store.Record, base store.Record, code int, now record, stored []store.Held) []store.Record {
-	published := slices.DeleteFunc(slices.Clone(stored), func(state store.Held) bool { return state.Digest == nil })
-	hasLeft := func(state store.Held) bool {
+func appendRetraction(entries []store.Record, base store.Record, code int, now record, stored []store.RecordState) []store.Record {
+	published := slices.DeleteFunc(slices.Clone(stored), func(state store.RecordState) bool { return state.Digest == nil })
+	hasLeft := func(state store.RecordState) bool {
 		return !slices.ContainsFunc(now.Rows, func(r row) bool { return r.Scope == state.Scope })
 	}
 	if !slices.ContainsFunc(published, hasLeft) {
@@ -95,7 +97,7 @@ func appendRetraction(entries []store.Record, base store.Record, code int, now r
 	base.Type = source.Update.Type(code)
 	for _, state := range published {
 		base.Scope = state.Scope
-		base.Row = state.Row
+		base.Replaces = state.Address
 		entries = append(entries, base)
 	}
 	return entries

@@ -42,7 +42,7 @@ func (h *Hub) Due(ctx context.Context, lastBusy time.Time, timeout time.Duration
 }
 
 func (h *Hub) findWork(ctx context.Context) (NextBatch, error) {
-	head, _, err := h.recent(ctx, storePoll)
+	head, _, err := h.cachedHead(ctx, storePoll)
 	if err != nil {
 		return NextBatch{}, err
 	}
@@ -67,17 +67,22 @@ func (h *Hub) findWork(ctx context.Context) (NextBatch, error) {
 	return NextBatch{Number: head.Batch + 1, Large: backlog.Changes >= LargeBatch}, nil
 }
 
-// Overdue returns the head if a batch has waited this long to be published or marked notified, and
-// otherwise 0. Running the head's workflow again makes up for any that was lost or terminated.
-func (h *Hub) Overdue(ctx context.Context, patience time.Duration) (int64, error) {
+// Overdue returns the head's number if some batch has waited longer than the timeout to be published or marked notified.
+// Running the head's workflow again makes up for any workflow that was lost or terminated.
+// Otherwise it retries the rversions that are still to be acknowledged, and returns 0.
+func (h *Hub) Overdue(ctx context.Context, timeout time.Duration) (int64, error) {
 	head, err := h.Head(ctx)
 	if err != nil {
 		return 0, err
 	}
-	oldest, err := h.site.Log().Unnotified(ctx, head.Batch, false)
-	if errors.Is(err, wire.ErrNotFound) || err == nil && time.Since(oldest.LoggedAt) < patience {
-		_, err = h.Acknowledge(ctx, head.Batch)
+	oldest, err := h.site.Log().FirstUnnotified(ctx, head.Batch)
+	allNotified := errors.Is(err, wire.ErrNotFound)
+	if err != nil && !allNotified {
 		return 0, err
 	}
-	return head.Batch, err
+	if !allNotified && time.Since(oldest.LoggedAt) >= timeout {
+		return head.Batch, nil
+	}
+	_, err = h.Acknowledge(ctx, head.Batch)
+	return 0, err
 }

@@ -16,21 +16,21 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// keepEarly stages the events of an entity that the hub does not know as an entity of events yet.
-func (sc *scanner) keepEarly(entity string, events []source.Change) error {
+// stageEarlyEvents stages the events of an entity that the hub does not know as an entity of events yet.
+func (sc *scanner) stageEarlyEvents(entity string, events []source.Change) error {
 	for chunk := range slices.Chunk(events, sc.chunkSize()) {
 		body, err := json.Marshal(chunk)
 		if err != nil {
 			return err
 		}
-		early := store.Early{Entity: entity, Since: sc.head.Batch + 1, Size: int64(len(chunk)), Body: body}
+		early := store.EarlyEvents{Entity: entity, Since: sc.head.Batch + 1, Size: int64(len(chunk)), Body: body}
 		sc.stage.Early = append(sc.stage.Early, early)
 	}
 	return nil
 }
 
-// takeEvents stages an entity's new events: for this batch, or to wait until they are due.
-func (sc *scanner) takeEvents(e *Entity, changes []source.Change) {
+// stageEvents stages an entity's new events: for this batch, or to wait until they are due.
+func (sc *scanner) stageEvents(e *Entity, changes []source.Change) {
 	for _, c := range changes {
 		if c.Event == nil {
 			continue // left over from when this entity was a table
@@ -51,7 +51,7 @@ func (sc *scanner) takeEvents(e *Entity, changes []source.Change) {
 			event.DueAt = ready.Add(e.MergeWindow())
 		}
 		if event.MergeKey != "" || c.Event.DeliverAt.After(sc.stage.At) {
-			sc.stage.Owed.Hold = append(sc.stage.Owed.Hold, event)
+			sc.stage.Pending.Waiting = append(sc.stage.Pending.Waiting, event)
 		} else {
 			sc.stage.Events = append(sc.stage.Events, event)
 		}
@@ -72,27 +72,27 @@ func (h *Hub) Release(ctx context.Context, at time.Time) error {
 
 // NextRelease returns when the first waiting event is due, and the zero time if none waits.
 func (h *Hub) NextRelease(ctx context.Context) (time.Time, error) {
-	head, _, err := h.recent(ctx, storePoll)
+	head, _, err := h.cachedHead(ctx, storePoll)
 	if head.NextEvent == nil {
 		return time.Time{}, err
 	}
 	return *head.NextEvent, err
 }
 
-// events logs the staged events. Each is also stored in the record table, for consumers that have fallen
+// addEvents logs the staged events. Each is also stored in the record table, for consumers that have fallen
 // behind the log. First loads leave those rows out.
-func (t *transformer) events(ctx context.Context, s *stage) error {
+func (t *transformer) addEvents(ctx context.Context, s *stage) error {
 	t.Counts = store.EventTally{}
-	for _, event := range s.Owed.Hold {
+	for _, event := range s.Pending.Waiting {
 		if e := t.catalog.byID[event.Entity]; e != nil && event.ReadyAt.After(s.At) {
 			t.Counts.Add(e.Name, event.Scope, store.Scheduled, 1)
 		}
 	}
-	all := slices.Concat(s.Owed.Released, s.Events)
+	all := slices.Concat(s.Pending.Released, s.Events)
 	slices.SortStableFunc(all, func(a, b store.Event) int { return cmp.Compare(a.Entity, b.Entity) })
 	for run := range runs(all, func(a, b store.Event) bool { return a.Entity == b.Entity }) {
 		if e := t.catalog.byID[run[0].Entity]; e != nil && e.Events {
-			if err := t.entityEvents(ctx, e, run); err != nil {
+			if err := t.addEntityEvents(ctx, e, run); err != nil {
 				return err
 			}
 		}
@@ -100,15 +100,15 @@ func (t *transformer) events(ctx context.Context, s *stage) error {
 	return nil
 }
 
-// entityEvents logs one entity's events. It drops the expired ones, and merges those of each window into a digest.
-func (t *transformer) entityEvents(ctx context.Context, e *Entity, events []store.Event) error {
+// addEntityEvents logs one entity's events. It drops the expired ones, and merges those of each window into a digest.
+func (t *transformer) addEntityEvents(ctx context.Context, e *Entity, events []store.Event) error {
 	var records []store.Record
 	var keys []string
 	sameWindow := func(a, b store.Event) bool { return a.MergeKey != "" && a.MergeKey == b.MergeKey && a.Scope == b.Scope }
 	for group := range runs(events, sameWindow) {
 		first := group[0]
 		r := store.Record{
-			Entity: e.ID, Key: first.Key, Scope: first.Scope, Version: t.log.Head.Batch + 1,
+			Entity: e.ID, Key: first.Key, Scope: first.Scope, Version: t.tx.Head.Batch + 1,
 			Op: wire.Event, Type: source.Insert.Type(e.Code), Schema: e.Schema.ID, Data: first.Data, Expires: first.Expires,
 		}
 		if e.Expire > 0 {
@@ -119,14 +119,14 @@ func (t *transformer) entityEvents(ctx context.Context, e *Entity, events []stor
 			continue
 		}
 		if first.MergeKey != "" {
-			r.Data = digest(group)
+			r.Data = mergeEvents(group)
 			t.Counts.Add(e.Name, r.Scope, store.Merged, len(group))
 		}
-		r.Data = carried(r.Data)
+		r.Data = readableJSON(r.Data)
 		records = append(records, r)
 		keys = append(keys, r.Key)
 	}
-	stored, err := t.log.Held(ctx, e.ID, keys)
+	stored, err := t.tx.RecordStates(ctx, e.ID, keys)
 	if err != nil {
 		return err
 	}
@@ -141,19 +141,19 @@ func (t *transformer) entityEvents(ctx context.Context, e *Entity, events []stor
 		entries = append(entries, r)
 		t.Counts.Add(e.Name, r.Scope, store.Published, 1)
 	}
-	if err := t.send(e, entries); err != nil {
+	if err := t.addMessages(e, entries); err != nil {
 		return err
 	}
 	for _, r := range entries {
-		r.Turn = wire.TurnOf(r.Version, len(t.Records)+1)
+		r.Sequence = wire.TurnOf(r.Version, len(t.Records)+1)
 		t.Records = append(t.Records, *r)
 	}
 	return nil
 }
 
-// carried returns an event's data in a form that every consumer can read. A database accepts some JSON that
+// readableJSON returns an event's data in a form that every consumer can read. A database accepts some JSON that
 // strict parsers refuse, such as a lone surrogate or a duplicate name.
-func carried(data jsontext.Value) jsontext.Value {
+func readableJSON(data jsontext.Value) jsontext.Value {
 	if data.IsValid() && data.Kind() == '{' {
 		return data
 	}
@@ -161,8 +161,8 @@ func carried(data jsontext.Value) jsontext.Value {
 	return fmt.Appendf(nil, `{"unreadable":%s}`, text)
 }
 
-// digest returns the data of the one event that stands for several.
-func digest(group []store.Event) []byte {
+// mergeEvents returns the data of the one event that stands for several.
+func mergeEvents(group []store.Event) []byte {
 	d := struct {
 		MergeKey string           `json:"merge_key"`
 		IDs      []string         `json:"ids"`
@@ -171,7 +171,7 @@ func digest(group []store.Event) []byte {
 	for _, e := range group {
 		key, _ := wire.ParseKey(e.Key) // written by Key.String
 		d.IDs = append(d.IDs, key...)
-		d.Events = append(d.Events, carried(e.Data))
+		d.Events = append(d.Events, readableJSON(e.Data))
 	}
 	data, _ := json.Marshal(d, jsontext.AllowInvalidUTF8(true))
 	return data

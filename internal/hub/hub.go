@@ -16,8 +16,8 @@ import (
 // Limits bound a batch, and with it the memory of a hub and of its subscribers.
 type Limits struct {
 	Changes  int // taken from the work table
-	Deferred int // records read for earlier batches' sake; small enough that live changes stay prompt
-	Bytes    int // of records' data, give or take one record
+	Deferred int // records read for pending work; small enough that live changes stay prompt
+	Bytes    int // of records' data; the last record may pass it
 	FanOut   int // records that watched tables may touch at once before the whole entity is resynced instead
 	Waiting  int // workflows that wait for the broker before a later one takes over their work
 }
@@ -32,13 +32,13 @@ type Hub struct {
 	broker Broker
 	limits Limits
 
-	catalog    atomic.Pointer[Catalog]
-	stage      atomic.Pointer[stage]    // from Scan, until a Transform takes it
-	fresh      atomic.Pointer[outbound] // from Transform, until a Publish takes it
-	publishing chan struct{}            // held while publishing, to keep the batches in order
+	catalog     atomic.Pointer[Catalog]
+	stage       atomic.Pointer[stage]    // from Scan, until a Transform takes it
+	cachedBatch atomic.Pointer[outbound] // from Transform, until a Publish takes it
+	publishing  chan struct{}            // locked while publishing, to keep the batches in order
 
 	mu     sync.Mutex
-	head   store.Head
+	head   store.Head // the latest that this process has read
 	readAt time.Time
 	moved  chan struct{} // closed when the head moves
 }
@@ -48,7 +48,7 @@ func New(site store.Site, src source.Source, broker Broker, limits Limits) *Hub 
 	return &Hub{site: site, source: src, broker: broker, limits: limits, publishing: make(chan struct{}, 1), moved: make(chan struct{})}
 }
 
-// Head reads where the hub stands.
+// Head reads the hub's state from the store, and wakes the callers of Await if it has moved.
 func (h *Hub) Head(ctx context.Context) (store.Head, error) {
 	asked := time.Now()
 	head, err := h.site.Log().Head(ctx)
@@ -63,15 +63,18 @@ func (h *Hub) Head(ctx context.Context) (store.Head, error) {
 			close(h.moved)
 			h.moved = make(chan struct{})
 		}
-		h.head, h.readAt = head, asked
+		h.head = head
+		h.readAt = asked
 	}
 	return head, nil
 }
 
-// recent returns a head no older than maxAge, and a channel that closes when this process sees it move.
-func (h *Hub) recent(ctx context.Context, maxAge time.Duration) (store.Head, <-chan struct{}, error) {
+// cachedHead returns a head no older than maxAge, and a channel that closes when this process sees it move.
+func (h *Hub) cachedHead(ctx context.Context, maxAge time.Duration) (store.Head, <-chan struct{}, error) {
 	h.mu.Lock()
-	head, moved, stale := h.head, h.moved, time.Since(h.readAt) > maxAge
+	head := h.head
+	moved := h.moved
+	stale := time.Since(h.readAt) > maxAge
 	if stale && head.BatchID != "" {
 		h.readAt = time.Now() // one caller reads for all who wait
 	}
@@ -87,7 +90,7 @@ func (h *Hub) recent(ctx context.Context, maxAge time.Duration) (store.Head, <-c
 // logs, and asks the store about others at the given interval.
 func (h *Hub) Await(ctx context.Context, batch int64, interval time.Duration) error {
 	for {
-		head, moved, err := h.recent(ctx, interval)
+		head, moved, err := h.cachedHead(ctx, interval)
 		if err != nil || head.Batch > batch {
 			return err
 		}

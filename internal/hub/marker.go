@@ -10,9 +10,9 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// mark makes a marker for each scope that the batch touches and that someone may follow. The store
+// addMarkers makes a marker for each scope that the batch touches and that someone may follow. The store
 // learns of every scope touched, so that a marker can name its scope's previous batch even under a later grant.
-func (t *transformer) mark(ctx context.Context, complete bool) error {
+func (t *transformer) addMarkers(ctx context.Context, complete bool) error {
 	if len(t.Messages) == 0 {
 		return nil
 	}
@@ -26,7 +26,7 @@ func (t *transformer) mark(ctx context.Context, complete bool) error {
 		}
 	}
 	scopes := slices.Sorted(maps.Keys(counts))
-	previous, err := t.log.Touch(ctx, t.ID, scopes)
+	previous, err := t.tx.SetScopeHeads(ctx, t.ID, scopes)
 	if err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (t *transformer) mark(ctx context.Context, complete bool) error {
 	for _, scope := range scopes {
 		if t.catalog.followed(scope) {
 			markers = append(markers, wire.Marker{
-				V: wire.Version, Hub: t.catalog.Name, Epoch: t.Epoch, Batch: t.log.Head.Batch + 1, BatchID: t.ID,
+				V: wire.Version, Hub: t.catalog.Name, Epoch: t.Epoch, Batch: t.tx.Head.Batch + 1, BatchID: t.ID,
 				Previous: previous[scope], Scope: scope, Messages: counts[scope], Complete: complete,
 			})
 		}

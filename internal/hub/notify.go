@@ -19,24 +19,33 @@ type Notified struct {
 }
 
 // MarkNotified tells the source of every published batch up to a number, which lets the archive
-// take their changes, and turns their rversions odd.
+// take their changes, and acknowledges their rversions.
 func (h *Hub) MarkNotified(ctx context.Context, number int64) (Notified, error) {
-	var result Notified
-	last, err := h.site.Log().Unnotified(ctx, number, true)
-	if err == nil {
-		if err = h.source.MarkNotified(ctx, last.Number, last.Position); err == nil {
-			result.Batches, err = h.site.Log().SetNotified(ctx, last.Number)
-		}
+	batches, err := h.notifySource(ctx, number)
+	if err != nil {
+		return Notified{}, err
 	}
-	if err != nil && !errors.Is(err, wire.ErrNotFound) {
-		return result, err
-	}
-	result.Locked, err = h.Acknowledge(ctx, number)
-	return result, err
+	locked, err := h.Acknowledge(ctx, number)
+	return Notified{Batches: batches, Locked: locked}, err
 }
 
-// Acknowledge turns odd the rversions that a batch published, and some that earlier ones had to
-// leave. What it cannot do now stays written down, so it never holds up a batch.
+// notifySource marks the published batches up to a number notified, in the source and then in the store, and counts them.
+func (h *Hub) notifySource(ctx context.Context, number int64) (int, error) {
+	last, err := h.site.Log().LastUnnotified(ctx, number)
+	if errors.Is(err, wire.ErrNotFound) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	if err := h.source.MarkNotified(ctx, last.Number, last.Position); err != nil {
+		return 0, err
+	}
+	return h.site.Log().SetNotified(ctx, last.Number)
+}
+
+// Acknowledge makes odd the rversions that a batch published, and some that earlier batches had to leave even.
+// Those that it cannot update now, such as locked rows, stay in the store for another try, so it never blocks a batch.
 func (h *Hub) Acknowledge(ctx context.Context, number int64) (left int, err error) {
 	waiting, err := h.site.Log().Receipts(ctx, number, 32)
 	if len(waiting) == 0 {
@@ -52,17 +61,19 @@ func (h *Hub) Acknowledge(ctx context.Context, number int64) (left int, err erro
 			if err := json.Unmarshal(w.Body, &receipts); err != nil {
 				return left, err
 			}
-			if skipped, err := h.source.Acknowledge(ctx, e.Entity, receipts); err == nil {
-				receipts = skipped
-			} else {
+			skipped, err := h.source.Acknowledge(ctx, e.Entity, receipts)
+			if err != nil {
 				slog.WarnContext(ctx, "rversion stays even until the next try", "entity", e.Name, "batch", w.Batch, "error", err)
+				skipped = receipts
 			}
+			receipts = skipped
 		}
 		kept := store.Receipts{Entity: w.Entity, Batch: w.Batch}
-		if left += len(receipts); len(receipts) > 0 {
+		left += len(receipts)
+		if len(receipts) > 0 {
 			kept.Body, _ = json.Marshal(receipts) // they have been JSON before
 		}
-		if err := h.site.Log().KeepReceipts(ctx, kept); err != nil {
+		if err := h.site.Log().UpdateReceipts(ctx, kept); err != nil {
 			return left, err
 		}
 	}

@@ -76,7 +76,7 @@ func (h *Hub) Publish(ctx context.Context, number int64) (Published, error) {
 	}
 }
 
-// Replay sends a logged batch's messages again. Its markers stay behind, as they would replace newer ones.
+// Replay sends a logged batch's messages again. It does not send the markers, as they would replace newer ones.
 func (h *Hub) Replay(ctx context.Context, number int64) (Published, error) {
 	var sent Published
 	head, catalog, err := h.Current(ctx)
@@ -89,9 +89,10 @@ func (h *Hub) Replay(ctx context.Context, number int64) (Published, error) {
 		return sent, fmt.Errorf("batch %d is %w; choose one from %d to %d", number, ErrNotInLog, head.LogFrom+1, head.Batch)
 	}
 	messages, _, err := h.site.Log().Outbound(ctx, number)
-	if err == nil {
-		err = h.send(ctx, catalog, outbound{messages: messages}, &sent)
+	if err != nil {
+		return sent, err
 	}
+	err = h.send(ctx, catalog, outbound{messages: messages}, &sent)
 	return sent, err
 }
 
@@ -102,10 +103,14 @@ type outbound struct {
 	markers  []byte
 }
 
-// outbound reads the log, unless this process has just made the batch. That copy serves once, as sealing spends it.
+// outbound returns a batch's messages from the log, or from the cache if this process has just made the batch.
+// Sealing encrypts the cached messages in place, so only one caller gets them, and a retry reads the log.
 func (h *Hub) outbound(ctx context.Context, b store.Batch) (out outbound, err error) {
-	if fresh := h.fresh.Load(); fresh != nil && fresh.batchID == b.ID && h.fresh.CompareAndSwap(fresh, nil) {
-		return *fresh, nil
+	if cached := h.cachedBatch.Load(); cached != nil && cached.batchID == b.ID {
+		taken := h.cachedBatch.CompareAndSwap(cached, nil)
+		if taken {
+			return *cached, nil
+		}
 	}
 	out.messages, out.markers, err = h.site.Log().Outbound(ctx, b.Number)
 	return out, err

@@ -14,31 +14,31 @@ import (
 
 var errFull = errors.New("the batch is full")
 
-// read fetches the touched records while the batch has room, and returns the changes of the others.
+// read fetches the changed records while the batch has room, and returns the changes of the others.
 // It asks for a few at first and for more once it knows their size, since the source sends
 // a query's whole result even if the batch fills up halfway through it.
-func (sc *scanner) read(ctx context.Context, touched *touches) (reading, []source.Change, error) {
-	e := touched.entity
+func (sc *scanner) read(ctx context.Context, changed *changedRecords) (entityRecords, []source.Change, error) {
+	e := changed.entity
 	rows := newRowCodec(e.Entity)
-	result := reading{Entity: e.ID, Schema: e.Schema.ID}
-	asked := len(touched.list)
+	result := entityRecords{Entity: e.ID, Schema: e.Schema.ID}
+	asked := len(changed.list)
 	answered := 0
-	roomBefore := sc.room.bytes
-	for chunk := 16; answered < asked && sc.room.bytes > 0; {
+	bytesBefore := sc.capacity.bytes
+	for chunk := 16; answered < asked && sc.capacity.bytes > 0; {
 		keys := make([]wire.Key, min(chunk, asked-answered))
 		for i := range keys {
-			keys[i] = touched.list[answered+i].Key
+			keys[i] = changed.list[answered+i].Key
 		}
 		last := -1
 		err := sc.snapshot.Read(ctx, e.Entity, keys, func(values [][]byte, tooLarge bool) error {
 			// A source that ignores case may answer with a key that nobody asked for.
 			key := rows.key(values)
-			i := touched.add(source.Change{Op: source.Update, Key: key})
-			if i != last && sc.room.bytes <= 0 {
+			i := changed.add(source.Change{Op: source.Update, Key: key})
+			if i != last && sc.capacity.bytes <= 0 {
 				return errFull
 			}
 			last = i
-			t := &touched.list[i]
+			t := &changed.list[i]
 			r, receipt, err := rows.encode(values, len(t.name), tooLarge)
 			if err != nil {
 				t.problem = err.Error() // one bad record must not stall the others
@@ -47,7 +47,7 @@ func (sc *scanner) read(ctx context.Context, touched *touches) (reading, []sourc
 				result.Receipts = append(result.Receipts, source.Receipt{Key: key, RVersion: *receipt})
 			}
 			t.rows = append(t.rows, r)
-			sc.room.bytes -= len(r.Data)
+			sc.capacity.bytes -= len(r.Data)
 			return nil
 		})
 		if errors.Is(err, errFull) {
@@ -57,24 +57,24 @@ func (sc *scanner) read(ctx context.Context, touched *touches) (reading, []sourc
 			return result, nil, err
 		}
 		answered += len(keys)
-		bytesPerRecord := (roomBefore-sc.room.bytes)/answered + 1
-		chunk = min(chunk*16, 10_000, sc.room.bytes/bytesPerRecord+1)
+		bytesPerRecord := (bytesBefore-sc.capacity.bytes)/answered + 1
+		chunk = min(chunk*16, 10_000, sc.capacity.bytes/bytesPerRecord+1)
 	}
 
 	var unread []source.Change
-	result.Records = make([]record, 0, len(touched.list))
-	for i, t := range touched.list {
+	result.Records = make([]record, 0, len(changed.list))
+	for i, t := range changed.list {
 		if i >= answered && t.rows == nil {
 			unread = append(unread, t.Change)
 		} else {
-			result.Records = append(result.Records, finish(e, t))
+			result.Records = append(result.Records, toRecord(e, t))
 		}
 	}
 	return result, unread, nil
 }
 
-// finish makes a record of its rows.
-func finish(e *Entity, t touch) record {
+// toRecord makes a record of its rows.
+func toRecord(e *Entity, t changedRecord) record {
 	r := record{Key: t.name, Critical: t.Op == source.Critical, Problem: t.problem, Rows: t.rows}
 	if len(r.Rows) > 1 {
 		if r.Problem == "" {

@@ -44,25 +44,25 @@ func (h *Hub) Resync(ctx context.Context, names []string) error {
 	return h.site.Entities().Resync(ctx, entities)
 }
 
-// progress is how far a resync has come. It goes through the published keys first, to find what
+// resyncProgress is how far a resync has come. It goes through the published keys first, to find what
 // the source has lost, and then through the source's.
-type progress struct {
+type resyncProgress struct {
 	Published string   `json:"published,omitzero"` // the last published key that was read
 	InSource  bool     `json:"in_source,omitzero"` // the published keys are done
 	Source    wire.Key `json:"source,omitzero"`    // the last of the source's keys that was read
 }
 
-// advance adds a resync's next keys to a batch, and reports whether they were the last.
-func (sc *scanner) advance(ctx context.Context, touched *touches, resync *store.Pending) (finished bool, err error) {
-	var at progress
+// advanceResync adds a resync's next keys to a batch, and reports whether they were the last.
+func (sc *scanner) advanceResync(ctx context.Context, changed *changedRecords, resync *store.Pending) (finished bool, err error) {
+	var at resyncProgress
 	if len(resync.Body) > 0 {
 		if err := json.Unmarshal(resync.Body, &at); err != nil {
 			return false, err
 		}
 	}
-	e := touched.entity
-	if !at.InSource && sc.room.deferred > 0 {
-		keys, err := sc.hub.site.Records().Keys(ctx, e.ID, at.Published, sc.room.deferred)
+	e := changed.entity
+	if !at.InSource && sc.capacity.deferred > 0 {
+		keys, err := sc.hub.site.Records().Keys(ctx, e.ID, at.Published, sc.capacity.deferred)
 		if err != nil {
 			return false, err
 		}
@@ -71,23 +71,23 @@ func (sc *scanner) advance(ctx context.Context, touched *touches, resync *store.
 			if err != nil {
 				return false, err
 			}
-			touched.add(source.Change{Op: source.Update, Key: key})
+			changed.add(source.Change{Op: source.Update, Key: key})
 			at.Published = text
 		}
-		at.InSource = len(keys) < sc.room.deferred
-		sc.room.deferred -= len(keys)
+		at.InSource = len(keys) < sc.capacity.deferred
+		sc.capacity.deferred -= len(keys)
 	}
-	if at.InSource && sc.room.deferred > 0 {
-		keys, err := sc.snapshot.Keys(ctx, e.Entity, at.Source, sc.room.deferred)
+	if at.InSource && sc.capacity.deferred > 0 {
+		keys, err := sc.snapshot.Keys(ctx, e.Entity, at.Source, sc.capacity.deferred)
 		if err != nil {
 			return false, err
 		}
-		touched.addKeys(keys)
+		changed.addKeys(keys)
 		if len(keys) > 0 {
 			at.Source = keys[len(keys)-1]
 		}
-		finished = len(keys) < sc.room.deferred
-		sc.room.deferred -= len(keys)
+		finished = len(keys) < sc.capacity.deferred
+		sc.capacity.deferred -= len(keys)
 		resync.Size += int64(len(keys))
 	}
 	resync.Body, err = json.Marshal(at)

@@ -15,7 +15,8 @@ import (
 const dataDigestBytes, criticalDigestBytes = 16, 8
 
 var (
-	errTooLarge = fmt.Errorf("its data is past the limit of %d MiB; exclude the large column, or shorten the value", wire.MaxRecordBytes>>20)
+	errTooLarge = fmt.Errorf("its data is past the limit of %d MiB; exclude the large column, or shorten the value",
+		wire.MaxRecordBytes>>20)
 	errLongName = fmt.Errorf("its key and scope are past the limit of %d bytes; use shorter ones", wire.MaxNameBytes)
 )
 

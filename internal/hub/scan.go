@@ -16,12 +16,12 @@ type Scanned struct {
 	Records int `json:"records"`
 }
 
-// Scan fixes which committed changes make a batch, reads their records in the same snapshot, and
+// Scan decides which committed changes make a batch, reads their records in the same snapshot, and
 // stages the result in memory for Transform. For a batch that is in the log already, it reports that batch.
 func (h *Hub) Scan(ctx context.Context, number int64) (Scanned, error) {
 	s, err := h.scan(ctx, number)
 	if errors.Is(err, store.ErrPassed) {
-		b, err := h.logged(ctx, number)
+		b, err := h.loggedBatch(ctx, number)
 		return Scanned{Changes: b.Changes}, err
 	}
 	if err != nil {
@@ -33,14 +33,7 @@ func (h *Hub) Scan(ctx context.Context, number int64) (Scanned, error) {
 
 // scan fails with store.ErrPassed unless the batch is the next.
 func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
-	head, err := h.Head(ctx)
-	var due []store.Pending
-	if err == nil && head.HasPending {
-		// The definitions must be no older than the work, which may come from a new revision.
-		if due, err = h.site.Entities().Pending(ctx, h.limits.Deferred); err == nil {
-			head, err = h.Head(ctx)
-		}
-	}
+	head, due, err := h.headAndPending(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -52,21 +45,23 @@ func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 		return nil, err
 	}
 	now := time.Now()
-	s := &stage{ID: store.NewBatchID(now), At: now, After: head, Owed: store.Owed{Broken: map[int32]string{}}}
+	s := &stage{ID: store.NewBatchID(now), At: now, After: head, Pending: store.PendingUpdate{Broken: map[int32]string{}}}
 	if head.Releasing {
-		if s.Owed.Released, err = h.site.Events().Released(ctx, head, h.limits.Deferred); err != nil {
+		s.Pending.Released, err = h.site.Events().Released(ctx, head, h.limits.Deferred)
+		if err != nil {
 			return nil, err
 		}
 	}
-	s.Position, err = h.source.Scan(ctx, catalog.Entities, head.Position, h.limits.Changes, func(changes source.Changes, snap source.Snapshot) error {
-		s.Changes, s.Drained = len(changes.List), changes.Drained
-		sc := scanner{hub: h, snapshot: snap, head: head, stage: s, room: room{
-			keys: h.limits.Changes - len(changes.List), deferred: h.limits.Deferred, bytes: h.limits.Bytes,
-		}}
+	read := func(changes source.Changes, snap source.Snapshot) error {
+		s.Changes = len(changes.List)
+		s.Drained = changes.Drained
+		left := capacity{keys: h.limits.Changes - len(changes.List), deferred: h.limits.Deferred, bytes: h.limits.Bytes}
+		sc := scanner{hub: h, snapshot: snap, head: head, stage: s, capacity: left}
 		return sc.scan(ctx, catalog, changes.List, due)
-	})
+	}
+	s.Position, err = h.source.Scan(ctx, catalog.Entities, head.Position, h.limits.Changes, read)
 	if errors.Is(err, source.ErrRewound) {
-		return s, h.startOver(ctx, head, catalog, s)
+		return s, h.startNewEpoch(ctx, head, catalog, s)
 	}
 	if err != nil {
 		return nil, err
@@ -74,10 +69,25 @@ func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 	return s, h.dropCancelled(ctx, s)
 }
 
-// startOver stages a batch that opens a new epoch and resyncs every entity. The source brings back
+// headAndPending returns the head, and the pending work that is due.
+func (h *Hub) headAndPending(ctx context.Context) (store.Head, []store.Pending, error) {
+	head, err := h.Head(ctx)
+	if err != nil || !head.HasPending {
+		return head, nil, err
+	}
+	due, err := h.site.Entities().Pending(ctx, h.limits.Deferred)
+	if err != nil {
+		return head, nil, err
+	}
+	// The work may come from a revision that was applied just now, and the head must be no older than that.
+	head, err = h.Head(ctx)
+	return head, due, err
+}
+
+// startNewEpoch stages a batch that opens a new epoch and resyncs every entity. The source brings back
 // the events and cancellations that the store lacks.
-func (h *Hub) startOver(ctx context.Context, head store.Head, catalog *Catalog, s *stage) error {
-	// An attempt that others have overtaken holds an old position, which looks the same.
+func (h *Hub) startNewEpoch(ctx context.Context, head store.Head, catalog *Catalog, s *stage) error {
+	// An attempt that others have overtaken has an old position, which the source also reports as a rewind.
 	if now, err := h.Head(ctx); err != nil || now.BatchID != head.BatchID {
 		return errors.Join(err, errors.New("another attempt has made this batch"))
 	}
@@ -88,12 +98,12 @@ func (h *Hub) startOver(ctx context.Context, head store.Head, catalog *Catalog, 
 	}
 	*s = stage{ID: s.ID, At: s.At, After: head, Position: origin, Rewound: true}
 	for id := range catalog.byID {
-		s.Owed.Added = append(s.Owed.Added, store.Pending{Entity: id, Since: head.Batch, Resync: true})
+		s.Pending.Added = append(s.Pending.Added, store.Pending{Entity: id, Since: head.Batch, Resync: true})
 	}
-	held, err := h.site.Events().WaitingKeys(ctx)
+	waiting, err := h.site.Events().WaitingKeys(ctx)
 	if err != nil {
 		return err
 	}
-	s.Owed.Cancelled, err = h.cancelled(ctx, held)
+	s.Pending.Cancelled, err = h.cancelled(ctx, waiting)
 	return err
 }

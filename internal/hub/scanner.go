@@ -11,8 +11,8 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// room is what a batch can still take.
-type room struct {
+// capacity is what a batch can still take.
+type capacity struct {
 	keys     int // of records that changes to watched tables affect
 	deferred int // keys for pending work, such as a resync
 	bytes    int
@@ -24,7 +24,7 @@ type scanner struct {
 	snapshot source.Snapshot
 	head     store.Head
 	stage    *stage
-	room     room
+	capacity capacity
 }
 
 // task is what a batch has to do for one entity.
@@ -52,7 +52,7 @@ func (sc *scanner) scan(ctx context.Context, catalog *Catalog, changes []source.
 		fresh[c.Entity] = append(fresh[c.Entity], c)
 	}
 	for entity, events := range early {
-		if err := sc.keepEarly(entity, events); err != nil {
+		if err := sc.stageEarlyEvents(entity, events); err != nil {
 			return err
 		}
 	}
@@ -60,7 +60,7 @@ func (sc *scanner) scan(ctx context.Context, catalog *Catalog, changes []source.
 	for _, p := range due {
 		pending[p.Entity] = append(pending[p.Entity], p)
 		if !p.Resync {
-			sc.room.deferred -= int(p.Size)
+			sc.capacity.deferred -= int(p.Size)
 		}
 	}
 	// Entities with live changes go first, so that a load cannot use up their bytes.
@@ -76,31 +76,31 @@ func (sc *scanner) scan(ctx context.Context, catalog *Catalog, changes []source.
 		}
 	}
 	for _, t := range append(live, others...) {
-		if err := sc.attempt(ctx, t); err != nil {
+		if err := sc.runOrDefer(ctx, t); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// attempt does a task, or defers all of it if its entity is paused or broken.
-func (sc *scanner) attempt(ctx context.Context, t task) error {
-	if !slices.Contains(sc.head.Resting, t.entity.ID) {
-		before := sc.room
-		err := sc.do(ctx, t)
+// runOrDefer does a task, or defers all of it if its entity is paused or broken.
+func (sc *scanner) runOrDefer(ctx context.Context, t task) error {
+	if !slices.Contains(sc.head.Suspended, t.entity.ID) {
+		before := sc.capacity
+		err := sc.run(ctx, t)
 		broken, isBroken := errors.AsType[*source.BrokenError](err)
 		if !isBroken {
 			return err
 		}
-		sc.stage.Owed.Broken[t.entity.ID] = broken.Reason
-		sc.room = before
+		sc.stage.Pending.Broken[t.entity.ID] = broken.Reason
+		sc.capacity = before
 	}
-	return sc.putOff(t.entity, sc.head.Batch+1, t.fresh)
+	return sc.deferChanges(t.entity, sc.head.Batch+1, t.fresh)
 }
 
-// do resolves a task's changes to records, and reads them. It writes to the stage only after its last query
+// run resolves a task's changes to records, and reads them. It writes to the stage only after its last query
 // of the source, so an entity that turns out to be broken leaves nothing half done.
-func (sc *scanner) do(ctx context.Context, t task) error {
+func (sc *scanner) run(ctx context.Context, t task) error {
 	var (
 		changes []source.Change
 		done    []int64 // the ids of the pending work that this batch finishes
@@ -129,12 +129,12 @@ func (sc *scanner) do(ctx context.Context, t task) error {
 		if resync != nil {
 			done = append(done, resync.ID)
 		}
-		sc.stage.Owed.Done = append(sc.stage.Owed.Done, done...)
-		sc.takeEvents(t.entity, changes)
+		sc.stage.Pending.Done = append(sc.stage.Pending.Done, done...)
+		sc.stageEvents(t.entity, changes)
 		return nil
 	}
-	touched := newTouches(t.entity, len(changes))
-	overflow, whole, err := sc.resolve(ctx, touched, changes)
+	changed := newChangedRecords(t.entity, len(changes))
+	overflow, whole, err := sc.resolve(ctx, changed, changes)
 	if err != nil {
 		return err
 	}
@@ -148,17 +148,17 @@ func (sc *scanner) do(ctx context.Context, t task) error {
 	finished := false
 	if resync != nil {
 		since = min(since, resync.Since)
-		finished, err = sc.advance(ctx, touched, resync)
+		finished, err = sc.advanceResync(ctx, changed, resync)
 		if err != nil {
 			return err
 		}
 	}
-	read, unread, err := sc.read(ctx, touched)
+	read, unread, err := sc.read(ctx, changed)
 	if err != nil {
 		return err
 	}
 
-	update := &sc.stage.Owed
+	update := &sc.stage.Pending
 	switch {
 	case finished:
 		done = append(done, resync.ID)
@@ -169,24 +169,24 @@ func (sc *scanner) do(ctx context.Context, t task) error {
 	}
 	update.Done = append(update.Done, done...)
 	if len(read.Records) > 0 || len(unread) == 0 {
-		sc.stage.Readings = append(sc.stage.Readings, read)
+		sc.stage.Entities = append(sc.stage.Entities, read)
 		update.Broken[t.entity.ID] = "" // the entity can be read
 	}
-	return sc.putOff(t.entity, since, append(unread, overflow...))
+	return sc.deferChanges(t.entity, since, append(unread, overflow...))
 }
 
 // resolve notes the records that changes touch. It returns the changes that the batch has no room for,
 // and whether the whole entity must be read again.
 func (sc *scanner) resolve(
-	ctx context.Context, touched *touches, changes []source.Change,
+	ctx context.Context, changed *changedRecords, changes []source.Change,
 ) (overflow []source.Change, whole bool, err error) {
-	e := touched.entity
+	e := changed.entity
 	watched := map[string][]source.Change{}
 	for _, c := range changes {
 		switch {
 		case c.Event != nil: // left over from when this was an entity of events
 		case c.Key != nil:
-			touched.add(c)
+			changed.add(c)
 		case c.Table != "":
 			watched[c.Table] = append(watched[c.Table], c)
 		default:
@@ -202,9 +202,9 @@ func (sc *scanner) resolve(
 			return nil, true, err
 		}
 		// Each change may have one record, whatever the room, so that a backlog of them drains.
-		fit := min(len(keys), max(sc.room.keys, 0)+len(watched[w.Table]))
-		sc.room.keys -= fit - len(watched[w.Table])
-		touched.addKeys(keys[:fit])
+		fit := min(len(keys), max(sc.capacity.keys, 0)+len(watched[w.Table]))
+		sc.capacity.keys -= fit - len(watched[w.Table])
+		changed.addKeys(keys[:fit])
 		for _, key := range keys[fit:] {
 			overflow = append(overflow, source.Change{Op: source.Update, Key: key})
 		}
@@ -215,15 +215,15 @@ func (sc *scanner) resolve(
 // chunkSize is the number of changes in one row of pending work.
 func (sc *scanner) chunkSize() int { return min(1000, sc.hub.limits.Deferred) }
 
-// putOff stages changes as pending work for later batches.
-func (sc *scanner) putOff(e *Entity, since int64, changes []source.Change) error {
+// deferChanges stages changes as pending work for later batches.
+func (sc *scanner) deferChanges(e *Entity, since int64, changes []source.Change) error {
 	for chunk := range slices.Chunk(changes, sc.chunkSize()) {
 		body, err := json.Marshal(chunk)
 		if err != nil {
 			return err
 		}
 		pending := store.Pending{Entity: e.ID, Since: since, Size: int64(len(chunk)), Body: body}
-		sc.stage.Owed.Added = append(sc.stage.Owed.Added, pending)
+		sc.stage.Pending.Added = append(sc.stage.Pending.Added, pending)
 	}
 	return nil
 }

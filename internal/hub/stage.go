@@ -18,14 +18,14 @@ type stage struct {
 	Rewound  bool // the source went back in time, so the batch starts a new epoch
 	Changes  int
 	Drained  bool // the scan took every change that it saw
-	Readings []reading
+	Entities []entityRecords
 	Events   []store.Event // the new ones that need not wait
-	Early    []store.Early
-	Owed     store.Owed
+	Early    []store.EarlyEvents
+	Pending  store.PendingUpdate
 }
 
-// reading is the current state of the records of one entity that a batch touches.
-type reading struct {
+// entityRecords is the current state of the records of one entity that a batch touches.
+type entityRecords struct {
 	Entity   int32
 	Schema   string
 	Records  []record
@@ -49,11 +49,24 @@ type row struct {
 }
 
 func (s *stage) count() Scanned {
-	scanned := Scanned{Changes: s.Changes, Records: len(s.Events) + len(s.Owed.Released)}
-	for _, r := range s.Readings {
+	scanned := Scanned{Changes: s.Changes, Records: len(s.Events) + len(s.Pending.Released)}
+	for _, r := range s.Entities {
 		scanned.Records += len(r.Records)
 	}
 	return scanned
+}
+
+// takeStage returns a batch's stage to one caller only, and nil if this process has none.
+func (h *Hub) takeStage(number int64) *stage {
+	s := h.stage.Load()
+	if s == nil || s.After.Batch != number-1 {
+		return nil
+	}
+	taken := h.stage.CompareAndSwap(s, nil)
+	if !taken {
+		return nil
+	}
+	return s
 }
 
 // dropStage frees the stage of a batch up to this number.

@@ -26,16 +26,10 @@ type Transformed struct {
 
 // Transform compares the staged records with those last published and, in one transaction, updates
 // the record table and appends the batch to the log. It scans again if this process has no stage.
-func (h *Hub) Transform(ctx context.Context, number int64) (result Transformed, err error) {
-	s := h.stage.Load()
-	if s == nil || s.After.Batch != number-1 || !h.stage.CompareAndSwap(s, nil) {
-		s, err = h.scan(ctx, number)
-	}
-	if err == nil {
-		result, err = h.log(ctx, s)
-	}
+func (h *Hub) Transform(ctx context.Context, number int64) (Transformed, error) {
+	result, err := h.transform(ctx, number)
 	if errors.Is(err, store.ErrPassed) {
-		b, err := h.logged(ctx, number)
+		b, err := h.loggedBatch(ctx, number)
 		return Transformed{Changes: b.Changes, Entries: b.Entries, Messages: b.Messages, Complete: b.Complete}, err
 	}
 	if err != nil {
@@ -45,14 +39,28 @@ func (h *Hub) Transform(ctx context.Context, number int64) (result Transformed, 
 	return result, err
 }
 
-func (h *Hub) log(ctx context.Context, s *stage) (result Transformed, err error) {
+// transform fails with store.ErrPassed unless the batch is the next.
+func (h *Hub) transform(ctx context.Context, number int64) (Transformed, error) {
+	if s := h.takeStage(number); s != nil {
+		return h.appendBatch(ctx, s)
+	}
+	s, err := h.scan(ctx, number)
+	if err != nil {
+		return Transformed{}, err
+	}
+	return h.appendBatch(ctx, s)
+}
+
+// appendBatch commits a stage as the next batch, and caches its messages for Publish.
+func (h *Hub) appendBatch(ctx context.Context, s *stage) (Transformed, error) {
+	var result Transformed
 	var made outbound
-	err = h.site.Log().Append(ctx, s.After, func(l *store.BatchTx) (*store.Outcome, error) {
+	err := h.site.Log().Append(ctx, s.After, func(l *store.BatchTx) (*store.BatchResult, error) {
 		catalog, err := h.Catalog(ctx, l.Head)
 		if err != nil {
 			return nil, err
 		}
-		t := transformer{log: l, catalog: catalog, Outcome: store.Outcome{
+		t := transformer{tx: l, catalog: catalog, BatchResult: store.BatchResult{
 			ID: s.ID, Epoch: l.Head.Epoch, Position: s.Position, ScannedAt: s.At, Changes: s.Changes, Drained: s.Drained,
 			Receipts: map[int32][]byte{},
 		}}
@@ -60,17 +68,18 @@ func (h *Hub) log(ctx context.Context, s *stage) (result Transformed, err error)
 			t.Epoch = store.NewID()
 		}
 		result, err = t.transform(ctx, s)
-		made = outbound{t.ID, t.Messages, t.Markers}
-		return &t.Outcome, err
+		made = outbound{batchID: t.ID, messages: t.Messages, markers: t.Markers}
+		return &t.BatchResult, err
 	})
-	if err == nil {
-		h.fresh.Store(&made)
+	if err != nil {
+		return Transformed{}, err
 	}
-	return result, err
+	h.cachedBatch.Store(&made)
+	return result, nil
 }
 
-// logged returns a batch that an earlier attempt has made, or else store.ErrPassed.
-func (h *Hub) logged(ctx context.Context, number int64) (store.Batch, error) {
+// loggedBatch returns a batch that an earlier attempt has made, or else store.ErrPassed.
+func (h *Hub) loggedBatch(ctx context.Context, number int64) (store.Batch, error) {
 	b, err := h.site.Log().Batch(ctx, number)
 	if errors.Is(err, wire.ErrNotFound) {
 		err = store.ErrPassed
@@ -78,66 +87,73 @@ func (h *Hub) logged(ctx context.Context, number int64) (store.Batch, error) {
 	return b, err
 }
 
-// transformer builds the outcome of one batch.
+// transformer builds the result of one batch.
 type transformer struct {
-	store.Outcome
-	log      *store.BatchTx
-	catalog  *Catalog
-	troubled []int32
+	store.BatchResult
+	tx           *store.BatchTx
+	catalog      *Catalog
+	withProblems []int32 // the entities that had records with problems before this batch
 }
 
 func (t *transformer) transform(ctx context.Context, s *stage) (Transformed, error) {
-	if err := t.log.KeepEarly(ctx, s.Early, t.catalog.Entities); err != nil {
+	if err := t.tx.SaveEarlyEvents(ctx, s.Early, t.catalog.Entities); err != nil {
 		return Transformed{}, err
 	}
-	complete, troubled, err := t.log.Settle(ctx, s.Owed, s.Drained)
+	complete, withProblems, err := t.tx.UpdatePending(ctx, s.Pending, s.Drained)
 	if err != nil {
 		return Transformed{}, err
 	}
-	t.troubled = troubled
-	for _, r := range s.Readings {
+	t.withProblems = withProblems
+	for _, r := range s.Entities {
 		if e := t.catalog.byID[r.Entity]; e != nil { // unless a revision has dropped it since the scan
-			if err := t.entity(ctx, e, r); err != nil {
+			if err := t.addRecords(ctx, e, r); err != nil {
 				return Transformed{}, err
 			}
 		}
 	}
-	if err = t.events(ctx, s); err == nil {
-		err = t.mark(ctx, complete)
+	if err := t.addEvents(ctx, s); err != nil {
+		return Transformed{}, err
 	}
-	result := Transformed{Changes: s.Changes, Entries: t.Entries(), Messages: len(t.Messages), Complete: complete, Entities: map[string]int{}}
+	if err := t.addMarkers(ctx, complete); err != nil {
+		return Transformed{}, err
+	}
+	entities := map[string]int{}
 	for _, m := range t.Messages {
-		result.Entities[m.Entity] += m.Entries
+		entities[m.Entity] += m.Entries
 	}
-	return result, err
+	return Transformed{Changes: s.Changes, Entries: t.Entries(), Messages: len(t.Messages), Complete: complete, Entities: entities}, nil
 }
 
-func (t *transformer) entity(ctx context.Context, e *Entity, read reading) error {
+// addRecords logs the differences between an entity's records as they were read and as they were last published.
+func (t *transformer) addRecords(ctx context.Context, e *Entity, read entityRecords) error {
 	keys := make([]string, len(read.Records))
 	for i, r := range read.Records {
 		keys[i] = r.Key
 	}
-	held, err := t.log.Held(ctx, e.ID, keys)
+	stored, err := t.tx.RecordStates(ctx, e.ID, keys)
 	if err != nil {
 		return err
 	}
-	number, first := t.log.Head.Batch+1, len(t.Records)
-	verdicts := store.Verdicts{Entity: e.ID, Read: keys}
+	number := t.tx.Head.Batch + 1
+	first := len(t.Records)
+	problems := store.ProblemUpdate{Entity: e.ID, Read: keys}
 	t.Records = slices.Grow(t.Records, len(keys))
 	for i, r := range read.Records {
 		base := store.Record{Entity: e.ID, Version: number, Schema: read.Schema}
 		if r.Problem != "" {
-			verdicts.Faulty, verdicts.Reasons = append(verdicts.Faulty, r.Key), append(verdicts.Reasons, r.Problem)
-			t.Records = appendRetraction(t.Records, base, e.Code, r, held[i])
+			problems.Faulty = append(problems.Faulty, r.Key)
+			problems.Reasons = append(problems.Reasons, r.Problem)
+			t.Records = appendRetraction(t.Records, base, e.Code, r, stored[i])
 			continue
 		}
-		t.Records = appendDiff(t.Records, base, e.Code, r, held[i])
+		t.Records = appendDiff(t.Records, base, e.Code, r, stored[i])
 	}
-	if len(verdicts.Faulty) > 0 || slices.Contains(t.troubled, e.ID) {
-		t.Verdicts = append(t.Verdicts, verdicts)
+	if len(problems.Faulty) > 0 || slices.Contains(t.withProblems, e.ID) {
+		t.Problems = append(t.Problems, problems)
 	}
 	if len(read.Receipts) > 0 {
-		if t.Receipts[e.ID], err = json.Marshal(read.Receipts); err != nil {
+		t.Receipts[e.ID], err = json.Marshal(read.Receipts)
+		if err != nil {
 			return err
 		}
 	}
@@ -146,15 +162,16 @@ func (t *transformer) entity(ctx context.Context, e *Entity, read reading) error
 	for i := range entries {
 		entries[i] = &t.Records[first+i]
 	}
-	return t.send(e, entries)
+	return t.addMessages(e, entries)
 }
 
-// send packs an entity's entries into the batch's messages, keeping their order within each scope.
-func (t *transformer) send(e *Entity, entries []*store.Record) error {
+// addMessages packs an entity's entries into the batch's messages, keeping their order within each scope.
+func (t *transformer) addMessages(e *Entity, entries []*store.Record) error {
 	byScope := map[wire.Scope][]*store.Record{}
 	for _, r := range entries {
-		if byScope[r.Scope] = append(byScope[r.Scope], r); len(r.Data)+len(r.Old) > pack.MaxInline {
-			if err := t.refer(r); err != nil {
+		byScope[r.Scope] = append(byScope[r.Scope], r)
+		if len(r.Data)+len(r.Old) > pack.MaxInline {
+			if err := t.storeLargeBody(r); err != nil {
 				return err
 			}
 		}
@@ -163,16 +180,23 @@ func (t *transformer) send(e *Entity, entries []*store.Record) error {
 	for _, scope := range slices.Sorted(maps.Keys(byScope)) {
 		entries = append(entries, byScope[scope]...)
 	}
-	t.Messages = append(t.Messages, pack.Messages(wire.Header{
-		V: wire.Version, Hub: t.catalog.Name, Epoch: t.Epoch, Batch: t.log.Head.Batch + 1, BatchID: t.ID, Part: len(t.Messages) + 1, Entity: e.Name,
-	}, entries)...)
+	header := wire.Header{
+		V: wire.Version, Hub: t.catalog.Name, Epoch: t.Epoch, Batch: t.tx.Head.Batch + 1, BatchID: t.ID,
+		Part: len(t.Messages) + 1, Entity: e.Name,
+	}
+	t.Messages = append(t.Messages, pack.Messages(header, entries)...)
 	return nil
 }
 
-// refer moves an entry's body out of line.
-func (t *transformer) refer(r *store.Record) error {
+// storeLargeBody stores the body of an entry that is too large for a message, and leaves a reference in the entry.
+func (t *transformer) storeLargeBody(r *store.Record) error {
 	body, err := json.Marshal(wire.Body{Data: r.Data, Old: r.Old})
-	r.Ref, r.RefBytes, r.Data, r.Old = wire.LargePath+store.NewID()+store.NewID(), len(body), nil, nil
-	t.Large = append(t.Large, store.Large{Ref: r.Ref, Entity: r.Entity, Key: r.Key, Scope: r.Scope, Body: body})
-	return err
+	if err != nil {
+		return err
+	}
+	r.Ref = wire.LargePath + store.NewID() + store.NewID()
+	r.RefBytes = len(body)
+	r.Data, r.Old = nil, nil
+	t.Large = append(t.Large, store.LargeBody{Ref: r.Ref, Entity: r.Entity, Key: r.Key, Scope: r.Scope, Body: body})
+	return nil
 }

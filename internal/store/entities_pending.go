@@ -56,21 +56,21 @@ func queueResync(b *pgx.Batch, site string, entities []source.Entity) {
 	}
 }
 
-// Owed is how a batch changes the pending work.
-type Owed struct {
+// PendingUpdate is how a batch changes the pending work.
+type PendingUpdate struct {
 	Done     []int64          // the ids of the work that is finished
 	Advanced []Pending        // resyncs that have come further
 	Added    []Pending        // a resync among them replaces any under way
 	Broken   map[int32]string // by entity: why it cannot be read, or "" now that it can
 
-	Hold      []Event // new events that must wait
+	Waiting   []Event // new events that must wait
 	Released  []Event // waiting events that the batch sends
 	Cancelled []Event // waiting events that the batch drops
 }
 
-func (o Owed) queue(b *pgx.Batch, hub int) {
+func (o PendingUpdate) queue(b *pgx.Batch, hub int) {
 	queueEventDeletes(b, slices.Concat(o.Released, o.Cancelled))
-	queueWaitingEvents(b, hub, o.Hold)
+	queueWaitingEvents(b, hub, o.Waiting)
 	for _, p := range o.Advanced {
 		b.Queue(`UPDATE tidings_store.pending SET size = $2, body = $3 WHERE id = $1`, p.ID, p.Size, p.Body)
 	}

@@ -84,7 +84,7 @@ func (h Events) Released(ctx context.Context, head Head, limit int) (events []Ev
 			)
 			SELECT entity, key, rtrim(scope, '/'), merge_key, ready_at, closes, data FROM (
 				SELECT *, sum(length(data) + 100) OVER (ORDER BY closes, entity, scope, merge_key, ready_at, turn) AS bytes FROM taken
-			) t WHERE bytes <= 8 << 20 ORDER BY bytes`, head.Hub, append([]int32{}, head.Resting...), limit)
+			) t WHERE bytes <= 8 << 20 ORDER BY bytes`, head.Hub, append([]int32{}, head.Suspended...), limit)
 		return err
 	})
 	return events, h.wrap(err)

@@ -8,9 +8,9 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
-// Early are events that the source accepted before the hub knew their entity as an entity of events,
+// EarlyEvents are events that the source accepted before the hub knew their entity as an entity of events,
 // because apply is under way or a restore has undone it. They become pending work once the hub knows the entity.
-type Early struct {
+type EarlyEvents struct {
 	Entity string
 	Since  int64
 	Size   int64
@@ -19,7 +19,7 @@ type Early struct {
 
 // queueEarly saves early events, and moves those of the given entities to the pending work.
 // The transaction must hold the hub's lock.
-func queueEarly(b *pgx.Batch, site string, early []Early, entities []source.Entity) {
+func queueEarly(b *pgx.Batch, site string, early []EarlyEvents, entities []source.Entity) {
 	for _, e := range early {
 		b.Queue(`INSERT INTO tidings_store.early (hub, entity, since, size, body) VALUES (`+siteHub+`, $2, $3, $4, $5)`,
 			site, e.Entity, e.Since, e.Size, e.Body)
@@ -40,8 +40,8 @@ func queueEarly(b *pgx.Batch, site string, early []Early, entities []source.Enti
 		SELECT entity, since, false, size, 0, body FROM known ORDER BY id`, site, names)
 }
 
-// KeepEarly saves a batch's early events. The entities are those of the head.
-func (t *BatchTx) KeepEarly(ctx context.Context, early []Early, entities []source.Entity) error {
+// SaveEarlyEvents saves a batch's early events. The entities are those of the head.
+func (t *BatchTx) SaveEarlyEvents(ctx context.Context, early []EarlyEvents, entities []source.Entity) error {
 	if len(early) == 0 {
 		return nil
 	}

@@ -47,14 +47,16 @@ func (h Log) Unpublished(ctx context.Context, upTo int64, limit int) ([]Batch, e
 	return batches, h.wrap(err)
 }
 
-// Unnotified returns the first or the last batch up to a number that is yet to be marked notified,
-// or wire.ErrNotFound. The last is taken from those that are published.
-func (h Log) Unnotified(ctx context.Context, upTo int64, last bool) (Batch, error) {
-	order := ` ORDER BY number LIMIT 1`
-	if last {
-		order = ` AND published_at IS NOT NULL ORDER BY number DESC LIMIT 1`
-	}
-	b, err := queryOne[Batch](ctx, h.pool, batchQuery+` AND number <= $2 AND notified_at IS NULL`+order, h.site, upTo)
+// FirstUnnotified returns the first batch up to a number that is yet to be marked notified, or wire.ErrNotFound.
+func (h Log) FirstUnnotified(ctx context.Context, upTo int64) (Batch, error) {
+	b, err := queryOne[Batch](ctx, h.pool, batchQuery+` AND number <= $2 AND notified_at IS NULL ORDER BY number LIMIT 1`, h.site, upTo)
+	return b, h.wrap(err)
+}
+
+// LastUnnotified returns the last published batch up to a number that is yet to be marked notified, or wire.ErrNotFound.
+func (h Log) LastUnnotified(ctx context.Context, upTo int64) (Batch, error) {
+	b, err := queryOne[Batch](ctx, h.pool,
+		batchQuery+` AND number <= $2 AND notified_at IS NULL AND published_at IS NOT NULL ORDER BY number DESC LIMIT 1`, h.site, upTo)
 	return b, h.wrap(err)
 }
 
@@ -108,8 +110,8 @@ func (h Log) Receipts(ctx context.Context, upTo int64, limit int) ([]Receipts, e
 	return found, h.wrap(err)
 }
 
-// KeepReceipts stores the receipts that are still to be acknowledged. A nil body says that none is left.
-func (h Log) KeepReceipts(ctx context.Context, r Receipts) error {
+// UpdateReceipts stores the receipts that are still to be acknowledged. A nil body says that none is left.
+func (h Log) UpdateReceipts(ctx context.Context, r Receipts) error {
 	if r.Body == nil {
 		_, err := h.pool.Exec(ctx, `DELETE FROM tidings_store.receipt WHERE entity = $1 AND batch = $2`, r.Entity, r.Batch)
 		return h.wrap(err)

@@ -25,7 +25,7 @@ type BatchTx struct {
 
 // Append runs build, and commits the batch that it returns. It fails with ErrPassed unless the head is
 // still the batch after which it was read, which lets one attempt win and fences those that timed out.
-func (h Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*Outcome, error)) error {
+func (h Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*BatchResult, error)) error {
 	return h.wrap(pgx.BeginTxFunc(ctx, h.pool, writeTx, func(tx pgx.Tx) error {
 		locked, err := tx.Exec(ctx, `SELECT FROM tidings_store.hub WHERE site = $1 AND head = $2 FOR NO KEY UPDATE`, h.site, after.Batch)
 		if err != nil {
@@ -38,7 +38,7 @@ func (h Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*Outc
 		if err != nil {
 			return err
 		}
-		if head.BatchID != after.BatchID || head.Life != after.Life {
+		if head.BatchID != after.BatchID || head.ServerIdentity != after.ServerIdentity {
 			return errors.New("it was restarted or restored during the batch, which will be read again")
 		}
 		batch := &BatchTx{Head: head, tx: tx, site: h.site}
@@ -50,8 +50,8 @@ func (h Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*Outc
 	}))
 }
 
-// Touch makes this batch the head of some scopes. It returns the id of each scope's previous head.
-func (t *BatchTx) Touch(ctx context.Context, batchID string, scopes []wire.Scope) (map[wire.Scope]string, error) {
+// SetScopeHeads makes this batch the head of some scopes. It returns the id of each scope's previous head.
+func (t *BatchTx) SetScopeHeads(ctx context.Context, batchID string, scopes []wire.Scope) (map[wire.Scope]string, error) {
 	paths := make([]string, len(scopes))
 	for i, scope := range scopes {
 		paths[i] = encodeScope(scope)
@@ -69,8 +69,8 @@ func (t *BatchTx) Touch(ctx context.Context, batchID string, scopes []wire.Scope
 	return previous, err
 }
 
-// Outcome is all that one batch changes in the store.
-type Outcome struct {
+// BatchResult is all that one batch changes in the store.
+type BatchResult struct {
 	ID        string
 	Epoch     string // if it differs from the head's, this batch starts a new epoch
 	Position  source.Position
@@ -80,15 +80,15 @@ type Outcome struct {
 
 	Records  []Record
 	Messages []Message
-	Large    []Large
+	Large    []LargeBody
 	Markers  []byte
 	Receipts map[int32][]byte // by entity
-	Verdicts []Verdicts
+	Problems []ProblemUpdate
 	Counts   EventTally
 }
 
 // Entries counts the entries of the messages.
-func (o *Outcome) Entries() (n int) {
+func (o *BatchResult) Entries() (n int) {
 	for _, m := range o.Messages {
 		n += m.Entries
 	}
@@ -106,8 +106,8 @@ type Message struct {
 	Body    []byte
 }
 
-// Large is the body of an entry that travels as a reference.
-type Large struct {
+// LargeBody is the body of an entry that travels as a reference.
+type LargeBody struct {
 	Ref    string
 	Entity int32
 	Key    string
@@ -115,17 +115,17 @@ type Large struct {
 	Body   []byte
 }
 
-// Verdicts tells which of an entity's records a batch read, and which of those it cannot publish.
-type Verdicts struct {
+// ProblemUpdate tells which of an entity's records a batch read, and which of those it cannot publish.
+type ProblemUpdate struct {
 	Entity  int32
 	Read    []string // the keys whose earlier problems are cleared
 	Faulty  []string // the keys that have a problem now
 	Reasons []string // one for each of Faulty
 }
 
-// Settle applies a batch's changes to the pending work. It reports whether the batch is complete,
+// UpdatePending applies a batch's changes to the pending work. It reports whether the batch is complete,
 // meaning that no committed change is left for later, and which entities have records with problems.
-func (t *BatchTx) Settle(ctx context.Context, update Owed, drained bool) (complete bool, withProblems []int32, err error) {
+func (t *BatchTx) UpdatePending(ctx context.Context, update PendingUpdate, drained bool) (complete bool, withProblems []int32, err error) {
 	var b pgx.Batch
 	update.queue(&b, t.Head.Hub)
 	b.Queue(`
@@ -136,7 +136,7 @@ func (t *BatchTx) Settle(ctx context.Context, update Owed, drained bool) (comple
 	return t.complete, withProblems, err
 }
 
-func (t *BatchTx) write(ctx context.Context, o *Outcome) error {
+func (t *BatchTx) write(ctx context.Context, o *BatchResult) error {
 	hub := t.Head.Hub
 	number := t.Head.Batch + 1
 	if err := t.writeRecords(ctx, o.Records); err != nil {
@@ -150,7 +150,7 @@ func (t *BatchTx) write(ctx context.Context, o *Outcome) error {
 		return err
 	}
 	err = copyRows(ctx, t.tx, "large", []string{"ref", "entity", "key", "scope", "version", "body"}, o.Large,
-		func(x Large) []any { return []any{x.Ref, x.Entity, x.Key, encodeScope(x.Scope), number, x.Body} })
+		func(x LargeBody) []any { return []any{x.Ref, x.Entity, x.Key, encodeScope(x.Scope), number, x.Body} })
 	if err != nil {
 		return err
 	}
@@ -161,7 +161,7 @@ func (t *BatchTx) write(ctx context.Context, o *Outcome) error {
 	for entity, body := range o.Receipts {
 		b.Queue(`INSERT INTO tidings_store.receipt (entity, batch, body) VALUES ($1, $2, $3)`, entity, number, body)
 	}
-	for _, v := range o.Verdicts {
+	for _, v := range o.Problems {
 		b.Queue(`DELETE FROM tidings_store.problem WHERE entity = $1 AND key = ANY ($2)`, v.Entity, v.Read)
 		b.Queue(`
 			INSERT INTO tidings_store.problem (entity, key, reason)

@@ -22,13 +22,13 @@ type Head struct {
 	LogFrom    int64   // the log holds the batches after this one
 	Horizon    int64   // tombstones after this batch are kept
 	HasPending bool    // pending work is due
-	Resting    []int32 // the entities that are paused, or broken and not to be tried yet
+	Suspended  []int32 // the entities that are paused, or broken and not to be tried yet
 
 	Releasing bool       // some waiting events have been released, and no batch has taken them yet
 	NextEvent *time.Time // when the next waiting event is due
 
-	// Life changes when the store is restored or fails over, which may undo what came after the batch.
-	Life string
+	// ServerIdentity changes when the store is restored or fails over, which may undo what came after the batch.
+	ServerIdentity string
 }
 
 const headQuery = `SELECT * FROM tidings_store.head($1)`

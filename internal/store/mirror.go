@@ -24,17 +24,17 @@ const relayID = `(SELECT id FROM tidings_store.relay WHERE hub = $1)`
 
 // MirrorHead is a copy's progress. Only the relay reads View and State.
 type MirrorHead struct {
-	View  string
-	State string
-	Turn  int64 // of the last row written
+	View     string
+	State    string
+	Sequence int64 // of the last row written
 }
 
-// Mirrored is a record in one scope, its removal from there, or an event.
-type Mirrored struct {
-	Turn      int64
+// MirrorRow is a record in one scope, its removal from there, or an event.
+type MirrorRow struct {
+	Sequence  int64
 	ChangedAt time.Time
 	Type      int
-	Passing   bool // a removal or an event, which is deleted once it is published
+	Transient bool // a removal or an event, which is deleted once it is published
 	Entity    string
 	Key       string
 	Scope     wire.Scope
@@ -80,7 +80,7 @@ func (m Mirror) step(ctx context.Context, from MirrorHead, write mirrorWrite) er
 	return m.store.wrap(pgx.BeginTxFunc(ctx, m.store.pool, writeTx, func(tx pgx.Tx) error {
 		relay, err := queryOne[struct{ ID int }](ctx, tx,
 			`SELECT id FROM tidings_store.relay WHERE hub = $1 AND view = $2 AND state = $3 AND turn = $4 FOR UPDATE`,
-			m.hub, from.View, from.State, from.Turn)
+			m.hub, from.View, from.State, from.Sequence)
 		if errors.Is(err, wire.ErrNotFound) {
 			return nil
 		}
@@ -97,7 +97,7 @@ func (m Mirror) step(ctx context.Context, from MirrorHead, write mirrorWrite) er
 }
 
 // Write saves rows with a new state. Of two rows for one record and scope, the later stays.
-func (m Mirror) Write(ctx context.Context, from MirrorHead, state string, rows []Mirrored) error {
+func (m Mirror) Write(ctx context.Context, from MirrorHead, state string, rows []MirrorRow) error {
 	return m.step(ctx, from, func(tx pgx.Tx, relay int) (string, int64, error) {
 		_, err := tx.Exec(ctx, `
 			INSERT INTO tidings_store.mirror (turn, relay, type, passing, entity, key, scope, shape, data, old, expires)
@@ -108,16 +108,16 @@ func (m Mirror) Write(ctx context.Context, from MirrorHead, state string, rows [
 			ORDER BY entity, key, scope, n DESC
 			ON CONFLICT (relay, entity, key, scope) DO UPDATE SET (turn, changed_at, type, passing, shape, data, old) =
 				(excluded.turn, now(), excluded.type, excluded.passing, excluded.shape, excluded.data, excluded.old)`,
-			relay, from.Turn,
-			column(rows, func(r Mirrored) int { return r.Type }),
-			column(rows, func(r Mirrored) bool { return r.Passing }),
-			column(rows, func(r Mirrored) string { return r.Entity }),
-			column(rows, func(r Mirrored) string { return r.Key }),
-			column(rows, func(r Mirrored) string { return string(r.Scope) }),
-			column(rows, func(r Mirrored) string { return r.Schema }),
-			column(rows, func(r Mirrored) []byte { return r.Data }),
-			column(rows, func(r Mirrored) []byte { return r.Old }),
-			column(rows, func(r Mirrored) *time.Time { return r.Expires }))
+			relay, from.Sequence,
+			column(rows, func(r MirrorRow) int { return r.Type }),
+			column(rows, func(r MirrorRow) bool { return r.Transient }),
+			column(rows, func(r MirrorRow) string { return r.Entity }),
+			column(rows, func(r MirrorRow) string { return r.Key }),
+			column(rows, func(r MirrorRow) string { return string(r.Scope) }),
+			column(rows, func(r MirrorRow) string { return r.Schema }),
+			column(rows, func(r MirrorRow) []byte { return r.Data }),
+			column(rows, func(r MirrorRow) []byte { return r.Old }),
+			column(rows, func(r MirrorRow) *time.Time { return r.Expires }))
 		return state, int64(len(rows)), err
 	})
 }
@@ -130,7 +130,7 @@ func (m Mirror) Sweep(ctx context.Context, from MirrorHead, upTo int64, limit in
 			UPDATE tidings_store.mirror m SET turn = $2 + n, changed_at = now(), passing = true, data = NULL, old = NULL
 			FROM (SELECT ctid, row_number() OVER (ORDER BY turn) AS n FROM tidings_store.mirror
 			      WHERE relay = $1 AND turn <= $3 AND NOT passing ORDER BY turn LIMIT $4) stale
-			WHERE m.ctid = stale.ctid`, relay, from.Turn, upTo, limit)
+			WHERE m.ctid = stale.ctid`, relay, from.Sequence, upTo, limit)
 		if swept.RowsAffected() > 0 {
 			finished = from.State
 		}

@@ -29,15 +29,15 @@ type Record struct {
 	Data     []byte
 	Ref      string // in place of data that is too large for a message
 	RefBytes int
-	Turn     wire.Turn // an event's place in the order of all events; 0 for other records
+	Sequence wire.Turn // an event's place in the order of all events; 0 for other records
 	Expires  time.Time // when an event expires, if it does
 
-	Old []byte // the old values, which go in the message and are not stored here
-	Row Row    // the row that it replaces, if any
+	Old      []byte     // the old values, which go in the message and are not stored here
+	Replaces RowAddress // the row that it replaces, if any
 }
 
-// Row locates a row of the record table until its transaction ends.
-type Row struct{ tid pgtype.TID }
+// RowAddress locates a row of the record table until its transaction ends.
+type RowAddress struct{ tid pgtype.TID }
 
 // Keys returns the next keys, in order, of an entity's published records and problems.
 func (h Records) Keys(ctx context.Context, entity int32, after string, limit int) ([]string, error) {

@@ -12,26 +12,26 @@ import (
 	"github.com/tidings/tidings/internal/db/pgdb"
 )
 
-// Held is what Transform needs to know of a row of the record table.
-type Held struct {
-	Scope  wire.Scope
-	Digest []byte // nil in a tombstone
-	Row    Row
+// RecordState is what Transform needs to know of a row of the record table.
+type RecordState struct {
+	Scope   wire.Scope
+	Digest  []byte // nil in a tombstone
+	Address RowAddress
 }
 
-// Held returns, for each key, its rows in every scope.
-func (t *BatchTx) Held(ctx context.Context, entity int32, keys []string) ([][]Held, error) {
+// RecordStates returns, for each key, its rows in every scope.
+func (t *BatchTx) RecordStates(ctx context.Context, entity int32, keys []string) ([][]RecordState, error) {
 	rows, _ := t.tx.Query(ctx, `
 		SELECT k.n, r.scope, r.digest, r.ctid FROM unnest($2::text[]) WITH ORDINALITY k (key, n)
 		CROSS JOIN LATERAL (SELECT scope, digest, ctid FROM tidings_store.record WHERE entity = $1 AND key = k.key ORDER BY scope) r`,
 		entity, keys)
-	states := make([][]Held, len(keys))
+	states := make([][]RecordState, len(keys))
 	var (
 		n     int64
 		scope string
-		row   Held
+		row   RecordState
 	)
-	_, err := pgx.ForEachRow(rows, []any{&n, &scope, &row.Digest, &row.Row.tid}, func() error {
+	_, err := pgx.ForEachRow(rows, []any{&n, &scope, &row.Digest, &row.Address.tid}, func() error {
 		row.Scope = decodeScope(scope)
 		states[n-1] = append(states[n-1], row)
 		return nil
@@ -43,7 +43,7 @@ func (t *BatchTx) Held(ctx context.Context, entity int32, keys []string) ([][]He
 func (t *BatchTx) writeRecords(ctx context.Context, records []Record) error {
 	var fresh, changed []*Record
 	for i := range records {
-		if r := &records[i]; r.Row.tid.Valid {
+		if r := &records[i]; r.Replaces.tid.Valid {
 			changed = append(changed, r)
 		} else {
 			fresh = append(fresh, r)
@@ -58,7 +58,7 @@ func (t *BatchTx) writeRecords(ctx context.Context, records []Record) error {
 	return copyRows(ctx, t.tx, "record", columns, fresh, func(r *Record) []any {
 		return []any{
 			r.Version, r.Entity, r.Type, r.Key, encodeScope(r.Scope), string(r.Op), r.Schema, r.Digest, r.Ref, r.Data,
-			nullIfZero(int64(r.Turn)), nullIfZero(r.Expires),
+			nullIfZero(int64(r.Sequence)), nullIfZero(r.Expires),
 		}
 	})
 }
@@ -77,8 +77,8 @@ func (t *BatchTx) updateRecords(ctx context.Context, records []*Record) error {
 		WHERE r.ctid = n.address`, [][]byte{
 		binary.BigEndian.AppendUint64(nil, uint64(t.Head.Batch+1)),
 		pgdb.Array(pgtype.TIDOID, records, func(r *Record) ([]byte, bool) {
-			scratch = binary.BigEndian.AppendUint32(scratch[:0], r.Row.tid.BlockNumber)
-			scratch = binary.BigEndian.AppendUint16(scratch, r.Row.tid.OffsetNumber)
+			scratch = binary.BigEndian.AppendUint32(scratch[:0], r.Replaces.tid.BlockNumber)
+			scratch = binary.BigEndian.AppendUint16(scratch, r.Replaces.tid.OffsetNumber)
 			return scratch, true
 		}),
 		pgdb.Array(pgtype.Int4OID, records, func(r *Record) ([]byte, bool) {

@@ -32,19 +32,19 @@ func (s Site) View(ctx context.Context, read func(*View) error) error {
 	return s.wrap(err)
 }
 
-// Point names a batch for a cursor.
-type Point struct {
+// BatchRef names a batch for a cursor.
+type BatchRef struct {
 	Batch    int64
 	ID       string
 	Complete bool
 }
 
-// Point returns a batch, or wire.ErrNotFound.
-func (v *View) Point(ctx context.Context, number int64) (Point, error) {
+// BatchRef returns a batch, or wire.ErrNotFound.
+func (v *View) BatchRef(ctx context.Context, number int64) (BatchRef, error) {
 	if number == v.Head.Batch {
-		return Point{Batch: number, ID: v.Head.BatchID, Complete: v.Head.Complete}, nil
+		return BatchRef{Batch: number, ID: v.Head.BatchID, Complete: v.Head.Complete}, nil
 	}
-	return queryOne[Point](ctx, v.tx, `SELECT number, id, complete FROM tidings_store.batch WHERE hub = $1 AND number = $2`,
+	return queryOne[BatchRef](ctx, v.tx, `SELECT number, id, complete FROM tidings_store.batch WHERE hub = $1 AND number = $2`,
 		v.Head.Hub, number)
 }
 
@@ -56,12 +56,12 @@ func (v *View) Before(ctx context.Context, t time.Time) (int64, error) {
 	return max(row.Number, 0), err
 }
 
-// Tip returns the last batch that touched a scope, and the zero Point if none has.
-func (v *View) Tip(ctx context.Context, scope wire.Scope) (Point, error) {
-	last, err := queryOne[Point](ctx, v.tx,
+// ScopeHead returns the last batch that touched a scope, and the zero BatchRef if none has.
+func (v *View) ScopeHead(ctx context.Context, scope wire.Scope) (BatchRef, error) {
+	last, err := queryOne[BatchRef](ctx, v.tx,
 		`SELECT batch, batch_id, false FROM tidings_store.tip WHERE hub = $1 AND scope = $2`, v.Head.Hub, encodeScope(scope))
 	if errors.Is(err, wire.ErrNotFound) {
-		return Point{}, nil
+		return BatchRef{}, nil
 	}
 	return last, err
 }
@@ -69,21 +69,21 @@ func (v *View) Tip(ctx context.Context, scope wire.Scope) (Point, error) {
 // Budget bounds a read. The item that crosses a bound is the last one.
 type Budget struct{ Entries, Bytes int }
 
-// Logged is a message as a view reads it.
-type Logged struct {
-	Batch    int64
-	Made     time.Time
-	Complete bool
-	Part     int
-	Entries  int
-	Size     int
-	Body     []byte // nil past the budget
+// LoggedMessage is a message as a view reads it.
+type LoggedMessage struct {
+	Batch     int64
+	ScannedAt time.Time
+	Complete  bool
+	Part      int
+	Entries   int
+	Size      int
+	Body      []byte // nil past the budget
 }
 
 // Messages returns a view's messages in order, from those after a part of batch first to those of
 // batch last. If the budget ends the list, the final one has no body.
-func (v *View) Messages(ctx context.Context, view wire.View, first int64, part int, last int64, budget Budget) ([]Logged, error) {
-	return queryAll[Logged](ctx, v.tx, `
+func (v *View) Messages(ctx context.Context, view wire.View, first int64, part int, last int64, budget Budget) ([]LoggedMessage, error) {
+	return queryAll[LoggedMessage](ctx, v.tx, `
 		SELECT number, scanned_at, complete, part, entries, size,
 			CASE WHEN fits THEN (SELECT body FROM tidings_store.message WHERE ctid = address) END
 		FROM (

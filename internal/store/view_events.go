@@ -62,7 +62,7 @@ func (v *View) Events(
 		full    bool
 	)
 	into := []any{
-		&full, &r.RefBytes, &r.Entity, (*int64)(&r.Turn), &r.Key, &scope, &r.Version, &r.Type, &r.Schema, &r.Ref, &r.Data, &expires,
+		&full, &r.RefBytes, &r.Entity, (*int64)(&r.Sequence), &r.Key, &scope, &r.Version, &r.Type, &r.Schema, &r.Ref, &r.Data, &expires,
 	}
 	_, err = pgx.ForEachRow(rows, into, func() error {
 		r.Scope = decodeScope(scope)

@@ -76,7 +76,7 @@ func (p *pager) fillFromEvents(ctx context.Context) error {
 	}
 	load.Key = ""
 	if more {
-		load = load.Owing(events[len(events)-1].Turn)
+		load = load.Owing(events[len(events)-1].Sequence)
 	}
 	p.cursor.Load = &load
 

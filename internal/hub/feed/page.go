@@ -99,7 +99,7 @@ func (p *pager) startLoad(ctx context.Context, since int64) error {
 }
 
 func (p *pager) moveTo(ctx context.Context, batch int64, part int) error {
-	ref, err := p.store.Point(ctx, batch)
+	ref, err := p.store.BatchRef(ctx, batch)
 	if errors.Is(err, wire.ErrNotFound) {
 		return wire.ErrGone
 	}
@@ -127,7 +127,7 @@ func (p *pager) fill(ctx context.Context) error {
 		}
 	}
 	head := p.store.Head.Batch
-	scopeHead, err := p.store.Tip(ctx, p.view.Scope)
+	scopeHead, err := p.store.ScopeHead(ctx, p.view.Scope)
 	if err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func (p *pager) fillFromLog(ctx context.Context, last int64) error {
 		return err
 	}
 	if len(messages) > 0 {
-		p.page.Made = messages[0].Made.UTC()
+		p.page.Made = messages[0].ScannedAt.UTC()
 	}
 	for i, m := range messages {
 		if m.Body == nil { // past the budget

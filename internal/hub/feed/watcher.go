@@ -43,8 +43,8 @@ type watcher struct {
 
 	mu         sync.Mutex
 	state      hubState
-	batchIDs   map[int64]string           // the ids of the latest batches by number, without a gap
-	scopeHeads map[wire.Scope]store.Point // no batch after Batch has touched the scope; ID is of the last that did
+	batchIDs   map[int64]string              // the ids of the latest batches by number, without a gap
+	scopeHeads map[wire.Scope]store.BatchRef // no batch after Batch has touched the scope; ID is of the last that did
 	waiting    map[wire.Scope]*waitList
 	polling    bool
 }
@@ -122,7 +122,7 @@ func (w *watcher) advance(ctx context.Context) error {
 		w.cacheBatches(batches[1:])
 	default:
 		w.batchIDs = map[int64]string{head.Batch: head.BatchID}
-		w.scopeHeads = map[wire.Scope]store.Point{}
+		w.scopeHeads = map[wire.Scope]store.BatchRef{}
 		w.wakeAll()
 	}
 	if catalog != was.catalog {
@@ -137,7 +137,7 @@ func (w *watcher) cacheBatches(batches []store.BatchScopes) {
 		delete(w.batchIDs, b.Batch-maxBatchIDs)
 		for _, touched := range b.Scopes {
 			for _, scope := range wire.Scope(touched).Prefixes() {
-				w.scopeHeads[scope] = store.Point{Batch: b.Batch, ID: b.ID}
+				w.scopeHeads[scope] = store.BatchRef{Batch: b.Batch, ID: b.ID}
 				w.wake(scope)
 			}
 		}
@@ -162,7 +162,7 @@ func (w *watcher) cacheScopeHead(scope wire.Scope, at wire.Cursor, scopeHeadID s
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if _, known := w.scopeHeads[scope]; !known && w.atCachedBatch(at) && len(w.scopeHeads) < maxScopeHeads {
-		w.scopeHeads[scope] = store.Point{Batch: at.Batch, ID: scopeHeadID}
+		w.scopeHeads[scope] = store.BatchRef{Batch: at.Batch, ID: scopeHeadID}
 	}
 }
 

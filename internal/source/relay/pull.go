@@ -111,14 +111,14 @@ func (r *Relay) startEvents(ctx context.Context) error {
 
 // reload starts a load at a cursor, and schedules a sweep of the records that the load does not write.
 func (r *Relay) reload(ctx context.Context, head store.MirrorHead, cursor string) error {
-	return r.mirror.Write(ctx, head, encode(state{View: head.View, Cursor: cursor, Loading: true, Sweep: head.Turn}), nil)
+	return r.mirror.Write(ctx, head, encode(state{View: head.View, Cursor: cursor, Loading: true, Sweep: head.Sequence}), nil)
 }
 
-func rowsOf(messages []wire.Message) (rows []store.Mirrored) {
+func rowsOf(messages []wire.Message) (rows []store.MirrorRow) {
 	for _, m := range messages {
 		for _, e := range m.Entries {
-			row := store.Mirrored{
-				Type: e.Type, Passing: e.Op.Removes() || e.Op == wire.Event, Entity: m.Entity, Key: e.Key.String(), Scope: m.Scope,
+			row := store.MirrorRow{
+				Type: e.Type, Transient: e.Op.Removes() || e.Op == wire.Event, Entity: m.Entity, Key: e.Key.String(), Scope: m.Scope,
 				Schema: m.Schema, Data: e.Data, Old: e.Old,
 			}
 			if !e.Expires.IsZero() {

@@ -60,14 +60,14 @@ func (r *Relay) Scan(
 		}
 		if len(rows) > 0 {
 			changes.Oldest = rows[0].ChangedAt
-			sequence = rows[len(rows)-1].Turn
+			sequence = rows[len(rows)-1].Sequence
 		}
 		return read(changes, snapshot{relay: r, view: v})
 	})
 	return position(sequence), err
 }
 
-func changeOf(row store.Mirrored) (source.Change, error) {
+func changeOf(row store.MirrorRow) (source.Change, error) {
 	key, err := wire.ParseKey(row.Key)
 	if err != nil {
 		return source.Change{}, err

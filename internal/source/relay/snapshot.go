@@ -23,7 +23,7 @@ func (s snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, yi
 		names[i] = key.String()
 	}
 	row := make([][]byte, len(e.Selected))
-	return s.view.Records(ctx, e.Name, names, func(m *store.Mirrored) error {
+	return s.view.Records(ctx, e.Name, names, func(m *store.MirrorRow) error {
 		if err := s.relay.checkCompatible(ctx, m.Schema, e.Schema); err != nil {
 			return err
 		}

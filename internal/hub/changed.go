@@ -1,0 +1,54 @@
+package hub
+
+import (
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/source"
+)
+
+// changedRecords folds the changes to an entity into one for each record, in the order of first mention.
+type changedRecords struct {
+	entity *Entity
+	list   []changedRecord
+	index  map[string]int
+}
+
+// changedRecord is one changed record, with what has been read of it.
+type changedRecord struct {
+	source.Change        // its first change, made critical if any was
+	name          string // the key's text
+	rows          []row
+	problem       string
+}
+
+func newChangedRecords(e *Entity, expected int) *changedRecords {
+	return &changedRecords{entity: e, list: make([]changedRecord, 0, expected), index: make(map[string]int, expected)}
+}
+
+// add notes a change, and returns its record's place in the list. It returns -1 for a key
+// from before the entity's key was redefined.
+func (rs *changedRecords) add(c source.Change) int {
+	if len(c.Key) != len(rs.entity.Schema.Key) {
+		return -1
+	}
+	name := c.Key.String()
+	i, known := rs.index[name]
+	if !known {
+		i = len(rs.list)
+		rs.index[name] = i
+		rs.list = append(rs.list, changedRecord{Change: c, name: name})
+	}
+	first := &rs.list[i]
+	if c.Op == source.Critical {
+		first.Op = source.Critical
+	}
+	if first.Old == nil {
+		first.Old = c.Old
+	}
+	return i
+}
+
+func (rs *changedRecords) addKeys(keys []wire.Key) {
+	for _, key := range keys {
+		rs.add(source.Change{Op: source.Update, Key: key})
+	}
+}
