@@ -19,7 +19,7 @@ func TestTheSuiteCanFail(t *testing.T) {
 		t.Skip("NOT TESTED: it builds the program twice more; make chaos runs it")
 	}
 	for name, m := range map[string]struct{ file, function string }{
-		"without the version guard": {"internal/subscriber/writer/mark.go", "supersededBy"},
+		"without the version guard": {"internal/subscriber/writer/recordstate.go", "supersededBy"},
 		"without the gap repair":    {"client/receive.go", "proves"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,6 +1,12 @@
-// Package writer turns a hub's entries into a target's rows, the same way for every engine. All that
-// a subscriber knows lives in its target, so any process may take the next step, and a step that
-// repeats fails with target.ErrStale and changes nothing.
+// Package writer turns a hub's entries into a target's rows, the same way for every kind of target.
+//
+// Everything that a subscriber knows is in its ledger, which the target stores beside the rows. A ledger has
+// a checkpoint (State) and key-value entries in namespaces: the state of each record (recordState), the owners
+// of shared rows (rowOwner) and the parked records (parkedEntry).
+//
+// A subscriber advances in numbered steps. A step writes rows, ledger entries and the next checkpoint. Any
+// process may take the next step; a step that repeats fails with target.ErrStale and changes nothing.
+// To follow a delivery, read Engine.Apply, then step.go and write.go.
 package writer
 
 import (
@@ -23,22 +29,22 @@ type Engine struct {
 	Feed client.Feed
 	Home Home // set before the first call
 
-	target target.Target
-	rules  string // the fingerprint of the scope and the rules
-	plan   atomic.Pointer[plan]
+	target      target.Target
+	fingerprint string // of the scope and the rules
+	plan        atomic.Pointer[plan]
 
 	identity atomic.Pointer[identity]
 }
 
-// New does not connect yet.
+// New returns an engine for a subscriber. It does not connect yet.
 func New(def config.Subscriber, feed client.Feed, t target.Target) *Engine {
-	return &Engine{Def: def, Feed: feed, target: t, rules: fingerprint(def)}
+	return &Engine{Def: def, Feed: feed, target: t, fingerprint: fingerprint(def)}
 }
 
 // Close closes the target.
 func (e *Engine) Close() { e.target.Close() }
 
-// fingerprint covers all that decides which rows a subscriber writes.
+// fingerprint hashes everything that decides which rows a subscriber writes. When it changes, the subscriber reloads.
 func fingerprint(def config.Subscriber) string {
 	sum := sha256.New()
 	_, _ = fmt.Fprintf(sum, "%q", def.Scope)
@@ -65,40 +71,48 @@ type Result struct {
 
 // Apply writes a delivery and moves the cursor, in one transaction where the target has them.
 func (e *Engine) Apply(ctx context.Context, from State, d wire.Delivery) (Result, error) {
-	w, err := e.begin(ctx, from)
+	st, err := e.begin(ctx, from)
 	if err != nil {
 		return Result{}, err
 	}
-	loaded := from.Loading && !d.Loading
-	w.state.Cursor, w.state.Batch, w.state.Loading = d.Cursor, d.Batch, d.Loading
-	w.addMessages(d.Messages)
-	if len(w.items.list) > 0 && from.Conflicts > 0 { // what they lacked may be in this delivery
-		if _, err := w.addParked(ctx, conflictBook, "", eagerRetries); err != nil {
+	loadEnded := from.Loading && !d.Loading
+	st.state.Cursor = d.Cursor
+	st.state.Batch = d.Batch
+	st.state.Loading = d.Loading
+	st.addMessages(d.Messages)
+	// Records parked on a constraint are retried now, because the row that they need may be in this delivery.
+	if len(st.records.list) > 0 && from.Conflicts > 0 {
+		if _, err := st.addParked(ctx, conflictList, "", eagerRetries); err != nil {
 			return Result{}, err
 		}
 	}
-	return w.run(ctx, func() { w.state.Retry.after(w, loaded) })
+	return st.run(ctx, func() { st.state.Retry.updateAfter(st, loadEnded) })
 }
 
 // Reload makes the subscriber load its records afresh, and then sweep out the rows that the load did
 // not mention. It serves a new subscriber, changed rules, and a cursor that the hub does not know.
 func (e *Engine) Reload(ctx context.Context, from State) error {
-	if err := e.admit(ctx, &from); err != nil {
+	if err := e.checkRevision(ctx, &from); err != nil {
 		return err
 	}
-	from.Rules, from.Outdated = e.rules, false
-	w, err := e.begin(ctx, from)
+	from.Rules = e.fingerprint
+	from.Outdated = false
+	st, err := e.begin(ctx, from)
 	if err != nil {
 		return err
 	}
-	// Without transactions, a crash in the first page can leave a row whose record the next try does not mention.
-	if w.state.Generation++; w.state.Generation > 1 || !e.target.Atomic() {
-		w.state.Sweep = new(Place)
+	// A first load needs no sweep, except on a target without transactions. There a crash during the first
+	// page can leave a row whose record is gone by the next attempt.
+	st.state.Generation++
+	if st.state.Generation > 1 || !e.target.Atomic() {
+		st.state.Sweep = new(Position)
 	}
-	if w.state.Cursor, err = w.loadCursor(ctx); err != nil {
+	st.state.Cursor, err = st.loadCursor(ctx)
+	if err != nil {
 		return err
 	}
-	w.state.Batch, w.state.Loading = 0, true
-	_, err = w.run(ctx, func() {})
+	st.state.Batch = 0
+	st.state.Loading = true
+	_, err = st.run(ctx, func() {})
 	return err
 }

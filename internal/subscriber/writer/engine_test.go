@@ -35,7 +35,8 @@ func TestAFirstLoadKeepsTheOwnersRowsAndColumns(t *testing.T) {
 func TestRemovalFollowsTheRulesKindOfDelete(t *testing.T) {
 	t.Parallel()
 	active := rule("pupil", "pupil", "id", "name", "active=true")
-	for mode, want := range map[config.Deletion][]string{config.DeleteHard: nil, config.DeleteSoft: {"1|an|false"}, config.DeleteIgnore: {"1|an|true"}} {
+	for mode, want := range map[config.Deletion][]string{config.DeleteHard: nil, config.DeleteSoft: {"1|an|false"},
+		config.DeleteIgnore: {"1|an|true"}} {
 		def := with(active, func(r *config.Rule) { r.Delete = mode })
 		if mode == config.DeleteSoft {
 			def = soft(def)
@@ -94,7 +95,8 @@ func TestAParkedEventThatIsGivenUpKeepsWhatItDelivered(t *testing.T) {
 	r.deliver(r.hub.message(record{ID: 1, Name: "bad", entity: "notice"}, "a", wire.Event, 1, 1))
 	require.Len(t, r.parked(), 1)
 
-	rules[0].Where, rules[1].Where = "id != 1", "id != 1"
+	rules[0].Where = "id != 1"
+	rules[1].Where = "id != 1"
 	r.changeRules(rules...)
 	r.sync()
 	require.Empty(t, r.parked())
@@ -230,7 +232,8 @@ func TestWrongRulesAreAllNamed(t *testing.T) {
 		rule("card", "locker", "id", "seat"), keyed(rule("pupil", "locker", "seat"), "seat"),
 		with(rule("pupil", "1259", "id"), func(r *config.Rule) { r.Create = true }),
 	}}, h, openPostgres(t).Target).Plan(ctx, described)
-	for _, want := range []string{`rule 2: hub edu offers no entity "ghost"`, "rule 3: the target has no table nowhere", "rule 4: an earlier rule for pupil deletes", "rule 6: an earlier rule keys",
+	for _, want := range []string{`rule 2: hub edu offers no entity "ghost"`, "rule 3: the target has no table nowhere",
+		"rule 4: an earlier rule for pupil deletes", "rule 6: an earlier rule keys",
 		`rule 7: "1259" is not a table's name`} {
 		require.ErrorContains(t, err, want)
 	}

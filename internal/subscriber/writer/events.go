@@ -13,23 +13,24 @@ import (
 // Start begins a new subscriber's first load at the hub's present batch, and does nothing for any other.
 func (e *Engine) Start(ctx context.Context) error {
 	state, err := e.State(ctx)
-	if err == nil && state.Generation == 0 {
-		err = e.Reload(ctx, state)
+	if err != nil || state.Generation > 0 {
+		return err
 	}
-	if errors.Is(err, target.ErrStale) {
+	err = e.Reload(ctx, state)
+	if errors.Is(err, target.ErrStale) { // another process has started it
 		return nil
 	}
 	return err
 }
 
-// loadCursor returns the cursor that starts a load. No load brings back the events that a subscriber
-// has yet to get, so one that reads events keeps its place among them.
-func (w *work) loadCursor(ctx context.Context) (string, error) {
-	if len(w.plan.events) == 0 {
+// loadCursor returns the cursor that starts a load. A load sends only records, so for a subscriber that reads
+// events the cursor keeps its position in the event stream. Without a valid position it starts at the hub's head.
+func (st *step) loadCursor(ctx context.Context) (string, error) {
+	if len(st.plan.events) == 0 {
 		return "", nil
 	}
-	feed, view := w.engine.Feed, w.engine.Reads()
-	if reload := wire.Reload(w.state.Cursor); reload != "" {
+	feed, view := st.engine.Feed, st.engine.Reads()
+	if reload := wire.Reload(st.state.Cursor); reload != "" {
 		_, err := feed.Page(ctx, wire.Query{View: view, Cursor: reload, Limit: 1})
 		if !errors.Is(err, wire.ErrGone) {
 			return reload, err
@@ -41,26 +42,26 @@ func (w *work) loadCursor(ctx context.Context) (string, error) {
 	}
 	cursor, err := wire.ParseCursor(head.Cursor)
 	cursor.Load = &wire.Load{Since: -1}
-	if w.engine.Def.PastEvents && w.state.Generation == 1 {
+	if st.engine.Def.PastEvents && st.state.Generation == 1 {
 		cursor.Load.Since = 0
 	}
 	return cursor.String(), err
 }
 
-func (w *work) countEvent(it *item) {
+func (st *step) countEvent(rec *record) {
 	var outcome store.EventOutcome
 	switch {
-	case it.refusal != nil && it.old.parkedIn == notParked:
+	case rec.refusal != nil && rec.stored.parkedIn == notParked:
 		outcome = store.Parked
-	case it.refusal == nil && len(it.rows) > 0:
+	case rec.refusal == nil && len(rec.rows) > 0:
 		outcome = store.Delivered
-	case it.refusal == nil && it.expired():
+	case rec.refusal == nil && rec.expired():
 		outcome = store.Expired
 	default:
 		return
 	}
-	if w.result.Events == nil {
-		w.result.Events = &store.EventTally{}
+	if st.result.Events == nil {
+		st.result.Events = &store.EventTally{}
 	}
-	w.result.Events.Add(it.entity, it.new.scope, outcome, 1)
+	st.result.Events.Add(rec.entity, rec.incoming.scope, outcome, 1)
 }

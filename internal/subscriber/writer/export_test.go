@@ -5,14 +5,14 @@ import (
 	"time"
 )
 
-func SetTurnTimeout(d time.Duration) (restore func()) {
-	before := turnTimeout
-	turnTimeout = d
-	return func() { turnTimeout = before }
+func SetLeaseTimeout(d time.Duration) (restore func()) {
+	before := leaseTimeout
+	leaseTimeout = d
+	return func() { leaseTimeout = before }
 }
 
-// TakeTurn never gives it back.
-func (e *Engine) TakeTurn(ctx context.Context, s State) error {
-	_, err := e.takeTurn(ctx, s.ledger)
+// AcquireLease takes the lease and never releases it.
+func (e *Engine) AcquireLease(ctx context.Context, s State) error {
+	_, err := e.acquireLease(ctx, s.ledger)
 	return err
 }

@@ -66,7 +66,8 @@ type hub struct {
 var hubs atomic.Int64
 
 func newHub() *hub {
-	h := &hub{records: map[string]record{}, versions: map[string]int64{}, schemas: map[string]wire.Schema{}, shapes: map[string]wire.Schema{}, pageSize: 1000}
+	h := &hub{records: map[string]record{}, versions: map[string]int64{}, schemas: map[string]wire.Schema{},
+		shapes: map[string]wire.Schema{}, pageSize: 1000}
 	h.epoch = int(hubs.Add(1000))
 	h.reshape(schemaOf("pupil"))
 	h.reshape(schemaOf("card"))
@@ -94,12 +95,15 @@ func (h *hub) commit(changes ...record) []wire.Message {
 		for _, scope := range r.scopes {
 			messages = append(messages, h.message(r, scope, wire.Update, batch, batch))
 		}
-		if h.records[r.name()], h.versions[r.name()] = r, batch; r.scopes == nil {
+		h.records[r.name()] = r
+		h.versions[r.name()] = batch
+		if r.scopes == nil {
 			delete(h.records, r.name())
 		}
 	}
 	for i := range messages {
-		messages[i].BatchID, messages[i].Part = fmt.Sprint("b", batch), i+1
+		messages[i].BatchID = fmt.Sprint("b", batch)
+		messages[i].Part = i + 1
 	}
 	h.log = append(h.log, messages)
 	return messages
@@ -107,7 +111,9 @@ func (h *hub) commit(changes ...record) []wire.Message {
 
 // restore starts another history, whose versions begin again.
 func (h *hub) restore(records ...record) {
-	h.epoch, h.log, h.records = h.epoch+1, nil, map[string]record{}
+	h.epoch++
+	h.log = nil
+	h.records = map[string]record{}
 	h.commit(records...)
 }
 
@@ -117,7 +123,8 @@ func (h *hub) message(r record, scope wire.Scope, op wire.Op, version, batch int
 		entry.Data, _ = json.Marshal(r)
 	}
 	return wire.Message{Entries: []wire.Entry{entry}, Header: wire.Header{
-		V: wire.Version, Hub: "edu", Epoch: strconv.Itoa(h.epoch), Batch: batch, Entity: r.entity, Scope: scope, Schema: h.schemas[r.entity].ID,
+		V: wire.Version, Hub: "edu", Epoch: strconv.Itoa(h.epoch), Batch: batch, Entity: r.entity, Scope: scope,
+		Schema: h.schemas[r.entity].ID,
 	}}
 }
 
@@ -146,7 +153,8 @@ func (h *hub) Barrier(context.Context, wire.View) (wire.Barrier, error) {
 func (h *hub) Page(_ context.Context, q wire.Query) (page wire.Page, err error) {
 	at := wire.Cursor{Epoch: strconv.Itoa(h.epoch), Batch: h.head(), Load: &wire.Load{}}
 	if q.Cursor != "" {
-		if at, err = wire.ParseCursor(q.Cursor); err != nil || at.Epoch != strconv.Itoa(h.epoch) {
+		at, err = wire.ParseCursor(q.Cursor)
+		if err != nil || at.Epoch != strconv.Itoa(h.epoch) {
 			return page, wire.ErrGone
 		}
 	}
@@ -177,6 +185,8 @@ func (h *hub) Page(_ context.Context, q wire.Query) (page wire.Page, err error) 
 	if room() {
 		at.Load = nil
 	}
-	page.Cursor, page.Loading, page.CaughtUp = at.String(), at.Load != nil, at.Load == nil && at.Batch == h.head()
+	page.Cursor = at.String()
+	page.Loading = at.Load != nil
+	page.CaughtUp = at.Load == nil && at.Batch == h.head()
 	return page, nil
 }

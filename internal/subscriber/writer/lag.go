@@ -7,7 +7,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Lag asks the feed what follows a state. It needs nothing of the target.
+// Lag asks the feed how far a state is behind the hub. It does not touch the target.
 func (e *Engine) Lag(ctx context.Context, s State) (client.Lag, error) {
 	if s.Outdated || s.Loading {
 		return client.Lag{Loading: true}, nil
@@ -18,7 +18,10 @@ func (e *Engine) Lag(ctx context.Context, s State) (client.Lag, error) {
 // Reached reports whether the subscriber has applied or parked all that the hub has for it up to a batch.
 func (e *Engine) Reached(ctx context.Context, s State, batch int64) (bool, error) {
 	lag, err := e.Lag(ctx, s)
-	return err == nil && lag.Reached(batch), err
+	if err != nil {
+		return false, err
+	}
+	return lag.Reached(batch), nil
 }
 
 // Reads returns the subscriber's scope and entities, in the order of its rules.
@@ -26,7 +29,8 @@ func (e *Engine) Reads() wire.View {
 	view, seen := wire.View{Scope: e.Def.Scope}, map[string]bool{}
 	for _, r := range e.Def.Rules {
 		if !seen[r.Entity] {
-			seen[r.Entity], view.Entities = true, append(view.Entities, r.Entity)
+			seen[r.Entity] = true
+			view.Entities = append(view.Entities, r.Entity)
 		}
 	}
 	return view

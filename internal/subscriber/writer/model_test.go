@@ -70,7 +70,8 @@ var (
 
 	models = map[string]model{
 		"where and split": {
-			[]config.Rule{copyPupil, with(keyed(rule("pupil", "member", "id", "club=item", "name"), "id", "club"), func(r *config.Rule) { r.Each, r.Where = "clubs", "seat > 1" })},
+			[]config.Rule{copyPupil, with(keyed(rule("pupil", "member", "id", "club=item", "name"), "id", "club"),
+				func(r *config.Rule) { r.Each, r.Where = "clubs", "seat > 1" })},
 			func(r *rig, pupils, _ []record) {
 				var members []string
 				for _, p := range pupils {
@@ -94,7 +95,9 @@ var (
 		"soft deletes under keys that move": {
 			[]config.Rule{soft(keyed(rule("pupil", "desk", "seat", "name", "active=true"), "seat"))},
 			func(r *rig, pupils, _ []record) {
-				checkDesks(r, slices.DeleteFunc(r.rows("desk", "seat,name,card,active"), func(row string) bool { return strings.HasSuffix(row, "|false") }), pupils, nil)
+				checkDesks(r, slices.DeleteFunc(r.rows("desk", "seat,name,card,active"), func(row string) bool {
+					return strings.HasSuffix(row, "|false")
+				}), pupils, nil)
 			},
 		},
 		"ignored deletes": {
@@ -118,7 +121,8 @@ func openRedis(t *testing.T) database {
 			keys, err := reader.Keys(ctx, table+":*").Result()
 			require.NoError(t, err)
 			for _, key := range keys {
-				rows = append(rows, strings.ReplaceAll(line(reader.HMGet(ctx, key, strings.Split(columns, ",")...).Val()...), "<nil>", "NULL"))
+				rows = append(rows, strings.ReplaceAll(line(reader.HMGet(ctx, key, strings.Split(columns, ",")...).Val()...), "<nil>",
+					"NULL"))
 			}
 			return rows
 		},
@@ -176,54 +180,56 @@ func TestMessagesInAnyOrderAndNumberLeaveTheSameRows(t *testing.T) {
 
 func TestAnyHistoryConvergesOnTheModel(t *testing.T) {
 	t.Parallel()
-	eachModel(t, map[string]func(*testing.T) database{"postgres": openPostgres, "redis": openRedis, "not atomic": openLoose}, func(t *rapid.T, r *rig, m model) {
-		r.hub.pageSize = rapid.SampledFrom([]int{1000, 1, 3}).Draw(t, "page")
-		changes := rapid.SliceOfN(anyRecord("an", "bo", "cy", "bad"), 1, 5)
-		step := func() {
-			if _, err := r.step(); !errors.Is(err, errCrash) {
-				require.NoError(t, err)
+	eachModel(t, map[string]func(*testing.T) database{"postgres": openPostgres, "redis": openRedis, "not atomic": openLoose},
+		func(t *rapid.T, r *rig, m model) {
+			r.hub.pageSize = rapid.SampledFrom([]int{1000, 1, 3}).Draw(t, "page")
+			changes := rapid.SliceOfN(anyRecord("an", "bo", "cy", "bad"), 1, 5)
+			step := func() {
+				if _, err := r.step(); !errors.Is(err, errCrash) {
+					require.NoError(t, err)
+				}
 			}
-		}
-		r.hub.commit(changes.Draw(t, "first")...)
-		step()
-		actions := []string{"commit", "step", "commit and step", "commit and step", "commit and crash", "crash", "retry", "narrow the rules", "restore the hub"}
-		for _, action := range rapid.SliceOfN(rapid.SampledFrom(actions), 8, 20).Draw(t, "actions") {
-			if strings.HasPrefix(action, "commit") {
-				r.hub.commit(changes.Draw(t, "changes")...)
+			r.hub.commit(changes.Draw(t, "first")...)
+			step()
+			actions := []string{"commit", "step", "commit and step", "commit and step", "commit and crash", "crash", "retry",
+				"narrow the rules", "restore the hub"}
+			for _, action := range rapid.SliceOfN(rapid.SampledFrom(actions), 8, 20).Draw(t, "actions") {
+				if strings.HasPrefix(action, "commit") {
+					r.hub.commit(changes.Draw(t, "changes")...)
+				}
+				l, crashes := r.Target.(*loose)
+				switch {
+				case strings.HasSuffix(action, "crash") && crashes:
+					l.crash = true
+					step()
+					l.crash = false
+				case strings.HasSuffix(action, "crash"), strings.HasSuffix(action, "step"):
+					step()
+				case action == "retry":
+					_, _, err := r.engine.RetryAll(ctx)
+					require.NoError(t, err)
+				case action == "narrow the rules":
+					narrow := slices.Clone(m.rules)
+					narrow[0].Where = rapid.SampledFrom([]string{"id > 2", "id < 3"}).Draw(t, "where")
+					r.changeRules(narrow...)
+					step()
+				case action == "restore the hub":
+					r.hub.restore(changes.Draw(t, "backup")...)
+				}
 			}
-			l, crashes := r.Target.(*loose)
-			switch {
-			case strings.HasSuffix(action, "crash") && crashes:
-				l.crash = true
-				step()
-				l.crash = false
-			case strings.HasSuffix(action, "crash"), strings.HasSuffix(action, "step"):
-				step()
-			case action == "retry":
-				_, _, err := r.engine.RetryAll(ctx)
-				require.NoError(t, err)
-			case action == "narrow the rules":
-				narrow := slices.Clone(m.rules)
-				narrow[0].Where = rapid.SampledFrom([]string{"id > 2", "id < 3"}).Draw(t, "where")
-				r.changeRules(narrow...)
-				step()
-			case action == "restore the hub":
-				r.hub.restore(changes.Draw(t, "backup")...)
+			r.changeRules(m.rules...)
+			var corrected []record
+			for _, p := range slices.Concat(r.hub.all("pupil"), r.hub.all("card")) {
+				if p.Name == "bad" {
+					p.Name = "good"
+					corrected = append(corrected, p)
+				}
 			}
-		}
-		r.changeRules(m.rules...)
-		var corrected []record
-		for _, p := range slices.Concat(r.hub.all("pupil"), r.hub.all("card")) {
-			if p.Name == "bad" {
-				p.Name = "good"
-				corrected = append(corrected, p)
-			}
-		}
-		r.sync(corrected...)
+			r.sync(corrected...)
 
-		found, err := r.engine.Verify(ctx, writer.VerifyOptions{})
-		require.NoError(t, err)
-		delete(found.Found, writer.Refused)
-		require.Empty(t, found.Found, "%+v", found.Differences)
-	})
+			found, err := r.engine.Verify(ctx, writer.VerifyOptions{})
+			require.NoError(t, err)
+			delete(found.Found, writer.Refused)
+			require.Empty(t, found.Found, "%+v", found.Differences)
+		})
 }

@@ -18,21 +18,22 @@ const (
 	retryPage    = 1000 // parked records tried again in one step
 	firstPause   = 2    // seconds
 	longestPause = 300
-	retrySpan    = 5 * time.Second
+	retrySpan    = 5 * time.Second // how long a step of retries may take at a webhook's rate limit
 )
 
-// book names where a record is parked.
-type book int
+// parkedList says which list a record is parked in. Records that violate a foreign key or a unique index have their
+// own, because a change to another record may unblock them. String returns the list's ledger namespace.
+type parkedList int
 
 const (
-	notParked book = iota
-	conflictBook
-	refusedBook
+	notParked parkedList = iota
+	conflictList
+	refusedList
 )
 
-var parkedBooks = []book{conflictBook, refusedBook}
+var parkedLists = []parkedList{conflictList, refusedList}
 
-func (b book) String() string { return [...]string{"", "conflicts", "refused"}[b] }
+func (b parkedList) String() string { return [...]string{"", "conflicts", "refused"}[b] }
 
 // Refusal says why a record is parked. It may quote a value, so it stays out of logs.
 type Refusal struct {
@@ -53,8 +54,8 @@ type Parked struct {
 	Refusal
 }
 
-// parkedNote is all that it takes to try a record again.
-type parkedNote struct {
+// parkedEntry is the ledger's entry for a parked record. It has all that a retry needs.
+type parkedEntry struct {
 	Parked
 	Generation int            `json:"generation"`
 	Schema     string         `json:"schema,omitzero"`
@@ -63,50 +64,66 @@ type parkedNote struct {
 	Expires    time.Time      `json:"expires,omitzero"`
 }
 
-// park moves an item into or out of the books of parked records.
-func (w *work) park(it *item) error {
-	if it.refusal != nil {
-		if it.new.parkedIn = refusedBook; it.refusal.Conflict {
-			it.new.parkedIn = conflictBook
+// record returns the parked record, to be retried as part of a generation.
+func (p parkedEntry) record(generation int) record {
+	return record{
+		entity: p.Entity, key: p.Key, schema: p.Schema, data: p.Data, event: p.Event, expires: p.Expires, parkedSince: p.Since,
+		incoming: recordState{generation: generation, version: p.Version, removed: p.Removal, scope: p.Scope},
+	}
+}
+
+// park queues the ledger entries that move a record into, out of or between the parked lists.
+func (st *step) park(rec *record) error {
+	if rec.refusal != nil {
+		rec.incoming.parkedIn = refusedList
+		if rec.refusal.Conflict {
+			rec.incoming.parkedIn = conflictList
 		}
 	}
-	was, is, key := it.old.parkedIn, it.new.parkedIn, it.entity+it.name
-	w.count(was, -1)
-	w.count(is, +1)
+	was, is := rec.stored.parkedIn, rec.incoming.parkedIn
+	key := rec.entity + rec.keyText
+	st.countParked(was, -1)
+	st.countParked(is, +1)
 	if was != notParked && was != is {
-		w.notes = append(w.notes, target.Note{Book: was.String(), Key: key})
+		st.ledgerEntries = append(st.ledgerEntries, target.Note{Book: was.String(), Key: key})
 	}
-	retried := !it.parkedSince.IsZero()
+	retried := !rec.parkedSince.IsZero()
 	if is == notParked {
-		w.freed = w.freed || retried
+		st.unparked = st.unparked || retried
 		return nil
 	}
 	if !retried {
-		it.parkedSince, w.newlyParked = time.Now(), true
+		rec.parkedSince = time.Now()
+		st.newlyParked = true
 	}
-	it.refusal.Reason = strings.ToValidUTF8(it.refusal.Reason, "?")
-	value, err := json.Marshal(parkedNote{
-		Parked:     Parked{it.entity, it.key, it.new.version, it.new.scope, it.new.removed, it.parkedSince, *it.refusal},
-		Generation: it.new.generation, Schema: it.schema, Data: it.data, Event: it.event, Expires: it.expires,
+	rec.refusal.Reason = strings.ToValidUTF8(rec.refusal.Reason, "?")
+	value, err := json.Marshal(parkedEntry{
+		Parked: Parked{
+			Entity: rec.entity, Key: rec.key, Version: rec.incoming.version, Scope: rec.incoming.scope,
+			Removal: rec.incoming.removed, Since: rec.parkedSince, Refusal: *rec.refusal,
+		},
+		Generation: rec.incoming.generation, Schema: rec.schema, Data: rec.data, Event: rec.event, Expires: rec.expires,
 	})
-	w.notes = append(w.notes, target.Note{Book: is.String(), Key: key, Value: value})
+	st.ledgerEntries = append(st.ledgerEntries, target.Note{Book: is.String(), Key: key, Value: value})
 	return err
 }
 
-func (w *work) count(b book, n int) {
+func (st *step) countParked(b parkedList, n int) {
 	if b != notParked {
-		w.state.Parked += n
+		st.state.Parked += n
 	}
-	if b == conflictBook {
-		w.state.Conflicts += n
+	if b == conflictList {
+		st.state.Conflicts += n
 	}
 }
 
-func (e *Engine) readParked(ctx context.Context, s State, b book, from string, limit int) (parked []parkedNote, next string, err error) {
-	notes, next, err := e.target.Notes(ctx, s.ledger, b.String(), from, limit)
-	parked = make([]parkedNote, len(notes))
-	for i, note := range notes {
-		if json.Unmarshal(note.Value, &parked[i]) != nil {
+func (e *Engine) readParked(
+	ctx context.Context, s State, b parkedList, from string, limit int,
+) (parked []parkedEntry, next string, err error) {
+	entries, next, err := e.target.Notes(ctx, s.ledger, b.String(), from, limit)
+	parked = make([]parkedEntry, len(entries))
+	for i, entry := range entries {
+		if json.Unmarshal(entry.Value, &parked[i]) != nil {
 			return nil, "", errDamaged
 		}
 	}
@@ -115,39 +132,39 @@ func (e *Engine) readParked(ctx context.Context, s State, b book, from string, l
 
 // addParked adds a page of parked records to the step. Those of an earlier load wait for the new load
 // or its sweep, and those of an entity that has lost its rules are dropped.
-func (w *work) addParked(ctx context.Context, b book, from string, limit int) (next string, err error) {
-	parked, next, err := w.engine.readParked(ctx, w.state, b, from, limit)
+func (st *step) addParked(ctx context.Context, b parkedList, from string, limit int) (next string, err error) {
+	parked, next, err := st.engine.readParked(ctx, st.state, b, from, limit)
 	for _, p := range parked {
-		it := item{entity: p.Entity, key: p.Key, schema: p.Schema, data: p.Data, event: p.Event, expires: p.Expires, parkedSince: p.Since,
-			new: mark{generation: w.state.Generation, version: p.Version, removed: p.Removal, scope: p.Scope}}
-		if w.plan.rules[p.Entity] == nil {
-			it.new.removed = true
-		} else if p.Generation != w.state.Generation && !p.Event {
+		rec := p.record(st.state.Generation)
+		if st.plan.rules[p.Entity] == nil {
+			rec.incoming.removed = true
+		} else if p.Generation != st.state.Generation && !p.Event {
 			continue
 		}
-		w.items.add(it)
+		st.records.add(rec)
 	}
 	return next, err
 }
 
 // Retry tries the next page of parked records again.
 func (e *Engine) Retry(ctx context.Context, from State) (Result, error) {
-	w, err := e.begin(ctx, from)
+	st, err := e.begin(ctx, from)
 	if err != nil {
 		return Result{}, err
 	}
-	s := &w.state.Retry
-	next, err := w.addParked(ctx, parkedBooks[s.Place.Book], s.Place.From, e.retryLimit())
+	s := &st.state.Retry
+	next, err := st.addParked(ctx, parkedLists[s.Position.Namespace], s.Position.From, e.retryLimit())
 	if err != nil {
 		return Result{}, err
 	}
-	return w.run(ctx, func() {
-		s.Freed = s.Freed || w.freed
-		switch more := s.Place.advance(next, len(parkedBooks)); {
-		case w.state.Parked == 0:
+	return st.run(ctx, func() {
+		s.Freed = s.Freed || st.unparked
+		more := s.Position.advance(next, len(parkedLists))
+		switch {
+		case st.state.Parked == 0:
 			*s = Schedule{}
-		case more:
-		case s.Freed && w.state.Conflicts > 0:
+		case more: // the next step continues this pass
+		case s.Freed && st.state.Conflicts > 0:
 			*s = Schedule{At: time.Now(), Urgent: true}
 		default:
 			*s = Schedule{Pause: min(max(2*s.Pause, firstPause), longestPause)}
@@ -156,7 +173,8 @@ func (e *Engine) Retry(ctx context.Context, from State) (Result, error) {
 	})
 }
 
-// retryLimit keeps a step short where each record costs a turn of a webhook's rate, as deliveries wait for it.
+// retryLimit returns how many records one step retries. It is lower for a rate-limited webhook, because
+// new deliveries wait until the step ends.
 func (e *Engine) retryLimit() int {
 	if e.Def.Webhook != nil {
 		if interval, _ := e.Def.Webhook.Rate.Interval(); interval > 0 {
@@ -168,35 +186,52 @@ func (e *Engine) retryLimit() int {
 
 // RetryAll tries every parked record now, and returns how many there were and how many are left.
 func (e *Engine) RetryAll(ctx context.Context) (before, left int, err error) {
-	err = e.inTurn(ctx, func(s State) error {
-		w, err := e.begin(ctx, s)
-		if before = s.Parked; err == nil && before > 0 {
-			_, err = w.run(ctx, func() { w.state.Retry = Schedule{At: time.Now(), Urgent: true} })
+	err = e.withCurrentState(ctx, func(s State) error {
+		before = s.Parked
+		st, err := e.begin(ctx, s)
+		if err != nil || before == 0 {
+			return err
 		}
+		_, err = st.run(ctx, func() { st.state.Retry = Schedule{At: time.Now(), Urgent: true} })
 		return err
 	})
-	for more := true; more && err == nil; {
-		err = e.inTurn(ctx, func(s State) (err error) {
-			if more, left = s.Retry.Urgent, s.Parked; more {
-				_, err = e.Retry(ctx, s)
+	if err != nil {
+		return before, 0, err
+	}
+	for {
+		done := false
+		err := e.withCurrentState(ctx, func(s State) error {
+			left = s.Parked
+			done = !s.Retry.Urgent
+			if done {
+				return nil
 			}
+			_, err := e.Retry(ctx, s)
 			return err
 		})
+		if err != nil || done {
+			return before, left, err
+		}
 	}
-	return before, left, err
 }
 
-// after updates the schedule with the outcome of a step that was not itself a retry.
-func (s *Schedule) after(w *work, loaded bool) {
+// updateAfter updates the schedule with the outcome of a step that was not itself a retry.
+func (s *Schedule) updateAfter(st *step, loadEnded bool) {
 	soon := time.Now().Add(firstPause * time.Second)
+	conflictsMayPass := st.state.Conflicts > 0 && (st.unparked || loadEnded)
+	// A reload resends records but not events, so only a retry puts parked events through the new rules.
+	eventsMayPass := loadEnded && st.state.Generation > 1 && len(st.plan.events) > 0
 	switch {
-	case w.state.Parked == 0:
+	case st.state.Parked == 0:
 		*s = Schedule{}
-	case w.state.Conflicts > 0 && (w.freed || loaded),
-		loaded && w.state.Generation > 1 && len(w.plan.events) > 0: // no load brings an event under the new rules
-		s.At, s.Pause, s.Urgent, s.Freed = time.Now(), 0, true, s.Place != Place{}
-	case w.newlyParked && (s.At.IsZero() || s.At.After(soon)):
-		s.At, s.Pause = soon, firstPause
+	case conflictsMayPass || eventsMayPass:
+		s.At = time.Now()
+		s.Pause = 0
+		s.Urgent = true
+		s.Freed = s.Position != Position{} // a pass that is half done must be followed by a whole one
+	case st.newlyParked && (s.At.IsZero() || s.At.After(soon)):
+		s.At = soon
+		s.Pause = firstPause
 	}
 }
 
@@ -208,8 +243,8 @@ func (e *Engine) Parked(ctx context.Context) iter.Seq2[Parked, error] {
 			yield(Parked{}, err)
 			return
 		}
-		for at, more := (Place{}), true; more; {
-			page, next, err := e.readParked(ctx, s, parkedBooks[at.Book], at.From, retryPage)
+		for at, more := (Position{}), true; more; {
+			page, next, err := e.readParked(ctx, s, parkedLists[at.Namespace], at.From, retryPage)
 			if err != nil {
 				yield(Parked{}, err)
 				return
@@ -219,7 +254,7 @@ func (e *Engine) Parked(ctx context.Context) iter.Seq2[Parked, error] {
 					return
 				}
 			}
-			more = at.advance(next, len(parkedBooks))
+			more = at.advance(next, len(parkedLists))
 		}
 	}
 }

@@ -18,15 +18,15 @@ import (
 // plan is a subscriber's rules, compiled against the hub's entities and the target's tables.
 type plan struct {
 	hub      wire.Hub
-	entities []string           // parents before children
-	rules    map[string][]route // by entity
-	events   map[string]bool    // the entities of events
+	entities []string               // parents before children
+	rules    map[string][]boundRule // by entity
+	events   map[string]bool        // the entities of events
 	tables   map[uint32]*table
-	shapes   sync.Map // *shape by schema id
+	schemas  sync.Map // *schemaRules by schema id
 }
 
-// route leads a rule to its table.
-type route struct {
+// boundRule is a rule with the table that it writes.
+type boundRule struct {
 	def   config.Rule
 	table *table
 }
@@ -34,25 +34,25 @@ type route struct {
 // table is a target table and what the subscriber's entities have to do with it.
 type table struct {
 	target.Table
-	id     uint32 // of its name and key, which a mark's outputs outlive revisions by
+	id     uint32 // a hash of its name and key, so that the ledger's references to its rows survive a new revision
 	key    []string
-	shared bool // a row's key does not tell which record owns it
-	shares map[string]*share
+	shared bool              // a row's key does not tell which record owns it
+	shares map[string]*share // by entity
 
-	loose []loosePart
+	ambiguous []ambiguousPart
 }
 
 // share is what one entity writes in a table.
 type share struct {
-	rule    *rule.Rule    // its first, which says how rows are keyed and deleted
+	rule    *rule.Rule    // the entity's first rule for the table, which says how rows are keyed and deleted
 	columns []wire.Column // of all its rules, without the key
 }
 
-// shape is an entity's rules, compiled for one of its schemas in the order of its routes.
-type shape struct {
-	schema wire.Schema
-	rules  []*rule.Rule
-	unfit  error // why the rules do not fit this earlier schema
+// schemaRules is an entity's rules, compiled for one of its schemas, in the order of plan.rules.
+type schemaRules struct {
+	schema   wire.Schema
+	rules    []*rule.Rule
+	mismatch error // why the rules do not fit this earlier schema
 }
 
 // RuleError is something wrong with one of a subscriber's rules.
@@ -61,7 +61,7 @@ type RuleError struct {
 	Err   error
 }
 
-// RuleErrors lists all of them.
+// RuleErrors lists everything that is wrong with a subscriber's rules.
 type RuleErrors []RuleError
 
 func (es RuleErrors) Error() string {
@@ -72,12 +72,12 @@ func (es RuleErrors) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// asciiName spells an entity's name for a book.
+// asciiName escapes an entity's name for use in a ledger namespace, which must be ASCII.
 func asciiName(name string) string { return url.PathEscape(name) }
 
-// compile also returns the tables that rules ask to have created.
+// compile checks the rules and returns their plan, with the tables that they ask to have created.
 func (e *Engine) compile(ctx context.Context, hub wire.Hub) (*plan, *tableFinder, error) {
-	p := &plan{hub: hub, rules: map[string][]route{}, events: map[string]bool{}, tables: map[uint32]*table{}}
+	p := &plan{hub: hub, rules: map[string][]boundRule{}, events: map[string]bool{}, tables: map[uint32]*table{}}
 	schemas := map[string]wire.Schema{}
 	for _, s := range hub.Schemas {
 		schemas[s.Entity] = s
@@ -90,32 +90,35 @@ func (e *Engine) compile(ctx context.Context, hub wire.Hub) (*plan, *tableFinder
 	byName := map[string]*table{}
 	for i, def := range e.Def.Rules {
 		schema, known := schemas[def.Entity]
-		described, err := tables.find(def)
 		if !known {
-			err = fmt.Errorf("hub %s offers no entity %q to this subscriber; check the name and the grant", hub.Name, def.Entity)
+			err := fmt.Errorf("hub %s offers no entity %q to this subscriber; check the name and the grant", hub.Name, def.Entity)
+			problems = append(problems, RuleError{Index: i, Err: err})
+			continue
 		}
-		var r *rule.Rule
-		if err == nil {
-			r, err = rule.Compile(def, schema, described)
-		}
-		if err == nil {
-			err = p.add(byName, schema, r)
-		}
-		if err != nil {
-			problems = append(problems, RuleError{i, err})
+		if err := p.compileRule(def, schema, tables, byName); err != nil {
+			problems = append(problems, RuleError{Index: i, Err: err})
 		}
 	}
 	if len(problems) == 0 {
-		problems = p.unfilled(e.Def.Rules)
+		problems = p.checkRequiredColumns(e.Def.Rules)
 	}
 	if len(problems) > 0 {
 		return nil, nil, problems
 	}
-	p.order()
+	p.sortEntities()
 	return p, tables, nil
 }
 
-func (p *plan) add(byName map[string]*table, schema wire.Schema, r *rule.Rule) error {
+// compileRule compiles one rule and adds it to the plan. byName has the tables of the earlier rules.
+func (p *plan) compileRule(def config.Rule, schema wire.Schema, tables *tableFinder, byName map[string]*table) error {
+	described, err := tables.find(def)
+	if err != nil {
+		return err
+	}
+	r, err := rule.Compile(def, schema, described)
+	if err != nil {
+		return err
+	}
 	key := names(r.Columns[:r.KeyLen])
 	t := byName[r.Table.Name]
 	if t == nil {
@@ -125,11 +128,15 @@ func (p *plan) add(byName map[string]*table, schema wire.Schema, r *rule.Rule) e
 		if other := p.tables[t.id]; other != nil {
 			return fmt.Errorf("the names of tables %s and %s have one hash; feed one of them from another subscriber", t.Name, other.Name)
 		}
-		byName[t.Name], p.tables[t.id] = t, t
-	} else if t.shared = true; !slices.Equal(key, t.key) {
+		byName[t.Name] = t
+		p.tables[t.id] = t
+	} else {
+		t.shared = true
+	}
+	if !slices.Equal(key, t.key) {
 		return fmt.Errorf("an earlier rule keys table %s by %v and this one by %v; give both the same key", t.Name, t.key, key)
 	}
-	t.noteLooseParts(r)
+	t.findAmbiguousParts(r)
 	s := t.shares[schema.Entity]
 	if s == nil {
 		s = &share{rule: r}
@@ -148,9 +155,9 @@ func (p *plan) add(byName map[string]*table, schema wire.Schema, r *rule.Rule) e
 	if schema.Events {
 		p.events[schema.Entity] = true
 	}
-	p.rules[schema.Entity] = append(p.rules[schema.Entity], route{r.Def, t})
-	known, _ := p.shapes.LoadOrStore(schema.ID, &shape{schema: schema})
-	current := known.(*shape)
+	p.rules[schema.Entity] = append(p.rules[schema.Entity], boundRule{def: r.Def, table: t})
+	known, _ := p.schemas.LoadOrStore(schema.ID, &schemaRules{schema: schema})
+	current := known.(*schemaRules)
 	current.rules = append(current.rules, r)
 	return nil
 }
@@ -163,9 +170,10 @@ func (s *share) writes(column string) bool {
 	return slices.ContainsFunc(s.columns, func(c wire.Column) bool { return c.Name == column })
 }
 
-// unfilled reports each table in which no row could be inserted.
-func (p *plan) unfilled(defs []config.Rule) (problems RuleErrors) {
-	seen, told := map[string]int{}, map[*table]bool{}
+// checkRequiredColumns reports each table that has a required column which no rule fills.
+func (p *plan) checkRequiredColumns(defs []config.Rule) (problems RuleErrors) {
+	seen := map[string]int{} // rules so far, by entity
+	reported := map[*table]bool{}
 	for i, def := range defs {
 		t := p.rules[def.Entity][seen[def.Entity]].table
 		seen[def.Entity]++
@@ -173,18 +181,18 @@ func (p *plan) unfilled(defs []config.Rule) (problems RuleErrors) {
 		for _, s := range t.shares {
 			missing = slices.DeleteFunc(missing, s.writes)
 		}
-		if len(missing) > 0 && !told[t] {
-			problems = append(problems, RuleError{i, fmt.Errorf(
+		if len(missing) > 0 && !reported[t] {
+			problems = append(problems, RuleError{Index: i, Err: fmt.Errorf(
 				`table %s needs a value for %v; map each in "columns", or give it a default in the target`, t.Name, missing)})
 		}
-		told[t] = true
+		reported[t] = true
 	}
 	return problems
 }
 
-// order puts an entity after those that fill the tables that its own refer to, so that a load
-// seldom meets a foreign key. A cycle is cut anywhere.
-func (p *plan) order() {
+// sortEntities orders the entities by their tables' foreign keys, parents first, so that a load seldom
+// violates one. A cycle is broken at an arbitrary point.
+func (p *plan) sortEntities() {
 	fillers := map[string][]string{}
 	for _, entity := range p.entities {
 		for _, r := range p.rules[entity] {

@@ -15,7 +15,7 @@ import (
 )
 
 // Plan checks the rules against a hub's entities and the real target, and returns the statements
-// that Install would run. What is wrong with the rules comes as RuleErrors.
+// that Install would run. Mistakes in the rules are returned as RuleErrors.
 func (e *Engine) Plan(ctx context.Context, hub wire.Hub) ([]string, error) {
 	_, tables, err := e.compile(ctx, hub)
 	if err != nil {
@@ -27,24 +27,30 @@ func (e *Engine) Plan(ctx context.Context, hub wire.Hub) ([]string, error) {
 // Install makes the target's ledger and the tables that rules ask for.
 func (e *Engine) Install(ctx context.Context, hub wire.Hub) error {
 	p, tables, err := e.compile(ctx, hub)
-	if err == nil && tables.missing {
-		err = e.outdate(ctx)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = e.target.Install(ctx, tables.create)
+	if tables.missing {
+		if err := e.forceReload(ctx); err != nil {
+			return err
+		}
 	}
-	if err == nil && tables.missing {
-		p, _, err = e.compile(ctx, hub)
+	if err := e.target.Install(ctx, tables.create); err != nil {
+		return err
 	}
-	if err == nil {
-		e.plan.Store(p)
+	if tables.missing {
+		p, _, err = e.compile(ctx, hub) // against the tables as they were really created
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	e.plan.Store(p)
+	return nil
 }
 
-// outdate has the subscriber and its siblings load afresh, or a table that is made again would lack its former rows.
-// It comes before the table is made, so that no crash can leave the one without the other.
-func (e *Engine) outdate(ctx context.Context) error {
+// forceReload makes the subscriber and its siblings load again, so that a dropped table gets its rows back when it
+// is recreated. It must run before the table is created, or a crash in between would leave the table empty.
+func (e *Engine) forceReload(ctx context.Context) error {
 	if err := e.target.Install(ctx, nil); err != nil {
 		return err
 	}
@@ -63,14 +69,15 @@ func (e *Engine) outdate(ctx context.Context) error {
 		}
 	}
 	for _, ledger := range ledgers {
-		if err := e.dropRules(ctx, ledger); err != nil {
+		if err := e.clearFingerprint(ctx, ledger); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (e *Engine) dropRules(ctx context.Context, ledger string) error {
+// clearFingerprint makes a ledger's state Outdated, so that its subscriber must reload before any other step.
+func (e *Engine) clearFingerprint(ctx context.Context, ledger string) error {
 	for {
 		s, err := e.readState(ctx, ledger)
 		if err != nil || s.Rules == "" {
@@ -81,95 +88,100 @@ func (e *Engine) dropRules(ctx context.Context, ledger string) error {
 		if err != nil {
 			return err
 		}
-		if err := e.swap(ctx, ledger, s.Step, state); !errors.Is(err, target.ErrStale) {
+		if err := e.compareAndSwap(ctx, ledger, s.Step, state); !errors.Is(err, target.ErrStale) {
 			return err
 		}
 	}
 }
 
-// Forget makes the next step look at the hub's entities and the target's tables again.
+// InvalidatePlan makes the next step read the hub's entities and the target's tables again.
+// currentPlan returns the cached plan. Without one, it compiles the rules and installs what the target lacks.
 func (e *Engine) Forget() { e.plan.Store(nil) }
 
-func (e *Engine) prepared(ctx context.Context) (*plan, error) {
+func (e *Engine) currentPlan(ctx context.Context) (*plan, error) {
 	if p := e.plan.Load(); p != nil {
 		return p, nil
 	}
 	hub, err := e.Feed.Hub(ctx)
-	if err == nil {
-		err = e.Install(ctx, hub)
-	}
 	if err != nil {
 		return nil, err
 	}
-	return e.prepared(ctx)
+	if err := e.Install(ctx, hub); err != nil {
+		return nil, err
+	}
+	return e.currentPlan(ctx)
 }
 
 // View returns what the subscriber reads of its hub, having made the target ready for it.
 func (e *Engine) View(ctx context.Context) (wire.View, error) {
-	p, err := e.prepared(ctx)
+	p, err := e.currentPlan(ctx)
 	if err != nil {
 		return wire.View{}, err
 	}
 	return wire.View{Scope: e.Def.Scope, Entities: p.entities}, nil
 }
 
-// errNewShape asks for the step to be taken again under a fresh plan.
-var errNewShape = errors.New("an entity has changed its shape")
+// errNewSchema asks for the step to be taken again under a fresh plan.
+var errNewSchema = errors.New("an entity has changed its shape")
 
-// shape returns the rules for a message's schema. Rules that do not fit an entity's present shape
-// stall the subscriber. Those that do not fit an earlier one only park its records, which the hub is
-// about to send again.
-func (e *Engine) shape(ctx context.Context, p *plan, entity, id string) (*shape, error) {
-	if known, ok := p.shapes.Load(id); ok {
-		return known.(*shape), nil
+// rulesForSchema returns an entity's rules, compiled for a message's schema. Rules that do not fit the current
+// schema stall the subscriber. Rules that do not fit an earlier schema only park its records, because the hub
+// is about to send those again.
+func (e *Engine) rulesForSchema(ctx context.Context, p *plan, entity, id string) (*schemaRules, error) {
+	if known, ok := p.schemas.Load(id); ok {
+		return known.(*schemaRules), nil
 	}
 	hub, err := e.Feed.Hub(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(hub.Schemas, func(s wire.Schema) bool { return s.ID == id }) {
-		return nil, errNewShape
+		return nil, errNewSchema
 	}
-	s := new(shape)
-	if s.schema, err = e.Feed.Schema(ctx, id); err != nil {
+	s := new(schemaRules)
+	s.schema, err = e.Feed.Schema(ctx, id)
+	if err != nil {
 		return nil, err
 	}
 	for _, r := range p.rules[entity] {
 		compiled, err := rule.Compile(r.def, s.schema, r.table.Table)
 		if err != nil {
-			s.unfit = fmt.Errorf("the record has an earlier shape of its entity; it is superseded once the hub has read it again: %w", err)
+			s.mismatch = fmt.Errorf("the record has an earlier shape of its entity; "+
+				"it is superseded once the hub has read it again: %w", err)
 		}
 		s.rules = append(s.rules, compiled)
 	}
-	p.shapes.Store(id, s)
+	p.schemas.Store(id, s)
 	return s, nil
 }
 
 // tableFinder describes each table once, and drafts those that are to be created.
 type tableFinder struct {
-	target target.Target
-	found  map[string]target.Table
-	faults map[string]error
+	target   target.Target
+	found    map[string]target.Table
+	problems map[string]error
 
-	create  []target.Table // those that are missing, and any without fixed columns, which may be
-	missing bool
+	create  []target.Table // the missing tables, and those without fixed columns, which might be missing
+	missing bool           // at least one table is known to be missing
 }
 
 func newTableFinder(t target.Target) *tableFinder {
-	return &tableFinder{target: t, found: map[string]target.Table{}, faults: map[string]error{}}
+	return &tableFinder{target: t, found: map[string]target.Table{}, problems: map[string]error{}}
 }
 
+// draft describes each rule's table, and designs those that rules with "create: true" need.
 func (f *tableFinder) draft(ctx context.Context, defs []config.Rule, schemas map[string]wire.Schema) error {
-	drafted := map[string]int{}
+	drafted := map[string]int{} // index in f.create, by table name
 	for _, def := range defs {
 		name := rule.TableName(def)
 		if _, seen := f.found[name]; !seen {
 			t, err := f.target.Describe(ctx, name)
-			if bad, ok := errors.AsType[target.NameError](err); ok {
-				f.faults[name] = bad
+			if badName, ok := errors.AsType[target.NameError](err); ok {
+				f.problems[name] = badName
 				continue
-			} else if errors.Is(err, target.ErrNoTable) {
-				f.faults[name] = fmt.Errorf(`the target has no table %s; create it, or add "create: true" to the rule`, name)
+			}
+			if errors.Is(err, target.ErrNoTable) {
+				f.problems[name] = fmt.Errorf(`the target has no table %s; create it, or add "create: true" to the rule`, name)
 			} else if err != nil {
 				return err
 			}
@@ -177,24 +189,29 @@ func (f *tableFinder) draft(ctx context.Context, defs []config.Rule, schemas map
 		}
 		schema, known := schemas[def.Entity]
 		at, merging := drafted[name]
-		if !def.Create || !known || len(f.found[name].Columns) > 0 && !merging {
+		exists := len(f.found[name].Columns) > 0 && !merging
+		if !def.Create || !known || exists {
 			continue
 		}
-		loose := f.faults[name] == nil && len(f.found[name].Columns) == 0
+		schemaless := f.problems[name] == nil && len(f.found[name].Columns) == 0
 		t, err := rule.Create(def, schema)
 		if err != nil {
-			if !loose { // or else compiling the rule reports it
-				f.faults[name] = err
+			if !schemaless { // for a schemaless table, compiling the rule reports the same error
+				f.problems[name] = err
 			}
 			continue
 		}
 		if merging {
 			f.create[at] = merged(f.create[at], t)
 		} else {
-			at, drafted[name], f.create = len(f.create), len(f.create), append(f.create, t)
+			at = len(f.create)
+			drafted[name] = at
+			f.create = append(f.create, t)
 		}
-		if !loose {
-			f.found[name], f.faults[name], f.missing = f.create[at], nil, true
+		if !schemaless {
+			f.found[name] = f.create[at]
+			f.problems[name] = nil
+			f.missing = true
 		}
 		f.missing = f.missing || f.found[name].Presence == target.Absent
 	}
@@ -216,5 +233,5 @@ func merged(t, other target.Table) target.Table {
 }
 
 func (f *tableFinder) find(def config.Rule) (target.Table, error) {
-	return f.found[rule.TableName(def)], f.faults[rule.TableName(def)]
+	return f.found[rule.TableName(def)], f.problems[rule.TableName(def)]
 }

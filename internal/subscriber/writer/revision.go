@@ -10,16 +10,16 @@ import (
 	"github.com/tidings/tidings/internal/config"
 )
 
-// Home ties a subscriber to its site.
+// SiteInfo is what a subscriber knows of the site that runs it.
 type Home struct {
-	Site   string // the site's id, which is lost with its store; empty before the first apply
-	Origin string // stands for the address of the source or the feed, which outlives a store
+	Site   string // the id, which changes when the store is replaced; empty before the first apply
+	Origin string // derived from the address of the source or the feed, so it stays the same when the store is replaced
 
 	// Latest reads the store. It is nil for a subscriber that belongs to no site.
 	Latest func(context.Context) (Revision, error)
 }
 
-// Revision is a site's latest. The zero one is that of a site which is about to be applied.
+// Revision is a site's latest applied config. It is zero for a site that has not been applied yet.
 //
 // Revisions are ordered by their times, since numbers start again in a new store and repeat in a restored one.
 type Revision struct {
@@ -31,7 +31,7 @@ type Revision struct {
 // precedes reports whether a ledger has the rules of a later revision.
 func (r Revision) precedes(s State) bool { return r.Site != "" && r.AppliedAt.Before(s.Revision) }
 
-func (e *Engine) latest(ctx context.Context) (Revision, error) {
+func (e *Engine) latestRevision(ctx context.Context) (Revision, error) {
 	if e.Home.Latest == nil {
 		return Revision{}, nil
 	}
@@ -63,28 +63,30 @@ func (e *Engine) superseded(latest Revision, s State) error {
 	return &SupersededError{Subscriber: e.Def.Name, Written: s.Revision, Known: latest.AppliedAt}
 }
 
-// admit lets the engine's rules into a ledger only if they are the latest, and dates the state by them.
-// Older rules may show what later ones hide.
-func (e *Engine) admit(ctx context.Context, s *State) error {
-	if s.Rules == e.rules && e.holds(*s) {
+// checkRevision returns an error unless the engine's rules are the site's latest, and sets the state's revision time.
+// Older rules must not be written to a ledger, because they may expose data that later ones hide.
+func (e *Engine) checkRevision(ctx context.Context, s *State) error {
+	if s.Rules == e.fingerprint && e.ownsLedger(*s) {
 		return nil
 	}
-	latest, err := e.latest(ctx)
+	latest, err := e.latestRevision(ctx)
 	if err != nil || latest.Site == "" {
 		return err
 	}
 	if latest.precedes(*s) {
 		return e.superseded(latest, *s)
 	}
-	if !slices.ContainsFunc(latest.Subscribers, func(def config.Subscriber) bool { return def.Name == e.Def.Name && fingerprint(def) == e.rules }) {
-		return fmt.Errorf("a later revision has changed or removed %s; the target is left alone until this process has taken it up", e.Def.Name)
+	sameRules := func(def config.Subscriber) bool { return def.Name == e.Def.Name && fingerprint(def) == e.fingerprint }
+	if !slices.ContainsFunc(latest.Subscribers, sameRules) {
+		return fmt.Errorf("a later revision has changed or removed %s; the target is left alone until this process has taken it up",
+			e.Def.Name)
 	}
 	s.Revision = latest.AppliedAt
 	return nil
 }
 
-// LaterRevision returns when the rules in the target's ledger were applied, if they would stall the
-// subscriber under its site's latest revision, and else the zero time. A new revision must be later.
+// LaterRevision returns the time of the revision in the target's ledger if that is later than the site's latest,
+// which stalls the subscriber. Otherwise it returns the zero time. A new revision must be dated after it.
 func (e *Engine) LaterRevision(ctx context.Context) (time.Time, error) {
 	s, err := e.State(ctx)
 	if later, ok := errors.AsType[*SupersededError](err); ok {
@@ -93,7 +95,7 @@ func (e *Engine) LaterRevision(ctx context.Context) (time.Time, error) {
 	if err != nil || !s.Outdated {
 		return time.Time{}, err
 	}
-	latest, err := e.latest(ctx)
+	latest, err := e.latestRevision(ctx)
 	if err != nil || !latest.precedes(s) {
 		return time.Time{}, err
 	}

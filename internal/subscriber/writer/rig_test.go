@@ -55,7 +55,8 @@ func openPostgres(t *testing.T) database {
 	sql.Exec(tables)
 	return database{Target: to, sql: sql,
 		rows: func(table, columns string) []string {
-			return strings.Fields(sql.Text(fmt.Sprintf("SELECT %s FROM %s ORDER BY 1", strings.ReplaceAll(columns, "active", "active::text"), table)))
+			return strings.Fields(sql.Text(fmt.Sprintf("SELECT %s FROM %s ORDER BY 1",
+				strings.ReplaceAll(columns, "active", "active::text"), table)))
 		},
 		wipe: func() { sql.Exec("DELETE FROM pupil; DELETE FROM desk; DELETE FROM member; DELETE FROM pass") },
 	}
@@ -85,7 +86,8 @@ func keyed(r config.Rule, key ...string) config.Rule {
 
 func soft(r config.Rule) config.Rule {
 	return with(r, func(r *config.Rule) {
-		r.Delete, r.Deleted = config.DeleteSoft, []config.Column{{Name: "active", Value: "false"}}
+		r.Delete = config.DeleteSoft
+		r.Deleted = []config.Column{{Name: "active", Value: "false"}}
 	})
 }
 
@@ -153,7 +155,8 @@ func (r *rig) sync(changes ...record) {
 	}
 	for steps, busy := 0, true; busy; steps++ {
 		var err error
-		if busy, err = r.step(); !errors.Is(err, target.ErrStale) {
+		busy, err = r.step()
+		if !errors.Is(err, target.ErrStale) {
 			require.NoError(r.t, err)
 		}
 		require.Less(r.t, steps, 500, "the subscriber does not come to rest")
@@ -214,11 +217,15 @@ func (x looseTx) Write(ctx context.Context, writes []target.Write) ([]target.Ref
 	}
 	defer tx.Rollback(ctx)
 	refusals, err := tx.Write(ctx, writes)
-	if err == nil {
-		err = tx.Commit(ctx, nil, []byte("{}"))
+	if err != nil {
+		return refusals, err
 	}
-	if err == nil && x.of.crash {
-		x.of.crash, err = false, errCrash
+	if err := tx.Commit(ctx, nil, []byte("{}")); err != nil {
+		return refusals, err
+	}
+	if x.of.crash {
+		x.of.crash = false
+		err = errCrash
 	}
 	return refusals, err
 }

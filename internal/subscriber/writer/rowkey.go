@@ -10,102 +10,105 @@ import (
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
-// loosePart is a part of a table's key that a rule can spell in several ways which the table takes for
-// one, such as 1.0 and 1.00, or a UUID in either case.
-type loosePart struct {
-	place  int
+// ambiguousPart is a key column in which different texts mean the same value to the table, such as
+// 1.0 and 1.00, or a UUID in upper and lower case.
+type ambiguousPart struct {
+	index  int
 	column wire.Column // the table's
 }
 
-// noteLooseParts finds those of a rule's key. Two records can then mean one row, so the table needs owners.
-func (t *table) noteLooseParts(r *rule.Rule) {
+// findAmbiguousParts adds those of a rule's key. Two records can then map to one row, so the table counts as shared.
+func (t *table) findAmbiguousParts(r *rule.Rule) {
 	for i, given := range r.Columns[:r.KeyLen] {
 		at := slices.IndexFunc(t.Columns, func(c wire.Column) bool { return c.Name == given.Name })
-		known := slices.ContainsFunc(t.loose, func(p loosePart) bool { return p.place == i })
+		known := slices.ContainsFunc(t.ambiguous, func(p ambiguousPart) bool { return p.index == i })
 		if at >= 0 && !known && sqltarget.Respells(given, t.Columns[at]) {
-			t.loose, t.shared = append(t.loose, loosePart{place: i, column: t.Columns[at]}), true
+			t.ambiguous = append(t.ambiguous, ambiguousPart{index: i, column: t.Columns[at]})
+			t.shared = true
 		}
 	}
 }
 
-// rowKey returns the one spelling under which the ledger knows a row, but for the types that only the target can read.
-func (t *table) rowKey(key wire.Key) wire.Key {
-	if len(t.loose) > 0 {
+// normalKey returns the canonical form of a row's key, which the ledger uses. Types that only the target
+// can parse are left to normalizeAtTarget.
+func (t *table) normalKey(key wire.Key) wire.Key {
+	if len(t.ambiguous) > 0 {
 		key = slices.Clone(key)
 	}
-	for _, part := range t.loose {
-		key[part.place] = sqltarget.PlainKey(part.column, key[part.place])
+	for _, part := range t.ambiguous {
+		key[part.index] = sqltarget.PlainKey(part.column, key[part.index])
 	}
 	return key
 }
 
-// recall reads the items' marks, and gives each row that they own or produce its one spelling.
-func (p *plan) recall(ctx context.Context, tx target.Tx, list []*item) error {
-	if err := readMarks(ctx, tx, list); err != nil {
+// readStored reads the records' stored states, and normalizes the key of each row that they own or produce.
+func (p *plan) readStored(ctx context.Context, tx target.Tx, list []*record) error {
+	if err := readRecordStates(ctx, tx, list); err != nil {
 		return err
 	}
 	for _, t := range p.tables {
-		if len(t.loose) == 0 {
+		if len(t.ambiguous) == 0 {
 			continue
 		}
-		if err := t.respell(ctx, tx, list); err != nil {
+		if err := t.normalizeKeys(ctx, tx, list); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// respell covers the marks too, which may be from before the key's column had its type.
-func (t *table) respell(ctx context.Context, tx target.Tx, list []*item) error {
+// normalizeKeys normalizes stored keys as well as new ones, since they may predate a change of the column's type.
+func (t *table) normalizeKeys(ctx context.Context, tx target.Tx, list []*record) error {
 	type use struct {
-		item   *item
-		output *output
+		record *record
+		ref    *rowRef
 	}
 	var uses []use
-	for _, it := range list {
-		for i := range it.old.outputs {
-			uses = append(uses, use{it, &it.old.outputs[i]})
+	for _, rec := range list {
+		for i := range rec.stored.ownedRows {
+			uses = append(uses, use{record: rec, ref: &rec.stored.ownedRows[i]})
 		}
-		for i := range it.rows {
-			uses = append(uses, use{it, &it.rows[i].output})
+		for i := range rec.rows {
+			uses = append(uses, use{record: rec, ref: &rec.rows[i].ref})
 		}
 	}
-	uses = slices.DeleteFunc(uses, func(u use) bool { return u.output.table != t.id })
+	uses = slices.DeleteFunc(uses, func(u use) bool { return u.ref.table != t.id })
 	keys := make([]wire.Key, len(uses))
 	for i, u := range uses {
-		key, err := wire.ParseKey(u.item.rowName(*u.output))
+		key, err := wire.ParseKey(u.record.rowKeyText(*u.ref))
 		if err != nil || len(key) != len(t.key) {
 			return errDamaged
 		}
-		keys[i] = t.rowKey(key)
+		keys[i] = t.normalKey(key)
 	}
-	if err := t.askSpelling(ctx, tx, keys); err != nil {
+	if err := t.normalizeAtTarget(ctx, tx, keys); err != nil {
 		return err
 	}
 	for i, u := range uses {
-		u.output.key = keys[i].String()
-		if u.output.key == u.item.name {
-			u.output.key = ""
+		u.ref.key = keys[i].String()
+		if u.ref.key == u.record.keyText {
+			u.ref.key = ""
 		}
 	}
 	return nil
 }
 
-func (t *table) askSpelling(ctx context.Context, tx target.Tx, keys []wire.Key) error {
-	speller, able := tx.(target.Speller)
-	if !able || len(keys) == 0 {
+// normalizeAtTarget has the target normalize the key parts whose types only it can parse.
+func (t *table) normalizeAtTarget(ctx context.Context, tx target.Tx, keys []wire.Key) error {
+	speller, ok := tx.(target.Speller)
+	if !ok || len(keys) == 0 {
 		return nil
 	}
-	for _, part := range t.loose {
+	for _, part := range t.ambiguous {
 		texts := make([]string, len(keys))
 		for i, key := range keys {
-			texts[i] = key[part.place]
+			texts[i] = key[part.index]
 		}
 		if err := speller.Spell(ctx, part.column, texts); err != nil {
 			return err
 		}
 		for i, key := range keys {
-			key[part.place] = texts[i]
+			key[part.index] = texts[i]
 		}
 	}
 	return nil

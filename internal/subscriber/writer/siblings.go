@@ -12,46 +12,52 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// siblingShare is another subscriber's part in a row.
+// siblingShare is the part of a row that a sibling owns. A sibling is another subscriber that writes the same table.
 type siblingShare struct {
-	item    *item    // its record, with that subscriber's mark as the old one
+	record  *record  // its record, with the stored state from the sibling's ledger
 	columns []string // without the key
 	sameHub bool
-	current bool // of its latest load from the same hub, so the versions compare
+	current bool // it is from the sibling's latest load of the same hub, so its version is comparable with ours
 }
 
-// siblingShares holds them by row. Each output spells its key out.
-type siblingShares map[output][]siblingShare
+// siblingShares lists the shares by row. Its keys come from fullRef.
+type siblingShares map[rowRef][]siblingShare
 
-func (it *item) named(o output) output { return output{table: o.table, key: it.rowName(o)} }
+// fullRef returns a reference that has the row's key even if that equals the record's.
+func (rec *record) fullRef(o rowRef) rowRef { return rowRef{table: o.table, key: rec.rowKeyText(o)} }
 
-// meetSiblings finds what other subscribers hold of the step's rows. None of them writes until release is called.
+// lockSiblings takes the lease and reads the siblings' shares in the step's rows. No sibling writes until release is called.
 //
-// Versions order the writes of one hub's subscribers. Those of two hubs must produce different keys, and
-// meet only in a load, when one of them may have inherited a ledger that lists the other's rows.
-func (w *work) meetSiblings(ctx context.Context) (release func(), err error) {
+// Versions order the writes of subscribers of one hub. Subscribers of different hubs must produce different keys,
+// so they matter to each other only during a load, when one may have inherited a ledger that lists the other's rows.
+func (st *step) lockSiblings(ctx context.Context) (release func(), err error) {
 	release = func() {}
-	if len(w.items.list) == 0 && !w.state.Unclaimed {
+	if len(st.records.list) == 0 && !st.state.Unclaimed {
 		return release, nil
 	}
-	e := w.engine
-	me := e.asWriter(w.plan, w.state)
+	e := st.engine
+	me := e.asWriter(st.plan, st.state)
 	siblings, err := e.register(ctx, me)
 	if err != nil {
 		return nil, err
 	}
-	siblings = slices.DeleteFunc(siblings, func(s writer) bool { return s.Epoch != me.Epoch && (s.Subscriber != me.Subscriber || !w.reloading) })
-	if len(siblings) == 0 || len(w.items.list) == 0 {
+	siblings = slices.DeleteFunc(siblings, func(s writer) bool {
+		mayShareLedger := s.Subscriber == me.Subscriber && st.reloading
+		return s.Epoch != me.Epoch && !mayShareLedger
+	})
+	if len(siblings) == 0 || len(st.records.list) == 0 {
 		return release, nil
 	}
-	release, err = e.takeTurn(ctx, me.Ledger)
+	release, err = e.acquireLease(ctx, me.Ledger)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := w.touchedRows(ctx)
-	if err == nil {
-		w.siblings, err = e.readShares(ctx, me, siblings, rows)
+	rows, err := st.touchedRows(ctx)
+	if err != nil {
+		release()
+		return nil, err
 	}
+	st.siblings, err = e.readShares(ctx, me, siblings, rows)
 	if err != nil {
 		release()
 		return nil, err
@@ -60,29 +66,29 @@ func (w *work) meetSiblings(ctx context.Context) (release func(), err error) {
 }
 
 // touchedRows returns the rows that the step may write or remove, each with a record that produces it.
-func (w *work) touchedRows(ctx context.Context) (map[output]*item, error) {
-	tx, err := w.engine.target.Begin(ctx, w.state.ledger, w.state.Step)
+func (st *step) touchedRows(ctx context.Context) (map[rowRef]*record, error) {
+	tx, err := st.engine.target.Begin(ctx, st.state.ledger, st.state.Step)
 	if err != nil {
 		return nil, err
 	}
 	defer tx.Rollback(ctx)
-	if err := w.plan.recall(ctx, tx, w.items.list); err != nil {
+	if err := st.plan.readStored(ctx, tx, st.records.list); err != nil {
 		return nil, err
 	}
-	rows := map[output]*item{}
-	for _, it := range w.items.list {
-		for _, o := range it.old.outputs {
-			rows[it.named(o)] = it
+	rows := map[rowRef]*record{}
+	for _, rec := range st.records.list {
+		for _, o := range rec.stored.ownedRows {
+			rows[rec.fullRef(o)] = rec
 		}
-		for _, r := range it.rows {
-			rows[it.named(r.output)] = it
+		for _, r := range rec.rows {
+			rows[rec.fullRef(r.ref)] = rec
 		}
 	}
 	return rows, nil
 }
 
 // readShares asks each sibling's ledger about the rows. A row's record may be nil.
-func (e *Engine) readShares(ctx context.Context, me writer, siblings []writer, rows map[output]*item) (siblingShares, error) {
+func (e *Engine) readShares(ctx context.Context, me writer, siblings []writer, rows map[rowRef]*record) (siblingShares, error) {
 	all := siblingShares{}
 	for _, sibling := range siblings {
 		found, err := e.sharesOf(ctx, me, sibling, rows)
@@ -95,7 +101,7 @@ func (e *Engine) readShares(ctx context.Context, me writer, siblings []writer, r
 		if len(found) == 0 {
 			continue
 		}
-		retired, err := e.retire(ctx, sibling)
+		retired, err := e.unregisterIfRemoved(ctx, sibling)
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +115,7 @@ func (e *Engine) readShares(ctx context.Context, me writer, siblings []writer, r
 	return all, nil
 }
 
-func (e *Engine) sharesOf(ctx context.Context, me, sibling writer, rows map[output]*item) (siblingShares, error) {
+func (e *Engine) sharesOf(ctx context.Context, me, sibling writer, rows map[rowRef]*record) (siblingShares, error) {
 	s, err := e.readState(ctx, sibling.Ledger)
 	if err != nil || s.Step == 0 {
 		return nil, err
@@ -126,14 +132,16 @@ func (e *Engine) sharesOf(ctx context.Context, me, sibling writer, rows map[outp
 		if err != nil {
 			return nil, err
 		}
-		if err := readMarks(ctx, tx, records); err != nil {
+		if err := readRecordStates(ctx, tx, records); err != nil {
 			return nil, err
 		}
-		for _, it := range records {
-			current := sameHub && s.epoch() == me.Epoch && it.old.generation == s.Generation
-			for _, o := range it.old.outputs {
-				if _, wanted := rows[it.named(o)]; wanted && o.table == id && !it.old.removed {
-					found[it.named(o)] = append(found[it.named(o)], siblingShare{item: it, columns: columns[it.entity], sameHub: sameHub, current: current})
+		for _, rec := range records {
+			current := sameHub && s.epoch() == me.Epoch && rec.stored.generation == s.Generation
+			for _, o := range rec.stored.ownedRows {
+				ref := rec.fullRef(o)
+				if _, wanted := rows[ref]; wanted && o.table == id && !rec.stored.removed {
+					share := siblingShare{record: rec, columns: columns[rec.entity], sameHub: sameHub, current: current}
+					found[ref] = append(found[ref], share)
 				}
 			}
 		}
@@ -142,21 +150,23 @@ func (e *Engine) sharesOf(ctx context.Context, me, sibling writer, rows map[outp
 }
 
 // possibleOwners returns the records that may own a table's rows in the ledger of tx.
-func possibleOwners(ctx context.Context, tx target.Tx, table uint32, shared bool, entities []string, rows map[output]*item) ([]*item, error) {
+func possibleOwners(
+	ctx context.Context, tx target.Tx, table uint32, shared bool, entities []string, rows map[rowRef]*record,
+) ([]*record, error) {
 	var keys []string
-	records := map[[2]string]*item{}
+	records := map[recordID]*record{}
 	add := func(entity, name string) {
 		if slices.Contains(entities, entity) {
-			records[[2]string{entity, name}] = &item{entity: entity, name: name}
+			records[recordID{entity: entity, key: name}] = &record{entity: entity, keyText: name}
 		}
 	}
-	for row, it := range rows {
+	for row, rec := range rows {
 		if row.table != table {
 			continue
 		}
 		keys = append(keys, row.key)
-		if it != nil {
-			add(it.entity, it.name)
+		if rec != nil {
+			add(rec.entity, rec.keyText)
 		}
 		for _, entity := range entities {
 			add(entity, row.key)
@@ -165,13 +175,13 @@ func possibleOwners(ctx context.Context, tx target.Tx, table uint32, shared bool
 	if !shared || len(keys) == 0 {
 		return slices.Collect(maps.Values(records)), nil
 	}
-	notes, err := tx.Notes(ctx, ownerBook(table), keys)
+	entries, err := tx.Notes(ctx, ownerNamespace(table), keys)
 	if err != nil {
 		return nil, err
 	}
-	for _, note := range notes {
-		var owners []owner
-		if note != nil && json.Unmarshal(note, &owners) != nil {
+	for _, entry := range entries {
+		var owners []rowOwner
+		if entry != nil && json.Unmarshal(entry, &owners) != nil {
 			return nil, errDamaged
 		}
 		for _, o := range owners {
@@ -181,26 +191,27 @@ func possibleOwners(ctx context.Context, tx target.Tx, table uint32, shared bool
 	return slices.Collect(maps.Values(records)), nil
 }
 
-// keeping returns the shares that keep a row which an item releases. A share in an earlier state of the
-// same record does not if its subscriber gets this version too, and so will write the row again.
-func (w *work) keeping(it *item, o output) []siblingShare {
-	return slices.DeleteFunc(slices.Clone(w.siblings[it.named(o)]), func(s siblingShare) bool {
+// sharesKeepingRow returns the siblings' shares that prevent the deletion of a row which a record releases. A share from
+// an older version of the same record does not count if that sibling will receive this version too, and rewrite the row.
+func (st *step) sharesKeepingRow(rec *record, o rowRef) []siblingShare {
+	return slices.DeleteFunc(slices.Clone(st.siblings[rec.fullRef(o)]), func(s siblingShare) bool {
 		if !s.sameHub {
-			return it.old.generation > w.state.Inherited || it.old.generation == w.state.Generation
+			return rec.stored.generation > st.state.Inherited || rec.stored.generation == st.state.Generation
 		}
-		sameRecord := s.item.entity == it.entity && s.item.name == it.name
-		resent := it.new.removed || s.item.old.scope == it.new.scope
-		return sameRecord && s.current && resent && s.item.old.version < it.new.version
+		sameRecord := s.record.entity == rec.entity && s.record.keyText == rec.keyText
+		resent := rec.incoming.removed || s.record.stored.scope == rec.incoming.scope
+		return sameRecord && s.current && resent && s.record.stored.version < rec.incoming.version
 	})
 }
 
-// ahead returns the shares of siblings that have written a later version into an item's row.
-func (w *work) ahead(it *item, o output) []siblingShare {
-	if len(w.siblings) == 0 {
+// newerShares returns the shares of siblings that have already written a later version into a record's row.
+func (st *step) newerShares(rec *record, o rowRef) []siblingShare {
+	if len(st.siblings) == 0 {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(w.siblings[it.named(o)]), func(s siblingShare) bool {
-		return !s.current || s.item.entity != it.entity || s.item.old.version <= it.new.version || s.item.old.parkedIn != notParked
+	return slices.DeleteFunc(slices.Clone(st.siblings[rec.fullRef(o)]), func(s siblingShare) bool {
+		newer := s.current && s.record.entity == rec.entity && s.record.stored.version > rec.incoming.version
+		return !newer || s.record.stored.parkedIn != notParked
 	})
 }
 
@@ -208,41 +219,21 @@ func anyWrites(shares []siblingShare, c wire.Column) bool {
 	return slices.ContainsFunc(shares, func(s siblingShare) bool { return slices.Contains(s.columns, c.Name) })
 }
 
-// upsert adds an item's row, without the columns in which a sibling is ahead.
-func (w *work) upsert(ws *writes, it *item, r row) {
-	ahead, keyLen := w.ahead(it, r.output), r.rule.KeyLen
+// upsert adds a record's row to the writes, without the columns of which a sibling has written a later version.
+func (st *step) upsert(ws *writeSet, rec *record, r row) {
+	ahead, keyLen := st.newerShares(rec, r.ref), r.rule.KeyLen
 	if len(ahead) == 0 {
-		ws.add(r.rule, target.Upsert, r.rule.Columns, r.values, origin{it, r.output})
+		ws.add(r.rule, target.Upsert, r.rule.Columns, r.values, origin{record: rec, ref: r.ref})
 		return
 	}
 	columns, values := slices.Clone(r.rule.Columns[:keyLen]), slices.Clone(r.values[:keyLen])
 	for i, c := range r.rule.Columns {
 		if i >= keyLen && !anyWrites(ahead, c) {
-			columns, values = append(columns, c), append(values, r.values[i])
+			columns = append(columns, c)
+			values = append(values, r.values[i])
 		}
 	}
 	if len(columns) > keyLen {
-		ws.add(r.rule, target.Update, columns, values, origin{it, r.output})
+		ws.add(r.rule, target.Update, columns, values, origin{record: rec, ref: r.ref})
 	}
-}
-
-// withoutSiblings drops the keys of the rows that another subscriber holds.
-func (v *verifier) withoutSiblings(ctx context.Context, t *table, keys []wire.Key) ([]wire.Key, error) {
-	e := v.engine
-	s, err := e.State(ctx)
-	if err != nil {
-		return nil, err
-	}
-	all, _, err := e.readWriters(ctx)
-	if err != nil {
-		return nil, err
-	}
-	name := func(key wire.Key) output { return output{table: t.id, key: t.rowKey(key).String()} }
-	rows := map[output]*item{}
-	for _, key := range keys {
-		rows[name(key)] = nil
-	}
-	me := e.asWriter(v.plan, s)
-	shares, err := e.readShares(ctx, me, siblingsOf(me, all), rows)
-	return slices.DeleteFunc(keys, func(key wire.Key) bool { return len(shares[name(key)]) > 0 }), err
 }

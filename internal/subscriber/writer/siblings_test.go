@@ -86,7 +86,8 @@ func TestSiblingsConvergeInAnyOrder(t *testing.T) {
 				require.NoError(t, err)
 				continue
 			}
-			a.hub.commit(pupil(rapid.IntRange(1, 2).Draw(t, "id"), fmt.Sprint("n", n), 0).in(rapid.SampledFrom(places).Draw(t, "scopes")...))
+			a.hub.commit(pupil(rapid.IntRange(1, 2).Draw(t, "id"), fmt.Sprint("n", n),
+				0).in(rapid.SampledFrom(places).Draw(t, "scopes")...))
 		}
 		for _, r := range rapid.Permutation([]*rig{a, b}).Draw(t, "order") {
 			r.sync()
@@ -94,7 +95,8 @@ func TestSiblingsConvergeInAnyOrder(t *testing.T) {
 		var pupils, desks []string
 		for _, r := range a.hub.all("pupil") {
 			if r.scopes[0] != "c" {
-				pupils, desks = append(pupils, fmt.Sprint(r.ID, "|", r.Name)), append(desks, fmt.Sprint(r.ID+100, "|", r.Name))
+				pupils = append(pupils, fmt.Sprint(r.ID, "|", r.Name))
+				desks = append(desks, fmt.Sprint(r.ID+100, "|", r.Name))
 			}
 		}
 		a.expect("pupil", "id,name", pupils...)
@@ -135,7 +137,8 @@ func TestSiblingsThatApplyAtOnceKeepTheRowsThatMove(t *testing.T) {
 
 func TestASiblingsRowIsNeitherSoftDeletedNorForeign(t *testing.T) {
 	t.Parallel()
-	a, b := siblings(t, openPostgres(t), soft(rule("pupil", "pupil", "id", "active=true")), keyed(rule("pupil", "desk", "seat", "name"), "seat"))
+	a, b := siblings(t, openPostgres(t), soft(rule("pupil", "pupil", "id", "active=true")),
+		keyed(rule("pupil", "desk", "seat", "name"), "seat"))
 	a.sync(pupil(1, "an", 7))
 	b.sync(pupil(1, "an", 7).in("b"))
 	a.sync()
@@ -172,7 +175,8 @@ func TestTablesOfOneNameInTwoSchemasAreNotShared(t *testing.T) {
 		to, err := postgres.New(db.URL + config.URL(separator+"search_path="+string(scope)))
 		require.NoError(t, err)
 		t.Cleanup(to.Close)
-		return join(t, database{Target: to}, h, config.Subscriber{Name: string(scope), Scope: scope, Rules: []config.Rule{copyPupil}}, writer.Home{})
+		return join(t, database{Target: to}, h, config.Subscriber{Name: string(scope), Scope: scope, Rules: []config.Rule{copyPupil}},
+			writer.Home{})
 	}
 	a, b := open("a"), open("b")
 	a.sync(pupil(1, "an", 0))
@@ -198,12 +202,12 @@ func TestARemovedSubscriberKeepsNoRowAlive(t *testing.T) {
 }
 
 func TestATurnIsTakenFromAFrozenSibling(t *testing.T) {
-	defer writer.SetTurnTimeout(50 * time.Millisecond)()
+	defer writer.SetLeaseTimeout(50 * time.Millisecond)()
 	a, b := siblings(t, openPostgres(t), copyPupil)
 	a.sync(pupil(1, "an", 0))
 	b.sync(pupil(2, "bo", 0).in("b"))
 	frozen := a.state()
-	require.NoError(t, a.engine.TakeTurn(ctx, frozen))
+	require.NoError(t, a.engine.AcquireLease(ctx, frozen))
 	b.sync(pupil(1, "ann", 0).in("b"))
 	a.expect("pupil", "id,name", "1|ann", "2|bo")
 	_, err := a.Begin(ctx, a.engine.Def.Name, frozen.Step)

@@ -2,66 +2,69 @@ package writer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
 )
 
-// State is where a subscriber stands. The target keeps it as JSON, with the rows.
+// State is a subscriber's checkpoint. The target keeps it as JSON, with the rows.
 type State struct {
 	Step      int64 `json:"-"`
-	Outdated  bool  `json:"-"` // nothing is loaded under today's rules, so Reload must come first
-	Unclaimed bool  `json:"-"` // the ledger is inherited, and does not name its holder yet
+	Outdated  bool  `json:"-"` // nothing is loaded under the current rules, so Reload must come first
+	Unclaimed bool  `json:"-"` // the ledger is inherited, and does not name its new owner yet
 
-	ledger   string    // its name at the target
-	Holder   *Holder   `json:"holder,omitzero"`
-	Revision time.Time `json:"revision,omitzero"` // when the rules were applied
+	ledger   string       // its name at the target
+	Owner    *LedgerOwner `json:"holder,omitzero"`
+	Revision time.Time    `json:"revision,omitzero"` // when the rules were applied
 
-	// Displaced has the last cursor of each site that held the ledger before, in case it still runs.
+	// Displaced has the last cursor of each site that owned the ledger before, in case it still runs.
 	Displaced map[string]string `json:"displaced,omitempty"`
 
 	Cursor  string `json:"cursor"`
 	Batch   int64  `json:"batch"`
 	Loading bool   `json:"loading,omitzero"`
-	Rules   string `json:"rules"`
+	Rules   string `json:"rules"` // the fingerprint of the rules that the rows were loaded under
 
 	// Generation counts the loads. Versions compare only within one, as the epoch may have changed.
-	Generation int    `json:"generation"`
-	Sweep      *Place `json:"sweep,omitzero"`     // how far the removal of older generations has come
-	Inherited  int    `json:"inherited,omitzero"` // the marks up to this generation may list another hub's rows
+	Generation int       `json:"generation"`
+	Sweep      *Position `json:"sweep,omitzero"`     // how far the removal of older generations has come
+	Inherited  int       `json:"inherited,omitzero"` // record states up to this generation may list another hub's rows
 
-	// Shared lists the tables whose rows have ever needed an owner's note, and so always will.
+	// Shared lists the tables whose rows have ever needed owner entries. A table is never taken off the list.
 	Shared []uint32 `json:"shared,omitempty"`
 
 	Parked    int      `json:"parked,omitzero"`
-	Conflicts int      `json:"conflicts,omitzero"` // those among the parked that another record may free
+	Conflicts int      `json:"conflicts,omitzero"` // those among the parked that another record's change may unblock
 	Retry     Schedule `json:"retry,omitzero"`
 }
 
-// Place is a point in a pass through several books of the ledger.
-type Place struct {
-	Book int    `json:"book,omitzero"`
-	From string `json:"from,omitzero"`
+// Position is a point in a scan through several namespaces of the ledger.
+type Position struct {
+	Namespace int    `json:"book,omitzero"` // an index into the namespaces being scanned
+	From      string `json:"from,omitzero"` // where its next page starts
 }
 
-// advance moves past a page, and reports whether any of the books is left.
-func (p *Place) advance(next string, books int) bool {
-	if p.From = next; next == "" {
-		p.Book++
+// advance moves past a page, and reports whether there is more to scan.
+func (p *Position) advance(next string, namespaces int) bool {
+	p.From = next
+	if next == "" {
+		p.Namespace++
 	}
-	return p.Book < books
+	return p.Namespace < namespaces
 }
 
 // Schedule says when the parked records are tried again.
 type Schedule struct {
-	At     time.Time `json:"at,omitzero"`
-	Pause  int       `json:"pause,omitzero"`  // seconds, doubling while nothing changes
-	Urgent bool      `json:"urgent,omitzero"` // a pass is likely to free some, so nobody should count them as parked yet
-	Place  Place     `json:"place,omitzero"`
-	Freed  bool      `json:"freed,omitzero"` // by the pass under way
+	At       time.Time `json:"at,omitzero"`
+	Pause    int       `json:"pause,omitzero"`  // seconds, doubling while nothing changes
+	Urgent   bool      `json:"urgent,omitzero"` // a retry is likely to succeed, so the subscriber is not Settled yet
+	Position Position  `json:"place,omitzero"`
+	Freed    bool      `json:"freed,omitzero"` // the current pass has applied at least one parked record
 }
 
 func (e *Engine) readState(ctx context.Context, ledger string) (State, error) {
@@ -71,18 +74,49 @@ func (e *Engine) readState(ctx context.Context, ledger string) (State, error) {
 	}
 	var s State
 	if checkpoint.Step > 0 && json.Unmarshal(checkpoint.State, &s) != nil {
-		return State{}, fmt.Errorf("target %s: the checkpoint of %s is damaged; restore the target, or rename the subscriber to load afresh",
+		return State{}, fmt.Errorf("target %s: the checkpoint of %s is damaged; "+
+			"restore the target, or rename the subscriber to load afresh",
 			e.Def.Target, ledger)
 	}
-	s.ledger, s.Step, s.Outdated = ledger, checkpoint.Step, s.Rules != e.rules
+	s.ledger = ledger
+	s.Step = checkpoint.Step
+	s.Outdated = s.Rules != e.fingerprint
 	return s, nil
 }
 
-// epoch returns that of the cursor, or "" without one.
+// epoch returns the cursor's epoch, or "" if there is no cursor.
 func (s State) epoch() string {
 	cursor, _ := wire.ParseCursor(s.Cursor)
 	return cursor.Epoch
 }
 
-// Settled reports whether the subscriber owes nothing but what may follow its cursor.
+// Settled reports whether the subscriber has no work pending other than the changes after its cursor.
 func (s State) Settled() bool { return !s.Outdated && !s.Loading && s.Sweep == nil && !s.Retry.Urgent }
+
+// withCurrentState calls f with the subscriber's state, and again with a newer one whenever f returns target.ErrStale.
+func (e *Engine) withCurrentState(ctx context.Context, f func(State) error) error {
+	for {
+		s, err := e.State(ctx)
+		if err != nil {
+			return err
+		}
+		if s.Outdated {
+			return errors.New("the target has not been loaded under these rules; wait for tidings run to do that")
+		}
+		if err := f(s); !errors.Is(err, target.ErrStale) {
+			return err
+		}
+	}
+}
+
+// inspect calls look in a transaction that sees the ledger and the rows at one step, and changes nothing.
+func (e *Engine) inspect(ctx context.Context, look func(State, target.Tx) error) error {
+	return e.withCurrentState(ctx, func(s State) error {
+		tx, err := e.target.Begin(ctx, s.ledger, s.Step)
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback(ctx)
+		return look(s, tx)
+	})
+}

@@ -16,7 +16,7 @@ type Trail struct {
 	Rows    []Row   `json:"rows"`
 	Parked  *Parked `json:"parked,omitzero"`
 
-	// An event leaves no note unless it is parked, so all that is known is the batch that the subscriber has reached.
+	// An event has no ledger entry unless it is parked, so all that is known is the batch that the subscriber has reached.
 	Event   bool  `json:"event,omitzero"`
 	Reached int64 `json:"reached"`
 }
@@ -29,27 +29,28 @@ type Row struct {
 
 // Trace looks a record up in the ledger.
 func (e *Engine) Trace(ctx context.Context, entity string, key wire.Key) (Trail, error) {
-	p, err := e.prepared(ctx)
+	p, err := e.currentPlan(ctx)
 	if err != nil {
 		return Trail{}, err
 	}
 	trail := Trail{Event: p.events[entity]}
-	it := &item{entity: entity, name: key.String()}
+	rec := &record{entity: entity, keyText: key.String()}
 	err = e.inspect(ctx, func(s State, tx target.Tx) error {
 		trail.Reached = s.Batch
-		if err := readMarks(ctx, tx, []*item{it}); err != nil || it.old.parkedIn == notParked {
+		if err := readRecordStates(ctx, tx, []*record{rec}); err != nil || rec.stored.parkedIn == notParked {
 			return err
 		}
-		notes, err := tx.Notes(ctx, it.old.parkedIn.String(), []string{entity + it.name})
+		entries, err := tx.Notes(ctx, rec.stored.parkedIn.String(), []string{entity + rec.keyText})
 		if err != nil {
 			return err
 		}
-		return json.Unmarshal(notes[0], &trail.Parked)
+		return json.Unmarshal(entries[0], &trail.Parked)
 	})
-	trail.Version, trail.Removed = it.old.version, it.old.removed
-	for _, o := range it.old.outputs {
+	trail.Version = rec.stored.version
+	trail.Removed = rec.stored.removed
+	for _, o := range rec.stored.ownedRows {
 		if t := p.tables[o.table]; t != nil {
-			trail.Rows = append(trail.Rows, Row{t.Name, it.rowName(o)})
+			trail.Rows = append(trail.Rows, Row{Table: t.Name, Key: rec.rowKeyText(o)})
 		}
 	}
 	return trail, err
@@ -76,15 +77,15 @@ func (e *Engine) Try(ctx context.Context, hub wire.Hub, messages []wire.Message)
 	if err != nil {
 		return nil, err
 	}
-	var records items
+	var records recordSet
 	records.addMessages(p, 0, messages)
-	if err := e.produce(ctx, p, records.list); err != nil {
+	if err := e.applyRules(ctx, p, records.list); err != nil {
 		return nil, err
 	}
 	trials := make([]Trial, len(records.list))
-	for i, it := range records.list {
-		trials[i] = Trial{Entity: it.entity, Key: it.key, Refusal: it.refusal}
-		for _, r := range it.rows {
+	for i, rec := range records.list {
+		trials[i] = Trial{Entity: rec.entity, Key: rec.key, Refusal: rec.refusal}
+		for _, r := range rec.rows {
 			tried := TrialRow{Table: r.table.Name, Columns: names(r.rule.Columns), Values: make([]*string, len(r.values))}
 			for j, value := range r.values {
 				if value.Valid {

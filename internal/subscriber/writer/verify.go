@@ -9,13 +9,14 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/target"
 )
 
 const (
-	verifyPage     = 10_000
-	verifyPatience = 30 * time.Second // for a subscriber that does not move
-	maxListed      = 1000
+	verifyPage         = 10_000
+	verifyStallTimeout = 30 * time.Second // for a subscriber that does not move
+	maxListed          = 1000
 )
 
 // VerifyOptions says what Verify may change.
@@ -42,7 +43,7 @@ type Difference struct {
 	Table   string   `json:"table"`
 	Key     wire.Key `json:"key"` // of the row; of the record, if that is parked
 	Columns []string `json:"columns,omitempty"`
-	Mended  bool     `json:"mended,omitzero"`
+	Mended  bool     `json:"mended,omitzero"` // Verify has repaired it
 }
 
 // Tally counts what Verify found.
@@ -59,7 +60,8 @@ type Findings struct {
 }
 
 func (f *Findings) add(d Difference) {
-	if f.Found[d.Fault]++; d.Mended {
+	f.Found[d.Fault]++
+	if d.Mended {
 		f.Mended++
 	}
 	if len(f.Differences) < maxListed {
@@ -67,11 +69,12 @@ func (f *Findings) add(d Difference) {
 	}
 }
 
-// ErrBehind says that a target cannot be judged, as its subscriber is not applying what the hub has.
+// ErrBehind says that a target cannot be verified, as its subscriber is not applying what the hub has.
 var ErrBehind = errors.New("the subscriber is behind its hub and not moving; see tidings status, then verify again")
 
-// verifier reads the hub's records as a new consumer would. The feed sends each change made meanwhile
-// before the next records, which is what tells a difference from a write in flight.
+// verifier reads the hub's records as a new consumer would, and compares them with the target. The feed sends any
+// change made meanwhile before the next page of records. So a mismatch is first a candidate, and is reported
+// only if no newer version of its record follows; otherwise it was a write in flight.
 type verifier struct {
 	VerifyOptions
 	Findings
@@ -79,13 +82,14 @@ type verifier struct {
 	plan   *plan
 	view   wire.View
 
-	cursor   string
-	seen     *sieve
-	suspects map[[2]string]suspect // by entity and key
+	cursor     string
+	seen       *bloomFilter
+	candidates map[recordID]candidate // by entity and key
 }
 
-type suspect struct {
-	item        *item
+// candidate is a record that differs from the target, and may only have been changing when it was compared.
+type candidate struct {
+	record      *record
 	differences []Difference
 }
 
@@ -93,115 +97,105 @@ type suspect struct {
 // while both change. It leaves events, and the tables that they fill, alone.
 func (e *Engine) Verify(ctx context.Context, how VerifyOptions) (Findings, error) {
 	e.Forget()
-	p, err := e.prepared(ctx)
+	p, err := e.currentPlan(ctx)
 	if err != nil {
 		return Findings{}, err
 	}
 	records := slices.DeleteFunc(slices.Clone(p.entities), func(entity string) bool { return p.events[entity] })
 	if len(records) == 0 {
-		return Findings{}, fmt.Errorf("%w: %s gets only events, and the hub has no current state of those to compare with", errors.ErrUnsupported, e.Def.Name)
+		return Findings{}, fmt.Errorf("%w: %s gets only events, and the hub has no current state of those to compare with",
+			errors.ErrUnsupported, e.Def.Name)
 	}
 	v := verifier{
 		VerifyOptions: how, Findings: Findings{Tally: Tally{Found: map[Fault]int{}}}, engine: e, plan: p,
-		view: wire.View{Scope: e.Def.Scope, Entities: records}, seen: newSieve(), suspects: map[[2]string]suspect{},
+		view: wire.View{Scope: e.Def.Scope, Entities: records}, seen: newBloomFilter(), candidates: map[recordID]candidate{},
 	}
-	if err = v.catchUp(ctx); err == nil {
-		err = v.findExtras(ctx)
+	if err := v.catchUp(ctx); err != nil {
+		return v.Findings, err
 	}
+	err = v.findExtras(ctx)
 	return v.Findings, err
 }
 
 // catchUp compares all that the feed has past the cursor.
 func (v *verifier) catchUp(ctx context.Context) error {
-	for done := false; ; {
+	caughtUp := false
+	for {
 		page, err := client.Fetch(ctx, v.engine.Feed, wire.Query{View: v.view, Cursor: v.cursor, Limit: verifyPage})
 		if err != nil {
 			return err
 		}
-		var records items
+		var records recordSet
 		records.addMessages(v.plan, 0, page.Messages)
-		for name := range records.index {
-			if old, suspected := v.suspects[name]; suspected && records.index[name].new.version > old.item.new.version {
-				delete(v.suspects, name)
+		for id, rec := range records.index {
+			if c, ok := v.candidates[id]; ok && rec.incoming.version > c.record.incoming.version {
+				delete(v.candidates, id)
 			}
 		}
-		// A page with current records, or with none at all, has brought the log to its head.
-		if n := len(page.Messages); page.CaughtUp || n > 0 && page.Messages[n-1].BatchID == "" {
-			if err := v.convict(ctx); err != nil || done {
+		// The feed sends current records (which have no batch id) only after all the changes in its log.
+		n := len(page.Messages)
+		allChangesSeen := page.CaughtUp || (n > 0 && page.Messages[n-1].BatchID == "")
+		if allChangesSeen {
+			if err := v.reportCandidates(ctx); err != nil || caughtUp {
 				return err
 			}
 		}
 		if err := v.compare(ctx, records.list, page.Batch); err != nil {
 			return err
 		}
-		if v.cursor, done = page.Cursor, done || page.CaughtUp; done && len(v.suspects) == 0 {
+		v.cursor = page.Cursor
+		caughtUp = caughtUp || page.CaughtUp
+		if caughtUp && len(v.candidates) == 0 {
 			return nil
 		}
 	}
 }
 
-// await returns once the subscriber has reached a batch.
+// await returns once the subscriber has reached a batch, or ErrBehind if it stops advancing.
 func (v *verifier) await(ctx context.Context, batch int64) error {
-	for step, movedAt := int64(-1), time.Now(); time.Since(movedAt) < verifyPatience; {
+	lastStep := int64(-1)
+	movedAt := time.Now()
+	for time.Since(movedAt) < verifyStallTimeout {
 		s, err := v.engine.State(ctx)
-		reached := s.Settled() && s.Batch >= batch
-		if err == nil && s.Settled() && !reached {
-			reached, err = v.engine.Reached(ctx, s, batch)
-		}
-		if err != nil || reached {
+		if err != nil {
 			return err
 		}
-		if s.Step != step {
-			step, movedAt = s.Step, time.Now()
+		if s.Settled() {
+			if s.Batch >= batch {
+				return nil
+			}
+			reached, err := v.engine.Reached(ctx, s, batch)
+			if err != nil || reached {
+				return err
+			}
 		}
-		time.Sleep(20 * time.Millisecond)
+		if s.Step != lastStep {
+			lastStep = s.Step
+			movedAt = time.Now()
+		}
+		if err := sleep.For(ctx, 20*time.Millisecond); err != nil {
+			return err
+		}
 	}
 	return ErrBehind
 }
 
-// inTurn calls step with the subscriber's state until it is not overtaken by another step.
-func (e *Engine) inTurn(ctx context.Context, step func(State) error) error {
-	for {
-		s, err := e.State(ctx)
-		if err == nil && s.Outdated {
-			err = errors.New("the target has not been loaded under these rules; wait for tidings run to do that")
-		}
-		if err == nil {
-			err = step(s)
-		}
-		if !errors.Is(err, target.ErrStale) {
-			return err
-		}
-	}
-}
-
-// inspect calls look in a transaction that sees the ledger and the rows at one step, and changes nothing.
-func (e *Engine) inspect(ctx context.Context, look func(State, target.Tx) error) error {
-	return e.inTurn(ctx, func(s State) error {
-		tx, err := e.target.Begin(ctx, s.ledger, s.Step)
-		if err != nil {
-			return err
-		}
-		defer tx.Rollback(ctx)
-		return look(s, tx)
-	})
-}
-
-func (v *verifier) compare(ctx context.Context, list []*item, batch int64) error {
+// compare waits for the subscriber to reach a batch, then adds the records whose rows differ to the candidates.
+func (v *verifier) compare(ctx context.Context, list []*record, batch int64) error {
 	if len(list) == 0 {
 		return nil
 	}
-	if err := errors.Join(v.await(ctx, batch), v.engine.produce(ctx, v.plan, list)); err != nil {
+	if err := errors.Join(v.await(ctx, batch), v.engine.applyRules(ctx, v.plan, list)); err != nil {
 		return err
 	}
-	var ws writes
-	for _, it := range list {
-		for _, r := range it.rows {
-			ws.add(r.rule, target.Upsert, r.rule.Columns, r.values, origin{it, r.output})
+	var ws writeSet
+	for _, rec := range list {
+		for _, r := range rec.rows {
+			ws.add(r.rule, target.Upsert, r.rule.Columns, r.values, origin{record: rec, ref: r.ref})
 		}
 	}
 	return v.engine.inspect(ctx, func(s State, tx target.Tx) error {
-		found, rows := map[*item][]Difference{}, 0
+		found, rows := map[*record][]Difference{}, 0
 		for i, w := range ws.list {
 			comparisons, err := tx.Compare(ctx, w)
 			if err != nil {
@@ -210,82 +204,85 @@ func (v *verifier) compare(ctx context.Context, list []*item, batch int64) error
 			for j, c := range comparisons {
 				from := ws.origins[i][j]
 				d := Difference{Fault: Different, Table: w.Table.Name, Key: keyOf(w.Rows[j][:w.KeyLen]), Columns: c.Differs}
-				if v.seen.add(from.output.table, d.Key); c.Key == nil {
+				v.seen.add(from.ref.table, d.Key)
+				if c.Key == nil {
 					d.Fault = Missing
 				} else if !slices.Equal(c.Key, d.Key) {
-					v.seen.add(from.output.table, c.Key)
+					v.seen.add(from.ref.table, c.Key)
 				}
 				if c.Key == nil || len(c.Differs) > 0 {
-					found[from.item] = append(found[from.item], d)
+					found[from.record] = append(found[from.record], d)
 				}
 			}
 			rows += len(comparisons)
 		}
-		doubtful := slices.DeleteFunc(slices.Clone(list), func(it *item) bool { return found[it] == nil && it.refusal == nil })
-		if err := readMarks(ctx, tx, doubtful); err != nil {
+		mismatched := slices.DeleteFunc(slices.Clone(list), func(rec *record) bool { return found[rec] == nil && rec.refusal == nil })
+		if err := readRecordStates(ctx, tx, mismatched); err != nil {
 			return err
 		}
 		v.Rows += rows
-		for _, it := range doubtful {
-			if it.old.parkedIn != notParked {
-				v.excuse(it)
+		for _, rec := range mismatched {
+			if rec.stored.parkedIn != notParked {
+				v.addOwnedRowsToSeen(rec)
 			}
-			v.suspect(it, s.Generation, found[it])
+			v.addCandidate(rec, s.Generation, found[rec])
 		}
 		return nil
 	})
 }
 
-// excuse keeps the rows that a parked record has left from counting as extra.
-func (v *verifier) excuse(it *item) {
-	for _, o := range it.old.outputs {
-		if key, err := wire.ParseKey(it.rowName(o)); err == nil {
+// addOwnedRowsToSeen keeps the rows that a parked record has left from counting as extra.
+func (v *verifier) addOwnedRowsToSeen(rec *record) {
+	for _, o := range rec.stored.ownedRows {
+		if key, err := wire.ParseKey(rec.rowKeyText(o)); err == nil {
 			v.seen.add(o.table, key)
 		}
 	}
 }
 
-// suspect keeps a record's differences, unless the target holds a later state of it.
-func (v *verifier) suspect(it *item, generation int, differences []Difference) {
-	if it.new.generation = generation; !it.old.supersededBy(it.new) {
+// addCandidate remembers a record's differences, unless the target already has a later state of it.
+func (v *verifier) addCandidate(rec *record, generation int, differences []Difference) {
+	rec.incoming.generation = generation
+	if !rec.stored.supersededBy(rec.incoming) {
 		return
 	}
 	switch {
-	case it.refusal != nil:
-		differences = []Difference{{Fault: Refused, Table: it.refusal.Table, Key: it.key}}
-	case it.old.parkedIn != notParked:
-		differences = []Difference{{Fault: Refused, Table: differences[0].Table, Key: it.key}}
+	case rec.refusal != nil:
+		differences = []Difference{{Fault: Refused, Table: rec.refusal.Table, Key: rec.key}}
+	case rec.stored.parkedIn != notParked:
+		differences = []Difference{{Fault: Refused, Table: differences[0].Table, Key: rec.key}}
 	}
-	v.suspects[[2]string{it.entity, it.name}] = suspect{it, differences}
+	v.candidates[rec.id()] = candidate{record: rec, differences: differences}
 }
 
-// convict reports the suspects, which the hub has not changed since they were compared, and mends them.
-func (v *verifier) convict(ctx context.Context) error {
-	var rewritten items
-	if v.Repair && len(v.suspects) > 0 {
-		err := v.engine.inTurn(ctx, func(s State) error {
-			w, err := v.engine.begin(ctx, s)
+// reportCandidates reports the candidates, which the hub has not changed since they were compared.
+// With Repair it rewrites them first.
+func (v *verifier) reportCandidates(ctx context.Context) error {
+	var rewritten recordSet
+	if v.Repair && len(v.candidates) > 0 {
+		err := v.engine.withCurrentState(ctx, func(s State) error {
+			st, err := v.engine.begin(ctx, s)
 			if err != nil {
 				return err
 			}
-			for _, suspect := range v.suspects {
-				it := suspect.item
-				w.items.add(item{entity: it.entity, key: it.key, schema: it.schema, data: it.data, new: it.new})
+			for _, c := range v.candidates {
+				rec := c.record
+				st.records.add(record{entity: rec.entity, key: rec.key, schema: rec.schema, data: rec.data, incoming: rec.incoming})
 			}
-			rewritten = w.items
-			_, err = w.run(ctx, func() { w.state.Retry.after(w, false) })
+			rewritten = st.records
+			_, err = st.run(ctx, func() { st.state.Retry.updateAfter(st, false) })
 			return err
 		})
 		if err != nil {
 			return err
 		}
 	}
-	for name, s := range v.suspects {
+	for name, s := range v.candidates {
 		for _, d := range s.differences {
 			d.Mended = v.Repair && rewritten.index[name].refusal == nil
 			v.add(d)
 		}
 	}
-	clear(v.suspects)
+	clear(v.candidates)
 	return nil
 }

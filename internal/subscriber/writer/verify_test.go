@@ -32,12 +32,15 @@ func TestVerifyFindsAndMendsEachFault(t *testing.T) {
 		require.Empty(t, r.verify(writer.VerifyOptions{}))
 
 		r.sql.Exec(strings.NewReplacer("$T", def.Table, "$K", key).Replace(
-			"DELETE FROM $T WHERE $K = 1; UPDATE $T SET name = NULL WHERE $K = 2; UPDATE $T SET active = true; INSERT INTO $T VALUES (9, 'theirs')"))
+			"DELETE FROM $T WHERE $K = 1; UPDATE $T SET name = NULL WHERE $K = 2; UPDATE $T SET active = true; " +
+				"INSERT INTO $T VALUES (9, 'theirs')"))
 		delete(r.hub.records, pupil(3, "", 0).name())
-		require.ElementsMatch(t, []string{"missing|1||false", "different|2|name|false", "extra|3||false", "foreign|9||false"}, r.verify(writer.VerifyOptions{}))
+		require.ElementsMatch(t, []string{"missing|1||false", "different|2|name|false", "extra|3||false", "foreign|9||false"},
+			r.verify(writer.VerifyOptions{}))
 		r.expect(def.Table, key+",name", "2|NULL", "3|cy", "4|di", "9|theirs")
 
-		require.ElementsMatch(t, []string{"missing|1||true", "different|2|name|true", "extra|3||true", "foreign|9||false"}, r.verify(writer.VerifyOptions{Repair: true}))
+		require.ElementsMatch(t, []string{"missing|1||true", "different|2|name|true", "extra|3||true", "foreign|9||false"},
+			r.verify(writer.VerifyOptions{Repair: true}))
 		r.sync()
 		r.expect(def.Table, key+",name", "1|an", "2|bo", "4|di", "9|theirs")
 
@@ -51,9 +54,10 @@ func TestVerifyReportsAParkedRecordOnceAndNotTheRowThatItKeeps(t *testing.T) {
 	t.Parallel()
 	r := loaded(t, []config.Rule{rule("pupil", "desk", "seat=seat > 0 ? seat : null", "name")}, pupil(1, "an", 1), pupil(2, "bo", 2))
 	r.sync(pupil(1, "an", 0), pupil(2, "bad", 2))
-	require.ElementsMatch(t, []string{"parked|1||false", "parked|2||false"}, r.verify(writer.VerifyOptions{Repair: true, DeleteForeign: true}))
+	require.ElementsMatch(t, []string{"parked|1||false", "parked|2||false"},
+		r.verify(writer.VerifyOptions{Repair: true, DeleteForeign: true}))
 	r.expect("desk", "seat,name", "1|an", "2|bo")
-	require.True(t, r.state().Settled(), "no reload can mend a parked record")
+	require.True(t, r.state().Settled(), "no reload can repair a parked record")
 }
 
 func TestVerifyReportsARefusedRemovalAsParked(t *testing.T) {
@@ -85,7 +89,8 @@ func TestVerifyKeepsAForeignRowThatTheTargetNeeds(t *testing.T) {
 func TestVerifyLeavesTheRowsOfEventsAlone(t *testing.T) {
 	t.Parallel()
 	r, notices := newRig(t, openPostgres(t), copyPupil), rule("notice", "locker", "id")
-	r.hub.reshape(wire.Schema{Entity: "notice", Events: true, Key: []string{"id"}, Columns: []wire.Column{{Name: "id", Kind: wire.Int}}}.Identified())
+	r.hub.reshape(wire.Schema{Entity: "notice", Events: true, Key: []string{"id"},
+		Columns: []wire.Column{{Name: "id", Kind: wire.Int}}}.Identified())
 	r.changeRules(copyPupil, notices)
 	r.sync(pupil(1, "an", 1))
 	r.sql.Exec("INSERT INTO locker VALUES (7)") // an event leaves no note
@@ -124,7 +129,8 @@ func TestVerifyRaisesNoFalseAlarmUnderLiveWrites(t *testing.T) {
 			if asksForLag := q.Limit == 1; asksForLag {
 				action = "apply"
 			} else if len(script) > 0 {
-				action, script = script[0], script[1:]
+				action = script[0]
+				script = script[1:]
 			}
 			if strings.HasPrefix(action, "commit") {
 				r.hub.commit(changes.Draw(t, "changes")...)

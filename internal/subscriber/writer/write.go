@@ -11,122 +11,133 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// writes gathers rows into bulk writes, and remembers whose each is.
-type writes struct {
+// writeSet groups rows into bulk writes, and remembers which record each row comes from.
+type writeSet struct {
 	list    []target.Write
-	origins [][]origin
-	index   map[writeKind]int
-	joined  map[[2]int][]part // by write and row
-	inJoin  map[origin]bool
-	reasons map[origin]target.Refusal // why these parts were refused together
+	origins [][]origin        // parallel to list and each write's rows
+	index   map[writeKind]int // into list
+
+	joined  map[rowPosition][]part    // the rows that were merged from several parts
+	inJoin  map[origin]bool           // the parts of those rows
+	reasons map[origin]target.Refusal // for a part that is retried alone, why the merged row was refused
 }
 
+// rowPosition locates a row in a writeSet.
+type rowPosition struct{ write, row int }
+
+// writeKind is what the rows of one bulk write have in common.
 type writeKind struct {
 	rule    *rule.Rule
 	action  target.Action
-	columns string // unless they are the rule's own
+	columns string // empty if they are the rule's own
 }
 
+// origin is a row and the record that produced it.
 type origin struct {
-	item   *item
-	output output
+	record *record
+	ref    rowRef
 }
 
-// add returns the places of the write and of the row in it.
-func (ws *writes) add(r *rule.Rule, action target.Action, columns []wire.Column, values []wire.Value, from origin) [2]int {
+// add appends a row to the bulk write of its kind, and returns its position.
+func (ws *writeSet) add(r *rule.Rule, action target.Action, columns []wire.Column, values []wire.Value, from origin) rowPosition {
 	kind := writeKind{rule: r, action: action}
 	if action == target.Update || len(columns) > len(r.Columns) {
 		kind.columns = fmt.Sprint(columns)
 	}
 	i, known := ws.index[kind]
 	if !known {
-		if i = len(ws.list); ws.index == nil {
+		i = len(ws.list)
+		if ws.index == nil {
 			ws.index = map[writeKind]int{}
 		}
 		ws.index[kind] = i
 		ws.list = append(ws.list, target.Write{Table: r.Table, Action: action, Columns: columns, KeyLen: r.KeyLen})
 		ws.origins = append(ws.origins, nil)
 	}
-	ws.list[i].Rows, ws.origins[i] = append(ws.list[i].Rows, values), append(ws.origins[i], from)
-	return [2]int{i, len(ws.origins[i]) - 1}
+	ws.list[i].Rows = append(ws.list[i].Rows, values)
+	ws.origins[i] = append(ws.origins[i], from)
+	return rowPosition{write: i, row: len(ws.origins[i]) - 1}
 }
 
-// explain gives each row its cause.
-func (ws *writes) explain() {
+// addCauses tells the target which state of which record each row comes from.
+func (ws *writeSet) addCauses() {
 	for i, origins := range ws.origins {
 		for _, from := range origins {
-			it := from.item
+			rec := from.record
 			ws.list[i].Causes = append(ws.list[i].Causes, target.Cause{
-				Entity: it.entity, Key: it.key, Scope: it.new.scope, Event: it.event, Expires: it.expires,
-				Load: it.new.generation, Version: it.new.version,
+				Entity: rec.entity, Key: rec.key, Scope: rec.incoming.scope, Event: rec.event, Expires: rec.expires,
+				Load: rec.incoming.generation, Version: rec.incoming.version,
 			})
 		}
 	}
 }
 
-// write takes the target's rows from what the items produced before to what they produce now, and
-// leaves in each item's new mark the rows that it may own.
-func (w *work) write(ctx context.Context, tx target.Tx, list []*item) error {
-	owners, err := w.readOwners(ctx, tx, list)
+// write changes the target's rows from what the records produced before to what they produce now.
+// It lists the rows that each record may own in its incoming state.
+func (st *step) write(ctx context.Context, tx target.Tx, list []*record) error {
+	owners, err := st.readOwners(ctx, tx, list)
 	if err != nil {
 		return err
 	}
-	partners, err := w.partners(ctx, tx, owners, list)
-	if err == nil && len(partners) > 0 {
+	partners, err := st.parkedPartners(ctx, tx, owners, list)
+	if err != nil {
+		return err
+	}
+	if len(partners) > 0 {
 		list = slices.Concat(list, partners)
-		owners, err = w.readOwners(ctx, tx, list)
+		owners, err = st.readOwners(ctx, tx, list)
+		if err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
-	}
-	released := w.release(owners, list)
-	owners.claim(w.state.Generation, list)
+	released := st.releaseRows(owners, list)
+	owners.claim(st.state.Generation, list)
 
-	var ws writes
+	var ws writeSet
 	for _, from := range released {
-		if err := w.remove(&ws, owners, from); err != nil {
+		if err := st.removeShare(&ws, owners, from); err != nil {
 			return err
 		}
 	}
 	ws.join(list)
-	for _, it := range list {
-		for _, r := range it.rows {
-			if !ws.inJoin[origin{it, r.output}] || !it.joins(r) {
-				w.upsert(&ws, it, r)
+	for _, rec := range list {
+		for _, r := range rec.rows {
+			if !ws.inJoin[origin{record: rec, ref: r.ref}] || !rec.needsJoin(r) {
+				st.upsert(&ws, rec, r)
 			}
-			if len(it.rows) == 1 || !slices.Contains(it.new.outputs, r.output) {
-				it.new.outputs = append(it.new.outputs, r.output)
+			if len(rec.rows) == 1 || !slices.Contains(rec.incoming.ownedRows, r.ref) {
+				rec.incoming.ownedRows = append(rec.incoming.ownedRows, r.ref)
 			}
 		}
 	}
-	if err := w.send(ctx, tx, &ws, owners); err != nil {
+	if err := st.send(ctx, tx, &ws, owners); err != nil {
 		return err
 	}
-	for _, it := range partners {
-		if err := w.settle(it); err != nil {
+	for _, rec := range partners {
+		if err := st.recordOutcome(rec); err != nil {
 			return err
 		}
 	}
-	w.notes, err = owners.appendNotes(w.notes)
+	st.ledgerEntries, err = owners.appendEntries(st.ledgerEntries)
 	return err
 }
 
-// send makes the writes, and tells each item of its refusal. The parts of a joined row that is refused
-// are tried apart, since the row may be there already and only one of them at fault.
-func (w *work) send(ctx context.Context, tx target.Tx, ws *writes, owners owners) error {
+// send executes the writes, and sets the refusal of each record whose row the target refuses. When a merged row is
+// refused, its parts are retried separately, since the row may already exist and only one part may be at fault.
+func (st *step) send(ctx context.Context, tx target.Tx, ws *writeSet, owners ownerIndex) error {
 	if len(ws.list) == 0 {
 		return nil
 	}
-	if !w.engine.target.Atomic() {
-		ws.explain()
+	if !st.engine.target.Atomic() {
+		ws.addCauses()
 	}
 	refusals, err := tx.Write(ctx, ws.list)
 	if err != nil {
 		return err
 	}
-	apart := writes{reasons: map[origin]target.Refusal{}}
+	apart := writeSet{reasons: map[origin]target.Refusal{}}
 	for _, refusal := range refusals {
-		if parts := ws.joined[[2]int{refusal.Write, refusal.Row}]; parts != nil {
+		if parts := ws.joined[rowPosition{write: refusal.Write, row: refusal.Row}]; parts != nil {
 			for _, p := range parts {
 				apart.add(p.rule, target.Upsert, p.rule.Columns, p.values, p.origin())
 				apart.reasons[p.origin()] = refusal
@@ -134,63 +145,64 @@ func (w *work) send(ctx context.Context, tx target.Tx, ws *writes, owners owners
 			continue
 		}
 		write, from := ws.list[refusal.Write], ws.origins[refusal.Write][refusal.Row]
-		it := from.item
+		rec := from.record
 		if cause, known := ws.reasons[from]; known {
 			refusal = cause
 		}
-		if it.refusal == nil || it.refusal.Conflict {
-			it.refusal = &Refusal{Table: write.Table.Name, Column: refusal.Column, Reason: refusal.Reason, Conflict: refusal.Conflict}
+		if rec.refusal == nil || rec.refusal.Conflict {
+			rec.refusal = &Refusal{Table: write.Table.Name, Column: refusal.Column, Reason: refusal.Reason, Conflict: refusal.Conflict}
 		}
-		if write.Action != target.Upsert {
-			it.new.outputs = append(it.new.outputs, from.output)
-		} else if owners.withdraw(it, from.output) {
-			it.new.outputs = slices.DeleteFunc(it.new.outputs, func(o output) bool { return o == from.output })
+		if write.Action != target.Upsert { // the removal failed, so the record still owns the row
+			rec.incoming.ownedRows = append(rec.incoming.ownedRows, from.ref)
+		} else if owners.withdraw(rec, from.ref) {
+			rec.incoming.ownedRows = slices.DeleteFunc(rec.incoming.ownedRows, func(o rowRef) bool { return o == from.ref })
 		}
 	}
-	return w.send(ctx, tx, &apart, owners)
+	return st.send(ctx, tx, &apart, owners)
 }
 
-// release returns the rows that their records no longer produce. Those in a table that no rule of the
-// entity names any more are left to the target's owner.
-func (w *work) release(owners owners, list []*item) (released []origin) {
-	for _, it := range list {
-		if it.refusal != nil {
-			it.new.outputs = it.old.outputs
+// releaseRows gives up and returns the rows that their records no longer produce. Rows in a table that
+// the entity's rules no longer write are left in place.
+func (st *step) releaseRows(owners ownerIndex, list []*record) (released []origin) {
+	for _, rec := range list {
+		if rec.refusal != nil {
+			rec.incoming.ownedRows = rec.stored.ownedRows
 			continue
 		}
-		if it.event { // what a parked one has delivered stays, though the rest is given up
+		if rec.event { // rows that a parked event has already written are never removed
 			continue
 		}
-		for _, o := range it.old.outputs {
-			t := w.plan.tables[o.table]
-			if t != nil && t.shares[it.entity] != nil && !slices.ContainsFunc(it.rows, func(r row) bool { return r.output == o }) {
-				owners.release(it, o)
-				released = append(released, origin{it, o})
+		for _, o := range rec.stored.ownedRows {
+			t := st.plan.tables[o.table]
+			if t != nil && t.shares[rec.entity] != nil && !slices.ContainsFunc(rec.rows, func(r row) bool { return r.ref == o }) {
+				owners.release(rec, o)
+				released = append(released, origin{record: rec, ref: o})
 			}
 		}
 	}
 	return released
 }
 
-// remove takes a record's share out of a row: the row itself, unless others still own some of it.
-func (w *work) remove(ws *writes, owners owners, from origin) error {
-	it, t := from.item, w.plan.tables[from.output.table]
-	s := t.shares[it.entity]
-	key, err := wire.ParseKey(it.rowName(from.output))
+// removeShare takes a record's share out of a row, as its rule's delete mode says. A hard delete deletes the row,
+// unless other records or siblings own part of it; then it sets to NULL the columns that none of them writes.
+func (st *step) removeShare(ws *writeSet, owners ownerIndex, from origin) error {
+	rec, t := from.record, st.plan.tables[from.ref.table]
+	s := t.shares[rec.entity]
+	key, err := wire.ParseKey(rec.rowKeyText(from.ref))
 	if err != nil {
 		return errDamaged
 	}
-	others, due := owners.after(it, from.output)
+	others, due := owners.remaining(rec, from.ref)
 	if !due || len(key) != s.rule.KeyLen {
 		return nil
 	}
-	siblings := w.keeping(it, from.output)
+	siblings := st.sharesKeepingRow(rec, from.ref)
 	values, keyColumns := valuesOf(key), s.rule.Columns[:s.rule.KeyLen:s.rule.KeyLen]
 	switch mode := s.rule.Def.Delete; {
 	case mode == config.DeleteIgnore:
 	case mode == config.DeleteSoft:
-		if slices.ContainsFunc(others, func(o owner) bool { return t.clash(it.entity, o.Entity) }) ||
-			slices.ContainsFunc(siblings, func(s siblingShare) bool { return s.item.entity == it.entity }) {
+		if slices.ContainsFunc(others, func(o rowOwner) bool { return t.columnsOverlap(rec.entity, o.Entity) }) ||
+			slices.ContainsFunc(siblings, func(s siblingShare) bool { return s.record.entity == rec.entity }) {
 			return nil
 		}
 		deleted, err := s.rule.DeletedValues()

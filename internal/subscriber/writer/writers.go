@@ -15,13 +15,14 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// writersLedger is the checkpoint that lists a target's subscribers. No subscriber's name has a slash.
+// writersLedger names the checkpoint that lists a target's subscribers. It cannot collide with a
+// subscriber's own, because subscribers' names have no slash.
 const writersLedger = "/writers"
 
-// storeTimeout bounds a look at the store that a step can do without.
+// storeTimeout bounds an optional read of the store during a step.
 const storeTimeout = 2 * time.Second
 
-// writer is a subscriber as the others at its target know it.
+// writer describes a subscriber to the other subscribers of its target. Writers that fill the same table are siblings.
 type writer struct {
 	Ledger     string                  `json:"ledger"`
 	Subscriber string                  `json:"subscriber"`
@@ -69,7 +70,7 @@ func siblingsOf(me writer, all []writer) []writer {
 	return slices.DeleteFunc(slices.Clone(all), func(w writer) bool { return w.Ledger == me.Ledger || len(me.commonTables(w)) == 0 })
 }
 
-func (e *Engine) readWriters(ctx context.Context) (all []writer, step int64, err error) {
+func (e *Engine) readWriters(ctx context.Context) (all []writer, stepNumber int64, err error) {
 	checkpoint, err := e.target.Checkpoint(ctx, writersLedger)
 	if err != nil || checkpoint.Step == 0 {
 		return nil, 0, err
@@ -80,22 +81,23 @@ func (e *Engine) readWriters(ctx context.Context) (all []writer, step int64, err
 	return all, checkpoint.Step, nil
 }
 
-func (e *Engine) saveWriters(ctx context.Context, step int64, all []writer) error {
+func (e *Engine) saveWriters(ctx context.Context, stepNumber int64, all []writer) error {
 	list, err := json.Marshal(all)
 	if err != nil {
 		return err
 	}
-	return e.swap(ctx, writersLedger, step, list)
+	return e.compareAndSwap(ctx, writersLedger, stepNumber, list)
 }
 
-// register lists the subscriber among its target's writers, and returns its siblings. A step that one
-// of them began without knowing of it does not commit after this returns.
+// register adds the subscriber to its target's list of writers, and returns its siblings. It fences them,
+// so that a step which a sibling began without knowing of this subscriber cannot commit afterwards.
 func (e *Engine) register(ctx context.Context, me writer) ([]writer, error) {
-	if strings.HasPrefix(e.Def.Target.Scheme(), "webhook") || len(me.Tables) == 0 { // the store holds the ledgers of all webhooks
+	// Webhooks all keep their ledgers in the store, and share no rows.
+	if strings.HasPrefix(e.Def.Target.Scheme(), "webhook") || len(me.Tables) == 0 {
 		return nil, nil
 	}
 	for {
-		all, step, err := e.readWriters(ctx)
+		all, stepNumber, err := e.readWriters(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -104,7 +106,7 @@ func (e *Engine) register(ctx context.Context, me writer) ([]writer, error) {
 			return siblings, nil
 		}
 		all = slices.DeleteFunc(all, func(w writer) bool { return w.Ledger == me.Ledger })
-		err = e.saveWriters(ctx, step, append(all, me))
+		err = e.saveWriters(ctx, stepNumber, append(all, me))
 		if errors.Is(err, target.ErrStale) {
 			continue
 		}
@@ -123,26 +125,26 @@ func (e *Engine) register(ctx context.Context, me writer) ([]writer, error) {
 	}
 }
 
-// retire reports whether a writer of this site has been removed from it, and then takes it off the list,
-// so that its ledger keeps no row alive, and a process that still runs it stalls. While the store cannot
-// tell, the writer counts.
-func (e *Engine) retire(ctx context.Context, w writer) (bool, error) {
+// unregisterIfRemoved takes a writer off the list if it belongs to this site and the latest revision no longer
+// has it, and reports whether it did. Its ledger then keeps no row from being deleted, and a process that still
+// runs it stalls. If the store cannot be read, the writer stays listed.
+func (e *Engine) unregisterIfRemoved(ctx context.Context, w writer) (bool, error) {
 	if e.Home.Latest == nil || w.Site != e.site() {
 		return false, nil
 	}
-	asking, stop := context.WithTimeout(ctx, storeTimeout)
-	defer stop()
-	latest, err := e.Home.Latest(asking)
+	storeCtx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	latest, err := e.Home.Latest(storeCtx)
 	current := func(def config.Subscriber) bool { return def.Name == w.Subscriber && def.Target.String() == w.Target }
 	if err != nil || latest.Site != w.Site || slices.ContainsFunc(latest.Subscribers, current) {
 		return false, nil //nolint:nilerr // a subscriber goes on without its store
 	}
-	if err := e.dropRules(ctx, w.Ledger); err != nil {
+	if err := e.clearFingerprint(ctx, w.Ledger); err != nil {
 		return false, err
 	}
-	all, step, err := e.readWriters(ctx)
+	all, stepNumber, err := e.readWriters(ctx)
 	if err != nil {
 		return false, err
 	}
-	return true, e.saveWriters(ctx, step, slices.DeleteFunc(all, func(other writer) bool { return reflect.DeepEqual(other, w) }))
+	return true, e.saveWriters(ctx, stepNumber, slices.DeleteFunc(all, func(other writer) bool { return reflect.DeepEqual(other, w) }))
 }

@@ -27,7 +27,8 @@ func newStore(site, origin string) *siteStore {
 
 // open applies a revision with one subscriber, and starts a process for it.
 func (s *siteStore) open(t *testing.T, db database, h *hub, def config.Subscriber) *rig {
-	s.Subscribers, s.AppliedAt = []config.Subscriber{def}, time.Unix(subscribers.Add(1), 0)
+	s.Subscribers = []config.Subscriber{def}
+	s.AppliedAt = time.Unix(subscribers.Add(1), 0)
 	return join(t, db, h, def, writer.Home{Site: s.Site, Origin: s.origin,
 		Latest: func(context.Context) (writer.Revision, error) { return s.Revision, s.err },
 	})
@@ -99,7 +100,8 @@ func TestALedgerWithoutAHolderIsAdoptedWithoutALoad(t *testing.T) {
 	before := newStore("e", "east").open(t, db, h, named("name"))
 	before.sync()
 	released := before.state()
-	released.Holder, released.Revision = nil, time.Time{}
+	released.Owner = nil
+	released.Revision = time.Time{}
 	state, err := json.Marshal(released)
 	require.NoError(t, err)
 	db.sql.Exec(fmt.Sprintf(`DELETE FROM tidings_target.checkpoint WHERE subscriber <> 'copy';
@@ -109,7 +111,7 @@ func TestALedgerWithoutAHolderIsAdoptedWithoutALoad(t *testing.T) {
 	after := newStore("e", "east").open(t, db, h, named("name"))
 	require.NoError(t, after.engine.Claim(ctx, after.state()))
 	after.sync()
-	require.Equal(t, "e", after.state().Holder.Site)
+	require.Equal(t, "e", after.state().Owner.Site)
 	require.Equal(t, released.Generation, after.state().Generation)
 	after.expect("pupil", "id,name", "1|an", "2|BO")
 }
@@ -123,10 +125,14 @@ func TestOlderRulesNeverRewriteATarget(t *testing.T) {
 	site.open(t, db, h, named("mask(name, 1, 1)")).sync()
 	stalls := func(reason string) {
 		t.Helper()
-		s, err := old.engine.State(ctx)
-		if err == nil {
-			err = old.engine.Reload(ctx, s)
+		reload := func() error {
+			s, err := old.engine.State(ctx)
+			if err != nil {
+				return err
+			}
+			return old.engine.Reload(ctx, s)
 		}
+		err := reload()
 		require.ErrorContains(t, err, reason)
 		old.expect("pupil", "id,name", "1|s****t")
 	}
@@ -134,7 +140,8 @@ func TestOlderRulesNeverRewriteATarget(t *testing.T) {
 	site.err = errors.New("no connection")
 	stalls("until the store can be read: no connection")
 
-	site.Revision, site.err = backup, nil
+	site.Revision = backup
+	site.err = nil
 	stalls("if the store was restored or replaced, run tidings apply")
 	later, err := old.engine.LaterRevision(ctx)
 	require.NoError(t, err)

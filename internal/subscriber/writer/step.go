@@ -1,0 +1,189 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// step is one unit of a subscriber's work. It brings some records to their new state in the target,
+// and advances the checkpoint.
+type step struct {
+	engine        *Engine
+	plan          *plan
+	state         State         // the checkpoint to commit
+	ledgerEntries []target.Note // committed with it
+	records       recordSet
+
+	reloading bool // the step is part of a load or its sweep
+	siblings  siblingShares
+
+	result      Result
+	unparked    bool // a record that was parked has been applied
+	newlyParked bool
+}
+
+// begin prepares the step that follows a state. The caller adds records to it, then calls run.
+// run applies the rules to the step's records and commits the result. finish is called just before the commit,
+// when each record's outcome is known, and may change the state.
+func (e *Engine) begin(ctx context.Context, from State) (*step, error) {
+	if from.Outdated {
+		return nil, target.ErrStale
+	}
+	p, err := e.currentPlan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if from.Unclaimed {
+		if err := e.checkRevision(ctx, &from); err != nil {
+			return nil, err
+		}
+		from.Inherited = from.Generation
+	}
+	from.Owner = e.asLedgerOwner()
+	from.Shared = slices.Clone(from.Shared)
+	for _, t := range p.tables {
+		if t.shared && !slices.Contains(from.Shared, t.id) {
+			from.Shared = append(from.Shared, t.id)
+		}
+	}
+	return &step{engine: e, plan: p, state: from, reloading: from.Loading || from.Sweep != nil}, nil
+}
+
+func (st *step) addMessages(messages []wire.Message) {
+	st.records.addMessages(st.plan, st.state.Generation, messages)
+}
+
+// run commits the step. finish may change the state last, when the outcome is known.
+func (st *step) run(ctx context.Context, finish func()) (Result, error) {
+	err := st.transact(ctx, finish)
+	if err == nil || errors.Is(err, target.ErrStale) {
+		return st.result, err
+	}
+	// The next attempt compiles a new plan, since an operator may fix the error by altering a table.
+	st.engine.Forget()
+	return st.result, err
+}
+
+func (st *step) transact(ctx context.Context, finish func()) error {
+	err := st.engine.applyRules(ctx, st.plan, st.records.list)
+	if errors.Is(err, errNewSchema) {
+		st.engine.Forget()
+		return target.ErrStale
+	}
+	if err != nil {
+		return err
+	}
+	release, err := st.lockSiblings(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	t, name := st.engine.target, st.state.ledger
+	tx, err := t.Begin(ctx, name, st.state.Step)
+	if err != nil {
+		return err
+	}
+	defer func() { tx.Rollback(ctx) }()
+	if err := st.plan.readStored(ctx, tx, st.records.list); err != nil {
+		return err
+	}
+	// Skip the records of which the target already has a later state.
+	list := slices.DeleteFunc(st.records.list, func(rec *record) bool { return !rec.stored.supersededBy(rec.incoming) })
+	if !t.Atomic() {
+		next, err := st.commitIntents(ctx, tx, list)
+		if err != nil {
+			return err
+		}
+		tx = next
+	}
+	if err := st.write(ctx, tx, list); err != nil {
+		return err
+	}
+	st.ledgerEntries = slices.Grow(st.ledgerEntries, len(list))
+	for _, rec := range list {
+		if err := st.recordOutcome(rec); err != nil {
+			return err
+		}
+	}
+	finish()
+	return commit(ctx, tx, st.ledgerEntries, st.state)
+}
+
+func commit(ctx context.Context, tx target.Tx, entries []target.Note, s State) error {
+	state, err := json.Marshal(s)
+	if err != nil {
+		return err
+	}
+	return tx.Commit(ctx, entries, state)
+}
+
+// commitIntents records in the ledger which rows are about to be written, commits that, and returns a new
+// transaction. On a target that is not atomic, a crash after a row is written and before its ledger entry is
+// would otherwise leave a row that no record owns, and that nothing would ever remove.
+func (st *step) commitIntents(ctx context.Context, tx target.Tx, list []*record) (target.Tx, error) {
+	var entries []target.Note
+	for _, rec := range list {
+		if rec.event {
+			continue
+		}
+		intent := rec.stored
+		intent.ownedRows = slices.Clip(intent.ownedRows)
+		for _, r := range rec.rows {
+			if !slices.Contains(rec.stored.ownedRows, r.ref) {
+				intent.ownedRows = append(intent.ownedRows, r.ref)
+			}
+		}
+		if len(intent.ownedRows) > len(rec.stored.ownedRows) {
+			entries = append(entries, target.Note{Book: recordNamespace(rec.entity), Key: rec.keyText, Value: intent.encode()})
+		}
+	}
+	if len(entries) == 0 {
+		return tx, nil
+	}
+	t, name := st.engine.target, st.state.ledger
+	before, err := t.Checkpoint(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if err := tx.Commit(ctx, entries, before.State); err != nil {
+		return nil, err
+	}
+	return t.Begin(ctx, name, st.state.Step+1)
+}
+
+// recordOutcome queues a record's ledger entries, and counts it in the result.
+func (st *step) recordOutcome(rec *record) error {
+	if rec.refusal != nil && rec.expired() { // the event expired during the step
+		rec.rows = nil
+		rec.refusal = nil
+	}
+	if err := st.park(rec); err != nil {
+		return err
+	}
+	// Swept records and delivered events need no ledger entry. An entry without a value deletes the stored one.
+	entry := target.Note{Book: recordNamespace(rec.entity), Key: rec.keyText}
+	if rec.refusal != nil || (!rec.swept && !rec.event) {
+		entry.Value = rec.incoming.encode()
+	}
+	if entry.Value != nil || !rec.event || rec.stored.generation > 0 {
+		st.ledgerEntries = append(st.ledgerEntries, entry)
+	}
+	if rec.event {
+		st.countEvent(rec)
+	}
+	switch {
+	case rec.refusal != nil:
+		st.result.Parked++
+	case len(rec.rows) > 0:
+		st.result.Written++
+	case len(rec.stored.ownedRows) > 0:
+		st.result.Removed++
+	}
+	return nil
+}

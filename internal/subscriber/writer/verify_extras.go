@@ -1,0 +1,237 @@
+package writer
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// findExtras scans the target's keys for rows that no record produces. It skips tables whose rules keep such rows on purpose.
+func (v *verifier) findExtras(ctx context.Context) error {
+	if err := v.findParkedRemovals(ctx); err != nil {
+		return err
+	}
+	for _, t := range slices.SortedFunc(maps.Values(v.plan.tables), func(a, b *table) int { return cmp.Compare(a.Name, b.Name) }) {
+		if v.keepsOldRows(t) {
+			continue
+		}
+		if err := v.scanTable(ctx, t); err != nil {
+			return err
+		}
+	}
+	if v.Repair && v.Found[Extra] > 0 {
+		return v.engine.withCurrentState(ctx, func(s State) error { return v.engine.Reload(ctx, s) })
+	}
+	return nil
+}
+
+func (v *verifier) scanTable(ctx context.Context, t *table) error {
+	keyed := t.Table
+	keyed.Key = t.key
+	from := ""
+	for {
+		keys, next, err := v.engine.target.Keys(ctx, keyed, from, verifyPage)
+		if err != nil {
+			return err
+		}
+		if err := v.checkKeys(ctx, t, keys); err != nil {
+			return err
+		}
+		if next == "" {
+			return nil
+		}
+		from = next
+	}
+}
+
+// findParkedRemovals reports the removed records whose rows the target refuses to delete. The comparison
+// with the hub cannot find them, because the hub no longer has them.
+func (v *verifier) findParkedRemovals(ctx context.Context) error {
+	if v.Repair {
+		if _, _, err := v.engine.RetryAll(ctx); err != nil {
+			return err
+		}
+	}
+	var removals []*record
+	for p, err := range v.engine.Parked(ctx) {
+		if err != nil {
+			return err
+		}
+		if p.Removal {
+			removals = append(removals, &record{entity: p.Entity, key: p.Key, keyText: p.Key.String(), refusal: &p.Refusal})
+		}
+	}
+	for page := range slices.Chunk(removals, verifyPage) {
+		if err := v.engine.inspect(ctx, func(_ State, tx target.Tx) error { return readRecordStates(ctx, tx, page) }); err != nil {
+			return err
+		}
+		for _, rec := range page {
+			if rec.stored.removed && rec.stored.parkedIn != notParked {
+				v.addOwnedRowsToSeen(rec)
+				v.add(Difference{Fault: Refused, Table: rec.refusal.Table, Key: rec.key})
+			}
+		}
+	}
+	return nil
+}
+
+// keepsOldRows reports whether a table rightly has rows without a current record: events, or soft and ignored deletes.
+func (v *verifier) keepsOldRows(t *table) bool {
+	for entity, s := range t.shares {
+		if v.plan.events[entity] || s.rule.Def.Delete == config.DeleteSoft || s.rule.Def.Delete == config.DeleteIgnore {
+			return true
+		}
+	}
+	return false
+}
+
+// deletion returns the write that would delete rows of the table.
+func (t *table) deletion(keys []wire.Key) target.Write {
+	r := t.shares[slices.Min(slices.Collect(maps.Keys(t.shares)))].rule
+	w := target.Write{Table: t.Table, Action: target.Delete, Columns: r.Columns[:r.KeyLen], KeyLen: r.KeyLen}
+	for _, key := range keys {
+		w.Rows = append(w.Rows, valuesOf(key))
+	}
+	return w
+}
+
+// checkKeys reports the rows among these that no record produces. A row may be newer than the verifier's cursor, or
+// about to be removed, so it counts only if it still exists without a record after the subscriber has caught up.
+func (v *verifier) checkKeys(ctx context.Context, t *table, keys []wire.Key) error {
+	explained := func(key wire.Key) bool {
+		return len(key) != len(t.key) || v.seen.has(t.id, key) || v.seen.has(t.id, t.normalKey(key))
+	}
+	keys = slices.DeleteFunc(keys, explained)
+	if len(keys) == 0 {
+		return nil
+	}
+	keys, err := v.withoutSiblings(ctx, t, keys)
+	if err != nil || len(keys) == 0 {
+		return err
+	}
+	if err := v.catchUp(ctx); err != nil {
+		return err
+	}
+	var found []Difference
+	err = v.engine.inspect(ctx, func(s State, tx target.Tx) (err error) {
+		found, err = v.classifyExisting(ctx, tx, t, slices.Contains(s.Shared, t.id), keys)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := v.catchUp(ctx); err != nil {
+		return err
+	}
+	found = slices.DeleteFunc(found, func(d Difference) bool { return explained(d.Key) })
+	if v.DeleteForeign {
+		if err := v.deleteForeign(ctx, t, found); err != nil {
+			return err
+		}
+	}
+	for _, d := range found {
+		d.Mended = d.Mended || d.Fault == Extra && v.Repair
+		v.add(d)
+	}
+	return nil
+}
+
+// classifyExisting returns those of the rows that exist: as Extra if the ledger has an owner for them, and otherwise as Foreign.
+func (v *verifier) classifyExisting(ctx context.Context, tx target.Tx, t *table, shared bool, keys []wire.Key) ([]Difference, error) {
+	texts := make([]string, len(keys))
+	for i, key := range keys {
+		texts[i] = t.normalKey(key).String()
+	}
+	namespace := ownerNamespace(t.id)
+	if !shared {
+		namespace = recordNamespace(slices.Collect(maps.Keys(t.shares))[0])
+	}
+	entries, err := tx.Notes(ctx, namespace, texts)
+	if err != nil {
+		return nil, err
+	}
+	probe := t.deletion(keys)
+	probe.Action = target.Upsert
+	rows, err := tx.Compare(ctx, probe)
+	var found []Difference
+	for i, row := range rows {
+		d := Difference{Fault: Foreign, Table: t.Name, Key: keys[i]}
+		owned := entries[i] != nil
+		if !shared {
+			state, _ := decodeRecordState(entries[i])
+			owned = slices.Contains(state.ownedRows, rowRef{table: t.id})
+		}
+		if owned {
+			d.Fault = Extra
+		}
+		if row.Key != nil {
+			found = append(found, d)
+		}
+	}
+	return found, err
+}
+
+// deleteForeign checks the foreign rows once more, deletes those that are still foreign, and updates found.
+func (v *verifier) deleteForeign(ctx context.Context, t *table, found []Difference) error {
+	var keys []wire.Key
+	for _, d := range found {
+		if d.Fault == Foreign {
+			keys = append(keys, d.Key)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	kept := map[string]bool{}
+	err := v.engine.inspect(ctx, func(s State, tx target.Tx) error {
+		now, err := v.classifyExisting(ctx, tx, t, slices.Contains(s.Shared, t.id), keys)
+		if err != nil {
+			return err
+		}
+		var toDelete []wire.Key
+		for _, d := range now {
+			kept[d.Key.String()] = d.Fault != Foreign
+			if d.Fault == Foreign {
+				toDelete = append(toDelete, d.Key)
+			}
+		}
+		refusals, err := tx.Write(ctx, []target.Write{t.deletion(toDelete)})
+		if err != nil {
+			return err
+		}
+		for _, r := range refusals {
+			kept[toDelete[r.Row].String()] = true
+		}
+		return commit(ctx, tx, nil, s)
+	})
+	for i, d := range found {
+		found[i].Mended = d.Fault == Foreign && !kept[d.Key.String()]
+	}
+	return err
+}
+
+// withoutSiblings drops the keys of the rows that another subscriber owns.
+func (v *verifier) withoutSiblings(ctx context.Context, t *table, keys []wire.Key) ([]wire.Key, error) {
+	e := v.engine
+	s, err := e.State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all, _, err := e.readWriters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	name := func(key wire.Key) rowRef { return rowRef{table: t.id, key: t.normalKey(key).String()} }
+	rows := map[rowRef]*record{}
+	for _, key := range keys {
+		rows[name(key)] = nil
+	}
+	me := e.asWriter(v.plan, s)
+	shares, err := e.readShares(ctx, me, siblingsOf(me, all), rows)
+	return slices.DeleteFunc(keys, func(key wire.Key) bool { return len(shares[name(key)]) > 0 }), err
+}
