@@ -39,14 +39,16 @@ func Compile(def config.Rule, schema wire.Schema, table target.Table) (*Rule, er
 	scope := formula.Scope{Columns: schema.Columns}
 	var err error
 	if def.Each != "" {
-		if r.each, err = formula.CompileList(def.Each, scope); err != nil {
+		r.each, err = formula.CompileList(def.Each, scope)
+		if err != nil {
 			c.fail("each: %w", err)
 			r.each, _ = formula.CompileList(`json("[]")`, scope) // so that the columns can be checked
 		}
 		scope.List = r.each
 	}
 	if def.Where != "" {
-		if r.where, err = formula.CompileCondition(def.Where, scope); err != nil {
+		r.where, err = formula.CompileCondition(def.Where, scope)
+		if err != nil {
 			c.fail("where: %w", err)
 		}
 	}
@@ -61,7 +63,8 @@ func Compile(def config.Rule, schema wire.Schema, table target.Table) (*Rule, er
 		return nil, errors.Join(c.problems...)
 	}
 
-	rank := func(o output) uint { return uint(slices.Index(key, o.Name)) } // the others' -1 comes last
+	// Key columns come first, in the key's order. The index of any other is -1, which is the greatest uint.
+	rank := func(o output) uint { return uint(slices.Index(key, o.Name)) }
 	slices.SortStableFunc(live, func(a, b output) int { return cmp.Compare(rank(a), rank(b)) })
 	r.Columns, r.values = unzip(live)
 	r.Deleted, r.deleted = unzip(deleted)
@@ -79,7 +82,8 @@ func Create(def config.Rule, schema wire.Schema) (target.Table, error) {
 	}
 	table := target.Table{Name: r.Table.Name, Engine: schema.Engine, Columns: r.Columns}
 	for i, column := range r.Columns {
-		if table.Columns[i].Nullable = i >= r.KeyLen; i < r.KeyLen {
+		table.Columns[i].Nullable = i >= r.KeyLen
+		if i < r.KeyLen {
 			table.Key = append(table.Key, column.Name)
 		}
 	}
@@ -90,7 +94,7 @@ func (c *compiler) fail(format string, args ...any) {
 	c.problems = append(c.problems, fmt.Errorf("rule for %s into %s: %w", c.def.Entity, TableName(c.def), fmt.Errorf(format, args...)))
 }
 
-func (c *compiler) fixed() bool { return len(c.table.Columns) > 0 }
+func (c *compiler) hasFixedColumns() bool { return len(c.table.Columns) > 0 }
 
 func (c *compiler) isCopyOf(o output, column string) bool {
 	return o.formula != nil && o.formula.Copy >= 0 && c.schema.Columns[o.formula.Copy].Name == column
@@ -104,6 +108,7 @@ func (c *compiler) column(name string) wire.Column {
 	return wire.Column{}
 }
 
+// outputs compiles a list of columns. label names the list in errors.
 func (c *compiler) outputs(label string, columns []config.Column, scope formula.Scope) []output {
 	var outputs []output
 	for _, column := range columns {
@@ -114,8 +119,9 @@ func (c *compiler) outputs(label string, columns []config.Column, scope formula.
 		if find(outputs, column.Name) >= 0 {
 			c.fail("%s %s: is given twice; keep one of the two", label, column.Name)
 		}
-		if c.fixed() && into.Name == "" {
-			c.fail("%s %s: the table has no such column that can be written; %s", label, column.Name, c.suggest(column.Name, "add it there, or remove it from the rule"))
+		if c.hasFixedColumns() && into.Name == "" {
+			c.fail("%s %s: the table has no such column that can be written; %s", label, column.Name,
+				c.suggest(column.Name, "add it there, or remove it from the rule"))
 		}
 		f, err := formula.Compile(column.Value, scope, into.Kind)
 		if err != nil {
@@ -128,35 +134,40 @@ func (c *compiler) outputs(label string, columns []config.Column, scope formula.
 	return outputs
 }
 
-// copies puts every column under its own name.
+// copies returns the outputs of a rule without "columns": each of the entity's columns, under its own name.
 func (c *compiler) copies() []output {
 	var outputs []output
 	for i, column := range c.schema.Columns {
 		into := c.column(column.Name)
-		if c.fixed() && into.Name == "" {
-			c.fail(`column %s: the table has no such column that can be written; list the wanted ones under "columns", or add it to the table`, column.Name)
+		if c.hasFixedColumns() && into.Name == "" {
+			c.fail(`column %s: the table has no such column that can be written; `+
+				`list the wanted ones under "columns", or add it to the table`, column.Name)
 		}
 		outputs = append(outputs, c.output("column", column.Name, formula.CopyOf(c.schema.Columns, i), into))
 	}
 	return outputs
 }
 
+// output derives a column's type from its formula, and checks that the target column can take it.
 func (c *compiler) output(label, name string, f *formula.Formula, into wire.Column) output {
 	column := wire.Column{Name: name, Kind: f.Kind, Element: f.Element, Nullable: true}
 	switch {
 	case f.Copy >= 0:
-		column.Type, column.Nullable = c.schema.Columns[f.Copy].Type, c.schema.Columns[f.Copy].Nullable
+		column.Type = c.schema.Columns[f.Copy].Type
+		column.Nullable = c.schema.Columns[f.Copy].Nullable
 	case f.Kind == "":
-		column.Kind, column.Element = cmp.Or(into.Kind, wire.Text), into.Element
+		column.Kind = cmp.Or(into.Kind, wire.Text)
+		column.Element = into.Element
 		if into.Name != "" && !into.Nullable {
 			c.fail("%s %s: is always NULL, which the table forbids; give it a value", label, name)
 		}
 	}
 	// SQLite's columns take any value, whatever their declared type.
 	if c.table.Engine != "sqlite" && (isTime(column.Kind) && isNumber(into.Kind) || isNumber(column.Kind) && isTime(into.Kind)) {
-		c.fail("%s %s: gives %s values, which the type %s cannot take; convert them with unix(), fromUnix(), format() or date()", label, name, column.Kind, into.Type)
+		c.fail("%s %s: gives %s values, which the type %s cannot take; convert them with unix(), fromUnix(), format() or date()",
+			label, name, column.Kind, into.Type)
 	}
-	return output{column, f}
+	return output{Column: column, formula: f}
 }
 
 func isTime(k wire.Kind) bool {
@@ -176,6 +187,7 @@ func (c *compiler) suggest(name, otherwise string) string {
 	return otherwise
 }
 
+// deleted compiles the columns that a soft delete writes.
 func (c *compiler) deleted(key []string) []output {
 	switch soft := c.def.Delete == config.DeleteSoft; {
 	case soft && len(c.def.Deleted) == 0:
@@ -192,7 +204,8 @@ func (c *compiler) deleted(key []string) []output {
 	return deleted
 }
 
-// resets take the marks of a soft delete off a row whose record has come back.
+// resets returns a NULL output for each column that only a soft delete writes, so that a record which
+// comes back no longer looks deleted.
 func (c *compiler) resets(live, deleted []output) []output {
 	var resets []output
 	null, _ := formula.Compile("null", formula.Scope{}, "")
@@ -201,16 +214,18 @@ func (c *compiler) resets(live, deleted []output) []output {
 			continue
 		}
 		if into := c.column(o.Name); into.Name != "" && !into.Nullable {
-			c.fail(`deleted column %s: a live row would set it to NULL, which the table forbids; give its live value under "columns"`, o.Name)
+			c.fail(`deleted column %s: a live row would set it to NULL, which the table forbids; give its live value under "columns"`,
+				o.Name)
 		}
-		resets = append(resets, output{o.Column, null})
+		resets = append(resets, output{Column: o.Column, formula: null})
 	}
 	return resets
 }
 
 func unzip(outputs []output) (columns []wire.Column, formulas []*formula.Formula) {
 	for _, o := range outputs {
-		columns, formulas = append(columns, o.Column), append(formulas, o.formula)
+		columns = append(columns, o.Column)
+		formulas = append(formulas, o.formula)
 	}
 	return columns, formulas
 }

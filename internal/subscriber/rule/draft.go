@@ -9,9 +9,9 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// Draft maps the columns whose names match regardless of case and underscores, and lists the rest.
-// It does not guess between two candidates. The rule has no columns of its own when all match
-// exactly, and when none match, which the caller sees in unmappedSource.
+// Draft proposes a rule that maps the columns whose names match, ignoring case and underscores, and lists the other
+// columns. It does not guess between two candidates. The rule has no Columns in two cases: all names match
+// exactly, or none matches. The caller tells them apart by unmappedSource.
 func Draft(schema wire.Schema, table target.Table) (def config.Rule, unmappedSource, unmappedTarget []string) {
 	def.Entity = schema.Entity
 	if table.Name != schema.Entity {
@@ -28,13 +28,15 @@ func Draft(schema wire.Schema, table target.Table) (def config.Rule, unmappedSou
 	for _, c := range table.Columns {
 		from := candidates[formula.Fold(c.Name)]
 		if slices.Contains(from, c.Name) {
-			from, exact = []string{c.Name}, exact+1
+			from = []string{c.Name}
+			exact++
 		}
 		if len(from) != 1 {
 			unmappedTarget = append(unmappedTarget, c.Name)
 			continue
 		}
-		def.Columns, used[from[0]] = append(def.Columns, config.Column{Name: c.Name, Value: from[0]}), true
+		def.Columns = append(def.Columns, config.Column{Name: c.Name, Value: from[0]})
+		used[from[0]] = true
 	}
 	for _, c := range schema.Columns {
 		if !used[c.Name] {

@@ -17,8 +17,10 @@ type KeyHider struct{ keys []string }
 
 // Hide returns a copy of the rule without its keys.
 func (h *KeyHider) Hide(def config.Rule) config.Rule {
-	def.Each, def.Where = formula.ReplaceKeys(def.Each, h.placeholder), formula.ReplaceKeys(def.Where, h.placeholder)
-	def.Columns, def.Deleted = slices.Clone(def.Columns), slices.Clone(def.Deleted)
+	def.Each = formula.ReplaceKeys(def.Each, h.placeholder)
+	def.Where = formula.ReplaceKeys(def.Where, h.placeholder)
+	def.Columns = slices.Clone(def.Columns)
+	def.Deleted = slices.Clone(def.Deleted)
 	for _, columns := range [][]config.Column{def.Columns, def.Deleted} {
 		for i := range columns {
 			columns[i].Value = formula.ReplaceKeys(columns[i].Value, h.placeholder)

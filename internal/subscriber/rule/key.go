@@ -15,14 +15,15 @@ func (c *compiler) key(live []output) []string {
 		c.checkUnique(key)
 	case len(c.table.Key) > 0:
 		key = c.table.Key
-	case c.fixed():
+	case c.hasFixedColumns():
 		c.fail(`key: the table has no primary key; add one, or name a unique key under "key"`)
 	default:
 		key = c.copiedKey(live)
 	}
 	perItem := false
 	for n, name := range key {
-		switch i := find(live, name); {
+		i := find(live, name)
+		switch {
 		case i < 0:
 			c.fail(`key: no value for the key column %s; add it to "columns", or name a unique key that the rule fills under "key"`, name)
 			perItem = true
@@ -45,7 +46,7 @@ func (c *compiler) checkUnique(key []string) {
 	same := func(unique []string) bool {
 		return slices.Equal(slices.Sorted(slices.Values(unique)), slices.Sorted(slices.Values(key)))
 	}
-	if c.fixed() && !same(c.table.Key) && !slices.ContainsFunc(c.table.Unique, same) {
+	if c.hasFixedColumns() && !same(c.table.Key) && !slices.ContainsFunc(c.table.Unique, same) {
 		c.fail("key: %s is neither the table's primary key nor a unique key; add a unique index on exactly these columns", list(key))
 	}
 }
@@ -59,7 +60,8 @@ func (c *compiler) copiedKey(live []output) []string {
 	for _, name := range c.schema.Key {
 		i := slices.IndexFunc(live, func(o output) bool { return c.isCopyOf(o, name) })
 		if i < 0 {
-			c.fail(`key: no column is a plain copy of the entity's key column %s; add one, or name the target columns that identify a row under "key"`, name)
+			c.fail(`key: no column is a plain copy of the entity's key column %s; `+
+				`add one, or name the target columns that identify a row under "key"`, name)
 			return nil
 		}
 		key = append(key, live[i].Name)
@@ -74,8 +76,9 @@ func (c *compiler) checkCollation(o output) {
 	}
 	for _, i := range o.formula.Reads {
 		if from := c.schema.Columns[i]; from.Kind == wire.Text && slices.Contains(c.schema.Key, from.Name) && !c.bothCitext(o, from) {
-			c.fail("key: the column %s ignores case or trailing spaces, but the source's key %s does not, so two records could share a row; "+
-				"give it a binary collation (PostgreSQL text, MySQL utf8mb4_0900_bin, MariaDB utf8mb4_nopad_bin, SQLite BINARY)", o.Name, from.Name)
+			c.fail("key: the column %s ignores case or trailing spaces, but the source's key %s does not, "+
+				"so two records could share a row; give it a binary collation "+
+				"(PostgreSQL text, MySQL utf8mb4_0900_bin, MariaDB utf8mb4_nopad_bin, SQLite BINARY)", o.Name, from.Name)
 			return
 		}
 	}

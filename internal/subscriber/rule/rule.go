@@ -78,22 +78,28 @@ func (r *Rule) matches(in *formula.Input) (bool, error) {
 	return v.Text == "true", nil
 }
 
+// split returns a row for each item of the rule's "each" list that passes "where".
 func (r *Rule) split(in *formula.Input) ([][]wire.Value, error) {
 	items, err := r.each.Items(in)
 	if err != nil {
 		return nil, &Error{Reason: "each: " + err.Error()}
 	}
-	if most := maxCells / len(r.Columns); len(items) > most {
-		return nil, &Error{Reason: fmt.Sprintf("each: the list has %d items, and this rule can make %d rows of one record; filter the list", len(items), most)}
+	if limit := maxCells / len(r.Columns); len(items) > limit {
+		const format = "each: the list has %d items, and this rule can make %d rows of one record; filter the list"
+		return nil, &Error{Reason: fmt.Sprintf(format, len(items), limit)}
 	}
 	var rows [][]wire.Value
-	seen, key := make(map[string]int, len(items)), make(wire.Key, r.KeyLen)
+	seen := make(map[string]int, len(items)) // the item that gave each key
+	key := make(wire.Key, r.KeyLen)
 	for i, item := range items {
-		in.Item, in.Index = item, wire.Value{Text: strconv.Itoa(i), Valid: true}
+		in.Item = item
+		in.Index = wire.Value{Text: strconv.Itoa(i), Valid: true}
 		if r.where != nil && r.where.PerItem {
-			if ok, err := r.matches(in); err != nil {
+			ok, err := r.matches(in)
+			if err != nil {
 				return nil, err
-			} else if !ok {
+			}
+			if !ok {
 				continue
 			}
 		}
@@ -102,13 +108,15 @@ func (r *Rule) split(in *formula.Input) ([][]wire.Value, error) {
 			return nil, err
 		}
 		for k := range key {
-			key[k] = formula.Plain(r.Columns[k].Kind, row[k].Text)
+			key[k] = formula.Normalize(r.Columns[k].Kind, row[k].Text)
 		}
 		text := key.String()
 		if first, repeated := seen[text]; repeated {
-			return nil, &Error{r.Columns[r.KeyLen-1].Name, fmt.Sprintf("items %d and %d give the same key; make index a part of the key", first, i)}
+			return nil, &Error{Column: r.Columns[r.KeyLen-1].Name,
+				Reason: fmt.Sprintf("items %d and %d give the same key; make index a part of the key", first, i)}
 		}
-		seen[text], rows = i, append(rows, row)
+		seen[text] = i
+		rows = append(rows, row)
 	}
 	return rows, nil
 }
@@ -119,7 +127,8 @@ func (r *Rule) row(in *formula.Input) ([]wire.Value, error) {
 		return nil, err
 	}
 	if i := slices.Index(row[:r.KeyLen], wire.Value{}); i >= 0 {
-		return nil, &Error{r.Columns[i].Name, `the key is NULL; give it a default with ??, or leave such rows out with "where"`}
+		return nil, &Error{Column: r.Columns[i].Name,
+			Reason: `the key is NULL; give it a default with ??, or leave such rows out with "where"`}
 	}
 	return row, nil
 }
@@ -128,8 +137,9 @@ func evaluate(formulas []*formula.Formula, columns []wire.Column, in *formula.In
 	row := make([]wire.Value, len(formulas))
 	for i, f := range formulas {
 		var err error
-		if row[i], err = f.Value(in); err != nil {
-			return nil, &Error{columns[i].Name, err.Error()}
+		row[i], err = f.Value(in)
+		if err != nil {
+			return nil, &Error{Column: columns[i].Name, Reason: err.Error()}
 		}
 	}
 	return row, nil

@@ -106,7 +106,8 @@ func TestWhereKeepsOnlyWhatIsTrue(t *testing.T) {
 
 func TestEachMakesARowOfEveryItem(t *testing.T) {
 	t.Parallel()
-	r := compile(t, config.Rule{Each: "marks", Where: "item > 1", Key: []string{"id", "n"}, Columns: columns("id=id", "n=index", "mark=item")}, hash)
+	r := compile(t, config.Rule{Each: "marks", Where: "item > 1", Key: []string{"id", "n"},
+		Columns: columns("id=id", "n=index", "mark=item")}, hash)
 	assert.Equal(t, []string{"id=1 n=0 mark=1.10", "id=1 n=3 mark=3"}, rows(t, r, "1", "a", "7", "{1.10,NULL,1,3}"))
 	assert.Empty(t, rows(t, r, "1", "a", "7", "{}"))
 	assert.Empty(t, rows(t, r, "1", "a", "7", "NULL"))
@@ -125,7 +126,8 @@ func TestABadRecordNamesItsColumn(t *testing.T) {
 		{config.Rule{Columns: columns("id=id", "x=int(name)")}, "NULL", "x", "not a finite number"},
 		{config.Rule{Columns: columns("id=id", "x=1 / grade")}, "NULL", "x", "division by zero"},
 		{config.Rule{Where: "1 % grade == 0"}, "NULL", "", "where: division by zero"},
-		{config.Rule{Each: `json(string(grade))`, Key: marks.Key, Columns: marks.Columns}, "NULL", "", "each: the JSON value is not an array"},
+		{config.Rule{Each: `json(string(grade))`, Key: marks.Key, Columns: marks.Columns}, "NULL", "",
+			"each: the JSON value is not an array"},
 		{marks, "{1,NULL}", "x", "the key is NULL"},
 		{marks, "{1,2,1.0}", "x", "items 0 and 2 give the same key"},
 		{marks, "{" + strings.Repeat("1,", 500_000) + "1}", "", "filter the list"},
@@ -141,7 +143,8 @@ func TestABadRecordNamesItsColumn(t *testing.T) {
 
 func TestALiveRowResetsWhatASoftDeleteWrites(t *testing.T) {
 	t.Parallel()
-	r := compile(t, config.Rule{Columns: columns("no=id", "year=grade"), Delete: config.DeleteSoft, Deleted: columns("year=0", "gone_at=now()")}, pupil)
+	r := compile(t, config.Rule{Columns: columns("no=id", "year=grade"), Delete: config.DeleteSoft,
+		Deleted: columns("year=0", "gone_at=now()")}, pupil)
 	assert.Equal(t, []string{"no=1 year=7 gone_at=NULL"}, rows(t, r, "1", "a", "7", "NULL"))
 
 	before := time.Now().Truncate(time.Second)
@@ -162,19 +165,23 @@ func TestCompileReportsEveryProblem(t *testing.T) {
 		table    target.Table
 		problems []string
 	}{
-		{config.Rule{Where: "grade", Columns: columns("no=ID", "Label=name", "year=null", "gone_at=grade", "x=id", "x=id")}, pupil, []string{
-			"where: needs a bool", `column no: the entity has no column "ID"; write "id"`, "write it as label", "year: is always NULL",
-			"the type timestamp cannot take", "column x: the table has no such column", "x: is given twice",
-		}},
-		{config.Rule{}, pupil, []string{`column marks: the table has no such column that can be written; list`, "no value for the key column no"}},
+		{config.Rule{Where: "grade", Columns: columns("no=ID", "Label=name", "year=null", "gone_at=grade", "x=id", "x=id")}, pupil,
+			[]string{
+				"where: needs a bool", `column no: the entity has no column "ID"; write "id"`, "write it as label", "year: is always NULL",
+				"the type timestamp cannot take", "column x: the table has no such column", "x: is given twice",
+			}},
+		{config.Rule{}, pupil, []string{`column marks: the table has no such column that can be written; list`,
+			"no value for the key column no"}},
 		{config.Rule{Columns: columns("no=id")}, keyless, []string{"has no primary key"}},
-		{config.Rule{Key: []string{"label"}, Columns: columns("label=name")}, pupil, []string{"neither the table's primary key nor a unique key"}},
+		{config.Rule{Key: []string{"label"}, Columns: columns("label=name")}, pupil,
+			[]string{"neither the table's primary key nor a unique key"}},
 		{config.Rule{Columns: columns("no=id + 1")}, hash, []string{"no column is a plain copy of the entity's key column id"}},
 		{config.Rule{Each: "marks", Columns: columns("id=id", "x=item")}, hash, []string{"[id] is the same for every item"}},
 		{config.Rule{Each: "name", Columns: columns("id=id", "x=item + nope")}, hash, []string{"each: needs a list", `no column "nope"`}},
-		{config.Rule{Columns: columns("no=id"), Delete: config.DeleteSoft, Deleted: columns("no=0", "year=0", "label=name")}, pupil, []string{
-			"no: is part of the key", "year: a live row would set it to NULL", "a removed record has no columns",
-		}},
+		{config.Rule{Columns: columns("no=id"), Delete: config.DeleteSoft, Deleted: columns("no=0", "year=0", "label=name")}, pupil,
+			[]string{
+				"no: is part of the key", "year: a live row would set it to NULL", "a removed record has no columns",
+			}},
 	} {
 		_, err := rule.Compile(c.def, student, c.table)
 		for _, problem := range c.problems {
@@ -195,14 +202,17 @@ func TestKeysEqualOnlyAtTheTargetAreRefused(t *testing.T) {
 	login.Engine = "mysql"
 	_, err := rule.Compile(config.Rule{}, login, table)
 	assert.NoError(t, err)
-	login.Engine, table.Engine, name[0].Type = "postgres", "postgres", "public.citext"
+	login.Engine = "postgres"
+	table.Engine = "postgres"
+	name[0].Type = "public.citext"
 	_, err = rule.Compile(config.Rule{}, login, table)
 	assert.NoError(t, err, "the source's key ignores case as well")
 }
 
 func TestCreateKeepsTheTypesOfCopies(t *testing.T) {
 	t.Parallel()
-	def := config.Rule{Entity: "student", Create: true, Columns: columns("label=name", "no=id", "half=grade / 2"), Delete: config.DeleteSoft, Deleted: columns("gone=true")}
+	def := config.Rule{Entity: "student", Create: true, Columns: columns("label=name", "no=id", "half=grade / 2"),
+		Delete: config.DeleteSoft, Deleted: columns("gone=true")}
 	table, err := rule.Create(def, student)
 	require.NoError(t, err)
 	assert.Equal(t, target.Table{Name: "student", Engine: "postgres", Key: []string{"no"}, Columns: []wire.Column{
@@ -223,9 +233,11 @@ func TestDraftMatchesNamesLoosely(t *testing.T) {
 		return columns
 	}
 	schema := wire.Schema{Entity: "student", Columns: named("pupil_no", "in", "a_b", "ab", "姓名"), Key: []string{"pupil_no"}}
-	table := target.Table{Name: "pupil", Columns: named("serial", "PupilNo", "IN", "AB", "姓名"), Key: []string{"serial"}, Unique: [][]string{{"PupilNo"}}}
+	table := target.Table{Name: "pupil", Columns: named("serial", "PupilNo", "IN", "AB", "姓名"), Key: []string{"serial"},
+		Unique: [][]string{{"PupilNo"}}}
 	def, source, unmapped := rule.Draft(schema, table)
-	assert.Equal(t, config.Rule{Entity: "student", Table: "pupil", Key: []string{"PupilNo"}, Columns: columns("PupilNo=pupil_no", "IN=in", "姓名=姓名")}, def)
+	assert.Equal(t, config.Rule{Entity: "student", Table: "pupil", Key: []string{"PupilNo"},
+		Columns: columns("PupilNo=pupil_no", "IN=in", "姓名=姓名")}, def)
 	assert.Equal(t, []string{"a_b", "ab"}, source)
 	assert.Equal(t, []string{"serial", "AB"}, unmapped)
 	_, err := rule.Compile(def, schema, table)
@@ -237,7 +249,8 @@ func TestDraftMatchesNamesLoosely(t *testing.T) {
 
 func TestKeysForHashingAreHidden(t *testing.T) {
 	t.Parallel()
-	def := config.Rule{Where: "hmac(名, 'one') != `two`", Columns: columns("a=hmac(hmac(x, `two`), \"one\") + \"one\"", `b=x | hmac("one")`, `c=hmac(x, "one`)}
+	def := config.Rule{Where: "hmac(名, 'one') != `two`",
+		Columns: columns("a=hmac(hmac(x, `two`), \"one\") + \"one\"", `b=x | hmac("one")`, `c=hmac(x, "one`)}
 	var hider rule.KeyHider
 	assert.Equal(t, config.Rule{Where: "hmac(名, '${HASH_KEY_1}') != `two`", Columns: columns(
 		"a=hmac(hmac(x, `${HASH_KEY_2}`), \"${HASH_KEY_1}\") + \"one\"", `b=x | hmac("${HASH_KEY_1}")`, "c=${HASH_KEY_3}",

@@ -26,37 +26,39 @@ const (
 
 // function takes arguments of fixed kinds, and gives NULL when any of them is NULL.
 type function struct {
-	takes    kinds
+	params   kinds
 	defaults []string // of the last parameters
-	gives    wire.Kind
+	returns  wire.Kind
 	run      body
-	prepare  func(literals []string) (body, error) // makes run
+	prepare  func(literals []string) (body, error) // if set, builds run from the literal arguments at compile time
 }
 
-// form is a function whose shape depends on its arguments, or that does not propagate NULL.
+// form is the general way to compile a call. Functions whose type depends on their arguments, or that do not
+// propagate NULL, are written as forms; the others are converted by function.form.
 type form struct {
-	least, most int
-	compile     func([]term) (term, error)
+	minArgs, maxArgs int
+	compile          func([]term) (term, error)
 }
 
-const many = 1000
+const maxArguments = 1000
 
 func (f function) form() form {
-	return form{len(f.takes) - len(f.defaults), len(f.takes), f.apply}
+	return form{minArgs: len(f.params) - len(f.defaults), maxArgs: len(f.params), compile: f.apply}
 }
 
+// apply compiles a call: it fills in defaults, and converts each argument to its parameter's kind.
 func (f function) apply(arguments []term) (term, error) {
-	for i := len(arguments); i < len(f.takes); i++ {
-		kind := f.takes[i]
+	for i := len(arguments); i < len(f.params); i++ {
+		kind := f.params[i]
 		if kind == literal {
 			kind = wire.Text
 		}
-		arguments = append(arguments, constant(shape{kind: kind}, valid(f.defaults[i-len(f.takes)+len(f.defaults)])))
+		arguments = append(arguments, constant(valueType{kind: kind}, valid(f.defaults[i-len(f.params)+len(f.defaults)])))
 	}
 	var literals []string
 	var err error
 	for i, a := range arguments {
-		switch f.takes[i] {
+		switch f.params[i] {
 		case literal:
 			if !a.constant || a.kind != wire.Text {
 				return term{}, fmt.Errorf("needs text in quotes as argument %d", i+1)
@@ -65,38 +67,39 @@ func (f function) apply(arguments []term) (term, error) {
 			literals = append(literals, v.Text)
 		case content:
 			if a.kind == wire.Bytes {
-				arguments[i], err = strict(a.shape, func(a []string) (string, error) { return decodeBytes(a[0]), nil }, a)
+				arguments[i], err = strict(a.valueType, func(a []string) (string, error) { return decodeBytes(a[0]), nil }, a)
 			} else {
 				arguments[i], err = cast(a, wire.Text)
 			}
 		default:
-			arguments[i], err = expect(a, f.takes[i])
+			arguments[i], err = expect(a, f.params[i])
 		}
 		if err != nil {
 			return term{}, err
 		}
 	}
 	if f.prepare != nil {
-		if f.run, err = f.prepare(literals); err != nil {
+		f.run, err = f.prepare(literals)
+		if err != nil {
 			return term{}, err
 		}
 	}
-	return strict(shape{kind: f.gives}, f.run, arguments...)
+	return strict(valueType{kind: f.returns}, f.run, arguments...)
 }
 
 var forms = func() map[string]form {
 	all := map[string]form{
-		"coalesce": {1, many, coalesce},
+		"coalesce": {minArgs: 1, maxArgs: maxArguments, compile: coalesce},
 		"isNull":   {1, 1, func(a []term) (term, error) { return isNull(a[0], true), nil }},
 		"nullIf":   {2, 2, nullIf},
 		"try":      {1, 1, try},
-		"min":      {1, many, extreme(-1)},
-		"max":      {1, many, extreme(1)},
+		"min":      {1, maxArguments, minOrMax(-1)},
+		"max":      {1, maxArguments, minOrMax(1)},
 	}
 	for _, group := range []map[string]form{castForms, textForms, timeForms, listForms} {
 		maps.Copy(all, group)
 	}
-	for _, group := range []map[string]function{textFunctions, secrecyFunctions, numberFunctions, timeFunctions} {
+	for _, group := range []map[string]function{textFunctions, maskingFunctions, numberFunctions, timeFunctions} {
 		for name, f := range group {
 			all[name] = f.form()
 		}
@@ -128,25 +131,25 @@ func (c *compiler) call(name string, nodes []ast.Node) (term, error) {
 	switch {
 	case !known:
 		return term{}, fmt.Errorf("there is no function %s; the functions are %s", name, strings.Join(Functions(), ", "))
-	case len(nodes) < f.least:
-		return term{}, fmt.Errorf("%s has too few arguments; give it %d", name, f.least)
-	case len(nodes) > f.most:
-		return term{}, fmt.Errorf("%s has too many arguments; give it %d", name, f.most)
+	case len(nodes) < f.minArgs:
+		return term{}, fmt.Errorf("%s has too few arguments; give it %d", name, f.minArgs)
+	case len(nodes) > f.maxArgs:
+		return term{}, fmt.Errorf("%s has too many arguments; give it %d", name, f.maxArgs)
 	}
 	arguments, err := c.compileAll(nodes...)
 	if err != nil {
 		return term{}, err
 	}
 	t, err := f.compile(arguments)
-	return t, blame(name, err)
+	return t, prefixError(name, err)
 }
 
-// isQuoted reports whether the node at this place is the last, and is text in quotes.
-func isQuoted(nodes []ast.Node, place int) bool {
-	if len(nodes) != place+1 {
+// isQuoted reports whether the node at this position is the last, and is text in quotes.
+func isQuoted(nodes []ast.Node, position int) bool {
+	if len(nodes) != position+1 {
 		return false
 	}
-	_, ok := nodes[place].(*ast.StringNode)
+	_, ok := nodes[position].(*ast.StringNode)
 	return ok
 }
 
@@ -163,18 +166,19 @@ func (c *compiler) quotedColumn(nodes []ast.Node) (term, error) {
 
 func (c *compiler) now(nodes []ast.Node) (term, error) {
 	if !c.Clock || len(nodes) > 0 {
-		return term{}, errors.New(`now() takes no arguments and works only under "deleted", since a record must always give the same row; give the target column a default instead`)
+		return term{}, errors.New(`now() takes no arguments and works only under "deleted", ` +
+			`since a record must always give the same row; give the target column a default instead`)
 	}
-	return term{shape: shape{kind: wire.Instant}, run: func(*Input) (wire.Value, error) {
+	return term{valueType: valueType{kind: wire.Instant}, run: func(*Input) (wire.Value, error) {
 		// Whole seconds fit every column of time without rounding.
-		text, err := spellTime(wire.Instant, time.Now().Truncate(time.Second))
+		text, err := formatTime(wire.Instant, time.Now().Truncate(time.Second))
 		return valid(text), err
 	}}, nil
 }
 
 func nullIf(a []term) (term, error) {
 	same, err := comparison("==", a[0], a[1])
-	return term{shape: a[0].shape, run: func(in *Input) (wire.Value, error) {
+	return term{valueType: a[0].valueType, run: func(in *Input) (wire.Value, error) {
 		if v, err := same.run(in); err != nil || v.Text == "true" {
 			return null, err
 		}
@@ -183,29 +187,31 @@ func nullIf(a []term) (term, error) {
 }
 
 func try(a []term) (term, error) {
-	return term{shape: a[0].shape, run: func(in *Input) (wire.Value, error) {
+	return term{valueType: a[0].valueType, run: func(in *Input) (wire.Value, error) {
 		v, err := a[0].run(in)
 		if err != nil && !errors.Is(err, errTooLarge) {
-			v, err = null, nil
+			v = null
+			err = nil
 		}
 		return v, err
 	}}, nil
 }
 
-// extreme makes min and max, which skip NULL as PostgreSQL's LEAST and GREATEST do.
-func extreme(sign int) func([]term) (term, error) {
+// minOrMax makes min and max, which skip NULL as PostgreSQL's LEAST and GREATEST do.
+func minOrMax(sign int) func([]term) (term, error) {
 	return func(terms []term) (term, error) {
 		terms, common, err := unify(terms...)
 		if err == nil && (common.kind == wire.JSON || common.kind == wire.Array) {
 			err = errors.New("compares single values; convert them with decimal() or string()")
 		}
 		compare := orderOf(common, false)
-		return term{shape: common, run: func(in *Input) (best wire.Value, err error) {
+		return term{valueType: common, run: func(in *Input) (best wire.Value, err error) {
 			values, err := runAll(in, terms)
 			for _, v := range values {
 				order := sign
 				if v.Valid && best.Valid {
-					if order, err = compare(v.Text, best.Text); err != nil {
+					order, err = compare(v.Text, best.Text)
+					if err != nil {
 						return null, err
 					}
 				}
@@ -218,8 +224,8 @@ func extreme(sign int) func([]term) (term, error) {
 	}
 }
 
-// fits refuses a result of this size. Functions that can multiply their input ask before they allocate.
-func fits(bytes int) error {
+// checkSize refuses a result that is too large. Functions that can multiply their input call it before they allocate.
+func checkSize(bytes int) error {
 	if bytes > maxWork/2 {
 		return errTooLarge
 	}

@@ -20,24 +20,24 @@ const orNull = "; wrap the expression in try() to get NULL instead"
 var castForms = map[string]form{
 	"string": castForm(wire.Text), "int": castForm(wire.BigInt), "float": castForm(wire.Float),
 	"bool": castForm(wire.Bool), "uuid": castForm(wire.UUID), "bytes": castForm(wire.Bytes), "json": castForm(wire.JSON),
-	"decimal": {1, 1, finite},
+	"decimal": {minArgs: 1, maxArgs: 1, compile: finite},
 	"toJSON":  {1, 1, func(a []term) (term, error) { return toJSON(a[0]), nil }},
 }
 
 func castForm(kind wire.Kind) form {
-	return form{1, 1, func(a []term) (term, error) { return cast(a[0], kind) }}
+	return form{minArgs: 1, maxArgs: 1, compile: func(a []term) (term, error) { return cast(a[0], kind) }}
 }
 
-// finite checks a decimal too, so that try(decimal(x)) catches NaN.
+// finite compiles decimal(). It checks a value that is already a decimal too, so that try(decimal(x)) catches NaN.
 func finite(a []term) (term, error) {
 	if a[0].kind == wire.Decimal {
-		return strict(a[0].shape, func(a []string) (string, error) { return toDecimal(a[0]) }, a[0])
+		return strict(a[0].valueType, func(a []string) (string, error) { return toDecimal(a[0]) }, a[0])
 	}
 	return cast(a[0], wire.Decimal)
 }
 
 func floatAsDecimal(a []string) (string, error) {
-	if beyond[a[0]] != 0 {
+	if nonFiniteRank[a[0]] != 0 {
 		return a[0], nil
 	}
 	return toDecimal(a[0])
@@ -55,30 +55,31 @@ func castName(kind wire.Kind) string {
 
 // cast converts a term. A value that the kind cannot hold is an error, and is never made to fit.
 func cast(t term, kind wire.Kind) (term, error) {
-	result := shape{kind: kind}
+	result := valueType{kind: kind}
 	switch {
 	case kind == wire.JSON && t.kind != wire.Text:
 		t = toJSON(t)
-		t.shape = result
+		t.valueType = result
 		return t, nil
-	case t.loose:
-		return cast(t.then(shape{kind: wire.Text}, func(_ *Input, part string) (wire.Value, error) { return valid(unquote(part)), nil }), kind)
+	case t.dynamic:
+		text := t.then(valueType{kind: wire.Text}, func(_ *Input, part string) (wire.Value, error) { return valid(unquote(part)), nil })
+		return cast(text, kind)
 	case t.kind == kind:
 		return t, nil
 	}
-	convert := converter(t.shape, kind)
+	convert := converter(t.valueType, kind)
 	if convert == nil {
 		if t.kind == wire.Instant || kind == wire.Instant {
-			return term{}, fmt.Errorf("cannot turn %s into %s without a zone; use inZone() or fromZone()", t.shape, result)
+			return term{}, fmt.Errorf("cannot turn %s into %s without a zone; use inZone() or fromZone()", t.valueType, result)
 		}
-		return term{}, fmt.Errorf("cannot turn %s into %s; go through string() if its text has the right form", t.shape, result)
+		return term{}, fmt.Errorf("cannot turn %s into %s; go through string() if its text has the right form", t.valueType, result)
 	}
 	return strict(result, func(a []string) (string, error) { return convert(a[0]) }, t)
 }
 
-func converter(from shape, to wire.Kind) func(string) (string, error) {
+func converter(from valueType, to wire.Kind) func(string) (string, error) {
 	text := from.kind == wire.Text || from.kind == wire.Other
-	number := map[wire.Kind]func(string) (string, error){wire.BigInt: toWhole, wire.Decimal: toDecimal, wire.Float: toFloat}[to]
+	number := map[wire.Kind]func(string) (string, error){wire.BigInt: toInteger, wire.Decimal: toDecimal, wire.Float: toFloat}[to]
 	switch {
 	case from.kind == wire.Bytes && to == wire.Text:
 		return toUTF8
@@ -109,11 +110,11 @@ func toDecimal(text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return spellNumber(d), nil
+	return formatNumber(d), nil
 }
 
 func toFloat(text string) (string, error) {
-	if beyond[text] != 0 {
+	if nonFiniteRank[text] != 0 {
 		return text, nil
 	}
 	f, err := strconv.ParseFloat(text, 64)

@@ -28,11 +28,12 @@ type compiler struct {
 
 type variable struct {
 	name string
-	shape
+	valueType
 }
 
 func (c *compiler) compile(node ast.Node) (term, error) {
-	if c.steps++; c.steps > maxSteps {
+	c.steps++
+	if c.steps > maxSteps {
 		return term{}, errors.New("is too large; give its repeated parts a name with let")
 	}
 	if name, arguments := callOf(node); name != "" {
@@ -40,9 +41,9 @@ func (c *compiler) compile(node ast.Node) (term, error) {
 	}
 	switch n := node.(type) {
 	case *ast.NilNode:
-		return constant(shape{}, null), nil
+		return constant(valueType{}, null), nil
 	case *ast.BoolNode:
-		return constant(shape{kind: wire.Bool}, valid(boolText(n.Value))), nil
+		return constant(valueType{kind: wire.Bool}, valid(boolText(n.Value))), nil
 	case *ast.IntegerNode:
 		return numberLiteral(c.numbers[n.Location().From])
 	case *ast.StringNode:
@@ -52,9 +53,9 @@ func (c *compiler) compile(node ast.Node) (term, error) {
 		if !utf8.ValidString(n.Value) {
 			return term{}, errors.New(`has text that is not UTF-8; write bytes as b"..."`)
 		}
-		return constant(shape{kind: wire.Text}, valid(n.Value)), nil
+		return constant(valueType{kind: wire.Text}, valid(n.Value)), nil
 	case *ast.BytesNode:
-		return constant(shape{kind: wire.Bytes}, valid(encodeBytes(string(n.Value)))), nil
+		return constant(valueType{kind: wire.Bytes}, valid(encodeBytes(string(n.Value)))), nil
 	case *ast.IdentifierNode:
 		return c.name(n.Value)
 	case *ast.PointerNode:
@@ -87,7 +88,8 @@ func (c *compiler) compileAll(nodes ...ast.Node) ([]term, error) {
 	terms := make([]term, len(nodes))
 	for i, n := range nodes {
 		var err error
-		if terms[i], err = c.compile(n); err != nil {
+		terms[i], err = c.compile(n)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -100,9 +102,9 @@ func (c *compiler) name(name string) (term, error) {
 	}
 	switch lower := strings.ToLower(name); lower {
 	case "null":
-		return constant(shape{}, null), nil
+		return constant(valueType{}, null), nil
 	case "true", "false": // spreadsheets save them in upper case
-		return constant(truth, valid(lower)), nil
+		return constant(boolType, valid(lower)), nil
 	}
 	return term{}, c.unknown(name)
 }
@@ -110,16 +112,17 @@ func (c *compiler) name(name string) (term, error) {
 func (c *compiler) lookUp(name string) (term, bool) {
 	for depth, v := range slices.Backward(c.variables) {
 		if v.name == name {
-			return term{shape: v.shape, run: func(in *Input) (wire.Value, error) { return in.variables[depth], nil }}, true
+			return term{valueType: v.valueType, run: func(in *Input) (wire.Value, error) { return in.variables[depth], nil }}, true
 		}
 	}
 	switch {
 	case c.List != nil && name == "item":
-		c.perItem, c.reads = true, append(c.reads, c.List.Reads...)
-		return term{shape: *c.List.term.item, run: func(in *Input) (wire.Value, error) { return in.Item, nil }}, true
+		c.perItem = true
+		c.reads = append(c.reads, c.List.Reads...)
+		return term{valueType: *c.List.term.item, run: func(in *Input) (wire.Value, error) { return in.Item, nil }}, true
 	case c.List != nil && name == "index":
 		c.perItem = true
-		return term{shape: shape{kind: wire.Int}, run: func(in *Input) (wire.Value, error) { return in.Index, nil }}, true
+		return term{valueType: valueType{kind: wire.Int}, run: func(in *Input) (wire.Value, error) { return in.Index, nil }}, true
 	}
 	return c.columnNamed(name)
 }
@@ -138,11 +141,12 @@ func (c *compiler) unpadded(t term) (term, error) {
 	if t.kind != wire.Text || t.column == 0 || !strings.HasPrefix(c.Columns[t.column-1].Type, "character(") {
 		return t, nil
 	}
-	return strict(t.shape, func(a []string) (string, error) { return strings.TrimRight(a[0], " "), nil }, t)
+	return strict(t.valueType, func(a []string) (string, error) { return strings.TrimRight(a[0], " "), nil }, t)
 }
 
 func (c *compiler) unknown(name string) error {
-	switch i := slices.IndexFunc(c.Columns, func(c wire.Column) bool { return Fold(c.Name) == Fold(name) }); {
+	i := slices.IndexFunc(c.Columns, func(c wire.Column) bool { return Fold(c.Name) == Fold(name) })
+	switch {
 	case i >= 0:
 		return fmt.Errorf("the entity has no column %q; write %q", name, c.Columns[i].Name)
 	case c.Clock:
@@ -150,12 +154,14 @@ func (c *compiler) unknown(name string) error {
 	case name == "item" || name == "index":
 		return fmt.Errorf(`%q is known only in the columns of a rule with "each"`, name)
 	}
-	return fmt.Errorf(`the entity has no column %q; use one that the hub publishes, or for a constant write '"%[1]s"' with both kinds of quotes`, name)
+	return fmt.Errorf(`the entity has no column %q; `+
+		`use one that the hub publishes, or for a constant write '"%[1]s"' with both kinds of quotes`, name)
 }
 
 var separators = strings.NewReplacer("_", "", " ", "", "-", "")
 
-// Fold returns what names have in common that differ only in case and separators.
+// Fold lowers a name's case and drops its separators, so that similar names compare equal.
+// bind compiles a node as a function of one more variable. finish checks or converts the result.
 func Fold(name string) string { return strings.ToLower(separators.Replace(name)) }
 
 func (c *compiler) conditional(n *ast.ConditionalNode) (term, error) {
@@ -171,7 +177,7 @@ func (c *compiler) conditional(n *ast.ConditionalNode) (term, error) {
 	if err != nil {
 		return term{}, fmt.Errorf("a choice %w", err)
 	}
-	return term{shape: result, run: func(in *Input) (wire.Value, error) {
+	return term{valueType: result, run: func(in *Input) (wire.Value, error) {
 		v, err := condition.run(in)
 		switch {
 		case err != nil:
@@ -188,8 +194,8 @@ func (c *compiler) let(n *ast.VariableDeclaratorNode) (term, error) {
 	if err != nil {
 		return term{}, err
 	}
-	result, body, err := c.bind(variable{n.Name, value.shape}, n.Expr, func(t term) (term, error) { return t, nil })
-	return term{shape: result, run: func(in *Input) (wire.Value, error) {
+	result, body, err := c.bind(variable{name: n.Name, valueType: value.valueType}, n.Expr, func(t term) (term, error) { return t, nil })
+	return term{valueType: result, run: func(in *Input) (wire.Value, error) {
 		v, err := value.run(in)
 		if err != nil {
 			return null, err
@@ -199,15 +205,23 @@ func (c *compiler) let(n *ast.VariableDeclaratorNode) (term, error) {
 }
 
 // bind compiles a node as a function of one more variable.
-func (c *compiler) bind(v variable, node ast.Node, finish func(term) (term, error)) (shape, func(*Input, wire.Value) (wire.Value, error), error) {
+func (c *compiler) bind(v variable, node ast.Node, finish func(term) (term, error)) (valueType, lambda, error) {
 	depth := len(c.variables)
 	c.variables = append(c.variables, v)
 	body, err := c.compile(node)
-	if c.variables = c.variables[:depth]; err == nil {
-		body, err = finish(body)
+	c.variables = c.variables[:depth]
+	if err != nil {
+		return valueType{}, nil, err
 	}
-	return body.shape, func(in *Input, value wire.Value) (wire.Value, error) {
+	body, err = finish(body)
+	if err != nil {
+		return valueType{}, nil, err
+	}
+	return body.valueType, func(in *Input, value wire.Value) (wire.Value, error) {
 		in.variables = append(in.variables[:depth], value)
 		return body.run(in)
-	}, err
+	}, nil
 }
+
+// lambda evaluates an expression with a value for its innermost variable.
+type lambda func(in *Input, value wire.Value) (wire.Value, error)

@@ -46,8 +46,10 @@ type Input struct {
 	variables []wire.Value // by depth of nesting
 }
 
+// spend counts bytes against maxWork.
 func (in *Input) spend(bytes int) error {
-	if in.work += bytes; in.work > maxWork {
+	in.work += bytes
+	if in.work > maxWork {
 		return errTooLarge
 	}
 	return nil
@@ -58,7 +60,7 @@ func (in *Input) spend(bytes int) error {
 func Compile(source string, scope Scope, into wire.Kind) (*Formula, error) {
 	return build(source, scope, func(t term) (term, error) {
 		switch {
-		case t.loose && into != wire.JSON:
+		case t.dynamic && into != wire.JSON:
 			return cast(t, wire.Text)
 		case t.item != nil && into == wire.Array:
 			return arrayOf(t), nil
@@ -83,16 +85,17 @@ func CopyOf(columns []wire.Column, i int) *Formula {
 func build(source string, scope Scope, finish func(term) (term, error)) (*Formula, error) {
 	c := compiler{Scope: scope}
 	t, err := c.source(source)
-	if err == nil {
-		t, err = finish(t)
+	if err != nil {
+		return nil, err
 	}
+	t, err = finish(t)
 	if err != nil {
 		return nil, err
 	}
 	return &Formula{Kind: t.kind, Element: t.element, Copy: t.column - 1, Reads: c.reads, PerItem: c.perItem, term: t}, nil
 }
 
-// source takes a text that is exactly a column's name for that column, whatever else it could mean.
+// source compiles an expression. Text that is exactly a column's name means that column, even if it could be parsed otherwise.
 func (c *compiler) source(source string) (term, error) {
 	if strings.TrimSpace(source) == "" && c.columnIndex(source) < 0 {
 		return term{}, errors.New(`is empty; give a column's name or an expression, or null`)
@@ -129,10 +132,10 @@ func (f *Formula) Items(in *Input) ([]wire.Value, error) {
 	return itemsOf(in, list.Text, *f.term.item)
 }
 
-// Plain spells values that are equal in SQL alike.
-func Plain(kind wire.Kind, text string) string {
+// Normalize returns the same text for values that are equal in SQL, such as 1.0 and 1.00.
+func Normalize(kind wire.Kind, text string) string {
 	if kind == wire.Decimal {
-		return plainNumber(text)
+		return normalizeNumber(text)
 	}
 	return text
 }

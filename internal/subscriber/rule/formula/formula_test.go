@@ -30,7 +30,8 @@ var scope, record = func() (s formula.Scope, record []wire.Value) {
 	}{
 		{"n", wire.Int, "", "8"}, {"s", wire.Text, "", "林一𠮷"}, {"none", wire.Int, "", "NULL"}, {"maybe", wire.Bool, "", "NULL"},
 		{"nan", wire.Float, "", "NaN"}, {"tiny", wire.Float, "", "1e-7"}, {"inf", wire.Decimal, "", "Infinity"},
-		{"zero", wire.Date, "", "0000-00-00"}, {"never", wire.Date, "", "infinity"}, {"at", wire.Instant, "", "2024-03-05T00:00:00.000123Z"},
+		{"zero", wire.Date, "", "0000-00-00"}, {"never", wire.Date, "", "infinity"},
+		{"at", wire.Instant, "", "2024-03-05T00:00:00.000123Z"},
 		{"img", wire.Bytes, "", "AP9cJwA="}, {"doc", wire.JSON, "", `{"ref": 8111222333444555667, "z": null, "a": [{"k": "x\"y"}, 2]}`},
 		{"flags", wire.Array, wire.Bool, "{{t,f},{NULL,t}}"}, {"times", wire.Array, wire.Instant, `[0:0]={"2024-03-05 00:00:00+00"}`},
 		{"blobs", wire.Array, wire.Bytes, `{"\\x00ff"}`}, {"tags", wire.Array, wire.Text, `{"NULL",NULL,"","a\"\\b"}`},
@@ -69,7 +70,8 @@ func TestValues(t *testing.T) {
 
 		`substr(s, 2)`: "一𠮷", `substr(s, 9)`: "", `right(s, 9)`: "林一𠮷", `mask(s, 1)`: "林**", `regexFind(s, "x")`: "NULL",
 		`replace(s + "\x00", "\x00", "")`: "林一𠮷", `hex(img)`: "00ff5c2700", `img > b"\x00"`: "true",
-		`regexReplace("2024-3", "(.+)-(.+)", "$1年$2月 $$1 US$x")`: "2024年3月 $1 US$x", `{07: "a", 7: "b"}["07"]`: "a", `"http://2024-12-25" /* why */`: "http://2024-12-25",
+		`regexReplace("2024-3", "(.+)-(.+)", "$1年$2月 $$1 US$x")`: "2024年3月 $1 US$x", `{07: "a", 7: "b"}["07"]`: "a",
+		`"http://2024-12-25" /* why */`:                      "http://2024-12-25",
 		`tags | filter(# != null) | map(len(#)) | join("+")`: "4+0+4",
 		// Test case 1 of RFC 4231.
 		`hmac("Hi There", "` + strings.Repeat(`\x0b`, 20) + `")`: "b0344c61d8db38535ca8afceaf0bf12b881dc200c9833da726e9376c2e32cff7",
@@ -96,7 +98,8 @@ func TestValues(t *testing.T) {
 func TestPaddingStaysOnlyInAPlainCopy(t *testing.T) {
 	t.Parallel()
 	padded := formula.Scope{Columns: []wire.Column{{Name: "code", Kind: wire.Text, Type: "character(4)"}}}
-	for source, want := range map[string]string{`code`: "07  ", `string(code)`: "07", `column("code") + "/"`: "07/", `code == "07"`: "true", `{07: "a"}[code]`: "a"} {
+	for source, want := range map[string]string{`code`: "07  ", `string(code)`: "07", `column("code") + "/"`: "07/",
+		`code == "07"`: "true", `{07: "a"}[code]`: "a"} {
 		f, err := formula.Compile(source, padded, "")
 		require.NoError(t, err)
 		got, err := f.Value(&formula.Input{Values: []wire.Value{{Text: "07  ", Valid: true}}})
@@ -127,10 +130,11 @@ func TestNothingIsMadeToFit(t *testing.T) {
 	t.Parallel()
 	for source, reason := range map[string]string{
 		`int(n / 3)`: "not whole", `int(n ** 30)`: "64 bits", `nan + 1`: "not a finite number", `bool(n)`: "neither true nor false",
-		`string(img)`: "not UTF-8", `uuid(s)`: "not a UUID", `json(s)`: "not JSON", `year(zero)`: "not a valid", `substr(s, n - 8)`: "counts from 1",
-		`regexReplace(s, "(.)", "$2")`:                                         "group",
-		`date("2023022" + string(n + 1), "%Y%m%d")`:                            "not a valid date",
-		`addDays(at, 3000000)`:                                                 "outside the years",
+		`string(img)`: "not UTF-8", `uuid(s)`: "not a UUID", `json(s)`: "not JSON", `year(zero)`: "not a valid",
+		`substr(s, n - 8)`:                          "counts from 1",
+		`regexReplace(s, "(.)", "$2")`:              "group",
+		`date("2023022" + string(n + 1), "%Y%m%d")`: "not a valid date",
+		`addDays(at, 3000000)`:                      "outside the years",
 		`fromZone(timestamp("2024-03-10 02:0" + string(n)), "America/Denver")`: "skipped",
 
 		`n ** 999999999`: "digits", `decimal("1e" + string(n * 999))`: "digits", `round(n, 999999999)`: "digits",
@@ -148,14 +152,22 @@ func TestNothingIsMadeToFit(t *testing.T) {
 func TestMistakesAreFoundBeforeAnyRecord(t *testing.T) {
 	t.Parallel()
 	for source, remedy := range map[string]string{
-		``: "is empty", `n = 1`: "equality as ==", `n > 1 AND n < 9`: "in lower case", `hub`: `'"hub"'`, `s + n`: "string()", `s == 7`: "mixes text with a number",
-		`s || s`: "join texts with +", `not n > 1`: "brackets", `$env.HOME`: "no column", `getenv("HOME")`: "no function getenv", `s.Len()`: "no methods",
-		`now()`: `only under "deleted"`, `item`: `"each"`, `date(at)`: "inZone()", `inZone(at, "Local")`: "IANA", `inZone(at, s)`: "text in quotes",
-		`format(at, "yyyy")`: "needs a pattern", `format(never, "%z")`: "more than a date holds", `date(s, "%m")`: "add %Y", `instant(s, "%Y")`: "%z",
-		`never > "2024-02-30"`: "not a valid date", `s matches "("`: "RE2", `convert(n, "kg", "m")`: "one measure", `upper()`: "too few", `1 / 0`: "division by zero",
-		`{a: 1, a: 2}[s]`: "twice", `doc.a + doc.b`: "cannot tell", `1e9999`: "digits", `hmac(s, "short")`: "at least 16", `hmac(s, "${HASH_KEY_NUMBER_1}")`: "variable",
-		`n // 2`: "trunc(a / b)", `2024-12-25`: "in quotes", `07`: "leading zero", `028-8555`: "leading zero", `{1: "a", null: "b"}[n]`: "== null", `doc.a.0`: "syntax error",
-		`none is null`: "== null", `at + 1`: "addDays()", `year(at)`: "inZone()", `s[1:2]`: "substr()", `n in 1..9`: "spell the list out", `tags | count()`: "no function count",
+		``: "is empty", `n = 1`: "equality as ==", `n > 1 AND n < 9`: "in lower case", `hub`: `'"hub"'`, `s + n`: "string()",
+		`s == 7`: "mixes text with a number",
+		`s || s`: "join texts with +", `not n > 1`: "brackets", `$env.HOME`: "no column", `getenv("HOME")`: "no function getenv",
+		`s.Len()`: "no methods",
+		`now()`:   `only under "deleted"`, `item`: `"each"`, `date(at)`: "inZone()", `inZone(at, "Local")`: "IANA",
+		`inZone(at, s)`:      "text in quotes",
+		`format(at, "yyyy")`: "needs a pattern", `format(never, "%z")`: "more than a date holds", `date(s, "%m")`: "add %Y",
+		`instant(s, "%Y")`:     "%z",
+		`never > "2024-02-30"`: "not a valid date", `s matches "("`: "RE2", `convert(n, "kg", "m")`: "one measure",
+		`upper()`: "too few", `1 / 0`: "division by zero",
+		`{a: 1, a: 2}[s]`: "twice", `doc.a + doc.b`: "cannot tell", `1e9999`: "digits", `hmac(s, "short")`: "at least 16",
+		`hmac(s, "${HASH_KEY_NUMBER_1}")`: "variable",
+		`n // 2`:                          "trunc(a / b)", `2024-12-25`: "in quotes", `07`: "leading zero", `028-8555`: "leading zero",
+		`{1: "a", null: "b"}[n]`: "== null", `doc.a.0`: "syntax error",
+		`none is null`: "== null", `at + 1`: "addDays()", `year(at)`: "inZone()", `s[1:2]`: "substr()",
+		`n in 1..9`: "spell the list out", `tags | count()`: "no function count",
 		strings.Repeat("(", 40) + "maybe" + strings.Repeat(" ?: true)", 40): "too large",
 	} {
 		_, err := formula.Compile(source, scope, "")
@@ -166,7 +178,8 @@ func TestMistakesAreFoundBeforeAnyRecord(t *testing.T) {
 func TestErrorsNeverShowAKey(t *testing.T) {
 	t.Parallel()
 	for _, source := range []string{
-		`hmac(s, KEY)`, `hmac(s, 1KEY)`, `hmac(KEY, s)`, `hmac(s "KEY")`, `hmac(s, "KEY`, `hmac(s, "KEY", 1)`, `hmac(x, "KEY")`, `HMAC(s, KEY)`,
+		`hmac(s, KEY)`, `hmac(s, 1KEY)`, `hmac(KEY, s)`, `hmac(s "KEY")`, `hmac(s, "KEY`, `hmac(s, "KEY", 1)`, `hmac(x, "KEY")`,
+		`HMAC(s, KEY)`,
 		`hmac(s, "KEY") + 1`, `hmac(s, "a"KEY"b")`, `hmac("KEY", "KEY")+`,
 	} {
 		_, err := formula.Compile(strings.ReplaceAll(source, "KEY", "c0ffeec0ffeec0ffee"), scope, "")
@@ -210,17 +223,24 @@ func TestAnyExpressionFailsOrFitsItsKind(t *testing.T) {
 	for operator := range strings.FieldsSeq("+ - * / % ** == < and ?? ?: in matches contains") {
 		patterns = append(patterns, "(A) "+operator+" (B)")
 	}
-	forms := map[wire.Kind]string{wire.Bool: `^(true|false)$`, wire.Int: `^-?\d+$`, wire.BigInt: `^-?\d+$`, wire.Decimal: `^(-?\d+(\.\d+)?|NaN|Infinity)$`}
+	forms := map[wire.Kind]string{wire.Bool: `^(true|false)$`, wire.Int: `^-?\d+$`, wire.BigInt: `^-?\d+$`,
+		wire.Decimal: `^(-?\d+(\.\d+)?|NaN|Infinity)$`}
 	for _, pattern := range append(patterns, "(A)[B]", "[A, B]", "-(A)", "n > 0 ? A : B", "map([A, B], #)") {
 		for i := range len(operands) * len(operands) {
-			source := strings.NewReplacer("(A", "("+operands[i/len(operands)], "[A", "["+operands[i/len(operands)], " A", " "+operands[i/len(operands)],
-				"B)", operands[i%len(operands)]+")", "B]", operands[i%len(operands)]+"]", " B", " "+operands[i%len(operands)]).Replace(pattern)
-			if f, err := formula.Compile(source, scope, ""); err == nil {
-				if v, err := f.Value(&formula.Input{Values: record}); err == nil && v.Valid {
-					require.True(t, utf8.ValidString(v.Text) && f.Kind != "", source)
-					require.Regexp(t, forms[f.Kind], v.Text, source)
-				}
+			source := strings.NewReplacer("(A", "("+operands[i/len(operands)], "[A", "["+operands[i/len(operands)], " A",
+				" "+operands[i/len(operands)],
+				"B)", operands[i%len(operands)]+")", "B]", operands[i%len(operands)]+"]",
+				" B", " "+operands[i%len(operands)]).Replace(pattern)
+			f, err := formula.Compile(source, scope, "")
+			if err != nil {
+				continue
 			}
+			v, err := f.Value(&formula.Input{Values: record})
+			if err != nil || !v.Valid {
+				continue
+			}
+			require.True(t, utf8.ValidString(v.Text) && f.Kind != "", source)
+			require.Regexp(t, forms[f.Kind], v.Text, source)
 		}
 	}
 }

@@ -21,7 +21,7 @@ func appendJSON(dst []byte, kind wire.Kind, v wire.Value) []byte {
 	switch {
 	case !v.Valid:
 		return append(dst, "null"...)
-	case kind == wire.JSON || kind == wire.Bool || (shape{kind: kind}).numeric() && beyond[v.Text] == 0:
+	case kind == wire.JSON || kind == wire.Bool || (valueType{kind: kind}).numeric() && nonFiniteRank[v.Text] == 0:
 		return append(dst, v.Text...)
 	}
 	dst, _ = jsontext.AppendQuote(dst, v.Text)
@@ -50,7 +50,7 @@ func unquote(part string) string {
 
 func toJSON(t term) term {
 	if t.kind == wire.Array {
-		return t.then(listShape(shape{kind: cmp.Or(t.element, wire.Text)}), func(in *Input, literal string) (wire.Value, error) {
+		return t.then(listType(valueType{kind: cmp.Or(t.element, wire.Text)}), func(in *Input, literal string) (wire.Value, error) {
 			items, err := pgarray.Items(literal, t.element)
 			if err != nil {
 				return null, err
@@ -59,10 +59,10 @@ func toJSON(t term) term {
 		})
 	}
 	if t.kind == wire.JSON {
-		t.loose = false
+		t.dynamic = false
 		return t
 	}
-	return t.then(shape{kind: wire.JSON}, func(_ *Input, text string) (wire.Value, error) {
+	return t.then(valueType{kind: wire.JSON}, func(_ *Input, text string) (wire.Value, error) {
 		return valid(string(appendJSON(nil, t.kind, valid(text)))), nil
 	})
 }
@@ -104,18 +104,19 @@ func (c *compiler) pairs(n *ast.MapNode) (names []string, values []term, err err
 		if slices.Contains(names, name.Text) {
 			return nil, nil, fmt.Errorf("the key %q stands twice in braces; keep one of the two", name.Text)
 		}
-		names, values = append(names, name.Text), append(values, nested(terms[1]))
+		names = append(names, name.Text)
+		values = append(values, nested(terms[1]))
 	}
 	return names, values, nil
 }
 
 func (c *compiler) object(n *ast.MapNode) (term, error) {
 	names, values, err := c.pairs(n)
-	fields := map[string]shape{}
+	fields := map[string]valueType{}
 	for i, name := range names {
-		fields[name] = values[i].shape
+		fields[name] = values[i].valueType
 	}
-	return term{shape: shape{kind: wire.JSON, fields: fields}, run: func(in *Input) (wire.Value, error) {
+	return term{valueType: valueType{kind: wire.JSON, fields: fields}, run: func(in *Input) (wire.Value, error) {
 		text := []byte{'{'}
 		for i, name := range names {
 			v, err := values[i].run(in)
@@ -143,9 +144,12 @@ func (c *compiler) valueMap(n *ast.MapNode, sought term) (term, error) {
 	}
 	plain := func(text string) string { return text }
 	if sought.numeric() {
-		plain = plainNumber
-	} else if sought, err = cast(sought, wire.Text); err != nil {
-		return term{}, err
+		plain = normalizeNumber
+	} else {
+		sought, err = cast(sought, wire.Text)
+		if err != nil {
+			return term{}, err
+		}
 	}
 	byName := make(map[string]term, len(names))
 	for i, name := range names {
@@ -159,8 +163,8 @@ func (c *compiler) valueMap(n *ast.MapNode, sought term) (term, error) {
 	}), nil
 }
 
-// plainNumber spells equal numbers alike: 1.0 as 1.
-func plainNumber(text string) string {
+// normalizeNumber gives equal numbers the same text: 1.0 becomes 1.
+func normalizeNumber(text string) string {
 	if d, err := parseNumber(text); err == nil {
 		return d.String()
 	}
@@ -180,20 +184,24 @@ func (c *compiler) member(n *ast.MemberNode) (term, error) {
 	if err != nil {
 		return term{}, err
 	}
-	if whole = nested(whole); whole.kind != wire.JSON {
-		return term{}, fmt.Errorf("%s has no parts; for text that holds JSON write json(x).name, and for characters substr()", whole.shape)
+	whole = nested(whole)
+	if whole.kind != wire.JSON {
+		return term{}, fmt.Errorf("%s has no parts; for text that holds JSON write json(x).name, and for characters substr()",
+			whole.valueType)
 	}
 	if property.numeric() && whole.fields == nil {
 		return itemAt(whole, property), nil
 	}
-	if property, err = cast(property, wire.Text); err != nil {
+	property, err = cast(property, wire.Text)
+	if err != nil {
 		return term{}, err
 	}
-	result := loose
+	result := dynamicJSON
 	if property.constant && whole.fields != nil {
 		name, _ := property.run(nil)
 		var known bool
-		if result, known = whole.fields[name.Text]; !known {
+		result, known = whole.fields[name.Text]
+		if !known {
 			return term{}, fmt.Errorf("the object has no member %q; use a key from its braces", name.Text)
 		}
 	}

@@ -20,33 +20,39 @@ const itemCost = 64
 
 var errNotList = errors.New("the JSON value is not an array; pick the array inside it, or use try() on it to get NULL")
 
-var listForms = map[string]form{"len": {1, 1, length}, "split": {2, 2, split}, "join": {2, 2, join}}
+var listForms = map[string]form{
+	"len":   {minArgs: 1, maxArgs: 1, compile: length},
+	"split": {minArgs: 2, maxArgs: 2, compile: split},
+	"join":  {minArgs: 2, maxArgs: 2, compile: join},
+}
 
 // listOf takes a list, a PostgreSQL array, or JSON that may turn out to be an array.
 func listOf(t term) (term, error) {
-	switch t = nested(t); {
+	t = nested(t)
+	switch {
 	case t.item != nil:
 	case t.kind == wire.JSON && t.fields == nil:
-		t.shape, t.column = listShape(loose), 0
+		t.valueType = listType(dynamicJSON)
+		t.column = 0
 	default:
-		return term{}, fmt.Errorf("needs a list, not %s; use an array or JSON column, split(), or [a, b]", t.shape)
+		return term{}, fmt.Errorf("needs a list, not %s; use an array or JSON column, split(), or [a, b]", t.valueType)
 	}
 	return t, nil
 }
 
-// arrayOf spells a list as a PostgreSQL array.
+// arrayOf encodes a list as a PostgreSQL array.
 func arrayOf(t term) term {
 	item := t.item.kind
-	if t.item.loose || item == "" {
+	if t.item.dynamic || item == "" {
 		item = wire.Text
 	}
-	return t.then(shape{kind: wire.Array, element: item}, func(in *Input, list string) (wire.Value, error) {
-		items, err := itemsOf(in, list, shape{kind: item})
+	return t.then(valueType{kind: wire.Array, element: item}, func(in *Input, list string) (wire.Value, error) {
+		items, err := itemsOf(in, list, valueType{kind: item})
 		return valid(pgarray.Literal(items, item)), err
 	})
 }
 
-func itemsOf(in *Input, list string, item shape) ([]wire.Value, error) {
+func itemsOf(in *Input, list string, item valueType) ([]wire.Value, error) {
 	dec := decoderOf(list)
 	if open, err := dec.ReadToken(); err != nil || open.Kind() != '[' {
 		if open.Kind() == 'n' {
@@ -93,12 +99,13 @@ func (c *compiler) list(n *ast.ArrayNode) (term, error) {
 	}
 	unified, item, mixed := unify(terms...)
 	if mixed != nil {
-		unified, item = terms, loose
+		unified = terms
+		item = dynamicJSON
 		for i := range terms {
 			unified[i] = toJSON(terms[i])
 		}
 	}
-	return term{shape: listShape(item), run: func(in *Input) (wire.Value, error) {
+	return term{valueType: listType(item), run: func(in *Input) (wire.Value, error) {
 		items, err := runAll(in, unified)
 		if err != nil {
 			return null, err
@@ -107,11 +114,11 @@ func (c *compiler) list(n *ast.ArrayNode) (term, error) {
 	}}, nil
 }
 
-// itemAt counts from 0, and from the end for a negative place.
-func itemAt(list, place term) term {
-	item := *cmp.Or(list.item, &loose)
+// itemAt counts from 0, and from the end for a negative position.
+func itemAt(list, position term) term {
+	item := *cmp.Or(list.item, &dynamicJSON)
 	return list.then(item, func(in *Input, text string) (wire.Value, error) {
-		v, err := place.run(in)
+		v, err := position.run(in)
 		if err != nil || !v.Valid || !strings.HasPrefix(strings.TrimSpace(text), "[") {
 			return null, err
 		}
@@ -133,27 +140,33 @@ func (c *compiler) loop(name string, listNode, bodyNode ast.Node) (term, error) 
 	if err != nil {
 		return term{}, err
 	}
-	if list, err = listOf(list); err != nil {
-		return term{}, blame(name, err)
+	list, err = listOf(list)
+	if err != nil {
+		return term{}, prefixError(name, err)
 	}
 	finish := func(t term) (term, error) { return expect(t, wire.Bool) }
 	if name == "map" {
 		finish = func(t term) (term, error) { return nested(t), nil }
 	}
-	gives, body, err := c.bind(variable{"#", *list.item}, bodyNode, finish)
+	gives, body, err := c.bind(variable{name: "#", valueType: *list.item}, bodyNode, finish)
 	if err != nil {
-		return term{}, blame(name+":", err)
+		return term{}, prefixError(name+":", err)
 	}
-	result := map[string]shape{"filter": list.shape, "map": listShape(gives), "any": truth, "all": truth}[name]
+	result := map[string]valueType{"filter": list.valueType, "map": listType(gives), "any": boolType, "all": boolType}[name]
 	return list.then(result, func(in *Input, text string) (wire.Value, error) {
 		items, err := itemsOf(in, text, *list.item)
-		results := make([]wire.Value, len(items))
-		for i := 0; i < len(items) && err == nil; i++ {
-			results[i], err = body(in, items[i])
-		}
-		switch decisive := valid(boolText(name == "any")); {
-		case err != nil:
+		if err != nil {
 			return null, err
+		}
+		results := make([]wire.Value, len(items))
+		for i, item := range items {
+			results[i], err = body(in, item)
+			if err != nil {
+				return null, err
+			}
+		}
+		decisive := valid(boolText(name == "any")) // one such result decides any() or all()
+		switch {
 		case name == "map":
 			return joinList(in, gives.kind, results)
 		case name == "filter":
@@ -177,11 +190,12 @@ func length(a []term) (term, error) {
 	t := nested(a[0])
 	if t.kind != wire.JSON && t.kind != wire.Bytes {
 		var err error
-		if t, err = expect(t, wire.Text); err != nil {
+		t, err = expect(t, wire.Text)
+		if err != nil {
 			return term{}, err
 		}
 	}
-	return t.then(shape{kind: wire.Int}, func(in *Input, text string) (wire.Value, error) {
+	return t.then(valueType{kind: wire.Int}, func(in *Input, text string) (wire.Value, error) {
 		switch {
 		case t.kind == wire.Bytes:
 			return valid(strconv.Itoa(len(decodeBytes(text)))), nil
@@ -190,15 +204,15 @@ func length(a []term) (term, error) {
 		case strings.HasPrefix(text, `"`):
 			return valid(strconv.Itoa(utf8.RuneCountInString(unquote(text)))), nil
 		}
-		items, err := itemsOf(in, text, loose)
+		items, err := itemsOf(in, text, dynamicJSON)
 		return valid(strconv.Itoa(len(items))), err
 	}), nil
 }
 
 // split gives no items for an empty text, as PostgreSQL's string_to_array does.
 func split(arguments []term) (term, error) {
-	t, err := function{takes: kinds{wire.Text, wire.Text}, gives: wire.JSON, run: func(a []string) (string, error) {
-		if err := fits(itemCost * strings.Count(a[0], a[1])); err != nil || a[0] == "" {
+	t, err := function{params: kinds{wire.Text, wire.Text}, returns: wire.JSON, run: func(a []string) (string, error) {
+		if err := checkSize(itemCost * strings.Count(a[0], a[1])); err != nil || a[0] == "" {
 			return "[]", err
 		}
 		var text []byte
@@ -207,7 +221,7 @@ func split(arguments []term) (term, error) {
 		}
 		return "[" + string(text[1:]) + "]", nil
 	}}.apply(arguments)
-	t.shape = listShape(shape{kind: wire.Text})
+	t.valueType = listType(valueType{kind: wire.Text})
 	return t, err
 }
 
@@ -215,10 +229,10 @@ func split(arguments []term) (term, error) {
 func join(a []term) (term, error) {
 	list, errL := listOf(a[0])
 	separator, errS := expect(a[1], wire.Text)
-	return list.then(shape{kind: wire.Text}, func(in *Input, text string) (wire.Value, error) {
-		items, errL := itemsOf(in, text, shape{kind: wire.Text})
+	return list.then(valueType{kind: wire.Text}, func(in *Input, text string) (wire.Value, error) {
+		items, errL := itemsOf(in, text, valueType{kind: wire.Text})
 		between, errS := separator.run(in)
-		if err := cmp.Or(errL, errS, fits(len(items)*len(between.Text))); err != nil || !between.Valid {
+		if err := cmp.Or(errL, errS, checkSize(len(items)*len(between.Text))); err != nil || !between.Valid {
 			return null, err
 		}
 		var texts []string

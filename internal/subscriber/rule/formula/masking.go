@@ -18,13 +18,13 @@ const (
 	minKeyBytes = 16
 )
 
-var secrecyFunctions = map[string]function{
-	"mask": {takes: kinds{wire.Text, wire.Decimal, wire.Decimal}, defaults: []string{"0", "0"}, gives: wire.Text, run: mask},
+var maskingFunctions = map[string]function{
+	"mask": {params: kinds{wire.Text, wire.Decimal, wire.Decimal}, defaults: []string{"0", "0"}, returns: wire.Text, run: mask},
 	"sha256": unaryText(content, func(s string) string {
 		sum := sha256.Sum256([]byte(s))
 		return hex.EncodeToString(sum[:])
 	}),
-	keyedHash: {takes: kinds{content, literal}, gives: wire.Text, prepare: func(literals []string) (body, error) {
+	keyedHash: {params: kinds{content, literal}, returns: wire.Text, prepare: func(literals []string) (body, error) {
 		key := []byte(literals[0])
 		if strings.Contains(literals[0], "${") {
 			return nil, errors.New("has a variable's name for a key; put the rule in a config file, where variables are expanded")
@@ -50,7 +50,8 @@ func mask(a []string) (string, error) {
 	}
 	s, length := a[0], utf8.RuneCountInString(a[0])
 	if first+last >= length {
-		first, last = 0, 0
+		first = 0
+		last = 0
 	}
 	return s[:offset(s, first)] + strings.Repeat("*", length-first-last) + s[offset(s, length-last):], nil
 }

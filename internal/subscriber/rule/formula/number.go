@@ -20,10 +20,10 @@ const (
 )
 
 var (
-	errNotNumber = errors.New("the value is not a finite number; wrap the expression in try() to get NULL instead")
-	errDigits    = fmt.Errorf("the number has more than %d digits; round it, or copy the column unchanged", maxDigits)
-	errZero      = errors.New("division by zero; divide by nullIf(x, 0) to get NULL instead")
-	errNotWhole  = errors.New("the number is not whole, or exceeds 64 bits; use round(), floor() or decimal()")
+	errNotNumber      = errors.New("the value is not a finite number; wrap the expression in try() to get NULL instead")
+	errDigits         = fmt.Errorf("the number has more than %d digits; round it, or copy the column unchanged", maxDigits)
+	errDivisionByZero = errors.New("division by zero; divide by nullIf(x, 0) to get NULL instead")
+	errNotWhole       = errors.New("the number is not whole, or exceeds 64 bits; use round(), floor() or decimal()")
 )
 
 func parseNumber(text string) (decimal.Decimal, error) {
@@ -40,8 +40,8 @@ func parseNumber(text string) (decimal.Decimal, error) {
 	return d, nil
 }
 
-// spellNumber keeps trailing zeros, as SQL does: 1.10 + 1 is 2.10.
-func spellNumber(d decimal.Decimal) string { return d.StringFixed(max(0, -d.Exponent())) }
+// formatNumber keeps trailing zeros, as SQL does: 1.10 + 1 is 2.10.
+func formatNumber(d decimal.Decimal) string { return d.StringFixed(max(0, -d.Exponent())) }
 
 func numberLiteral(text string) (term, error) {
 	text = strings.ReplaceAll(text, "_", "")
@@ -57,24 +57,24 @@ func numberLiteral(text string) (term, error) {
 	if err != nil {
 		return term{}, fmt.Errorf("has a malformed number, or one of more than %d digits; write it as 12.5", maxDigits)
 	}
-	kind, text := wire.Decimal, spellNumber(d)
+	kind, text := wire.Decimal, formatNumber(d)
 	if _, err := strconv.ParseInt(text, 10, 32); err == nil {
 		kind = wire.Int
 	} else if _, err := strconv.ParseInt(text, 10, 64); err == nil {
 		kind = wire.BigInt
 	}
-	return constant(shape{kind: kind}, valid(text)), nil
+	return constant(valueType{kind: kind}, valid(text)), nil
 }
 
-// beyond orders the values that are no finite numbers as PostgreSQL does.
-var beyond = map[string]int{"-Infinity": -1, "Infinity": 1, "NaN": 2}
+// nonFiniteRank orders the infinities and NaN as PostgreSQL does. A finite number has rank 0.
+var nonFiniteRank = map[string]int{"-Infinity": -1, "Infinity": 1, "NaN": 2}
 
 func compareNumbers(a, b string) (int, error) {
 	if x, y, ok := smallPair(a, b); ok {
 		return cmp.Compare(x, y), nil
 	}
-	if beyond[a] != 0 || beyond[b] != 0 {
-		return cmp.Compare(beyond[a], beyond[b]), nil
+	if nonFiniteRank[a] != 0 || nonFiniteRank[b] != 0 {
+		return cmp.Compare(nonFiniteRank[a], nonFiniteRank[b]), nil
 	}
 	x, errX := parseNumber(a)
 	y, errY := parseNumber(b)
@@ -105,10 +105,11 @@ var operations = map[string]operation{
 
 // arithmetic gives a decimal, which cannot overflow, unless the operands are sure to give a bigint.
 func arithmetic(operator string, a, b term) (term, error) {
-	f := function{takes: kinds{wire.Decimal, wire.Decimal}, gives: wire.Decimal, run: binaryNumber(operations[operator])}
+	f := function{params: kinds{wire.Decimal, wire.Decimal}, returns: wire.Decimal, run: binaryNumber(operations[operator])}
 	whole := func(t term) bool { return t.kind == wire.Int || t.kind == wire.BigInt }
-	if a.kind == wire.Int && b.kind == wire.Int && (operator == "+" || operator == "-" || operator == "*") || operator == "%" && whole(a) && whole(b) {
-		f.gives = wire.BigInt
+	cannotOverflow := a.kind == wire.Int && b.kind == wire.Int && (operator == "+" || operator == "-" || operator == "*")
+	if cannotOverflow || (operator == "%" && whole(a) && whole(b)) {
+		f.returns = wire.BigInt
 	}
 	return f.apply([]term{a, b})
 }
@@ -121,18 +122,18 @@ func binaryNumber(operate operation) body {
 			return "", err
 		}
 		result, err := operate(x, y)
-		return spellNumber(result), err
+		return formatNumber(result), err
 	}
 }
 
 func divide(x, y decimal.Decimal) (decimal.Decimal, error) {
 	if y.IsZero() {
-		return y, errZero
+		return y, errDivisionByZero
 	}
 	return quotient(new(big.Rat).Quo(x.Rat(), y.Rat())), nil
 }
 
-// quotient is exact whenever a decimal can be.
+// quotient converts a fraction to a decimal: exactly if it terminates, and otherwise to at least quotientDigits digits.
 func quotient(r *big.Rat) decimal.Decimal {
 	places, exact := r.FloatPrec()
 	if !exact {
@@ -144,7 +145,7 @@ func quotient(r *big.Rat) decimal.Decimal {
 
 func remainder(x, y decimal.Decimal) (decimal.Decimal, error) {
 	if y.IsZero() {
-		return y, errZero
+		return y, errDivisionByZero
 	}
 	return x.Mod(y), nil
 }
@@ -153,7 +154,7 @@ func power(x, y decimal.Decimal) (decimal.Decimal, error) {
 	if !y.IsInteger() {
 		return y, errors.New("an exponent must be a whole number")
 	}
-	if y.Abs().Mul(decimal.NewFromInt(int64(len(spellNumber(x))))).GreaterThan(decimal.NewFromInt(2 * maxDigits)) {
+	if y.Abs().Mul(decimal.NewFromInt(int64(len(formatNumber(x))))).GreaterThan(decimal.NewFromInt(2 * maxDigits)) {
 		return y, errDigits
 	}
 	n := y.Abs().BigInt()
@@ -169,32 +170,35 @@ var numberFunctions = map[string]function{
 	"floor": rounding(decimal.Decimal.RoundFloor),
 	"ceil":  rounding(decimal.Decimal.RoundCeil),
 	"trunc": rounding(decimal.Decimal.RoundDown),
-	"abs": {takes: kinds{wire.Decimal}, gives: wire.Decimal, run: func(a []string) (string, error) {
+	"abs": {params: kinds{wire.Decimal}, returns: wire.Decimal, run: func(a []string) (string, error) {
 		d, err := parseNumber(a[0])
 		if err != nil {
 			return "", err
 		}
-		return spellNumber(d.Abs()), nil
+		return formatNumber(d.Abs()), nil
 	}},
-	"convert": {takes: kinds{wire.Decimal, literal, literal}, gives: wire.Decimal, prepare: unitConversion},
+	"convert": {params: kinds{wire.Decimal, literal, literal}, returns: wire.Decimal, prepare: unitConversion},
 }
 
 func rounding(round func(decimal.Decimal, int32) decimal.Decimal) function {
-	return function{takes: kinds{wire.Decimal, wire.Decimal}, defaults: []string{"0"}, gives: wire.Decimal, run: func(a []string) (string, error) {
-		d, errD := parseNumber(a[0])
-		places, errP := parseCount(a[1])
-		if err := cmp.Or(errD, errP); err != nil {
-			return "", err
-		}
-		if places > maxDigits || places < -maxDigits {
-			return "", errDigits
-		}
-		return round(d, int32(places)).StringFixed(int32(max(0, places))), nil
-	}}
+	return function{
+		params: kinds{wire.Decimal, wire.Decimal}, defaults: []string{"0"}, returns: wire.Decimal,
+		run: func(a []string) (string, error) {
+			d, errD := parseNumber(a[0])
+			places, errP := parseCount(a[1])
+			if err := cmp.Or(errD, errP); err != nil {
+				return "", err
+			}
+			if places > maxDigits || places < -maxDigits {
+				return "", errDigits
+			}
+			return round(d, int32(places)).StringFixed(int32(max(0, places))), nil
+		},
+	}
 }
 
-// toWhole takes signed and unsigned numbers of 64 bits.
-func toWhole(text string) (string, error) {
+// toInteger takes signed and unsigned numbers of 64 bits.
+func toInteger(text string) (string, error) {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return strconv.FormatInt(n, 10), nil
 	}
@@ -210,7 +214,7 @@ func toWhole(text string) (string, error) {
 
 // parseCount reads a position, a length or a number of days.
 func parseCount(text string) (int, error) {
-	text, err := toWhole(text)
+	text, err := toInteger(text)
 	if err != nil {
 		return 0, err
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-var truth = shape{kind: wire.Bool}
+var boolType = valueType{kind: wire.Bool}
 
 func (c *compiler) unary(n *ast.UnaryNode) (term, error) {
 	t, err := c.compile(n.Node)
@@ -20,24 +20,25 @@ func (c *compiler) unary(n *ast.UnaryNode) (term, error) {
 		return term{}, err
 	}
 	if n.Operator == "-" || n.Operator == "+" {
-		negated, err := arithmetic(n.Operator, constant(shape{kind: wire.Int}, valid("0")), t)
+		negated, err := arithmetic(n.Operator, constant(valueType{kind: wire.Int}, valid("0")), t)
 		if err != nil || !negated.constant || !t.numeric() {
-			return negated, blame(n.Operator, err)
+			return negated, prefixError(n.Operator, err)
 		}
 		v, _ := negated.run(nil)
 		return numberLiteral(v.Text)
 	}
-	if t, err = expect(t, wire.Bool); err != nil {
+	t, err = expect(t, wire.Bool)
+	if err != nil {
 		return term{}, fmt.Errorf("not %w, or put the whole comparison in brackets", err)
 	}
 	return negate(t)
 }
 
 func negate(t term) (term, error) {
-	return strict(truth, func(a []string) (string, error) { return boolText(a[0] != "true"), nil }, t)
+	return strict(boolType, func(a []string) (string, error) { return boolText(a[0] != "true"), nil }, t)
 }
 
-func blame(operator string, err error) error {
+func prefixError(operator string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -50,15 +51,15 @@ func (c *compiler) binary(n *ast.BinaryNode) (term, error) {
 		if err != nil {
 			return term{}, err
 		}
-		t, err := among(terms)
-		return t, blame("in", err)
+		t, err := inLiteralList(terms)
+		return t, prefixError("in", err)
 	}
 	terms, err := c.compileAll(n.Left, n.Right)
 	if err != nil {
 		return term{}, err
 	}
 	t, err := operate(n.Operator, terms[0], terms[1])
-	return t, blame(n.Operator, err)
+	return t, prefixError(n.Operator, err)
 }
 
 func operate(operator string, a, b term) (term, error) {
@@ -79,7 +80,7 @@ func operate(operator string, a, b term) (term, error) {
 		if a.kind == wire.Text || b.kind == wire.Text {
 			return joinTexts.apply([]term{a, b})
 		}
-		if a.loose && b.loose {
+		if a.dynamic && b.dynamic {
 			return term{}, errors.New("cannot tell whether parts of JSON are numbers or text; convert one with decimal() or string()")
 		}
 	case "..":
@@ -88,21 +89,24 @@ func operate(operator string, a, b term) (term, error) {
 	return arithmetic(operator, a, b)
 }
 
-var joinTexts = function{takes: kinds{wire.Text, wire.Text}, gives: wire.Text, run: func(a []string) (string, error) {
-	return a[0] + a[1], fits(len(a[0]) + len(a[1]))
+var joinTexts = function{params: kinds{wire.Text, wire.Text}, returns: wire.Text, run: func(a []string) (string, error) {
+	return a[0] + a[1], checkSize(len(a[0]) + len(a[1]))
 }}
 
 var textTests = map[string]function{
 	"contains":   textTest(strings.Contains),
 	"startsWith": textTest(strings.HasPrefix),
 	"endsWith":   textTest(strings.HasSuffix),
-	"matches": {takes: kinds{wire.Text, literal}, gives: wire.Bool, prepare: withPattern(func(p *regexp.Regexp, a []string) (string, error) {
-		return boolText(p.MatchString(a[0])), nil
-	})},
+	"matches": {
+		params: kinds{wire.Text, literal}, returns: wire.Bool,
+		prepare: withPattern(func(p *regexp.Regexp, a []string) (string, error) {
+			return boolText(p.MatchString(a[0])), nil
+		}),
+	},
 }
 
 func textTest(test func(s, part string) bool) function {
-	return function{takes: kinds{wire.Text, wire.Text}, gives: wire.Bool, run: func(a []string) (string, error) {
+	return function{params: kinds{wire.Text, wire.Text}, returns: wire.Bool, run: func(a []string) (string, error) {
 		return boolText(test(a[0], a[1])), nil
 	}}
 }
@@ -114,7 +118,7 @@ func logic(decisive string, a, b term) (term, error) {
 	if errA != nil || errB != nil {
 		return term{}, errors.New("needs a condition on each side; compare the value, and join texts with +")
 	}
-	return term{shape: truth, run: func(in *Input) (wire.Value, error) {
+	return term{valueType: boolType, run: func(in *Input) (wire.Value, error) {
 		left, err := a.run(in)
 		if err != nil || left.Text == decisive {
 			return left, err
@@ -129,7 +133,7 @@ func logic(decisive string, a, b term) (term, error) {
 
 func coalesce(terms []term) (term, error) {
 	terms, result, err := unify(terms...)
-	return term{shape: result, run: func(in *Input) (wire.Value, error) {
+	return term{valueType: result, run: func(in *Input) (wire.Value, error) {
 		for i := range terms {
 			if v, err := terms[i].run(in); err != nil || v.Valid {
 				return v, err
@@ -140,13 +144,13 @@ func coalesce(terms []term) (term, error) {
 }
 
 func isNull(t term, want bool) term {
-	return term{shape: truth, run: func(in *Input) (wire.Value, error) {
+	return term{valueType: boolType, run: func(in *Input) (wire.Value, error) {
 		v, err := t.run(in)
 		return valid(boolText(!v.Valid == want)), err
 	}}
 }
 
-// comparison takes "x == null" for the test that its writer means, which SQL spells IS NULL.
+// comparison compiles ==, !=, <, <=, > and >=. "x == null" means SQL's IS NULL.
 func comparison(operator string, a, b term) (term, error) {
 	if operator == "==" || operator == "!=" {
 		if b.kind == "" && b.constant {
@@ -166,7 +170,7 @@ func comparison(operator string, a, b term) (term, error) {
 		return term{}, errors.New("knows no order for these values; convert them with decimal() or string()")
 	}
 	compare := orderOf(common, less == greater)
-	return strict(truth, func(a []string) (string, error) {
+	return strict(boolType, func(a []string) (string, error) {
 		order, err := compare(a[0], a[1])
 		return boolText(order < 0 && less || order == 0 && equal || order > 0 && greater), err
 	}, terms...)
@@ -174,9 +178,9 @@ func comparison(operator string, a, b term) (term, error) {
 
 type order func(a, b string) (int, error)
 
-// orderOf compares the values of a shape. If only equality matters, it also takes dates that have
-// no place in time, such as 0000-00-00.
-func orderOf(s shape, equality bool) order {
+// orderOf returns the comparison function for a type. If only equality matters, it also accepts
+// invalid dates, such as 0000-00-00.
+func orderOf(s valueType, equality bool) order {
 	switch {
 	case s.numeric():
 		return compareNumbers
@@ -196,11 +200,11 @@ func orderOf(s shape, equality bool) order {
 	return func(a, b string) (int, error) { return strings.Compare(a, b), nil }
 }
 
-// among is IN over a list that the expression spells out; the first term is the value sought.
-func among(terms []term) (term, error) {
+// inLiteralList compiles "x in [a, b]". The first term is x, and the others are the list's items.
+func inLiteralList(terms []term) (term, error) {
 	terms, common, err := unify(terms...)
 	compare := orderOf(common, true)
-	return term{shape: truth, run: func(in *Input) (wire.Value, error) {
+	return term{valueType: boolType, run: func(in *Input) (wire.Value, error) {
 		values, err := runAll(in, terms)
 		if err != nil {
 			return null, err
@@ -214,28 +218,32 @@ func inList(sought, list term) (term, error) {
 	if err != nil {
 		return term{}, err
 	}
-	terms, common, err := unify(sought, term{shape: *list.item, run: func(in *Input) (wire.Value, error) {
+	terms, common, err := unify(sought, term{valueType: *list.item, run: func(in *Input) (wire.Value, error) {
 		return in.variables[len(in.variables)-1], nil
 	}})
 	compare := orderOf(common, true)
-	return list.then(truth, func(in *Input, text string) (wire.Value, error) {
+	return list.then(boolType, func(in *Input, text string) (wire.Value, error) {
 		v, err := terms[0].run(in)
 		if err != nil {
 			return null, err
 		}
 		items, err := itemsOf(in, text, *list.item)
-		for i := 0; i < len(items) && err == nil; i++ {
+		if err != nil {
+			return null, err
+		}
+		for i := range items { // convert each item to the common type
 			in.variables = append(in.variables, items[i])
 			items[i], err = terms[1].run(in)
 			in.variables = in.variables[:len(in.variables)-1]
-		}
-		if err != nil {
-			return null, err
+			if err != nil {
+				return null, err
+			}
 		}
 		return search(v, items, compare)
 	}), err
 }
 
+// search is SQL's IN: true on a match, NULL if a NULL might have matched, and otherwise false.
 func search(sought wire.Value, items []wire.Value, compare order) (wire.Value, error) {
 	for _, item := range items {
 		if item.Valid && sought.Valid {
@@ -254,7 +262,8 @@ func runAll(in *Input, terms []term) ([]wire.Value, error) {
 	values := make([]wire.Value, len(terms))
 	for i := range terms {
 		var err error
-		if values[i], err = terms[i].run(in); err != nil {
+		values[i], err = terms[i].run(in)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -13,15 +13,15 @@ import (
 	"github.com/expr-lang/expr/parser/lexer"
 )
 
-// parse returns the syntax tree, and the text of each number by its place. The parser would squeeze
-// numbers into int64 and float64, so it is shown a zero in place of each.
+// parse returns the syntax tree, and the text of each number by its offset in the source. The parser would
+// round numbers to int64 or float64, so each is replaced by a zero before parsing.
 func parse(source string) (ast.Node, map[int]string, error) {
 	tokens, err := lexer.Lex(file.NewSource(source))
 	if err != nil {
 		return nil, nil, syntaxError(source, err)
 	}
 	runes, numbers := []rune(source), map[int]string{}
-	if err := misreading(runes, tokens); err != nil {
+	if err := checkPitfalls(runes, tokens); err != nil {
 		return nil, nil, err
 	}
 	for _, t := range tokens {
@@ -42,8 +42,8 @@ var (
 	nullKey  = regexp.MustCompile(`[{,]\s*(null|nil|NULL)\s*:`)
 )
 
-// misreading refuses what is well formed, but would not mean what its writer does.
-func misreading(source []rune, tokens []lexer.Token) error {
+// checkPitfalls refuses expressions that parse, but almost surely do not mean what their author intended.
+func checkPitfalls(source []rune, tokens []lexer.Token) error {
 	unquoted := slices.Clone(source)
 	for _, t := range tokens {
 		if t.Kind == lexer.String || t.Kind == lexer.Bytes {
@@ -61,15 +61,17 @@ func misreading(source []rune, tokens []lexer.Token) error {
 	return nil
 }
 
-// syntaxError leaves out the parser's words, which quote the source, where they might show a key.
+// syntaxError explains a parse error. The parser's message quotes the source, so it is left out if that might reveal an hmac key.
 func syntaxError(source string, err error) error {
-	const remedy = `write text in quotes, an odd name as column("its name"), equality as ==, <> as !=, IS NULL as == null, CASE as a ? b : c, and "and", "or" and "not" in lower case`
+	const remedy = `write text in quotes, an odd name as column("its name"), equality as ==, <> as !=, IS NULL as == null, ` +
+		`CASE as a ? b : c, and "and", "or" and "not" in lower case`
 	var at *file.Error
 	switch {
 	case !errors.As(err, &at):
 		return errors.New("is not an expression; " + remedy)
 	case strings.Contains(strings.ToLower(source), keyedHash):
-		return fmt.Errorf("syntax error at character %d; put the key in quotes and keep quotes and backslashes out of it, %s", at.From+1, remedy)
+		return fmt.Errorf("syntax error at character %d; put the key in quotes and keep quotes and backslashes out of it, %s",
+			at.From+1, remedy)
 	}
 	return fmt.Errorf("syntax error at character %d: %s; %s", at.From+1, at.Message, remedy)
 }

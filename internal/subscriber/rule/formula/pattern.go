@@ -52,7 +52,8 @@ func parsePattern(pattern string) ([]piece, error) {
 		case text[0] != '%':
 			p.text = text
 		case !known:
-			return nil, fmt.Errorf("does not know %s; a pattern takes %%Y %%y %%m %%-m %%b %%B %%d %%-d %%a %%A %%H %%I %%p %%M %%S %%f %%z and %%%%", text)
+			return nil, fmt.Errorf("does not know %s; a pattern takes %%Y %%y %%m %%-m %%b %%B %%d %%-d %%a %%A %%H %%I %%p %%M "+
+				"%%S %%f %%z and %%%%", text)
 		}
 		pieces = append(pieces, p)
 	}
@@ -67,7 +68,7 @@ func format(arguments []term) (term, error) {
 	if layouts[kind] == "" {
 		kind = wire.Timestamp
 	}
-	return function{takes: kinds{kind, literal}, gives: wire.Text, prepare: func(literals []string) (body, error) {
+	return function{params: kinds{kind, literal}, returns: wire.Text, prepare: func(literals []string) (body, error) {
 		pieces, err := parsePattern(literals[0])
 		if slices.ContainsFunc(pieces, func(p piece) bool {
 			return p.needs == wire.Instant && kind != wire.Instant || p.needs == wire.Date && kind == wire.Time
@@ -85,7 +86,7 @@ func format(arguments []term) (term, error) {
 	}}.apply(arguments)
 }
 
-// patternReader cuts a text into its fields with a regular expression, and has package time judge them.
+// patternReader parses times by a strftime pattern. A regular expression splits the text into fields, and package time validates them.
 func patternReader(kind wire.Kind) func([]string) (body, error) {
 	return func(literals []string) (body, error) {
 		pieces, err := parsePattern(literals[0])
@@ -95,13 +96,16 @@ func patternReader(kind wire.Kind) func([]string) (body, error) {
 		var fields []string
 		expression := "^"
 		for _, p := range pieces {
-			if expression += regexp.QuoteMeta(p.text); p.layout != "" {
-				expression, fields = expression+"("+p.match+")", append(fields, strings.Replace(p.layout, ".000000", ".999999999", 1))
+			expression += regexp.QuoteMeta(p.text)
+			if p.layout != "" {
+				expression += "(" + p.match + ")"
+				fields = append(fields, strings.Replace(p.layout, ".000000", ".999999999", 1))
 			}
 		}
 		switch {
 		case slices.Contains(fields, "-0700") != (kind == wire.Instant):
-			return nil, errors.New("cannot read that pattern: an instant needs %z and no other kind takes it; for local times use fromZone(timestamp(...), zone)")
+			return nil, errors.New("cannot read that pattern: an instant needs %z and no other kind takes it; " +
+				"for local times use fromZone(timestamp(...), zone)")
 		case kind != wire.Time && !slices.Contains(fields, "2006") && !slices.Contains(fields, "06"):
 			return nil, errors.New("needs a year in its pattern; add %Y")
 		}
@@ -113,7 +117,8 @@ func patternReader(kind wire.Kind) func([]string) (body, error) {
 			if groups == nil {
 				return "", mismatch
 			}
-			if groups = groups[1:]; fraction >= 0 {
+			groups = groups[1:]
+			if fraction >= 0 {
 				groups[fraction] = "." + groups[fraction]
 			}
 			if zone >= 0 {
@@ -123,7 +128,7 @@ func patternReader(kind wire.Kind) func([]string) (body, error) {
 			if err != nil {
 				return "", mismatch
 			}
-			return spellTime(kind, t)
+			return formatTime(kind, t)
 		}, err
 	}
 }

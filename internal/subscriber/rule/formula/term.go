@@ -8,25 +8,25 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// shape is a static type. Every value is a wire.Value; lists and objects are JSON, and their shape
-// remembers what they hold.
-type shape struct {
-	kind    wire.Kind        // empty for the literal NULL
-	element wire.Kind        // of an Array
-	item    *shape           // of a list
-	fields  map[string]shape // of an object that the expression spells out
-	loose   bool             // a part of a JSON document, which turns into whatever its use needs
+// valueType is the static type of an expression. At run time every value is a wire.Value. Lists and objects
+// are JSON, and their type records what they contain.
+type valueType struct {
+	kind    wire.Kind            // empty for the literal NULL
+	element wire.Kind            // of an Array
+	item    *valueType           // of a list
+	fields  map[string]valueType // of an object literal
+	dynamic bool                 // a part of a JSON document, converted to whatever type its use needs
 }
 
-var loose = shape{kind: wire.JSON, loose: true}
+var dynamicJSON = valueType{kind: wire.JSON, dynamic: true}
 
-func listShape(item shape) shape { return shape{kind: wire.JSON, item: &item} }
+func listType(item valueType) valueType { return valueType{kind: wire.JSON, item: &item} }
 
-func (s shape) numeric() bool {
+func (s valueType) numeric() bool {
 	return s.kind == wire.Int || s.kind == wire.BigInt || s.kind == wire.Decimal || s.kind == wire.Float
 }
 
-func (s shape) String() string {
+func (s valueType) String() string {
 	switch {
 	case s.kind == "":
 		return "NULL"
@@ -46,7 +46,7 @@ func (s shape) String() string {
 
 // term is a compiled part of an expression.
 type term struct {
-	shape
+	valueType
 	run      func(*Input) (wire.Value, error)
 	constant bool // run ignores its input
 	column   int  // one more than the index of the column that it copies, or zero
@@ -63,21 +63,21 @@ func boolText(b bool) string {
 	return "false"
 }
 
-func constant(s shape, v wire.Value) term {
-	return term{shape: s, constant: true, run: func(*Input) (wire.Value, error) { return v, nil }}
+func constant(s valueType, v wire.Value) term {
+	return term{valueType: s, constant: true, run: func(*Input) (wire.Value, error) { return v, nil }}
 }
 
 func columnTerm(columns []wire.Column, i int) term {
 	return term{
-		shape: shape{kind: columns[i].Kind, element: columns[i].Element}, column: i + 1,
+		valueType: valueType{kind: columns[i].Kind, element: columns[i].Element}, column: i + 1,
 		run: func(in *Input) (wire.Value, error) { return in.Values[i], nil },
 	}
 }
 
-// strict applies a function to texts. The result is NULL when any argument is. With constant
-// arguments it runs at once, so that a bad literal is a compile error.
-func strict(result shape, apply func([]string) (string, error), arguments ...term) (term, error) {
-	t := term{shape: result, run: func(in *Input) (wire.Value, error) {
+// strict makes a term that applies a function to its arguments' texts. Like a STRICT function in SQL, it gives NULL
+// when any argument is NULL. With constant arguments it runs at once, so that a bad literal is a compile error.
+func strict(result valueType, apply func([]string) (string, error), arguments ...term) (term, error) {
+	t := term{valueType: result, run: func(in *Input) (wire.Value, error) {
 		base := len(in.arguments)
 		defer func() { in.arguments = in.arguments[:base] }()
 		for i := range arguments {
@@ -101,36 +101,37 @@ func strict(result shape, apply func([]string) (string, error), arguments ...ter
 }
 
 // then passes the value of t, unless it is NULL, to a function that may return NULL.
-func (t term) then(result shape, apply func(*Input, string) (wire.Value, error)) term {
-	return term{shape: result, run: func(in *Input) (wire.Value, error) {
+func (t term) then(result valueType, apply func(*Input, string) (wire.Value, error)) term {
+	return term{valueType: result, run: func(in *Input) (wire.Value, error) {
 		v, err := t.run(in)
 		if err != nil || !v.Valid {
 			return null, err
 		}
-		if v, err = apply(in, v.Text); err != nil {
+		v, err = apply(in, v.Text)
+		if err != nil {
 			return null, err
 		}
 		return v, in.spend(len(v.Text))
 	}}
 }
 
-// expect makes the conversions that need no cast: those that lose nothing and surprise nobody.
-// Decimal stands for any number.
+// expect converts a term to a kind implicitly, which is allowed only where nothing is lost.
+// The kind Decimal accepts any number.
 func expect(t term, kind wire.Kind) (term, error) {
 	switch {
-	case t.kind == kind && !t.loose, kind == wire.Decimal && t.numeric():
+	case t.kind == kind && !t.dynamic, kind == wire.Decimal && t.numeric():
 		return t, nil
-	case t.kind == "", t.loose,
+	case t.kind == "", t.dynamic,
 		kind == wire.Text && (t.kind == wire.UUID || t.kind == wire.Other),
 		kind == wire.Timestamp && t.kind == wire.Date,
 		t.constant && t.kind == wire.Text && readsLiterals(kind):
 		return cast(t, kind)
 	case kind == wire.Decimal && layouts[t.kind] != "":
-		return term{}, fmt.Errorf("needs a number, not %s; use addDays(), addSeconds(), daysBetween() or unix()", t.shape)
+		return term{}, fmt.Errorf("needs a number, not %s; use addDays(), addSeconds(), daysBetween() or unix()", t.valueType)
 	case layouts[kind] != "" && layouts[t.kind] != "" && (kind == wire.Instant || t.kind == wire.Instant):
-		return cast(t, kind) // which says why not
+		return cast(t, kind) // fails, and explains that a zone is needed
 	}
-	return term{}, fmt.Errorf("needs %s, not %s; convert it with %s()", shape{kind: kind}, t.shape, castName(kind))
+	return term{}, fmt.Errorf("needs %s, not %s; convert it with %s()", valueType{kind: kind}, t.valueType, castName(kind))
 }
 
 // readsLiterals reports the kinds that have no literal of their own, and take a quoted one.
@@ -138,16 +139,17 @@ func readsLiterals(kind wire.Kind) bool {
 	return slices.Contains([]wire.Kind{wire.Date, wire.Time, wire.Timestamp, wire.Instant, wire.UUID}, kind)
 }
 
-// unify converts terms to one shape: the two sides of a comparison, or the branches of a choice.
-func unify(terms ...term) ([]term, shape, error) {
-	var common shape
+// unify converts terms to one type: the two sides of a comparison, or the branches of a choice.
+func unify(terms ...term) ([]term, valueType, error) {
+	var common valueType
 	for _, t := range terms {
 		if t.constant && t.kind == wire.Text && slices.ContainsFunc(terms, func(o term) bool { return readsLiterals(o.kind) }) {
 			continue
 		}
-		wider, ok := widen(common, t.shape)
+		wider, ok := widen(common, t.valueType)
 		if !ok {
-			return nil, common, fmt.Errorf("mixes %s with %s; convert one of them, as with string() or %s()", common, t.shape, castName(common.kind))
+			return nil, common, fmt.Errorf("mixes %s with %s; convert one of them, as with string() or %s()", common, t.valueType,
+				castName(common.kind))
 		}
 		common = wider
 	}
@@ -157,7 +159,7 @@ func unify(terms ...term) ([]term, shape, error) {
 		switch {
 		case t.kind == wire.Float && common.kind == wire.Decimal:
 			unified[i], err = strict(common, floatAsDecimal, t)
-		case t.kind != common.kind && !t.numeric(): // the other numbers are spelled alike
+		case t.kind != common.kind && !t.numeric(): // the other numbers need no conversion of their text
 			unified[i], err = cast(t, common.kind)
 		}
 		if err != nil {
@@ -167,54 +169,54 @@ func unify(terms ...term) ([]term, shape, error) {
 	return unified, common, nil
 }
 
-// widen returns the shape that holds the values of both.
-func widen(a, b shape) (shape, bool) {
+// widen returns a type that can represent the values of both, and false if there is none.
+func widen(a, b valueType) (valueType, bool) {
 	among := func(kinds ...wire.Kind) bool { return slices.Contains(kinds, a.kind) && slices.Contains(kinds, b.kind) }
 	switch {
 	case a.kind == "":
 		return b, true
 	case b.kind == "":
 		return a, true
-	case a.loose && b.numeric(), b.loose && a.numeric():
-		return shape{kind: wire.Decimal}, true
-	case a.loose && b.kind != wire.JSON:
+	case a.dynamic && b.numeric(), b.dynamic && a.numeric():
+		return valueType{kind: wire.Decimal}, true
+	case a.dynamic && b.kind != wire.JSON:
 		return b, true
-	case b.loose && a.kind != wire.JSON:
+	case b.dynamic && a.kind != wire.JSON:
 		return a, true
 	case among(wire.JSON):
 		return widenJSON(a, b), true
 	case a.kind == b.kind:
 		return a, a.kind != wire.Array || a.element == b.element
 	case among(wire.Int, wire.BigInt):
-		return shape{kind: wire.BigInt}, true
+		return valueType{kind: wire.BigInt}, true
 	case a.numeric() && b.numeric():
-		return shape{kind: wire.Decimal}, true
+		return valueType{kind: wire.Decimal}, true
 	case among(wire.Text, wire.UUID, wire.Other):
-		return shape{kind: wire.Text}, true
+		return valueType{kind: wire.Text}, true
 	case among(wire.Date, wire.Timestamp):
-		return shape{kind: wire.Timestamp}, true
+		return valueType{kind: wire.Timestamp}, true
 	}
 	return a, false
 }
 
-// widenJSON keeps what both know of their contents. Contents are not converted, so only kinds that
-// JSON spells alike can meet.
-func widenJSON(a, b shape) shape {
-	inner := func(a, b shape) shape {
+// widenJSON merges two JSON types. Their contents are not converted, so an item or a field keeps a static
+// type only if both sides encode it the same way.
+func widenJSON(a, b valueType) valueType {
+	inner := func(a, b valueType) valueType {
 		if s, ok := widen(a, b); ok && (a.kind == b.kind || a.kind == "" || b.kind == "" || a.numeric() && b.numeric()) {
 			return s
 		}
-		return loose
+		return dynamicJSON
 	}
 	switch {
 	case a.item != nil && b.item != nil:
-		return listShape(inner(*a.item, *b.item))
+		return listType(inner(*a.item, *b.item))
 	case a.fields != nil && b.fields != nil:
 		fields := maps.Clone(a.fields)
 		for name, s := range b.fields {
 			fields[name] = inner(fields[name], s)
 		}
-		return shape{kind: wire.JSON, fields: fields}
+		return valueType{kind: wire.JSON, fields: fields}
 	}
-	return shape{kind: wire.JSON, loose: a.loose && b.loose}
+	return valueType{kind: wire.JSON, dynamic: a.dynamic && b.dynamic}
 }

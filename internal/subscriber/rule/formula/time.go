@@ -14,7 +14,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// layouts spell the kinds of time. Those without a zone are held as if in UTC.
+// layouts has the text format of each kind of time. Kinds without a zone are parsed as UTC.
 var layouts = map[wire.Kind]string{
 	wire.Date:      time.DateOnly,
 	wire.Time:      "15:04:05.999999999",
@@ -32,7 +32,7 @@ func parseTime(kind wire.Kind, text string) (time.Time, error) {
 	return t, nil
 }
 
-func spellTime(kind wire.Kind, t time.Time) (string, error) {
+func formatTime(kind wire.Kind, t time.Time) (string, error) {
 	if kind == wire.Instant {
 		t = t.UTC()
 	}
@@ -42,11 +42,11 @@ func spellTime(kind wire.Kind, t time.Time) (string, error) {
 	return t.Format(layouts[kind]), nil
 }
 
-var endless = map[string]int{"-infinity": -1, "infinity": 1}
+var infiniteRank = map[string]int{"-infinity": -1, "infinity": 1}
 
 func compareTimes(kind wire.Kind, a, b string) (int, error) {
-	if endless[a] != 0 || endless[b] != 0 {
-		return cmp.Compare(endless[a], endless[b]), nil
+	if infiniteRank[a] != 0 || infiniteRank[b] != 0 {
+		return cmp.Compare(infiniteRank[a], infiniteRank[b]), nil
 	}
 	x, errX := parseTime(kind, a)
 	y, errY := parseTime(kind, b)
@@ -68,7 +68,7 @@ func timeConverter(from, to wire.Kind) func(string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		return spellTime(to, t)
+		return formatTime(to, t)
 	}
 }
 
@@ -85,25 +85,25 @@ func readTime(kind wire.Kind, text string) (time.Time, error) {
 			return t, nil
 		}
 	}
-	example, _ := spellTime(kind, time.Date(2024, 3, 5, 8, 30, 0, 0, time.UTC))
+	example, _ := formatTime(kind, time.Date(2024, 3, 5, 8, 30, 0, 0, time.UTC))
 	return time.Time{}, fmt.Errorf("the text is not a valid %s such as %s; give %[1]s() a pattern, or use try() to get NULL", kind, example)
 }
 
 var timeFunctions = map[string]function{
-	"inZone":   {takes: kinds{wire.Instant, literal}, gives: wire.Timestamp, prepare: withZone(wire.Instant, wire.Timestamp, inZone)},
-	"fromZone": {takes: kinds{wire.Timestamp, literal}, gives: wire.Instant, prepare: withZone(wire.Timestamp, wire.Instant, fromZone)},
-	"unix": {takes: kinds{wire.Instant}, gives: wire.Decimal, run: func(a []string) (string, error) {
+	"inZone":   {params: kinds{wire.Instant, literal}, returns: wire.Timestamp, prepare: withZone(wire.Instant, wire.Timestamp, inZone)},
+	"fromZone": {params: kinds{wire.Timestamp, literal}, returns: wire.Instant, prepare: withZone(wire.Timestamp, wire.Instant, fromZone)},
+	"unix": {params: kinds{wire.Instant}, returns: wire.Decimal, run: func(a []string) (string, error) {
 		t, err := parseTime(wire.Instant, a[0])
 		return decimal.NewFromInt(t.Unix()).Add(decimal.New(int64(t.Nanosecond()), -9)).String(), err
 	}},
-	"fromUnix": {takes: kinds{wire.Decimal}, gives: wire.Instant, run: func(a []string) (string, error) {
+	"fromUnix": {params: kinds{wire.Decimal}, returns: wire.Instant, run: func(a []string) (string, error) {
 		t, err := addSeconds(time.Unix(0, 0), a[0])
 		if err != nil {
 			return "", err
 		}
-		return spellTime(wire.Instant, t)
+		return formatTime(wire.Instant, t)
 	}},
-	"daysBetween": {takes: kinds{wire.Date, wire.Date}, gives: wire.Int, run: func(a []string) (string, error) {
+	"daysBetween": {params: kinds{wire.Date, wire.Date}, returns: wire.Int, run: func(a []string) (string, error) {
 		from, errF := parseTime(wire.Date, a[0])
 		to, errT := parseTime(wire.Date, a[1])
 		return strconv.FormatInt((to.Unix()-from.Unix())/86400, 10), cmp.Or(errF, errT)
@@ -123,13 +123,13 @@ var timeForms = map[string]form{
 
 // timeCast also checks a value that has the kind already, so that try(date(x)) catches 0000-00-00.
 func timeCast(kind wire.Kind) form {
-	return form{1, 2, func(a []term) (term, error) {
+	return form{minArgs: 1, maxArgs: 2, compile: func(a []term) (term, error) {
 		switch {
 		case len(a) == 2:
-			return function{takes: kinds{wire.Text, literal}, gives: kind, prepare: patternReader(kind)}.apply(a)
+			return function{params: kinds{wire.Text, literal}, returns: kind, prepare: patternReader(kind)}.apply(a)
 		case a[0].kind == kind:
 			check := timeConverter(kind, kind)
-			return strict(a[0].shape, func(a []string) (string, error) { return check(a[0]) }, a[0])
+			return strict(a[0].valueType, func(a []string) (string, error) { return check(a[0]) }, a[0])
 		}
 		return cast(a[0], kind)
 	}}
@@ -140,13 +140,14 @@ func withZone(from, to wire.Kind, move func(time.Time, *time.Location) (time.Tim
 		zone, err := loadZone(literals[0])
 		return func(a []string) (string, error) {
 			t, err := parseTime(from, a[0])
-			if err == nil {
-				t, err = move(t, zone)
-			}
 			if err != nil {
 				return "", err
 			}
-			return spellTime(to, t)
+			t, err = move(t, zone)
+			if err != nil {
+				return "", err
+			}
+			return formatTime(to, t)
 		}, err
 	}
 }
@@ -165,7 +166,7 @@ func loadZone(name string) (*time.Location, error) {
 
 func inZone(t time.Time, zone *time.Location) (time.Time, error) { return t.In(zone), nil }
 
-// fromZone takes a time that the clocks showed twice for the later one, as PostgreSQL does.
+// fromZone converts a wall-clock time to an instant. A time that occurs twice, when clocks go back, means the later, as in PostgreSQL.
 func fromZone(wall time.Time, zone *time.Location) (time.Time, error) {
 	for _, near := range []time.Duration{24 * time.Hour, -24 * time.Hour} {
 		_, east := wall.Add(near).In(zone).Zone()
@@ -178,28 +179,29 @@ func fromZone(wall time.Time, zone *time.Location) (time.Time, error) {
 }
 
 func datePart(part func(time.Time) int) function {
-	return function{takes: kinds{wire.Timestamp}, gives: wire.Int, run: func(a []string) (string, error) {
+	return function{params: kinds{wire.Timestamp}, returns: wire.Int, run: func(a []string) (string, error) {
 		t, err := parseTime(wire.Timestamp, a[0])
 		return strconv.Itoa(part(t)), err
 	}}
 }
 
-// shifting keeps the kind of a timestamp or an instant, and turns anything else into the least kind.
-func shifting(least wire.Kind, shift func(time.Time, string) (time.Time, error)) form {
-	return form{2, 2, func(arguments []term) (term, error) {
+// shifting makes a function that adds to a time. A timestamp or an instant keeps its kind; anything else is converted to fallback.
+func shifting(fallback wire.Kind, shift func(time.Time, string) (time.Time, error)) form {
+	return form{minArgs: 2, maxArgs: 2, compile: func(arguments []term) (term, error) {
 		kind := arguments[0].kind
 		if kind != wire.Timestamp && kind != wire.Instant {
-			kind = least
+			kind = fallback
 		}
-		return function{takes: kinds{kind, wire.Decimal}, gives: kind, run: func(a []string) (string, error) {
+		return function{params: kinds{kind, wire.Decimal}, returns: kind, run: func(a []string) (string, error) {
 			t, err := parseTime(kind, a[0])
-			if err == nil {
-				t, err = shift(t, a[1])
-			}
 			if err != nil {
 				return "", err
 			}
-			return spellTime(kind, t)
+			t, err = shift(t, a[1])
+			if err != nil {
+				return "", err
+			}
+			return formatTime(kind, t)
 		}}.apply(arguments)
 	}}
 }

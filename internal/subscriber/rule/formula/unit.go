@@ -13,7 +13,11 @@ import (
 type unit struct{ measure, size, offset string }
 
 var units = func() map[string]unit {
-	all := map[string]unit{"K": {"temperature", "1", ""}, "C": {"temperature", "1", "273.15"}, "F": {"temperature", "5/9", "459.67"}}
+	all := map[string]unit{
+		"K": {measure: "temperature", size: "1"},
+		"C": {measure: "temperature", size: "1", offset: "273.15"},
+		"F": {measure: "temperature", size: "5/9", offset: "459.67"},
+	}
 	for measure, sizes := range map[string]map[string]string{
 		"length": {"mm": "0.001", "cm": "0.01", "m": "1", "km": "1000", "in": "0.0254", "ft": "0.3048", "yd": "0.9144", "mi": "1609.344"},
 		"mass":   {"mg": "0.001", "g": "1", "kg": "1000", "t": "1e6", "jin": "500", "oz": "28.349523125", "lb": "453.59237"},
@@ -42,13 +46,17 @@ func unitConversion(names []string) (body, error) {
 		r, _ := new(big.Rat).SetString(cmp.Or(text, "0"))
 		return r
 	}
-	before, factor, after := exact(from.offset), new(big.Rat).Quo(exact(from.size), exact(to.size)), exact(to.offset)
+	fromOffset, toOffset := exact(from.offset), exact(to.offset)
+	factor := new(big.Rat).Quo(exact(from.size), exact(to.size))
 	return func(a []string) (string, error) {
 		d, err := parseNumber(a[0])
 		if err != nil {
 			return "", err
 		}
 		r := d.Rat()
-		return spellNumber(quotient(r.Sub(r.Mul(r.Add(r, before), factor), after))), nil
+		r.Add(r, fromOffset)
+		r.Mul(r, factor)
+		r.Sub(r, toOffset)
+		return formatNumber(quotient(r)), nil
 	}, nil
 }
