@@ -1,6 +1,6 @@
 // Package target is the contract between a subscriber and the database that it writes.
-// An engine only writes rows and keeps notes; what to write is decided above it, once for all.
-// An engine fills the contract in a package of its own and passes the suite in targettest.
+// An engine only writes rows and stores the ledger's notes. The subscriber decides what to write, in the same way for every engine.
+// Each engine implements the contract in a package of its own and passes the suite in targettest.
 package target
 
 import (
@@ -27,9 +27,9 @@ type Target interface {
 	// Checkpoint returns a subscriber's last committed checkpoint, the zero one at first.
 	Checkpoint(ctx context.Context, subscriber string) (Checkpoint, error)
 
-	// Notes returns up to limit of a book's committed notes from a place on ("" is the start), and
-	// the next place ("" at the end). A note that stays throughout comes at least once.
-	Notes(ctx context.Context, subscriber, book, from string, limit int) (notes []Note, next string, err error)
+	// Notes returns one page of a namespace's committed notes, starting at the cursor from ("" is the start), and the
+	// next page's cursor ("" at the end). A note that exists throughout the scan is returned at least once.
+	Notes(ctx context.Context, subscriber, namespace, from string, limit int) (notes []Note, next string, err error)
 
 	// Begin starts the work that follows the checkpoint with this step. Of all transactions that
 	// follow one step, one commits; the others get ErrStale from Begin, Write or Commit, and none of
@@ -39,7 +39,7 @@ type Target interface {
 	// Atomic reports whether a transaction's rows and notes become visible together or not at all.
 	Atomic() bool
 
-	// Keys returns up to limit keys of a table's rows, spelled as in Compare, paging as Notes does.
+	// Keys returns up to limit keys of a table's rows, formatted as in Compare. It pages as Notes does.
 	Keys(ctx context.Context, table Table, from string, limit int) (keys []wire.Key, next string, err error)
 
 	Close()
@@ -47,8 +47,8 @@ type Target interface {
 
 // Tx is used by one goroutine.
 type Tx interface {
-	// Notes returns the values of a book's notes under these keys, nil where there is none.
-	Notes(ctx context.Context, book string, keys []string) ([][]byte, error)
+	// Notes returns the values of a namespace's notes under these keys, nil where there is none.
+	Notes(ctx context.Context, namespace string, keys []string) ([][]byte, error)
 
 	// Write makes the changes in bulk, in whatever order the target's constraints need. A row that
 	// the target cannot take exactly is refused and left as it was, and the others are written.
@@ -79,14 +79,14 @@ type NameError string
 
 func (e NameError) Error() string { return string(e) }
 
-// Checkpoint is where a subscriber stands. Step counts its commits.
+// Checkpoint is a subscriber's saved progress. Step counts its commits, and State is opaque to the target.
 type Checkpoint struct {
 	Step  int64
 	State []byte
 }
 
 // Note is an item of the ledger, which a target keeps for each subscriber beside the rows: versions,
-// tombstones, owners and parked records, each kind in a book of its own.
+// tombstones, owners and parked records, each kind in a namespace of its own.
 type Note struct {
 	Book  string // at most 200 bytes of ASCII
 	Key   string // at most 2,200 bytes of UTF-8 without NUL, compared byte by byte

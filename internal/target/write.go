@@ -9,14 +9,14 @@ import (
 
 // Table is one of the user's tables, or one to be created.
 type Table struct {
-	Name    string        // spelled as in SQL
-	Engine  string        // whose spelling the columns' types use, as in wire.Schema
+	Name    string        // as written in SQL, with any quotes
+	Engine  string        // the engine whose type names the columns use, as in wire.Schema
 	Columns []wire.Column // those that can be written; a Type may be empty in a table to be created
 	Key     []string      // the primary key
 	JSON    bool          // it has no columns of its own, and any value may be a JSON document
-	Parents []string      // the tables that its foreign keys refer to, spelled as Describe spells Name
+	Parents []string      // the tables that its foreign keys refer to, named as Describe names them
 
-	Namespace string // tells it from a table of this name that another URL of the database would find
+	Namespace string // the table's schema, which distinguishes it from a table of this name under another search path
 
 	Unique   [][]string // the other unique keys
 	Required []string   // the columns that an insert must name: NOT NULL without a default
@@ -25,7 +25,7 @@ type Table struct {
 	Presence Presence // of a table without fixed columns, such as a search index
 }
 
-// Presence tells whether a table that a write would make by itself is there.
+// Presence tells whether a table exists, on a target where a write would create a missing one.
 type Presence int
 
 // The zero Presence is for targets that cannot tell.
@@ -34,9 +34,9 @@ const (
 	Absent
 )
 
-// Speller is a Tx of a target with types that only it can read.
+// KeyNormalizer is an optional ability of a Tx, for a target with column types that only the server can parse.
 type Speller interface {
-	// Spell replaces each text of such a type by what the column would hold. It leaves one that the column would refuse.
+	// Normalize replaces each text of such a type by what the column would store. A text that the column would refuse is left as it is.
 	Spell(ctx context.Context, column wire.Column, texts []string) error
 }
 
@@ -70,7 +70,7 @@ type Cause struct {
 	Key     wire.Key
 	Scope   wire.Scope
 	Event   bool
-	Expires time.Time // if set, a target that is slow to get to the row refuses it from then on
+	Expires time.Time // if set, the target refuses the row when it reaches it after this time
 	Load    int       // counts the subscriber's loads, each of which writes every record again
 	Version int64     // compares within one load
 }
@@ -81,12 +81,12 @@ type Refusal struct {
 	Column     string // if known
 	Reason     string // may quote the value, so it stays out of logs
 
-	// Conflict marks a foreign key or unique index, which a change to another row may satisfy.
+	// Conflict is set for a violated foreign key or unique index, which a change to another row may satisfy.
 	Conflict bool
 }
 
 // Comparison is the state of one row of a Write. Compare returns one for each, in order.
 type Comparison struct {
-	Key     wire.Key // of the row found, as the target spells it; nil when there is none
+	Key     wire.Key // of the row found, as the target formats it; nil when there is none
 	Differs []string // the columns that hold another value
 }

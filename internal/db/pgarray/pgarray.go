@@ -1,5 +1,5 @@
-// Package pgarray converts between PostgreSQL's array literals and their items, which it spells as
-// their kind prescribes.
+// Package pgarray converts PostgreSQL's array literals to and from their items, and to JSON.
+// Items are in the wire format of their kind.
 package pgarray
 
 import (
@@ -13,39 +13,87 @@ import (
 
 var errMalformed = errors.New("the value is not a PostgreSQL array")
 
-// Walk calls brace for each '{' and '}' of a literal as PostgreSQL prints it, and item for each item.
-func Walk(literal string, element wire.Kind, brace func(byte), item func(wire.Value)) error {
-	if strings.HasPrefix(literal, "[") { // bounds, as in [0:1]={1,2}
+// walk calls brace for each '{' and '}' of a literal as PostgreSQL prints it, and item for each item.
+func walk(literal string, element wire.Kind, brace func(byte), item func(wire.Value)) error {
+	if HasBounds(literal) {
 		_, literal, _ = strings.Cut(literal, "=")
 	}
-	for depth := 0; literal != "" && (depth > 0 || literal[0] == '{'); {
-		switch next := literal[0]; next {
+	if !strings.HasPrefix(literal, "{") {
+		return errMalformed
+	}
+	depth := 0
+	for literal != "" {
+		switch literal[0] {
 		case '{':
-			brace(next)
-			depth, literal = depth+1, literal[1:]
+			brace('{')
+			depth++
+			literal = literal[1:]
 		case '}':
-			brace(next)
-			if depth, literal = depth-1, literal[1:]; depth == 0 && literal == "" {
-				return nil
-			}
+			brace('}')
+			depth--
+			literal = literal[1:]
 		case ',':
 			literal = literal[1:]
 		default:
-			var v wire.Value
-			if v, literal = cutItem(literal); v.Valid {
-				v.Text = fromPostgres(v.Text, element)
+			value, rest := cutItem(literal)
+			if value.Valid {
+				value.Text = fromPostgres(value.Text, element)
 			}
-			item(v)
+			item(value)
+			literal = rest
+		}
+		if depth == 0 {
+			break
 		}
 	}
-	return errMalformed
+	if depth > 0 || literal != "" {
+		return errMalformed
+	}
+	return nil
 }
+
+// HasBounds reports whether a literal states its bounds, as [0:1]={1,2} does.
+func HasBounds(literal string) bool { return strings.HasPrefix(literal, "[") }
 
 // Items returns the items of all dimensions, in the order of unnest.
 func Items(literal string, element wire.Kind) ([]wire.Value, error) {
 	var items []wire.Value
-	err := Walk(literal, element, func(byte) {}, func(v wire.Value) { items = append(items, v) })
+	err := walk(literal, element, func(byte) {}, func(v wire.Value) { items = append(items, v) })
 	return items, err
+}
+
+// AppendJSON appends a literal as a JSON array, nested as the literal is and without its bounds. Targets differ in which
+// kinds they quote, so appendItem encodes each item that is not NULL.
+func AppendJSON(dst []byte, literal string, element wire.Kind, appendItem func(dst []byte, text string) ([]byte, error)) ([]byte, error) {
+	var itemErr error
+	needsComma := false
+	separate := func() {
+		if needsComma {
+			dst = append(dst, ',')
+		}
+	}
+	onBrace := func(brace byte) {
+		if brace == '{' {
+			separate()
+			dst = append(dst, '[')
+		} else {
+			dst = append(dst, ']')
+		}
+		needsComma = brace == '}'
+	}
+	onItem := func(item wire.Value) {
+		separate()
+		needsComma = true
+		if !item.Valid {
+			dst = append(dst, "null"...)
+		} else if itemErr == nil {
+			dst, itemErr = appendItem(dst, item.Text)
+		}
+	}
+	if err := walk(literal, element, onBrace, onItem); err != nil {
+		return nil, err
+	}
+	return dst, itemErr
 }
 
 func cutItem(literal string) (item wire.Value, rest string) {
@@ -88,7 +136,7 @@ func fromPostgres(text string, kind wire.Kind) string {
 
 var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-// Literal spells an array of one dimension as PostgreSQL would.
+// Literal formats an array of one dimension as PostgreSQL would.
 func Literal(items []wire.Value, element wire.Kind) string {
 	texts := make([]string, len(items))
 	for i, v := range items {

@@ -29,15 +29,15 @@ type document struct {
 }
 
 // readRows is read for the user's documents. From 9.2 Elasticsearch leaves vectors out of a source unless
-// it is asked for them, and other servers refuse the question. Each transaction asks anew, as a cluster can be upgraded.
+// it is asked for them, and other servers reject that parameter. Each transaction tries it anew, as a cluster can be upgraded.
 func (x *tx) readRows(ctx context.Context, index string, ids []string, source bool) ([]document, error) {
 	const parameter = "_source_exclude_vectors"
-	if source && !x.vectorsUnasked.Load() {
+	if source && !x.vectorsByDefault.Load() {
 		documents, err := x.target.mget(ctx, index, ids, true, "&"+parameter+"=false")
 		if f := failureOf(err); f.Status != http.StatusBadRequest || !strings.Contains(f.Reason, parameter) {
 			return documents, err
 		}
-		x.vectorsUnasked.Store(true)
+		x.vectorsByDefault.Store(true)
 	}
 	return x.target.read(ctx, index, ids, source)
 }
@@ -51,7 +51,7 @@ func (t *Target) read(ctx context.Context, index string, ids []string, source bo
 func (t *Target) mget(ctx context.Context, index string, ids []string, source bool, parameters string) ([]document, error) {
 	path := indexPath(index) + "/_mget?_source=" + strconv.FormatBool(source) + parameters
 	for try := 0; len(ids) > 0; try++ {
-		if err := pause(ctx, try); err != nil {
+		if err := backoff(ctx, try); err != nil {
 			return nil, err
 		}
 		answer, err := call[struct {
@@ -77,8 +77,9 @@ func (t *Target) mget(ctx context.Context, index string, ids []string, source bo
 		if failed == nil {
 			return answer.Docs, nil
 		}
-		if try == maxTries-1 { // a shard that is starting or moving has had its time
-			return nil, fmt.Errorf("reading the index %s: %s; check that it is open and has all its shards, and that an alias names one index", index, failed.Type)
+		if try == maxTries-1 { // a shard that is starting or moving should be ready by now
+			return nil, fmt.Errorf("reading the index %s: %s; check that it is open and has all its shards, "+
+				"and that an alias names one index", index, failed.Type)
 		}
 	}
 	return nil, nil
@@ -86,14 +87,14 @@ func (t *Target) mget(ctx context.Context, index string, ids []string, source bo
 
 var errIncomplete = errors.New("the answer does not cover every document; check that the URL leads to the cluster")
 
-// change is the rewriting of some documents of one index, each under another id.
+// change describes how to rewrite some documents of one index. Its functions take a position in ids, which are distinct.
 type change struct {
 	index  string
 	ids    []string
 	size   func(i int) int // roughly, of the new source
 	source bool            // next needs the old source
 
-	// deleted holds the places where the cluster remembers a deletion. Each chunk has its own.
+	// deleted has the positions of the documents for which the cluster has a tombstone. Each chunk has its own map.
 	deleted map[int]bool
 
 	// seen saves the first attempt a read. A document that has changed since conflicts, and is read then.
@@ -106,16 +107,20 @@ type change struct {
 	failed func(i int, f *failure) error
 }
 
-// inChunks calls do for runs of places below n, several at a time.
+// inChunks splits the positions below n into ranges, and calls do for several ranges at a time.
 func inChunks(ctx context.Context, n int, size func(int) int, do func(ctx context.Context, from, to int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelism)
 	for end := 0; end < n; {
-		from, bytes := end, size(end)
-		for end++; end < n && end-from < chunkDocuments; end++ {
-			if bytes += size(end); bytes > chunkBytes {
+		from := end
+		bytes := size(from)
+		end++
+		for end < n && end-from < chunkDocuments {
+			bytes += size(end)
+			if bytes > chunkBytes {
 				break
 			}
+			end++
 		}
 		to := end
 		group.Go(func() error { return do(ctx, from, to) })
@@ -126,32 +131,34 @@ func inChunks(ctx context.Context, n int, size func(int) int, do func(ctx contex
 // apply makes a change under the transaction's claim.
 func (x *tx) apply(ctx context.Context, c change) error {
 	return inChunks(ctx, len(c.ids), c.size, func(ctx context.Context, from, to int) error {
-		var places []int
+		var positions []int
 		for i := from; i < to; i++ {
-			places = append(places, i)
+			positions = append(positions, i)
 		}
 		c := c
 		c.deleted = map[int]bool{}
-		for try := 0; len(places) > 0; try, c.seen = try+1, nil {
+		for try := 0; len(positions) > 0; try++ {
 			if try == maxTries {
 				return fmt.Errorf("the index %s is too busy, or others keep changing the same documents", c.index)
 			}
-			err := pause(ctx, try)
-			if err == nil {
-				places, err = x.attempt(ctx, c, places)
+			if err := backoff(ctx, try); err != nil {
+				return err
 			}
+			again, err := x.attempt(ctx, c, positions)
 			if err != nil {
 				return err
 			}
+			positions = again
+			c.seen = nil // a retry reads every document afresh
 		}
 		return nil
 	})
 }
 
-// attempt returns the places that are worth another.
-func (x *tx) attempt(ctx context.Context, c change, places []int) (again []int, err error) {
+// attempt writes the documents at these positions once, and returns the positions to retry.
+func (x *tx) attempt(ctx context.Context, c change, positions []int) (again []int, err error) {
 	var unseen []string
-	for _, i := range places {
+	for _, i := range positions {
 		if _, seen := c.seen[c.ids[i]]; !seen {
 			unseen = append(unseen, c.ids[i])
 		}
@@ -164,10 +171,11 @@ func (x *tx) attempt(ctx context.Context, c change, places []int) (again []int, 
 		actions []action
 		sent    []int
 	)
-	for _, i := range places {
+	for _, i := range positions {
 		old, seen := c.seen[c.ids[i]]
 		if !seen {
-			old, documents = documents[0], documents[1:]
+			old = documents[0]
+			documents = documents[1:]
 		}
 		source, err := c.next(i, old)
 		if err != nil {
@@ -177,7 +185,8 @@ func (x *tx) attempt(ctx context.Context, c change, places []int) (again []int, 
 		// An unchanged document is written too, and a missing one deleted, which is what stops a stale write to
 		// it. A missing index is left alone, as such a delete would create it.
 		if old.Found || source != nil || a.firstVersion && old.Error == nil {
-			actions, sent = append(actions, a), append(sent, i)
+			actions = append(actions, a)
+			sent = append(sent, i)
 		}
 	}
 	items, err := x.bulkUnderClaim(ctx, c.index, actions)
@@ -201,16 +210,16 @@ func (x *tx) attempt(ctx context.Context, c change, places []int) (again []int, 
 	return again, err
 }
 
-// halve follows a request that the cluster or a proxy found too large, down to a single document.
-func (x *tx) halve(ctx context.Context, c change, places []int, f *failure) ([]int, error) {
-	if len(places) == 1 {
-		return nil, c.failed(places[0], f)
+// halve retries a request that the cluster or a proxy found too large in two halves, down to a single document.
+func (x *tx) halve(ctx context.Context, c change, positions []int, f *failure) ([]int, error) {
+	if len(positions) == 1 {
+		return nil, c.failed(positions[0], f)
 	}
-	first, err := x.attempt(ctx, c, places[:len(places)/2])
+	first, err := x.attempt(ctx, c, positions[:len(positions)/2])
 	if err != nil {
 		return nil, err
 	}
-	second, err := x.attempt(ctx, c, places[len(places)/2:])
+	second, err := x.attempt(ctx, c, positions[len(positions)/2:])
 	return append(first, second...), err
 }
 
@@ -227,18 +236,20 @@ func (t *Target) bulk(ctx context.Context, index string, actions ...action) ([]i
 	for _, a := range actions {
 		body = a.appendTo(body)
 	}
+	const filter = "filter_path=items.*.status,items.*.error,items.*._seq_no,items.*._primary_term"
 	answer, err := call[struct {
 		Items []map[string]item `json:"items"`
-	}](ctx, t, http.MethodPost, indexPath(index)+"/_bulk?filter_path=items.*.status,items.*.error,items.*._seq_no,items.*._primary_term", body)
+	}](ctx, t, http.MethodPost, indexPath(index)+"/_bulk?"+filter, body)
 	if err != nil {
 		return nil, err
 	}
 	items := make([]item, 0, len(actions))
 	for _, byAction := range answer.Items {
 		for _, item := range byAction {
-			if items = append(items, item); item.Error != nil {
+			if item.Error != nil {
 				item.Error.Status = item.Status
 			}
+			items = append(items, item)
 		}
 	}
 	if len(items) != len(actions) {

@@ -78,7 +78,8 @@ func TestNotesLeftByALoserAreReplaced(t *testing.T) {
 	require.NoError(t, err)
 
 	// A commit that ends between its notes and its checkpoint.
-	require.NoError(t, r.begin().Commit(t.Context(), []target.Note{{Book: "v", Key: "set", Value: []byte{0}}, {Book: "v", Key: "unset", Value: []byte{0}}}, nil))
+	require.NoError(t, r.begin().Commit(t.Context(),
+		[]target.Note{{Book: "v", Key: "set", Value: []byte{0}}, {Book: "v", Key: "unset", Value: []byte{0}}}, nil))
 	request(t, "DELETE", "/tidings-ledger/_doc/checkpoint%2F"+r.name, "")
 
 	require.NoError(t, winner.Commit(t.Context(), []target.Note{{Book: "v", Key: "set", Value: []byte{1}}, {Book: "v", Key: "unset"}}, nil))

@@ -13,11 +13,13 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tidings/tidings/internal/sleep"
 )
 
 const (
-	maxTries   = 8
-	firstPause = 25 * time.Millisecond // doubles with each try: three seconds in all
+	maxTries     = 8
+	firstBackoff = 25 * time.Millisecond // doubles with each try: three seconds in all
 )
 
 // lenient takes the documents of an index's other writers as they are.
@@ -59,34 +61,32 @@ func failureOf(err error) failure {
 	return failure{}
 }
 
-// pause waits before every try but the first.
-func pause(ctx context.Context, try int) error {
+// backoff waits before every try but the first.
+func backoff(ctx context.Context, try int) error {
 	if try == 0 {
 		return nil
 	}
-	select {
-	case <-time.After(firstPause << (try - 1)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return sleep.For(ctx, firstBackoff<<(try-1))
 }
 
 // call sends a request, again while the cluster is too busy for it, and decodes the answer.
 func call[Answer any](ctx context.Context, t *Target, method, path string, body []byte) (answer Answer, err error) {
 	for try := range maxTries {
-		if err := pause(ctx, try); err != nil {
+		if err := backoff(ctx, try); err != nil {
 			return answer, err
 		}
 		var text []byte
-		if text, err = t.send(ctx, method, path, body); err == nil {
-			if json.Unmarshal(text, &answer, lenient) != nil {
-				err = errors.New("the answer is not that of Elasticsearch or OpenSearch; check the URL")
-			}
+		text, err = t.send(ctx, method, path, body)
+		if failureOf(err).Status == http.StatusTooManyRequests {
+			continue
 		}
-		if failureOf(err).Status != http.StatusTooManyRequests {
-			break
+		if err != nil {
+			return answer, err
 		}
+		if err := json.Unmarshal(text, &answer, lenient); err != nil {
+			return answer, errors.New("the answer is not that of Elasticsearch or OpenSearch; check the URL")
+		}
+		return answer, nil
 	}
 	return answer, err
 }
@@ -106,7 +106,8 @@ func (t *Target) send(ctx context.Context, method, path string, body []byte) ([]
 	response, err := t.client.Do(request)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		return nil, wrapped.Err
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
@@ -124,7 +125,7 @@ func (t *Target) send(ctx context.Context, method, path string, body []byte) ([]
 
 func indexPath(index string) string { return "/" + url.PathEscape(index) }
 
-// encode takes a value that JSON can always spell.
+// encode is for values that cannot fail to marshal.
 func encode[Value any](v Value) []byte {
 	text, _ := json.Marshal(v, lenient, json.Deterministic(true))
 	return text

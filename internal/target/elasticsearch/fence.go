@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// lingerTime is how long a bulk request outlives its caller's context, so that what it created can be undone.
-const lingerTime = 10 * time.Second
+// gracePeriod is how long a bulk request outlives its caller's context, so that what it created can be undone.
+const gracePeriod = 10 * time.Second
 
 // action is one item of a bulk request. It fails unless the document is still the old one.
 type action struct {
@@ -18,8 +18,8 @@ type action struct {
 	old    document
 	source jsontext.Value // nil deletes
 
-	// firstVersion makes an action on a missing document fail also where the cluster remembers a deletion.
-	// Such a delete removes nothing, and leaves that memory.
+	// firstVersion makes an action on a missing document fail also where the cluster has a tombstone for it.
+	// Such a delete removes nothing, and leaves a tombstone.
 	firstVersion bool
 }
 
@@ -45,7 +45,7 @@ func (a action) appendTo(body []byte) []byte {
 
 func (a action) creates() bool { return !a.old.Found && a.source != nil }
 
-// bulkUnderClaim sends actions if the claim stands. If the claim is lost meanwhile, it deletes the rows that
+// bulkUnderClaim sends actions if the claim is still valid. If the claim is lost meanwhile, it deletes the rows that
 // it has created and nobody has written since: the winner rewrites each row that it wants. Notes stay,
 // as the winner may have read them.
 func (x *tx) bulkUnderClaim(ctx context.Context, index string, actions []action) ([]item, error) {
@@ -55,7 +55,7 @@ func (x *tx) bulkUnderClaim(ctx context.Context, index string, actions []action)
 	if len(actions) == 0 {
 		return nil, nil
 	}
-	ctx, cancel := lingering(ctx)
+	ctx, cancel := withGracePeriod(ctx)
 	defer cancel()
 	items, err := x.target.bulk(ctx, index, actions...)
 	if err != nil || index == ledgerIndex {
@@ -77,10 +77,10 @@ func (x *tx) bulkUnderClaim(ctx context.Context, index string, actions []action)
 	return items, nil
 }
 
-// lingering returns a context that ends lingerTime after its parent.
-func lingering(parent context.Context) (context.Context, context.CancelFunc) {
+// withGracePeriod returns a context that ends gracePeriod after its parent.
+func withGracePeriod(parent context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
-	stop := context.AfterFunc(parent, func() { time.AfterFunc(lingerTime, cancel) })
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(gracePeriod, cancel) })
 	return ctx, func() {
 		stop()
 		cancel()

@@ -38,8 +38,8 @@ func TestTheLateRequestOfADeadWriterCreatesNothing(t *testing.T) {
 	r := newRig(t)
 	request(t, "PUT", "/"+r.name, "")
 	var late bytes.Buffer
-	loser := r.behind("p%40ss", func(w http.ResponseWriter, held *http.Request) bool {
-		_, _ = io.Copy(&late, held.Body)
+	loser := r.behind("p%40ss", func(w http.ResponseWriter, delayed *http.Request) bool {
+		_, _ = io.Copy(&late, delayed.Body)
 		w.WriteHeader(http.StatusGatewayTimeout)
 		return true
 	}).begin()

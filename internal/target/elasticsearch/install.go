@@ -43,16 +43,17 @@ func definitionOf(table target.Table) string {
 type index struct{ name, definition string }
 
 func (t *Target) missing(ctx context.Context, create []target.Table) ([]index, error) {
-	wanted := []index{{ledgerIndex, ledgerDefinition}}
+	wanted := []index{{name: ledgerIndex, definition: ledgerDefinition}}
 	for _, table := range create {
 		if err := checkName(table.Name); err != nil {
 			return nil, err
 		}
-		wanted = append(wanted, index{table.Name, definitionOf(table)})
+		wanted = append(wanted, index{name: table.Name, definition: definitionOf(table)})
 	}
 	var missing []index
 	for _, i := range wanted {
-		if _, err := t.send(ctx, http.MethodHead, indexPath(i.name), nil); failureOf(err).Status == http.StatusNotFound {
+		_, err := t.send(ctx, http.MethodHead, indexPath(i.name), nil)
+		if failureOf(err).Status == http.StatusNotFound {
 			missing = append(missing, i)
 		} else if err != nil {
 			return nil, err
@@ -68,17 +69,20 @@ func (t *Target) Plan(ctx context.Context, create []target.Table) ([]string, err
 	for _, i := range missing {
 		requests = append(requests, "PUT "+indexPath(i.name)+"\n"+i.definition)
 	}
-	return requests, t.named(err)
+	return requests, t.wrapErr(err)
 }
 
 // Install makes the ledger's index and those of the tables.
 func (t *Target) Install(ctx context.Context, create []target.Table) error {
 	missing, err := t.missing(ctx, create)
+	if err != nil {
+		return t.wrapErr(err)
+	}
 	for _, i := range missing {
 		_, err := call[struct{}](ctx, t, http.MethodPut, indexPath(i.name), []byte(i.definition))
 		if f := failureOf(err); err != nil && f.Type != indexExists {
-			return t.named(fmt.Errorf("creating the index %s: %w: %s", i.name, err, f.Reason))
+			return t.wrapErr(fmt.Errorf("creating the index %s: %w: %s", i.name, err, f.Reason))
 		}
 	}
-	return t.named(err)
+	return nil
 }

@@ -29,9 +29,10 @@ var (
 func idOf(key []wire.Value) (string, error) {
 	parts := make([]string, len(key))
 	for i, part := range key {
-		if parts[i] = escaper.Replace(part.Text); !part.Valid {
+		if !part.Valid {
 			return "", errors.New("the key is NULL")
 		}
+		parts[i] = escaper.Replace(part.Text)
 	}
 	id := cmp.Or(strings.Join(parts, ":"), emptyID)
 	if len(id) > maxIDBytes {
@@ -62,39 +63,16 @@ func appendValue(dst []byte, c wire.Column, text string) ([]byte, error) {
 		return append(dst, text...), nil
 	case wire.JSON:
 		document := jsontext.Value(text)
-		if document.Compact(jsontext.AllowDuplicateNames(false)) != nil {
+		if err := document.Compact(jsontext.AllowDuplicateNames(false)); err != nil {
 			return dst, errors.New("the JSON is malformed or names a member twice; index it as text with string(x)")
 		}
 		return append(dst, document...), nil
 	case wire.Array:
-		return appendArray(dst, c.Element, text)
+		return pgarray.AppendJSON(dst, text, c.Element, func(dst []byte, item string) ([]byte, error) {
+			return appendValue(dst, wire.Column{Kind: c.Element}, item)
+		})
 	}
 	return jsontext.AppendQuote(dst, text)
-}
-
-func appendArray(dst []byte, element wire.Kind, literal string) ([]byte, error) {
-	var unfit error
-	start := len(dst)
-	separate := func() {
-		if len(dst) > start && dst[len(dst)-1] != '[' {
-			dst = append(dst, ',')
-		}
-	}
-	err := pgarray.Walk(literal, element, func(brace byte) {
-		if brace == '}' {
-			dst = append(dst, ']')
-			return
-		}
-		separate()
-		dst = append(dst, '[')
-	}, func(v wire.Value) {
-		if separate(); !v.Valid {
-			dst = append(dst, "null"...)
-		} else if unfit == nil {
-			dst, unfit = appendValue(dst, wire.Column{Kind: element}, v.Text)
-		}
-	})
-	return dst, cmp.Or(err, unfit)
 }
 
 // appendMembers appends each value that is not NULL after a comma. On an error it names the column.
@@ -104,7 +82,8 @@ func appendMembers(dst []byte, columns []wire.Column, row []wire.Value) (members
 			continue
 		}
 		dst, _ = jsontext.AppendQuote(append(dst, ','), columns[i].Name)
-		if dst, err = appendValue(append(dst, ':'), columns[i], v.Text); err != nil {
+		dst, err = appendValue(append(dst, ':'), columns[i], v.Text)
+		if err != nil {
 			return nil, columns[i].Name, err
 		}
 	}
@@ -136,7 +115,8 @@ func merge(members []byte, named map[string]bool, old jsontext.Value) (jsontext.
 		}
 		if !named[name] {
 			source, _ = jsontext.AppendQuote(append(source, ','), name)
-			if source, err = jsontext.AppendFormat(append(source, ':'), value, lenient, jsontext.PreserveRawStrings(true)); err != nil {
+			source, err = jsontext.AppendFormat(append(source, ':'), value, lenient, jsontext.PreserveRawStrings(true))
+			if err != nil {
 				return nil, errSource
 			}
 		}
@@ -147,16 +127,16 @@ func merge(members []byte, named map[string]bool, old jsontext.Value) (jsontext.
 // differing returns the columns whose fields hold something other than the row's values.
 func differing(columns []wire.Column, row []wire.Value, source jsontext.Value) (names []string, err error) {
 	fields := make(map[string]jsontext.Value, len(columns))
-	if json.Unmarshal(source, &fields, lenient) != nil {
+	if err := json.Unmarshal(source, &fields, lenient); err != nil {
 		return nil, errSource
 	}
 	var want []byte
 	for i, c := range columns {
-		held := fields[c.Name]
-		same := held == nil || held.Kind() == 'n' && c.Kind != wire.JSON
+		stored := fields[c.Name]
+		same := stored == nil || stored.Kind() == 'n' && c.Kind != wire.JSON
 		if row[i].Valid {
 			want, err = appendValue(want[:0], c, row[i].Text)
-			same = err == nil && sameJSON(want, held)
+			same = err == nil && sameJSON(want, stored)
 		}
 		if !same {
 			names = append(names, c.Name)

@@ -14,23 +14,27 @@ const maxPage = 10_000
 
 // page returns the next documents that match a query, shard by shard in the order of their last
 // writes. A document that is rewritten meanwhile only moves ahead, so none is missed. Unlike a
-// scroll, a place holds nothing in the cluster, never expires and can be asked for twice.
+// scroll, a cursor keeps no state in the cluster, never expires and can be used twice.
 func (t *Target) page(ctx context.Context, index, query string, source bool, from string, limit int) ([]document, string, error) {
-	shard, after := 0, int64(-1)
-	if _, err := fmt.Sscanf(from, "%d/%d", &shard, &after); err != nil && from != "" {
-		return nil, "", fmt.Errorf("not a place in an index: %w", err)
+	shard := 0
+	after := int64(-1)
+	if from != "" {
+		if _, err := fmt.Sscanf(from, "%d/%d", &shard, &after); err != nil {
+			return nil, "", fmt.Errorf("not a cursor of an index: %w", err)
+		}
 	}
 	if err := t.broadcast(ctx, index, "_refresh"); err != nil {
 		return nil, "", err
 	}
 	limit = min(limit, maxPage)
+	path := fmt.Sprintf("%s/_search?allow_partial_search_results=false&preference=_shards:%d", indexPath(index), shard)
+	body := fmt.Appendf(nil, `{"query":%s,"size":%d,"sort":["_seq_no"],"search_after":[%d],`+
+		`"seq_no_primary_term":true,"track_total_hits":false,"_source":%t}`, query, limit, after, source)
 	answer, err := call[struct {
 		Hits struct {
 			Hits []document `json:"hits"`
 		} `json:"hits"`
-	}](ctx, t, http.MethodPost, fmt.Sprintf("%s/_search?allow_partial_search_results=false&preference=_shards:%d", indexPath(index), shard),
-		fmt.Appendf(nil, `{"query":%s,"size":%d,"sort":["_seq_no"],"search_after":[%d],"seq_no_primary_term":true,"track_total_hits":false,"_source":%t}`,
-			query, limit, after, source))
+	}](ctx, t, http.MethodPost, path, body)
 	if err != nil {
 		return nil, "", err
 	}
@@ -38,7 +42,7 @@ func (t *Target) page(ctx context.Context, index, query string, source bool, fro
 	if len(hits) == limit {
 		return hits, fmt.Sprintf("%d/%d", shard, hits[limit-1].SeqNo), nil
 	}
-	// The answer to a refresh counts replicas too, and that to a search does not.
+	// An empty search tells the number of primary shards. The answer to the refresh counts replicas too.
 	all, err := call[shards](ctx, t, http.MethodPost, indexPath(index)+"/_search", []byte(`{"size":0,"track_total_hits":false}`))
 	if shard+1 < all.Shards.Total {
 		return hits, fmt.Sprintf("%d/-1", shard+1), err
@@ -46,19 +50,25 @@ func (t *Target) page(ctx context.Context, index, query string, source bool, fro
 	return hits, "", err
 }
 
-// Notes pages through a book.
-func (t *Target) Notes(ctx context.Context, subscriber, book, from string, limit int) ([]target.Note, string, error) {
-	documents, next, err := t.page(ctx, ledgerIndex, `{"term":{"book":`+string(encode(bookName(subscriber, book)))+`}}`, true, from, limit)
+// Notes pages through a namespace.
+func (t *Target) Notes(ctx context.Context, subscriber, namespace, from string, limit int) ([]target.Note, string, error) {
+	query := `{"term":{"book":` + string(encode(namespaceName(subscriber, namespace))) + `}}`
+	documents, next, err := t.page(ctx, ledgerIndex, query, true, from, limit)
 	if failureOf(err).Type == noIndex {
 		err = errNoLedger
 	}
-	notes := make([]target.Note, len(documents))
-	for i := 0; i < len(documents) && err == nil; i++ {
-		var n note
-		n, err = parseNote(documents[i])
-		notes[i] = target.Note{Book: book, Key: n.Key, Value: n.Value}
+	if err != nil {
+		return nil, "", t.wrapErr(err)
 	}
-	return notes, next, t.named(err)
+	notes := make([]target.Note, len(documents))
+	for i, d := range documents {
+		n, err := parseNote(d)
+		if err != nil {
+			return nil, "", t.wrapErr(err)
+		}
+		notes[i] = target.Note{Book: namespace, Key: n.Key, Value: n.Value}
+	}
+	return notes, next, nil
 }
 
 // Keys pages through an index's ids. An index that no write has made yet has none.
@@ -71,5 +81,5 @@ func (t *Target) Keys(ctx context.Context, table target.Table, from string, limi
 	for i, d := range documents {
 		keys[i] = parseID(d.ID)
 	}
-	return keys, next, t.named(err)
+	return keys, next, t.wrapErr(err)
 }

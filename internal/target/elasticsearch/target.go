@@ -1,12 +1,12 @@
 // Package elasticsearch keeps each row as a document in Elasticsearch or OpenSearch, and the ledger
 // in an index of its own.
 //
-// Neither has transactions. In their place, a transaction claims the checkpoint before it writes,
-// which makes every earlier claim stale, and changes a document in three moves: read it, see that the
-// claim still stands, and write only if the document is as it was read. So a stale write fails
-// wherever the winner has left a document. Where the winner has left none, two things stop a stale request
-// from creating one: the cluster's memory of the deletion, which lasts for index.gc_deletes, and the
-// stale writer itself, which checks its claim again and undoes what it created.
+// Neither has transactions. Instead, a transaction claims the checkpoint before it writes, which makes
+// every earlier claim stale. It then changes a document in three steps: read it, check that the claim is
+// still valid, and write only if the document is as it was read. So a stale write fails wherever the
+// winner has left a document. Where the winner has left none, two things stop a stale request from
+// creating one: the cluster's tombstone, which lasts for index.gc_deletes, and the stale writer itself,
+// which checks its claim again and undoes what it created.
 package elasticsearch
 
 import (
@@ -23,8 +23,8 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// patience is above the minute for which the cluster itself waits for a missing shard.
-const patience = 2 * time.Minute
+// requestTimeout is above the minute for which the cluster itself waits for a missing shard.
+const requestTimeout = 2 * time.Minute
 
 // Target is a cluster.
 type Target struct {
@@ -49,7 +49,7 @@ func New(address config.URL) (*Target, error) {
 		return nil, fmt.Errorf("target %s: %w", address, err)
 	}
 	t := &Target{url: address, user: u.User, apiKey: apiKey, client: &http.Client{
-		Timeout: patience,
+		Timeout: requestTimeout,
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: parallelism, IdleConnTimeout: time.Minute,
 			TLSClientConfig:    trust,
@@ -58,7 +58,9 @@ func New(address config.URL) (*Target, error) {
 		// A redirect would turn a write into a GET, or take the rows elsewhere.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	u.User, u.RawQuery, u.ForceQuery = nil, "", false
+	u.User = nil
+	u.RawQuery = ""
+	u.ForceQuery = false
 	t.base = strings.TrimSuffix(u.String(), "/")
 	return t, nil
 }
@@ -94,8 +96,8 @@ func (t *Target) Close() { t.client.CloseIdleConnections() }
 // Atomic is false.
 func (t *Target) Atomic() bool { return false }
 
-// named adds the target to an error.
-func (t *Target) named(err error) error {
+// wrapErr adds the target to an error.
+func (t *Target) wrapErr(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -105,18 +107,20 @@ func (t *Target) named(err error) error {
 // Describe returns only the name and its presence, once it has seen that an index can have it and is fit to be written.
 func (t *Target) Describe(ctx context.Context, table string) (target.Table, error) {
 	if err := checkName(table); err != nil {
-		return target.Table{}, t.named(err)
+		return target.Table{}, t.wrapErr(err)
 	}
 	index, err := t.inspect(ctx, table)
-	return target.Table{Name: table, Presence: index.presence}, t.named(err)
+	return target.Table{Name: table, Presence: index.presence}, t.wrapErr(err)
 }
 
 func checkName(index string) error {
 	switch {
 	case index == ledgerIndex:
 		return target.NameError("the index " + index + " is tidings' own; give the rule another table")
-	case index == "" || len(index) > 255 || index != strings.ToLower(index) || strings.ContainsAny(index, `\/*?"<>| ,#:`) || strings.ContainsAny(index[:1], "-_+."):
-		return target.NameError(fmt.Sprintf(`%q cannot name an index; give the rule a table in lower case that starts with a letter or digit, without \/*?"<>|,#: or spaces`, index))
+	case index == "", len(index) > 255, index != strings.ToLower(index),
+		strings.ContainsAny(index, `\/*?"<>| ,#:`), strings.ContainsAny(index[:1], "-_+."):
+		return target.NameError(fmt.Sprintf(`%q cannot name an index; give the rule a table in lower case `+
+			`that starts with a letter or digit, without \/*?"<>|,#: or spaces`, index))
 	}
 	return nil
 }
@@ -125,7 +129,7 @@ func checkName(index string) error {
 func (t *Target) Begin(ctx context.Context, subscriber string, step int64) (target.Tx, error) {
 	x := &tx{target: t, subscriber: subscriber, step: step, seen: map[string]document{}}
 	if _, _, err := x.checkpoint(ctx); err != nil {
-		return nil, t.named(err)
+		return nil, t.wrapErr(err)
 	}
 	return x, nil
 }

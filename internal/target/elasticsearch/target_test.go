@@ -27,7 +27,8 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 // request asks the cluster directly. It returns "" for 404.
 func request(t testing.TB, method, path, body string) string {
-	r, err := http.NewRequestWithContext(t.Context(), method, strings.TrimPrefix(string(testenv.OpenSearch(t)), "opensearch+")+path, strings.NewReader(body))
+	r, err := http.NewRequestWithContext(t.Context(), method, strings.TrimPrefix(string(testenv.OpenSearch(t)), "opensearch+")+path,
+		strings.NewReader(body))
 	require.NoError(t, err)
 	r.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(r)
@@ -69,7 +70,8 @@ func (r rig) source(id string) string {
 
 // cards takes the id and the info of each row in turn.
 func (r rig) cards(action target.Action, texts ...string) target.Write {
-	w := target.Write{Table: target.Table{Name: r.name}, Action: action, KeyLen: 1, Columns: []wire.Column{{Name: "id", Kind: wire.Text}, {Name: "info", Kind: wire.JSON}}}
+	w := target.Write{Table: target.Table{Name: r.name}, Action: action, KeyLen: 1,
+		Columns: []wire.Column{{Name: "id", Kind: wire.Text}, {Name: "info", Kind: wire.JSON}}}
 	for pair := range slices.Chunk(texts, 2) {
 		w.Rows = append(w.Rows, []wire.Value{{Text: pair[0], Valid: true}, {Text: pair[1], Valid: pair[1] != ""}})
 	}
@@ -104,7 +106,8 @@ func TestConformance(t *testing.T) {
 		New: func(url config.URL) (target.Target, error) { return elasticsearch.New(url) },
 		// The JSON string comes first and makes its field text, which then takes no object.
 		Keeps: func(_ wire.Kind, text string) bool {
-			return !slices.Contains([]string{"NaN", "-Infinity", "0000-00-00", "2012-09-00", "infinity", "{}", `{"ref":8111222333444555667}`}, text)
+			return !slices.Contains([]string{"NaN", "-Infinity", "0000-00-00", "2012-09-00", "infinity", "{}",
+				`{"ref":8111222333444555667}`}, text)
 		},
 		Place: func(t *testing.T) targettest.Place {
 			return targettest.Place{URL: testenv.OpenSearch(t), Row: func(table target.Table, key wire.Key) map[string]string {
@@ -139,14 +142,21 @@ func TestAPoisonDocumentHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	long := strings.Repeat("学", 171)
-	refusals := r.write(r.cards(target.Upsert, "1", `{"home":{"zip":"610000"}}`, "2", `{"home":"dorm"}`, "3", "{}", long, "{}", "", "", "4", `{"a":1,"a":2}`))
+	refusals := r.write(r.cards(target.Upsert, "1", `{"home":{"zip":"610000"}}`, "2", `{"home":"dorm"}`, "3", "{}",
+		long, "{}", "", "", "4", `{"a":1,"a":2}`))
 	require.Len(t, refusals, 3)
-	for i, want := range []target.Refusal{{Row: 1, Column: "info", Reason: "info.home"}, {Row: 3, Column: "id", Reason: "513 bytes"}, {Row: 5, Column: "info", Reason: "twice"}} {
+	wanted := []target.Refusal{
+		{Row: 1, Column: "info", Reason: "info.home"},
+		{Row: 3, Column: "id", Reason: "513 bytes"},
+		{Row: 5, Column: "info", Reason: "twice"},
+	}
+	for i, want := range wanted {
 		assert.Contains(t, refusals[i].Reason, want.Reason)
 		want.Reason = refusals[i].Reason
 		assert.Equal(t, want, refusals[i])
 	}
-	assert.Equal(t, []string{`{"id":"1","info":{"home":{"zip":"610000"}}}`, "", `{"id":"3","info":{}}`}, []string{r.source("1"), r.source("2"), r.source("3")})
+	assert.Equal(t, []string{`{"id":"1","info":{"home":{"zip":"610000"}}}`, "", `{"id":"3","info":{}}`},
+		[]string{r.source("1"), r.source("2"), r.source("3")})
 
 	assert.Empty(t, r.write(r.cards(target.Upsert, "2", "{}"), r.cards(target.Delete, long, "")))
 	keys, _, err := r.to.Keys(t.Context(), target.Table{Name: r.name}, "", 10)
@@ -172,7 +182,8 @@ func TestObjectsAreReplacedAndDigitsKept(t *testing.T) {
 	w := r.cards(target.Upsert, "2", "{{1.10,NULL},{3,4}}", "3", "{NaN}", "4", "{}")
 	w.Columns[1] = wire.Column{Name: "marks", Kind: wire.Array, Element: wire.Decimal}
 	assert.Len(t, r.write(w), 1)
-	assert.Equal(t, []string{`{"id":"2","marks":[[1.10,null],[3,4]]}`, "", `{"id":"4","marks":[]}`}, []string{r.source("2"), r.source("3"), r.source("4")})
+	assert.Equal(t, []string{`{"id":"2","marks":[[1.10,null],[3,4]]}`, "", `{"id":"4","marks":[]}`},
+		[]string{r.source("2"), r.source("3"), r.source("4")})
 }
 
 func TestKeysCoverEveryShardUnderWrites(t *testing.T) {
@@ -222,7 +233,8 @@ func TestTroubleWithAnIndexRefusesNoRow(t *testing.T) {
 func TestAPlanIsAScript(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	create := []target.Table{{Name: r.name, Columns: []wire.Column{{Name: "id", Kind: wire.BigInt, Type: "bigint unsigned"}, {Name: "info", Kind: wire.Text}}}}
+	create := []target.Table{{Name: r.name,
+		Columns: []wire.Column{{Name: "id", Kind: wire.BigInt, Type: "bigint unsigned"}, {Name: "info", Kind: wire.Text}}}}
 	requests, err := r.to.Plan(t.Context(), create)
 	require.NoError(t, err)
 	require.Len(t, requests, 1)
@@ -248,7 +260,8 @@ func BenchmarkTransaction(b *testing.B) {
 		w.Columns = append(w.Columns, wire.Column{Name: "column" + strconv.Itoa(c), Kind: []wire.Kind{wire.BigInt, wire.Text}[c%2]})
 		for i := range w.Rows {
 			keys[i] = strconv.Itoa(1_000_000 + i)
-			w.Rows[i], notes[i] = append(w.Rows[i], wire.Value{Text: keys[i], Valid: true}), target.Note{Book: "v", Key: keys[i], Value: make([]byte, 16)}
+			w.Rows[i] = append(w.Rows[i], wire.Value{Text: keys[i], Valid: true})
+			notes[i] = target.Note{Book: "v", Key: keys[i], Value: make([]byte, 16)}
 		}
 	}
 	for b.Loop() {

@@ -22,11 +22,11 @@ type tx struct {
 
 	seen map[string]document // the notes that it has read, without their sources
 
-	vectorsUnasked atomic.Bool // the cluster returns vectors without being asked
+	vectorsByDefault atomic.Bool // the cluster returns vectors without being asked
 }
 
-// documentFaults are the types of failure that blame the document, and not the index or the cluster.
-var documentFaults = []string{
+// documentFailures are the types of failure that the document causes, and not the index or the cluster.
+var documentFailures = []string{
 	"mapper_parsing_exception", "document_parsing_exception", "mapper_exception", "strict_dynamic_mapping_exception",
 	"illegal_argument_exception", "parse_exception", "x_content_parse_exception", "json_parse_exception",
 }
@@ -36,7 +36,7 @@ func (x *tx) Write(ctx context.Context, writes []target.Write) ([]target.Refusal
 	for n, w := range writes {
 		refused, err := x.write(ctx, w)
 		if err != nil {
-			return nil, x.target.named(err)
+			return nil, x.target.wrapErr(err)
 		}
 		for i, r := range refused {
 			if r != nil {
@@ -59,18 +59,24 @@ func (x *tx) write(ctx context.Context, w target.Write) ([]*target.Refusal, erro
 	)
 	for i, row := range w.Rows {
 		id, err := idOf(row[:w.KeyLen])
-		column := w.Columns[0].Name
-		if err != nil && w.Action != target.Upsert {
-			continue // there is no such row
-		}
-		if err == nil && w.Action != target.Delete {
-			scratch, column, err = appendMembers(scratch[:0], w.Columns, row)
-		}
 		if err != nil {
-			refused[i] = &target.Refusal{Column: column, Reason: err.Error()}
+			// No document has such a key, so there is none to update or delete.
+			if w.Action == target.Upsert {
+				refused[i] = &target.Refusal{Column: w.Columns[0].Name, Reason: err.Error()}
+			}
 			continue
 		}
-		ids, rows, members = append(ids, id), append(rows, i), append(members, slices.Clone(scratch))
+		if w.Action != target.Delete {
+			var column string
+			scratch, column, err = appendMembers(scratch[:0], w.Columns, row)
+			if err != nil {
+				refused[i] = &target.Refusal{Column: column, Reason: err.Error()}
+				continue
+			}
+		}
+		ids = append(ids, id)
+		rows = append(rows, i)
+		members = append(members, slices.Clone(scratch))
 	}
 	// Embeddings that came with the source would be taken for those of the new text. Without them the cluster infers again.
 	named := map[string]bool{"_inference_fields": true}
@@ -97,9 +103,11 @@ func (x *tx) write(ctx context.Context, w target.Write) ([]*target.Refusal, erro
 			return merge(members[i], named, old.Source)
 		},
 		failed: func(i int, f *failure) error {
-			if refused[rows[i]] = refusalOf(f, w.Columns); refused[rows[i]] == nil {
+			refusal := refusalOf(f, w.Columns)
+			if refusal == nil {
 				return f
 			}
+			refused[rows[i]] = refusal
 			return nil
 		},
 	})
@@ -117,7 +125,7 @@ func refusalOf(f *failure, columns []wire.Column) *target.Refusal {
 	if f.Status == http.StatusRequestEntityTooLarge {
 		return &target.Refusal{Reason: "the document is too large for one request; raise http.max_content_length, or the proxy's limit"}
 	}
-	if f.Status != http.StatusBadRequest || !slices.Contains(documentFaults, f.Type) {
+	if f.Status != http.StatusBadRequest || !slices.Contains(documentFailures, f.Type) {
 		return nil
 	}
 	r := &target.Refusal{Reason: f.Reason}
@@ -142,7 +150,8 @@ func (x *tx) Compare(ctx context.Context, w target.Write) ([]target.Comparison, 
 	)
 	for i, row := range w.Rows {
 		if id, err := idOf(row[:w.KeyLen]); err == nil {
-			ids, rows = append(ids, id), append(rows, i)
+			ids = append(ids, id)
+			rows = append(rows, i)
 		}
 	}
 	size := func(i int) (bytes int) {
@@ -152,15 +161,26 @@ func (x *tx) Compare(ctx context.Context, w target.Write) ([]target.Comparison, 
 		return bytes
 	}
 	found := make([]target.Comparison, len(w.Rows))
-	return found, x.target.named(inChunks(ctx, len(ids), size, func(ctx context.Context, from, to int) error {
+	err := inChunks(ctx, len(ids), size, func(ctx context.Context, from, to int) error {
 		documents, err := x.readRows(ctx, w.Table.Name, ids[from:to], w.Action != target.Delete)
-		for n := 0; n < len(documents) && err == nil; n++ {
-			if d, i := documents[n], rows[from+n]; d.Found {
-				if found[i].Key = parseID(d.ID); w.Action != target.Delete {
-					found[i].Differs, err = differing(w.Columns, w.Rows[i], d.Source)
-				}
+		if err != nil {
+			return err
+		}
+		for n, d := range documents {
+			if !d.Found {
+				continue
+			}
+			i := rows[from+n]
+			found[i].Key = parseID(d.ID)
+			if w.Action == target.Delete {
+				continue
+			}
+			found[i].Differs, err = differing(w.Columns, w.Rows[i], d.Source)
+			if err != nil {
+				return err
 			}
 		}
-		return err
-	}))
+		return nil
+	})
+	return found, x.target.wrapErr(err)
 }

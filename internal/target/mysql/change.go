@@ -22,9 +22,10 @@ const (
 	caseRows = 64
 )
 
-func (d *dialect) Change(ctx context.Context, conn *sql.Conn, steps []sqltarget.Step) error {
-	for _, s := range steps {
-		if err := (writer{d, conn, s.Shape}).write(ctx, s.Rows); err != nil {
+func (d *dialect) Change(ctx context.Context, conn *sql.Conn, rowSets []sqltarget.RowSet) error {
+	for _, s := range rowSets {
+		w := writer{dialect: d, conn: conn, Shape: s.Shape}
+		if err := w.write(ctx, s.Rows); err != nil {
 			return err
 		}
 	}
@@ -39,16 +40,16 @@ type writer struct {
 
 func (w writer) key() []*sqltarget.Column { return w.Columns[:w.KeyLen] }
 
-// write looks the rows up first, unless their keys can meet no row but their own.
+// write looks the rows up first, unless an upsert can only collide with the row that has exactly its key.
 func (w writer) write(ctx context.Context, rows [][]wire.Value) error {
 	folded := slices.ContainsFunc(w.key(), func(c *sqltarget.Column) bool { return c.Folded })
 	insertable := w.Action == target.Upsert && w.insertable()
-	if insertable && !folded && w.Shape.Table.Indexes == 1 {
+	if insertable && !folded && w.Shape.Table.UniqueIndexes == 1 {
 		return w.insert(ctx, rows, true)
 	}
 	var absent [][]wire.Value
 	if folded || w.Action == target.Upsert {
-		stored, err := sqltarget.Lookup(ctx, w.conn, w.dialect, sqltarget.Step{Shape: w.Shape, Rows: rows}, w.KeyLen, " FOR UPDATE")
+		stored, err := sqltarget.Lookup(ctx, w.conn, w.dialect, sqltarget.RowSet{Shape: w.Shape, Rows: rows}, w.KeyLen, " FOR UPDATE")
 		if err != nil {
 			return err
 		}
@@ -78,11 +79,11 @@ func (w writer) write(ctx context.Context, rows [][]wire.Value) error {
 }
 
 // insertable reports whether an INSERT can serve to update a row, which is the fastest way. It must
-// meet the row by the primary key, and would be checked with the defaults of the columns it lacks.
+// collide on the primary key, and the defaults of the columns that it omits must not fail a check.
 func (w writer) insertable() bool {
 	t := w.Shape.Table
 	return w.KeyedBy(t.Key) && !slices.ContainsFunc(t.Columns, func(c *sqltarget.Column) bool {
-		return (c.Required || c.Counter || t.Checked) && w.Index(c.Name) < 0
+		return (c.Required || c.AutoIncrement || t.HasChecks) && w.Index(c.Name) < 0
 	})
 }
 
@@ -90,16 +91,17 @@ func name(c *sqltarget.Column) string { return mysqldb.Quote(c.Name) }
 
 func (w writer) insert(ctx context.Context, rows [][]wire.Value, overwrite bool) error {
 	head := "INSERT INTO " + w.Shape.Table.Name + " (" + sqltarget.Join(w.Columns, ", ", name) + ") VALUES "
-	marks, tail := "("+sqltarget.Repeat("?", ",", len(w.Columns))+")", ""
+	placeholders := "(" + sqltarget.Repeat("?", ",", len(w.Columns)) + ")"
+	tail := ""
 	if overwrite {
-		// With nothing but a key, its last part is set to what it is.
+		// If the write has only key columns, the last of them is set to its own value.
 		tail = " ON DUPLICATE KEY UPDATE " + sqltarget.Join(w.Columns[min(w.KeyLen, len(w.Columns)-1):], ", ",
 			func(c *sqltarget.Column) string { return name(c) + " = VALUES(" + name(c) + ")" })
 	}
 	var args []any
 	for rows := range sqltarget.Chunks(rows, maxArgs/len(w.Columns), sqltarget.Size) {
 		args = sqltarget.Args(args[:0], w.dialect, w.Columns, rows...)
-		if _, err := w.conn.ExecContext(ctx, head+sqltarget.Repeat(marks, ",", len(rows))+tail, args...); err != nil {
+		if _, err := w.conn.ExecContext(ctx, head+sqltarget.Repeat(placeholders, ",", len(rows))+tail, args...); err != nil {
 			return err
 		}
 	}
@@ -117,7 +119,8 @@ func (w writer) update(ctx context.Context, rows [][]wire.Value) error {
 		sets := sqltarget.Join(w.Columns[w.KeyLen:], ", ", func(c *sqltarget.Column) string {
 			i := w.Index(c.Name)
 			for _, row := range rows {
-				args = sqltarget.Args(sqltarget.Args(args, w.dialect, w.key(), row), w.dialect, w.Columns[i:i+1], row[i:])
+				args = sqltarget.Args(args, w.dialect, w.key(), row)
+				args = sqltarget.Args(args, w.dialect, w.Columns[i:i+1], row[i:])
 			}
 			return name(c) + " = CASE " + sqltarget.Repeat(when, " ", len(rows)) + " END"
 		})
@@ -141,9 +144,10 @@ func (w writer) delete(ctx context.Context, rows [][]wire.Value) error {
 
 // causes has the errors that a row brings about, besides those of the SQLSTATE classes 22 (data) and 45 (SIGNAL).
 var causes = map[uint16]sqltarget.Cause{
-	1062: sqltarget.Duplicate, 1586: sqltarget.Duplicate, 1761: sqltarget.Duplicate, 1762: sqltarget.Duplicate,
-	1216: sqltarget.Dangling, 1217: sqltarget.Dangling, 1451: sqltarget.Dangling, 1452: sqltarget.Dangling,
-	1364: sqltarget.Incomplete,
+	1062: sqltarget.UniqueViolation, 1586: sqltarget.UniqueViolation, 1761: sqltarget.UniqueViolation, 1762: sqltarget.UniqueViolation,
+	1216: sqltarget.ForeignKeyViolation, 1217: sqltarget.ForeignKeyViolation,
+	1451: sqltarget.ForeignKeyViolation, 1452: sqltarget.ForeignKeyViolation,
+	1364: sqltarget.MissingColumn,
 
 	1048: sqltarget.BadValue, // NULL
 	1118: sqltarget.BadValue, // the row is too large
@@ -159,7 +163,7 @@ var causes = map[uint16]sqltarget.Cause{
 	1267: sqltarget.BadValue, 1270: sqltarget.BadValue, 1271: sqltarget.BadValue, 3854: sqltarget.BadValue, 3988: sqltarget.BadValue,
 }
 
-func (*dialect) Fault(err error, s *sqltarget.Shape) *sqltarget.Fault {
+func (*dialect) RowError(err error, s *sqltarget.Shape) *sqltarget.RowError {
 	e, ok := errors.AsType[*driver.MySQLError](err)
 	if !ok {
 		return nil
@@ -169,13 +173,18 @@ func (*dialect) Fault(err error, s *sqltarget.Shape) *sqltarget.Fault {
 		return nil
 	}
 	// The server names a column only in its message, after any value that it quotes.
-	fault, last := &sqltarget.Fault{Cause: cause, Reason: e.Message}, -1
+	rowErr := &sqltarget.RowError{Cause: cause, Reason: e.Message}
+	last := -1
 	for _, c := range s.Table.Columns {
-		for _, mention := range []string{"'" + c.Name + "'", "." + c.Name + "'", "." + name(c), "." + c.Name + "` failed", "FOREIGN KEY (" + name(c) + ")"} {
+		mentions := []string{
+			"'" + c.Name + "'", "." + c.Name + "'", "." + name(c), "." + c.Name + "` failed", "FOREIGN KEY (" + name(c) + ")",
+		}
+		for _, mention := range mentions {
 			if at := strings.LastIndex(e.Message, mention); at > last {
-				fault.Column, last = c.Name, at
+				rowErr.Column = c.Name
+				last = at
 			}
 		}
 	}
-	return fault
+	return rowErr
 }

@@ -29,7 +29,8 @@ func (*dialect) Create(ctx context.Context, conn *sql.Conn, table target.Table) 
 	}
 	var lines []string
 	for _, c := range table.Columns {
-		typ, null := typeFor(table.Engine, c), " NULL"
+		typ := typeFor(table.Engine, c)
+		null := " NULL"
 		for _, key := range append([][]string{table.Key}, table.Unique...) {
 			if slices.Contains(key, c.Name) {
 				typ = indexable(typ, keyBytes/len(key))
@@ -54,8 +55,8 @@ var (
 	longBlob = regexp.MustCompile(`blob$`)
 )
 
-// lossless has no JSON, which MySQL's own type would rewrite, and no TIMESTAMP, which ends in 2038.
-var lossless = map[wire.Kind]string{
+// losslessTypes has no JSON, which MySQL's own type would rewrite, and no TIMESTAMP, which ends in 2038.
+var losslessTypes = map[wire.Kind]string{
 	wire.Bool: "boolean", wire.Int: "int", wire.BigInt: "bigint", wire.Decimal: "decimal(65,30)", wire.Float: "double",
 	wire.Bytes: "longblob", wire.UUID: "char(36)", wire.Date: "date", wire.Time: "time(6)", wire.Timestamp: "datetime(6)",
 	wire.Instant: "datetime(6)",
@@ -75,8 +76,8 @@ func typeFor(engine string, c wire.Column) string {
 	switch {
 	case c.Kind == wire.BigInt && sqltarget.Unsigned(c):
 		return "bigint unsigned"
-	case lossless[c.Kind] != "":
-		return lossless[c.Kind]
+	case losslessTypes[c.Kind] != "":
+		return losslessTypes[c.Kind]
 	}
 	return "longtext"
 }

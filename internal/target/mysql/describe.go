@@ -18,25 +18,26 @@ const (
 	noSuchTable    = 1146
 )
 
-// described is a table as it was while it had this definition.
-type described struct {
+// cachedTable is a cached table description. It is valid while SHOW CREATE TABLE returns this definition.
+type cachedTable struct {
 	*sqltarget.Table
 	definition string
 }
 
-var counter = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+var autoIncrementOption = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
 
 // Table takes one round trip when the table has not changed. It never trusts an older description,
 // under which a column that has since been narrowed would round.
-func (d *dialect) Table(ctx context.Context, conn *sql.Conn, spelled string) (*sqltarget.Table, error) {
-	name, err := mysqldb.ParseTable(spelled)
+func (d *dialect) Table(ctx context.Context, conn *sql.Conn, sqlName string) (*sqltarget.Table, error) {
+	name, err := mysqldb.ParseTable(sqlName)
 	if err != nil {
 		return nil, target.NameError(err.Error())
 	}
 	definition, err := showCreate(ctx, conn, name)
 	if code := mysqldb.Code(err); code == noSuchTable || code == noSuchDatabase {
-		return nil, fmt.Errorf("table %s: %w", spelled, target.ErrNoTable)
-	} else if err != nil {
+		return nil, fmt.Errorf("table %s: %w", sqlName, target.ErrNoTable)
+	}
+	if err != nil {
 		return nil, err
 	}
 	d.mu.Lock()
@@ -49,9 +50,9 @@ func (d *dialect) Table(ctx context.Context, conn *sql.Conn, spelled string) (*s
 	if err != nil {
 		return nil, err
 	}
-	table.Checked = strings.Contains(definition, "CHECK (") || strings.Contains(definition, "GENERATED ALWAYS")
+	table.HasChecks = strings.Contains(definition, "CHECK (") || strings.Contains(definition, "GENERATED ALWAYS")
 	d.mu.Lock()
-	d.tables[name] = described{table, definition}
+	d.tables[name] = cachedTable{Table: table, definition: definition}
 	d.mu.Unlock()
 	return table, nil
 }
@@ -71,7 +72,7 @@ func showCreate(ctx context.Context, conn *sql.Conn, name mysqldb.Table) (string
 			return "", err
 		}
 	}
-	return counter.ReplaceAllString(definition, ""), rows.Err()
+	return autoIncrementOption.ReplaceAllString(definition, ""), rows.Err()
 }
 
 // catalog reads information_schema about one table.
@@ -86,8 +87,8 @@ func (c catalog) query(ctx context.Context, query string, each func(), fields ..
 	return sqltarget.Query(ctx, c.conn, query, []any{c.database, c.name}, fields, each)
 }
 
-// spell leaves out the connection's own database, so that a table has one name.
-func (c catalog) spell(database, name string) string {
+// tableName returns a table's quoted name. It leaves out the connection's own database, so that a table has one name.
+func (c catalog) tableName(database, name string) string {
 	if database == c.current {
 		database = ""
 	}
@@ -97,21 +98,23 @@ func (c catalog) spell(database, name string) string {
 func describe(ctx context.Context, conn *sql.Conn, name mysqldb.Table) (*sqltarget.Table, error) {
 	c := catalog{conn: conn, database: name.Database, name: name.Name}
 	var s server
-	if err := conn.QueryRowContext(ctx, "SELECT DATABASE(), @@max_allowed_packet, "+isMariaDB).Scan(&c.current, &s.packet, &s.mariaDB); err != nil {
+	row := conn.QueryRowContext(ctx, "SELECT DATABASE(), @@max_allowed_packet, "+isMariaDB)
+	if err := row.Scan(&c.current, &s.packet, &s.mariaDB); err != nil {
 		return nil, err
 	}
 	if c.database == "" {
 		c.database = c.current
 	}
 	var engine, transactions string
-	if err := c.query(ctx, `SELECT engine, (SELECT savepoints FROM information_schema.engines e WHERE e.engine = t.engine), table_name
-		FROM information_schema.tables t WHERE table_schema = ? AND table_name = ?`, func() {}, &engine, &transactions, &c.name); err != nil {
+	const query = `SELECT engine, (SELECT savepoints FROM information_schema.engines e WHERE e.engine = t.engine), table_name
+		FROM information_schema.tables t WHERE table_schema = ? AND table_name = ?`
+	if err := c.query(ctx, query, func() {}, &engine, &transactions, &c.name); err != nil {
 		return nil, err
 	}
 	if transactions != "YES" {
 		return nil, fmt.Errorf("table %s uses %s, which has no transactions; run ALTER TABLE %[1]s ENGINE = InnoDB", name, engine)
 	}
-	c.table = &sqltarget.Table{Name: c.spell(c.database, c.name), Engine: "mysql"}
+	c.table = &sqltarget.Table{Name: c.tableName(c.database, c.name), Engine: "mysql"}
 	if err := c.columns(ctx, s); err != nil {
 		return nil, err
 	}
@@ -132,15 +135,16 @@ func (c catalog) columns(ctx context.Context, s server) error {
 		}
 	}
 	var (
-		name               string
-		noDefault, counted bool
+		name                     string
+		noDefault, autoIncrement bool
 	)
 	return c.query(ctx, `SELECT column_name, column_default IS NULL, extra LIKE '%auto_increment%'
 		FROM information_schema.columns WHERE table_schema = ? AND table_name = ?`, func() {
 		if column := c.table.Column(name); column != nil {
-			column.Counter, column.Required = counted, !column.Nullable && noDefault && !counted
+			column.AutoIncrement = autoIncrement
+			column.Required = !column.Nullable && noDefault && !autoIncrement
 		}
-	}, &name, &noDefault, &counted)
+	}, &name, &noDefault, &autoIncrement)
 }
 
 func (c catalog) indexes(ctx context.Context) error {
@@ -160,9 +164,10 @@ func (c catalog) indexes(ctx context.Context) error {
 			all = append(all, index{name: row.name})
 		}
 		last := &all[len(all)-1]
-		last.columns, last.prefix = append(last.columns, col), last.prefix || row.prefix
+		last.columns = append(last.columns, col)
+		last.prefix = last.prefix || row.prefix
 	}, &row.name, &col, &row.prefix)
-	c.table.Indexes = len(all)
+	c.table.UniqueIndexes = len(all)
 	for _, i := range all {
 		c.table.AddUnique(i.columns, i.name == "PRIMARY", true)
 		for _, column := range c.table.Columns {
@@ -181,10 +186,10 @@ func (c catalog) foreignKeys(ctx context.Context) error {
 	err := c.query(ctx, `SELECT ordinal_position = 1, column_name, referenced_table_schema, referenced_table_name, referenced_column_name
 		FROM information_schema.key_column_usage WHERE table_schema = ? AND table_name = ? AND referenced_table_name IS NOT NULL
 		ORDER BY constraint_name, ordinal_position`, func() {
-		c.table.AddReference(first, from, c.spell(database, parent), to)
+		c.table.AddReference(first, from, c.tableName(database, parent), to)
 	}, &first, &from, &database, &parent, &to)
 	// This query opens every table, so it runs only where its answer matters.
-	if err != nil || !c.table.MayVacateToNull() {
+	if err != nil || !c.table.HasNullableUnique() {
 		return err
 	}
 	return c.query(ctx, `SELECT referenced_column_name FROM information_schema.key_column_usage

@@ -30,11 +30,12 @@ var (
 	blobBytes = map[string]int{"tiny": 1<<8 - 1, "": 1<<16 - 1, "medium": 1<<24 - 1}
 )
 
-// limits returns a column with what its type holds. Even in strict mode, MySQL rounds numbers and
+// limits returns a column with the limits of its type. Even in strict mode, MySQL rounds numbers and
 // times, drops trailing spaces, and takes an ENUM's member in any case or by its number.
 func (s server) limits(from mysqldb.Column) *sqltarget.Column {
 	c := &sqltarget.Column{Column: from.Column, Scale: sqltarget.Unlimited, Unsigned: strings.Contains(from.Type, " unsigned")}
-	first, second, base := 0, 0, mysqldb.BaseType(c.Type)
+	base := mysqldb.BaseType(c.Type)
+	var first, second int // the numbers in the type, as in decimal(5,2)
 	if m := sizes.FindStringSubmatch(c.Type); m != nil {
 		first, _ = strconv.Atoi(m[1])
 		second, _ = strconv.Atoi(m[2])
@@ -42,19 +43,24 @@ func (s server) limits(from mysqldb.Column) *sqltarget.Column {
 	c.Bytes = s.packet - 1024 // The server hangs up on a larger value.
 	switch base {
 	case "bit":
-		c.Bits, c.Unsigned = first, true
+		c.Bits = first
+		c.Unsigned = true
 	case "year":
-		c.Bits, c.Check = intBits[base], checkYear
+		c.Bits = intBits[base]
+		c.Check = checkYear
 	case "float", "double", "decimal":
-		if c.Bits = map[string]int{"float": 32, "double": 64}[base]; first > 0 {
+		c.Bits = map[string]int{"float": 32, "double": 64}[base]
+		if first > 0 {
 			c.Digits, c.Scale = first, second
 		}
 	case "time", "datetime", "timestamp":
 		c.Scale = first
 	case "char", "varchar":
-		c.Chars, c.Fixed = first, base == "char"
+		c.Chars = first
+		c.Fixed = base == "char"
 	case "binary", "varbinary":
-		c.Bytes, c.Fixed = first, base == "binary"
+		c.Bytes = first
+		c.Fixed = base == "binary"
 	case "tinytext", "text", "mediumtext":
 		if room := blobBytes[strings.TrimSuffix(base, "text")]; strings.HasPrefix(from.Collation, "utf8") {
 			c.Bytes = min(c.Bytes, room)
@@ -100,12 +106,14 @@ func checkMembers(typ string, set bool) func(string) string {
 		members[i] = unescape.Replace(quoted[1 : len(quoted)-1])
 	}
 	return func(text string) string {
-		parts, left := []string{text}, members
 		if set && text == "" {
 			return ""
-		} else if set {
+		}
+		parts := []string{text}
+		if set {
 			parts = strings.Split(text, ",")
 		}
+		left := members
 		for _, part := range parts {
 			i := slices.Index(left, part)
 			if i < 0 {
@@ -117,14 +125,15 @@ func checkMembers(typ string, set bool) func(string) string {
 	}
 }
 
-// checkJSON is for MySQL, which keeps one of two members of a name, and numbers in 64 bits.
+// checkJSON is for MySQL, which drops duplicate members and stores numbers in 64 bits.
 func checkJSON(text string) string {
 	if !jsontext.Value(text).IsValid() {
 		return "the value is not JSON, or an object in it repeats a name"
 	}
 	for _, number := range sqltarget.JSONNumbers(text) {
-		_, signed := strconv.ParseInt(number, 10, 64)
-		if _, unsigned := strconv.ParseUint(number, 10, 64); signed != nil && unsigned != nil && !sqltarget.FitsFloat(number, 64) {
+		_, signedErr := strconv.ParseInt(number, 10, 64)
+		_, unsignedErr := strconv.ParseUint(number, 10, 64)
+		if signedErr != nil && unsignedErr != nil && !sqltarget.FitsFloat(number, 64) {
 			return fmt.Sprintf("json would round %.60s", number)
 		}
 	}

@@ -33,28 +33,28 @@ func New(url config.URL) (*Target, error) {
 	}
 	pool.SetMaxOpenConns(4)
 	pool.SetConnMaxIdleTime(8 * time.Second)
-	return &Target{sqltarget.NewDB(url, pool, &dialect{tables: map[mysqldb.Table]described{}})}, nil
+	return &Target{sqltarget.NewDB(url, pool, &dialect{tables: map[mysqldb.Table]cachedTable{}})}, nil
 }
 
 type dialect struct {
 	mu     sync.Mutex
-	tables map[mysqldb.Table]described
+	tables map[mysqldb.Table]cachedTable
 }
 
 var syntax = sqltarget.Syntax{
 	Engine: "mysql",
 	Quote:  mysqldb.Quote,
 	// The default level would lock the gaps between rows against the database's other writers.
-	Begin:     []string{"SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "START TRANSACTION"},
-	Claim:     "ON DUPLICATE KEY UPDATE step = step",
-	Overwrite: "ON DUPLICATE KEY UPDATE value = VALUES(value)",
-	Chunk:     900, // From 1,000 values on, MariaDB turns an IN list into a join.
+	Begin:                []string{"SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "START TRANSACTION"},
+	OnCheckpointConflict: "ON DUPLICATE KEY UPDATE step = step",
+	OnNoteConflict:       "ON DUPLICATE KEY UPDATE value = VALUES(value)",
+	Chunk:                900, // From 1,000 values on, MariaDB turns an IN list into a join.
 }
 
 func (*dialect) Syntax() sqltarget.Syntax { return syntax }
 
-// Mark casts a decimal, which as a string would be compared as a float.
-func (*dialect) Mark(c *sqltarget.Column) string {
+// Placeholder casts a decimal, which as a string would be compared as a float.
+func (*dialect) Placeholder(c *sqltarget.Column) string {
 	if c.Kind == wire.Decimal {
 		return fmt.Sprintf("CAST(? AS DECIMAL(%d,%d))", c.Digits, c.Scale)
 	}
@@ -93,7 +93,7 @@ func (*dialect) Read(c *sqltarget.Column) string {
 	}
 }
 
-func (*dialect) Wire(c *sqltarget.Column, read string) string {
+func (*dialect) ToWire(c *sqltarget.Column, read string) string {
 	switch c.Kind {
 	case wire.Float:
 		f, _ := strconv.ParseFloat(read, 64)

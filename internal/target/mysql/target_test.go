@@ -34,15 +34,15 @@ func engine(database func(testing.TB) *testenv.DB) targettest.SQLEngine {
 		Keeps: func(_ wire.Kind, text string) bool {
 			return !slices.Contains([]string{"NaN", "-Infinity", "infinity", "0000-00-00", "2012-09-00"}, text)
 		},
-		Hex:      "HEX(%s)",
-		Spell:    spell,
-		Ledger:   "UPDATE tidings_checkpoint SET step = 99 WHERE subscriber = ''",
-		Folded:   "varchar(9) CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci",
-		Identity: "int AUTO_INCREMENT PRIMARY KEY",
+		Hex:            "HEX(%s)",
+		WireText:       wireText,
+		SetNewerFormat: "UPDATE tidings_checkpoint SET step = 99 WHERE subscriber = ''",
+		Folded:         "varchar(9) CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci",
+		Identity:       "int AUTO_INCREMENT PRIMARY KEY",
 	}
 }
 
-func spell(kind wire.Kind, column string) string {
+func wireText(kind wire.Kind, column string) string {
 	moment := "REPLACE(REPLACE(" + column + ", '.000000', ''), ' ', 'T')"
 	switch kind {
 	case wire.Bool:

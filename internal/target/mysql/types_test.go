@@ -103,7 +103,8 @@ func TestATriggerRefusesARowUnderItsOwnNumber(t *testing.T) {
 	t.Parallel()
 	db := testenv.MariaDB(t)
 	db.Exec("CREATE TABLE seat (id int PRIMARY KEY)")
-	db.Exec("CREATE TRIGGER veto BEFORE INSERT ON seat FOR EACH ROW IF NEW.id = 1 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30001; END IF")
+	db.Exec("CREATE TRIGGER veto BEFORE INSERT ON seat FOR EACH ROW " +
+		"IF NEW.id = 1 THEN SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30001; END IF")
 	refusals, err := targettest.Copy(t, engine(nil), db.URL, "seat", []string{"1"}, []string{"2"})
 	require.NoError(t, err)
 	assert.Len(t, refusals, 1)

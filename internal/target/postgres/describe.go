@@ -15,8 +15,8 @@ import (
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
-// described is a table as it was while its catalog rows had this stamp.
-type described struct {
+// cachedTable is a cached table description. It is valid while the table's catalog rows have this stamp.
+type cachedTable struct {
 	*sqltarget.Table
 	stamp string
 }
@@ -30,16 +30,17 @@ var tableName = regexp.MustCompile(`^(` + identifier + `\.)?` + identifier + `$`
 func (t *Target) Describe(ctx context.Context, table string) (target.Table, error) {
 	if !tableName.MatchString(table) {
 		return target.Table{}, target.NameError(fmt.Sprintf(
-			`%q is not a table's name; write table or schema.table, with double quotes around a part that needs them, as in table: '"2024"'`, table))
+			`%q is not a table's name; write table or schema.table, `+
+				`with double quotes around a part that needs them, as in table: '"2024"'`, table))
 	}
 	found, err := t.describeAll(ctx, t.pool, []string{table})
 	if err != nil {
-		return target.Table{}, t.named(err)
+		return target.Table{}, t.wrapErr(err)
 	}
-	described := found[0].Contract()
+	description := found[0].Description()
 	err = t.pool.QueryRow(ctx, `SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = $1::text::regclass`,
-		described.Name).Scan(&described.Namespace)
-	return described, t.named(err)
+		description.Name).Scan(&description.Namespace)
+	return description, t.wrapErr(err)
 }
 
 // describeAll takes one round trip when none of the tables has changed. It never trusts an older
@@ -51,7 +52,7 @@ func (t *Target) describeAll(ctx context.Context, q pgdb.Querier, names []string
 			ARRAY(SELECT xmin FROM pg_index WHERE indrelid = id),
 			ARRAY(SELECT xmin FROM pg_constraint WHERE conrelid = id),
 			ARRAY(SELECT oid FROM pg_trigger WHERE tgrelid = id))
-		FROM unnest($1::text[]) WITH ORDINALITY n(name, place), to_regclass(name) id ORDER BY place`, names)
+		FROM unnest($1::text[]) WITH ORDINALITY n(name, ordinal), to_regclass(name) id ORDER BY ordinal`, names)
 	stamps, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct{ Name, Stamp string }])
 	if err != nil {
 		return nil, err
@@ -65,7 +66,7 @@ func (t *Target) describeAll(ctx context.Context, q pgdb.Querier, names []string
 		known := t.tables[now.Name]
 		t.mu.Unlock()
 		if known.stamp != now.Stamp {
-			known = described{&sqltarget.Table{Name: now.Name, Engine: "postgres"}, now.Stamp}
+			known = cachedTable{Table: &sqltarget.Table{Name: now.Name, Engine: "postgres"}, stamp: now.Stamp}
 			if err := readColumns(ctx, q, known.Table); err != nil {
 				return nil, err
 			}
@@ -101,7 +102,7 @@ func readColumns(ctx context.Context, q pgdb.Querier, table *sqltarget.Table) er
 			c          sqltarget.Column
 			hasDefault bool
 		)
-		if err := row.Scan(&c.Name, &hasDefault, &c.Frozen, &c.Folded, &c.Distinct, &c.Referenced); err != nil {
+		if err := row.Scan(&c.Name, &hasDefault, &c.Immutable, &c.Folded, &c.InUniqueIndex, &c.Referenced); err != nil {
 			return nil, err
 		}
 		i := slices.IndexFunc(columns, func(other wire.Column) bool { return other.Name == c.Name })
@@ -110,7 +111,7 @@ func readColumns(ctx context.Context, q pgdb.Querier, table *sqltarget.Table) er
 		}
 		c.Column = columns[i]
 		c.Required = !c.Nullable && !hasDefault
-		limit(&c)
+		setLimits(&c)
 		return &c, nil
 	})
 	return err
@@ -118,8 +119,8 @@ func readColumns(ctx context.Context, q pgdb.Querier, table *sqltarget.Table) er
 
 func readConstraints(ctx context.Context, q pgdb.Querier, table *sqltarget.Table) error {
 	names := func(relation, numbers string) string {
-		return `ARRAY(SELECT attname::text FROM unnest(` + numbers + `) WITH ORDINALITY k(number, place)
-			JOIN pg_attribute ON attrelid = ` + relation + ` AND attnum = number ORDER BY place)`
+		return `ARRAY(SELECT attname::text FROM unnest(` + numbers + `) WITH ORDINALITY k(number, ordinal)
+			JOIN pg_attribute ON attrelid = ` + relation + ` AND attnum = number ORDER BY ordinal)`
 	}
 	rows, _ := q.Query(ctx, `
 		SELECT CASE WHEN indisprimary THEN 'p' ELSE 'u' END, (SELECT relname::text FROM pg_class WHERE oid = indexrelid),
@@ -144,7 +145,8 @@ func readConstraints(ctx context.Context, q pgdb.Querier, table *sqltarget.Table
 		case "u":
 			table.Unique = append(table.Unique, slices.Clone(columns))
 		case "f":
-			table.Foreign = append(table.Foreign, sqltarget.ForeignKey{Parent: parent, From: slices.Clone(columns), To: slices.Clone(referred)})
+			foreignKey := sqltarget.ForeignKey{Parent: parent, From: slices.Clone(columns), To: slices.Clone(referred)}
+			table.ForeignKeys = append(table.ForeignKeys, foreignKey)
 		}
 		if len(columns) == 1 {
 			table.Constraints[name] = columns[0]
@@ -156,15 +158,18 @@ func readConstraints(ctx context.Context, q pgdb.Querier, table *sqltarget.Table
 
 var modifierNumbers = regexp.MustCompile(`\((\d+)(?:,(-?\d+))?\)`)
 
-// limit fills in what the column's type holds.
-func limit(c *sqltarget.Column) {
-	first, second, modified := 0, 0, false
+// setLimits fills in the limits of the column's type.
+func setLimits(c *sqltarget.Column) {
+	var first, second int // the numbers in a modifier, as in numeric(5,2)
+	modified := false
 	if m := modifierNumbers.FindStringSubmatch(c.Type); m != nil {
 		first, _ = strconv.Atoi(m[1])
 		second, _ = strconv.Atoi(m[2])
 		modified = true
 	}
-	c.NoNUL, c.Special, c.Scale = true, true, sqltarget.Unlimited
+	c.NoNUL = true
+	c.SpecialValues = true
+	c.Scale = sqltarget.Unlimited
 	switch c.Kind {
 	case wire.Int, wire.BigInt, wire.Float:
 		c.Bits = map[string]int{"smallint": 16, "integer": 32, "bigint": 64, "real": 32, "double precision": 64}[c.Type]
@@ -173,7 +178,8 @@ func limit(c *sqltarget.Column) {
 			c.Digits, c.Scale = first, second
 		}
 	case wire.Time, wire.Timestamp, wire.Instant:
-		if c.Scale = 6; modified {
+		c.Scale = 6
+		if modified {
 			c.Scale = first
 		}
 	case wire.Text:

@@ -15,7 +15,7 @@ import (
 	"github.com/tidings/tidings/schema"
 )
 
-// installLock is an advisory lock under which installs take turns. It spells "tidtargt".
+// installLock is the advisory lock that serializes installs. Its bytes are "tidtargt" in ASCII.
 const installLock = 0x7469647461726774
 
 // Plan returns the statements that Install would run. They grant what they make to the URL's role,
@@ -25,12 +25,12 @@ func (t *Target) Plan(ctx context.Context, create []target.Table) (statements []
 		statements, err = plan(ctx, tx, create)
 		return err
 	})
-	return statements, t.named(err)
+	return statements, t.wrapErr(err)
 }
 
 // Install makes all that is missing, or nothing.
 func (t *Target) Install(ctx context.Context, create []target.Table) error {
-	return t.named(pgx.BeginFunc(ctx, t.pool, func(tx pgx.Tx) error {
+	return t.wrapErr(pgx.BeginFunc(ctx, t.pool, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", int64(installLock)); err != nil {
 			return err
 		}
@@ -54,11 +54,13 @@ func plan(ctx context.Context, tx pgx.Tx, create []target.Table) ([]string, erro
 	)
 	err := tx.QueryRow(ctx, `SELECT current_user::text,
 		EXISTS (SELECT FROM pg_tables WHERE schemaname = 'tidings_target' AND tablename = 'format')`).Scan(&role, &installed)
-	if err == nil && installed {
-		err = tx.QueryRow(ctx, "SELECT coalesce(max(version), 0) FROM tidings_target.format").Scan(&format)
-	}
 	if err != nil {
 		return nil, err
+	}
+	if installed {
+		if err := tx.QueryRow(ctx, "SELECT coalesce(max(version), 0) FROM tidings_target.format").Scan(&format); err != nil {
+			return nil, err
+		}
 	}
 	if err := sqltarget.CheckFormat(format); err != nil {
 		return nil, err
@@ -82,14 +84,14 @@ func plan(ctx context.Context, tx pgx.Tx, create []target.Table) ([]string, erro
 		}
 		if name := pgx.Identifier(m.Name).Sanitize(); !made[name] {
 			made[name] = true
-			statements = append(statements, createTable(name, create[m.Place]), grant(name))
+			statements = append(statements, createTable(name, create[m.Index]), grant(name))
 		}
 	}
 	return statements, nil
 }
 
 type missingTable struct {
-	Place    int
+	Index    int      // among the tables to create
 	Name     []string // with the schema, which an administrator's search_path might not share
 	NoSchema bool
 }
@@ -100,10 +102,10 @@ func missingTables(ctx context.Context, tx pgx.Tx, create []target.Table) ([]mis
 		names[i] = table.Name
 	}
 	rows, _ := tx.Query(ctx, `
-		SELECT place - 1, parts, NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = parts[1])
-		FROM unnest($1::text[]) WITH ORDINALITY n(name, place), parse_ident(name) given,
+		SELECT ordinal - 1, parts, NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = parts[1])
+		FROM unnest($1::text[]) WITH ORDINALITY n(name, ordinal), parse_ident(name) given,
 			LATERAL (SELECT CASE cardinality(given) WHEN 1 THEN coalesce(current_schema::text, 'public') || given ELSE given END) p(parts)
-		WHERE to_regclass(name) IS NULL ORDER BY place`, names)
+		WHERE to_regclass(name) IS NULL ORDER BY ordinal`, names)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[missingTable])
 }
 
@@ -126,7 +128,7 @@ var builtIn = regexp.MustCompile(`^(boolean|smallint|integer|bigint|real|double 
 	`(int4|int8|num|ts|tstz|date)(multi)?range|(numeric|(character|bit)( varying)?)(\(\d+(,-?\d+)?\))?|` +
 	`time(stamp)?(\(\d\))? with(out)? time zone|interval( (year|month|day|hour|minute|second|to))*(\(\d\))?)(\[\])?$`)
 
-var lossless = map[wire.Kind]string{
+var losslessTypes = map[wire.Kind]string{
 	wire.Bool: "boolean", wire.Int: "bigint", wire.BigInt: "bigint", wire.Decimal: "numeric", wire.Float: "double precision",
 	wire.Bytes: "bytea", wire.UUID: "uuid", wire.Date: "date", wire.Time: "time", wire.Timestamp: "timestamp",
 	wire.Instant: "timestamptz", wire.JSON: "json",
@@ -140,8 +142,8 @@ func typeFor(engine string, c wire.Column) string {
 		return typeFor("", wire.Column{Kind: c.Element}) + "[]"
 	case c.Kind == wire.BigInt && sqltarget.Unsigned(c):
 		return "numeric(20)"
-	case lossless[c.Kind] != "":
-		return lossless[c.Kind]
+	case losslessTypes[c.Kind] != "":
+		return losslessTypes[c.Kind]
 	}
 	return "text"
 }

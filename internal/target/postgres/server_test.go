@@ -116,7 +116,8 @@ func TestATriggerRefusesARowUnderAnyCodeButAnOutages(t *testing.T) {
 	t.Parallel()
 	db := testenv.Postgres(t)
 	db.Exec(`CREATE TABLE seat (id text PRIMARY KEY);
-		CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ASSERT NEW.id <> 'assert'; RAISE 'no' USING ERRCODE = NEW.id; END $$;
+		CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS $$
+			BEGIN ASSERT NEW.id <> 'assert'; RAISE 'no' USING ERRCODE = NEW.id; END $$;
 		CREATE TRIGGER veto BEFORE INSERT ON seat FOR EACH ROW WHEN (NEW.id <> 'fine') EXECUTE FUNCTION veto()`)
 	assert.Len(t, copyRows(t, db.URL, "seat", []string{"P0001"}, []string{"U0001"}, []string{"assert"}, []string{"fine"}), 3)
 	assert.Equal(t, "fine", db.Text("SELECT * FROM seat"))
@@ -173,7 +174,8 @@ func TestWrongStatisticsCauseNoScan(t *testing.T) {
 		UPDATE pg_class SET reltuples = 0, relpages = 1 WHERE relname IN ('mark', 'mark_pkey');
 		CREATE TABLE effort (tuples bigint);
 		CREATE FUNCTION measure() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN INSERT INTO effort VALUES
-			(pg_stat_get_xact_tuples_returned('mark'::regclass) + pg_stat_get_xact_tuples_returned('mark_pkey'::regclass)); RETURN NULL; END$$;
+			(pg_stat_get_xact_tuples_returned('mark'::regclass) + pg_stat_get_xact_tuples_returned('mark_pkey'::regclass));
+			RETURN NULL; END$$;
 		CREATE TRIGGER measure AFTER INSERT ON mark EXECUTE FUNCTION measure()`)
 	var rows [][]string
 	for i := range 100 {

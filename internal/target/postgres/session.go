@@ -31,7 +31,7 @@ const (
 	nestedTooDeeply     = "54001"
 )
 
-// statement is part of an attempt. If it fails, the column and the reason say why, where it has them.
+// statement is part of an attempt. If it fails, its column and reason, where set, go into the row's error.
 type statement struct {
 	sql            string
 	params         [][]byte
@@ -48,50 +48,54 @@ func (x *tx) Exec(ctx context.Context, sql string) error {
 
 // Attempt takes one round trip. Constraints that can wait do so until its end, which lets rows of
 // several tables refer to each other.
-func (x *tx) Attempt(ctx context.Context, steps []sqltarget.Step) error {
+func (x *tx) Attempt(ctx context.Context, rowSets []sqltarget.RowSet) error {
 	statements := []statement{{sql: "SET CONSTRAINTS ALL DEFERRED"}}
-	for _, s := range cut(steps) {
+	for _, s := range splitRowSets(rowSets) {
 		values := params(s)
 		for i, c := range s.Columns {
-			// An error of a cast names no column, so a lone row has its doubtful values cast one by one.
-			if len(steps) == 1 && len(s.Rows) == 1 && s.Rows[0][i].Valid && doubtful(c) {
-				statements = append(statements, statement{"SELECT " + cast("$1::text", c) + " IS NULL", [][]byte{[]byte(s.Rows[0][i].Text)}, c.Name, ""})
+			// A failed cast names no column, so for a single row each value that the server parses is cast separately.
+			if len(rowSets) == 1 && len(s.Rows) == 1 && s.Rows[0][i].Valid && parsedByServer(c) {
+				statements = append(statements, statement{
+					sql:    "SELECT " + cast("$1::text", c) + " IS NULL",
+					params: [][]byte{[]byte(s.Rows[0][i].Text)},
+					column: c.Name,
+				})
 			}
-			if query, reason := guard(s, i); query != "" {
-				statements = append(statements, statement{query, values, c.Name, reason})
+			if query, reason := lossCheck(s, i); query != "" {
+				statements = append(statements, statement{sql: query, params: values, column: c.Name, reason: reason})
 			}
 		}
-		statements = append(statements, statement{sql: change(s), params: values})
+		statements = append(statements, statement{sql: writeStatement(s), params: values})
 	}
-	_, err := x.try(ctx, steps[0], append(statements, statement{sql: "SET CONSTRAINTS ALL IMMEDIATE"}))
+	_, err := x.try(ctx, rowSets[0], append(statements, statement{sql: "SET CONSTRAINTS ALL IMMEDIATE"}))
 	return err
 }
 
-// cut divides long steps. Foreign keys are checked at the end of each statement, so a step stays whole
-// if its rows may refer to each other, or hand on a unique value that other rows refer to.
-func cut(steps []sqltarget.Step) (parts []sqltarget.Step) {
-	for _, s := range steps {
+// splitRowSets splits long row sets. Foreign keys are checked at the end of each statement, so a set stays whole
+// if its rows may refer to each other, or may exchange a unique value that other rows refer to.
+func splitRowSets(rowSets []sqltarget.RowSet) (parts []sqltarget.RowSet) {
+	for _, s := range rowSets {
 		size := pgdb.StatementRows
 		if s.Table.RefersTo(s.Table) || slices.ContainsFunc(s.Columns[s.KeyLen:], func(c *sqltarget.Column) bool { return c.Referenced }) {
 			size = max(size, len(s.Rows))
 		}
 		for rows := range slices.Chunk(s.Rows, size) {
-			parts = append(parts, sqltarget.Step{Shape: s.Shape, Rows: rows})
+			parts = append(parts, sqltarget.RowSet{Shape: s.Shape, Rows: rows})
 		}
 	}
 	return parts
 }
 
-// doubtful reports whether Convert leaves it to the server to read the column's values.
-func doubtful(c *sqltarget.Column) bool {
+// parsedByServer reports whether Convert leaves it to the server to read the column's values.
+func parsedByServer(c *sqltarget.Column) bool {
 	if c.Kind == wire.Text {
 		return c.Type != "text" && c.Chars == 0
 	}
 	return !slices.Contains([]wire.Kind{wire.Bool, wire.Int, wire.BigInt, wire.Float, wire.Bytes, wire.UUID}, c.Kind)
 }
 
-func (x *tx) Match(ctx context.Context, s sqltarget.Step) ([]target.Comparison, error) {
-	results, err := x.try(ctx, s, []statement{{sql: compare(s), params: params(s)}})
+func (x *tx) Match(ctx context.Context, s sqltarget.RowSet) ([]target.Comparison, error) {
+	results, err := x.try(ctx, s, []statement{{sql: compareQuery(s), params: params(s)}})
 	if err != nil {
 		return nil, err
 	}
@@ -100,16 +104,16 @@ func (x *tx) Match(ctx context.Context, s sqltarget.Step) ([]target.Comparison, 
 		n, _ := strconv.Atoi(string(row[0]))
 		c := &found[n-1]
 		c.Key = keyOf(s.Columns[:s.KeyLen], row[2:])
-		for place := range strings.FieldsSeq(string(row[1])) {
-			i, _ := strconv.Atoi(place)
+		for position := range strings.FieldsSeq(string(row[1])) {
+			i, _ := strconv.Atoi(position)
 			c.Differs = append(c.Differs, s.Columns[i].Name)
 		}
 	}
 	return found, nil
 }
 
-// try runs the statements under a savepoint. A fault is explained in terms of the step.
-func (x *tx) try(ctx context.Context, s sqltarget.Step, statements []statement) ([]*pgconn.Result, error) {
+// try runs the statements under a savepoint. The row set serves only to name the column of a rejected row.
+func (x *tx) try(ctx context.Context, s sqltarget.RowSet, statements []statement) ([]*pgconn.Result, error) {
 	var batch pgconn.Batch
 	batch.ExecParams("SAVEPOINT tidings_try", nil, nil, nil, nil)
 	for _, st := range statements {
@@ -120,54 +124,57 @@ func (x *tx) try(ctx context.Context, s sqltarget.Step, statements []statement) 
 	if err == nil {
 		return results[1:], nil
 	}
-	fault := faultOf(err, s)
-	if fault == nil {
+	rowErr := rowErrorOf(err, s)
+	if rowErr == nil {
 		return nil, err
 	}
 	results = slices.DeleteFunc(results, func(r *pgconn.Result) bool { return r.Err != nil })
 	if i := len(results) - 1; i >= 0 && i < len(statements) && statements[i].column != "" {
-		if fault.Column = statements[i].column; statements[i].reason != "" {
-			fault.Reason = statements[i].reason
+		rowErr.Column = statements[i].column
+		if statements[i].reason != "" {
+			rowErr.Reason = statements[i].reason
 		}
 	}
 	if err := x.Exec(ctx, "ROLLBACK TO SAVEPOINT tidings_try; RELEASE SAVEPOINT tidings_try"); err != nil {
 		return nil, err
 	}
-	return nil, fault
+	return nil, rowErr
 }
 
-// faultOf returns nil for an error that is no row's fault.
-func faultOf(err error, s sqltarget.Step) *sqltarget.Fault {
+// rowErrorOf classifies an error. It returns nil if no row caused it.
+func rowErrorOf(err error, s sqltarget.RowSet) *sqltarget.RowError {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
 		return nil
 	}
-	fault := &sqltarget.Fault{Column: e.ColumnName, Reason: e.Message}
-	if fault.Column == "" {
-		fault.Column = s.Table.Constraints[e.ConstraintName]
+	rowErr := &sqltarget.RowError{Column: e.ColumnName, Reason: e.Message}
+	if rowErr.Column == "" {
+		rowErr.Column = s.Table.Constraints[e.ConstraintName]
 	}
 	switch e.Code {
 	case uniqueViolation, exclusionViolation:
-		fault.Cause, fault.Reason = sqltarget.Duplicate, e.Message+": "+e.Detail
+		rowErr.Cause = sqltarget.UniqueViolation
+		rowErr.Reason = e.Message + ": " + e.Detail
 	case foreignKeyViolation, restrictViolation:
-		fault.Cause, fault.Reason = sqltarget.Dangling, e.Message+": "+e.Detail
+		rowErr.Cause = sqltarget.ForeignKeyViolation
+		rowErr.Reason = e.Message + ": " + e.Detail
 	case notNullViolation:
 		if s.Action == target.Upsert && s.Index(e.ColumnName) < 0 {
-			fault.Cause = sqltarget.Incomplete
+			rowErr.Cause = sqltarget.MissingColumn
 		}
 	case checkOption, limitExceeded, nestedTooDeeply:
 	case syntaxError:
-		// Some types, such as tsquery, say this of a value. Of a statement, it comes with a position.
+		// Some types, such as tsquery, report a bad value this way. A syntax error in the statement itself has a position.
 		if e.Position != 0 || e.InternalPosition != 0 {
 			return nil
 		}
 	default:
 		class := e.Code[:2]
-		// A trigger may object under a code of its own, but those of outages and deadlocks keep their meaning.
+		// A trigger may reject a row with a code of its own, but the codes of outages and deadlocks keep their meaning.
 		raised := class == "P0" || e.Routine == "exec_stmt_raise" && !slices.Contains([]string{"08", "40", "53", "55", "57", "58"}, class)
 		if !raised && class != "22" && class != "23" || e.Code == sequenceExhausted {
 			return nil
 		}
 	}
-	return fault
+	return rowErr
 }

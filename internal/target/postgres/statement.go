@@ -16,7 +16,7 @@ import (
 // In every statement, t is the table and v the given rows: their number n, and values c0, c1, ...
 
 // params returns one text array for each column.
-func params(s sqltarget.Step) [][]byte {
+func params(s sqltarget.RowSet) [][]byte {
 	arrays := make([][]byte, len(s.Columns))
 	for i := range arrays {
 		arrays[i] = pgdb.Array(pgtype.TextOID, s.Rows, func(row []wire.Value) (string, bool) { return row[i].Text, row[i].Valid })
@@ -24,14 +24,14 @@ func params(s sqltarget.Step) [][]byte {
 	return arrays
 }
 
-// given reads the params. In a select list, unnest streams, where in FROM it would fill a buffer.
-func given(s sqltarget.Step) string {
+// givenRows returns the subquery that turns the params into rows. In a select list, unnest streams; in FROM it would fill a buffer.
+func givenRows(s sqltarget.RowSet) string {
 	return fmt.Sprintf("(SELECT n, %s FROM (SELECT generate_series(1, %d) AS n, %s) texts)",
-		each(s.Columns, ", ", func(i int, c *sqltarget.Column) string {
+		joinColumns(s.Columns, ", ", func(i int, c *sqltarget.Column) string {
 			return fmt.Sprintf("%s AS c%d", cast(fmt.Sprintf("c%d", i), c), i)
 		}),
 		len(s.Rows),
-		each(s.Columns, ", ", func(i int, _ *sqltarget.Column) string {
+		joinColumns(s.Columns, ", ", func(i int, _ *sqltarget.Column) string {
 			return fmt.Sprintf("unnest($%d::text[]) AS c%d", i+1, i)
 		}))
 }
@@ -43,7 +43,8 @@ var modifier = regexp.MustCompile(`\([^"]*\)([^"]*)$| (?:year|month|day|hour|min
 // storing in a limited column complains.
 func unmodified(typ string) string {
 	element, isArray := strings.CutSuffix(typ, "[]")
-	switch element = modifier.ReplaceAllString(element, "$1"); element {
+	element = modifier.ReplaceAllString(element, "$1")
+	switch element {
 	case "character":
 		element = "bpchar"
 	case "bit":
@@ -64,8 +65,8 @@ func cast(text string, c *sqltarget.Column) string {
 
 // sameKey is a condition that only an index lookup for each given row can serve. A plain equality
 // would let a planner that believes the table empty scan it once, or once for every row. Only the
-// index's first column is so disguised, as a planner may leave a later one out of the lookup.
-func sameKey(s sqltarget.Step) string {
+// index's first column is written as "= ANY", because a planner may leave a later such column out of the lookup.
+func sameKey(s sqltarget.RowSet) string {
 	first := s.Columns[0].Name
 	for _, key := range append([][]string{s.Table.Key}, s.Table.Unique...) {
 		if s.KeyedBy(key) {
@@ -73,13 +74,14 @@ func sameKey(s sqltarget.Step) string {
 			break
 		}
 	}
-	return each(s.Columns[:s.KeyLen], " AND ", func(i int, c *sqltarget.Column) string {
-		stored, wanted := "t."+quote(c.Name), fmt.Sprintf("v.c%d", i)
+	return joinColumns(s.Columns[:s.KeyLen], " AND ", func(i int, c *sqltarget.Column) string {
+		stored := "t." + quote(c.Name)
+		wanted := fmt.Sprintf("v.c%d", i)
 		same := stored + " = " + wanted
 		if c.Name == first && c.Kind != wire.Array {
 			same = stored + " = ANY (ARRAY[" + wanted + "])"
 		}
-		// A key that is spelled differently is another record's.
+		// A key that is equal to the server but has another text belongs to another record.
 		if opaque(c.Column) {
 			same += fmt.Sprintf(` AND %s::text COLLATE "C" = %s::%s::text`, stored, wanted, c.Type)
 		} else if c.Folded {
@@ -89,17 +91,18 @@ func sameKey(s sqltarget.Step) string {
 	})
 }
 
-// change returns the statement that makes a step. An upsert updates first and inserts the rest. ON
+// writeStatement returns the statement that writes a row set. An upsert updates first and inserts the rest. ON
 // CONFLICT would check an existing row as if it were new, spend sequence values on it, and not work
 // with a deferrable key. A WITH query hides a table of its name, hence the prefix.
-func change(s sqltarget.Step) string {
-	table, key := s.Table.Name, sameKey(s)
+func writeStatement(s sqltarget.RowSet) string {
+	table := s.Table.Name
+	key := sameKey(s)
 	if s.Action == target.Delete {
-		return fmt.Sprintf("DELETE FROM %s t USING %s v WHERE %s", table, given(s), key)
+		return fmt.Sprintf("DELETE FROM %s t USING %s v WHERE %s", table, givenRows(s), key)
 	}
 	var sets []string
 	for i, c := range s.Columns {
-		if i >= s.KeyLen && !c.Frozen {
+		if i >= s.KeyLen && !c.Immutable {
 			sets = append(sets, fmt.Sprintf("%s = v.c%d", quote(c.Name), i))
 		}
 	}
@@ -108,31 +111,31 @@ func change(s sqltarget.Step) string {
 		update = fmt.Sprintf("UPDATE %s t SET %s FROM tidings_given v WHERE %s", table, strings.Join(sets, ", "), key)
 	}
 	if s.Action == target.Update {
-		return fmt.Sprintf("WITH tidings_given AS %s %s", given(s), update)
+		return fmt.Sprintf("WITH tidings_given AS %s %s", givenRows(s), update)
 	}
 	if len(sets) > 0 {
 		update += " RETURNING v.n"
 	}
-	// A full join cannot be a nested loop. The second look is for updates that a trigger skipped.
+	// A full join cannot be a nested loop. NOT EXISTS keeps out the rows whose update a trigger skipped.
 	return fmt.Sprintf(`WITH tidings_given AS MATERIALIZED %s, tidings_updated AS MATERIALIZED (%s)
 		INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s
 		FROM (SELECT v.* FROM tidings_given v FULL JOIN tidings_updated u ON u.n = v.n WHERE u.n IS NULL OFFSET 0) v
 		WHERE NOT EXISTS (SELECT FROM %[3]s t WHERE %[6]s OFFSET 0)`,
-		given(s), update, table,
-		each(s.Columns, ", ", func(_ int, c *sqltarget.Column) string { return quote(c.Name) }),
-		each(s.Columns, ", ", func(i int, _ *sqltarget.Column) string { return fmt.Sprintf("v.c%d", i) }), key)
+		givenRows(s), update, table,
+		joinColumns(s.Columns, ", ", func(_ int, c *sqltarget.Column) string { return quote(c.Name) }),
+		joinColumns(s.Columns, ", ", func(i int, _ *sqltarget.Column) string { return fmt.Sprintf("v.c%d", i) }), key)
 }
 
-// guard returns a query that fails on a value of column i that change would not store as it is,
+// lossCheck returns a query that fails if a write would not store a value of column i as it is,
 // and the reason. The query is "" for the many columns that need none.
-func guard(s sqltarget.Step, i int) (query, reason string) {
+func lossCheck(s sqltarget.RowSet, i int) (query, reason string) {
 	const fail = "SELECT ('row ' || v.n)::int FROM "
 	switch c := s.Columns[i]; {
-	case c.Frozen && i >= s.KeyLen:
-		return fmt.Sprintf(fail+"%s v, %s t WHERE %s AND t.%s <> v.c%d", given(s), s.Table.Name, sameKey(s), quote(c.Name), i),
+	case c.Immutable && i >= s.KeyLen:
+		return fmt.Sprintf(fail+"%s v, %s t WHERE %s AND t.%s <> v.c%d", givenRows(s), s.Table.Name, sameKey(s), quote(c.Name), i),
 			"a column that is GENERATED ALWAYS AS IDENTITY cannot change"
 	case (c.Kind == wire.Array || c.Kind == wire.Other) && modifier.MatchString(c.Type):
-		return fmt.Sprintf(fail+"%s v WHERE %s", given(s), unequal(fmt.Sprintf("v.c%d", i), fmt.Sprintf("v.c%d::%s", i, c.Type), c)),
+		return fmt.Sprintf(fail+"%s v WHERE %s", givenRows(s), unequal(fmt.Sprintf("v.c%d", i), fmt.Sprintf("v.c%d::%s", i, c.Type), c)),
 			c.Type + " would round or cut the value"
 	}
 	return "", ""
@@ -143,7 +146,8 @@ func guard(s sqltarget.Step, i int) (query, reason string) {
 func unequal(a, b string, c *sqltarget.Column) string {
 	kind := c.Kind
 	if kind == wire.Array {
-		kind, a = c.Element, a+"::"+unmodified(c.Type) // An array of a domain compares with no other.
+		kind = c.Element
+		a += "::" + unmodified(c.Type) // An array of a domain compares with no other.
 	}
 	if kind == wire.Text || kind == wire.Other || kind == wire.JSON && !strings.HasPrefix(c.Type, "jsonb") {
 		if strings.HasPrefix(c.Type, "character(") && c.Kind == wire.Array {
@@ -154,15 +158,16 @@ func unequal(a, b string, c *sqltarget.Column) string {
 	return a + " IS DISTINCT FROM " + b
 }
 
-// compare returns a query for each found row's number, the places of the columns that differ, and
+// compareQuery returns a query for each found row's number, the positions of the columns that differ, and
 // its key.
-func compare(s sqltarget.Step) string {
-	differs := each(s.Columns[s.KeyLen:], "", func(i int, c *sqltarget.Column) string {
+func compareQuery(s sqltarget.RowSet) string {
+	differs := joinColumns(s.Columns[s.KeyLen:], "", func(i int, c *sqltarget.Column) string {
 		i += s.KeyLen
 		return fmt.Sprintf(", CASE WHEN %s THEN %d END", unequal("t."+quote(c.Name), fmt.Sprintf("v.c%d", i), c), i)
 	})
 	return fmt.Sprintf(`SELECT v.n, found.* FROM %s v,
 		LATERAL (SELECT array_to_string(ARRAY[NULL::int%s], ' '), %s FROM %s t WHERE %s OFFSET 0) found`,
-		given(s), differs, each(s.Columns[:s.KeyLen], ", ", func(_ int, c *sqltarget.Column) string { return "t." + quote(c.Name) }),
+		givenRows(s), differs,
+		joinColumns(s.Columns[:s.KeyLen], ", ", func(_ int, c *sqltarget.Column) string { return "t." + quote(c.Name) }),
 		s.Table.Name, sameKey(s))
 }

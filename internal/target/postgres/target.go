@@ -19,13 +19,13 @@ import (
 
 const maxConns = 4
 
-// Target is a PostgreSQL database. Its bookkeeping is in the schema tidings_target.
+// Target is a PostgreSQL database. Its ledger is in the schema tidings_target.
 type Target struct {
 	url  config.URL
 	pool *pgdb.DB
 
 	mu     sync.Mutex
-	tables map[string]described
+	tables map[string]cachedTable
 }
 
 var _ target.Target = (*Target)(nil)
@@ -36,7 +36,7 @@ func New(url config.URL) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Target{url: url, pool: pool, tables: map[string]described{}}, nil
+	return &Target{url: url, pool: pool, tables: map[string]cachedTable{}}, nil
 }
 
 // Close waits for the open transactions.
@@ -45,20 +45,20 @@ func (t *Target) Close() { t.pool.Close() }
 // Atomic is true.
 func (t *Target) Atomic() bool { return true }
 
-// named adds the target to an error.
-func (t *Target) named(err error) error {
+// wrapErr adds the target to an error.
+func (t *Target) wrapErr(err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("target %s: %w", t.url, err)
 }
 
-// ledger is named for an error of a statement on the bookkeeping.
-func (t *Target) ledger(err error) error {
+// wrapLedgerErr wraps the error of a statement on the ledger, and adds the remedy if the ledger is missing.
+func (t *Target) wrapLedgerErr(err error) error {
 	if code := pgdb.Code(err); code == undefinedTable || code == undefinedSchema {
 		err = fmt.Errorf("the schema tidings_target is not installed; run \"tidings apply\": %w", err)
 	}
-	return t.named(err)
+	return t.wrapErr(err)
 }
 
 // Checkpoint returns a subscriber's last committed checkpoint.
@@ -71,29 +71,29 @@ func (t *Target) Checkpoint(ctx context.Context, subscriber string) (target.Chec
 		FROM (SELECT coalesce(max(version), 0) AS version FROM tidings_target.format) f
 		LEFT JOIN tidings_target.checkpoint ON subscriber = $1`, subscriber).Scan(&format, &c.Step, &c.State)
 	if err != nil {
-		return c, t.ledger(err)
+		return c, t.wrapLedgerErr(err)
 	}
-	return c, t.named(sqltarget.CheckFormat(format))
+	return c, t.wrapErr(sqltarget.CheckFormat(format))
 }
 
-// Notes pages through a book in the order of its keys.
-func (t *Target) Notes(ctx context.Context, subscriber, book, from string, limit int) ([]target.Note, string, error) {
-	shelf := sqltarget.ShelfOf(subscriber, book)
+// Notes pages through a namespace in the order of its keys.
+func (t *Target) Notes(ctx context.Context, subscriber, namespace, from string, limit int) ([]target.Note, string, error) {
+	prefix := sqltarget.NamespacePrefix(subscriber, namespace)
 	var notes []target.Note
 	err := t.read(ctx, func(tx pgx.Tx) (err error) {
 		rows, _ := tx.Query(ctx, `SELECT id, value FROM tidings_target.note WHERE id >= $1 AND id < $2 ORDER BY id LIMIT $3`,
-			[]byte(shelf.ID(from)), []byte(shelf.End()), limit+1)
+			[]byte(prefix.ID(from)), []byte(prefix.End()), limit+1)
 		notes, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (target.Note, error) {
 			var id, value []byte
 			if err := row.Scan(&id, &value); err != nil {
 				return target.Note{}, err
 			}
-			return target.Note{Book: book, Key: string(id[len(shelf):]), Value: value}, nil
+			return target.Note{Book: namespace, Key: string(id[len(prefix):]), Value: value}, nil
 		})
 		return err
 	})
 	notes, next := sqltarget.Page(notes, limit)
-	return notes, next, t.ledger(err)
+	return notes, next, t.wrapLedgerErr(err)
 }
 
 // Keys pages through a table in the order of its key.
@@ -106,22 +106,23 @@ func (t *Target) Keys(ctx context.Context, table target.Table, from string, limi
 		keys, err = readKeys(ctx, tx, found[0], table.Key, from, limit)
 		return err
 	})
-	return keys, sqltarget.NextKey(keys, limit), t.named(err)
+	return keys, sqltarget.NextKey(keys, limit), t.wrapErr(err)
 }
 
 func readKeys(ctx context.Context, tx pgx.Tx, table *sqltarget.Table, key []string, from string, limit int) ([]wire.Key, error) {
-	columns, last, err := table.Resume(key, from)
+	columns, last, err := table.StartKeyPage(key, from)
 	if err != nil {
 		return nil, err
 	}
-	list := each(columns, ", ", func(_ int, c *sqltarget.Column) string { return quote(c.Name) })
-	where, params := "("+list+") IS NOT NULL", [][]byte(nil)
+	list := joinColumns(columns, ", ", func(_ int, c *sqltarget.Column) string { return quote(c.Name) })
+	where := "(" + list + ") IS NOT NULL"
+	var params [][]byte
 	if last != nil {
 		for _, part := range last {
 			params = append(params, []byte(part))
 		}
 		where += fmt.Sprintf(" AND (%s) > (%s)", list,
-			each(columns, ", ", func(i int, c *sqltarget.Column) string { return cast(fmt.Sprintf("$%d::text", i+1), c) }))
+			joinColumns(columns, ", ", func(i int, c *sqltarget.Column) string { return cast(fmt.Sprintf("$%d::text", i+1), c) }))
 	}
 	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %[1]s LIMIT %[4]d", list, table.Name, where, limit)
 	result := tx.Conn().PgConn().ExecParams(ctx, query, params, nil, nil, nil).Read()
@@ -147,8 +148,8 @@ func (t *Target) read(ctx context.Context, queries func(pgx.Tx) error) error {
 
 func quote(name string) string { return pgx.Identifier{name}.Sanitize() }
 
-// each joins a piece of SQL for every column.
-func each(columns []*sqltarget.Column, separator string, piece func(int, *sqltarget.Column) string) string {
+// joinColumns joins a piece of SQL for every column.
+func joinColumns(columns []*sqltarget.Column, separator string, piece func(int, *sqltarget.Column) string) string {
 	pieces := make([]string, len(columns))
 	for i, c := range columns {
 		pieces[i] = piece(i, c)

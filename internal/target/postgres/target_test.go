@@ -25,7 +25,7 @@ var engine = targettest.SQLEngine{
 		return !slices.Contains([]string{"ab\x00cd", "0000-00-00", "2012-09-00"}, text)
 	},
 	Hex: "encode(%s, 'hex')",
-	Spell: func(kind wire.Kind, column string) string {
+	WireText: func(kind wire.Kind, column string) string {
 		switch kind {
 		case wire.Bytes:
 			return column
@@ -36,10 +36,10 @@ var engine = targettest.SQLEngine{
 		}
 		return "convert_to(" + column + "::text, 'UTF8')"
 	},
-	Ledger:   "UPDATE tidings_target.format SET version = 99",
-	Folded:   "citext",
-	Identity: "int GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
-	Defers:   true,
+	SetNewerFormat:    "UPDATE tidings_target.format SET version = 99",
+	Folded:            "citext",
+	Identity:          "int GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+	DefersForeignKeys: true,
 }
 
 func TestConformance(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
-// settings hold for one transaction. Every statement finds its rows through an index, whatever the
+// settings apply to one transaction. Every statement finds its rows through an index, whatever the
 // statistics say, a batch stays in memory, and a worker that vanishes does not keep its checkpoint
 // locked for long.
 const settings = `; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL work_mem = '32MB'; ` +
@@ -23,14 +23,14 @@ const settings = `; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOC
 
 const begin = pgdb.BeginWrite + settings + `; SELECT coalesce(max(version), 0) FROM tidings_target.format`
 
-// tx holds its subscriber's checkpoint row, so nobody else changes that subscriber's notes.
+// tx locks its subscriber's checkpoint row, so nobody else changes that subscriber's notes.
 type tx struct {
 	target     *Target
 	conn       *pgxpool.Conn // nil once ended
 	subscriber string
 
-	// seen has the place of each note that was read, and nil for one that is absent. Commit goes
-	// straight there, without a second search.
+	// seen has the ctid of each note that was read, and nil for one that is absent. Commit updates
+	// by ctid, which saves a second index lookup.
 	seen map[string][]byte
 }
 
@@ -38,12 +38,12 @@ type tx struct {
 func (t *Target) Begin(ctx context.Context, subscriber string, step int64) (target.Tx, error) {
 	conn, err := t.pool.Acquire(ctx)
 	if err != nil {
-		return nil, t.named(err)
+		return nil, t.wrapErr(err)
 	}
 	x := &tx{target: t, conn: conn, subscriber: subscriber}
 	if err := x.claim(ctx, step); err != nil {
 		x.Rollback(ctx)
-		return nil, t.ledger(err)
+		return nil, t.wrapLedgerErr(err)
 	}
 	return x, nil
 }
@@ -62,43 +62,53 @@ func (x *tx) claim(ctx context.Context, step int64) error {
 		claim = `INSERT INTO tidings_target.checkpoint (subscriber, step) VALUES ($1, $2::int8 + 1) ON CONFLICT DO NOTHING`
 	}
 	tag, err := x.conn.Exec(ctx, claim, x.subscriber, step)
-	if err == nil && tag.RowsAffected() == 0 {
+	if err != nil {
+		return err
+	}
+	if tag.RowsAffected() == 0 {
 		return target.ErrStale
 	}
-	return err
+	return nil
 }
 
-func (x *tx) Notes(ctx context.Context, book string, keys []string) ([][]byte, error) {
+func (x *tx) Notes(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
 	if x.conn == nil {
 		return nil, sqltarget.ErrEnded
 	}
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	shelf := sqltarget.ShelfOf(x.subscriber, book)
+	prefix := sqltarget.NamespacePrefix(x.subscriber, namespace)
 	if x.seen == nil {
 		x.seen = make(map[string][]byte, len(keys))
 	}
 	ids := make([]string, len(keys))
 	for i, key := range keys {
-		ids[i] = shelf.ID(key)
+		ids[i] = prefix.ID(key)
 	}
 	wanted := pgdb.Array(pgtype.ByteaOID, ids, func(id string) (string, bool) { return id, true })
-	rows := x.conn.Conn().PgConn().ExecParams(ctx, `SELECT w.place, n.value, n.ctid
-		FROM unnest($1::bytea[]) WITH ORDINALITY w(id, place),
+	rows := x.conn.Conn().PgConn().ExecParams(ctx, `SELECT w.ordinal, n.value, n.ctid
+		FROM unnest($1::bytea[]) WITH ORDINALITY w(id, ordinal),
 		LATERAL (SELECT value, ctid FROM tidings_target.note WHERE id = w.id OFFSET 0) n`,
 		[][]byte{wanted}, nil, pgdb.AllBinary, pgdb.AllBinary)
-	values, places := make([][]byte, len(keys)), make([][]byte, len(keys))
+	values := make([][]byte, len(keys))
+	ctids := make([][]byte, len(keys))
 	for rows.NextRow() {
 		row := rows.Values()
-		i, both := binary.BigEndian.Uint64(row[0])-1, append(append(make([]byte, 0, len(row[2])+len(row[1])), row[2]...), row[1]...)
-		places[i], values[i] = both[:len(row[2])], both[len(row[2]):]
+		i := binary.BigEndian.Uint64(row[0]) - 1
+		value, ctid := row[1], row[2]
+		// The driver reuses the row's memory. One allocation copies both columns.
+		both := make([]byte, len(ctid)+len(value))
+		copy(both, ctid)
+		copy(both[len(ctid):], value)
+		ctids[i] = both[:len(ctid)]
+		values[i] = both[len(ctid):]
 	}
 	if _, err := rows.Close(); err != nil {
-		return nil, x.target.ledger(err)
+		return nil, x.target.wrapLedgerErr(err)
 	}
 	for i, id := range ids {
-		x.seen[id] = places[i]
+		x.seen[id] = ctids[i]
 	}
 	return values, nil
 }
@@ -108,7 +118,7 @@ func (x *tx) Write(ctx context.Context, writes []target.Write) ([]target.Refusal
 		return nil, sqltarget.ErrEnded
 	}
 	refusals, err := sqltarget.Write(ctx, x, writes)
-	return refusals, x.target.named(err)
+	return refusals, x.target.wrapErr(err)
 }
 
 func (x *tx) Compare(ctx context.Context, w target.Write) ([]target.Comparison, error) {
@@ -116,7 +126,7 @@ func (x *tx) Compare(ctx context.Context, w target.Write) ([]target.Comparison, 
 		return nil, sqltarget.ErrEnded
 	}
 	found, err := sqltarget.Compare(ctx, x, w)
-	return found, x.target.named(err)
+	return found, x.target.wrapErr(err)
 }
 
 // Commit takes one round trip.
@@ -131,32 +141,35 @@ func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) erro
 		[][]byte{[]byte(x.subscriber), state}, nil, pgdb.AllBinary, nil)
 	batch.ExecParams("COMMIT", nil, nil, nil, nil)
 	_, err := x.conn.Conn().PgConn().ExecBatch(ctx, &batch).ReadAll()
-	return x.target.ledger(err)
+	return x.target.wrapLedgerErr(err)
 }
 
 func (x *tx) queueNotes(batch *pgconn.Batch, notes []target.Note) {
-	var gone, changed, added, unread []*sqltarget.Filed
-	filed, places := sqltarget.File(x.subscriber, notes), make([][]byte, 0, len(notes))
-	for i := range filed {
-		note := &filed[i]
-		switch place, read := x.seen[note.ID]; {
+	var gone, changed, added, unread []*sqltarget.NoteRow
+	noteRows := sqltarget.NoteRows(x.subscriber, notes)
+	ctids := make([][]byte, 0, len(notes)) // of the changed notes
+	for i := range noteRows {
+		note := &noteRows[i]
+		ctid, read := x.seen[note.ID]
+		switch {
 		case note.Value == nil:
 			gone = append(gone, note)
-		case place != nil:
-			changed, places = append(changed, note), append(places, place)
+		case ctid != nil:
+			changed = append(changed, note)
+			ctids = append(ctids, ctid)
 		case read:
 			added = append(added, note)
 		default:
 			unread = append(unread, note)
 		}
 	}
-	ids := func(notes []*sqltarget.Filed) []byte {
-		return pgdb.Array(pgtype.ByteaOID, notes, func(n *sqltarget.Filed) (string, bool) { return n.ID, true })
+	ids := func(notes []*sqltarget.NoteRow) []byte {
+		return pgdb.Array(pgtype.ByteaOID, notes, func(n *sqltarget.NoteRow) (string, bool) { return n.ID, true })
 	}
-	values := func(notes []*sqltarget.Filed) []byte {
-		return pgdb.Array(pgtype.ByteaOID, notes, func(n *sqltarget.Filed) ([]byte, bool) { return n.Value, true })
+	values := func(notes []*sqltarget.NoteRow) []byte {
+		return pgdb.Array(pgtype.ByteaOID, notes, func(n *sqltarget.NoteRow) ([]byte, bool) { return n.Value, true })
 	}
-	queue := func(notes []*sqltarget.Filed, statement string, params ...[]byte) {
+	queue := func(notes []*sqltarget.NoteRow, statement string, params ...[]byte) {
 		if len(notes) > 0 {
 			batch.ExecParams(statement, params, nil, pgdb.AllBinary, nil)
 		}
@@ -164,13 +177,13 @@ func (x *tx) queueNotes(batch *pgconn.Batch, notes []target.Note) {
 	const insert = `INSERT INTO tidings_target.note SELECT unnest($1::bytea[]), unnest($2::bytea[])`
 	queue(gone, `DELETE FROM tidings_target.note WHERE id = ANY ($1::bytea[])`, ids(gone))
 	queue(changed, `UPDATE tidings_target.note n SET value = v.value
-		FROM (SELECT unnest($1::tid[]) AS place, unnest($2::bytea[]) AS value) v WHERE n.ctid = v.place`,
-		pgdb.Array(pgtype.TIDOID, places, func(place []byte) ([]byte, bool) { return place, true }), values(changed))
+		FROM (SELECT unnest($1::tid[]) AS row_id, unnest($2::bytea[]) AS value) v WHERE n.ctid = v.row_id`,
+		pgdb.Array(pgtype.TIDOID, ctids, func(ctid []byte) ([]byte, bool) { return ctid, true }), values(changed))
 	queue(added, insert, ids(added), values(added))
 	queue(unread, insert+` ON CONFLICT (id) DO UPDATE SET value = excluded.value`, ids(unread), values(unread))
 }
 
-// Rollback outlives a cancelled context, which spares the connection. The pool closes one that is
+// Rollback runs even if the context is cancelled, so that the connection can be reused. The pool closes one that is
 // still in a transaction.
 func (x *tx) Rollback(ctx context.Context) {
 	if x.conn == nil {

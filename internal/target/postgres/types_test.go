@@ -31,7 +31,8 @@ var literals = map[string][]string{
 	"json": {`{"a": 1,  "a":"\u0000"}`}, "jsonb": {"[1.10]"}, "json[]": {`{"{}"}`}, "jsonpath": {"$.a"}, "xml": {"<a>b</a>c"},
 	"point": {"(0.1,2)"}, "box[]": {"{(1,1),(0,0);(2,2),(0,0)}"}, "inet": {"::1/64"}, "macaddr": {"08:00:2b:01:02:03"},
 	"tsvector": {"a:1 b"}, "tstzrange": {"[2024-01-01 08:00+08,)"}, "int4multirange": {"{[1,2)}"}, `"Pair (2)"`: {"(1,{})"},
-	"int[]": {"[0:1][1:1]={{1},{NULL}}"}, "char(2)[]": {"{a}"}, "cents[]": {"{1}"}, "short[]": {"{ab}"}, "uuid": {"0B7E9F3C5D1A4C689A0000000000FF00"},
+	"int[]": {"[0:1][1:1]={{1},{NULL}}"}, "char(2)[]": {"{a}"}, "cents[]": {"{1}"}, "short[]": {"{ab}"},
+	"uuid": {"0B7E9F3C5D1A4C689A0000000000FF00"},
 }
 
 // Values go from one table to its twin and to a created table, against hostile defaults.
@@ -103,7 +104,8 @@ func TestLimits(t *testing.T) {
 		targettest.Value{Type: "char(3)", Kind: wire.Text, Text: "a", Holds: "a  "},
 		targettest.Value{Type: "bool", Kind: wire.Int, Text: "1", Holds: "true", Read: "v::text"},
 		targettest.Value{Type: "jsonb", Kind: wire.Array, Text: `{a,NULL}`, Holds: `["a", null]`},
-		targettest.Value{Type: "timestamptz", Kind: wire.Timestamp, Text: "1970-01-01T00:00:01", Holds: "1", Read: "extract(epoch FROM v)::int"}))
+		targettest.Value{Type: "timestamptz", Kind: wire.Timestamp, Text: "1970-01-01T00:00:01", Holds: "1",
+			Read: "extract(epoch FROM v)::int"}))
 }
 
 func TestKeys(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 )
 
 // checkEviction refuses a server that may drop rows or the ledger. The volatile policies evict only keys
-// that expire, and tidings gives none an expiry. A maxmemory of zero is no excuse: keys go the moment it is set.
+// that expire, and tidings gives none an expiry. The policy matters even while maxmemory is zero, since that can be set at any time.
 func (t *Target) checkEviction(ctx context.Context) error {
 	reported, err := t.reportedPolicy(ctx)
 	if err != nil {

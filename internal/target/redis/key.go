@@ -18,12 +18,12 @@ func checkpointKey(subscriber string) string {
 	return ledgerPrefix + escaper.Replace(subscriber) + ":checkpoint"
 }
 
-// bookKey names the hash that holds a book's notes.
-func bookKey(subscriber, book string) string {
-	return ledgerPrefix + escaper.Replace(subscriber) + ":notes:" + book
+// namespaceKey names the hash that holds a namespace's notes.
+func namespaceKey(subscriber, namespace string) string {
+	return ledgerPrefix + escaper.Replace(subscriber) + ":notes:" + namespace
 }
 
-// rowKey spells each part as the wire does, so bytes as base64.
+// rowKey joins the table's name and the key's parts. Each part is in its wire format, so bytes are base64.
 func rowKey(table string, parts []wire.Value) string {
 	for _, part := range parts {
 		table += ":" + escaper.Replace(part.Text)

@@ -10,34 +10,47 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// page makes one of the SCAN commands keep to a limit, which Redis takes only as a hint. The names
-// beyond the limit travel in the next place, since a cursor need not give the same names twice.
+// extraNames is the parameter of a page's cursor that carries the names beyond the limit. Checkpoints store it.
+const extraNames = "held"
+
+// page makes one of the SCAN commands keep to a limit, which Redis takes only as a hint. The names beyond the
+// limit travel in the next page's cursor, since a SCAN cursor need not give the same names twice.
 func page(from string, limit int, scan func(cursor uint64) ([]string, uint64, error)) ([]string, string, error) {
-	place, err := url.ParseQuery(from)
-	var cursor uint64
-	if err == nil && from != "" {
-		cursor, err = strconv.ParseUint(place.Get("cursor"), 10, 64)
-	}
+	cursor, names, err := parseCursor(from)
 	if err != nil {
-		return nil, "", fmt.Errorf("not a place in a scan: %w", err)
+		return nil, "", fmt.Errorf("not a cursor of a scan: %w", err)
 	}
-	names := place["held"]
-	for more := from == "" || cursor != 0; more && len(names) == 0; more = cursor != 0 {
-		if names, cursor, err = scan(cursor); err != nil {
+	more := from == "" || cursor != 0
+	for more && len(names) == 0 {
+		names, cursor, err = scan(cursor)
+		if err != nil {
 			return nil, "", err
 		}
+		more = cursor != 0
 	}
 	if cursor == 0 && len(names) <= limit {
 		return names, "", nil
 	}
 	n := min(limit, len(names))
-	return names[:n], url.Values{"cursor": {strconv.FormatUint(cursor, 10)}, "held": names[n:]}.Encode(), nil
+	return names[:n], url.Values{"cursor": {strconv.FormatUint(cursor, 10)}, extraNames: names[n:]}.Encode(), nil
 }
 
-// Notes pages through a book.
-func (t *Target) Notes(ctx context.Context, subscriber, book, from string, limit int) ([]target.Note, string, error) {
+func parseCursor(from string) (scanCursor uint64, names []string, err error) {
+	if from == "" {
+		return 0, nil, nil
+	}
+	values, err := url.ParseQuery(from)
+	if err != nil {
+		return 0, nil, err
+	}
+	scanCursor, err = strconv.ParseUint(values.Get("cursor"), 10, 64)
+	return scanCursor, values[extraNames], err
+}
+
+// Notes pages through a namespace.
+func (t *Target) Notes(ctx context.Context, subscriber, namespace, from string, limit int) ([]target.Note, string, error) {
 	keys, next, err := page(from, limit, func(cursor uint64) ([]string, uint64, error) {
-		pairs, cursor, err := t.client.HScan(ctx, bookKey(subscriber, book), cursor, "", int64(limit)).Result()
+		pairs, cursor, err := t.client.HScan(ctx, namespaceKey(subscriber, namespace), cursor, "", int64(limit)).Result()
 		keys := make([]string, len(pairs)/2)
 		for i := range keys {
 			keys[i] = pairs[2*i]
@@ -45,30 +58,30 @@ func (t *Target) Notes(ctx context.Context, subscriber, book, from string, limit
 		return keys, cursor, err
 	})
 	if err != nil {
-		return nil, "", t.named(err)
+		return nil, "", t.wrapErr(err)
 	}
-	values, err := t.notes(ctx, subscriber, book, keys)
+	values, err := t.notes(ctx, subscriber, namespace, keys)
 	var notes []target.Note
 	for i, value := range values {
 		if value != nil {
-			notes = append(notes, target.Note{Book: book, Key: keys[i], Value: value})
+			notes = append(notes, target.Note{Book: namespace, Key: keys[i], Value: value})
 		}
 	}
 	return notes, next, err
 }
 
-func (t *Target) notes(ctx context.Context, subscriber, book string, keys []string) ([][]byte, error) {
+func (t *Target) notes(ctx context.Context, subscriber, namespace string, keys []string) ([][]byte, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	found, err := t.client.HMGet(ctx, bookKey(subscriber, book), keys...).Result()
+	found, err := t.client.HMGet(ctx, namespaceKey(subscriber, namespace), keys...).Result()
 	values := make([][]byte, len(found))
 	for i, value := range found {
 		if text, ok := value.(string); ok {
 			values[i] = []byte(text)
 		}
 	}
-	return values, t.named(err)
+	return values, t.wrapErr(err)
 }
 
 // Keys pages through the hashes whose names start with the table's. Redis finds them by walking
@@ -84,5 +97,5 @@ func (t *Target) Keys(ctx context.Context, table target.Table, from string, limi
 			keys = append(keys, key)
 		}
 	}
-	return keys, next, t.named(err)
+	return keys, next, t.wrapErr(err)
 }

@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	ledgerFormat = 1
-	maxConns     = 4
-	patience     = time.Minute // for a whole pipeline
+	ledgerFormat   = 1
+	maxConns       = 4
+	defaultTimeout = time.Minute // for a whole pipeline
 )
 
 // Target is one database of a Redis server.
@@ -49,7 +49,8 @@ func New(address config.URL) (*Target, error) {
 		return nil, malformed
 	}
 	query := u.Query()
-	policy, ca := query.Get("maxmemory_policy"), query.Get("ca")
+	policy := query.Get("maxmemory_policy")
+	ca := query.Get("ca")
 	query.Del("maxmemory_policy")
 	query.Del("ca")
 	u.RawQuery = query.Encode()
@@ -70,7 +71,8 @@ func New(address config.URL) (*Target, error) {
 	options.MaxRetries = -1 // a retry on a new connection would run without its WATCH
 	options.ContextTimeoutEnabled = true
 	options.PoolSize = cmp.Or(options.PoolSize, maxConns)
-	options.ReadTimeout, options.WriteTimeout = cmp.Or(options.ReadTimeout, patience), cmp.Or(options.WriteTimeout, patience)
+	options.ReadTimeout = cmp.Or(options.ReadTimeout, defaultTimeout)
+	options.WriteTimeout = cmp.Or(options.WriteTimeout, defaultTimeout)
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return &Target{url: address, client: redis.NewClient(options), statedPolicy: policy}, nil
 }
@@ -81,8 +83,8 @@ func (t *Target) Close() { _ = t.client.Close() }
 // Atomic is true.
 func (t *Target) Atomic() bool { return true }
 
-// named adds the target to an error.
-func (t *Target) named(err error) error {
+// wrapErr adds the target to an error.
+func (t *Target) wrapErr(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -92,7 +94,8 @@ func (t *Target) named(err error) error {
 // Describe returns only the name, which is the prefix of the rows' keys.
 func (t *Target) Describe(_ context.Context, table string) (target.Table, error) {
 	if strings.HasPrefix(table+":", ledgerPrefix) {
-		return target.Table{}, t.named(target.NameError("keys that start with " + ledgerPrefix + " are tidings' own; choose another table name"))
+		reason := "keys that start with " + ledgerPrefix + " are tidings' own; choose another table name"
+		return target.Table{}, t.wrapErr(target.NameError(reason))
 	}
 	return target.Table{Name: table}, nil
 }
@@ -105,21 +108,25 @@ func (t *Target) Plan(ctx context.Context, create []target.Table) ([]string, err
 // Install only checks that the server is fit.
 func (t *Target) Install(ctx context.Context, _ []target.Table) error {
 	if err := t.checkNoCluster(ctx); err != nil {
-		return t.named(err)
+		return t.wrapErr(err)
 	}
-	return t.named(t.checkEviction(ctx))
+	return t.wrapErr(t.checkEviction(ctx))
 }
 
-// checkNoCluster touches keys in two slots. Redis Cluster refuses that in any command, and Redis Enterprise in a transaction.
-func (t *Target) checkNoCluster(ctx context.Context) error {
+// touchTwoSlots reads keys in two hash slots. Redis Cluster refuses that in any command, and Redis Enterprise in a transaction.
+func (t *Target) touchTwoSlots(ctx context.Context) error {
 	const a, b = ledgerPrefix + "a", ledgerPrefix + "b"
-	err := t.client.Exists(ctx, a, b).Err()
-	if err == nil {
-		pipe := t.client.TxPipeline()
-		pipe.Exists(ctx, a)
-		pipe.Exists(ctx, b)
-		err = unlessWrongType(pipe.Exec(ctx))
+	if err := t.client.Exists(ctx, a, b).Err(); err != nil {
+		return err
 	}
+	pipe := t.client.TxPipeline()
+	pipe.Exists(ctx, a)
+	pipe.Exists(ctx, b)
+	return unlessWrongType(pipe.Exec(ctx))
+}
+
+func (t *Target) checkNoCluster(ctx context.Context) error {
+	err := t.touchTwoSlots(ctx)
 	if redis.HasErrorPrefix(err, "CROSSSLOT") || redis.IsClusterDownError(err) {
 		return target.UnfitError("the server is part of a Redis Cluster, which has no transactions across keys; use a single server")
 	}
@@ -129,7 +136,7 @@ func (t *Target) checkNoCluster(ctx context.Context) error {
 // Checkpoint returns a subscriber's last committed checkpoint.
 func (t *Target) Checkpoint(ctx context.Context, subscriber string) (target.Checkpoint, error) {
 	c, err := readCheckpoint(ctx, t.client, subscriber)
-	return c, t.named(err)
+	return c, t.wrapErr(err)
 }
 
 func readCheckpoint(ctx context.Context, from redis.Cmdable, subscriber string) (target.Checkpoint, error) {
@@ -146,19 +153,22 @@ func readCheckpoint(ctx context.Context, from redis.Cmdable, subscriber string) 
 
 func checkStep(ctx context.Context, from redis.Cmdable, subscriber string, step int64) error {
 	c, err := readCheckpoint(ctx, from, subscriber)
-	if err == nil && c.Step != step {
+	if err != nil {
+		return err
+	}
+	if c.Step != step {
 		return target.ErrStale
 	}
-	return err
+	return nil
 }
 
-// Begin holds no connection and no lock. It checks the eviction policy, which can change at any time.
+// Begin takes no connection and no lock. It checks the eviction policy, which can change at any time.
 func (t *Target) Begin(ctx context.Context, subscriber string, step int64) (target.Tx, error) {
 	if err := t.checkEviction(ctx); err != nil {
-		return nil, t.named(err)
+		return nil, t.wrapErr(err)
 	}
 	if err := checkStep(ctx, t.client, subscriber, step); err != nil {
-		return nil, t.named(err)
+		return nil, t.wrapErr(err)
 	}
 	return &tx{target: t, subscriber: subscriber, step: step}, nil
 }

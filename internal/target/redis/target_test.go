@@ -44,7 +44,8 @@ func private(t *testing.T, settings ...string) *localserver.Redis {
 
 // seats takes the id and the occupant of each row in turn.
 func seats(action target.Action, texts ...string) target.Write {
-	w := target.Write{Table: target.Table{Name: "seat"}, Action: action, KeyLen: 1, Columns: []wire.Column{{Name: "id", Kind: wire.Text}, {Name: "who", Kind: wire.Text}}}
+	w := target.Write{Table: target.Table{Name: "seat"}, Action: action, KeyLen: 1,
+		Columns: []wire.Column{{Name: "id", Kind: wire.Text}, {Name: "who", Kind: wire.Text}}}
 	for i := 0; i < len(texts); i += 2 {
 		w.Rows = append(w.Rows, []wire.Value{{Text: texts[i], Valid: true}, {Text: texts[i+1], Valid: true}})
 	}
@@ -94,7 +95,8 @@ func TestOtherKindsOfKeyAreLeftAlone(t *testing.T) {
 	require.NoError(t, client.Set(ctx, "seat:1", "theirs", 0).Err())
 	require.NoError(t, client.HSet(ctx, "seat:archive:1", "who", "theirs").Err())
 
-	tx, refusals := begin(t, to, 0, seats(target.Upsert, "1", "a", "2", "b", "3", "c"), seats(target.Update, "1", "a"), seats(target.Delete, "1", ""))
+	tx, refusals := begin(t, to, 0, seats(target.Upsert, "1", "a", "2", "b", "3", "c"),
+		seats(target.Update, "1", "a"), seats(target.Delete, "1", ""))
 	require.Len(t, refusals, 1)
 	assert.Equal(t, [2]int{0, 0}, [2]int{refusals[0].Write, refusals[0].Row})
 	assert.Contains(t, refusals[0].Reason, "holds a string")
@@ -187,7 +189,8 @@ func TestAServerThatMayEvictIsRefused(t *testing.T) {
 		return open(t, config.URL("redis://"+user+":pw@"+s.Address+query))
 	}
 	for _, to := range []*redis.Target{as("managed", ""), as("noinfo", ""), as("managed", "?maxmemory_policy=noeviction")} {
-		for policy, evicts := range map[string]bool{"noeviction": false, "volatile-lru": false, "allkeys-lru": true, "allkeys-random": true} {
+		policies := map[string]bool{"noeviction": false, "volatile-lru": false, "allkeys-lru": true, "allkeys-random": true}
+		for policy, evicts := range policies {
 			require.NoError(t, admin.ConfigSet(ctx, "maxmemory-policy", policy).Err())
 			_, planErr := to.Plan(ctx, nil)
 			_, beginErr := to.Begin(ctx, "reader", 0)
@@ -216,7 +219,8 @@ func BenchmarkTransaction(b *testing.B) {
 		w.Columns = append(w.Columns, wire.Column{Name: "column" + strconv.Itoa(c), Kind: wire.Text})
 		for i := range w.Rows {
 			keys[i] = strconv.Itoa(1_000_000 + i)
-			w.Rows[i], notes[i] = append(w.Rows[i], wire.Value{Text: keys[i], Valid: true}), target.Note{Book: "v", Key: keys[i], Value: make([]byte, 16)}
+			w.Rows[i] = append(w.Rows[i], wire.Value{Text: keys[i], Valid: true})
+			notes[i] = target.Note{Book: "v", Key: keys[i], Value: make([]byte, 16)}
 		}
 	}
 	for step := int64(0); b.Loop(); step++ {

@@ -12,8 +12,8 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// setIfThere is HSET for a hash that exists. Its arguments stay strings, so no digit is lost.
-const setIfThere = `if redis.call('type', KEYS[1]).ok == 'hash' then redis.call('hset', KEYS[1], unpack(ARGV)) end return 0`
+// setIfExists is HSET for a hash that exists. Its arguments stay strings, so no digit is lost.
+const setIfExists = `if redis.call('type', KEYS[1]).ok == 'hash' then redis.call('hset', KEYS[1], unpack(ARGV)) end return 0`
 
 // command is a Redis command with its arguments, as the library takes them.
 type command = []any
@@ -25,37 +25,40 @@ type tx struct {
 	commands   []command
 }
 
-func (x *tx) Notes(ctx context.Context, book string, keys []string) ([][]byte, error) {
-	return x.target.notes(ctx, x.subscriber, book, keys)
+func (x *tx) Notes(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
+	return x.target.notes(ctx, x.subscriber, namespace, keys)
 }
 
-// Write sends nothing but a look at each key, because MULTI goes on after a command has failed.
+// Write queues the commands for Commit. It checks each key's type now, because MULTI goes on after a command has failed.
 func (x *tx) Write(ctx context.Context, writes []target.Write) ([]target.Refusal, error) {
 	var refusals []target.Refusal
 	for n, w := range writes {
-		keys, types := make([]string, len(w.Rows)), make([]*redis.StatusCmd, len(w.Rows))
+		keys := make([]string, len(w.Rows))
+		types := make([]*redis.StatusCmd, len(w.Rows))
 		pipe := x.target.client.Pipeline()
 		for i, row := range w.Rows {
 			keys[i] = rowKey(w.Table.Name, row[:w.KeyLen])
 			types[i] = pipe.Type(ctx, keys[i])
 		}
 		if _, err := pipe.Exec(ctx); err != nil {
-			return nil, x.target.named(err)
+			return nil, x.target.wrapErr(err)
 		}
 		names := make(command, len(w.Columns))
 		for i, c := range w.Columns {
 			names[i] = c.Name
 		}
 		for i, row := range w.Rows {
-			switch held, null := types[i].Val(), slices.Index(row[:w.KeyLen], wire.Value{}); {
-			case null < 0 && (held == "hash" || held == "none"):
+			keyType := types[i].Val()
+			null := slices.Index(row[:w.KeyLen], wire.Value{})
+			switch {
+			case null < 0 && (keyType == "hash" || keyType == "none"):
 				x.queue(w, names, keys[i], row)
 			case w.Action != target.Upsert: // there is no such row
 			case null >= 0:
 				refusals = append(refusals, target.Refusal{Write: n, Row: i, Column: w.Columns[null].Name, Reason: "the key is NULL"})
 			default:
 				refusals = append(refusals, target.Refusal{Write: n, Row: i,
-					Reason: "the key " + keys[i] + " holds a " + held + ", not a hash; delete it, or give the rule another table"})
+					Reason: "the key " + keys[i] + " holds a " + keyType + ", not a hash; delete it, or give the rule another table"})
 			}
 		}
 	}
@@ -70,7 +73,7 @@ func (x *tx) queue(w target.Write, names command, key string, row []wire.Value) 
 	}
 	set := make(command, 0, 4+2*len(row))
 	if w.Action == target.Update {
-		set = append(set, "eval", setIfThere, 1, key)
+		set = append(set, "eval", setIfExists, 1, key)
 	} else {
 		set = append(set, "hset", key)
 	}
@@ -82,7 +85,8 @@ func (x *tx) queue(w target.Write, names command, key string, row []wire.Value) 
 			unset = append(unset, names[i])
 		}
 	}
-	if x.commands = append(x.commands, set); unset != nil {
+	x.commands = append(x.commands, set)
+	if unset != nil {
 		x.commands = append(x.commands, append(command{"hdel", key}, unset...))
 	}
 }
@@ -102,14 +106,17 @@ func (x *tx) Compare(ctx context.Context, w target.Write) ([]target.Comparison, 
 	for i, c := range w.Columns {
 		names[i] = c.Name
 	}
-	keys, lengths, fields := make([]string, len(w.Rows)), make([]*redis.IntCmd, len(w.Rows)), make([]*redis.SliceCmd, len(w.Rows))
+	keys := make([]string, len(w.Rows))
+	lengths := make([]*redis.IntCmd, len(w.Rows))
+	fields := make([]*redis.SliceCmd, len(w.Rows))
 	pipe := x.target.client.Pipeline()
 	for i, row := range w.Rows {
 		keys[i] = rowKey(w.Table.Name, row[:w.KeyLen])
-		lengths[i], fields[i] = pipe.HLen(ctx, keys[i]), pipe.HMGet(ctx, keys[i], names...)
+		lengths[i] = pipe.HLen(ctx, keys[i])
+		fields[i] = pipe.HMGet(ctx, keys[i], names...)
 	}
 	if err := unlessWrongType(pipe.Exec(ctx)); err != nil {
-		return nil, x.target.named(err)
+		return nil, x.target.wrapErr(err)
 	}
 	found := make([]target.Comparison, len(w.Rows))
 	for i, row := range w.Rows {
@@ -117,8 +124,12 @@ func (x *tx) Compare(ctx context.Context, w target.Write) ([]target.Comparison, 
 			continue
 		}
 		found[i].Key = parseKey(w.Table.Name, keys[i])
+		if w.Action == target.Delete {
+			continue
+		}
 		for c, field := range fields[i].Val() {
-			if text, ok := field.(string); w.Action != target.Delete && (ok != row[c].Valid || text != stored(w.Columns[c].Kind, row[c])) {
+			text, exists := field.(string)
+			if exists != row[c].Valid || text != stored(w.Columns[c].Kind, row[c]) {
 				found[i].Differs = append(found[i].Differs, names[c])
 			}
 		}
@@ -155,31 +166,33 @@ func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) erro
 		for _, c := range commands {
 			pipe.Do(ctx, c...)
 		}
-		// Someone who replaced a hash since Write might as well have done so just after this commit.
+		// If another writer has replaced a hash since Write, the outcome is as if it had done so just after this commit.
 		return unlessWrongType(pipe.Exec(ctx))
 	}, checkpoint)
 	if errors.Is(err, redis.TxFailedErr) {
 		err = target.ErrStale
 	}
-	return x.target.named(err)
+	return x.target.wrapErr(err)
 }
 
-// noteCommands makes one command for each book and operation.
+// noteCommands makes one command for each namespace and operation.
 func (x *tx) noteCommands(notes []target.Note) []command {
-	type group struct{ book, operation string }
+	type group struct{ namespace, operation string }
 	var commands []command
-	places := map[group]int{}
+	positions := map[group]int{}
 	for _, note := range notes {
-		g := group{note.Book, "hset"}
+		g := group{namespace: note.Book, operation: "hset"}
 		if note.Value == nil {
 			g.operation = "hdel"
 		}
-		i, known := places[g]
+		i, known := positions[g]
 		if !known {
-			i, places[g] = len(commands), len(commands)
-			commands = append(commands, command{g.operation, bookKey(x.subscriber, g.book)})
+			i = len(commands)
+			positions[g] = i
+			commands = append(commands, command{g.operation, namespaceKey(x.subscriber, g.namespace)})
 		}
-		if commands[i] = append(commands[i], note.Key); note.Value != nil {
+		commands[i] = append(commands[i], note.Key)
+		if note.Value != nil {
 			commands[i] = append(commands[i], note.Value)
 		}
 	}

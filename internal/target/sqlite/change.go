@@ -15,26 +15,29 @@ import (
 )
 
 // Change runs prepared statements row by row, as there are no round trips to save.
-func (d *dialect) Change(ctx context.Context, conn *sql.Conn, steps []sqltarget.Step) error {
-	for _, s := range steps {
+func (d *dialect) Change(ctx context.Context, conn *sql.Conn, rowSets []sqltarget.RowSet) error {
+	for _, s := range rowSets {
 		if err := d.change(ctx, conn, s); err != nil {
 			return err
 		}
 	}
 	return conn.Raw(func(raw any) error {
-		broken, _, err := raw.(driver.DBStatus).Status(driver.DBStatusDeferredFKs, false)
-		if err == nil && broken > 0 {
-			return &sqltarget.Fault{Cause: sqltarget.Dangling, Reason: "FOREIGN KEY constraint failed"}
+		violations, _, err := raw.(driver.DBStatus).Status(driver.DBStatusDeferredFKs, false)
+		if err != nil {
+			return err
 		}
-		return err
+		if violations > 0 {
+			return &sqltarget.RowError{Cause: sqltarget.ForeignKeyViolation, Reason: "FOREIGN KEY constraint failed"}
+		}
+		return nil
 	})
 }
 
 // statements returns what is done to a row that exists, and to one that does not. OR ABORT
 // overrides a table's own ON CONFLICT REPLACE, which would delete another row.
-func (d *dialect) statements(s sqltarget.Step) (change, insert string) {
+func (d *dialect) statements(s sqltarget.RowSet) (change, insert string) {
 	where := " WHERE " + sqltarget.Join(s.Columns[:s.KeyLen], " AND ", func(c *sqltarget.Column) string {
-		if c.Folded { // A key that is spelled differently is another record's.
+		if c.Folded { // A key that is equal under the collation but has another text belongs to another record.
 			return "(" + quote(c.Name) + ", " + quote(c.Name) + " COLLATE BINARY) = (?, ?)"
 		}
 		return quote(c.Name) + " = ?"
@@ -44,23 +47,25 @@ func (d *dialect) statements(s sqltarget.Step) (change, insert string) {
 		change = "DELETE FROM " + s.Table.Name + where
 	case len(s.Columns) > s.KeyLen:
 		change = "UPDATE OR ABORT " + s.Table.Name + " SET " + sqltarget.Equals(d, s.Columns[s.KeyLen:], ", ") + where
-	default: // which only tells whether the row is there
+	default: // The write has only key columns, so the update merely tells whether the row exists.
 		change = "UPDATE OR ABORT " + s.Table.Name + " SET " + quote(s.Columns[0].Name) + " = " + quote(s.Columns[0].Name) + where
 	}
 	return change, "INSERT OR ABORT INTO " + s.Table.Name + " (" + sqltarget.Join(s.Columns, ", ", d.Order) + ") VALUES (" +
 		sqltarget.Repeat("?", ",", len(s.Columns)) + ")"
 }
 
-func (d *dialect) change(ctx context.Context, conn *sql.Conn, s sqltarget.Step) error {
-	var prepared [2]*sql.Stmt
-	first, second := d.statements(s)
-	for i, statement := range []string{first, second} {
-		var err error
-		if prepared[i], err = conn.PrepareContext(ctx, statement); err != nil {
-			return err
-		}
-		defer func() { _ = prepared[i].Close() }()
+func (d *dialect) change(ctx context.Context, conn *sql.Conn, s sqltarget.RowSet) error {
+	changeSQL, insertSQL := d.statements(s)
+	change, err := conn.PrepareContext(ctx, changeSQL)
+	if err != nil {
+		return err
 	}
+	defer func() { _ = change.Close() }()
+	insert, err := conn.PrepareContext(ctx, insertSQL)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = insert.Close() }()
 	var values, args []any
 	for _, row := range s.Rows {
 		if err := ctx.Err(); err != nil {
@@ -69,17 +74,18 @@ func (d *dialect) change(ctx context.Context, conn *sql.Conn, s sqltarget.Step) 
 		values = sqltarget.Args(values[:0], d, s.Columns, row)
 		args = append(args[:0], values[s.KeyLen:]...)
 		for i, c := range s.Columns[:s.KeyLen] {
-			if args = append(args, values[i]); c.Folded {
+			args = append(args, values[i])
+			if c.Folded {
 				args = append(args, values[i])
 			}
 		}
 		// The driver would start a goroutine for each call with a context.
-		result, err := prepared[0].Exec(args...)
+		result, err := change.Exec(args...)
 		if err != nil {
 			return err
 		}
 		if found, _ := result.RowsAffected(); found == 0 && s.Action == target.Upsert {
-			if _, err := prepared[1].Exec(values...); err != nil {
+			if _, err := insert.Exec(values...); err != nil {
 				return err
 			}
 		}
@@ -87,27 +93,27 @@ func (d *dialect) change(ctx context.Context, conn *sql.Conn, s sqltarget.Step) 
 	return nil
 }
 
-func (*dialect) Fault(err error, s *sqltarget.Shape) *sqltarget.Fault {
+func (*dialect) RowError(err error, s *sqltarget.Shape) *sqltarget.RowError {
 	e, ok := errors.AsType[*driver.Error](err)
 	if !ok || !slices.Contains([]int{codes.SQLITE_CONSTRAINT, codes.SQLITE_MISMATCH, codes.SQLITE_TOOBIG}, e.Code()&0xff) {
 		return nil
 	}
 	// SQLite names a column only in its message.
-	fault := &sqltarget.Fault{Reason: e.Error()}
+	rowErr := &sqltarget.RowError{Reason: e.Error()}
 	for _, c := range s.Table.Columns {
-		if strings.Contains(fault.Reason, "."+c.Name+" (") {
-			fault.Column = c.Name
+		if strings.Contains(rowErr.Reason, "."+c.Name+" (") {
+			rowErr.Column = c.Name
 		}
 	}
 	switch e.Code() {
 	case codes.SQLITE_CONSTRAINT_UNIQUE, codes.SQLITE_CONSTRAINT_PRIMARYKEY:
-		fault.Cause = sqltarget.Duplicate
+		rowErr.Cause = sqltarget.UniqueViolation
 	case codes.SQLITE_CONSTRAINT_FOREIGNKEY:
-		fault.Cause = sqltarget.Dangling
+		rowErr.Cause = sqltarget.ForeignKeyViolation
 	case codes.SQLITE_CONSTRAINT_NOTNULL:
-		if s.Action == target.Upsert && s.Index(fault.Column) < 0 {
-			fault.Cause = sqltarget.Incomplete
+		if s.Action == target.Upsert && s.Index(rowErr.Column) < 0 {
+			rowErr.Cause = sqltarget.MissingColumn
 		}
 	}
-	return fault
+	return rowErr
 }

@@ -21,7 +21,7 @@ import (
 // Target is a SQLite database.
 type Target struct{ *sqltarget.DB }
 
-// pragmas hold for every connection. Without a write-ahead log, only "extra" makes a commit durable.
+// pragmas apply to every connection. Without a write-ahead log, only "extra" makes a commit durable.
 var pragmas = url.Values{"_pragma": {"busy_timeout(30000)", "foreign_keys(on)", "synchronous(extra)", "cache_size(-16000)"}}
 
 // New does not open the file yet. The first use creates one that is missing.
@@ -35,22 +35,22 @@ func New(address config.URL) (*Target, error) {
 		return nil, fmt.Errorf("target %s: %w", address, err)
 	}
 	pool.SetMaxOpenConns(4)
-	return &Target{sqltarget.NewDB(address, pool, &dialect{tables: map[string]described{}})}, nil
+	return &Target{sqltarget.NewDB(address, pool, &dialect{tables: map[string]cachedTable{}})}, nil
 }
 
 type dialect struct {
 	mu     sync.Mutex
-	tables map[string]described
+	tables map[string]cachedTable
 }
 
 var syntax = sqltarget.Syntax{
 	Engine: "sqlite",
 	Quote:  quote,
 	// Change checks all foreign keys at its end, which lets rows refer to each other.
-	Begin:     []string{"BEGIN IMMEDIATE", "PRAGMA defer_foreign_keys = on"},
-	Claim:     "ON CONFLICT DO NOTHING",
-	Overwrite: "ON CONFLICT (id) DO UPDATE SET value = excluded.value",
-	Chunk:     200,
+	Begin:                []string{"BEGIN IMMEDIATE", "PRAGMA defer_foreign_keys = on"},
+	OnCheckpointConflict: "ON CONFLICT DO NOTHING",
+	OnNoteConflict:       "ON CONFLICT (id) DO UPDATE SET value = excluded.value",
+	Chunk:                200,
 
 	OpenRemedy: "; the file's folder must exist, and this user must be able to write both",
 }
@@ -60,11 +60,11 @@ func (*dialect) Syntax() sqltarget.Syntax { return syntax }
 // quote uses backticks, since SQLite takes an unknown name in double quotes for a string.
 func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
-func (*dialect) Mark(*sqltarget.Column) string { return "?" }
+func (*dialect) Placeholder(*sqltarget.Column) string { return "?" }
 
 func (*dialect) Order(c *sqltarget.Column) string { return quote(c.Name) }
 
-// Bind leaves as text what is not of the column's kind, as a key that another writer stored may be.
+// Bind leaves a value as text if it is not of the column's kind. Another writer may have stored such a key.
 func (*dialect) Bind(c *sqltarget.Column, text string) driver.Value {
 	switch c.Kind {
 	case wire.Bool:
@@ -93,7 +93,7 @@ func (*dialect) Read(c *sqltarget.Column) string { return "+" + quote(c.Name) }
 
 var truth = map[string]string{"0": "false", "1": "true"}
 
-func (*dialect) Wire(c *sqltarget.Column, read string) string {
+func (*dialect) ToWire(c *sqltarget.Column, read string) string {
 	switch c.Kind {
 	case wire.Bool:
 		if word, ok := truth[read]; ok {

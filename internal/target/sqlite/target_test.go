@@ -22,7 +22,7 @@ var engine = targettest.SQLEngine{
 	Database: testenv.SQLite,
 	Keeps:    func(kind wire.Kind, text string) bool { return kind != wire.Float || text != "NaN" },
 	Hex:      "hex(%s)",
-	Spell: func(kind wire.Kind, column string) string {
+	WireText: func(kind wire.Kind, column string) string {
 		switch kind {
 		case wire.Bool:
 			return "iif(" + column + ", 'true', 'false')"
@@ -31,11 +31,11 @@ var engine = targettest.SQLEngine{
 		}
 		return column
 	},
-	Ledger:   "UPDATE tidings_checkpoint SET step = 99 WHERE subscriber = ''",
-	Folded:   "TEXT COLLATE NOCASE",
-	Identity: "INTEGER PRIMARY KEY",
-	Loose:    true,
-	Defers:   true,
+	SetNewerFormat:    "UPDATE tidings_checkpoint SET step = 99 WHERE subscriber = ''",
+	Folded:            "TEXT COLLATE NOCASE",
+	Identity:          "INTEGER PRIMARY KEY",
+	IgnoresLimits:     true,
+	DefersForeignKeys: true,
 }
 
 func TestConformance(t *testing.T) {
@@ -87,7 +87,8 @@ func TestOnConflictReplaceIsOverridden(t *testing.T) {
 func TestATriggerThatRollsBackIsNamedAndCommitsNothing(t *testing.T) {
 	t.Parallel()
 	db := testenv.SQLite(t)
-	db.Exec("CREATE TABLE seat (id int PRIMARY KEY); CREATE TRIGGER veto BEFORE INSERT ON seat WHEN NEW.id = 2 BEGIN SELECT RAISE(ROLLBACK, 'no'); END")
+	db.Exec("CREATE TABLE seat (id int PRIMARY KEY); " +
+		"CREATE TRIGGER veto BEFORE INSERT ON seat WHEN NEW.id = 2 BEGIN SELECT RAISE(ROLLBACK, 'no'); END")
 	_, err := targettest.Copy(t, engine, db.URL, "seat", []string{"1"}, []string{"2"}, []string{"3"})
 	require.ErrorContains(t, err, "RAISE(ABORT)")
 	assert.Empty(t, db.Text("SELECT * FROM seat"))

@@ -14,7 +14,7 @@ import (
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
-// limits returns a column with what its affinity holds, by SQLite's rules and in their order. A
+// limits returns a column with the limits of its affinity, by SQLite's rules and in their order. A
 // declared length or scale is no limit, since SQLite keeps the whole value.
 func limits(column wire.Column) *sqltarget.Column {
 	c := &sqltarget.Column{Column: column, Bits: 64, Scale: sqltarget.Unlimited}
@@ -30,23 +30,29 @@ func limits(column wire.Column) *sqltarget.Column {
 	case has("BLOB"):
 		c.Kind = wire.Bytes
 	case has("REAL", "FLOA", "DOUB"):
-		c.Kind, c.Special, c.Check = wire.Float, true, checkNaN
+		c.Kind = wire.Float
+		c.SpecialValues = true
+		c.Check = checkNaN
 
 	// The rest have NUMERIC affinity, and their names tell what their owner means them to hold.
 	case has("BOOL"):
 		c.Kind = wire.Bool
 	case has("NUM", "DEC", "MONEY"):
-		c.Kind, c.Check = wire.Decimal, checkNumeric
+		c.Kind = wire.Decimal
+		c.Check = checkNumeric
 	case has("TIMESTAMPTZ", "WITH TIME ZONE"):
-		c.Kind, c.Scale = wire.Instant, 9
+		c.Kind = wire.Instant
+		c.Scale = 9
 	case has("DATETIME", "TIMESTAMP"):
-		c.Kind, c.Scale = wire.Timestamp, 9
+		c.Kind = wire.Timestamp
+		c.Scale = 9
 	case has("DATE"):
 		c.Kind = wire.Date
 	case has("BINARY", "BYTEA"):
 		c.Kind = wire.Bytes
 	default:
-		c.Kind, c.Check = wire.Text, checkText
+		c.Kind = wire.Text
+		c.Check = checkText
 	}
 	return c
 }
@@ -75,16 +81,19 @@ func checkText(text string) string {
 	return fmt.Sprintf("NUMERIC affinity would turn %.60q into a number; declare the column as TEXT", text)
 }
 
-// lossless has only the kinds that are not kept as their wire text.
-var lossless = map[wire.Kind]string{
+// losslessTypes has only the kinds that are not kept as their wire text.
+var losslessTypes = map[wire.Kind]string{
 	wire.Bool: "BOOLEAN", wire.Int: "INTEGER", wire.BigInt: "INTEGER", wire.Float: "REAL", wire.Bytes: "BLOB",
 }
 
 func (*dialect) Create(_ context.Context, _ *sql.Conn, table target.Table) (string, error) {
 	name, err := parseName(table.Name)
+	if err != nil {
+		return "", err
+	}
 	var lines []string
 	for _, c := range table.Columns {
-		typ, ok := lossless[c.Kind]
+		typ, ok := losslessTypes[c.Kind]
 		if !ok || c.Kind == wire.BigInt && sqltarget.Unsigned(c) && !strings.HasPrefix(c.Type, "int") {
 			typ = "TEXT"
 		}
@@ -93,5 +102,5 @@ func (*dialect) Create(_ context.Context, _ *sql.Conn, table target.Table) (stri
 		}
 		lines = append(lines, quote(c.Name)+" "+typ)
 	}
-	return "CREATE TABLE IF NOT EXISTS " + quote(name) + sqltarget.Definition(lines, table, quote), err
+	return "CREATE TABLE IF NOT EXISTS " + quote(name) + sqltarget.Definition(lines, table, quote), nil
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// Compare fills target.Tx.Compare. A value that its column cannot hold differs from any that is
-// stored, and no row has such a key.
+// Compare implements target.Tx.Compare. A value that does not fit its column differs from any stored
+// value, and a key that does not fit matches no row.
 func Compare(ctx context.Context, s Session, w target.Write) ([]target.Comparison, error) {
 	if len(w.Rows) == 0 {
 		return nil, nil
@@ -23,13 +23,15 @@ func Compare(ctx context.Context, s Session, w target.Write) ([]target.Compariso
 	if err != nil {
 		return nil, err
 	}
-	step, unfit := Step{Shape: shape}, map[int][]string{}
-	var places []int
+	set := RowSet{Shape: shape}
+	var positions []int         // of each of the set's rows in w.Rows
+	unfit := map[int][]string{} // by position: the columns whose values do not fit
 rows:
 	for r, row := range w.Rows {
 		values := make([]wire.Value, len(shape.Columns))
 		for i, column := range shape.Columns {
-			switch v, reason := column.Convert(&w.Columns[i], row[i]); {
+			v, reason := column.Convert(&w.Columns[i], row[i])
+			switch {
 			case i < shape.KeyLen && (reason != "" || !v.Valid):
 				continue rows
 			case reason != "":
@@ -38,15 +40,17 @@ rows:
 				values[i] = v
 			}
 		}
-		step.Rows, places = append(step.Rows, values), append(places, r)
+		set.Rows = append(set.Rows, values)
+		positions = append(positions, r)
 	}
-	found, err := match(ctx, s, step)
+	found, err := match(ctx, s, set)
 	if err != nil {
 		return nil, err
 	}
 	result := make([]target.Comparison, len(w.Rows))
-	for i, r := range places {
-		if result[r] = found[i]; found[i].Key != nil && unfit[r] != nil {
+	for i, r := range positions {
+		result[r] = found[i]
+		if found[i].Key != nil && unfit[r] != nil {
 			differs := append(unfit[r], found[i].Differs...)
 			result[r].Differs = slices.DeleteFunc(Names(w.Columns), func(name string) bool { return !slices.Contains(differs, name) })
 		}
@@ -54,21 +58,21 @@ rows:
 	return result, nil
 }
 
-// match narrows down to the values that only the database knows to be unfit.
-func match(ctx context.Context, s Session, step Step) ([]target.Comparison, error) {
-	if len(step.Rows) == 0 {
+// match compares the rows. If the database rejects a value, match splits the rows until it has isolated that value.
+func match(ctx context.Context, s Session, set RowSet) ([]target.Comparison, error) {
+	if len(set.Rows) == 0 {
 		return nil, nil
 	}
-	found, err := s.Match(ctx, step)
-	if _, refused := errors.AsType[*Fault](err); !refused {
+	found, err := s.Match(ctx, set)
+	if _, refused := errors.AsType[*RowError](err); !refused {
 		return found, err
 	}
-	if len(step.Rows) == 1 {
-		return matchColumns(ctx, s, step)
+	if len(set.Rows) == 1 {
+		return matchColumns(ctx, s, set)
 	}
 	found = nil
-	for part := range slices.Chunk(step.Rows, (len(step.Rows)+fanOut-1)/fanOut) {
-		some, err := match(ctx, s, Step{step.Shape, part})
+	for part := range slices.Chunk(set.Rows, (len(set.Rows)+fanOut-1)/fanOut) {
+		some, err := match(ctx, s, RowSet{Shape: set.Shape, Rows: part})
 		if err != nil {
 			return nil, err
 		}
@@ -78,25 +82,30 @@ func match(ctx context.Context, s Session, step Step) ([]target.Comparison, erro
 }
 
 // matchColumns compares one row a column at a time, the key alone first.
-func matchColumns(ctx context.Context, s Session, step Step) ([]target.Comparison, error) {
+func matchColumns(ctx context.Context, s Session, set RowSet) ([]target.Comparison, error) {
 	var result target.Comparison
-	k, row := step.KeyLen, step.Rows[0]
-	for i := k - 1; i < len(step.Columns); i++ {
-		narrow, values := *step.Shape, row[:k:k]
-		if narrow.Columns = step.Columns[:k:k]; i >= k {
-			narrow.Columns, values = append(narrow.Columns, step.Columns[i]), append(values, row[i])
+	keyLen := set.KeyLen
+	row := set.Rows[0]
+	for i := keyLen - 1; i < len(set.Columns); i++ {
+		keyOnly := i < keyLen
+		narrow := *set.Shape
+		narrow.Columns = slices.Clone(set.Columns[:keyLen])
+		values := slices.Clone(row[:keyLen])
+		if !keyOnly {
+			narrow.Columns = append(narrow.Columns, set.Columns[i])
+			values = append(values, row[i])
 		}
-		found, err := s.Match(ctx, Step{&narrow, [][]wire.Value{values}})
-		_, refused := errors.AsType[*Fault](err)
+		found, err := s.Match(ctx, RowSet{Shape: &narrow, Rows: [][]wire.Value{values}})
+		_, refused := errors.AsType[*RowError](err)
 		switch {
 		case err != nil && !refused:
 			return nil, err
-		case i < k && (refused || found[0].Key == nil):
+		case keyOnly && (refused || found[0].Key == nil):
 			return []target.Comparison{{}}, nil
-		case i < k:
+		case keyOnly:
 			result = found[0]
-		case refused || slices.Contains(found[0].Differs, step.Columns[i].Name):
-			result.Differs = append(result.Differs, step.Columns[i].Name)
+		case refused || slices.Contains(found[0].Differs, set.Columns[i].Name):
+			result.Differs = append(result.Differs, set.Columns[i].Name)
 		}
 	}
 	return []target.Comparison{result}, nil

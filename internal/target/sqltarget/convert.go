@@ -33,23 +33,25 @@ func (c *Column) Convert(from *wire.Column, v wire.Value) (converted wire.Value,
 	case wire.Int, wire.BigInt, wire.Decimal, wire.Float:
 		text, reason = c.number(from.Kind, text)
 	case wire.Date, wire.Timestamp, wire.Instant:
-		text, reason = c.moment(from.Kind, text)
+		text, reason = c.dateTime(from.Kind, text)
 	case wire.Time:
-		text, reason = c.clock(text)
+		text, reason = c.timeOfDay(text)
 	case wire.UUID:
 		text, reason = uuid(from.Kind, text)
 	case wire.Bytes:
 		text, reason = c.binary(from.Kind, text)
 	case wire.JSON:
 		if from.Kind == wire.Array {
-			text = arrayAsJSON(text, from.Element)
+			text, reason = arrayAsJSON(text, from.Element)
 		}
-		reason = c.fits(text)
+		if reason == "" {
+			reason = c.checkText(text)
+		}
 	default:
 		if c.Fixed && strings.HasPrefix(from.Type, "character(") {
 			text = strings.TrimRight(text, " ") // PostgreSQL's padding is no part of the value.
 		}
-		reason = c.fits(text)
+		reason = c.checkText(text)
 	}
 	if reason == "" && c.Check != nil {
 		reason = c.Check(text)
@@ -63,7 +65,8 @@ func (c *Column) Convert(from *wire.Column, v wire.Value) (converted wire.Value,
 // quote returns enough of a value to recognise it in a reason.
 func quote(text string) string { return fmt.Sprintf("%.60q", text) }
 
-func (c *Column) fits(text string) string {
+// checkText returns why the column cannot store a text exactly, or "".
+func (c *Column) checkText(text string) string {
 	switch {
 	case !utf8.ValidString(text):
 		return "the value is not UTF-8 text"
@@ -96,7 +99,8 @@ func uuid(from wire.Kind, text string) (converted, reason string) {
 	raw := []byte(text)
 	if from != wire.Bytes {
 		var err error
-		if raw, err = hex.DecodeString(strings.ReplaceAll(text, "-", "")); err != nil {
+		raw, err = hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+		if err != nil {
 			raw = nil
 		}
 	}
@@ -111,7 +115,8 @@ func (c *Column) binary(from wire.Kind, text string) (converted, reason string) 
 	raw := []byte(text)
 	if from == wire.UUID {
 		var err error
-		if raw, err = hex.DecodeString(strings.ReplaceAll(text, "-", "")); err != nil {
+		raw, err = hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+		if err != nil {
 			return "", quote(text) + " is not a UUID"
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/tidings/tidings/schema"
 )
 
-// DB is a target that is reached through database/sql. Its bookkeeping is in the tables
+// DB is a target that is reached through database/sql. Its ledger is in the tables
 // tidings_checkpoint and tidings_note.
 type DB struct {
 	url     config.URL
@@ -25,7 +25,9 @@ type DB struct {
 var _ target.Target = (*DB)(nil)
 
 // NewDB takes over the pool. The URL is only for errors.
-func NewDB(url config.URL, pool *sql.DB, dialect Dialect) *DB { return &DB{url, pool, dialect} }
+func NewDB(url config.URL, pool *sql.DB, dialect Dialect) *DB {
+	return &DB{url: url, pool: pool, dialect: dialect}
+}
 
 // Close closes the pool.
 func (db *DB) Close() { _ = db.pool.Close() }
@@ -33,7 +35,7 @@ func (db *DB) Close() { _ = db.pool.Close() }
 // Atomic is true.
 func (db *DB) Atomic() bool { return true }
 
-func (db *DB) named(err error) error {
+func (db *DB) wrapErr(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -45,33 +47,34 @@ func (db *DB) connect(ctx context.Context) (*sql.Conn, error) {
 	if err != nil && ctx.Err() == nil {
 		err = fmt.Errorf("%w%s", err, db.dialect.Syntax().OpenRemedy)
 	}
-	return conn, db.named(err)
+	return conn, db.wrapErr(err)
 }
 
-func (db *DB) with(ctx context.Context, use func(*sql.Conn) error) error {
+func (db *DB) withConn(ctx context.Context, use func(*sql.Conn) error) error {
 	conn, err := db.connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	return db.named(use(conn))
+	return db.wrapErr(use(conn))
 }
 
 // Describe returns one of the user's tables.
 func (db *DB) Describe(ctx context.Context, name string) (table target.Table, err error) {
-	err = db.with(ctx, func(conn *sql.Conn) error {
+	err = db.withConn(ctx, func(conn *sql.Conn) error {
 		found, err := db.dialect.Table(ctx, conn, name)
-		if err == nil {
-			table = found.Contract()
+		if err != nil {
+			return err
 		}
-		return err
+		table = found.Description()
+		return nil
 	})
 	return table, err
 }
 
 var errNotInstalled = errors.New(`the table tidings_checkpoint is not installed; run "tidings apply"`)
 
-// checkpoint reads the format as well, and refuses any but its own.
+// checkpoint also checks the ledger's format, which is stored as the step of the subscriber with the empty name.
 func (db *DB) checkpoint(ctx context.Context, conn *sql.Conn, subscriber string) (found target.Checkpoint, err error) {
 	var (
 		name   string
@@ -89,11 +92,11 @@ func (db *DB) checkpoint(ctx context.Context, conn *sql.Conn, subscriber string)
 			})
 	}
 	if err := query(); err != nil {
-		_, why := db.dialect.Table(ctx, conn, "tidings_checkpoint")
-		if errors.Is(why, target.ErrNoTable) {
+		_, describeErr := db.dialect.Table(ctx, conn, "tidings_checkpoint")
+		if errors.Is(describeErr, target.ErrNoTable) {
 			return found, errNotInstalled
 		}
-		if why != nil {
+		if describeErr != nil {
 			return found, err
 		}
 		// Another process may have made the table in between.
@@ -109,7 +112,7 @@ func (db *DB) checkpoint(ctx context.Context, conn *sql.Conn, subscriber string)
 
 // Checkpoint returns a subscriber's last committed checkpoint.
 func (db *DB) Checkpoint(ctx context.Context, subscriber string) (found target.Checkpoint, err error) {
-	err = db.with(ctx, func(conn *sql.Conn) error {
+	err = db.withConn(ctx, func(conn *sql.Conn) error {
 		found, err = db.checkpoint(ctx, conn, subscriber)
 		return err
 	})
@@ -118,8 +121,9 @@ func (db *DB) Checkpoint(ctx context.Context, subscriber string) (found target.C
 
 // Plan returns the statements that Install would run.
 func (db *DB) Plan(ctx context.Context, create []target.Table) (statements []string, err error) {
-	err = db.with(ctx, func(conn *sql.Conn) error {
-		if _, err := db.checkpoint(ctx, conn, ""); errors.Is(err, errNotInstalled) {
+	err = db.withConn(ctx, func(conn *sql.Conn) error {
+		_, err := db.checkpoint(ctx, conn, "")
+		if errors.Is(err, errNotInstalled) {
 			statements = schema.Target(db.dialect.Syntax().Engine)
 		} else if err != nil {
 			return err
@@ -148,34 +152,41 @@ func (db *DB) Install(ctx context.Context, create []target.Table) error {
 	}
 	for _, statement := range statements {
 		if _, err := db.pool.ExecContext(ctx, statement); err != nil {
-			return db.named(fmt.Errorf("creating tables (an administrator can run the script of \"tidings plan\" instead): %w", err))
+			return db.wrapErr(fmt.Errorf("creating tables (an administrator can run the script of \"tidings plan\" instead): %w", err))
 		}
 	}
 	return nil
 }
 
-// Notes pages through a book in the order of its keys.
-func (db *DB) Notes(ctx context.Context, subscriber, book, from string, limit int) (notes []target.Note, next string, err error) {
-	shelf := ShelfOf(subscriber, book)
-	err = db.with(ctx, func(conn *sql.Conn) error {
+// Notes pages through a namespace in the order of its keys.
+func (db *DB) Notes(ctx context.Context, subscriber, namespace, from string, limit int) (notes []target.Note, next string, err error) {
+	prefix := NamespacePrefix(subscriber, namespace)
+	err = db.withConn(ctx, func(conn *sql.Conn) error {
 		var id, value []byte
 		err := Query(ctx, conn, "SELECT id, value FROM tidings_note WHERE id >= ? AND id < ? ORDER BY id LIMIT ?",
-			[]any{[]byte(shelf.ID(from)), []byte(shelf.End()), limit + 1}, []any{&id, &value}, func() {
-				notes = append(notes, target.Note{Book: book, Key: string(id[len(shelf):]), Value: present(value)})
+			[]any{[]byte(prefix.ID(from)), []byte(prefix.End()), limit + 1}, []any{&id, &value}, func() {
+				notes = append(notes, target.Note{Book: namespace, Key: string(id[len(prefix):]), Value: nonNil(value)})
 			})
+		if err != nil {
+			return err
+		}
 		notes, next = Page(notes, limit)
 		for i, note := range notes {
-			if len(note.Value) == partBytes && err == nil {
-				notes[i].Value, err = whole(ctx, conn, subscriber, shelf.ID(note.Key))
+			if len(note.Value) != partBytes {
+				continue
+			}
+			notes[i].Value, err = readParts(ctx, conn, subscriber, prefix.ID(note.Key))
+			if err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 	return slices.DeleteFunc(notes, func(note target.Note) bool { return note.Value == nil }), next, err
 }
 
-// present keeps an empty note apart from an absent one, as a driver may not.
-func present(value []byte) []byte {
+// nonNil turns nil into an empty value. A driver may return nil for an empty note, and nil means an absent one.
+func nonNil(value []byte) []byte {
 	if value == nil {
 		return []byte{}
 	}
@@ -184,16 +195,16 @@ func present(value []byte) []byte {
 
 // Keys pages through a table in the order of its key.
 func (db *DB) Keys(ctx context.Context, table target.Table, from string, limit int) (keys []wire.Key, next string, err error) {
-	err = db.with(ctx, func(conn *sql.Conn) error {
+	err = db.withConn(ctx, func(conn *sql.Conn) error {
 		found, err := db.dialect.Table(ctx, conn, table.Name)
 		if err != nil {
 			return err
 		}
-		key, last, err := found.Resume(table.Key, from)
+		key, last, err := found.StartKeyPage(table.Key, from)
 		if err != nil {
 			return err
 		}
-		where, args := db.after(key, last)
+		where, args := db.whereAfter(key, last)
 		rows, err := read(ctx, conn, db.dialect, found, key,
 			fmt.Sprintf("%s ORDER BY %s LIMIT %d", where, Join(key, ", ", db.dialect.Order), limit), args)
 		for _, row := range rows {
@@ -204,15 +215,16 @@ func (db *DB) Keys(ctx context.Context, table target.Table, from string, limit i
 	return keys, NextKey(keys, limit), err
 }
 
-// after spells out the comparison of rows, for which MySQL would use no index.
-func (db *DB) after(key []*Column, last wire.Key) (where string, args []any) {
+// whereAfter returns the condition for keys above last. It compares column by column, because MySQL
+// uses no index for a row comparison such as (a, b) > (?, ?).
+func (db *DB) whereAfter(key []*Column, last wire.Key) (where string, args []any) {
 	d := db.dialect
 	where = Join(key, " AND ", func(c *Column) string { return d.Syntax().Quote(c.Name) + " IS NOT NULL" })
 	if last == nil {
 		return where, nil
 	}
 	for i, c := range key {
-		where += fmt.Sprintf(" AND %s >= %s AND (%[1]s > %[2]s OR TRUE", d.Order(c), d.Mark(c))
+		where += fmt.Sprintf(" AND %s >= %s AND (%[1]s > %[2]s OR TRUE", d.Order(c), d.Placeholder(c))
 		args = append(args, slices.Repeat([]any{d.Bind(c, last[i])}, 2)...)
 	}
 	return strings.TrimSuffix(where, " OR TRUE") + strings.Repeat(")", len(key)), args

@@ -22,32 +22,32 @@ type Dialect interface {
 	// Create returns the CREATE TABLE IF NOT EXISTS statement of a table.
 	Create(ctx context.Context, conn *sql.Conn, table target.Table) (string, error)
 
-	// Change makes the steps under the caller's savepoint, and checks every constraint.
-	Change(ctx context.Context, conn *sql.Conn, steps []Step) error
+	// Change writes the row sets under the caller's savepoint, and checks every constraint.
+	Change(ctx context.Context, conn *sql.Conn, rowSets []RowSet) error
 
-	// Fault returns what an error of the driver holds against a row, or nil if no row is to blame.
-	Fault(err error, s *Shape) *Fault
+	// RowError classifies an error of the driver. It returns nil if the error was not caused by a row.
+	RowError(err error, s *Shape) *RowError
 
-	// Mark returns the placeholder for a column's values, and Bind the argument for a wire text.
-	Mark(c *Column) string
+	// Placeholder returns the placeholder for a column's values, and Bind the argument for a wire text.
+	Placeholder(c *Column) string
 	Bind(c *Column, text string) driver.Value
 
-	// Read returns an expression for a column's values, and Wire the wire text of what that gives.
+	// Read returns an expression for a column's values, and ToWire the wire text of what that gives.
 	Read(c *Column) string
-	Wire(c *Column, read string) string
+	ToWire(c *Column, read string) string
 
-	// Order returns an expression that sorts a column as it compares with its Mark.
+	// Order returns an expression that sorts a column as it compares with its Placeholder.
 	Order(c *Column) string
 }
 
 // Syntax is the part of a dialect that never varies.
 type Syntax struct {
-	Engine    string // names the file of the bookkeeping's DDL
-	Quote     func(name string) string
-	Begin     []string
-	Claim     string // ends an INSERT into tidings_checkpoint, so that it leaves an existing row alone
-	Overwrite string // ends an INSERT into tidings_note, so that it sets the value of an existing row
-	Chunk     int    // the most rows in one statement
+	Engine               string // names the file of the ledger's DDL
+	Quote                func(name string) string
+	Begin                []string // the statements that start a transaction
+	OnCheckpointConflict string   // ends an INSERT into tidings_checkpoint, so that it leaves an existing row alone
+	OnNoteConflict       string   // ends an INSERT into tidings_note, so that it sets the value of an existing row
+	Chunk                int      // the most rows in one statement
 
 	OpenRemedy string // ends the error of a connection that cannot be made
 }
@@ -55,16 +55,18 @@ type Syntax struct {
 // chunkBytes keeps a statement of several rows far below any server's limit.
 const chunkBytes = 256 << 10
 
-// Chunks cuts items into runs that are within a count and chunkBytes, or are a single item.
+// Chunks splits items into slices of at most count items and chunkBytes. An item above chunkBytes gets a slice of its own.
 func Chunks[T any](items []T, count int, size func(T) int) iter.Seq[[]T] {
 	return func(yield func([]T) bool) {
 		start, bytes := 0, 0
 		for i, item := range items {
-			if bytes += size(item); i > start && (i-start == count || bytes > chunkBytes) {
+			bytes += size(item)
+			if i > start && (i-start == count || bytes > chunkBytes) {
 				if !yield(items[start:i]) {
 					return
 				}
-				start, bytes = i, size(item)
+				start = i
+				bytes = size(item)
 			}
 		}
 		if start < len(items) {
@@ -95,21 +97,21 @@ func Join(columns []*Column, separator string, piece func(*Column) string) strin
 	return strings.Join(pieces, separator)
 }
 
-// Equals returns "column = mark" for each column.
+// Equals returns "column = placeholder" for each column.
 func Equals(d Dialect, columns []*Column, separator string) string {
 	quote := d.Syntax().Quote
-	return Join(columns, separator, func(c *Column) string { return quote(c.Name) + " = " + d.Mark(c) })
+	return Join(columns, separator, func(c *Column) string { return quote(c.Name) + " = " + d.Placeholder(c) })
 }
 
 // AnyKey returns a condition for the rows that have one of n keys.
 func AnyKey(d Dialect, key []*Column, n int) string {
 	if len(key) == 1 {
-		return d.Syntax().Quote(key[0].Name) + " IN (" + Repeat(d.Mark(key[0]), ",", n) + ")"
+		return d.Syntax().Quote(key[0].Name) + " IN (" + Repeat(d.Placeholder(key[0]), ",", n) + ")"
 	}
 	return Repeat("("+Equals(d, key, " AND ")+")", " OR ", n)
 }
 
-// Args appends the values that each row has for the columns, which are its first.
+// Args appends the arguments for each row. The columns describe a row's leading values, and any further values are skipped.
 func Args(args []any, d Dialect, columns []*Column, rows ...[]wire.Value) []any {
 	for _, row := range rows {
 		for i, c := range columns {

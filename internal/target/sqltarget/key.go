@@ -6,7 +6,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Respells reports whether a column can take different values of another for one key.
+// MayMergeKeys reports whether distinct values of the column from can be one key in the column to, as "1" and "01" are in an integer.
 func Respells(from, to wire.Column) bool {
 	switch to.Kind {
 	case wire.Int, wire.BigInt, wire.Decimal, wire.Float:
@@ -25,8 +25,8 @@ func padded(c wire.Column) bool {
 	return c.Kind == wire.Text && (strings.HasPrefix(c.Type, "character(") || c.Type == "bpchar")
 }
 
-// PlainKey returns the spelling that all texts share which a column reads as one value. It returns any
-// other text as it is, and so too that of a type which only the database can read.
+// CanonicalKey returns one text for all the texts that a column reads as the same value. A text that the column
+// cannot parse is returned as it is, and so is one of a type that only the database can parse.
 func PlainKey(to wire.Column, text string) string {
 	switch to.Kind {
 	case wire.Int, wire.BigInt, wire.Decimal, wire.Float:

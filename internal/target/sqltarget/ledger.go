@@ -9,34 +9,34 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// Format is the version of the bookkeeping tables that this program reads and writes.
+// Format is the version of the ledger's tables that this program reads and writes.
 const Format = 1
 
-// CheckFormat refuses bookkeeping that a later release wrote.
+// CheckFormat refuses a ledger that a later release wrote.
 func CheckFormat(found int) error {
 	if found > Format {
-		return fmt.Errorf("the target's bookkeeping has format %d, and this tidings knows only format %d; upgrade tidings", found, Format)
+		return fmt.Errorf("the target's ledger has format %d, and this tidings knows only format %d; upgrade tidings", found, Format)
 	}
 	return nil
 }
 
-// Shelf starts the id of every note in one book of one subscriber; the note's key follows. An
+// IDPrefix starts the id of every note in one namespace of one subscriber; the note's key follows. An
 // index on that one short column is cheap to search, and leaves a planner no choice.
-type Shelf string
+type IDPrefix string
 
-// ShelfOf returns 12 bytes of a hash, so many that two books never share them.
-func ShelfOf(subscriber, book string) Shelf {
-	sum := sha256.Sum256([]byte(subscriber + "\x00" + book))
-	return Shelf(sum[:12])
+// NamespacePrefix returns 12 bytes of a hash, which is enough that two namespaces never collide.
+func NamespacePrefix(subscriber, namespace string) IDPrefix {
+	sum := sha256.Sum256([]byte(subscriber + "\x00" + namespace))
+	return IDPrefix(sum[:12])
 }
 
 // ID returns the id of the note with this key.
-func (s Shelf) ID(key string) string { return string(s) + key }
+func (s IDPrefix) ID(key string) string { return string(s) + key }
 
-// End is above all ids on the shelf, as UTF-8 has no byte 0xFF.
-func (s Shelf) End() string { return string(s) + "\xff" }
+// End sorts after every id with this prefix, because UTF-8 has no byte 0xFF.
+func (s IDPrefix) End() string { return string(s) + "\xff" }
 
-// Page ends a call of Target.Notes that asked for one note more than limit: that one starts the next.
+// Page splits the result of a query for limit+1 notes. The extra note's key is the next page's cursor.
 func Page(notes []target.Note, limit int) (page []target.Note, next string) {
 	if len(notes) > limit {
 		return notes[:limit], notes[limit].Key
@@ -44,26 +44,27 @@ func Page(notes []target.Note, limit int) (page []target.Note, next string) {
 	return notes, ""
 }
 
-// Filed is a note under its id.
-type Filed struct {
+// NoteRow is a row of the ledger's note table. A nil Value deletes the row.
+type NoteRow struct {
 	ID    string
 	Value []byte
 }
 
-// File returns the notes in the order of the index. Of several with one key, the last counts.
-func File(subscriber string, notes []target.Note) []Filed {
+// NoteRows returns the notes in the order of the index. Of several with one key, the last counts.
+func NoteRows(subscriber string, notes []target.Note) []NoteRow {
 	type numbered struct {
 		id string
 		n  int
 	}
-	ids, shelves := make([]numbered, len(notes)), map[string]Shelf{}
+	ids := make([]numbered, len(notes))
+	prefixes := map[string]IDPrefix{}
 	for i, note := range notes {
-		shelf, known := shelves[note.Book]
+		prefix, known := prefixes[note.Book]
 		if !known {
-			shelf = ShelfOf(subscriber, note.Book)
-			shelves[note.Book] = shelf
+			prefix = NamespacePrefix(subscriber, note.Book)
+			prefixes[note.Book] = prefix
 		}
-		ids[i] = numbered{shelf.ID(note.Key), i}
+		ids[i] = numbered{id: prefix.ID(note.Key), n: i}
 	}
 	slices.SortFunc(ids, func(a, b numbered) int {
 		if order := strings.Compare(a.id, b.id); order != 0 {
@@ -71,11 +72,11 @@ func File(subscriber string, notes []target.Note) []Filed {
 		}
 		return a.n - b.n
 	})
-	filed := make([]Filed, 0, len(ids))
+	noteRows := make([]NoteRow, 0, len(ids))
 	for i, id := range ids {
 		if i+1 == len(ids) || ids[i+1].id != id.id {
-			filed = append(filed, Filed{id.id, notes[id.n].Value})
+			noteRows = append(noteRows, NoteRow{ID: id.id, Value: notes[id.n].Value})
 		}
 	}
-	return filed
+	return noteRows
 }

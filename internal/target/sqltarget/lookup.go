@@ -9,10 +9,11 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Lookup returns for each row of a step the first width columns of the stored row with exactly its
+// Lookup returns for each row of a row set the first width columns of the stored row with exactly its
 // key, or nil. The suffix ends each query.
-func Lookup(ctx context.Context, conn *sql.Conn, d Dialect, s Step, width int, suffix string) ([][]wire.Value, error) {
-	key, found := s.Columns[:s.KeyLen], make([][]wire.Value, 0, len(s.Rows))
+func Lookup(ctx context.Context, conn *sql.Conn, d Dialect, s RowSet, width int, suffix string) ([][]wire.Value, error) {
+	key := s.Columns[:s.KeyLen]
+	found := make([][]wire.Value, 0, len(s.Rows))
 	for rows := range Chunks(s.Rows, d.Syntax().Chunk/s.KeyLen, func(row []wire.Value) int { return Size(row[:s.KeyLen]) }) {
 		stored, err := read(ctx, conn, d, s.Table, s.Columns[:width], AnyKey(d, key, len(rows))+suffix, Args(nil, d, key, rows...))
 		if err != nil {
@@ -20,17 +21,18 @@ func Lookup(ctx context.Context, conn *sql.Conn, d Dialect, s Step, width int, s
 		}
 		byKey := make(map[string][]wire.Value, len(stored))
 		for _, row := range stored {
-			byKey[identity(key, row)] = row
+			byKey[canonicalRowKey(key, row)] = row
 		}
 		for _, row := range rows {
-			found = append(found, byKey[identity(key, row)])
+			found = append(found, byKey[canonicalRowKey(key, row)])
 		}
 	}
 	return found, nil
 }
 
 func read(ctx context.Context, conn *sql.Conn, d Dialect, t *Table, columns []*Column, where string, args []any) ([][]wire.Value, error) {
-	texts, fields := make([]sql.NullString, len(columns)), make([]any, len(columns))
+	texts := make([]sql.NullString, len(columns))
+	fields := make([]any, len(columns))
 	for i := range texts {
 		fields[i] = &texts[i]
 	}
@@ -39,7 +41,7 @@ func read(ctx context.Context, conn *sql.Conn, d Dialect, t *Table, columns []*C
 		row := make([]wire.Value, len(columns))
 		for i, text := range texts {
 			if text.Valid {
-				row[i] = wire.Value{Text: d.Wire(columns[i], text.String), Valid: true}
+				row[i] = wire.Value{Text: d.ToWire(columns[i], text.String), Valid: true}
 			}
 		}
 		rows = append(rows, row)
@@ -47,7 +49,7 @@ func read(ctx context.Context, conn *sql.Conn, d Dialect, t *Table, columns []*C
 	return rows, err
 }
 
-func identity(key []*Column, row []wire.Value) string {
+func canonicalRowKey(key []*Column, row []wire.Value) string {
 	text := key[0].canonical(row[0].Text)
 	for i := 1; i < len(key); i++ {
 		text += "\xff" + key[i].canonical(row[i].Text)
@@ -67,7 +69,7 @@ func (c *Column) same(a, b wire.Value) bool {
 	return a == b || a.Valid && b.Valid && c.canonical(a.Text) == c.canonical(b.Text)
 }
 
-// canonical returns the one spelling that all texts of a value share.
+// canonical returns one text for all the ways to write the same value.
 func (c *Column) canonical(text string) string {
 	switch c.Kind {
 	case wire.Decimal, wire.Float:
@@ -75,7 +77,7 @@ func (c *Column) canonical(text string) string {
 			return n.reduced().String()
 		}
 	case wire.Timestamp, wire.Instant:
-		if at, ok := parseMoment(c.Kind, text); ok {
+		if at, ok := parseDateTime(c.Kind, text); ok {
 			return at.Format(time.RFC3339Nano)
 		}
 	case wire.Time:

@@ -19,12 +19,14 @@ type numeral struct {
 
 func parseNumeral(text string) (n numeral, ok bool) {
 	if text != "" && (text[0] == '-' || text[0] == '+') {
-		n.negative, text = text[0] == '-', text[1:]
+		n.negative = text[0] == '-'
+		text = text[1:]
 	}
 	exponent := 0
 	if e := strings.IndexAny(text, "eE"); e >= 0 {
 		var err error
-		if exponent, err = strconv.Atoi(text[e+1:]); err != nil || exponent > maxExponent || exponent < -maxExponent {
+		exponent, err = strconv.Atoi(text[e+1:])
+		if err != nil || exponent > maxExponent || exponent < -maxExponent {
 			return n, false
 		}
 		text = text[:e]
@@ -34,7 +36,8 @@ func parseNumeral(text string) (n numeral, ok bool) {
 		return n, false
 	}
 	if exponent != 0 {
-		all, point := n.whole+n.fraction, len(n.whole)+exponent
+		all := n.whole + n.fraction
+		point := len(n.whole) + exponent
 		all = strings.Repeat("0", max(-point, 0)) + all + strings.Repeat("0", max(point-len(all), 0))
 		n.whole, n.fraction = all[:max(point, 0)], all[max(point, 0):]
 	}
@@ -51,7 +54,7 @@ func digits(text string) bool {
 	return true
 }
 
-// reduced returns the one spelling that all equal numerals share.
+// reduced drops trailing zeros and the sign of zero, so that equal numbers have equal numerals.
 func (n numeral) reduced() numeral {
 	n.fraction = strings.TrimRight(n.fraction, "0")
 	n.negative = n.negative && (n.whole != "" || n.fraction != "")
@@ -72,7 +75,7 @@ func (n numeral) String() string {
 	return sign + whole + "." + n.fraction
 }
 
-// Reduced returns the plainest spelling of a number, and any other text as it is.
+// Reduced returns the canonical form of a number, and any other text as it is.
 func Reduced(text string) string {
 	if n, ok := parseNumeral(text); ok {
 		return n.reduced().String()
@@ -80,10 +83,10 @@ func Reduced(text string) string {
 	return text
 }
 
-// SameNumber reports whether two texts spell one number.
+// SameNumber reports whether two texts are the same number.
 func SameNumber(a, b string) bool { return a == b || Reduced(a) == Reduced(b) }
 
-// FitsFloat reports whether a float of this width reads back as the number that text spells.
+// FitsFloat reports whether a number survives a round trip through a float of this width.
 func FitsFloat(text string, bits int) bool {
 	f, err := strconv.ParseFloat(text, bits)
 	return err == nil && SameNumber(text, strconv.FormatFloat(f, 'g', -1, bits))
@@ -96,7 +99,7 @@ func (c *Column) number(from wire.Kind, text string) (converted, reason string) 
 	case from == wire.Bool:
 		text = "0"
 	case text == "NaN" || text == "Infinity" || text == "-Infinity":
-		if !c.Special || c.Kind != wire.Decimal && c.Kind != wire.Float || c.Digits > 0 && text != "NaN" {
+		if !c.SpecialValues || c.Kind != wire.Decimal && c.Kind != wire.Float || c.Digits > 0 && text != "NaN" {
 			return "", fmt.Sprintf("%s cannot hold %s", c.Type, text)
 		}
 		return text, ""
@@ -105,13 +108,13 @@ func (c *Column) number(from wire.Kind, text string) (converted, reason string) 
 	if !ok {
 		return "", quote(text) + " is not a number"
 	}
-	least := n.reduced()
+	reduced := n.reduced()
 	switch {
 	case c.Kind == wire.Int || c.Kind == wire.BigInt:
-		return c.integer(least)
-	case c.rounds(least):
+		return c.integer(reduced)
+	case c.rounds(reduced):
 		return "", fmt.Sprintf("%s would round %s", c.Type, quote(text))
-	case c.Unsigned && least.negative, c.overflows(least):
+	case c.Unsigned && reduced.negative, c.overflows(reduced):
 		return "", fmt.Sprintf("%s is out of range for %s", quote(text), c.Type)
 	case c.Kind == wire.Decimal:
 		return n.String(), ""

@@ -7,24 +7,23 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// order joins the groups, each the rows of one write. Parents are written before their children,
-// and deleted after them. Deletes come last, so that none cascades to a child that is moving away.
-func order(tables []*Table, groups [][]*change) []*change {
+// orderChanges flattens the groups, each of which has the rows of one write. Parents are written before their
+// children, and deleted after them. Deletes come last, so that none cascades to a child that is moving to another parent.
+func orderChanges(tables []*Table, groups [][]*change) []*change {
+	parentsOf := func(t *Table) []*Table {
+		return slices.DeleteFunc(slices.Clone(tables), func(parent *Table) bool { return !t.RefersTo(parent) })
+	}
 	rank := map[*Table]int{}
-	for i, t := range parentsFirst(tables, func(t *Table) []*Table {
-		return slices.DeleteFunc(slices.Clone(tables), func(parent *Table) bool {
-			return !t.RefersTo(parent)
-		})
-	}) {
+	for i, t := range parentsFirst(tables, parentsOf) {
 		rank[t] = i
 	}
-	place := func(s *Shape) int {
+	position := func(s *Shape) int {
 		if s.Action == target.Delete {
 			return 2*len(tables) - rank[s.Table]
 		}
 		return rank[s.Table]
 	}
-	slices.SortStableFunc(groups, func(a, b []*change) int { return place(a[0].shape) - place(b[0].shape) })
+	slices.SortStableFunc(groups, func(a, b []*change) int { return position(a[0].shape) - position(b[0].shape) })
 	for i, group := range groups {
 		groups[i] = ancestorsFirst(group)
 	}
@@ -59,9 +58,9 @@ func parentsFirst[T comparable](items []T, parents func(T) []T) []T {
 	return sorted
 }
 
-// turn reverses the rows of each write. A chain of rows that each wait for the next then clears in
-// one round.
-func turn(changes []*change) {
+// reverseWithinWrites reverses the order of the rows within each write. A chain of rows that each wait for the next
+// is then written in one round.
+func reverseWithinWrites(changes []*change) {
 	for start, i := 0, 1; i <= len(changes); i++ {
 		if i == len(changes) || changes[i].shape != changes[start].shape {
 			slices.Reverse(changes[start:i])
@@ -70,9 +69,9 @@ func turn(changes []*change) {
 	}
 }
 
-// link makes each change wait for the earlier ones to the same row, unless their order is of no
-// consequence. Then whichever can insert the row may go first.
-func link(groups [][]*change) {
+// linkDependencies makes each change wait for the earlier changes to the same row. Changes that commute do not wait
+// for each other, so whichever of them can insert the row may go first.
+func linkDependencies(groups [][]*change) {
 	writes := map[*Table]int{}
 	for _, group := range groups {
 		writes[group[0].shape.Table]++
@@ -94,9 +93,10 @@ func link(groups [][]*change) {
 			names = append(names, c.Name)
 		}
 		slices.Sort(names)
-		columns, key := strings.Join(names, "\x00"), shape.places(names)
+		columns := strings.Join(names, "\x00")
+		key := shape.positions(names)
 		for _, c := range group {
-			r := row{shape.Table, columns, c.spell(key)}
+			r := row{table: shape.Table, columns: columns, key: c.joinValues(key)}
 			c.after = filter(earlier[r], func(e *change) bool { return !commute(e.shape, shape) })
 			if followed {
 				earlier[r] = append(earlier[r], c)
@@ -105,27 +105,28 @@ func link(groups [][]*change) {
 	}
 }
 
+// commute reports whether two writes to one row have the same result in either order.
 func commute(a, b *Shape) bool {
 	return a.Action == b.Action &&
 		!slices.ContainsFunc(a.Columns[a.KeyLen:], func(c *Column) bool { return b.Index(c.Name) >= 0 })
 }
 
-func (s *Shape) places(columns []string) []int {
-	places := make([]int, len(columns))
+func (s *Shape) positions(columns []string) []int {
+	positions := make([]int, len(columns))
 	for i, name := range columns {
-		places[i] = s.Index(name)
+		positions[i] = s.Index(name)
 	}
-	return places
+	return positions
 }
 
-// spell returns a text that is equal for rows whose values in these places are.
-func (c *change) spell(places []int) string {
+// joinValues joins the row's values at these positions into a map key.
+func (c *change) joinValues(positions []int) string {
 	text := ""
-	for i, place := range places {
+	for i, position := range positions {
 		if i > 0 {
 			text += "\x00"
 		}
-		text += c.values[place].Text
+		text += c.values[position].Text
 	}
 	return text
 }

@@ -8,18 +8,18 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// Session is an engine's open transaction. An error of Attempt or Match is a *Fault when one of the
-// rows is to blame, and then the transaction goes on as if the call had not been made. A text key
-// finds only the row that is spelled the same, whatever the collation.
+// Session is an engine's open transaction. An error of Attempt or Match is a *RowError when one of the
+// rows caused it, and then the transaction continues as if the call had not been made. A text key
+// matches only the row with exactly that text, whatever the collation.
 type Session interface {
 	// Tables returns the tables as they are now.
 	Tables(ctx context.Context, names []string) ([]*Table, error)
 
-	// Attempt makes all of the steps in order, or none. It leaves no constraint to be checked later.
-	Attempt(ctx context.Context, steps []Step) error
+	// Attempt writes all of the row sets in order, or none. It leaves no constraint to be checked later.
+	Attempt(ctx context.Context, rowSets []RowSet) error
 
-	// Match compares each row of the step with the stored row of its key.
-	Match(ctx context.Context, s Step) ([]target.Comparison, error)
+	// Match compares each row of the row set with the stored row of its key.
+	Match(ctx context.Context, s RowSet) ([]target.Comparison, error)
 
 	// Exec runs a statement that sets, releases or returns to a savepoint.
 	Exec(ctx context.Context, statement string) error
@@ -33,13 +33,13 @@ type Shape struct {
 	KeyLen  int
 }
 
-// Step is some rows of one shape. Each value has passed its column's Convert, and no key is NULL.
-type Step struct {
+// RowSet is some rows of one shape. Each value has passed its column's Convert, and no key is NULL.
+type RowSet struct {
 	*Shape
 	Rows [][]wire.Value
 }
 
-// Index returns the place of a column in the shape, or -1.
+// Index returns the position of a column in the shape, or -1.
 func (s *Shape) Index(column string) int {
 	return slices.IndexFunc(s.Columns, func(c *Column) bool { return c.Name == column })
 }
@@ -49,32 +49,32 @@ func (s *Shape) KeyedBy(key []string) bool {
 	return len(key) == s.KeyLen && !slices.ContainsFunc(s.Columns[:s.KeyLen], func(c *Column) bool { return !slices.Contains(key, c.Name) })
 }
 
-// Cause is what a database holds against a row.
+// Cause is the reason why a database rejects a row.
 type Cause int
 
 // The causes. A change to another row may remove any but the first.
 const (
-	BadValue   Cause = iota
-	Duplicate        // a unique index
-	Dangling         // a foreign key
-	Incomplete       // an insert lacks a required column
+	BadValue Cause = iota
+	UniqueViolation
+	ForeignKeyViolation
+	MissingColumn // an insert lacks a required column
 )
 
-// Fault is a database's objection to a row.
-type Fault struct {
+// RowError is a database's rejection of a row.
+type RowError struct {
 	Cause  Cause
 	Column string // if known
 	Reason string // may quote the row
 }
 
 // Error leaves the reason out, as errors are logged.
-func (f *Fault) Error() string { return "the target refuses a row" }
+func (f *RowError) Error() string { return "the target refuses a row" }
 
 func shapeOf(table *Table, w target.Write) (*Shape, error) {
 	names := Names(w.Columns)
 	if w.Action == target.Delete {
 		names = names[:w.KeyLen]
 	}
-	columns, err := table.Pick(names)
+	columns, err := table.ColumnsNamed(names)
 	return &Shape{Table: table, Action: w.Action, Columns: columns, KeyLen: w.KeyLen}, err
 }

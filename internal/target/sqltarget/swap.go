@@ -13,15 +13,15 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// swapPasses bounds the search for the rows that can swap. Each pass drops those that failed, and
-// with them one more link of each chain that ends at a row outside the call.
+// swapPasses bounds the search for the rows that can swap. Each pass drops the rows that failed, which makes
+// the rows that wanted their values fail in the next pass.
 const swapPasses = 8
 
-// swap writes rows that want each other's unique values. It moves them to spare values first, and
-// keeps the result only if every row then got its real ones, so no spare value is ever committed.
-func swap(ctx context.Context, s Session, stuck []*change) error {
-	rows := filter(stuck, func(c *change) bool {
-		return c.fault.Cause == Duplicate && slices.ContainsFunc(c.shape.Columns[c.shape.KeyLen:], (*Column).distinct)
+// swapUniqueValues writes rows that exchange unique values. It moves them to temporary values first, and keeps the
+// result only if every row then got its real values, so no temporary value is ever committed.
+func swapUniqueValues(ctx context.Context, s Session, conflicting []*change) error {
+	rows := filter(conflicting, func(c *change) bool {
+		return c.rowErr.Cause == UniqueViolation && slices.ContainsFunc(c.shape.Columns[c.shape.KeyLen:], (*Column).inUniqueIndex)
 	})
 	for pass := 0; pass < swapPasses && len(rows) > 1; pass++ {
 		if err := s.Exec(ctx, "SAVEPOINT tidings_swap"); err != nil {
@@ -31,21 +31,21 @@ func swap(ctx context.Context, s Session, stuck []*change) error {
 		for i, c := range rows {
 			trial[i] = &change{shape: c.shape, values: c.values}
 		}
-		if err := vacate(ctx, s, rows); err != nil {
+		if err := moveToTemporaryValues(ctx, s, rows); err != nil {
 			return err
 		}
-		if err := sift(ctx, s, trial); err != nil {
+		if err := writeOrSplit(ctx, s, trial); err != nil {
 			return err
 		}
 		var written []*change
 		for i, c := range rows {
-			if trial[i].fault == nil {
+			if trial[i].rowErr == nil {
 				written = append(written, c)
 			}
 		}
 		if len(written) == len(rows) {
 			for _, c := range rows {
-				c.fault, c.settled = nil, true
+				c.markWritten()
 			}
 			return s.Exec(ctx, "RELEASE SAVEPOINT tidings_swap")
 		}
@@ -59,28 +59,29 @@ func swap(ctx context.Context, s Session, stuck []*change) error {
 	return nil
 }
 
-func (c *Column) distinct() bool { return c.Distinct }
+func (c *Column) inUniqueIndex() bool { return c.InUniqueIndex }
 
-// vacate moves the rows' unique columns to spare values, as far as the constraints allow.
-func vacate(ctx context.Context, s Session, rows []*change) error {
+// moveToTemporaryValues moves the rows' unique columns to temporary values, as far as the constraints allow.
+func moveToTemporaryValues(ctx context.Context, s Session, rows []*change) error {
 	for done := 0; done < len(rows); {
 		shape := rows[done].shape
 		group := filter(rows, func(c *change) bool { return c.shape == shape })
 		for _, column := range shape.Columns[shape.KeyLen:] {
-			if !column.Distinct {
+			if !column.InUniqueIndex {
 				continue
 			}
-			move := &Shape{shape.Table, target.Update, append(shape.Columns[:shape.KeyLen:shape.KeyLen], column), shape.KeyLen}
+			columns := append(slices.Clone(shape.Columns[:shape.KeyLen]), column)
+			move := &Shape{Table: shape.Table, Action: target.Update, Columns: columns, KeyLen: shape.KeyLen}
 			left := group
-			for _, spare := range spares(shape.Table, column) {
+			for _, temporary := range temporaryValues(shape.Table, column) {
 				moves := make([]*change, len(left))
 				for i, c := range left {
-					moves[i] = &change{shape: move, values: append(c.values[:shape.KeyLen:shape.KeyLen], spare(done+i))}
+					moves[i] = &change{shape: move, values: append(c.values[:shape.KeyLen:shape.KeyLen], temporary(done+i))}
 				}
-				if err := sift(ctx, s, moves); err != nil {
+				if err := writeOrSplit(ctx, s, moves); err != nil {
 					return err
 				}
-				left = filter(moves, func(c *change) bool { return c.fault != nil })
+				left = filter(moves, func(c *change) bool { return c.rowErr != nil })
 			}
 		}
 		done += len(group)
@@ -88,23 +89,23 @@ func vacate(ctx context.Context, s Session, rows []*change) error {
 	return nil
 }
 
-// spares returns ways to make the nth value that no row is likely to hold, the best first.
-func spares(t *Table, c *Column) (ways []func(n int) wire.Value) {
-	add := func(way func(n int) string) {
-		ways = append(ways, func(n int) wire.Value { return wire.Value{Text: way(n), Valid: true} })
+// temporaryValues returns generators of values that no row is likely to have, the best first. Each returns the value for the nth row.
+func temporaryValues(t *Table, c *Column) (generators []func(n int) wire.Value) {
+	add := func(generate func(n int) string) {
+		generators = append(generators, func(n int) wire.Value { return wire.Value{Text: generate(n), Valid: true} })
 	}
-	refers := slices.ContainsFunc(t.Foreign, func(f ForeignKey) bool { return slices.Contains(f.From, c.Name) })
+	refers := slices.ContainsFunc(t.ForeignKeys, func(f ForeignKey) bool { return slices.Contains(f.From, c.Name) })
 	switch {
-	case refers:
+	case refers: // an invented value would violate the foreign key
 	case c.Kind == wire.Text, c.Kind == wire.Bytes, c.Kind == wire.UUID:
 		add(c.random)
 		add(c.random)
 	case c.Kind == wire.Int, c.Kind == wire.BigInt, c.Kind == wire.Decimal, c.Kind == wire.Float:
 		if !c.Unsigned {
-			add(func(n int) string { return strconv.Itoa(n - c.high()) })
+			add(func(n int) string { return strconv.Itoa(n - c.largeValue()) })
 		}
-		if !c.Counter {
-			add(func(n int) string { return strconv.Itoa(c.high() - n) })
+		if !c.AutoIncrement {
+			add(func(n int) string { return strconv.Itoa(c.largeValue() - n) })
 		}
 	case c.Kind == wire.Date:
 		add(func(n int) string { return time.Date(1000, 1, 1+n, 0, 0, 0, 0, time.UTC).Format(time.DateOnly) })
@@ -115,9 +116,9 @@ func spares(t *Table, c *Column) (ways []func(n int) wire.Value) {
 	}
 	// A NULL would cascade into the rows that refer to the column, and they would not come back.
 	if c.Nullable && !c.Referenced {
-		ways = append(ways, func(int) wire.Value { return wire.Value{} })
+		generators = append(generators, func(int) wire.Value { return wire.Value{} })
 	}
-	return ways
+	return generators
 }
 
 func (c *Column) random(int) string {
@@ -137,8 +138,8 @@ func (c *Column) random(int) string {
 	return text
 }
 
-// high returns a large whole number that the column holds.
-func (c *Column) high() int {
+// largeValue returns a large whole number that the column holds.
+func (c *Column) largeValue() int {
 	switch {
 	case c.Digits > 0:
 		return int(math.Pow10(min(max(c.Digits-c.Scale, 0), 9))) - 1

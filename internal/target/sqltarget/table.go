@@ -10,18 +10,18 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// Table is one of the user's tables with all that writing it exactly depends on.
+// Table is one of the user's tables, with everything that is needed to write it without loss.
 type Table struct {
-	Name    string // spelled as in SQL, and safe in a statement
-	Engine  string
-	Columns []*Column
-	Key     []string
-	Unique  [][]string
-	Foreign []ForeignKey
-	Indexes int  // how many unique indexes of any kind there are
-	Checked bool // whether a CHECK or a generated column depends on the values
+	Name          string // quoted as in SQL, and safe in a statement
+	Engine        string
+	Columns       []*Column
+	Key           []string
+	Unique        [][]string
+	ForeignKeys   []ForeignKey
+	UniqueIndexes int  // how many unique indexes of any kind there are
+	HasChecks     bool // whether a CHECK or a generated column depends on the values
 
-	// Constraints has the column of each constraint or index on a single one, by its name.
+	// Constraints maps the name of each single-column constraint or index to its column.
 	Constraints map[string]string
 }
 
@@ -34,26 +34,26 @@ type ForeignKey struct {
 // Unlimited is the Scale of a column that keeps every decimal.
 const Unlimited = 1 << 30
 
-// Column is a column that can be written. Its limits are those that a database would meet by
-// changing a value without a word. It may refuse more by itself.
+// Column is a column that can be written. Its limits are those that a database would enforce by
+// silently changing a value. The database may still reject a value that is within them.
 type Column struct {
 	wire.Column
-	Required   bool // an insert must name it
-	Folded     bool // compares without regard to case or trailing spaces
-	Distinct   bool // a unique index depends on it
-	Referenced bool // a foreign key points at it
-	Frozen     bool // an update cannot set it
-	Counter    bool // a high value would move the counter that numbers new rows
+	Required      bool // an insert must name it
+	Folded        bool // compares without regard to case or trailing spaces
+	InUniqueIndex bool // a unique index depends on it
+	Referenced    bool // a foreign key points at it
+	Immutable     bool // an update cannot set it
+	AutoIncrement bool // a high value would move the counter that numbers new rows
 
-	Chars    int  // the most characters; 0 is no limit
-	Bytes    int  // the most bytes; 0 is no limit
-	Fixed    bool // pads bytes with zeros, or drops the spaces that end a text
-	NoNUL    bool
-	Bits     int // the width of an integer or a float
-	Unsigned bool
-	Digits   int  // the precision of a decimal; 0 is no limit
-	Scale    int  // the decimals of a number, or of a second
-	Special  bool // holds NaN, the infinities and dates outside the years 1 to 9999
+	Chars         int  // the most characters; 0 is no limit
+	Bytes         int  // the most bytes; 0 is no limit
+	Fixed         bool // pads bytes with zeros, or drops the spaces that end a text
+	NoNUL         bool
+	Bits          int // the width of an integer or a float
+	Unsigned      bool
+	Digits        int  // the precision of a decimal; 0 is no limit
+	Scale         int  // the decimals of a number, or of a second
+	SpecialValues bool // holds NaN, the infinities and dates outside the years 1 to 9999
 
 	// Check returns why the engine cannot hold a text that is within the limits above, or "".
 	Check func(text string) string
@@ -67,26 +67,28 @@ func (t *Table) Column(name string) *Column {
 	return nil
 }
 
-// Pick returns the table's columns of these names.
-func (t *Table) Pick(names []string) ([]*Column, error) {
+// ColumnsNamed returns the table's columns of these names.
+func (t *Table) ColumnsNamed(names []string) ([]*Column, error) {
 	columns := make([]*Column, len(names))
 	for i, name := range names {
-		if columns[i] = t.Column(name); columns[i] == nil {
+		columns[i] = t.Column(name)
+		if columns[i] == nil {
 			return nil, fmt.Errorf("table %s has no column %q that can be written; add it, or change the rule", t.Name, name)
 		}
 	}
 	return columns, nil
 }
 
-// AddUnique records a unique index, which is a key if it covers whole rows and only plain columns.
-// Any column may be behind a part that is not a plain one.
-func (t *Table) AddUnique(columns []string, primary, whole bool) {
-	_, opaque := t.Pick(columns)
+// AddUnique records a unique index. It counts as a key if it covers all rows and has only plain columns.
+// An index on an expression may depend on any column.
+func (t *Table) AddUnique(columns []string, primary, allRows bool) {
+	_, err := t.ColumnsNamed(columns)
+	hasExpression := err != nil
 	for _, c := range t.Columns {
-		c.Distinct = c.Distinct || opaque != nil || slices.Contains(columns, c.Name)
+		c.InUniqueIndex = c.InUniqueIndex || hasExpression || slices.Contains(columns, c.Name)
 	}
 	switch {
-	case opaque != nil || !whole:
+	case hasExpression || !allRows:
 	case primary:
 		t.Key = columns
 	default:
@@ -97,24 +99,25 @@ func (t *Table) AddUnique(columns []string, primary, whole bool) {
 // AddReference records one column of a foreign key. The first starts a new key.
 func (t *Table) AddReference(first bool, from, parent, to string) {
 	if first {
-		t.Foreign = append(t.Foreign, ForeignKey{Parent: parent})
+		t.ForeignKeys = append(t.ForeignKeys, ForeignKey{Parent: parent})
 	}
-	f := &t.Foreign[len(t.Foreign)-1]
-	f.From, f.To = append(f.From, from), append(f.To, to)
+	f := &t.ForeignKeys[len(t.ForeignKeys)-1]
+	f.From = append(f.From, from)
+	f.To = append(f.To, to)
 }
 
 // RefersTo reports whether the table has a foreign key to a parent.
 func (t *Table) RefersTo(parent *Table) bool {
-	return slices.ContainsFunc(t.Foreign, func(f ForeignKey) bool { return f.Parent == parent.Name })
+	return slices.ContainsFunc(t.ForeignKeys, func(f ForeignKey) bool { return f.Parent == parent.Name })
 }
 
-// MayVacateToNull reports whether Column.Referenced matters for any column.
-func (t *Table) MayVacateToNull() bool {
-	return slices.ContainsFunc(t.Columns, func(c *Column) bool { return c.Distinct && c.Nullable })
+// HasNullableUnique reports whether a swap could set a column to NULL for a moment. Only then does Column.Referenced matter.
+func (t *Table) HasNullableUnique() bool {
+	return slices.ContainsFunc(t.Columns, func(c *Column) bool { return c.InUniqueIndex && c.Nullable })
 }
 
-// Contract returns the table as Target.Describe does.
-func (t *Table) Contract() target.Table {
+// Description returns the table as Target.Describe does.
+func (t *Table) Description() target.Table {
 	out := target.Table{Name: t.Name, Engine: t.Engine, Key: t.Key, Unique: t.Unique}
 	for _, c := range t.Columns {
 		out.Columns = append(out.Columns, c.Column)
@@ -125,7 +128,7 @@ func (t *Table) Contract() target.Table {
 			out.Folded = append(out.Folded, c.Name)
 		}
 	}
-	for _, f := range t.Foreign {
+	for _, f := range t.ForeignKeys {
 		if !slices.Contains(out.Parents, f.Parent) {
 			out.Parents = append(out.Parents, f.Parent)
 		}
@@ -142,22 +145,23 @@ func Names(columns []wire.Column) []string {
 	return names
 }
 
-// Resume starts a page of Target.Keys. It returns the key's columns, and the last key of the page
+// StartKeyPage starts a page of Target.Keys. It returns the key's columns, and the last key of the page
 // before, if there was one.
-func (t *Table) Resume(key []string, from string) (columns []*Column, last wire.Key, err error) {
+func (t *Table) StartKeyPage(key []string, from string) (columns []*Column, last wire.Key, err error) {
 	if len(key) == 0 {
 		return nil, nil, fmt.Errorf("table %s has no primary key; add one", t.Name)
 	}
 	if from != "" {
-		if last, err = wire.ParseKey(from); err != nil || len(last) != len(key) {
-			return nil, nil, fmt.Errorf("the place to go on from is not a key of table %s", t.Name)
+		last, err = wire.ParseKey(from)
+		if err != nil || len(last) != len(key) {
+			return nil, nil, fmt.Errorf("the cursor is not a key of table %s", t.Name)
 		}
 	}
-	columns, err = t.Pick(key)
+	columns, err = t.ColumnsNamed(key)
 	return columns, last, err
 }
 
-// NextKey ends a page of Target.Keys.
+// NextKey returns the cursor that follows a page of Target.Keys.
 func NextKey(keys []wire.Key, limit int) string {
 	if len(keys) == 0 || len(keys) < limit {
 		return ""

@@ -20,18 +20,18 @@ var (
 		time.RFC3339, "2006-01-02T15:04:05", time.DateOnly, "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05Z0700",
 		"2006-01-02T15:04", "2006-01-02T15:04Z07:00", "20060102",
 	}
-	clockText = regexp.MustCompile(`^-?\d{2,3}:[0-5]\d(:[0-5]\d(\.\d+)?)?$`)
+	timeOfDayText = regexp.MustCompile(`^-?\d{2,3}:[0-5]\d(:[0-5]\d(\.\d+)?)?$`)
 )
 
-// moment converts among dates, timestamps and instants. A time in no zone counts as UTC.
-func (c *Column) moment(from wire.Kind, text string) (converted, reason string) {
+// dateTime converts among dates, timestamps and instants. A time in no zone counts as UTC.
+func (c *Column) dateTime(from wire.Kind, text string) (converted, reason string) {
 	if secondDecimals(text) > c.Scale && c.Kind != wire.Date {
 		return "", fmt.Sprintf("%s would round %s", c.Type, quote(text))
 	}
-	if c.Special && (from == c.Kind || text == "infinity" || text == "-infinity") {
+	if c.SpecialValues && (from == c.Kind || text == "infinity" || text == "-infinity") {
 		return text, "" // The database knows the forms beyond ours, and refuses what is no date.
 	}
-	at, ok := parseMoment(from, text)
+	at, ok := parseDateTime(from, text)
 	switch {
 	case !ok || at.Year() < 1 || at.Year() > 9999:
 		return "", fmt.Sprintf("%s is not a date that %s can hold", quote(text), c.Type)
@@ -43,7 +43,7 @@ func (c *Column) moment(from wire.Kind, text string) (converted, reason string) 
 	return at.Format(wireLayouts[c.Kind]), ""
 }
 
-func parseMoment(kind wire.Kind, text string) (at time.Time, ok bool) {
+func parseDateTime(kind wire.Kind, text string) (at time.Time, ok bool) {
 	if layout, known := wireLayouts[kind]; known {
 		if at, err := time.Parse(layout, text); err == nil {
 			return at.UTC(), true
@@ -58,10 +58,10 @@ func parseMoment(kind wire.Kind, text string) (at time.Time, ok bool) {
 	return at, false
 }
 
-// clock accepts the durations that MySQL keeps as times. The database refuses those beyond its range.
-func (c *Column) clock(text string) (converted, reason string) {
+// timeOfDay accepts the durations that MySQL keeps as times. The database refuses those beyond its range.
+func (c *Column) timeOfDay(text string) (converted, reason string) {
 	switch {
-	case !clockText.MatchString(text):
+	case !timeOfDayText.MatchString(text):
 		return "", quote(text) + " is not a time"
 	case secondDecimals(text) > c.Scale:
 		return "", fmt.Sprintf("%s would round %s", c.Type, quote(text))

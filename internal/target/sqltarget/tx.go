@@ -11,10 +11,10 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// ErrEnded is the answer of a transaction that has committed, rolled back or failed.
+// ErrEnded is returned by a transaction that has committed, rolled back or failed.
 var ErrEnded = errors.New("the transaction has ended")
 
-// tx is a transaction of a DB. It holds its subscriber's checkpoint row from start to end.
+// tx is a transaction of a DB. It locks its subscriber's checkpoint row from start to end.
 type tx struct {
 	db         *DB
 	conn       *sql.Conn // nil once ended
@@ -27,13 +27,14 @@ func (db *DB) Begin(ctx context.Context, subscriber string, step int64) (target.
 	if err != nil {
 		return nil, err
 	}
-	x := &tx{db, conn, subscriber}
+	x := &tx{db: db, conn: conn, subscriber: subscriber}
 	if err := x.do(ctx, func() error { return x.claim(ctx, step) }); err != nil {
 		return nil, err
 	}
 	return x, nil
 }
 
+// claim starts the transaction and advances the checkpoint's step, which locks its row.
 func (x *tx) claim(ctx context.Context, step int64) error {
 	syntax := x.db.dialect.Syntax()
 	for _, statement := range syntax.Begin {
@@ -46,20 +47,23 @@ func (x *tx) claim(ctx context.Context, step int64) error {
 	}
 	claim := "UPDATE tidings_checkpoint SET step = step + 1 WHERE subscriber = ? AND step = ?"
 	if step == 0 {
-		claim = "INSERT INTO tidings_checkpoint (subscriber, step) VALUES (?, ? + 1) " + syntax.Claim
+		claim = "INSERT INTO tidings_checkpoint (subscriber, step) VALUES (?, ? + 1) " + syntax.OnCheckpointConflict
 	}
 	result, err := x.conn.ExecContext(ctx, claim, x.subscriber, step)
 	if err != nil {
 		return err
 	}
 	claimed, err := result.RowsAffected()
-	if err == nil && claimed == 0 {
+	if err != nil {
+		return err
+	}
+	if claimed == 0 {
 		return target.ErrStale
 	}
-	return err
+	return nil
 }
 
-// do ends the transaction on any error. The database may have ended it already, as MySQL does on a
+// do runs work, and ends the transaction on any error. The database may have ended it already, as MySQL does on a
 // deadlock, and would then commit each further statement by itself.
 func (x *tx) do(ctx context.Context, work func() error) error {
 	if x.conn == nil {
@@ -69,27 +73,30 @@ func (x *tx) do(ctx context.Context, work func() error) error {
 	if err != nil {
 		x.Rollback(ctx)
 	}
-	return x.db.named(err)
+	return x.db.wrapErr(err)
 }
 
-func (x *tx) Notes(ctx context.Context, book string, keys []string) ([][]byte, error) {
-	shelf, values := ShelfOf(x.subscriber, book), make([][]byte, 0, len(keys))
+func (x *tx) Notes(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
+	prefix := NamespacePrefix(x.subscriber, namespace)
+	values := make([][]byte, 0, len(keys))
 	err := x.do(ctx, func() error {
 		for keys := range Chunks(keys, x.db.dialect.Syntax().Chunk, func(key string) int { return len(key) }) {
-			ids, found := make([]any, len(keys)), make(map[string][]byte, len(keys))
+			ids := make([]any, len(keys))
+			found := make(map[string][]byte, len(keys))
 			for i, key := range keys {
-				ids[i] = []byte(shelf.ID(key))
+				ids[i] = []byte(prefix.ID(key))
 			}
 			var id, value []byte
-			if err := Query(ctx, x.conn, "SELECT id, value FROM tidings_note WHERE id IN ("+Repeat("?", ",", len(ids))+")",
-				ids, []any{&id, &value}, func() { found[string(id[len(shelf):])] = present(value) }); err != nil {
+			query := "SELECT id, value FROM tidings_note WHERE id IN (" + Repeat("?", ",", len(ids)) + ")"
+			err := Query(ctx, x.conn, query, ids, []any{&id, &value}, func() { found[string(id[len(prefix):])] = nonNil(value) })
+			if err != nil {
 				return err
 			}
 			for _, key := range keys {
 				value := found[key]
 				if len(value) == partBytes {
-					var err error
-					if value, err = whole(ctx, x.conn, x.subscriber, shelf.ID(key)); err != nil {
+					value, err = readParts(ctx, x.conn, x.subscriber, prefix.ID(key))
+					if err != nil {
 						return err
 					}
 				}
@@ -119,16 +126,17 @@ func (x *tx) Compare(ctx context.Context, w target.Write) (found []target.Compar
 
 func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) error {
 	return x.do(ctx, func() error {
-		rows, err := x.split(ctx, File(x.subscriber, notes))
+		rows, err := x.splitLongNotes(ctx, NoteRows(x.subscriber, notes))
 		if err != nil {
 			return err
 		}
-		for notes := range Chunks(rows, x.db.dialect.Syntax().Chunk, func(n Filed) int { return len(n.ID) + len(n.Value) }) {
+		for notes := range Chunks(rows, x.db.dialect.Syntax().Chunk, func(n NoteRow) int { return len(n.ID) + len(n.Value) }) {
 			if err := x.save(ctx, notes); err != nil {
 				return fmt.Errorf("saving notes: %w", err)
 			}
 		}
-		if _, err := x.conn.ExecContext(ctx, "UPDATE tidings_checkpoint SET state = ? WHERE subscriber = ?", state, x.subscriber); err != nil {
+		const saveState = "UPDATE tidings_checkpoint SET state = ? WHERE subscriber = ?"
+		if _, err := x.conn.ExecContext(ctx, saveState, state, x.subscriber); err != nil {
 			return err
 		}
 		if err := x.Exec(ctx, "COMMIT"); err != nil {
@@ -139,7 +147,7 @@ func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) erro
 	})
 }
 
-func (x *tx) save(ctx context.Context, notes []Filed) (err error) {
+func (x *tx) save(ctx context.Context, notes []NoteRow) error {
 	var gone, kept []any
 	for _, note := range notes {
 		if note.Value == nil {
@@ -149,12 +157,17 @@ func (x *tx) save(ctx context.Context, notes []Filed) (err error) {
 		}
 	}
 	if len(gone) > 0 {
-		_, err = x.conn.ExecContext(ctx, "DELETE FROM tidings_note WHERE id IN ("+Repeat("?", ",", len(gone))+")", gone...)
+		statement := "DELETE FROM tidings_note WHERE id IN (" + Repeat("?", ",", len(gone)) + ")"
+		if _, err := x.conn.ExecContext(ctx, statement, gone...); err != nil {
+			return err
+		}
 	}
-	if len(kept) > 0 && err == nil {
-		_, err = x.conn.ExecContext(ctx,
-			"INSERT INTO tidings_note (id, value) VALUES "+Repeat("(?,?)", ",", len(kept)/2)+" "+x.db.dialect.Syntax().Overwrite, kept...)
+	if len(kept) == 0 {
+		return nil
 	}
+	statement := "INSERT INTO tidings_note (id, value) VALUES " + Repeat("(?,?)", ",", len(kept)/2) +
+		" " + x.db.dialect.Syntax().OnNoteConflict
+	_, err := x.conn.ExecContext(ctx, statement, kept...)
 	return err
 }
 
@@ -165,7 +178,7 @@ func (x *tx) Rollback(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	if x.Exec(ctx, "ROLLBACK") != nil {
+	if err := x.Exec(ctx, "ROLLBACK"); err != nil {
 		_ = x.conn.Raw(func(any) error { return driver.ErrBadConn })
 	}
 	x.release()
@@ -184,24 +197,26 @@ func (x *tx) Exec(ctx context.Context, statement string) error {
 func (x *tx) Tables(ctx context.Context, names []string) (tables []*Table, err error) {
 	tables = make([]*Table, len(names))
 	for i, name := range names {
-		if tables[i], err = x.db.dialect.Table(ctx, x.conn, name); err != nil {
+		tables[i], err = x.db.dialect.Table(ctx, x.conn, name)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return tables, nil
 }
 
-func (x *tx) Attempt(ctx context.Context, steps []Step) error {
+func (x *tx) Attempt(ctx context.Context, rowSets []RowSet) error {
 	if err := x.Exec(ctx, "SAVEPOINT tidings_try"); err != nil {
 		return err
 	}
-	refusal := x.blame(x.db.dialect.Change(ctx, x.conn, steps), steps[0].Shape)
+	refusal := x.classify(x.db.dialect.Change(ctx, x.conn, rowSets), rowSets[0].Shape)
 	if refusal != nil {
-		if _, refused := errors.AsType[*Fault](refusal); !refused {
+		if _, refused := errors.AsType[*RowError](refusal); !refused {
 			return refusal
 		}
 		if err := x.Exec(ctx, "ROLLBACK TO SAVEPOINT tidings_try"); err != nil {
-			return fmt.Errorf("a refused row ended the transaction; if a SQLite trigger says RAISE(ROLLBACK), make that RAISE(ABORT): %w", err)
+			return fmt.Errorf("a refused row ended the transaction; "+
+				"if a SQLite trigger says RAISE(ROLLBACK), make that RAISE(ABORT): %w", err)
 		}
 	}
 	if err := x.Exec(ctx, "RELEASE SAVEPOINT tidings_try"); err != nil {
@@ -210,17 +225,18 @@ func (x *tx) Attempt(ctx context.Context, steps []Step) error {
 	return refusal
 }
 
-func (x *tx) blame(err error, s *Shape) error {
-	if fault := x.db.dialect.Fault(err, s); fault != nil {
-		return fault
+// classify returns a *RowError if a row caused the error, and otherwise the error itself.
+func (x *tx) classify(err error, s *Shape) error {
+	if rowErr := x.db.dialect.RowError(err, s); rowErr != nil {
+		return rowErr
 	}
 	return err
 }
 
-func (x *tx) Match(ctx context.Context, s Step) ([]target.Comparison, error) {
+func (x *tx) Match(ctx context.Context, s RowSet) ([]target.Comparison, error) {
 	stored, err := Lookup(ctx, x.conn, x.db.dialect, s, len(s.Columns), "")
 	if err != nil {
-		return nil, x.blame(err, s.Shape)
+		return nil, x.classify(err, s.Shape)
 	}
 	found := make([]target.Comparison, len(stored))
 	for r, row := range stored {

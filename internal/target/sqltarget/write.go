@@ -10,7 +10,7 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// fanOut is into how many parts a refused set of rows is cut. One bad row then costs some dozens
+// fanOut is the number of parts into which a rejected set of rows is split. One bad row then costs some dozens
 // of statements, and a set of only bad rows little more than one statement each.
 const fanOut = 16
 
@@ -20,11 +20,16 @@ type change struct {
 	values     []wire.Value
 	write, row int
 	after      []*change // the changes to the same row that must be settled first
-	fault      *Fault    // of the last attempt
-	settled    bool      // written, or refused for good
+	rowErr     *RowError // of the last attempt
+	settled    bool      // written, or finally refused
 }
 
-// Write fills target.Tx.Write. When the database objects to nothing, it makes a single attempt.
+func (c *change) markWritten() {
+	c.rowErr = nil
+	c.settled = true
+}
+
+// Write implements target.Tx.Write. When the database rejects nothing, it makes a single attempt.
 func Write(ctx context.Context, s Session, writes []target.Write) ([]target.Refusal, error) {
 	changes, err := prepare(ctx, s, writes)
 	if err != nil {
@@ -37,7 +42,7 @@ func Write(ctx context.Context, s Session, writes []target.Write) ([]target.Refu
 	}
 	var refusals []target.Refusal
 	for _, c := range changes {
-		if f := c.fault; f != nil {
+		if f := c.rowErr; f != nil {
 			refusals = append(refusals, target.Refusal{
 				Write: c.write, Row: c.row, Column: f.Column, Reason: f.Reason, Conflict: f.Cause != BadValue,
 			})
@@ -73,28 +78,33 @@ func prepare(ctx context.Context, s Session, writes []target.Write) ([]*change, 
 		}
 		groups = append(groups, convert(shape, i, w))
 	}
-	link(groups)
-	return order(tables, groups), nil
+	linkDependencies(groups)
+	return orderChanges(tables, groups), nil
 }
 
 func convert(shape *Shape, write int, w target.Write) []*change {
 	width := len(shape.Columns)
-	values, room := make([]wire.Value, width*len(w.Rows)), make([]change, len(w.Rows))
+	// Two allocations serve all rows.
+	values := make([]wire.Value, width*len(w.Rows))
+	backing := make([]change, len(w.Rows))
 	changes := make([]*change, len(w.Rows))
 	for r, row := range w.Rows {
-		c := &room[r]
-		changes[r], *c = c, change{shape: shape, values: values[r*width : (r+1)*width], write: write, row: r}
+		backing[r] = change{shape: shape, values: values[r*width : (r+1)*width], write: write, row: r}
+		c := &backing[r]
+		changes[r] = c
 		for i, column := range shape.Columns {
 			var reason string
-			if c.values[i], reason = column.Convert(&w.Columns[i], row[i]); i < shape.KeyLen && !row[i].Valid {
+			c.values[i], reason = column.Convert(&w.Columns[i], row[i])
+			if i < shape.KeyLen && !row[i].Valid {
 				reason = "a key cannot be NULL"
 			}
 			if reason == "" {
 				continue
 			}
-			// No row has a key that its columns cannot hold, so there is none to update or delete.
-			if c.settled = true; i >= shape.KeyLen || shape.Action == target.Upsert {
-				c.fault = &Fault{Column: column.Name, Reason: reason}
+			c.settled = true
+			// No row has a key that its columns cannot hold, so an update or delete of such a key is not refused.
+			if i >= shape.KeyLen || shape.Action == target.Upsert {
+				c.rowErr = &RowError{Column: column.Name, Reason: reason}
 			}
 			break
 		}
@@ -118,24 +128,24 @@ func settle(ctx context.Context, s Session, waiting []*change) error {
 	for round := 0; len(waiting) > 0; round++ {
 		tried := filter(waiting, (*change).ready)
 		if round%2 == 1 {
-			turn(tried)
+			reverseWithinWrites(tried)
 		}
-		if err := sift(ctx, s, tried); err != nil {
+		if err := writeOrSplit(ctx, s, tried); err != nil {
 			return err
 		}
-		stuck := conclude(tried)
-		if round > 0 && 2*len(stuck) > len(tried) {
-			if err := swap(ctx, s, stuck); err != nil {
+		conflicting := settleFinished(tried)
+		if round > 0 && 2*len(conflicting) > len(tried) {
+			if err := swapUniqueValues(ctx, s, conflicting); err != nil {
 				return err
 			}
-			if err := closeRings(ctx, s, unsettled(stuck)); err != nil {
+			if err := writeCycles(ctx, s, unsettled(conflicting)); err != nil {
 				return err
 			}
-			stuck = unsettled(stuck)
+			conflicting = unsettled(conflicting)
 		}
 		// The first round is never the last: its conflict may be a row that another writer just added.
-		if round > 0 && len(stuck) == len(tried) {
-			for _, c := range stuck {
+		if round > 0 && len(conflicting) == len(tried) {
+			for _, c := range conflicting {
 				c.settled = true
 			}
 			return nil
@@ -145,50 +155,50 @@ func settle(ctx context.Context, s Session, waiting []*change) error {
 	return nil
 }
 
-// conclude settles the changes that were written or can never be, and returns the others.
-func conclude(tried []*change) []*change {
+// settleFinished settles the changes that were written or can never be, and returns the others.
+func settleFinished(tried []*change) []*change {
 	for _, c := range tried {
-		c.settled = c.fault == nil || c.fault.Cause == BadValue
+		c.settled = c.rowErr == nil || c.rowErr.Cause == BadValue
 	}
 	return unsettled(tried)
 }
 
-// sift writes the changes that the database takes, and sets the fault of the others.
-func sift(ctx context.Context, s Session, changes []*change) error {
+// writeOrSplit writes the changes that the database accepts, and records the error of each other one. It finds those by splitting.
+func writeOrSplit(ctx context.Context, s Session, changes []*change) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	fault, err := attempt(ctx, s, changes)
+	rowErr, err := attempt(ctx, s, changes)
 	if err != nil {
 		return err
 	}
-	if fault == nil || len(changes) == 1 {
+	if rowErr == nil || len(changes) == 1 {
 		for _, c := range changes {
-			c.fault = fault
+			c.rowErr = rowErr
 		}
 		return nil
 	}
 	for part := range slices.Chunk(changes, (len(changes)+fanOut-1)/fanOut) {
-		if err := sift(ctx, s, part); err != nil {
+		if err := writeOrSplit(ctx, s, part); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// attempt writes all of the changes, or returns what the database holds against one of them.
-func attempt(ctx context.Context, s Session, changes []*change) (*Fault, error) {
-	var steps []Step
+// attempt writes all of the changes, or none if the database rejects one of them.
+func attempt(ctx context.Context, s Session, changes []*change) (*RowError, error) {
+	var rowSets []RowSet
 	for i, c := range changes {
 		if i == 0 || c.shape != changes[i-1].shape {
-			steps = append(steps, Step{Shape: c.shape})
+			rowSets = append(rowSets, RowSet{Shape: c.shape})
 		}
-		last := &steps[len(steps)-1]
+		last := &rowSets[len(rowSets)-1]
 		last.Rows = append(last.Rows, c.values)
 	}
-	err := s.Attempt(ctx, steps)
-	if fault, refused := errors.AsType[*Fault](err); refused {
-		return fault, nil
+	err := s.Attempt(ctx, rowSets)
+	if rowErr, refused := errors.AsType[*RowError](err); refused {
+		return rowErr, nil
 	}
 	return nil, err
 }

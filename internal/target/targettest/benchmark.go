@@ -17,14 +17,15 @@ import (
 func Benchmark(b *testing.B, e SQLEngine) {
 	for _, size := range []int{20_000, 1} {
 		b.Run(fmt.Sprint(size, " rows"), func(b *testing.B) {
-			r := e.rig(b)
+			r := e.fixture(b)
 			table := r.create(1, column("id", wire.BigInt), column("city", wire.Text), column("district", wire.Text),
 				column("school", wire.Text), column("name", wire.Text), column("born", wire.Date), column("grade", wire.Int),
 				column("score", wire.Decimal), column("address", wire.Text), column("updated", wire.Instant))
 			w := r.change(target.Upsert, table, "id city district school name born grade score address updated")
-			spent, first := map[string]time.Duration{}, 0
+			spent := map[string]time.Duration{}
+			first := 0
 			for b.Loop() {
-				batch(r.rig, w, first, size, spent)
+				batch(r.fixture, w, first, size, spent)
 				first += size / 2
 			}
 			for step, took := range spent {
@@ -34,7 +35,7 @@ func Benchmark(b *testing.B, e SQLEngine) {
 	}
 }
 
-func batch(r *rig, w target.Write, first, size int, spent map[string]time.Duration) {
+func batch(r *fixture, w target.Write, first, size int, spent map[string]time.Duration) {
 	keys, notes := make([]string, size), make([]target.Note, size)
 	for i := range size {
 		id := strconv.Itoa(first + i)
@@ -46,7 +47,8 @@ func batch(r *rig, w target.Write, first, size int, spent map[string]time.Durati
 	start := time.Now()
 	lap := func(step string, err error) {
 		require.NoError(r, err)
-		spent[step], start = spent[step]+time.Since(start), time.Now()
+		spent[step] += time.Since(start)
+		start = time.Now()
 	}
 	tx := r.begin()
 	_, err := tx.Notes(r.Context(), "v/student", keys)

@@ -17,14 +17,14 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-func (r *rig) checkpoint(subscriber string) target.Checkpoint {
+func (r *fixture) checkpoint(subscriber string) target.Checkpoint {
 	r.Helper()
 	c, err := r.connect().Checkpoint(r.Context(), subscriber)
 	require.NoError(r, err)
 	return c
 }
 
-func checkpoint(r *rig) {
+func checkpoint(r *fixture) {
 	r.install()
 	first := r.checkpoint(r.subscriber)
 	assert.Zero(r, first.Step)
@@ -49,7 +49,7 @@ func apply(ctx context.Context, to target.Target, subscriber string, step int64,
 	return tx.Commit(ctx, []target.Note{{Book: "state", Key: "last", Value: state}}, state)
 }
 
-func staleStep(r *rig) {
+func staleStep(r *fixture) {
 	seat := r.seat()
 	late := r.change(target.Upsert, seat, "id who", row("1", "late"))
 	require.ErrorIs(r, apply(r.Context(), r.target, r.subscriber, 3, nil, late), target.ErrStale, "a step never reached")
@@ -62,7 +62,7 @@ func staleStep(r *rig) {
 	assert.EqualValues(r, 2, r.checkpoint(r.subscriber).Step)
 }
 
-func racingWorkers(r *rig) {
+func racingWorkers(r *fixture) {
 	seat := r.seat()
 	workers := []target.Target{r.target, r.connect(), r.connect()}
 	for step := range int64(5) {
@@ -73,11 +73,13 @@ func racingWorkers(r *rig) {
 			w := r.change(target.Upsert, seat, "id who", row("1", name))
 			group.Go(func() error {
 				err := apply(r.Context(), worker, r.subscriber, step, []byte(name), w)
-				if err == nil {
-					won <- name
-				} else if !errors.Is(err, target.ErrStale) {
+				if errors.Is(err, target.ErrStale) {
+					return nil
+				}
+				if err != nil {
 					return err
 				}
+				won <- name
 				return nil
 			})
 		}
@@ -85,12 +87,12 @@ func racingWorkers(r *rig) {
 		require.Len(r, won, 1)
 		winner := <-won
 		assert.Equal(r, target.Checkpoint{Step: step + 1, State: []byte(winner)}, r.checkpoint(r.subscriber))
-		assert.Equal(r, map[string]string{"last": winner}, r.book(r.subscriber, "state", 10))
+		assert.Equal(r, map[string]string{"last": winner}, r.namespace(r.subscriber, "state", 10))
 		assert.Equal(r, winner, r.Row(seat, wire.Key{"1"})["who"])
 	}
 }
 
-func rollback(r *rig) {
+func rollback(r *fixture) {
 	seat := r.seat()
 	w := r.change(target.Upsert, seat, "id who", row("1", "undone"))
 	tx := r.begin()
@@ -111,33 +113,34 @@ func rollback(r *rig) {
 	assert.EqualValues(r, 1, r.checkpoint(r.subscriber).Step, "a rollback after the commit does nothing")
 }
 
-func (r *rig) notes(book string, keys ...string) [][]byte {
+func (r *fixture) notes(namespace string, keys ...string) [][]byte {
 	r.Helper()
 	tx := r.begin()
 	defer tx.Rollback(r.Context())
-	values, err := tx.Notes(r.Context(), book, keys)
+	values, err := tx.Notes(r.Context(), namespace, keys)
 	require.NoError(r, err)
 	return values
 }
 
-func (r *rig) book(subscriber, book string, limit int) map[string]string {
+func (r *fixture) namespace(subscriber, namespace string, limit int) map[string]string {
 	r.Helper()
 	all := map[string]string{}
 	for from := ""; ; {
-		notes, next, err := r.target.Notes(r.Context(), subscriber, book, from, limit)
+		notes, next, err := r.target.Notes(r.Context(), subscriber, namespace, from, limit)
 		require.NoError(r, err)
 		require.LessOrEqual(r, len(notes), limit)
 		for _, note := range notes {
-			require.Equal(r, book, note.Book)
+			require.Equal(r, namespace, note.Book)
 			all[note.Key] = string(note.Value)
 		}
-		if from = next; next == "" {
+		if next == "" {
 			return all
 		}
+		from = next
 	}
 }
 
-func notes(r *rig) {
+func notes(r *fixture) {
 	r.install()
 	var long strings.Builder // random, so that no index can compress it
 	for long.Len() < 2200 {
@@ -151,8 +154,8 @@ func notes(r *rig) {
 	}
 	r.commit(r.begin(), written...)
 	require.True(r, assert.ObjectsAreEqual(append(want, nil, want[0]), r.notes("v", append(keys, "absent", "wu")...)))
-	assert.Len(r, r.book(r.subscriber, "v", 3), len(keys))
-	assert.Empty(r, r.book(fresh("reader"), "v", 3), "another subscriber")
+	assert.Len(r, r.namespace(r.subscriber, "v", 3), len(keys))
+	assert.Empty(r, r.namespace(uniqueName("reader"), "v", 3), "another subscriber")
 	assert.Empty(r, r.notes("v"))
 
 	// An engine may treat the notes that it has read differently from the others.
@@ -165,19 +168,20 @@ func notes(r *rig) {
 		target.Note{Book: "v", Key: "wu ", Value: []byte("unread")}, target.Note{Book: "v", Key: "empty"})
 	assert.Equal(r, [][]byte{[]byte("read"), nil, []byte("added"), nil, []byte("unread"), nil},
 		r.notes("v", "wu", "WU", "new", "never", "wu ", "empty"))
-	assert.Equal(r, map[string]string{"wu": "other"}, r.book(r.subscriber, "v/other", 3))
+	assert.Equal(r, map[string]string{"wu": "other"}, r.namespace(r.subscriber, "v/other", 3))
 }
 
-func pagingNotes(r *rig) {
+func pagingNotes(r *fixture) {
 	r.install()
 	want := map[string]string{}
 	var written []target.Note
 	for i := range 2500 {
 		note := target.Note{Book: "v", Key: wire.Key{strconv.Itoa(i)}.String(), Value: []byte(strconv.Itoa(-i))}
-		written, want[note.Key] = append(written, note), string(note.Value)
+		written = append(written, note)
+		want[note.Key] = string(note.Value)
 	}
 	r.commit(r.begin(), written...)
-	assert.Equal(r, want, r.book(r.subscriber, "v", 500))
+	assert.Equal(r, want, r.namespace(r.subscriber, "v", 500))
 
 	// A sweep deletes each page before it asks for the next.
 	seen := map[string]string{}
@@ -185,19 +189,21 @@ func pagingNotes(r *rig) {
 		page, next, err := r.target.Notes(r.Context(), r.subscriber, "v", from, 700)
 		require.NoError(r, err)
 		for i, note := range page {
-			seen[note.Key], page[i].Value = string(note.Value), nil
+			seen[note.Key] = string(note.Value)
+			page[i].Value = nil
 		}
 		r.commit(r.begin(), page...)
-		if from = next; next == "" {
+		if next == "" {
 			break
 		}
+		from = next
 	}
 	assert.Equal(r, want, seen)
-	assert.Empty(r, r.book(r.subscriber, "v", 500))
+	assert.Empty(r, r.namespace(r.subscriber, "v", 500))
 }
 
 // installingAtOnce has several subscribers start on one empty database, and feed the same rows.
-func installingAtOnce(r *rig) {
+func installingAtOnce(r *fixture) {
 	seat := newTable(1, column("id", wire.Int), column("who", wire.Text))
 	var group errgroup.Group
 	for range 4 {
@@ -222,12 +228,12 @@ func installingAtOnce(r *rig) {
 }
 
 // largestNote is more than a MariaDB server takes in one packet. No part of it outlives it.
-func largestNote(r *sqlRig) {
+func largestNote(r *sqlFixture) {
 	r.install()
 	for i, size := range []int{wire.MaxRecordBytes + 1000, 1<<20 + 1, 1 << 20, 1} {
 		value := bytes.Repeat([]byte{0, '\'', byte(i)}, size/3+1)[:size]
 		r.commit(r.begin(), target.Note{Book: "parked", Key: "k", Value: value})
 		require.True(r, bytes.Equal(value, r.notes("parked", "k")[0]), "%d bytes", size)
-		require.True(r, string(value) == r.book(r.subscriber, "parked", 1)["k"], "%d bytes", size)
+		require.True(r, string(value) == r.namespace(r.subscriber, "parked", 1)["k"], "%d bytes", size)
 	}
 }

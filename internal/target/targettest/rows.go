@@ -13,7 +13,7 @@ import (
 
 type texts = map[string]string
 
-func actions(r *rig) {
+func actions(r *fixture) {
 	seat := r.seat()
 	r.write(r.change(target.Upsert, seat, "id who note", row("1", "a", "kept"), row("2", "b", "en"), row("3", "c", "")))
 	r.write(
@@ -32,7 +32,7 @@ func actions(r *rig) {
 	assert.NotNil(r, r.Row(seat, wire.Key{"2"}))
 }
 
-func orderWithinCall(r *rig) {
+func orderWithinCall(r *fixture) {
 	seat := r.seat()
 	r.write(r.change(target.Upsert, seat, "id who note", row("1", "old", "old"), row("2", "old", "old")))
 	calls := [][]target.Write{{
@@ -55,9 +55,10 @@ func orderWithinCall(r *rig) {
 	assert.Equal(r, texts{"id": "3", "who": "second", "note": "next call"}, r.Row(seat, wire.Key{"3"}))
 }
 
-func (r *rig) keys(table target.Table, limit int) []wire.Key {
+func (r *fixture) keys(table target.Table, limit int) []wire.Key {
 	r.Helper()
-	described, seen := r.describe(table), map[string]bool{}
+	described := r.describe(table)
+	seen := map[string]bool{}
 	var all []wire.Key
 	for from := ""; ; {
 		keys, next, err := r.target.Keys(r.Context(), described, from, limit)
@@ -65,16 +66,18 @@ func (r *rig) keys(table target.Table, limit int) []wire.Key {
 		require.LessOrEqual(r, len(keys), limit)
 		for _, key := range keys {
 			if !seen[key.String()] {
-				seen[key.String()], all = true, append(all, key)
+				seen[key.String()] = true
+				all = append(all, key)
 			}
 		}
-		if from = next; next == "" {
+		if next == "" {
 			return all
 		}
+		from = next
 	}
 }
 
-func keysThatLookAlike(r *rig) {
+func keysThatLookAlike(r *fixture) {
 	login := r.create(2, column("name", wire.Text), column("realm", wire.Text), column("n", wire.Int))
 	keys := []wire.Key{{"wu", "x"}, {"WU", "x"}, {"wu ", "x"}, {"a:b", "c"}, {"a", "b:c"}, {"", ""}, {`'"\/?#%*`, "学🎒"}}
 	w := r.change(target.Upsert, login, "name realm n")
@@ -109,7 +112,9 @@ var samples = []struct {
 	{wire.BigInt, []string{"9007199254740993", "-9223372036854775808"}},
 	{wire.Decimal, []string{"1.10", "77777777777777777777.000000000003", "NaN"}},
 	{wire.Float, []string{"2.5", "0.1", "-1234.5678901234567", "NaN", "-Infinity"}},
-	{wire.Text, []string{"", "null", "007", " padded ", "𠮷🎒王喆", "'\"\\\n\t?$1", "ab\x00cd", strings.Repeat("学", 40_000), strings.Repeat("z", 3_000_000)}},
+	{wire.Text, []string{
+		"", "null", "007", " padded ", "𠮷🎒王喆", "'\"\\\n\t?$1", "ab\x00cd", strings.Repeat("学", 40_000), strings.Repeat("z", 3_000_000),
+	}},
 	{wire.Bytes, []string{"AP9cJwA=", ""}},
 	{wire.UUID, []string{"0b7e9f3c-5d1a-4c68-9a00-00000000ff00"}},
 	{wire.Date, []string{"2012-09-01", "0000-00-00", "2012-09-00", "infinity"}},
@@ -123,14 +128,16 @@ var samples = []struct {
 
 // values writes each sample in a row of its own, and all rows in one call. Each arrives exactly or
 // is refused, and holds up no other.
-func values(r *rig) {
-	columns, names := []wire.Column{column("id", wire.Int)}, "id"
+func values(r *fixture) {
+	columns := []wire.Column{column("id", wire.Int)}
+	names := "id"
 	for _, s := range samples {
 		c := column("a_"+string(s.kind), s.kind)
 		if s.kind == wire.Array {
 			c.Element = wire.Text
 		}
-		columns, names = append(columns, c), names+" "+c.Name
+		columns = append(columns, c)
+		names += " " + c.Name
 	}
 	table := r.create(1, columns...)
 	w := r.change(target.Upsert, table, names)
@@ -138,12 +145,15 @@ func values(r *rig) {
 	var unfit []int
 	for i, s := range samples {
 		for _, text := range s.texts {
-			id, values := strconv.Itoa(len(w.Rows)), make([]wire.Value, len(columns))
-			values[0], values[i+1] = row(id)[0], row(text)[0]
+			id := strconv.Itoa(len(w.Rows))
+			values := make([]wire.Value, len(columns))
+			values[0] = row(id)[0]
+			values[i+1] = row(text)[0]
 			if r.engine.Keeps == nil || r.engine.Keeps(s.kind, text) {
 				want = append(want, texts{"id": id, columns[i+1].Name: text})
 			} else {
-				want, unfit = append(want, nil), append(unfit, len(w.Rows))
+				want = append(want, nil)
+				unfit = append(unfit, len(w.Rows))
 			}
 			w.Rows = append(w.Rows, values)
 		}
@@ -167,7 +177,7 @@ func values(r *rig) {
 	}
 }
 
-func compare(r *rig) {
+func compare(r *fixture) {
 	seat := r.seat()
 	r.write(r.change(target.Upsert, seat, "id who note", row("1", "a", null), row("2", "b", ""), row("3", "c", "x"), row("4", "d", null)))
 	found := r.compare(r.change(target.Upsert, seat, "id who note",
@@ -185,12 +195,13 @@ func compare(r *rig) {
 	assert.Nil(r, r.Row(seat, wire.Key{"9"}))
 }
 
-func pagingKeys(r *rig) {
+func pagingKeys(r *fixture) {
 	seat, other := r.seat(), r.seat()
 	w := r.change(target.Upsert, seat, "id who")
 	want := map[string]bool{}
 	for i := range 3000 {
-		w.Rows, want[strconv.Itoa(i)] = append(w.Rows, row(strconv.Itoa(i), "someone")), true
+		w.Rows = append(w.Rows, row(strconv.Itoa(i), "someone"))
+		want[strconv.Itoa(i)] = true
 	}
 	r.write(w, r.change(target.Upsert, other, "id", row("-1")))
 	got := map[string]bool{}

@@ -21,22 +21,22 @@ type SQLEngine struct {
 	Database func(testing.TB) *testenv.DB
 	Keeps    func(kind wire.Kind, text string) bool // as in Engine
 
-	// Hex is an expression for the hexadecimal digits of the bytes %s. Spell returns one for the wire
+	// Hex is an expression for the hexadecimal digits of the bytes %s. WireText returns one for the wire
 	// text of a column that Install made, or for its bytes if it is binary.
-	Hex   string
-	Spell func(kind wire.Kind, column string) string
+	Hex      string
+	WireText func(kind wire.Kind, column string) string
 
-	Ledger   string // an UPDATE that sets the bookkeeping's format to 99
-	Folded   string // a text type that ignores case
-	Identity string // the definition of a primary key that the database numbers
-	Loose    bool   // whether a column keeps a value beyond its declared length or scale
-	Defers   bool   // whether a foreign key can be deferred
+	SetNewerFormat    string // an UPDATE that sets the ledger's format to 99
+	Folded            string // a text type that ignores case
+	Identity          string // the definition of a primary key that the database numbers
+	IgnoresLimits     bool   // whether a column keeps a value beyond its declared length or scale
+	DefersForeignKeys bool   // whether a foreign key can be deferred
 }
 
 // RunSQL is Run, and the tests of types and constraints.
 func RunSQL(t *testing.T, e SQLEngine) {
 	Run(t, Engine{New: e.New, Keeps: e.Keeps, Place: func(t *testing.T) Place { return e.place(t, e.Database(t)) }})
-	for name, test := range map[string]func(*sqlRig){
+	for name, test := range map[string]func(*sqlFixture){
 		"describe":                  describe,
 		"plan is a script":          planIsScript,
 		"newer format":              newerFormat,
@@ -59,26 +59,26 @@ func RunSQL(t *testing.T, e SQLEngine) {
 		"no cascade":                noCascade,
 		"deferred foreign keys":     deferredForeignKeys,
 	} {
-		if name == "deferred foreign keys" && !e.Defers {
+		if name == "deferred foreign keys" && !e.DefersForeignKeys {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(e.rig(t))
+			test(e.fixture(t))
 		})
 	}
 }
 
-func (e SQLEngine) rig(t testing.TB) *sqlRig {
+func (e SQLEngine) fixture(t testing.TB) *sqlFixture {
 	db := e.Database(t)
-	return &sqlRig{rig: newRig(t, Engine{New: e.New}, e.place(t, db)), db: db, sql: e}
+	return &sqlFixture{fixture: newFixture(t, Engine{New: e.New}, e.place(t, db)), db: db, sql: e}
 }
 
 func (e SQLEngine) place(t testing.TB, db *testenv.DB) Place {
 	return Place{URL: db.URL, Row: func(table target.Table, key wire.Key) map[string]string {
 		var list, where []string
 		for i, c := range table.Columns {
-			digits := fmt.Sprintf(e.Hex, e.Spell(c.Kind, c.Name))
+			digits := fmt.Sprintf(e.Hex, e.WireText(c.Kind, c.Name))
 			list = append(list, fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN %s END", c.Name, digits))
 			if i < len(key) {
 				where = append(where, fmt.Sprintf("lower(%s) = '%x'", digits, key[i]))
@@ -93,7 +93,8 @@ func (e SQLEngine) place(t testing.TB, db *testenv.DB) Place {
 			if c := table.Columns[i]; digits != "NULL" {
 				raw, err := hex.DecodeString(digits)
 				require.NoError(t, err)
-				if row[c.Name] = string(raw); c.Kind == wire.Bytes {
+				row[c.Name] = string(raw)
+				if c.Kind == wire.Bytes {
 					row[c.Name] = base64.StdEncoding.EncodeToString(raw)
 				}
 			}
@@ -102,14 +103,14 @@ func (e SQLEngine) place(t testing.TB, db *testenv.DB) Place {
 	}}
 }
 
-type sqlRig struct {
-	*rig
+type sqlFixture struct {
+	*fixture
 	db  *testenv.DB
 	sql SQLEngine
 }
 
 // given runs the user's own DDL, and installs the ledger.
-func (r *sqlRig) given(script string) {
+func (r *sqlFixture) given(script string) {
 	r.Helper()
 	r.db.Exec(script)
 	r.install()
@@ -117,7 +118,7 @@ func (r *sqlRig) given(script string) {
 
 // to returns a write such as "seat id who:int", whose first column is the key. Values are text
 // unless a kind is stated.
-func (r *sqlRig) to(action target.Action, spec string, rows ...[]wire.Value) target.Write {
+func (r *sqlFixture) to(action target.Action, spec string, rows ...[]wire.Value) target.Write {
 	r.Helper()
 	fields := strings.Fields(spec)
 	w := target.Write{Table: r.describe(target.Table{Name: fields[0]}), Action: action, KeyLen: 1, Rows: rows}
@@ -131,19 +132,19 @@ func (r *sqlRig) to(action target.Action, spec string, rows ...[]wire.Value) tar
 	return w
 }
 
-func (r *sqlRig) upsert(spec string, rows ...[]wire.Value) target.Write {
+func (r *sqlFixture) upsert(spec string, rows ...[]wire.Value) target.Write {
 	r.Helper()
 	return r.to(target.Upsert, spec, rows...)
 }
 
-// holds checks a query's result, its rows separated by spaces.
-func (r *sqlRig) holds(want, query string) {
+// requireRows checks a query's result, its rows separated by spaces.
+func (r *sqlFixture) requireRows(want, query string) {
 	r.Helper()
 	require.Equal(r, want, strings.ReplaceAll(r.db.Text(query), "\n", " "))
 }
 
-// brief returns refusals as "write/row", with "!" after a conflict.
-func brief(refusals []target.Refusal) string {
+// summarize returns refusals as "write/row", with "!" after a conflict.
+func summarize(refusals []target.Refusal) string {
 	var all []string
 	for _, f := range refusals {
 		all = append(all, fmt.Sprintf("%d/%d%s", f.Write, f.Row, map[bool]string{true: "!"}[f.Conflict]))

@@ -38,7 +38,7 @@ type Place struct {
 
 // Run tests what every engine must do.
 func Run(t *testing.T, engine Engine) {
-	for name, test := range map[string]func(*rig){
+	for name, test := range map[string]func(*fixture){
 		"checkpoint":               checkpoint,
 		"stale step":               staleStep,
 		"racing workers":           racingWorkers,
@@ -55,13 +55,13 @@ func Run(t *testing.T, engine Engine) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(newRig(t, engine, engine.Place(t)))
+			test(newFixture(t, engine, engine.Place(t)))
 		})
 	}
 }
 
-// rig is one test's target, with a subscriber that counts its own steps.
-type rig struct {
+// fixture is one test's target, with a subscriber that counts its own steps.
+type fixture struct {
 	testing.TB
 	Place
 	engine     Engine
@@ -70,29 +70,29 @@ type rig struct {
 	step       int64
 }
 
-func newRig(t testing.TB, engine Engine, place Place) *rig {
-	r := &rig{TB: t, Place: place, engine: engine, subscriber: fresh("reader")}
+func newFixture(t testing.TB, engine Engine, place Place) *fixture {
+	r := &fixture{TB: t, Place: place, engine: engine, subscriber: uniqueName("reader")}
 	r.target = r.connect()
 	return r
 }
 
-func fresh(name string) string { return name + "_" + strings.ToLower(rand.Text()[:10]) }
+func uniqueName(name string) string { return name + "_" + strings.ToLower(rand.Text()[:10]) }
 
 // connect stands for another process.
-func (r *rig) connect() target.Target {
+func (r *fixture) connect() target.Target {
 	opened, err := r.engine.New(r.URL)
 	require.NoError(r, err)
 	r.Cleanup(opened.Close)
 	return opened
 }
 
-func (r *rig) install(tables ...target.Table) {
+func (r *fixture) install(tables ...target.Table) {
 	r.Helper()
 	require.NoError(r, r.target.Install(r.Context(), tables))
 }
 
 // create installs a table whose first keyLen columns are its key.
-func (r *rig) create(keyLen int, columns ...wire.Column) target.Table {
+func (r *fixture) create(keyLen int, columns ...wire.Column) target.Table {
 	r.Helper()
 	table := newTable(keyLen, columns...)
 	r.install(table)
@@ -100,9 +100,10 @@ func (r *rig) create(keyLen int, columns ...wire.Column) target.Table {
 }
 
 func newTable(keyLen int, columns ...wire.Column) target.Table {
-	table := target.Table{Name: fresh("seat"), Columns: columns}
+	table := target.Table{Name: uniqueName("seat"), Columns: columns}
 	for i := range columns {
-		if columns[i].Nullable = i >= keyLen; i < keyLen {
+		columns[i].Nullable = i >= keyLen
+		if i < keyLen {
 			table.Key = append(table.Key, columns[i].Name)
 		}
 	}
@@ -112,7 +113,7 @@ func newTable(keyLen int, columns ...wire.Column) target.Table {
 func column(name string, kind wire.Kind) wire.Column { return wire.Column{Name: name, Kind: kind} }
 
 // seat has the columns id, who and note.
-func (r *rig) seat() target.Table {
+func (r *fixture) seat() target.Table {
 	return r.create(1, column("id", wire.Int), column("who", wire.Text), column("note", wire.Text))
 }
 
@@ -130,7 +131,7 @@ func row(texts ...string) []wire.Value {
 }
 
 // describe adds the key for an engine whose tables have only a name.
-func (r *rig) describe(table target.Table) target.Table {
+func (r *fixture) describe(table target.Table) target.Table {
 	r.Helper()
 	described, err := r.target.Describe(r.Context(), table.Name)
 	require.NoError(r, err)
@@ -141,7 +142,7 @@ func (r *rig) describe(table target.Table) target.Table {
 }
 
 // change returns a write to the named columns, such as "id who", which start with the table's key.
-func (r *rig) change(action target.Action, table target.Table, columns string, rows ...[]wire.Value) target.Write {
+func (r *fixture) change(action target.Action, table target.Table, columns string, rows ...[]wire.Value) target.Write {
 	r.Helper()
 	w := target.Write{Table: r.describe(table), Action: action, KeyLen: len(table.Key), Rows: rows}
 	for name := range strings.FieldsSeq(columns) {
@@ -150,7 +151,7 @@ func (r *rig) change(action target.Action, table target.Table, columns string, r
 	return w
 }
 
-func (r *rig) begin() target.Tx {
+func (r *fixture) begin() target.Tx {
 	r.Helper()
 	tx, err := r.target.Begin(r.Context(), r.subscriber, r.step)
 	require.NoError(r, err)
@@ -158,14 +159,14 @@ func (r *rig) begin() target.Tx {
 	return tx
 }
 
-func (r *rig) commit(tx target.Tx, notes ...target.Note) {
+func (r *fixture) commit(tx target.Tx, notes ...target.Note) {
 	r.Helper()
 	require.NoError(r, tx.Commit(r.Context(), notes, nil))
 	r.step++
 }
 
 // try commits the writes and returns what was refused.
-func (r *rig) try(writes ...target.Write) []target.Refusal {
+func (r *fixture) try(writes ...target.Write) []target.Refusal {
 	r.Helper()
 	tx := r.begin()
 	refusals, err := tx.Write(r.Context(), writes)
@@ -174,12 +175,12 @@ func (r *rig) try(writes ...target.Write) []target.Refusal {
 	return refusals
 }
 
-func (r *rig) write(writes ...target.Write) {
+func (r *fixture) write(writes ...target.Write) {
 	r.Helper()
 	require.Empty(r, r.try(writes...))
 }
 
-func (r *rig) compare(w target.Write) []target.Comparison {
+func (r *fixture) compare(w target.Write) []target.Comparison {
 	r.Helper()
 	tx := r.begin()
 	defer tx.Rollback(r.Context())

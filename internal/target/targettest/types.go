@@ -26,23 +26,26 @@ type Value struct {
 
 // RunValues writes each value by an insert, by an update of the whole row and by one of a part.
 func RunValues(t *testing.T, e SQLEngine, setup string, values []Value) {
-	r := e.rig(t)
-	if r.install(); setup != "" {
+	r := e.fixture(t)
+	r.install()
+	if setup != "" {
 		r.db.Exec(setup)
 	}
 	for i, v := range values {
-		name, read := fmt.Sprint("t", i), v.Read
+		name := fmt.Sprint("t", i)
+		read := v.Read
 		if read == "" {
 			read = "v"
 		}
 		about := fmt.Sprintf("%.40q into %s", v.Text, v.Type)
 		r.db.Exec(fmt.Sprintf("CREATE TABLE %s (id int PRIMARY KEY, v %s NULL); INSERT INTO %[1]s (id) VALUES (2), (3), (4)", name, v.Type))
 		spec := name + " id v:" + string(v.Kind)
-		whole, part := r.upsert(spec, row("1", v.Text), row("2", v.Text)), r.to(target.Update, spec, row("3", v.Text), row("4", null))
+		whole := r.upsert(spec, row("1", v.Text), row("2", v.Text))
+		part := r.to(target.Update, spec, row("3", v.Text), row("4", null))
 		assert.Equal(t, []string{"v"}, r.compare(part)[0].Differs, about)
 		refusals := r.try(whole, part)
 		if v.Holds == Refused {
-			if assert.Equal(t, "0/0 0/1 1/0", brief(refusals), about) {
+			if assert.Equal(t, "0/0 0/1 1/0", summarize(refusals), about) {
 				assert.Equal(t, "v", refusals[0].Column, "%s: %s", about, refusals[0].Reason)
 			}
 			assert.Equal(t, "3|0", r.db.Text("SELECT count(*), count(v) FROM "+name), about)
@@ -63,17 +66,18 @@ type Keys struct {
 
 // RunKeys checks that each key finds only its own row, and comes back as it was given.
 func RunKeys(t *testing.T, e SQLEngine, keys []Keys) {
-	r := e.rig(t)
+	r := e.fixture(t)
 	r.install()
 	for _, k := range keys {
-		name, typ, texts := fresh("t"), k.Type, k.Texts
+		name, typ, texts := uniqueName("t"), k.Type, k.Texts
 		r.db.Exec(fmt.Sprintf("CREATE TABLE %s (id %s NOT NULL PRIMARY KEY, n int)", name, typ))
 		spec := name + " id:" + string(k.Kind)
 		for _, action := range []target.Action{target.Upsert, target.Upsert, target.Update} {
 			w := r.to(action, spec+" n")
 			var want []wire.Key
 			for i, text := range texts {
-				w.Rows, want = append(w.Rows, row(text, fmt.Sprint(100*int(r.step)+i))), append(want, wire.Key{text})
+				w.Rows = append(w.Rows, row(text, fmt.Sprint(100*int(r.step)+i)))
+				want = append(want, wire.Key{text})
 			}
 			require.Empty(t, r.try(w), typ)
 			for i, found := range r.compare(w) {
@@ -89,7 +93,7 @@ func RunKeys(t *testing.T, e SQLEngine, keys []Keys) {
 // Copy upserts rows that have a text for each of a table's columns, as a new subscriber, and commits
 // unless there is an error.
 func Copy(t *testing.T, e SQLEngine, url config.URL, table string, rows ...[]string) ([]target.Refusal, error) {
-	r := newRig(t, Engine{New: e.New}, Place{URL: url})
+	r := newFixture(t, Engine{New: e.New}, Place{URL: url})
 	r.install()
 	described := r.describe(target.Table{Name: table})
 	w := target.Write{Table: described, Columns: described.Columns, KeyLen: len(described.Key)}
@@ -99,8 +103,9 @@ func Copy(t *testing.T, e SQLEngine, url config.URL, table string, rows ...[]str
 	tx := r.begin()
 	defer tx.Rollback(t.Context())
 	refusals, err := tx.Write(t.Context(), []target.Write{w})
-	if err == nil {
-		r.commit(tx)
+	if err != nil {
+		return nil, err
 	}
-	return refusals, err
+	r.commit(tx)
+	return refusals, nil
 }

@@ -25,7 +25,7 @@ type message struct {
 	body         []byte // nil when there is nothing to send
 
 	refusal, column string
-	overtaken       bool
+	superseded      bool // a newer state of the row has been sent already
 }
 
 // envelope is the default body.
@@ -46,7 +46,7 @@ func digest(format string, args ...any) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-func (s *service) messages(account string, writes []target.Write) ([]*message, error) {
+func (s *service) messages(ledgerName string, writes []target.Write) ([]*message, error) {
 	var messages []*message
 	for i, w := range writes {
 		if len(w.Causes) != len(w.Rows) {
@@ -54,7 +54,7 @@ func (s *service) messages(account string, writes []target.Write) ([]*message, e
 		}
 		for j, values := range w.Rows {
 			m := &message{write: i, index: j, cause: w.Causes[j]}
-			m.identify(account, w, values)
+			m.identify(ledgerName, w, values)
 			m.compose(s.Body, w, values)
 			messages = append(messages, m)
 		}
@@ -62,28 +62,29 @@ func (s *service) messages(account string, writes []target.Write) ([]*message, e
 	return messages, nil
 }
 
-// identify gives a message an id that a repeat has too, and no other message. An event is the same in
-// every load. Only an upsert's values count, since a soft delete's may hold the time of the attempt.
-func (m *message) identify(account string, w target.Write, values []wire.Value) {
+// identify gives a message an id that is unique to it and the same in every retry. An event has the same id in
+// every load. Only an upsert's values count, since a soft delete's may contain the time of the attempt.
+func (m *message) identify(ledgerName string, w target.Write, values []wire.Value) {
 	c := m.cause
 	if c.Event {
 		c.Load, c.Version = 0, 0
 	}
-	m.record = digest("%q %q %q", account, c.Entity, c.Key)
-	m.row = digest("%s %q %s", m.record, w.Table.Name, spell(w.Columns, values[:w.KeyLen]))
+	m.record = digest("%q %q %q", ledgerName, c.Entity, c.Key)
+	m.row = digest("%s %q %s", m.record, w.Table.Name, formatValues(w.Columns, values[:w.KeyLen]))
 	if w.Action != target.Upsert {
 		values = make([]wire.Value, len(values))
 	}
-	m.id = "msg_" + digest("%s %d %d %s %s", m.row, c.Load, c.Version, ops[w.Action], spell(w.Columns, values))
+	m.id = "msg_" + digest("%s %d %d %s %s", m.row, c.Load, c.Version, ops[w.Action], formatValues(w.Columns, values))
 }
 
-func spell(columns []wire.Column, values []wire.Value) (text []byte) {
+func formatValues(columns []wire.Column, values []wire.Value) (text []byte) {
 	for i, v := range values {
 		text = fmt.Appendf(text, "%q %q %t,", columns[i].Name, v.Text, v.Valid)
 	}
 	return text
 }
 
+// compose sets the message's body, or its refusal if the row cannot be encoded.
 func (m *message) compose(form config.Body, w target.Write, values []wire.Value) {
 	if form == config.BodyColumns && w.Action == target.Delete {
 		return
@@ -93,12 +94,9 @@ func (m *message) compose(form config.Body, w target.Write, values []wire.Value)
 		if form == config.BodyColumns && i < w.KeyLen && strings.HasPrefix(c.Name, "_") {
 			continue
 		}
-		value, err := jsonOf(c, values[i])
-		if err == nil {
-			err = data.set(c.Name, value)
-		}
-		if err != nil {
-			m.column, m.refusal = c.Name, err.Error()
+		if err := data.setColumn(c, values[i]); err != nil {
+			m.column = c.Name
+			m.refusal = err.Error()
 			return
 		}
 	}
@@ -110,10 +108,14 @@ func (m *message) compose(form config.Body, w target.Write, values []wire.Value)
 	if form == config.BodyColumns {
 		m.body, err = json.Marshal(data, encoding)
 	} else {
-		m.body, err = json.Marshal(envelope{w.Table.Name + "." + op, m.cause.Entity, op, m.cause.Key, m.cause.Scope, m.cause.Version, data}, encoding)
+		m.body, err = json.Marshal(envelope{
+			Type: w.Table.Name + "." + op, Entity: m.cause.Entity, Op: op,
+			Key: m.cause.Key, Scope: m.cause.Scope, Version: m.cause.Version, Data: data,
+		}, encoding)
 	}
 	if err != nil {
-		m.body, m.refusal = nil, "cannot be written as JSON: "+strings.ToValidUTF8(err.Error(), "?")
+		m.body = nil
+		m.refusal = "cannot be written as JSON: " + strings.ToValidUTF8(err.Error(), "?")
 	}
 }
 
@@ -135,12 +137,20 @@ func (m member) MarshalJSONTo(enc *jsontext.Encoder) error {
 	return enc.WriteValue(m.value)
 }
 
+func (o object) setColumn(c wire.Column, v wire.Value) error {
+	value, err := jsonOf(c, v)
+	if err != nil {
+		return err
+	}
+	return o.set(c.Name, value)
+}
+
 // set nests at each dot of a name.
 func (o object) set(name string, value jsontext.Value) error {
 	first, rest, nests := strings.Cut(name, ".")
-	held, taken := o[first]
+	existing, taken := o[first]
 	switch {
-	case taken && (!nests || held.nested == nil):
+	case taken && (!nests || existing.nested == nil):
 		return fmt.Errorf("%s is both a value and an object of dotted columns; rename one of them", first)
 	case !nests:
 		o[first] = member{value: value}
@@ -151,13 +161,16 @@ func (o object) set(name string, value jsontext.Value) error {
 	return o[first].nested.set(rest, value)
 }
 
-// jsonOf spells a value as the feed does, except that documents and arrays are JSON and not text.
+// jsonOf encodes a value as the feed does, except that documents and arrays are JSON and not text.
 func jsonOf(c wire.Column, v wire.Value) (jsontext.Value, error) {
 	switch {
 	case !v.Valid:
 		return jsontext.Value("null"), nil
 	case c.Kind == wire.Array:
-		return arrayOf(v.Text, c.Element)
+		return pgarray.AppendJSON(nil, v.Text, c.Element, func(dst []byte, text string) ([]byte, error) {
+			item, err := jsonOf(wire.Column{Kind: c.Element}, wire.Value{Text: text, Valid: true})
+			return append(dst, item...), err
+		})
 	case c.Kind == wire.Bool || c.Kind == wire.Int || c.Kind == wire.Float || c.Kind == wire.JSON:
 		if bare := jsontext.Value(v.Text); bare.IsValid(encoding) {
 			return bare, nil
@@ -168,25 +181,4 @@ func jsonOf(c wire.Column, v wire.Value) (jsontext.Value, error) {
 		return nil, wire.ErrNotUTF8
 	}
 	return quoted, nil
-}
-
-func arrayOf(literal string, element wire.Kind) (text []byte, fault error) {
-	add := func(token []byte) {
-		if len(text) > 0 && text[len(text)-1] != '[' {
-			text = append(text, ',')
-		}
-		text = append(text, token...)
-	}
-	err := pgarray.Walk(literal, element, func(brace byte) {
-		if brace == '{' {
-			add([]byte("["))
-		} else {
-			text = append(text, ']')
-		}
-	}, func(item wire.Value) {
-		value, err := jsonOf(wire.Column{Kind: element}, item)
-		fault = errors.Join(fault, err)
-		add(value)
-	})
-	return text, errors.Join(err, fault)
 }

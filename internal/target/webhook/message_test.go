@@ -95,7 +95,8 @@ func TestTheManualsBotGetsItsBody(t *testing.T) {
 	file, err := load(t, example[1])
 	require.NoError(t, err)
 	def := file.Subscribers[0]
-	r, err := rule.Compile(def.Rules[0], wire.Schema{Entity: "student", Key: []string{"id"}, Columns: students(0, 0).Columns}, target.Table{Name: "student"})
+	r, err := rule.Compile(def.Rules[0], wire.Schema{Entity: "student", Key: []string{"id"}, Columns: students(0, 0).Columns},
+		target.Table{Name: "student"})
 	require.NoError(t, err)
 	w := students(1, 1)
 	w.Rows, err = r.Rows(w.Rows[0])
@@ -106,10 +107,10 @@ func TestTheManualsBotGetsItsBody(t *testing.T) {
 	s, err := newService(def)
 	require.NoError(t, err)
 	assert.Equal(t, 3*time.Second, s.interval)
-	assert.Equal(t, answer{}, s.judge(200, []byte(`{"errcode":0,"errmsg":"ok"}`)))
-	assert.ErrorContains(t, s.judge(200, []byte(`{"errcode":45009}`)).failure, "errcode 45009")
-	assert.Contains(t, s.judge(200, []byte(`{"errcode":40008}`)).refusal, "40008")
-	assert.Contains(t, s.judge(200, []byte(`<html>`)).refusal, "not a JSON object")
+	assert.Equal(t, answer{}, s.classify(200, []byte(`{"errcode":0,"errmsg":"ok"}`)))
+	assert.ErrorContains(t, s.classify(200, []byte(`{"errcode":45009}`)).failure, "errcode 45009")
+	assert.Contains(t, s.classify(200, []byte(`{"errcode":40008}`)).refusal, "40008")
+	assert.Contains(t, s.classify(200, []byte(`<html>`)).refusal, "not a JSON object")
 }
 
 func TestBadSettingsAreExplained(t *testing.T) {
@@ -123,7 +124,8 @@ func TestBadSettingsAreExplained(t *testing.T) {
 		"webhook: {retry_codes: [1]}":           "error_field",
 		`verify: "@every 1h"`:                   "nothing to verify",
 	} {
-		_, err := load(t, `subscribers: {bot: {feed: "http://127.0.0.1:1", token: t, target: "webhook+http://127.0.0.1:1", rules: [{entity: e}], `+setting+"}}")
+		_, err := load(t, `subscribers: {bot: {feed: "http://127.0.0.1:1", token: t, target: "webhook+http://127.0.0.1:1", `+
+			`rules: [{entity: e}], `+setting+"}}")
 		require.ErrorContains(t, err, remedy)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}

@@ -37,7 +37,7 @@ const (
 	minSecret      = 8   // bytes; a shorter part of a URL is taken for a word
 )
 
-// service is the far end of a webhook.
+// service is the HTTP endpoint that receives a webhook's requests.
 type service struct {
 	config.Webhook
 	url      *url.URL
@@ -50,7 +50,8 @@ type service struct {
 func newService(def config.Subscriber) (*service, error) {
 	s := &service{Webhook: *cmp.Or(def.Webhook, new(config.Webhook))}
 	var err error
-	if s.url, err = url.Parse(strings.TrimPrefix(string(def.Target), "webhook+")); err != nil || s.url.Host == "" {
+	s.url, err = url.Parse(strings.TrimPrefix(string(def.Target), "webhook+"))
+	if err != nil || s.url.Host == "" {
 		return nil, fmt.Errorf("subscriber %s: the target is not a webhook's URL; write webhook+https://host/path", def.Name)
 	}
 	for _, secret := range []config.Secret{s.Secret, s.OldSecret} {
@@ -77,7 +78,7 @@ func slowDigest(u *url.URL) string {
 	return base64.StdEncoding.EncodeToString(key)
 }
 
-// answer is what came of a request: a delivery, unless it has a refusal or a failure.
+// answer is the outcome of a request. A refusal parks the record, a failure is retried, and neither means delivered.
 type answer struct {
 	refusal    string // may quote the service, and so the row
 	failure    error  // quotes nothing
@@ -99,7 +100,7 @@ func sign(key []byte, id, timestamp string, body []byte) string {
 func (s *service) post(ctx context.Context, m *message) answer {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url.String(), bytes.NewReader(m.body))
 	if err != nil {
-		return s.unreached(err)
+		return s.transportFailure(err)
 	}
 	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 	request.Header.Set("Content-Type", "application/json")
@@ -115,19 +116,20 @@ func (s *service) post(ctx context.Context, m *message) answer {
 	}
 	response, err := s.client.Do(request)
 	if err != nil {
-		return s.unreached(err)
+		return s.transportFailure(err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer)) // the status has decided, or else judge finds no code
-	a := s.judge(response.StatusCode, body)
+	// A read error changes nothing: either the status decides, or the truncated body has no error code and is refused.
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	a := s.classify(response.StatusCode, body)
 	a.retryAfter = cmp.Or(retryAfter(response.Header.Get("Retry-After"), time.Now()), a.retryAfter)
 	return a
 }
 
-// unreached keeps only a network's own errors. The others may quote the URL or what the service sent.
-func (s *service) unreached(err error) answer {
+// transportFailure keeps only a network's own errors. The others may quote the URL or what the service sent.
+func (s *service) transportFailure(err error) answer {
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		return answer{failure: s.failed(`no answer within %s; mend the service, or raise "webhook.timeout"`, s.client.Timeout)}
+		return answer{failure: s.failed(`no answer within %s; fix the service, or raise "webhook.timeout"`, s.client.Timeout)}
 	}
 	if cause, ok := errors.AsType[*net.OpError](err); ok {
 		return answer{failure: s.failed("out of reach: %w", cause.Err)}
@@ -138,27 +140,30 @@ func (s *service) unreached(err error) answer {
 	return answer{failure: s.failed("gave no HTTP answer; check the service, and whether it speaks http or https")}
 }
 
-func (s *service) judge(code int, body []byte) answer {
+func (s *service) classify(code int, body []byte) answer {
 	status := strings.TrimSpace(fmt.Sprintf("%d %s", code, http.StatusText(code)))
 	switch {
 	case code/100 == 2 && s.ErrorField != "":
-		return s.judgeField(body)
+		return s.classifyByField(body)
 	case code/100 == 2:
 		return answer{}
 	case code/100 == 3:
 		return answer{failure: s.failed("answers %s, and redirects are not followed; put the new URL in the target", status)}
 	case code == http.StatusGone:
-		return answer{failure: s.failed("answers %s, so it wants no more; remove the subscriber, or give it another URL", status), retryAfter: gonePause}
+		failure := s.failed("answers %s, so it wants no more; remove the subscriber, or give it another URL", status)
+		return answer{failure: failure, retryAfter: gonePause}
 	case code/100 != 4 || code == http.StatusRequestTimeout || code == http.StatusTooEarly || code == http.StatusTooManyRequests:
 		return answer{failure: s.failed("answers %s", status)}
 	}
 	return answer{refusal: "the service answered " + status + s.quote(body)}
 }
 
-func (s *service) judgeField(body []byte) answer {
+func (s *service) classifyByField(body []byte) answer {
 	var members map[string]jsontext.Value
-	if json.Unmarshal(body, &members, jsontext.AllowInvalidUTF8(true)) != nil || members[s.ErrorField] == nil {
-		return answer{refusal: fmt.Sprintf(`the answer is not a JSON object with %q, which "webhook.error_field" names%s`, s.ErrorField, s.quote(body))}
+	err := json.Unmarshal(body, &members, jsontext.AllowInvalidUTF8(true))
+	if err != nil || members[s.ErrorField] == nil {
+		refusal := fmt.Sprintf(`the answer is not a JSON object with %q, which "webhook.error_field" names`, s.ErrorField)
+		return answer{refusal: refusal + s.quote(body)}
 	}
 	switch code := strings.Trim(string(members[s.ErrorField]), `"`); {
 	case code == "0":

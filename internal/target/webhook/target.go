@@ -36,8 +36,8 @@ func New(def config.Subscriber, site string, ledger target.Target) (*Target, err
 	return &Target{service: s, ledger: ledger, site: site}, nil
 }
 
-// account is a subscriber's name in the ledger. No other kind of target has a slash in one.
-func (t *Target) account(subscriber string) string {
+// ledgerName is a subscriber's name in the ledger. No other kind of target has a slash in one.
+func (t *Target) ledgerName(subscriber string) string {
 	return "webhook/" + url.PathEscape(t.site) + "/" + subscriber
 }
 
@@ -67,12 +67,12 @@ func (t *Target) Install(ctx context.Context, _ []target.Table) error {
 
 // Checkpoint reads the ledger.
 func (t *Target) Checkpoint(ctx context.Context, subscriber string) (target.Checkpoint, error) {
-	return t.ledger.Checkpoint(ctx, t.account(subscriber))
+	return t.ledger.Checkpoint(ctx, t.ledgerName(subscriber))
 }
 
 // Notes reads the ledger.
-func (t *Target) Notes(ctx context.Context, subscriber, book, from string, limit int) ([]target.Note, string, error) {
-	return t.ledger.Notes(ctx, t.account(subscriber), book, from, limit)
+func (t *Target) Notes(ctx context.Context, subscriber, namespace, from string, limit int) ([]target.Note, string, error) {
+	return t.ledger.Notes(ctx, t.ledgerName(subscriber), namespace, from, limit)
 }
 
 // Keys fails with errors.ErrUnsupported.
@@ -80,38 +80,41 @@ func (t *Target) Keys(context.Context, target.Table, string, int) ([]wire.Key, s
 	return nil, "", errWriteOnly
 }
 
-// tx holds no transaction of the ledger between calls, since a step may take hours.
+// tx keeps no ledger transaction open between calls, since a step may take hours.
 type tx struct {
 	*Target
-	subscriber string
-	step       int64
-	spent      []string // the receipts that the commit makes needless
+	subscriber       string
+	step             int64
+	obsoleteReceipts []string // the keys of the receipts to delete after the commit
 }
 
 // Begin is stale if the step has been committed.
 func (t *Target) Begin(ctx context.Context, subscriber string, step int64) (target.Tx, error) {
 	x := &tx{Target: t, subscriber: subscriber, step: step}
-	if err := x.current(ctx); err != nil {
+	if err := x.checkStep(ctx); err != nil {
 		return nil, err
 	}
 	return x, nil
 }
 
-func (x *tx) current(ctx context.Context) error {
+func (x *tx) checkStep(ctx context.Context) error {
 	checkpoint, err := x.Checkpoint(ctx, x.subscriber)
-	if err == nil && checkpoint.Step != x.step {
+	if err != nil {
+		return err
+	}
+	if checkpoint.Step != x.step {
 		return target.ErrStale
 	}
-	return err
+	return nil
 }
 
-func (x *tx) Notes(ctx context.Context, book string, keys []string) ([][]byte, error) {
-	ledger, err := x.ledger.Begin(ctx, x.account(x.subscriber), x.step)
+func (x *tx) Notes(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
+	ledger, err := x.ledger.Begin(ctx, x.ledgerName(x.subscriber), x.step)
 	if err != nil {
 		return nil, err
 	}
 	defer ledger.Rollback(ctx)
-	return ledger.Notes(ctx, book, keys)
+	return ledger.Notes(ctx, namespace, keys)
 }
 
 func (x *tx) Compare(context.Context, target.Write) ([]target.Comparison, error) {
@@ -119,7 +122,7 @@ func (x *tx) Compare(context.Context, target.Write) ([]target.Comparison, error)
 }
 
 func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) error {
-	ledger, err := x.ledger.Begin(ctx, x.account(x.subscriber), x.step)
+	ledger, err := x.ledger.Begin(ctx, x.ledgerName(x.subscriber), x.step)
 	if err != nil {
 		return err
 	}

@@ -56,7 +56,8 @@ func newRig(t *testing.T, options config.Webhook, respond func(n int, w http.Res
 		r.mu.Lock()
 		r.requests = append(r.requests, request{in.Header, string(body), time.Now()})
 		n := len(r.requests)
-		if r.mu.Unlock(); respond != nil {
+		r.mu.Unlock()
+		if respond != nil {
 			respond(n, w)
 		}
 	}))
@@ -117,7 +118,8 @@ func (r *rig) insist(t *Target, number int64, writes ...target.Write) (refusals 
 func text(s string) wire.Value { return wire.Value{Text: s, Valid: true} }
 
 func students(n int, version int64) target.Write {
-	w := target.Write{Table: target.Table{Name: "pupil"}, KeyLen: 1, Columns: []wire.Column{{Name: "id", Kind: wire.Int}, {Name: "name", Kind: wire.Text}}}
+	w := target.Write{Table: target.Table{Name: "pupil"}, KeyLen: 1,
+		Columns: []wire.Column{{Name: "id", Kind: wire.Int}, {Name: "name", Kind: wire.Text}}}
 	for i := range n {
 		id := strconv.Itoa(i + 1)
 		w.Rows = append(w.Rows, []wire.Value{text(id), text("林一")})
@@ -129,7 +131,8 @@ func students(n int, version int64) target.Write {
 func TestSignatureMatchesTheReferenceLibraries(t *testing.T) {
 	key, ok := config.Secret("whsec_" + "MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw").SigningKey()
 	require.True(t, ok)
-	assert.Equal(t, "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=", sign(key, "msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", []byte(`{"test": 2432232314}`)))
+	assert.Equal(t, "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=",
+		sign(key, "msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", []byte(`{"test": 2432232314}`)))
 }
 
 func TestRequestsAreSignedEnvelopes(t *testing.T) {
@@ -153,7 +156,8 @@ func TestRequestsAreSignedEnvelopes(t *testing.T) {
 		assert.Regexp(t, `^msg_[0-9a-f]{32}$`, id)
 		seconds, _ := strconv.Atoi(stamp)
 		assert.InDelta(t, q.at.Unix(), seconds, 60)
-		assert.Equal(t, sign([]byte("012345678901234567890123"), id, stamp, []byte(q.body))+" "+sign([]byte("abcdefghijabcdefghijabcd"), id, stamp, []byte(q.body)),
+		assert.Equal(t, sign([]byte("012345678901234567890123"), id, stamp, []byte(q.body))+" "+
+			sign([]byte("abcdefghijabcdefghijabcd"), id, stamp, []byte(q.body)),
 			q.header.Get("webhook-signature"))
 	}
 	assert.Equal(t, 3, distinct(r.ids()))
@@ -322,7 +326,7 @@ func TestASlowRequestKeepsItsTurnBusy(t *testing.T) {
 	}()
 	testenv.Until(t, "the request arrives", func() bool { return len(r.received()) == 1 })
 	arrived := r.db.Text(`SELECT now()`)
-	testenv.Until(t, "the turn shows life", func() bool {
+	testenv.Until(t, "the lease is kept alive", func() bool {
 		return r.db.Text(`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'tidings target'
 			AND state = 'idle in transaction' AND query_start > '`+arrived+`'`) == "1"
 	})

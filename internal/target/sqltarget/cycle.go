@@ -7,13 +7,14 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// closeRings writes rows that need each other, which a database takes only together. They were
-// parted in the search for a bad row, so each set that foreign keys join gets an attempt of its own.
-func closeRings(ctx context.Context, s Session, stuck []*change) error {
-	rows := filter(stuck, func(c *change) bool { return c.fault.Cause == Dangling })
+// writeCycles writes rows that refer to each other, which a database accepts only together. The search for a
+// bad row has separated them, so each group that foreign keys connect gets an attempt of its own.
+func writeCycles(ctx context.Context, s Session, conflicting []*change) error {
+	rows := filter(conflicting, func(c *change) bool { return c.rowErr.Cause == ForeignKeyViolation })
 	neighbours := map[*change][]*change{}
 	join := func(a, b *change) {
-		neighbours[a], neighbours[b] = append(neighbours[a], b), append(neighbours[b], a)
+		neighbours[a] = append(neighbours[a], b)
+		neighbours[b] = append(neighbours[b], a)
 	}
 	references(rows, join)
 	// A delete does not say what its row refers to, so all deletes count as one set.
@@ -21,23 +22,24 @@ func closeRings(ctx context.Context, s Session, stuck []*change) error {
 	for i := 1; i < len(deletes); i++ {
 		join(deletes[i-1], deletes[i])
 	}
-	place := make(map[*change]int, len(rows))
+	position := make(map[*change]int, len(rows))
 	for i, c := range rows {
-		place[c] = i
+		position[c] = i
 	}
 	for _, c := range rows {
 		if neighbours[c] == nil {
 			continue
 		}
-		ring := parentsFirst([]*change{c}, func(c *change) []*change { return neighbours[c] })
-		slices.SortFunc(ring, func(a, b *change) int { return place[a] - place[b] })
-		fault, err := attempt(ctx, s, ring)
+		cycle := parentsFirst([]*change{c}, func(c *change) []*change { return neighbours[c] })
+		slices.SortFunc(cycle, func(a, b *change) int { return position[a] - position[b] })
+		rowErr, err := attempt(ctx, s, cycle)
 		if err != nil {
 			return err
 		}
-		for _, member := range ring {
-			if delete(neighbours, member); fault == nil {
-				member.fault, member.settled = nil, true
+		for _, member := range cycle {
+			delete(neighbours, member)
+			if rowErr == nil {
+				member.markWritten()
 			}
 		}
 	}
@@ -55,20 +57,21 @@ func references(rows []*change, report func(child, parent *change)) {
 		groups[c.shape] = append(groups[c.shape], c)
 	}
 	for _, child := range shapes {
-		for _, f := range child.Table.Foreign {
-			from, parents := child.places(f.From), map[string]*change{}
+		for _, f := range child.Table.ForeignKeys {
+			from := child.positions(f.From)
+			parents := map[string]*change{}
 			if slices.Contains(from, -1) {
 				continue
 			}
 			for _, parent := range shapes {
-				if to := parent.places(f.To); parent.Table.Name == f.Parent && !slices.Contains(to, -1) {
+				if to := parent.positions(f.To); parent.Table.Name == f.Parent && !slices.Contains(to, -1) {
 					for _, c := range groups[parent] {
-						parents[c.spell(to)] = c
+						parents[c.joinValues(to)] = c
 					}
 				}
 			}
 			for _, c := range groups[child] {
-				if parent := parents[c.spell(from)]; parent != nil {
+				if parent := parents[c.joinValues(from)]; parent != nil {
 					report(c, parent)
 				}
 			}

@@ -21,8 +21,8 @@ func opaque(c wire.Column) bool {
 	return c.Kind == wire.JSON || c.Kind == wire.Array || c.Kind == wire.Other
 }
 
-// Spell halves the texts until those that the server refuses stand alone. A value that the column
-// would round keeps its digits, so that writing it is still refused.
+// Normalize lets the server parse and print the texts. If the server rejects one, it bisects them to leave only that one
+// unchanged. A value that the column would round keeps its digits, so that writing it is still refused.
 func (x *tx) Spell(ctx context.Context, column wire.Column, texts []string) error {
 	if x.conn == nil {
 		return sqltarget.ErrEnded
@@ -31,13 +31,15 @@ func (x *tx) Spell(ctx context.Context, column wire.Column, texts []string) erro
 		return nil
 	}
 	c := &sqltarget.Column{Column: column}
-	exact, stored := cast("t", c), cast("t", c)+"::"+c.Type
-	query := fmt.Sprintf(`SELECT format('%%s', CASE WHEN %s THEN %s ELSE %s END) FROM unnest($1::text[]) WITH ORDINALITY v(t, n) ORDER BY n`,
+	exact := cast("t", c)
+	stored := exact + "::" + c.Type
+	query := fmt.Sprintf(`SELECT format('%%s', CASE WHEN %s THEN %s ELSE %s END)
+		FROM unnest($1::text[]) WITH ORDINALITY v(t, n) ORDER BY n`,
 		unequal(exact, stored, c), exact, stored)
 	given := pgdb.Array(pgtype.TextOID, texts, func(text string) (string, bool) { return text, true })
-	step := sqltarget.Step{Shape: &sqltarget.Shape{Table: &sqltarget.Table{}}}
-	results, err := x.try(ctx, step, []statement{{sql: query, params: [][]byte{given}}})
-	_, refused := errors.AsType[*sqltarget.Fault](err)
+	set := sqltarget.RowSet{Shape: &sqltarget.Shape{Table: &sqltarget.Table{}}}
+	results, err := x.try(ctx, set, []statement{{sql: query, params: [][]byte{given}}})
+	_, refused := errors.AsType[*sqltarget.RowError](err)
 	switch {
 	case refused && len(texts) == 1:
 		return nil
@@ -47,7 +49,7 @@ func (x *tx) Spell(ctx context.Context, column wire.Column, texts []string) erro
 		}
 		return x.Spell(ctx, column, texts[len(texts)/2:])
 	case err != nil:
-		return x.target.named(err)
+		return x.target.wrapErr(err)
 	}
 	for i, row := range results[0].Rows {
 		texts[i] = string(row[0])
