@@ -16,14 +16,16 @@ import (
 // consumers does the same work with a hundredth of them, then with all. The store has a database of
 // its own, so that pg_stat_statements tells its load from the source's.
 func consumers(l *lab) {
-	s, w := l.site("shared_preload_libraries=pg_stat_statements"), newWork(l.size(100_000))
+	s := l.site("shared_preload_libraries=pg_stat_statements")
+	w := newWork(l.size(100_000))
 	w.schools = max(l.count(2000)/50*50, 50)
-	source, store := l.database(s.pg, "source"), l.database(s.pg, "store")
+	source, store := l.database(s.pg), l.database(s.pg)
 	w.fill(source)
-	stats := l.database(s.pg, "stats")
+	stats := l.database(s.pg)
 	stats.exec("CREATE EXTENSION pg_stat_statements")
 	statements := func(database, measure string) int {
-		return stats.number("SELECT coalesce(sum(" + measure + "), 0)::bigint FROM pg_stat_statements JOIN pg_database d ON d.oid = dbid WHERE datname = '" + database + "'")
+		return stats.number("SELECT coalesce(sum(" + measure + "), 0)::bigint FROM pg_stat_statements " +
+			"JOIN pg_database d ON d.oid = dbid WHERE datname = '" + database + "'")
 	}
 
 	var all []*consumer
@@ -36,13 +38,14 @@ func consumers(l *lab) {
 	s.up("store: " + string(store.url) + hub(source) + grants)
 
 	web := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: len(all)}}
-	l.cleanup(web.CloseIdleConnections)
+	l.Cleanup(web.CloseIdleConnections)
 	started := 0
 	for _, count := range []int{max(len(all)/100, 2), len(all)} {
 		name := grouped(count) + " consumers: "
 		loaded := converge(source, all[:count], func() {
 			for ; started < count; started++ {
-				c, options := all[started], client.Options{Feed: client.HTTPFeed{URL: "http://" + s.address, Token: all[started].token, Client: web}}
+				c := all[started]
+				options := client.Options{Feed: client.HTTPFeed{URL: s.tidings.URL, Token: c.token, Client: web}}
 				if started%2 == 0 {
 					options.Broker = &client.Broker{URL: string(s.broker.URL())}
 				}
@@ -52,21 +55,24 @@ func consumers(l *lab) {
 		l.report(name+"first load", "%.1f s", loaded.Seconds())
 
 		// The consumers stay connected while the entity is paused.
-		l.must(l.program, "pause", "entity", "student")
-		w.pileUp(source, w.rows/2)
+		s.tidings.Must("pause", "entity", "student")
+		w.buildBacklog(source, w.rows/2)
 		drained := converge(source, all[:count], func() {
 			stats.exec("SELECT pg_stat_statements_reset()")
-			l.must(l.program, "resume", "entity", "student")
+			s.tidings.Must("resume", "entity", "student")
 		})
 		l.report(name+grouped(w.rows/2)+" changes", "%s changes/s; the source ran %s statements over %s blocks",
-			grouped(float64(w.rows/2)/drained.Seconds()), grouped(statements("source", "calls")), grouped(statements("source", "shared_blks_hit + shared_blks_read")))
+			grouped(float64(w.rows/2)/drained.Seconds()), grouped(statements(source.name, "calls")),
+			grouped(statements(source.name, "shared_blks_hit + shared_blks_read")))
 
 		s.wait()
 		stats.exec("SELECT pg_stat_statements_reset()")
 		before := s.usageSince(usage{})
 		span := timed(func() { l.sleep(max(l.span(10*time.Second), time.Second)) }).Seconds()
-		l.report(name+"idle", "%.0f statements/s in the store, %.0f in the source; %s of a core; peak %d MB", float64(statements("store", "calls"))/span,
-			float64(statements("source", "calls"))/span, s.usageSince(before).times(100/span, "%"), l.peakMB(s.tidings.pid))
+		l.report(name+"idle", "%.0f statements/s in the store, %.0f in the source; %s of a core; peak %d MB",
+			float64(statements(store.name, "calls"))/span,
+			float64(statements(source.name, "calls"))/span,
+			s.usageSince(before).times(100/span, "%"), s.peakMB())
 	}
 }
 
@@ -109,7 +115,8 @@ func (c *consumer) tally() (t tally) {
 // converge returns the time from the call of begin until each consumer holds exactly its school.
 func converge(source *database, list []*consumer, begin func()) time.Duration {
 	want := map[string]tally{}
-	source.each("SELECT concat_ws('|', concat_ws('/', city, district, school), id, name, grade, score, address) FROM student", func(row string) {
+	const query = "SELECT concat_ws('|', concat_ws('/', city, district, school), id, name, grade, score, address) FROM student"
+	source.each(query, func(row string) {
 		scope, line, _ := strings.Cut(row, "|")
 		t := want[scope]
 		t.add(line)
@@ -118,7 +125,8 @@ func converge(source *database, list []*consumer, begin func()) time.Duration {
 	return timed(func() {
 		begin()
 		for _, c := range list {
-			source.lab.until("the consumer of "+c.scope+" converges", 20*time.Millisecond, func() bool { return c.tally() == want[c.scope] })
+			source.lab.until("the consumer of "+c.scope+" converges", 20*time.Millisecond,
+				func() bool { return c.tally() == want[c.scope] })
 		}
 	})
 }

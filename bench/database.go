@@ -1,59 +1,42 @@
 package main
 
 import (
-	"context"
 	"database/sql"
 	"hash/maphash"
-
-	_ "github.com/jackc/pgx/v5/stdlib"
+	"slices"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/db/mysqldb"
-	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
-// database is the benchmark's own client of a source or a target.
+// database is a source or a target with a connection pool, so that no timing includes connecting.
 type database struct {
 	*sql.DB
-	lab *lab
-	url config.URL
+	lab  *lab
+	name string
+	url  config.URL
 }
 
-func (l *lab) adopt(url config.URL, db *sql.DB, err error) *database {
-	l.check(err)
-	l.cleanup(func() { _ = db.Close() })
-	return &database{DB: db, lab: l, url: url}
+func (l *lab) connect(db *testenv.DB) *database {
+	return &database{DB: db.Pool(), lab: l, name: db.Name, url: db.URL}
 }
 
-// postgres starts a server with fsync and synchronous_commit on, as they are by default.
-func (l *lab) postgres(settings ...string) *localserver.Postgres {
-	pg, err := localserver.StartPostgres(l.ctx, localserver.Options{Settings: append([]string{"shared_buffers=1GB", "max_wal_size=8GB"}, settings...)})
-	l.check(err)
-	l.cleanup(func() { _ = pg.Close() })
-	return pg
+// postgresSettings restore the defaults that tests give up for speed, and size the cache and the WAL.
+var postgresSettings = []string{
+	"fsync=on", "full_page_writes=on", "max_connections=100", "dynamic_shared_memory_type=posix",
+	"shared_buffers=1GB", "max_wal_size=8GB",
 }
 
-func (l *lab) database(pg *localserver.Postgres, name string) *database {
-	url, err := pg.CreateDatabase(l.ctx, name)
-	l.check(err)
-	db, err := sql.Open("pgx", string(url))
-	return l.adopt(url, db, err)
+// postgres starts a server with durable commits.
+func (l *lab) postgres(settings ...string) *testenv.OwnPostgres {
+	return testenv.PrivatePostgres(l, slices.Concat(postgresSettings, settings)...)
 }
+
+func (l *lab) database(pg *testenv.OwnPostgres) *database { return l.connect(pg.Database(l)) }
 
 // mySQL starts MariaDB or MySQL with a cache like PostgreSQL's, and returns an empty database.
-func (l *lab) mySQL(start func(context.Context, localserver.Options) (*localserver.MySQL, error)) *database {
-	s, err := start(l.ctx, localserver.Options{Settings: []string{"innodb_buffer_pool_size=1G", "innodb_flush_log_at_trx_commit=1"}})
-	l.check(err)
-	l.cleanup(func() { _ = s.Close() })
-	open := func(name string) *database {
-		cfg, err := mysqldb.Config(s.URL(name))
-		l.check(err)
-		cfg.MultiStatements = true
-		db, err := mysqldb.Pool(cfg)
-		return l.adopt(s.URL(name), db, err)
-	}
-	open("mysql").exec("CREATE DATABASE bench")
-	return open("bench")
+func (l *lab) mySQL(start testenv.MySQLStarter) *database {
+	return l.connect(testenv.PrivateMySQL(l, start, "innodb_buffer_pool_size=1G", "innodb_flush_log_at_trx_commit=1"))
 }
 
 // exec runs scripts, each of which may have several statements.
@@ -86,7 +69,7 @@ func (d *database) each(query string, yield func(line string)) {
 	d.lab.check(rows.Err())
 }
 
-// tally sums up a set of lines in any order, so that rows compare across engines.
+// tally is a checksum of lines that ignores their order, so that rows compare across engines.
 type tally struct {
 	lines int
 	sum   uint64
@@ -94,7 +77,10 @@ type tally struct {
 
 var seed = maphash.MakeSeed()
 
-func (t *tally) add(line string) { t.lines, t.sum = t.lines+1, t.sum+maphash.String(seed, line) }
+func (t *tally) add(line string) {
+	t.lines++
+	t.sum += maphash.String(seed, line)
+}
 
 func (d *database) tally(query string) (t tally) {
 	d.each(query, t.add)

@@ -17,20 +17,23 @@ const emitMany = `SELECT tidings.emit('notice', concat_ws('/', 5101 + n %% 5, 1 
 
 func events(l *lab) {
 	plain := l.plain()
-	s, count := l.site(), l.size(usualBacklog)
+	s := l.site()
+	count := l.size(usualBacklog)
 	p := s.pair(newWork(100))
 	p.target.exec("CREATE TABLE notice (id uuid PRIMARY KEY, scope text, data jsonb)")
 	s.up(hub(p.source) + "    notice: {events: true}\n    reminder: {events: true}\n" + copyTo(p.target) + "      - entity: notice\n")
 
 	p.pause()
 	for first := 1; first < count; first += 100 {
-		p.source.exec(postgresWork.hasty + "; " + fmt.Sprintf(emitMany, "NULL", first, first+99) + "; COMMIT")
+		p.source.exec(postgresWork.beginAsync + "; " + fmt.Sprintf(emitMany, "NULL", first, first+99) + "; COMMIT")
 	}
 	last := p.source.text("SELECT cid FROM tidings.change ORDER BY id DESC LIMIT 1")
 	emitted := p.source.tally("SELECT concat_ws('|', cid, content ->> 'scope', content -> 'data') FROM tidings.change")
 	p.equal = func() bool { return p.target.tally("SELECT concat_ws('|', id, scope, data) FROM notice") == emitted }
-	rate := float64(count) / p.catchUp(func() bool { return p.target.number("SELECT count(*) FROM notice WHERE id = '"+last+"'") == 1 }, func() {}).Seconds()
-	l.report(grouped(count)+" events, source to target", "%s events/s%s, %d MB", grouped(rate), versus(rate, plain, "the rate of row changes"), l.peakMB(s.tidings.pid))
+	arrived := func() bool { return p.target.number("SELECT count(*) FROM notice WHERE id = '"+last+"'") == 1 }
+	rate := float64(count) / p.catchUp(arrived, func() {}).Seconds()
+	l.report(grouped(count)+" events, source to target",
+		"%s events/s%s, %d MB", grouped(rate), versus(rate, plain, "the rate of row changes"), s.peakMB())
 
 	waiting := l.size(100_000)
 	p.source.exec(fmt.Sprintf(emitMany, "now() + interval '1 day' + n * interval '1 s'", 1, waiting))

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// grouped spells a number that is not negative as 12,345.
+// grouped formats a number that is not negative as 12,345.
 func grouped[T int | float64](n T) string {
 	digits := strconv.Itoa(int(math.Round(float64(n))))
 	for at := len(digits) - 3; at > 0; at -= 3 {

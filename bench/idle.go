@@ -9,7 +9,7 @@ func idle(l *lab) {
 	s := l.site()
 	p := s.loaded(newWork(l.size(10_000)))
 	workflows := func() int {
-		output, err := s.temporal.CLI(l.ctx, "workflow", "count")
+		output, err := s.tidings.Temporal.CLI(l.ctx, "workflow", "count")
 		l.check(err)
 		n, err := strconv.Atoi(match([]byte(output), `Total: (\d+)`))
 		l.check(err)

@@ -8,17 +8,21 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"syscall"
+	"testing"
 	"time"
 
 	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/sleep"
+	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
 // run is what the scenarios of one invocation share.
 type run struct {
-	program, root string
-	scale         float64
-	done          map[string]bool
-	failed        []string
+	root   string // the folder of all temporary files
+	scale  float64
+	done   map[string]bool
+	failed []string
 
 	// What backlog and lone have measured, for others to compare with.
 	plainRate   float64
@@ -28,34 +32,34 @@ type run struct {
 // lab is to a scenario what testing.T is to a test: a failed check ends it, and what it started is
 // then cleaned up. Each has servers of its own, so that none inherits another's vacuum or history.
 type lab struct {
+	testing.TB // nil; harness.go has the methods that are called
 	*run
 	ctx      context.Context
 	fail     context.CancelCauseFunc
 	name     string
-	folder   string
 	cleanups []func()
 	beside   sync.WaitGroup
+	watched  map[*testsite.Process]bool // the scenario fails if one of these ends
 }
 
 var errFinished = errors.New("finished")
 
+// once runs a scenario and cleans up after it, unless it has run already.
 func (r *run) once(ctx context.Context, name string, do func(*lab)) {
 	if r.done[name] || ctx.Err() != nil {
 		return
 	}
 	r.done[name] = true
-	l := &lab{run: r, name: name}
+	l := &lab{run: r, name: name, watched: map[*testsite.Process]bool{}}
 	l.ctx, l.fail = context.WithCancelCause(ctx)
 	l.beside.Go(func() {
-		var err error
-		l.folder, err = os.MkdirTemp(r.root, "")
-		l.check(err)
 		do(l)
 		l.fail(errFinished)
 	})
 	l.beside.Wait()
 	for _, cleanup := range slices.Backward(l.cleanups) {
-		cleanup()
+		l.beside.Go(cleanup) // a failed check ends its goroutine
+		l.beside.Wait()
 	}
 	err := context.Cause(l.ctx)
 	if missing, ok := errors.AsType[*localserver.MissingError](err); ok {
@@ -78,13 +82,11 @@ func (l *lab) check(err error) {
 	}
 }
 
-func (l *lab) require(holds bool, format string, args ...any) {
-	if !holds {
+func (l *lab) require(condition bool, format string, args ...any) {
+	if !condition {
 		l.check(fmt.Errorf(format, args...))
 	}
 }
-
-func (l *lab) cleanup(do func()) { l.cleanups = append(l.cleanups, do) }
 
 func (l *lab) report(figure, format string, args ...any) {
 	fmt.Printf("| %s | %s | %s |\n", l.name, figure, fmt.Sprintf(format, args...))
@@ -97,21 +99,34 @@ func (l *lab) count(n int) int { return max(int(float64(n)*l.scale), 4) }
 
 func (l *lab) span(d time.Duration) time.Duration { return time.Duration(float64(d) * l.scale) }
 
-func (l *lab) sleep(d time.Duration) {
-	select {
-	case <-l.ctx.Done():
-		l.check(l.ctx.Err())
-	case <-time.After(d):
+func (l *lab) sleep(d time.Duration) { l.check(sleep.For(l.ctx, d)) }
+
+// timeout bounds every wait.
+func (l *lab) timeout() time.Duration { return max(l.span(15*time.Minute), 2*time.Minute) }
+
+// until polls a condition at a fixed interval, which bounds the error of a measurement.
+func (l *lab) until(what string, every time.Duration, condition func() bool) {
+	deadline := time.Now().Add(l.timeout())
+	for !condition() {
+		l.require(time.Now().Before(deadline), "gave up waiting until %s", what)
+		for p := range l.watched {
+			l.require(p.Running(), "%s has ended", p)
+		}
+		l.sleep(every)
 	}
 }
 
-const patience = 15 * time.Minute
+// watch makes waits fail as soon as a process ends by itself.
+func (l *lab) watch(p *testsite.Process) *testsite.Process {
+	l.watched[p] = true
+	return p
+}
 
-// until polls a condition.
-func (l *lab) until(what string, every time.Duration, holds func() bool) {
-	for end := time.Now().Add(max(l.span(patience), 2*time.Minute)); !holds(); l.sleep(every) {
-		l.require(time.Now().Before(end), "gave up waiting until %s", what)
-	}
+// terminate ends a watched process with SIGTERM, whatever its exit code.
+func (l *lab) terminate(p *testsite.Process) {
+	delete(l.watched, p)
+	p.Signal(syscall.SIGTERM)
+	p.Exit()
 }
 
 // timed returns how long something takes.

@@ -20,11 +20,13 @@ func load(l *lab) {
 		// A new row at the far end, which the load would be the last to bring.
 		id := p.rows + 1 + len(samples)
 		p.source.exec(p.insert(id, id))
-		samples = append(samples, timed(func() { l.until("a live change arrives", 10*time.Millisecond, func() bool { return p.has(id) }) }))
+		took := timed(func() { l.until("a live change arrives", 10*time.Millisecond, func() bool { return p.has(id) }) })
+		samples = append(samples, took)
 		l.sleep(250 * time.Millisecond)
 	}
 	p.requireEqual()
 	rate := float64(p.rows) / (<-loaded).Seconds()
-	l.report("first load of "+grouped(p.rows)+" rows", "%s rows/s%s, %d MB", grouped(rate), versus(rate, plain, "the plain rate"), l.peakMB(s.tidings.pid))
+	l.report("first load of "+grouped(p.rows)+" rows",
+		"%s rows/s%s, %d MB", grouped(rate), versus(rate, plain, "the plain rate"), s.peakMB())
 	l.report("live changes meanwhile, commit to target", "%s", spread(samples))
 }

@@ -10,7 +10,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"slices"
@@ -21,30 +20,31 @@ import (
 )
 
 type scenario struct {
-	name  string
-	usual bool // it runs when none is named
-	run   func(*lab)
-	about string
+	name      string
+	byDefault bool // it runs when none is named
+	run       func(*lab)
+	about     string
 }
 
 var scenarios = []scenario{
-	{"backlog", true, backlog, "rate, memory and CPU while 200,000 changes drain"},
-	{"lone", true, lone, "one change from its commit to the target"},
-	{"steady", true, steady, "latency at 2,000 changes a second"},
-	{"capture", true, capture, "what the triggers cost the application, beside PgQ's"},
-	{"idle", true, idle, "CPU and workflows with nothing to do"},
-	{"peers", true, peers, "Bucardo, Londiste and logical replication on the same work"},
-	{"load", false, load, "a first load of 1,000,000 rows, beside live changes"},
-	{"growth", false, growth, "ten times the table and the backlog, a transaction of 1,000,000 rows, a large archive"},
-	{"schools", false, schools, "5,000 schools in place of 500"},
-	{"open-transaction", false, openTransaction, "a transaction left open for two minutes under load"},
-	{"mariadb", false, mariaDB, "MariaDB as the source"},
-	{"targets", false, targets, "each kind of target, through ten mapped columns"},
-	{"verify", false, verify, "the rate and memory of tidings verify"},
-	{"tables", false, tables, "530 tables with 14,400 column rules"},
-	{"consumers", false, consumers, "2,000 library consumers, half on MQTT and half long-polling"},
-	{"sealing", false, sealing, "what sealed topics cost"},
-	{"events", false, events, "the rate of events, and how late scheduled ones are"},
+	{name: "backlog", byDefault: true, run: backlog, about: "rate, memory and CPU while 200,000 changes drain"},
+	{name: "lone", byDefault: true, run: lone, about: "one change from its commit to the target"},
+	{name: "steady", byDefault: true, run: steady, about: "latency at 2,000 changes a second"},
+	{name: "capture", byDefault: true, run: capture, about: "what the triggers cost the application, beside PgQ's"},
+	{name: "idle", byDefault: true, run: idle, about: "CPU and workflows with nothing to do"},
+	{name: "peers", byDefault: true, run: peers, about: "Bucardo, Londiste and logical replication on the same work"},
+	{name: "load", run: load, about: "a first load of 1,000,000 rows, beside live changes"},
+	{name: "growth", run: growth,
+		about: "ten times the table and the backlog, a transaction of 1,000,000 rows, a large archive"},
+	{name: "schools", run: schools, about: "5,000 schools in place of 500"},
+	{name: "open-transaction", run: openTransaction, about: "a transaction left open for two minutes under load"},
+	{name: "mariadb", run: mariaDB, about: "MariaDB as the source"},
+	{name: "targets", run: targets, about: "each kind of target, through ten mapped columns"},
+	{name: "verify", run: verify, about: "the rate and memory of tidings verify"},
+	{name: "tables", run: tables, about: "530 tables with 14,400 column rules"},
+	{name: "consumers", run: consumers, about: "2,000 library consumers, half on MQTT and half long-polling"},
+	{name: "sealing", run: sealing, about: "what sealed topics cost"},
+	{name: "events", run: events, about: "the rate of events, and how late scheduled ones are"},
 }
 
 func main() {
@@ -62,7 +62,7 @@ func main() {
 		os.Exit(2)
 	case *list:
 		for _, s := range scenarios {
-			fmt.Printf("%-17s %s%s\n", s.name, s.about, map[bool]string{true: " (default)"}[s.usual])
+			fmt.Printf("%-17s %s%s\n", s.name, s.about, map[bool]string{true: " (default)"}[s.byDefault])
 		}
 	default:
 		if err := measure(chosen, *program, *scale); err != nil {
@@ -79,7 +79,7 @@ func choose(names []string) (chosen []scenario, err error) {
 		}
 	}
 	for _, s := range scenarios {
-		if len(names) == 0 && s.usual || slices.Contains(names, "all") || slices.Contains(names, s.name) {
+		if len(names) == 0 && s.byDefault || slices.Contains(names, "all") || slices.Contains(names, s.name) {
 			chosen = append(chosen, s)
 		}
 	}
@@ -97,16 +97,10 @@ func measure(chosen []scenario, program string, scale float64) error {
 	if err := os.Setenv(keyfile.Variable, filepath.Join(folder, "key")); err != nil {
 		return err
 	}
-	if program == "" {
-		program = filepath.Join(folder, "tidings")
-		if output, err := exec.CommandContext(ctx, "go", "build", "-o", program, "github.com/tidings/tidings/cmd/tidings").CombinedOutput(); err != nil {
-			return fmt.Errorf("go build: %w\n%s", err, output)
-		}
-	}
-	if program, err = filepath.Abs(program); err != nil {
+	if err := os.Setenv("TIDINGS_BIN", program); err != nil { // testsite builds the program if this is empty
 		return err
 	}
-	r := &run{program: program, root: folder, scale: scale, done: map[string]bool{}}
+	r := &run{root: folder, scale: scale, done: map[string]bool{}}
 	fmt.Printf("%s Scale %g.\n\n| scenario | figure | value |\n| --- | --- | --- |\n", machine(ctx), scale)
 	start := time.Now()
 	for _, s := range chosen {

@@ -28,7 +28,7 @@ func newPair(w *work, source, target *database) *pair {
 
 // pair makes a filled source and an empty target.
 func (s *site) pair(w *work) *pair {
-	p := newPair(w, s.database(s.pg, "source"), s.database(s.pg, "target"))
+	p := newPair(w, s.database(s.pg), s.database(s.pg))
 	p.pause, p.resume = s.stop, s.start
 	w.fill(p.source)
 	p.target.exec(createStudent)
@@ -49,7 +49,8 @@ func (p *pair) requireEqual() { p.source.lab.require(p.equal(), "the target diff
 // catchUp resumes, and returns the time until the target equals the source. The comparison itself
 // is not timed; atEnd runs just before it.
 func (p *pair) catchUp(arrived func() bool, atEnd func()) (took time.Duration) {
-	l, start := p.source.lab, time.Now()
+	l := p.source.lab
+	start := time.Now()
 	p.resume()
 	l.until("the last change arrives", 25*time.Millisecond, arrived)
 	l.until("the target equals the source", 200*time.Millisecond, func() bool {
@@ -66,7 +67,7 @@ func (p *pair) hasLast() bool { return p.has(p.last()) }
 // includes the start of its process.
 func (p *pair) drain(changes int) float64 {
 	p.pause()
-	p.pileUp(p.source, changes)
+	p.buildBacklog(p.source, changes)
 	return float64(changes) / p.catchUp(p.hasLast, func() {}).Seconds()
 }
 
@@ -82,12 +83,13 @@ func (p *pair) probe() time.Duration {
 
 // probes pauses at random between its samples, so that they fall anywhere in a system's polling.
 func (p *pair) probes() []time.Duration {
-	l, dice := p.source.lab, rand.New(rand.NewPCG(1, 1))
+	l := p.source.lab
+	random := rand.New(rand.NewPCG(1, 1))
 	p.probe()
 	l.sleep(l.span(3 * time.Second))
 	samples := make([]time.Duration, l.count(40))
 	for i := range samples {
-		l.sleep(time.Duration(100+dice.IntN(300)) * time.Millisecond)
+		l.sleep(time.Duration(100+random.IntN(300)) * time.Millisecond)
 		samples[i] = p.probe()
 	}
 	p.requireEqual()

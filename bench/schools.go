@@ -2,7 +2,8 @@ package main
 
 func schools(l *lab) {
 	plain := l.plain()
-	s, w := l.site(), newWork(l.size(usualBacklog))
+	s := l.site()
+	w := newWork(l.size(usualBacklog))
 	w.schools = 5000
 	p := s.loaded(w)
 	found := p.source.number("SELECT count(DISTINCT (city, district, school)) FROM student")

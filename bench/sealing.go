@@ -12,9 +12,10 @@ func sealing(l *lab) {
 			s := l.site()
 			p := s.pair(newWork(l.size(usualBacklog)))
 			s.up(hub(p.source) + variant.setting + "  grants: {copy: {token: " + token + "}}\n" +
-				copyTo(p.target) + "    feed: http://" + s.address + "\n    token: " + token + "\n")
+				copyTo(p.target) + "    feed: " + s.tidings.URL + "\n    token: " + token + "\n")
 			p.target.exec("VACUUM ANALYZE student")
-			if rate := s.reportDrain(grouped(p.rows)+" changes", p, p.rows, plain); variant.setting == "" {
+			rate := s.reportDrain(grouped(p.rows)+" changes", p, p.rows, plain)
+			if variant.setting == "" {
 				plain = rate
 			}
 		})

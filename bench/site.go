@@ -6,30 +6,25 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
 // site is one tidings process with its three servers.
 type site struct {
 	*lab
-	pg       *localserver.Postgres
-	temporal *localserver.Temporal
-	broker   *localserver.Mosquitto
-	address  string
-	tidings  *process
+	pg      *testenv.OwnPostgres
+	broker  *localserver.Mosquitto
+	tidings *testsite.Site
+	process *testsite.Process // the latest "tidings run"
 }
 
 func (l *lab) site(postgresSettings ...string) *site {
 	s := &site{lab: l, pg: l.postgres(postgresSettings...)}
-	var err error
-	s.temporal, err = localserver.StartTemporal(l.ctx, localserver.TemporalOptions{})
-	l.check(err)
-	l.cleanup(func() { _ = s.temporal.Close() })
-	s.broker, err = localserver.StartMosquitto(l.ctx, localserver.MosquittoOptions{})
-	l.check(err)
-	l.cleanup(func() { _ = s.broker.Close() })
-	port, err := localserver.FreePort(0)
-	l.check(err)
-	s.address = fmt.Sprint("127.0.0.1:", port)
+	temporal := testenv.PrivateTemporal(l)
+	s.broker = testenv.PrivateBroker(l, localserver.MosquittoOptions{})
+	// Site.Wait allows half of a command's time.
+	s.tidings = testsite.New(l, "", testsite.Temporal(temporal), testsite.Broker(s.broker.URL()), testsite.CommandTimeout(2*l.timeout()))
 	return s
 }
 
@@ -38,6 +33,7 @@ func hub(source *database) string {
 	return fmt.Sprintf(`
 hub:
   name: edu
+  topic_prefix: ""
   source: %s
   entities:
     student: {table: student, scope: [city, district, school]}
@@ -57,24 +53,25 @@ subscribers:
 
 // apply writes the config file and applies it.
 func (s *site) apply(definitions string) {
-	s.write("tidings.yaml", fmt.Sprintf("temporal: {address: %q}\nmqtt: {url: %q}\nlisten: %s\n%s", s.temporal.Address, string(s.broker.URL()), s.address, definitions))
-	s.must(s.program, "apply")
+	s.tidings.Rewrite(definitions)
+	s.tidings.Must("apply")
 }
 
-func (s *site) start() { s.tidings = s.spawn(s.program, "run") }
+// start does not wait until the process listens, so that a measurement can include the start.
+func (s *site) start() { s.process = s.watch(s.tidings.Spawn("run")) }
 
-func (s *site) stop() { s.tidings.stop() }
+func (s *site) stop() { s.terminate(s.process) }
 
 func (s *site) awaitListening() {
 	s.until("tidings listens", 10*time.Millisecond, func() bool {
-		conn, err := net.Dial("tcp", s.address)
+		conn, err := net.Dial("tcp", s.tidings.Address)
 		return err == nil && conn.Close() == nil
 	})
 }
 
 func (s *site) wait() {
 	s.awaitListening()
-	s.must(s.program, "wait", "--timeout", max(s.span(patience), 2*time.Minute).String())
+	s.tidings.Wait()
 }
 
 // up applies definitions, and returns after the first load.
@@ -89,8 +86,10 @@ type usage struct{ tidings, postgres, temporal, broker float64 }
 
 func (s *site) usageSince(before usage) usage {
 	return usage{
-		s.cpuSeconds(s.tidings.pid) - before.tidings, s.cpuSeconds(s.pg.PID()) - before.postgres,
-		s.cpuSeconds(s.temporal.PID()) - before.temporal, s.cpuSeconds(s.broker.PID()) - before.broker,
+		tidings:  s.cpuSeconds(s.process.PID()) - before.tidings,
+		postgres: s.cpuSeconds(s.pg.PID()) - before.postgres,
+		temporal: s.cpuSeconds(s.tidings.Temporal.PID()) - before.temporal,
+		broker:   s.cpuSeconds(s.broker.PID()) - before.broker,
 	}
 }
 

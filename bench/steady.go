@@ -26,7 +26,7 @@ func (p *pair) stream(span time.Duration) (samples []time.Duration, rate float64
 		start := time.Now()
 		for i := range cap(commits) {
 			p.source.exec(p.next(l, 1))
-			commits <- commit{p.last(), time.Now()}
+			commits <- commit{id: p.last(), at: time.Now()}
 			l.sleep(time.Until(start.Add(time.Duration(i+1) * interval)))
 		}
 		rate = float64(25*cap(commits)) / time.Since(start).Seconds()
@@ -35,7 +35,7 @@ func (p *pair) stream(span time.Duration) (samples []time.Duration, rate float64
 	for c := range commits {
 		l.until("a transaction arrives", 5*time.Millisecond, func() bool {
 			if newest.id < c.id {
-				newest = commit{p.target.number("SELECT max(id) FROM student"), time.Now()}
+				newest = commit{id: p.target.number("SELECT max(id) FROM student"), at: time.Now()}
 			}
 			return newest.id >= c.id
 		})

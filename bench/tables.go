@@ -7,7 +7,8 @@ import (
 
 // tables measures a lone change before and after the config grows to the size of a real deployment.
 func tables(l *lab) {
-	s, count := l.site(), l.count(530)
+	s := l.site()
+	count := l.count(530)
 	rules := count * 14_400 / 530
 	p := s.loaded(newWork(l.size(10_000)))
 	before := percentile(p.probes(), 50)
@@ -16,7 +17,8 @@ func tables(l *lab) {
 	var entities, mappings strings.Builder
 	var inSource, inTarget []string
 	for i := range count {
-		name, columns, values, expressions := fmt.Sprint("table_", i), "id int PRIMARY KEY", "1", "id"
+		name := fmt.Sprint("table_", i)
+		columns, values, expressions := "id int PRIMARY KEY", "1", "id"
 		fmt.Fprintf(&entities, "    %s: {table: %[1]s}\n", name)
 		fmt.Fprintf(&mappings, "      - entity: %s\n        columns:\n          id: id\n", name)
 		for c := 1; c < (i+1)*rules/count-i*rules/count; c++ {
@@ -33,13 +35,14 @@ func tables(l *lab) {
 	}
 	applied := timed(func() { s.apply(hub(p.source) + entities.String() + copyTo(p.target) + mappings.String()) })
 	loaded := timed(func() { s.start(); s.wait() })
-	l.require(p.source.tally(strings.Join(inSource, " UNION ALL ")) == p.target.tally(strings.Join(inTarget, " UNION ALL ")), "the new tables differ from the source's")
+	l.require(p.source.tally(strings.Join(inSource, " UNION ALL ")) == p.target.tally(strings.Join(inTarget, " UNION ALL ")),
+		"the new tables differ from the source's")
 	s.stop()
 	started := timed(func() { s.start(); p.probe() })
 	after := percentile(p.probes(), 50)
 
 	l.report("applying "+grouped(count)+" tables with "+grouped(rules)+" column rules", "%.1f s", applied.Seconds())
 	l.report("their first load, of a row each", "%.1f s", loaded.Seconds())
-	l.report("from a start to the first change in the target", "%.1f s, %d MB", started.Seconds(), l.peakMB(s.tidings.pid))
+	l.report("from a start to the first change in the target", "%.1f s, %d MB", started.Seconds(), s.peakMB())
 	l.report("one change, commit to target", "median %s%s", millis(after), versus(after, before, "that with one table"))
 }

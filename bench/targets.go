@@ -1,20 +1,18 @@
 package main
 
 import (
-	"database/sql"
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/redis/go-redis/v9"
-	_ "modernc.org/sqlite"
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 const mapped = `
@@ -39,7 +37,7 @@ subscribers:
           changed: updated_at
 `
 
-// These columns are spelled alike by every target, so they are read back and compared with what
+// These columns are formatted alike by every target, so they are read back and compared with what
 // the source computes. tidings verify covers the other three.
 var compared = []string{"pupil_no", "region", "school", "label", "next_grade", "stage", "address"}
 
@@ -64,7 +62,7 @@ func targets(l *lab) {
 		name string
 		open func(*site) sink
 	}{
-		{"PostgreSQL", func(s *site) sink { return sqlSink(s.database(s.pg, "target")) }},
+		{"PostgreSQL", func(s *site) sink { return sqlSink(s.database(s.pg)) }},
 		{"MariaDB", func(s *site) sink { return sqlSink(s.mySQL(localserver.StartMariaDB)) }},
 		{"MySQL", func(s *site) sink { return sqlSink(s.mySQL(localserver.StartMySQL)) }},
 		{"SQLite", sqliteSink},
@@ -73,13 +71,14 @@ func targets(l *lab) {
 	} {
 		l.part(target.name, func(l *lab) {
 			s := l.site()
-			to, source := target.open(s), l.database(s.pg, "source")
+			to := target.open(s)
+			source := l.database(s.pg)
 			p := &pair{work: newWork(changes), source: source, pause: s.stop, resume: s.start, has: to.has}
 			p.equal = func() bool { return to.tally() == source.tally(expected) }
 			p.fill(source)
 			s.up(hub(source) + fmt.Sprintf(mapped, string(to.url)))
 			s.reportDrain(grouped(changes)+" changes, ten mapped columns", p, changes, plain)
-			l.must(l.program, "verify")
+			s.tidings.Must("verify")
 		})
 	}
 }
@@ -97,16 +96,14 @@ func sqlSink(db *database) sink {
 }
 
 func sqliteSink(s *site) sink {
-	path := filepath.Join(s.folder, "target.db")
-	db, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(60000)")
-	return sqlSink(s.adopt(config.URL("sqlite://"+path), db, err))
+	return sqlSink(s.connect(testenv.SQLite(s)))
 }
 
 func redisSink(s *site) sink {
 	r, err := localserver.StartRedis(s.ctx, localserver.Options{})
-	s.check(err)
-	client := redis.NewClient(&redis.Options{Addr: r.Address, ReadTimeout: patience})
-	s.cleanup(func() { _, _ = client.Close(), r.Close() })
+	testenv.Own(s, r, err)
+	client := redis.NewClient(&redis.Options{Addr: r.Address, ReadTimeout: s.timeout()})
+	s.Cleanup(func() { _ = client.Close() })
 	return sink{
 		url: r.URL(0),
 		has: func(id int) bool {
@@ -138,8 +135,7 @@ func openSearchSink(s *site) sink {
 	// The tests' settings favour a quick start: a small heap, and no optimizing compiler.
 	s.check(os.Setenv("OPENSEARCH_JAVA_OPTS", "-Xms2g -Xmx2g -XX:TieredStopAtLevel=4"))
 	cluster, err := localserver.StartOpenSearch(s.ctx, localserver.Options{})
-	s.check(err)
-	s.cleanup(func() { _ = cluster.Close() })
+	testenv.Own(s, cluster, err)
 	type answer struct {
 		Found  bool   `json:"found"`
 		Scroll string `json:"_scroll_id"`
@@ -155,7 +151,8 @@ func openSearchSink(s *site) sink {
 		response, err := http.DefaultClient.Do(request)
 		s.check(err)
 		defer func() { _ = response.Body.Close() }()
-		s.require(response.StatusCode == http.StatusOK || response.StatusCode == http.StatusNotFound, "OpenSearch answered %s", response.Status)
+		s.require(response.StatusCode == http.StatusOK || response.StatusCode == http.StatusNotFound,
+			"OpenSearch answered %s", response.Status)
 		s.check(json.UnmarshalRead(response.Body, &a))
 		return a
 	}
@@ -164,10 +161,12 @@ func openSearchSink(s *site) sink {
 		has: func(id int) bool { return get(fmt.Sprint("/pupil/_doc/", id)).Found },
 		tally: func() (t tally) {
 			get("/pupil/_refresh")
-			for page := get("/pupil/_search?scroll=1m&size=5000&sort=_doc"); len(page.Hits.Hits) > 0; page = get("/_search/scroll?scroll=1m&scroll_id=" + page.Scroll) {
+			page := get("/pupil/_search?scroll=1m&size=5000&sort=_doc")
+			for len(page.Hits.Hits) > 0 {
 				for _, hit := range page.Hits.Hits {
 					t.add(line(hit.Source))
 				}
+				page = get("/_search/scroll?scroll=1m&scroll_id=" + page.Scroll)
 			}
 			return t
 		},
@@ -178,7 +177,8 @@ func openSearchSink(s *site) sink {
 type scalar string
 
 func (s *scalar) UnmarshalJSON(text []byte) error {
-	if *s = scalar(text); text[0] == '"' {
+	*s = scalar(text)
+	if text[0] == '"' {
 		return json.Unmarshal(text, (*string)(s))
 	}
 	return nil

@@ -1,10 +1,5 @@
 package main
 
-import (
-	"errors"
-	"os/exec"
-)
-
 // verify runs at two sizes, each time in a fresh process, to show whether memory follows the rows.
 func verify(l *lab) {
 	for _, rows := range []int{l.size(100_000), l.size(500_000)} {
@@ -14,11 +9,10 @@ func verify(l *lab) {
 			s.stop()
 			s.start()
 			s.wait()
-			took := timed(func() { l.must(l.program, "verify") })
-			peak := l.peakMB(s.tidings.pid)
+			took := timed(func() { s.tidings.Must("verify") })
+			peak := s.peakMB()
 			p.target.exec("UPDATE student SET grade = 0 WHERE id = 1")
-			exit, _ := errors.AsType[*exec.ExitError](l.command(l.ctx, l.program, "verify"))
-			l.require(exit != nil && exit.ExitCode() == 1, "verify missed a damaged row")
+			l.require(s.tidings.Run("verify").Code == 1, "verify missed a damaged row")
 			l.report("tidings verify", "%s rows/s, %d MB", grouped(float64(rows)/took.Seconds()), peak)
 		})
 	}

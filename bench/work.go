@@ -20,15 +20,16 @@ type work struct {
 
 // dialect is what differs between sources.
 type dialect struct {
-	insert string // formats the first id, the last id, and the schools in a district
-	hasty  string // begins a transaction whose commit need not wait for the disk
+	insert     string // formats the first id, the last id, and the schools in a district
+	beginAsync string // begins a transaction whose commit need not wait for the disk
 }
 
 var postgresWork = dialect{
 	insert: `INSERT INTO student SELECT n, (5101 + n %% 5)::text, to_char(1 + n / 5 %% 10, 'FM00'), (101 + n / 50 %% %[3]d)::text,
-		'学生' || n, date '2010-01-01' + n %% 3000, 1 + n %% 12, n %% 10000 / 100.0, concat(md5(n::text), md5((-n)::text), md5((7 * n)::text)),
+		'学生' || n, date '2010-01-01' + n %% 3000, 1 + n %% 12, n %% 10000 / 100.0,
+		concat(md5(n::text), md5((-n)::text), md5((7 * n)::text)),
 		timestamptz '2026-01-01 00:00Z' + n * interval '1.000001 s' FROM generate_series(%[1]d, %[2]d) n`,
-	hasty: "BEGIN; SET LOCAL synchronous_commit = off",
+	beginAsync: "BEGIN; SET LOCAL synchronous_commit = off",
 }
 
 func newWork(rows int) *work { return &work{rows: rows, schools: 500, dialect: postgresWork} }
@@ -48,18 +49,22 @@ func (w *work) last() int { return w.rows + 8*w.steps }
 // next returns the statements of some steps, which must lie in one block. Each pass deletes other
 // rows, and nine leave none to delete.
 func (w *work) next(l *lab, steps int) string {
-	block, step := w.steps/4%(w.rows/100)*100, w.steps%4
+	block := w.steps / 4 % (w.rows / 100) * 100
+	step := w.steps % 4
 	pass := w.steps / 4 / (w.rows / 100)
 	l.require(pass < 9, "the table is too small for this much work; raise -scale")
-	inserted, updated, deleted := w.last()+1, block+1+16*step, block+65+4*pass+step
+	inserted := w.last() + 1
+	updated := block + 1 + 16*step
+	deleted := block + 65 + 4*pass + step
 	w.steps += steps
-	return fmt.Sprintf("%s; UPDATE student SET score = score + 1, grade = grade + 1 WHERE id BETWEEN %d AND %d; DELETE FROM student WHERE id BETWEEN %d AND %d",
+	return fmt.Sprintf("%s; UPDATE student SET score = score + 1, grade = grade + 1 WHERE id BETWEEN %d AND %d; "+
+		"DELETE FROM student WHERE id BETWEEN %d AND %d",
 		w.insert(inserted, w.last()), updated, updated+16*steps-1, deleted, deleted+steps-1)
 }
 
-// pileUp commits changes, 100 to a transaction.
-func (w *work) pileUp(db *database, changes int) {
+// buildBacklog commits changes, 100 to a transaction.
+func (w *work) buildBacklog(db *database, changes int) {
 	for range changes / 100 {
-		db.exec(w.dialect.hasty + "; " + w.next(db.lab, 4) + "; COMMIT")
+		db.exec(w.dialect.beginAsync + "; " + w.next(db.lab, 4) + "; COMMIT")
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"database/sql"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,23 +16,24 @@ func TestEachPassIsTheStatedMixOnDistinctKeys(t *testing.T) {
 	var schools string
 	var passes []string
 	r.once(t.Context(), "work", func(l *lab) {
-		pool, err := sql.Open("pgx", string(db.URL))
-		source, w := l.adopt(db.URL, pool, err), newWork(1000)
+		source, w := l.connect(db.In(l)), newWork(1000)
 		w.fill(source)
 		schools = source.text("SELECT count(DISTINCT (city, district, school)) FROM student")
 		source.exec(`CREATE TABLE log (op text, id bigint);
-			CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log VALUES (TG_OP, coalesce(NEW.id, OLD.id)); RETURN NULL; END $$;
+			CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS $$
+				BEGIN INSERT INTO log VALUES (TG_OP, coalesce(NEW.id, OLD.id)); RETURN NULL; END $$;
 			CREATE TRIGGER log AFTER INSERT OR UPDATE OR DELETE ON student FOR EACH ROW EXECUTE FUNCTION log()`)
 		for pass := range 9 {
 			if pass%2 == 0 {
-				w.pileUp(source, 1000)
+				w.buildBacklog(source, 1000)
 			} else {
 				for range 40 {
 					source.exec(w.next(l, 1))
 				}
 			}
 			passes = append(passes, source.text(`WITH taken AS (DELETE FROM log RETURNING *) SELECT concat_ws(' ', count(DISTINCT id),
-				count(*) FILTER (WHERE op = 'INSERT'), count(*) FILTER (WHERE op = 'UPDATE'), count(*) FILTER (WHERE op = 'DELETE')) FROM taken`))
+				count(*) FILTER (WHERE op = 'INSERT'), count(*) FILTER (WHERE op = 'UPDATE'),
+				count(*) FILTER (WHERE op = 'DELETE')) FROM taken`))
 		}
 	})
 	assert.Empty(t, r.failed)
@@ -49,7 +49,7 @@ func TestAFailedCheckEndsItsScenarioAndCleansUp(t *testing.T) {
 	r := &run{root: t.TempDir(), scale: 1, done: map[string]bool{}}
 	var steps []string
 	r.once(t.Context(), "unequal", func(l *lab) {
-		l.cleanup(func() { steps = append(steps, "cleaned") })
+		l.Cleanup(func() { steps = append(steps, "cleaned") })
 		(&pair{source: &database{lab: l}, equal: func() bool { return false }}).requireEqual()
 		steps = append(steps, "reported")
 	})
@@ -63,6 +63,7 @@ func TestFigures(t *testing.T) {
 	for i := range samples {
 		samples[i] = 200 - i
 	}
-	assert.Equal(t, []int{1, 100, 198, 200}, []int{percentile(samples, 0), percentile(samples, 50), percentile(samples, 99), percentile(samples, 100)})
+	assert.Equal(t, []int{1, 100, 198, 200},
+		[]int{percentile(samples, 0), percentile(samples, 50), percentile(samples, 99), percentile(samples, 100)})
 	assert.Equal(t, []string{"999", "1,000", "1,234,567"}, []string{grouped(999), grouped(999.5), grouped(1234567)})
 }

@@ -36,7 +36,7 @@ type Hub struct {
 	DB       *testenv.DB
 	URL      string
 	Requests atomic.Int64 // to the feed
-	Down     atomic.Bool  // the feed answers as a proxy does whose server is away
+	Down     atomic.Bool  // the feed answers as a proxy does whose server is down
 
 	// The parts of the config, which Apply reads.
 	Prefix   string
@@ -54,7 +54,7 @@ type Hub struct {
 // Token returns a grant's token.
 func Token(grant string) string { return grant + "-0123456789abcdef" }
 
-// Secret will do for sealing.
+// Secret is a valid secret for sealed topics.
 const Secret = "0123456789abcdef0123456789abcdef"
 
 // New applies a config, with an empty first load in the log.
@@ -71,7 +71,8 @@ func New(t *testing.T, engines site.Engines, secret string, grants ...string) *H
 
 	routes := h.Feed.Handler()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if h.Requests.Add(1); h.Down.Load() {
+		h.Requests.Add(1)
+		if h.Down.Load() {
 			http.Error(w, "away", http.StatusBadGateway)
 			return
 		}
@@ -126,21 +127,23 @@ func (h *Hub) As(grant string) client.HTTPFeed {
 	return client.HTTPFeed{URL: h.URL, Token: Token(grant)}
 }
 
-type capture []hub.Packet
+type packetRecorder []hub.Packet
 
-func (c *capture) Publish(_ context.Context, packets []hub.Packet) error {
+func (c *packetRecorder) Publish(_ context.Context, packets []hub.Packet) error {
 	*c = append(*c, packets...)
 	return nil
 }
 
-// Commit runs statements in the source and logs what is due. It returns the packets, which the broker has not got.
+// Commit runs statements in the source and runs batches until no change is pending.
+// It returns their packets without sending them to the broker.
 func (h *Hub) Commit(sql string) []hub.Packet {
 	h.t.Helper()
 	if sql != "" {
 		h.DB.Exec(sql)
 	}
-	var packets capture
-	ctx, publishing := h.t.Context(), hub.New(h.Store, h.Source, &packets, hub.DefaultLimits)
+	var packets packetRecorder
+	ctx := h.t.Context()
+	publishing := hub.New(h.Store, h.Source, &packets, hub.DefaultLimits)
 	for complete := false; !complete; {
 		head, err := h.Hub.Head(ctx)
 		require.NoError(h.t, err)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/internal/config"
@@ -45,6 +46,7 @@ func postgresDatabase(t testing.TB, s *localserver.Postgres) *DB {
 		conn, err := pgconn.Connect(ctx, string(url))
 		return postgresConnection{conn}, err
 	})
+	db.driver, db.dataSource = "pgx", string(url)
 	db.postgres = s
 	return db
 }
@@ -69,7 +71,7 @@ func PrivatePostgres(t testing.TB, settings ...string) *OwnPostgres {
 	t.Helper()
 	s, err := startPostgres(t.Context(), settings...)
 	Own(t, s, err)
-	return &OwnPostgres{s, t}
+	return &OwnPostgres{Postgres: s, t: t}
 }
 
 // Database returns a new database on this server.

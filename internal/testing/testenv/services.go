@@ -17,7 +17,8 @@ const redisDatabases = 16384
 var (
 	redisUsed   atomic.Int64
 	sharedRedis = shared(func(ctx context.Context) (*localserver.Redis, error) {
-		return localserver.StartRedis(ctx, localserver.Options{Settings: []string{"appendonly no", fmt.Sprint("databases ", redisDatabases)}})
+		settings := []string{"appendonly no", fmt.Sprint("databases ", redisDatabases)}
+		return localserver.StartRedis(ctx, localserver.Options{Settings: settings})
 	})
 	sharedOpenSearch = shared(func(ctx context.Context) (*localserver.OpenSearch, error) {
 		return localserver.StartOpenSearch(ctx, localserver.Options{})
@@ -33,7 +34,8 @@ var (
 // Redis returns a numbered database, never used before, on the shared Redis server.
 func Redis(t testing.TB) config.URL {
 	t.Helper()
-	s, number := sharedRedis(t), int(redisUsed.Add(1))
+	s := sharedRedis(t)
+	number := int(redisUsed.Add(1))
 	require.Less(t, number, redisDatabases, "every Redis database has been used; lower -count")
 	return s.URL(number)
 }

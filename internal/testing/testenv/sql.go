@@ -40,10 +40,21 @@ func MariaDB(t testing.TB) *DB {
 	return mysqlDatabase(t, sharedMariaDB(t))
 }
 
+// MySQLStarter is localserver.StartMySQL or localserver.StartMariaDB.
+type MySQLStarter func(context.Context, localserver.Options) (*localserver.MySQL, error)
+
+// PrivateMySQL returns a new database on a server of this test alone. Settings are written "name=value".
+func PrivateMySQL(t testing.TB, start MySQLStarter, settings ...string) *DB {
+	t.Helper()
+	s, err := start(t.Context(), localserver.Options{Settings: settings})
+	Own(t, s, err)
+	return mysqlDatabase(t, s)
+}
+
 func mysqlDatabase(t testing.TB, s *localserver.MySQL) *DB {
 	t.Helper()
 	open := func(name string) *DB {
-		return newDB(t, name, s.URL(name), dial("mysql", "root@tcp("+s.Address+")/"+name+"?multiStatements=true"))
+		return newSQLDB(t, name, s.URL(name), "mysql", "root@tcp("+s.Address+")/"+name+"?multiStatements=true")
 	}
 	name := databaseName()
 	open("mysql").Exec("CREATE DATABASE " + name)
@@ -54,7 +65,7 @@ func mysqlDatabase(t testing.TB, s *localserver.MySQL) *DB {
 func SQLite(t testing.TB) *DB {
 	t.Helper()
 	path := filepath.Join(folder(t), "test.db")
-	db := newDB(t, path, config.URL("sqlite://"+path), dial("sqlite", path+"?_pragma=busy_timeout(60000)&_pragma=synchronous(off)"))
+	db := newSQLDB(t, path, config.URL("sqlite://"+path), "sqlite", path+"?_pragma=busy_timeout(60000)&_pragma=synchronous(off)")
 	db.Exec("VACUUM") // creates the file
 	return db
 }
@@ -66,6 +77,13 @@ func folder(t testing.TB) string {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, os.RemoveAll(path)) })
 	return path
+}
+
+// newSQLDB returns a database that is reached through database/sql.
+func newSQLDB(t testing.TB, name string, url config.URL, driver, dataSource string) *DB {
+	db := newDB(t, name, url, dial(driver, dataSource))
+	db.driver, db.dataSource = driver, dataSource
+	return db
 }
 
 type sqlConnection struct {
@@ -83,7 +101,7 @@ func dial(driver, source string) func(context.Context) (connection, error) {
 		if err != nil {
 			return nil, errors.Join(err, pool.Close())
 		}
-		return sqlConnection{pool, conn}, nil
+		return sqlConnection{pool: pool, conn: conn}, nil
 	}
 }
 
@@ -103,7 +121,8 @@ func (c sqlConnection) query(ctx context.Context, query string) (all [][][]byte,
 		return nil, err
 	}
 	for rows.Next() {
-		values, pointers := make([]sql.NullString, len(columns)), make([]any, len(columns))
+		values := make([]sql.NullString, len(columns))
+		pointers := make([]any, len(columns))
 		for i := range values {
 			pointers[i] = &values[i]
 		}
@@ -121,4 +140,7 @@ func (c sqlConnection) query(ctx context.Context, query string) (all [][][]byte,
 	return all, rows.Err()
 }
 
-func (c sqlConnection) close() { _, _ = c.conn.Close(), c.pool.Close() }
+func (c sqlConnection) close() {
+	_ = c.conn.Close()
+	_ = c.pool.Close()
+}

@@ -21,17 +21,17 @@ import (
 	"github.com/tidings/tidings/internal/store/keyfile"
 )
 
-// patience bounds every wait. It is long because only a failing test spends it.
-const patience = 90 * time.Second
+// timeout bounds every wait. It is long because only a failing test waits that long.
+const timeout = 90 * time.Second
 
 var (
-	mainRuns bool
-	started  sync.Map // the shared servers, as keys of type io.Closer
+	mainCalled bool
+	started    sync.Map // the shared servers, as keys of type io.Closer
 )
 
 // Main runs a package's tests, ends the shared servers and exits. Call it from TestMain.
 func Main(m *testing.M) {
-	mainRuns = true
+	mainCalled = true
 	code := runWithOwnKey(m)
 	for s := range started.Range {
 		if err := s.(io.Closer).Close(); err != nil {
@@ -58,24 +58,25 @@ func runWithOwnKey(m *testing.M) int {
 func shared[S io.Closer](start func(context.Context) (S, error)) func(testing.TB) S {
 	once := sync.OnceValues(func() (S, error) {
 		s, err := start(context.Background())
-		if err == nil {
-			started.Store(s, true)
+		if err != nil {
+			return s, err
 		}
-		return s, err
+		started.Store(s, true)
+		return s, nil
 	})
 	return func(t testing.TB) S {
 		t.Helper()
-		require.True(t, mainRuns, "this package needs: func TestMain(m *testing.M) { testenv.Main(m) }")
+		require.True(t, mainCalled, "this package needs: func TestMain(m *testing.M) { testenv.Main(m) }")
 		s, err := once()
-		need(t, err)
+		skipOrRequire(t, err)
 		return s
 	}
 }
 
-// Own takes what a Start function of package server returned. It checks the error and ends the server with the test.
+// Own takes what a Start function of package localserver returned. It checks the error and ends the server with the test.
 func Own(t testing.TB, s io.Closer, err error) {
 	t.Helper()
-	need(t, err)
+	skipOrRequire(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
 }
 
@@ -83,11 +84,12 @@ func Own(t testing.TB, s io.Closer, err error) {
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	path, err := localserver.Program(name)
-	need(t, err)
+	skipOrRequire(t, err)
 	return path
 }
 
-func need(t testing.TB, err error) {
+// skipOrRequire skips the test if a program is not installed, and fails it on any other error.
+func skipOrRequire(t testing.TB, err error) {
 	t.Helper()
 	if _, missing := errors.AsType[*localserver.MissingError](err); missing && os.Getenv("CI") != "true" {
 		t.Skipf("NOT TESTED: %v", err)
@@ -95,13 +97,13 @@ func need(t testing.TB, err error) {
 	require.NoError(t, err)
 }
 
-// Until waits for a condition, and fails the test if it does not come to hold.
-func Until(t testing.TB, what string, holds func() bool) {
+// Until waits for a condition, and fails the test if it does not become true.
+func Until(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := 2 * time.Millisecond; !holds(); pause = min(2*pause, 100*time.Millisecond) {
+	deadline := time.Now().Add(timeout)
+	for pause := 2 * time.Millisecond; !condition(); pause = min(2*pause, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v in vain for: %s", patience, what)
+			t.Fatalf("timed out after %v waiting for: %s", timeout, what)
 		}
 		time.Sleep(pause)
 	}

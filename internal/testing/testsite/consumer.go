@@ -26,15 +26,16 @@ func (s *Site) Get(path, token string) Response {
 	s.t.Helper()
 	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.URL+path, nil)
 	require.NoError(s.t, err)
-	if request.Close = true; token != "" { // no connection is kept, as the process may restart
+	request.Close = true // no connection is kept, as the process may restart
+	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	response, err := (&http.Client{Timeout: patience}).Do(request)
+	response, err := (&http.Client{Timeout: defaultTimeout}).Do(request)
 	require.NoError(s.t, err)
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
 	require.NoError(s.t, err)
-	return Response{response.StatusCode, response.Header, string(body)}
+	return Response{Status: response.StatusCode, Header: response.Header, Body: string(body)}
 }
 
 // Feed returns one page of the feed and its messages. The query is written as in a URL.
@@ -79,7 +80,8 @@ func (s *Site) Listen(filters ...string) *Listener {
 		l.await(l.client.Subscribe(s.Prefix+filter, 1, func(_ mqtt.Client, m mqtt.Message) {
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			l.packets = append(l.packets, Packet{m.Topic()[len(s.Prefix):], m.Payload(), m.Qos(), m.Retained()})
+			packet := Packet{Topic: m.Topic()[len(s.Prefix):], Payload: m.Payload(), QoS: m.Qos(), Retained: m.Retained()}
+			l.packets = append(l.packets, packet)
 		}))
 	}
 	return l
@@ -100,6 +102,6 @@ func (l *Listener) Publish(topic string, payload []byte) {
 
 func (l *Listener) await(token mqtt.Token) {
 	l.site.t.Helper()
-	require.True(l.site.t, token.WaitTimeout(patience), "the broker does not answer")
+	require.True(l.site.t, token.WaitTimeout(defaultTimeout), "the broker does not answer")
 	require.NoError(l.site.t, token.Error())
 }

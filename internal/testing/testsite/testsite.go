@@ -34,6 +34,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
@@ -57,8 +58,7 @@ type Site struct {
 	Temporal *localserver.Temporal
 	Broker   config.URL // empty after NoBroker
 
-	t        testing.TB
-	env      []string
+	Runner
 	noBroker bool
 }
 
@@ -76,6 +76,9 @@ func Temporal(temporal *localserver.Temporal) Option { return func(s *Site) { s.
 // Broker replaces the shared broker.
 func Broker(url config.URL) Option { return func(s *Site) { s.Broker = url } }
 
+// CommandTimeout replaces the time that a command may take.
+func CommandTimeout(d time.Duration) Option { return func(s *Site) { s.timeout = d } }
+
 // NoBroker leaves the key mqtt out.
 func NoBroker() Option { return func(s *Site) { s.noBroker = true } }
 
@@ -83,7 +86,8 @@ func NoBroker() Option { return func(s *Site) { s.noBroker = true } }
 func New(t testing.TB, text string, options ...Option) *Site {
 	t.Helper()
 	name := "t" + strings.ToLower(rand.Text()[:10])
-	s := &Site{Hub: name, Prefix: name + "/", Address: FreeAddress(t), Path: filepath.Join(t.TempDir(), "tidings.yaml"), t: t}
+	s := &Site{Hub: name, Prefix: name + "/", Address: FreeAddress(t), Runner: NewRunner(t, Program(t))}
+	s.Path = filepath.Join(s.Folder, "tidings.yaml")
 	s.URL = "http://" + s.Address
 	s.env = []string{"HUB=" + s.Hub, "PREFIX=" + s.Prefix, "LISTEN=" + s.Address, "FEED=" + s.URL}
 	for _, option := range options {
