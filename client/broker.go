@@ -14,13 +14,14 @@ import (
 	mqtt "github.com/eclipse/paho.mqtt.golang"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/sleep"
 )
 
 const (
-	brokerTimeout  = 5 * time.Second
-	reconnectPause = time.Second
-	filtersAtOnce  = 100
-	refusedQoS     = 0x80
+	brokerTimeout       = 5 * time.Second
+	reconnectPause      = time.Second
+	filtersPerSubscribe = 100
+	refusedQoS          = 0x80
 )
 
 // Broker says how to reach an MQTT broker.
@@ -40,38 +41,42 @@ func (b Broker) String() string {
 	return "broker " + u.Scheme + "://" + u.Host
 }
 
-// As returns the broker with the account that a reader of a feed has. Unless it names a user, that is
-// the grant's name with its token.
+// As returns the broker with the credentials of a feed's reader. Unless the broker already has a user,
+// these are the grant's name and its token.
 func (b Broker) As(feed Feed, hub wire.Hub) Broker {
-	if held, remote := feed.(interface{ bearer() string }); remote && b.Username == "" && hub.Grant != "" {
-		b.Username, b.Password = hub.Grant, held.bearer()
+	remote, hasToken := feed.(interface{ bearer() string })
+	if hasToken && b.Username == "" && hub.Grant != "" {
+		b.Username, b.Password = hub.Grant, remote.bearer()
 	}
 	return b
 }
 
-// Connection is one clean session. It does not reconnect, because paho then reports publishes as
-// acknowledged that were not, and does not subscribe again.
+// Connection is one clean session. It does not reconnect, because after reconnecting the paho library
+// reports unacknowledged publishes as acknowledged, and does not subscribe again.
 type Connection struct {
 	mqtt.Client
 	Lost context.Context // ends, with the cause, when the connection does
 
-	lose context.CancelCauseFunc
+	cancel context.CancelCauseFunc
 }
 
-// Connect opens a session. Messages go to receive one at a time, which must not block.
+// Connect opens a session. It calls receive with one message at a time; receive must not block.
 func (b Broker) Connect(ctx context.Context, receive func(topic string, payload []byte)) (*Connection, error) {
 	c := new(Connection)
-	c.Lost, c.lose = context.WithCancelCause(context.Background())
-	c.Client = mqtt.NewClient(mqtt.NewClientOptions().AddBroker(b.URL).SetUsername(b.Username).SetPassword(b.Password).SetTLSConfig(b.TLS).
+	c.Lost, c.cancel = context.WithCancelCause(context.Background())
+	options := mqtt.NewClientOptions().AddBroker(b.URL).
+		SetUsername(b.Username).SetPassword(b.Password).SetTLSConfig(b.TLS).
 		SetClientID("tidings" + rand.Text()[:16]).SetProtocolVersion(4).SetCleanSession(true).SetAutoReconnect(false).
-		SetConnectTimeout(brokerTimeout).SetWriteTimeout(2 * brokerTimeout).SetKeepAlive(2 * brokerTimeout).SetPingTimeout(brokerTimeout).
-		SetLogger(slog.New(slog.DiscardHandler)). // the default formats several lines for each packet, and drops them
-		SetConnectionLostHandler(func(_ mqtt.Client, err error) { c.lose(fmt.Errorf("the connection was lost: %w", err)) }).
+		SetConnectTimeout(brokerTimeout).SetWriteTimeout(2 * brokerTimeout).
+		SetKeepAlive(2 * brokerTimeout).SetPingTimeout(brokerTimeout).
+		SetLogger(slog.New(slog.DiscardHandler)). // the default logger formats several lines for each packet, only to drop them
+		SetConnectionLostHandler(func(_ mqtt.Client, err error) { c.cancel(fmt.Errorf("the connection was lost: %w", err)) }).
 		SetDefaultPublishHandler(func(_ mqtt.Client, m mqtt.Message) {
 			if receive != nil {
 				receive(m.Topic(), m.Payload())
 			}
-		}))
+		})
+	c.Client = mqtt.NewClient(options)
 	if err := c.Await(ctx, c.Connect()); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("%s: %w", b, err)
@@ -95,7 +100,7 @@ func (c *Connection) Await(ctx context.Context, token mqtt.Token) error {
 
 // Follow subscribes to topic filters at QoS 1.
 func (c *Connection) Follow(ctx context.Context, filters []string) error {
-	for chunk := range slices.Chunk(filters, filtersAtOnce) {
+	for chunk := range slices.Chunk(filters, filtersPerSubscribe) {
 		wanted := map[string]byte{}
 		for _, filter := range chunk {
 			wanted[filter] = 1
@@ -115,12 +120,12 @@ func (c *Connection) Follow(ctx context.Context, filters []string) error {
 
 // Close ends the session.
 func (c *Connection) Close() {
-	c.lose(errors.New("the connection is closed"))
+	c.cancel(errors.New("the connection is closed"))
 	c.Disconnect(100)
 }
 
 // Listen stays subscribed until the context ends, reconnecting as needed. It calls state with nil
-// each time that it has subscribed, and with the reason each time that it is cut off.
+// each time that it has subscribed, and with the reason each time that it is disconnected.
 func (b Broker) Listen(ctx context.Context, filters []string, receive func(topic string, payload []byte), state func(error)) {
 	for {
 		err := b.session(ctx, filters, receive, state)
@@ -128,10 +133,7 @@ func (b Broker) Listen(ctx context.Context, filters []string, receive func(topic
 			return
 		}
 		state(err)
-		select {
-		case <-time.After(reconnectPause):
-		case <-ctx.Done():
-		}
+		sleep.For(ctx, reconnectPause)
 	}
 }
 

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -26,33 +27,32 @@ func (c Change) Removed() bool { return c.Op.Removes() }
 // Decode fills a struct or a map with the data, by the rules of encoding/json/v2.
 func (c Change) Decode(into any) error { return json.Unmarshal(c.Data, into) }
 
-// Handler takes one change. After a crash it may be given changes again, in the same order.
+// Handler processes one change. After a crash it may be given changes again, in the same order.
 type Handler func(ctx context.Context, c Change) error
 
-// changes returns each record's last word in a delivery. A record that moves between two scopes of the
-// view leaves one and enters the other at one version, and that is no removal.
+// changes returns the latest change of each record in a delivery, without expired events. A record that moves
+// between two scopes of the view has a removal and an insert or update at the same version, and the removal is dropped.
 func changes(messages []wire.Message, generation int) []Change {
-	type name struct{ entity, key string }
+	type recordID struct{ entity, key string }
 	var all []Change
-	last := map[name]int{}
+	latest := map[recordID]int{} // indexes into all
 	for _, m := range messages {
 		for _, e := range m.Entries {
-			n := name{m.Entity, e.Key.String()}
-			if i, seen := last[n]; seen {
+			id := recordID{entity: m.Entity, key: e.Key.String()}
+			if i, seen := latest[id]; seen {
 				if e.Version < all[i].Version || e.Version == all[i].Version && !all[i].Removed() {
 					continue
 				}
-				all[i].Entity = ""
+				all[i] = Change{} // superseded
 			}
-			last[n] = len(all)
-			all = append(all, Change{e, m.Entity, m.Scope, m.Schema, generation})
+			latest[id] = len(all)
+			all = append(all, Change{Entry: e, Entity: m.Entity, Scope: m.Scope, Schema: m.Schema, Generation: generation})
 		}
 	}
-	kept, now := all[:0], time.Now()
-	for _, c := range all {
-		if c.Entity != "" && (c.Expires.IsZero() || c.Expires.After(now)) {
-			kept = append(kept, c)
-		}
-	}
-	return kept
+	now := time.Now()
+	return slices.DeleteFunc(all, func(c Change) bool {
+		superseded := c.Entity == ""
+		expired := !c.Expires.IsZero() && !c.Expires.After(now)
+		return superseded || expired
+	})
 }

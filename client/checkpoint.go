@@ -8,17 +8,17 @@ import (
 	"path/filepath"
 )
 
-// Checkpoint keeps a Consumer's place, a short text, for as long as the consumer's data lasts.
+// Checkpoint keeps a Consumer's position, a short text, for as long as the consumer's data lasts.
 type Checkpoint interface {
 	// Load returns what was saved last, and "" if nothing was.
 	Load(ctx context.Context) (string, error)
 
-	// Save is called once the handlers have taken all that comes before a place. It may commit their
-	// work together with the place, which then takes effect exactly once.
-	Save(ctx context.Context, place string) error
+	// Save is called once the handlers have processed all that comes before a position. It may commit their
+	// work together with the position, which then takes effect exactly once.
+	Save(ctx context.Context, position string) error
 }
 
-// FileCheckpoint is the path of a file that keeps the place.
+// FileCheckpoint is the path of a file that keeps the position.
 type FileCheckpoint string
 
 // Load returns "" while there is no file.
@@ -30,18 +30,16 @@ func (f FileCheckpoint) Load(context.Context) (string, error) {
 	return string(text), err
 }
 
-// Save replaces the file in one step, so that a crash leaves this place or an earlier one.
-func (f FileCheckpoint) Save(_ context.Context, place string) error {
-	next, err := os.CreateTemp(filepath.Dir(string(f)), filepath.Base(string(f))+".*")
+// Save replaces the file in one step, so that a crash leaves this position or an earlier one.
+func (f FileCheckpoint) Save(_ context.Context, position string) error {
+	temporary, err := os.CreateTemp(filepath.Dir(string(f)), filepath.Base(string(f))+".*")
 	if err != nil {
 		return err
 	}
-	_, err = next.WriteString(place)
-	if err = errors.Join(err, next.Sync(), next.Close()); err == nil {
-		err = os.Rename(next.Name(), string(f))
+	defer func() { _ = os.Remove(temporary.Name()) }() // there is nothing to remove after the rename
+	_, err = temporary.WriteString(position)
+	if err := errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
+		return err
 	}
-	if err != nil {
-		_ = os.Remove(next.Name())
-	}
-	return err
+	return os.Rename(temporary.Name(), string(f))
 }

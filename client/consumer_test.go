@@ -52,7 +52,8 @@ func (c *cache) handle(_ context.Context, change client.Change) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.calls++
-	if c.records[change.Key[0]] = change; change.Removed() {
+	c.records[change.Key[0]] = change
+	if change.Removed() {
 		delete(c.records, change.Key[0])
 	}
 	return nil
@@ -95,7 +96,8 @@ func TestAConsumerLoadsFollowsAndResumes(t *testing.T) {
 		stop := run(t, consumer)
 		assert.Equal(t, map[string]string{"1": "101", "2": "101", "3": "101"}, c.after(t, consumer))
 
-		h.Send(h.Commit(`UPDATE pupil SET school = '100' WHERE id = 1; UPDATE pupil SET school = '102' WHERE id = 2; UPDATE pupil SET district = '08' WHERE id = 3`)...)
+		h.Send(h.Commit(`UPDATE pupil SET school = '100' WHERE id = 1; UPDATE pupil SET school = '102' WHERE id = 2;
+			UPDATE pupil SET district = '08' WHERE id = 3`)...)
 		assert.Equal(t, map[string]string{"1": "100", "2": "102"}, c.after(t, consumer), "a move within the view is no removal")
 		h.Send(h.Commit(pupils(10, 10, "08"))...)
 		assert.Len(t, c.after(t, consumer), 2, "a neighbour's batch does not hold up Await")

@@ -20,6 +20,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/sleep"
 )
 
 // Feed is a hub as one grant sees it. Its errors wrap those of package wire where one applies.
@@ -29,7 +30,7 @@ type Feed interface {
 	Schema(ctx context.Context, id string) (wire.Schema, error)
 	Large(ctx context.Context, ref string) (wire.Body, error)
 
-	// Barrier returns once the feed holds all that was committed to a view before the call.
+	// Barrier returns once the feed contains all that was committed to a view before the call.
 	Barrier(ctx context.Context, view wire.View) (wire.Barrier, error)
 }
 
@@ -61,26 +62,26 @@ func (f HTTPFeed) Schema(ctx context.Context, id string) (wire.Schema, error) {
 	return get[wire.Schema](ctx, f, "/v1/schemas/"+url.PathEscape(id), wire.Query{})
 }
 
-// Large returns the body that an entry's reference stands for. Whatever the reference says, the
-// request goes to the feed's own route.
+// Large returns the body that an entry's reference stands for. The request always goes
+// to the feed's own route, even if the reference names another.
 func (f HTTPFeed) Large(ctx context.Context, ref string) (wire.Body, error) {
 	return get[wire.Body](ctx, f, wire.LargePath+url.PathEscape(strings.TrimPrefix(ref, wire.LargePath)), wire.Query{})
 }
 
-// Barrier returns once the feed holds all that was committed to a view before the call.
+// Barrier returns once the feed contains all that was committed to a view before the call.
 func (f HTTPFeed) Barrier(ctx context.Context, view wire.View) (wire.Barrier, error) {
-	return insist[wire.Barrier](ctx, f, "/v1/barrier", view)
+	return getUntilCaughtUp[wire.Barrier](ctx, f, "/v1/barrier", view)
 }
 
-// Origins returns what an entity is a copy of, up to some hubs above this one.
+// Origins returns what an entity is a copy of, searching at most hops hubs upstream.
 func (f HTTPFeed) Origins(ctx context.Context, entity string, hops int) ([]wire.Origin, error) {
 	return get[[]wire.Origin](ctx, f, fmt.Sprintf("/v1/origins/%s/%d", url.PathEscape(entity), hops), wire.Query{})
 }
 
 func (f HTTPFeed) bearer() string { return f.Token }
 
-// insist asks again for as long as the server's own time runs out.
-func insist[T any](ctx context.Context, f HTTPFeed, path string, view wire.View) (T, error) {
+// getUntilCaughtUp repeats a long poll for as long as the server answers that it is still behind.
+func getUntilCaughtUp[T any](ctx context.Context, f HTTPFeed, path string, view wire.View) (T, error) {
 	for {
 		answer, err := get[T](ctx, f, path, wire.Query{View: view, Wait: 2 * longPoll})
 		if !errors.Is(err, wire.ErrBehind) {
@@ -89,7 +90,8 @@ func insist[T any](ctx context.Context, f HTTPFeed, path string, view wire.View)
 	}
 }
 
-// get waits as long as a hub asks when the grant's rate is spent, up to answerTimeout in all.
+// get makes a request. When the grant's rate limit refuses it, get waits as long as the hub asks
+// and tries again, for up to answerTimeout in all.
 func get[T any](ctx context.Context, f HTTPFeed, path string, q wire.Query) (T, error) {
 	for waited := time.Duration(0); ; {
 		answer, err := getOnce[T](ctx, f, path, q)
@@ -98,36 +100,33 @@ func get[T any](ctx context.Context, f HTTPFeed, path string, q wire.Query) (T, 
 			return answer, err
 		}
 		pause := refusal.RetryAfter + rand.N(refusal.RetryAfter/4)
-		if waited += pause; waited > answerTimeout || sleep(ctx, pause) != nil {
+		waited += pause
+		if waited > answerTimeout {
+			return answer, err
+		}
+		sleep.For(ctx, pause)
+		if ctx.Err() != nil {
 			return answer, err
 		}
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }
 
 func getOnce[T any](ctx context.Context, f HTTPFeed, path string, q wire.Query) (T, error) {
 	var answer T
 	ctx, stop := context.WithTimeout(ctx, q.Wait+answerTimeout)
 	defer stop()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(f.URL, "/")+path+"?"+encode(q), nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(f.URL, "/")+path+"?"+encodeQuery(q), nil)
 	if err != nil {
 		return answer, errors.New("the feed's URL is malformed; write it as https://host:port")
 	}
 	req.Header.Set("Authorization", "Bearer "+f.Token)
-	if err := do(cmp.Or(f.Client, http.DefaultClient), req, &answer); err != nil {
+	if err := doRequest(cmp.Or(f.Client, http.DefaultClient), req, &answer); err != nil {
 		return answer, fmt.Errorf("feed %s://%s: %w", req.URL.Scheme, req.URL.Host, err)
 	}
 	return answer, nil
 }
 
-func do[T any](c *http.Client, req *http.Request, answer *T) error {
+func doRequest[T any](c *http.Client, req *http.Request, answer *T) error {
 	resp, err := c.Do(req)
 	if err != nil {
 		return errors.Unwrap(err) // without the URL, whose cursor may hold a record's key
@@ -135,23 +134,31 @@ func do[T any](c *http.Client, req *http.Request, answer *T) error {
 	defer func() { _ = resp.Body.Close() }()
 	body := io.LimitReader(resp.Body, maxAnswerBytes)
 	if resp.StatusCode != http.StatusOK {
-		refusal := &wire.Refusal{Status: resp.StatusCode}
-		known := json.UnmarshalRead(body, refusal) == nil && refusal.Text != ""
-		if resp.StatusCode == http.StatusTooManyRequests { // from a proxy too
-			seconds, _ := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16)
-			refusal.Text, refusal.RetryAfter = cmp.Or(refusal.Text, resp.Status), time.Duration(max(seconds, 1))*time.Second
-		} else if !known {
-			return fmt.Errorf("answered %s, and not as a hub does; check the URL and any proxy on the way", resp.Status)
-		}
-		return refusal
+		return readRefusal(resp, body)
 	}
-	if json.UnmarshalRead(body, answer, jsontext.AllowDuplicateNames(true)) != nil {
+	if err := json.UnmarshalRead(body, answer, jsontext.AllowDuplicateNames(true)); err != nil {
 		return errors.New("the answer was cut short or is not a hub's; check the URL and any proxy on the way")
 	}
 	return nil
 }
 
-func encode(q wire.Query) string {
+// readRefusal returns the error for a response whose status is not 200.
+func readRefusal(resp *http.Response, body io.Reader) error {
+	refusal := &wire.Refusal{Status: resp.StatusCode}
+	err := json.UnmarshalRead(body, refusal)
+	if resp.StatusCode == http.StatusTooManyRequests { // a proxy may send this too, with any body
+		seconds, _ := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16)
+		refusal.Text = cmp.Or(refusal.Text, resp.Status)
+		refusal.RetryAfter = time.Duration(max(seconds, 1)) * time.Second
+		return refusal
+	}
+	if err != nil || refusal.Text == "" {
+		return fmt.Errorf("answered %s, and not as a hub does; check the URL and any proxy on the way", resp.Status)
+	}
+	return refusal
+}
+
+func encodeQuery(q wire.Query) string {
 	params := url.Values{}
 	set := func(name, value string, given bool) {
 		if given {

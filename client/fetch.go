@@ -18,7 +18,8 @@ type Fetched struct {
 	wire.Delivery
 	CaughtUp bool
 
-	tip, setup string
+	scopeHead string // wire.Page.Tip
+	setup     string // wire.Page.Setup
 }
 
 // Fetch reads what follows a query's cursor from the feed alone, up to the end of a batch.
@@ -34,7 +35,8 @@ func Fetch(ctx context.Context, feed Feed, q wire.Query) (Fetched, error) {
 		}
 		messages := make([]wire.Message, len(page.Messages))
 		for i, payload := range page.Messages {
-			if messages[i], err = wire.ParseMessage(payload); err != nil {
+			messages[i], err = wire.ParseMessage(payload)
+			if err != nil {
 				return f, fmt.Errorf("the feed sent a message that cannot be read: %w", err)
 			}
 		}
@@ -43,32 +45,43 @@ func Fetch(ctx context.Context, feed Feed, q wire.Query) (Fetched, error) {
 			return f, err
 		}
 		if page.Partial && len(page.Batches) > 0 {
-			if whole, ok := cutBack(cursor, page, messages); ok {
-				cursor, messages, page.Partial = whole, messages[:page.Batches[len(page.Batches)-1].End], false
+			if whole, ok := lastBatchEnd(cursor, page, messages); ok {
+				cursor = whole
+				messages = messages[:page.Batches[len(page.Batches)-1].End]
+				page.Partial = false
 			}
 		}
-		if f.Messages = append(f.Messages, messages...); !page.Partial {
-			f.Cursor, f.Batch, f.Loading, f.CaughtUp, f.tip = cursor.String(), cursor.Batch, page.Loading, page.CaughtUp, page.Tip
+		f.Messages = append(f.Messages, messages...)
+		if !page.Partial {
+			f.Cursor = cursor.String()
+			f.Batch = cursor.Batch
+			f.Loading = page.Loading
+			f.CaughtUp = page.CaughtUp
+			f.scopeHead = page.Tip
 			f.setup = page.Setup
-			return f, resolve(ctx, feed, f.Messages)
+			return f, resolveRefs(ctx, feed, f.Messages)
 		}
-		q.Cursor, q.Wait, q.Report = page.Cursor, 0, wire.Report{}
+		q.Cursor = page.Cursor
+		q.Wait = 0
+		q.Report = wire.Report{} // the consumer has not applied anything up to this cursor
 	}
 }
 
-// cutBack returns the cursor after the last batch that ends in a page. Without it a consumer that is
+// lastBatchEnd returns the cursor after the last batch that ends in a page. Without it a consumer that is
 // far behind would read on for as long as pages happen to end inside batches.
-func cutBack(cursor wire.Cursor, page wire.Page, messages []wire.Message) (wire.Cursor, bool) {
+func lastBatchEnd(cursor wire.Cursor, page wire.Page, messages []wire.Message) (wire.Cursor, bool) {
 	end := page.Batches[len(page.Batches)-1].End
 	if end < 1 || end > len(messages) {
 		return cursor, false
 	}
-	cursor.Batch, cursor.BatchID, cursor.Part = messages[end-1].Batch, messages[end-1].BatchID, 0
+	last := messages[end-1]
+	cursor.Batch, cursor.BatchID = last.Batch, last.BatchID
+	cursor.Part = 0
 	return cursor, true
 }
 
-// resolve replaces each reference with the body that it stands for.
-func resolve(ctx context.Context, feed Feed, messages []wire.Message) error {
+// resolveRefs replaces each reference with the body that it stands for.
+func resolveRefs(ctx context.Context, feed Feed, messages []wire.Message) error {
 	for _, m := range messages {
 		for i, e := range m.Entries {
 			if e.Ref == "" {
@@ -78,7 +91,8 @@ func resolve(ctx context.Context, feed Feed, messages []wire.Message) error {
 			if err != nil {
 				return err
 			}
-			m.Entries[i].Data, m.Entries[i].Old, m.Entries[i].Ref = body.Data, body.Old, ""
+			m.Entries[i].Data, m.Entries[i].Old = body.Data, body.Old
+			m.Entries[i].Ref = ""
 		}
 	}
 	return nil

@@ -8,11 +8,11 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Lag tells what a hub has past a cursor.
+// Lag says how far a cursor is behind its hub.
 type Lag struct {
 	Loading bool      // a load is under way or due
 	Through int64     // the last batch before the first that has something for the view
-	Since   time.Time // when that one was made; zero if there is none
+	Since   time.Time // when that first batch was made; zero if there is none
 }
 
 // Reached reports whether nothing is missing up to a batch.
@@ -20,7 +20,8 @@ func (l Lag) Reached(batch int64) bool { return !l.Loading && (l.Through >= batc
 
 // Peek asks a feed what follows a cursor.
 func Peek(ctx context.Context, feed Feed, view wire.View, cursor string) (Lag, error) {
-	for q := (wire.Query{View: view, Cursor: cursor, Limit: 1}); ; {
+	q := wire.Query{View: view, Cursor: cursor, Limit: 1}
+	for {
 		page, err := feed.Page(ctx, q)
 		switch {
 		case page.Loading || errors.Is(err, wire.ErrGone) || len(page.Messages) > 0 && page.Made.IsZero():

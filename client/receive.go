@@ -9,19 +9,19 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// errForeign marks a payload that is well formed, and has no business on its topic.
+// errForeign reports a well-formed payload that does not belong on its topic.
 var errForeign = errors.New("foreign")
 
-// reader tells what a payload is, by one description of the hub. It never changes.
+// reader parses and checks payloads against one description of the hub. It is immutable.
 type reader struct {
-	hub    wire.Hub
-	view   wire.View // with its defaults filled in
-	open   bool      // the view includes entities that the hub has yet to add
-	opener *seal.Opener
+	hub         wire.Hub
+	view        wire.View // with its defaults filled in
+	allEntities bool      // the view includes entities that the hub has yet to add
+	opener      *seal.Opener
 }
 
 func newReader(hub wire.Hub, view wire.View) *reader {
-	r := &reader{hub: hub, view: view, open: hub.AllEntities && len(view.Entities) == 0}
+	r := &reader{hub: hub, view: view, allEntities: hub.AllEntities && len(view.Entities) == 0}
 	if view.Scope == "" {
 		r.view.Scope = hub.Scope
 	}
@@ -32,14 +32,15 @@ func newReader(hub wire.Hub, view wire.View) *reader {
 		}
 	}
 	if hub.Topics.Sealed {
-		if r.opener = (&seal.Opener{Scope: hub.Scope}); hub.Keys != nil {
+		r.opener = &seal.Opener{Scope: hub.Scope}
+		if hub.Keys != nil {
 			r.opener.Keys = *hub.Keys
 		}
 	}
 	return r
 }
 
-// filters returns the topics to subscribe to, none for a grant that has none.
+// filters returns the topics to subscribe to, or nil for a grant that may only read the feed.
 func (r *reader) filters() []string {
 	if r.hub.PullOnly {
 		return nil
@@ -58,31 +59,46 @@ func (r *reader) generation() string {
 	return r.opener.Keys.Generation
 }
 
-func (r *reader) marker(payload []byte) (m wire.Marker, err error) {
+// marker parses a marker, and verifies its signature if the topics are sealed.
+func (r *reader) marker(payload []byte) (wire.Marker, error) {
+	parse := wire.ParseMarker
 	if r.opener != nil {
-		m, err = r.opener.Verify(payload)
-	} else {
-		m, err = wire.ParseMarker(payload)
+		parse = r.opener.Verify
 	}
-	if err == nil && (m.Hub != r.hub.Name || m.Scope != r.view.Scope) {
-		err = errForeign
+	m, err := parse(payload)
+	if err != nil {
+		return wire.Marker{}, err
 	}
-	return m, err
+	if m.Hub != r.hub.Name || m.Scope != r.view.Scope {
+		return wire.Marker{}, errForeign
+	}
+	return m, nil
 }
 
-// message fails with seal.ErrNoKey for a neighbour's message on a shared topic.
+// message parses a message. It fails with seal.ErrNoKey for another scope's message on a shared topic.
 func (r *reader) message(topic string, payload []byte) (part, error) {
-	if r.opener == nil {
-		m, err := wire.ParseMessage(payload)
-		if err != nil {
-			if _, unsealed := seal.ParseEnvelope(payload); unsealed == nil {
-				err = seal.ErrGeneration
-			}
-		} else if !r.belongs(topic, m.Header) || !r.view.Scope.Contains(m.Scope) {
-			err = errForeign
-		}
-		return part{Message: m}, err
+	if r.opener != nil {
+		return r.sealedMessage(topic, payload)
 	}
+	m, err := wire.ParseMessage(payload)
+	if err != nil && isSealed(payload) {
+		return part{}, seal.ErrGeneration // the hub may have begun to seal its topics
+	}
+	if err != nil {
+		return part{}, err
+	}
+	if !r.belongs(topic, m.Header) || !r.view.Scope.Contains(m.Scope) {
+		return part{}, errForeign
+	}
+	return part{Message: m}, nil
+}
+
+func isSealed(payload []byte) bool {
+	_, err := seal.ParseEnvelope(payload)
+	return err == nil
+}
+
+func (r *reader) sealedMessage(topic string, payload []byte) (part, error) {
 	e, err := seal.ParseEnvelope(payload)
 	switch {
 	case err != nil:
@@ -93,11 +109,12 @@ func (r *reader) message(topic string, payload []byte) (part, error) {
 		return part{}, seal.ErrNoKey
 	}
 	m, err := r.opener.Open(e)
-	return part{m, sha256.Sum256(payload)}, err
+	return part{Message: m, sum: sha256.Sum256(payload)}, err
 }
 
 func (r *reader) belongs(topic string, h wire.Header) bool {
-	return h.Hub == r.hub.Name && h.BatchID != "" && topic == r.hub.Topics.Messages(h.Entity, h.Scope) && slices.Contains(r.view.Entities, h.Entity)
+	return h.Hub == r.hub.Name && h.BatchID != "" && topic == r.hub.Topics.Messages(h.Entity, h.Scope) &&
+		slices.Contains(r.view.Entities, h.Entity)
 }
 
 // proves reports whether a batch's messages, in order, are all that its marker counts in the view.
@@ -107,13 +124,16 @@ func (r *reader) proves(marker *wire.Marker, parts []part) bool {
 		sums[p.Entity] = append(sums[p.Entity], p.sum)
 	}
 	for entity := range marker.Messages {
-		if r.open && !slices.Contains(r.view.Entities, entity) {
+		if r.allEntities && !slices.Contains(r.view.Entities, entity) {
 			return false
 		}
 	}
 	for _, entity := range r.view.Entities {
-		its := sums[entity]
-		if len(its) != marker.Messages[entity] || r.opener != nil && len(its) > 0 && !slices.Equal(seal.Digest(its), marker.Digests[entity]) {
+		received := sums[entity]
+		if len(received) != marker.Messages[entity] {
+			return false
+		}
+		if r.opener != nil && len(received) > 0 && !slices.Equal(seal.Digest(received), marker.Digests[entity]) {
 			return false
 		}
 	}

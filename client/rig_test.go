@@ -36,7 +36,8 @@ func bothWays(t *testing.T, test func(*testing.T, *feedtest.Hub)) {
 
 // pupils inserts ids from first to last into one school of a district.
 func pupils(first, last int, district string) string {
-	return fmt.Sprintf(`INSERT INTO pupil SELECT i, '5101', '%s', '101', 'Plainname', '555' FROM generate_series(%d, %d) i;`, district, first, last)
+	return fmt.Sprintf(`INSERT INTO pupil SELECT i, '5101', '%s', '101', 'Plainname', '555' FROM generate_series(%d, %d) i;`,
+		district, first, last)
 }
 
 // follower drives a stream that never reads the feed just because time has passed.

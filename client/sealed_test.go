@@ -144,6 +144,8 @@ func TestForgeriesMoveNoCursor(t *testing.T) {
 	assert.Positive(t, f.expect(3, 3))
 
 	before := f.skipped.Load()
-	h.Send(hub.Packet{Topic: packets[0].Topic, Payload: bytes.Replace(packets[0].Payload, []byte(`"generation":"`), []byte(`"generation":"0`), 1)})
-	testenv.Until(t, "the count of a message with unknown keys", func() bool { return f.next(time.Second) == nil && f.skipped.Load() == before+1 })
+	h.Send(hub.Packet{Topic: packets[0].Topic,
+		Payload: bytes.Replace(packets[0].Payload, []byte(`"generation":"`), []byte(`"generation":"0`), 1)})
+	testenv.Until(t, "the count of a message with unknown keys",
+		func() bool { return f.next(time.Second) == nil && f.skipped.Load() == before+1 })
 }

@@ -8,17 +8,18 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/sleep"
 )
 
-// doubtPause is the least time between reads of the feed that unreadable payloads cause, since anyone
-// may have sent those.
-const doubtPause = 500 * time.Millisecond
+// unreadablePause is the least time between the feed reads that unreadable payloads cause, since anyone
+// may have sent those payloads.
+const unreadablePause = 500 * time.Millisecond
 
 // Options configure a Stream.
 type Options struct {
 	Feed   Feed
 	View   wire.View // default: all that the grant covers
-	Broker *Broker   // nil: only pull
+	Broker *Broker   // nil: only read the feed
 
 	// Name is what the hub's status calls this consumer, among the holders of its grant. Without one,
 	// the hub keeps no position.
@@ -28,8 +29,8 @@ type Options struct {
 	// The default is 5 seconds.
 	Recheck time.Duration
 
-	OnBroker  func(error) // told when the broker is lost, and with nil when it is back
-	OnSkipped func()      // told of each malformed, tampered or foreign message
+	OnBroker  func(error) // called when the broker is lost, and with nil when it is back
+	OnSkipped func()      // called for each malformed, tampered or foreign message
 }
 
 // Stream yields what follows a cursor: from the broker when its markers prove that nothing is
@@ -38,52 +39,58 @@ type Options struct {
 type Stream struct {
 	Options
 
-	// Parked is told to the hub with the position: the records that the consumer could not apply.
+	// Parked is reported to the hub with the position. It counts the records that the consumer could not apply.
 	Parked int
 
-	inbox     *inbox // nil when only pulling
-	connected atomic.Bool
-	rejoined  atomic.Bool
-	leave     func() // nil while not listening
+	inbox       *inbox // nil without a broker
+	connected   atomic.Bool
+	mustRead    atomic.Bool // the subscription or the keys have changed since the last read of the feed
+	unsubscribe func()      // nil while not listening
 
-	caughtUp string // the cursor of the last delivery, if nothing was known to follow it
-	tip      string // the id of the last batch before it that touched the scope
-	readAt   time.Time
+	caughtUp  string    // the cursor of the last delivery, if nothing was known to follow it
+	scopeHead string    // the id of the last batch before it that touched the scope
+	readAt    time.Time // when the feed was last read
 }
 
 // Open starts a stream. The broker need not be up.
 func Open(ctx context.Context, o Options) (*Stream, error) {
 	s := &Stream{Options: o}
-	if s.Recheck = cmp.Or(o.Recheck, 5*time.Second); o.Broker == nil {
+	s.Recheck = cmp.Or(o.Recheck, 5*time.Second)
+	if o.Broker == nil {
 		return s, nil
 	}
 	s.inbox = newInbox()
-	if err := s.join(ctx); err != nil {
+	if err := s.subscribe(ctx); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-// join asks the hub for its topics and keys, and subscribes anew if it must.
-func (s *Stream) join(ctx context.Context) error {
+// subscribe asks the hub for its topics and keys, and subscribes anew if it must.
+func (s *Stream) subscribe(ctx context.Context) error {
 	hub, err := s.Feed.Hub(ctx)
 	if err != nil {
 		return err
 	}
 	r := newReader(hub, s.View)
-	if was := s.inbox.reader.Swap(r); was != nil && was.hub.Grant == hub.Grant && slices.Equal(was.filters(), r.filters()) {
-		s.rejoined.Store(s.leave != nil) // what came meanwhile may have been unreadable
+	previous := s.inbox.reader.Swap(r)
+	if previous != nil && previous.hub.Grant == hub.Grant && slices.Equal(previous.filters(), r.filters()) {
+		s.mustRead.Store(s.unsubscribe != nil) // what came meanwhile may have been unreadable
 		return nil
 	}
-	if s.Close(); hub.PullOnly {
+	s.Close()
+	if hub.PullOnly {
 		if s.OnBroker != nil {
-			s.OnBroker(nil) // no longer missed
+			s.OnBroker(nil) // the broker is no longer needed, so its outage is over
 		}
 		return nil
 	}
 	listening, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	done := make(chan struct{})
-	s.leave = func() { cancel(); <-done }
+	s.unsubscribe = func() {
+		cancel()
+		<-done
+	}
 	go func(broker Broker) {
 		defer close(done)
 		broker.Listen(listening, r.filters(), s.receive, s.brokerState)
@@ -93,9 +100,9 @@ func (s *Stream) join(ctx context.Context) error {
 
 // Close leaves the broker.
 func (s *Stream) Close() {
-	if s.leave != nil {
-		s.leave()
-		s.leave = nil
+	if s.unsubscribe != nil {
+		s.unsubscribe()
+		s.unsubscribe = nil
 		s.connected.Store(false)
 	}
 }
@@ -114,77 +121,84 @@ func (s *Stream) skipped() {
 
 func (s *Stream) brokerState(err error) {
 	s.connected.Store(err == nil)
-	s.rejoined.Store(true)
-	if s.inbox.notify(); s.OnBroker != nil {
+	s.mustRead.Store(true)
+	s.inbox.notify()
+	if s.OnBroker != nil {
 		s.OnBroker(err)
 	}
 }
 
 // Next returns what follows a cursor; the empty cursor starts with the current records. When nothing
-// comes within patience, or for some seconds, the delivery is empty, though its cursor may have moved.
+// comes within the timeout or within Recheck, the delivery is empty, though its cursor may have moved.
 // After an error that wraps wire.ErrGone, go on with wire.Restart(cursor), and drop what the new load does not mention.
-func (s *Stream) Next(ctx context.Context, cursor string, patience time.Duration) (wire.Delivery, error) {
+func (s *Stream) Next(ctx context.Context, cursor string, timeout time.Duration) (wire.Delivery, error) {
 	if !s.connected.Load() || cursor == "" || cursor != s.caughtUp || time.Since(s.readAt) >= s.Recheck {
-		if s.connected.Load() || s.rejoined.Load() {
-			patience = 0
+		if s.connected.Load() || s.mustRead.Load() {
+			timeout = 0
 		}
-		return s.read(ctx, cursor, min(patience, s.Recheck))
+		return s.readFeed(ctx, cursor, min(timeout, s.Recheck))
 	}
 	at, err := wire.ParseCursor(cursor)
 	if err != nil {
 		return wire.Delivery{}, err
 	}
-	for due := time.Now().Add(min(patience, s.Recheck-time.Since(s.readAt))); ; {
-		messages, next, behind := s.inbox.take(at, s.tip)
+	deadline := time.Now().Add(min(timeout, s.Recheck-time.Since(s.readAt)))
+	for {
+		messages, next, behind := s.inbox.take(at, s.scopeHead)
 		if next != at {
-			s.caughtUp, s.tip = next.String(), next.BatchID
-			return wire.Delivery{Messages: messages, Cursor: s.caughtUp, Batch: next.Batch}, resolve(ctx, s.Feed, messages)
+			s.caughtUp = next.String()
+			s.scopeHead = next.BatchID
+			return wire.Delivery{Messages: messages, Cursor: s.caughtUp, Batch: next.Batch}, resolveRefs(ctx, s.Feed, messages)
 		}
-		if behind || s.rejoined.Load() {
-			return s.read(ctx, cursor, 0)
+		if behind || s.mustRead.Load() {
+			return s.readFeed(ctx, cursor, 0)
 		}
-		wait := time.Until(due)
-		if s.inbox.doubtful.Load() {
-			wait = min(wait, doubtPause-time.Since(s.readAt))
+		wait := time.Until(deadline)
+		if s.inbox.unreadable.Load() {
+			wait = min(wait, unreadablePause-time.Since(s.readAt))
 		}
 		if wait <= 0 {
-			return s.read(ctx, cursor, 0)
+			return s.readFeed(ctx, cursor, 0)
 		}
-		select {
-		case <-s.inbox.wake:
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return wire.Delivery{}, ctx.Err()
+		if err := sleep.OrWake(ctx, wait, s.inbox.wake); err != nil {
+			return wire.Delivery{}, err
 		}
 	}
 }
 
-func (s *Stream) read(ctx context.Context, cursor string, wait time.Duration) (wire.Delivery, error) {
+// readFeed returns a delivery from the feed, and subscribes again if the hub's topics or keys have changed.
+func (s *Stream) readFeed(ctx context.Context, cursor string, wait time.Duration) (wire.Delivery, error) {
 	q := wire.Query{View: s.View, Cursor: cursor, Wait: wait, Report: wire.Report{Consumer: s.Name, Parked: s.Parked}}
 	if s.inbox == nil {
 		f, err := Fetch(ctx, s.Feed, q)
 		return f.Delivery, err
 	}
-	s.caughtUp, s.readAt = "", time.Now()
-	s.rejoined.Store(false)
-	s.inbox.doubtful.Store(false)
-	dropCovered, unopened, r := s.inbox.covering(), s.inbox.unopened.Swap(0), s.inbox.reader.Load()
+	s.caughtUp = ""
+	s.readAt = time.Now()
+	s.mustRead.Store(false)
+	s.inbox.unreadable.Store(false)
+	dropCovered := s.inbox.prepareDrop()
+	unopened := s.inbox.unopened.Swap(0)
+	r := s.inbox.reader.Load()
 	f, err := Fetch(ctx, s.Feed, q)
-	if err == nil && f.setup != r.hub.Setup {
-		err = s.join(ctx)
-	}
 	if err != nil {
 		return wire.Delivery{}, err
 	}
+	if f.setup != r.hub.Setup {
+		if err := s.subscribe(ctx); err != nil {
+			return wire.Delivery{}, err
+		}
+	}
 	if f.CaughtUp {
-		s.caughtUp, s.tip = f.Cursor, f.tip
+		s.caughtUp = f.Cursor
+		s.scopeHead = f.scopeHead
 		dropCovered()
 	}
 	if s.inbox.reader.Load().generation() != r.generation() {
 		s.inbox.unopened.Store(0)
 		return f.Delivery, nil
 	}
-	for range unopened { // the keys that they name are not the hub's
+	for range unopened { // the hub's keys have not changed, so these messages were not the hub's
 		s.skipped()
 	}
 	return f.Delivery, nil

@@ -140,7 +140,8 @@ func TestAGrantLogsInWithItsNameAndToken(t *testing.T) {
 	for user, admitted := range map[string]bool{"": true, "other": false} {
 		states := make(chan error, 100)
 		s, err := client.Open(t.Context(), client.Options{
-			Feed: h.As("d07"), Broker: &client.Broker{URL: string(broker.URL()), Username: user}, OnBroker: func(err error) { states <- err },
+			Feed: h.As("d07"), Broker: &client.Broker{URL: string(broker.URL()), Username: user},
+			OnBroker: func(err error) { states <- err },
 		})
 		require.NoError(t, err)
 		assert.Equal(t, admitted, <-states == nil, "as user %q", user)

@@ -14,7 +14,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Event is one notice.
+// Event is one event to emit.
 type Event[T any] struct {
 	Entity string     // defined with "events: true"
 	Scope  wire.Scope // use wire.NewScope for levels that come from data
@@ -27,12 +27,12 @@ type Event[T any] struct {
 	MergeKey  string    // events with one key and scope inside the entity's window become one digest
 }
 
-// PgxTx is a pgx.Tx, or a connection or pool for an event that stands alone.
+// PgxTx is a pgx.Tx, or a connection or pool for an event outside any transaction.
 type PgxTx interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-// SQLTx is a *sql.Tx, or a connection or pool for an event that stands alone.
+// SQLTx is a *sql.Tx, or a connection or pool for an event outside any transaction.
 type SQLTx interface {
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
@@ -61,10 +61,12 @@ func MySQL[T any](ctx context.Context, tx SQLTx, e Event[T]) (id string, err err
 // send passes the time as text in UTC, which no driver or session moves into another zone.
 func (e Event[T]) send(call func(args ...any) pgx.Row) (id string, err error) {
 	data, err := json.Marshal(e.Data)
-	if err == nil {
-		deliverAt := sql.NullString{String: e.DeliverAt.UTC().Format("2006-01-02 15:04:05.000000"), Valid: !e.DeliverAt.IsZero()}
-		err = call(e.Entity, string(e.Scope), string(data), deliverAt, sql.NullString{String: e.MergeKey, Valid: e.MergeKey != ""}).Scan(&id)
+	if err != nil {
+		return "", fmt.Errorf("emitting an event of %s: %w", e.Entity, err)
 	}
+	deliverAt := sql.NullString{String: e.DeliverAt.UTC().Format("2006-01-02 15:04:05.000000"), Valid: !e.DeliverAt.IsZero()}
+	mergeKey := sql.NullString{String: e.MergeKey, Valid: e.MergeKey != ""}
+	err = call(e.Entity, string(e.Scope), string(data), deliverAt, mergeKey).Scan(&id)
 	if err != nil {
 		return "", fmt.Errorf("emitting an event of %s: %w", e.Entity, err)
 	}

@@ -69,7 +69,8 @@ func TestPgx(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { _ = conn.Close(t.Context()) }()
 	requireArrival(t, onPostgres, db, func(e event, commit bool) (string, error) {
-		tx, err := conn.BeginTx(t.Context(), pgx.TxOptions{BeginQuery: "BEGIN; SET LOCAL TimeZone = 'America/Lima'; SET LOCAL DateStyle = 'SQL, DMY'"})
+		const begin = "BEGIN; SET LOCAL TimeZone = 'America/Lima'; SET LOCAL DateStyle = 'SQL, DMY'"
+		tx, err := conn.BeginTx(t.Context(), pgx.TxOptions{BeginQuery: begin})
 		require.NoError(t, err)
 		defer func() { _ = tx.Rollback(t.Context()) }()
 		id, err := emit.Pgx(t.Context(), tx, e)

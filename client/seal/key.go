@@ -1,8 +1,9 @@
 // Package seal encrypts messages and signs markers, for brokers that cannot keep subscribers apart.
 //
 // Each entity has a tree of keys that follows the scopes. A message is encrypted once, under its own
-// scope's key, which the holder of any key above can derive and nobody beside or below can. Whoever
-// can open a message could also make one, so markers carry the hub's signature and the messages' digests.
+// scope's key. That key can be derived from the key of any scope above it, but not from a sibling's or a
+// child's. Whoever can open a message could also forge one, so markers carry the hub's signature and
+// the messages' digests.
 package seal
 
 import (
@@ -17,11 +18,11 @@ import (
 
 const keyBytes = 32
 
-// The members that end a sealed message and a signed marker. What precedes them is authenticated.
+// The JSON members that end a sealed message and a signed marker. What precedes them is authenticated.
 const (
 	sealedMember    = `,"sealed":"`
 	signatureMember = `,"signature":"`
-	ending          = `"}`
+	payloadEnd      = `"}`
 )
 
 func derive(key []byte, info string) []byte {
@@ -29,8 +30,8 @@ func derive(key []byte, info string) []byte {
 	return derived
 }
 
-// descend turns the key of one scope into that of a scope which it contains.
-func descend(key []byte, from, to wire.Scope) []byte {
+// deriveScopeKey turns the key of one scope into that of a scope which it contains.
+func deriveScopeKey(key []byte, from, to wire.Scope) []byte {
 	if from == to {
 		return key
 	}
@@ -41,15 +42,15 @@ func descend(key []byte, from, to wire.Scope) []byte {
 }
 
 func cipherOf(scopeKey []byte) cipher.AEAD {
-	block, _ := aes.NewCipher(derive(scopeKey, "message")) // the length is AES-256's
-	aead, _ := cipher.NewGCMWithRandomNonce(block)         // and the block is AES's
+	block, _ := aes.NewCipher(derive(scopeKey, "message")) // cannot fail: the key has AES-256's length
+	aead, _ := cipher.NewGCMWithRandomNonce(block)         // cannot fail for an AES block
 	return aead
 }
 
 // Sum is the SHA-256 of one sealed payload.
 type Sum = [sha256.Size]byte
 
-// Digest returns what a marker says of one entity's messages, given their sums in the order of their parts.
+// Digest returns a marker's digest of one entity's messages, given their sums in the order of their parts.
 func Digest(sums []Sum) []byte {
 	digest := sha256.New()
 	for i := range sums {

@@ -14,14 +14,14 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Why a payload stays closed.
+// The reasons why a payload cannot be opened.
 var (
 	ErrDamaged    = errors.New("not sealed by the hub, or changed on the way")
 	ErrNoKey      = errors.New("sealed for another scope or entity")
 	ErrGeneration = errors.New("sealed with other keys; ask the hub for today's")
 )
 
-// Envelope is a sealed message, of which only the header has been read. Nothing in it is proven yet.
+// Envelope is a sealed message, of which only the header has been read. Nothing in it is authenticated yet.
 type Envelope struct {
 	wire.Header
 	Generation string `json:"generation"`
@@ -30,25 +30,28 @@ type Envelope struct {
 	header, sealed []byte
 }
 
-// ParseEnvelope costs little, as most messages on a shared topic are for others.
+// ParseEnvelope reads only the header, which is cheap: most messages on a shared topic are for other consumers.
 func ParseEnvelope(payload []byte) (Envelope, error) {
 	var e Envelope
 	header, sealed, ok := split(payload, sealedMember)
-	if !ok || json.Unmarshal(append(slices.Clip(header), '}'), &e) != nil {
+	if !ok {
+		return Envelope{}, ErrDamaged
+	}
+	if err := json.Unmarshal(append(slices.Clip(header), '}'), &e); err != nil {
 		return Envelope{}, ErrDamaged
 	}
 	e.header, e.sealed = header, sealed
 	return e, nil
 }
 
-// split parts a payload into what is authenticated and the base64 text of its last member.
+// split divides a payload into what is authenticated and the base64 text of its last member.
 func split(payload []byte, member string) (before, text []byte, ok bool) {
 	before, text, found := bytes.Cut(payload, []byte(member))
-	text, ended := bytes.CutSuffix(text, []byte(ending))
+	text, ended := bytes.CutSuffix(text, []byte(payloadEnd))
 	return before, text, found && ended && len(payload) <= wire.MaxMessageBytes
 }
 
-// Opener is a consumer's side: a grant's scope and keys, as the feed tells them.
+// Opener is a consumer's side: a grant's scope and keys, as the feed provides them.
 type Opener struct {
 	Scope wire.Scope
 	Keys  wire.Keys
@@ -63,18 +66,25 @@ func (o Opener) Open(e Envelope) (wire.Message, error) {
 	case e.Generation != o.Keys.Generation:
 		return wire.Message{}, ErrGeneration
 	}
-	entries, err := base64.StdEncoding.Strict().AppendDecode(nil, e.sealed)
-	if err == nil {
-		entries, err = cipherOf(descend(key, o.Scope, e.Scope)).Open(entries[:0], nil, entries, e.header)
-	}
-	if err == nil && e.Deflated {
-		entries, err = io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(entries)), wire.MaxMessageBytes))
-	}
+	entries, err := e.decrypt(deriveScopeKey(key, o.Scope, e.Scope))
 	if err != nil {
 		return wire.Message{}, ErrDamaged
 	}
-	header, _ := json.Marshal(e.Header) // it has been JSON before
+	header, _ := json.Marshal(e.Header) // cannot fail: it was parsed from JSON
 	return wire.ParseMessage(slices.Concat(header[:len(header)-1], []byte(`,"entries":`), entries, []byte("}")))
+}
+
+// decrypt returns the JSON text of the entries.
+func (e Envelope) decrypt(scopeKey []byte) ([]byte, error) {
+	ciphertext, err := base64.StdEncoding.Strict().AppendDecode(nil, e.sealed)
+	if err != nil {
+		return nil, err
+	}
+	plaintext, err := cipherOf(scopeKey).Open(ciphertext[:0], nil, ciphertext, e.header)
+	if err != nil || !e.Deflated {
+		return plaintext, err
+	}
+	return io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(plaintext)), wire.MaxMessageBytes))
 }
 
 // Verify returns a marker that the hub has signed.
@@ -86,9 +96,11 @@ func (o Opener) Verify(payload []byte) (wire.Marker, error) {
 	}
 	m, err := wire.ParseMarker(append(slices.Clip(signed), '}'))
 	switch {
-	case err == nil && m.Generation != o.Keys.Generation:
+	case err != nil:
+		return wire.Marker{}, ErrDamaged
+	case m.Generation != o.Keys.Generation:
 		return wire.Marker{}, ErrGeneration
-	case err != nil || len(o.Keys.Signer) != ed25519.PublicKeySize || !ed25519.Verify(o.Keys.Signer, signed, signature):
+	case len(o.Keys.Signer) != ed25519.PublicKeySize || !ed25519.Verify(o.Keys.Signer, signed, signature):
 		return wire.Marker{}, ErrDamaged
 	}
 	return m, nil

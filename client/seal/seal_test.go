@@ -19,7 +19,8 @@ var (
 )
 
 func message(name string) []byte {
-	return fmt.Appendf(nil, `{"v":1,"hub":"h","epoch":"e","batch":7,"batch_id":"b","part":1,"entity":"pupil","scope":"5101/07","schema":"s",`+
+	return fmt.Appendf(nil, `{"v":1,"hub":"h","epoch":"e","batch":7,"batch_id":"b","part":1,`+
+		`"entity":"pupil","scope":"5101/07","schema":"s",`+
 		`"entries":[{"op":"insert","type":1,"key":["1"],"version":7,"data":{"name":"%s"}}]}`, name)
 }
 
@@ -85,7 +86,8 @@ func FuzzOpener(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		if m, err := open(payload); err == nil {
-			require.True(t, slices.ContainsFunc(names, func(name string) bool { return string(m.Entries[0].Data) == `{"name":"`+name+`"}` }))
+			require.True(t, slices.ContainsFunc(names,
+				func(name string) bool { return string(m.Entries[0].Data) == `{"name":"`+name+`"}` }))
 		}
 		if m, err := opener.Verify(payload); err == nil {
 			require.Equal(t, marker.Messages, m.Messages)

@@ -27,17 +27,21 @@ type Sealer struct {
 // So a grant only ever learns keys of generations that include it, whatever is revoked or restored.
 func NewSealer(secret, holders []byte) *Sealer {
 	root, _ := hkdf.Extract(sha256.New, secret, holders) // fails only for a short secret in FIPS mode
-	return &Sealer{root, hex.EncodeToString(derive(root, "generation")[:8]), ed25519.NewKeyFromSeed(derive(root, "signer"))}
+	return &Sealer{
+		root:       root,
+		generation: hex.EncodeToString(derive(root, "generation")[:8]),
+		signer:     ed25519.NewKeyFromSeed(derive(root, "signer")),
+	}
 }
 
-// Generation names the keys, and tells nothing of them.
+// Generation names the keys, without revealing them.
 func (s *Sealer) Generation() string { return s.generation }
 
 func (s *Sealer) key(entity string, scope wire.Scope) []byte {
-	return descend(derive(s.root, "entity:"+entity), "", scope)
+	return deriveScopeKey(derive(s.root, "entity:"+entity), "", scope)
 }
 
-// Keys returns what opens some entities at and below a scope.
+// Keys returns the keys that open some entities at and below a scope.
 func (s *Sealer) Keys(view wire.View) *wire.Keys {
 	keys := &wire.Keys{Generation: s.generation, Signer: s.signer.Public().(ed25519.PublicKey), Entities: map[string][]byte{}}
 	for _, entity := range view.Entities {
@@ -46,23 +50,24 @@ func (s *Sealer) Keys(view wire.View) *wire.Keys {
 	return keys
 }
 
-// Seal encrypts the entries of a message, in which they come last. It reports false for one that
-// would pass wire.MaxMessageBytes even when compressed, which consumers must read from the feed.
+// Seal encrypts the entries of a JSON message, whose last member they must be. It reports false for one that
+// would exceed wire.MaxMessageBytes even when compressed, which consumers must read from the feed.
 func (s *Sealer) Seal(entity string, scope wire.Scope, message []byte) ([]byte, bool) {
 	header, entries, found := bytes.Cut(bytes.TrimSuffix(message, []byte("}")), []byte(`,"entries":`))
 	header = slices.Concat(header, []byte(`,"generation":"`+s.generation+`"`))
 	aead := cipherOf(s.key(entity, scope))
 	size := func() int {
-		return len(header) + len(sealedMember) + base64.StdEncoding.EncodedLen(len(entries)+aead.Overhead()) + len(ending)
+		return len(header) + len(sealedMember) + base64.StdEncoding.EncodedLen(len(entries)+aead.Overhead()) + len(payloadEnd)
 	}
 	if size() > wire.MaxMessageBytes {
-		header, entries = append(header, `,"deflated":true`...), deflate(entries)
+		header = append(header, `,"deflated":true`...)
+		entries = deflate(entries)
 	}
 	if !found || size() > wire.MaxMessageBytes {
 		return nil, false
 	}
 	payload := append(append(make([]byte, 0, size()), header...), sealedMember...)
-	return append(base64.StdEncoding.AppendEncode(payload, aead.Seal(nil, nil, entries, header)), ending...), true
+	return append(base64.StdEncoding.AppendEncode(payload, aead.Seal(nil, nil, entries, header)), payloadEnd...), true
 }
 
 var deflaters = sync.Pool{New: func() any {
@@ -75,7 +80,7 @@ func deflate(text []byte) []byte {
 	w := deflaters.Get().(*flate.Writer)
 	defer deflaters.Put(w)
 	w.Reset(&packed)
-	_, _ = w.Write(text) // a buffer takes everything
+	_, _ = w.Write(text) // writing to a buffer cannot fail
 	_ = w.Close()
 	return packed.Bytes()
 }
@@ -89,5 +94,5 @@ func (s *Sealer) Sign(m wire.Marker) ([]byte, error) {
 	}
 	text = text[:len(text)-1]
 	signature := ed25519.Sign(s.signer, text)
-	return append(base64.StdEncoding.AppendEncode(append(text, signatureMember...), signature), ending...), nil
+	return append(base64.StdEncoding.AppendEncode(append(text, signatureMember...), signature), payloadEnd...), nil
 }

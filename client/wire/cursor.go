@@ -11,12 +11,12 @@ import (
 
 const (
 	maxCursorBytes = 8 * MaxNameBytes
-	maxBatch       = math.MaxInt64>>turnBits - 1
+	maxBatch       = math.MaxInt64>>eventIndexBits - 1
 )
 
 var errBadCursor = fmt.Errorf("%w: not a cursor; pass back the one from the feed's last answer, unchanged", ErrBadRequest)
 
-// Cursor is what the feed's opaque text holds. It grants nothing, so it is not signed.
+// Cursor is the content of the feed's opaque cursor text. It grants nothing, so it is not signed.
 type Cursor struct {
 	Epoch   string `json:"e"`
 	Batch   int64  `json:"b"`
@@ -30,9 +30,9 @@ type Cursor struct {
 type Load struct {
 	Since  int64  `json:"v"` // only later versions are wanted; -1 in a first load
 	Order  string `json:"o"` // a hash of the list of entities; empty in a cursor from Reload
-	Entity int    `json:"n"` // the place in that list
+	Entity int    `json:"n"` // an index into that list
 	Scope  Scope  `json:"s,omitzero"`
-	Key    string `json:"k,omitzero"` // of the last record, or while events are owed a Turn in decimal
+	Key    string `json:"k,omitzero"` // the last record's key; while events are pending, a sequence number in decimal
 }
 
 // Passed returns the last batch that lies wholly behind the cursor.
@@ -44,7 +44,7 @@ func (c Cursor) Passed() int64 {
 }
 
 func (c Cursor) String() string {
-	text, _ := json.Marshal(c) // numbers, and strings that have been JSON before
+	text, _ := json.Marshal(c) // cannot fail: its strings came from valid JSON
 	return base64.RawURLEncoding.EncodeToString(text)
 }
 
@@ -53,16 +53,24 @@ func ParseCursor(text string) (Cursor, error) {
 	if len(text) > maxCursorBytes {
 		return Cursor{}, errBadCursor
 	}
-	var c Cursor
 	raw, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || json.Unmarshal(raw, &c) != nil || c.Epoch == "" || c.Passed() < 0 || c.Part < 0 || c.Load != nil && c.Load.Entity < 0 {
+	if err != nil {
 		return Cursor{}, errBadCursor
 	}
-	if c.Part > math.MaxInt32 || c.Batch > maxBatch || c.Load != nil && c.Load.Since > maxBatch { // no store could look for these
-		return Cursor{}, errBadCursor
-	}
-	if strings.ContainsRune(c.BatchID, 0) || c.Load != nil && strings.ContainsRune(c.Load.Key, 0) {
+	var c Cursor
+	if err := json.Unmarshal(raw, &c); err != nil || !c.valid() {
 		return Cursor{}, errBadCursor
 	}
 	return c, nil
+}
+
+// valid rejects what no hub writes, including numbers and NUL characters that a store could not query for.
+func (c Cursor) valid() bool {
+	if c.Epoch == "" || strings.ContainsRune(c.BatchID, 0) {
+		return false
+	}
+	if c.Passed() < 0 || c.Batch > maxBatch || c.Part < 0 || c.Part > math.MaxInt32 {
+		return false
+	}
+	return c.Load == nil || c.Load.Entity >= 0 && c.Load.Since <= maxBatch && !strings.ContainsRune(c.Load.Key, 0)
 }

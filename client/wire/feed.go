@@ -28,7 +28,7 @@ type Query struct {
 	Report Report // with a name, tells the hub that this consumer has applied all up to the cursor
 }
 
-// Report is what a consumer says of itself, for the hub's status.
+// Report is what a consumer reports about itself, for the hub's status.
 type Report struct {
 	Consumer string // its name among the holders of its grant
 	Parked   int    // the records that it could not apply
@@ -42,7 +42,7 @@ type Page struct {
 	CaughtUp bool             `json:"caught_up"`
 	Partial  bool             `json:"partial"`        // the page ends inside a batch
 	Loading  bool             `json:"loading"`        // current records are still to come
-	Complete bool             `json:"complete"`       // the cursor stands at a true state of the source
+	Complete bool             `json:"complete"`       // the cursor is at a consistent state of the source
 	Made     time.Time        `json:"made,omitzero"`  // when the first message's batch was made, unless it is a load's
 	Tip      string           `json:"tip,omitzero"`   // when caught up: the id of the last batch that touched the scope
 	Setup    string           `json:"setup,omitzero"` // as in Hub; when it changes, ask for that again
@@ -51,7 +51,7 @@ type Page struct {
 // BatchEnd tells where a batch ends in a page.
 type BatchEnd struct {
 	Batch    int64 `json:"batch"`
-	Complete bool  `json:"complete"` // it left nothing committed behind
+	Complete bool  `json:"complete"` // it left no committed change for a later batch
 	End      int   `json:"end"`      // the number of the page's messages up to its end
 }
 
@@ -61,7 +61,7 @@ type Hub struct {
 	Epoch   string   `json:"epoch"`
 	Topics  Topics   `json:"topics"`
 	Scope   Scope    `json:"scope"`
-	Schemas []Schema `json:"schemas"` // today's shape of each entity
+	Schemas []Schema `json:"schemas"` // the current shape of each entity
 
 	Grant       string `json:"grant,omitzero"`        // its name, which is its user at the broker
 	AllEntities bool   `json:"all_entities,omitzero"` // it also covers those that the hub will add
@@ -80,7 +80,7 @@ type Keys struct {
 // String hides the keys from fmt and from logs.
 func (k Keys) String() string { return "keys of generation " + k.Generation }
 
-// Barrier is a place in the feed that follows all that was committed before it was asked for.
+// Barrier is a position in the feed that follows all that was committed before it was asked for.
 type Barrier struct {
 	Cursor string `json:"cursor"`
 	Batch  int64  `json:"batch"`
@@ -88,7 +88,7 @@ type Barrier struct {
 
 // Applied says that a subscriber has dealt with all that was committed before it was asked.
 type Applied struct {
-	Batch  int64 `json:"batch"`  // where its cursor stands
+	Batch  int64 `json:"batch"`  // the batch of its cursor
 	Parked int   `json:"parked"` // the records that its target has refused, now or earlier
 }
 

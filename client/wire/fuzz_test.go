@@ -13,10 +13,12 @@ import (
 )
 
 func FuzzMessage(f *testing.F) {
-	const header = `{"v":1,"hub":"h","epoch":"e","batch":7,"batch_id":"b","part":1,"entity":"pupil","scope":"5101/07","schema":"s","entries":`
+	const header = `{"v":1,"hub":"h","epoch":"e","batch":7,"batch_id":"b","part":1,` +
+		`"entity":"pupil","scope":"5101/07","schema":"s","entries":`
 	for _, entries := range []string{
 		`[{"op":"update","type":2,"key":["1"],"version":7,"data":{"id":1},"old":{"id":0}}]}`,
-		`[{"op":"leave","key":["1","é"],"version":1},{"op":"event","key":["k"],"version":7,"ref":"/v1/large/x","expires":"2026-01-01T00:00:00Z"}]}`,
+		`[{"op":"leave","key":["1","é"],"version":1},` +
+			`{"op":"event","key":["k"],"version":7,"ref":"/v1/large/x","expires":"2026-01-01T00:00:00Z"}]}`,
 		`[{"op":"insert","key":[],"version":8,"data":[]}]}`, `[]}`, `[{"op":"del`, `null}`,
 	} {
 		f.Add([]byte(header + entries))
@@ -41,7 +43,8 @@ func FuzzMessage(f *testing.F) {
 }
 
 func FuzzMarker(f *testing.F) {
-	f.Add([]byte(`{"v":1,"hub":"h","epoch":"e","batch":7,"batch_id":"b","previous":"a","scope":"5101","messages":{"pupil":2},"complete":true}`))
+	f.Add([]byte(`{"v":1,"hub":"h","epoch":"e","batch":7,"batch_id":"b","previous":"a",` +
+		`"scope":"5101","messages":{"pupil":2},"complete":true}`))
 	f.Add([]byte(`{"v":1,"batch":1,"batch_id":"b","digests":{"pupil":"AAAA"},"generation":"g"}`))
 	f.Add([]byte(`{"v":1,"batch":-1,"scope":"#","messages":{"a":1,"a":2}}`))
 	f.Fuzz(func(t *testing.T, payload []byte) {

@@ -12,8 +12,8 @@ type Key []string
 
 // String returns the key as a JSON array, which is equal exactly when the keys are.
 func (k Key) String() string {
-	var room [64]byte
-	text := append(room[:0], '[')
+	var buffer [64]byte
+	text := append(buffer[:0], '[')
 	for i, part := range k {
 		if i > 0 {
 			text = append(text, ',')

@@ -6,7 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// Marker follows a batch's messages and tells a scope's consumers what they should hold, since a
+// Marker follows a batch's messages and tells a scope's consumers what they should have received, since a
 // broker drops messages without telling anyone.
 type Marker struct {
 	V        int            `json:"v"`
@@ -24,11 +24,17 @@ type Marker struct {
 	Generation string            `json:"generation,omitzero"`
 }
 
+var errNotMarker = errors.New("not a marker")
+
 // ParseMarker decodes a marker and refuses one that breaks the protocol.
 func ParseMarker(payload []byte) (Marker, error) {
+	if len(payload) > MaxMessageBytes {
+		return Marker{}, errNotMarker
+	}
 	var m Marker
-	if len(payload) > MaxMessageBytes || json.Unmarshal(payload, &m) != nil || m.V != Version || m.Batch < 1 || m.BatchID == "" {
-		return Marker{}, errors.New("not a marker")
+	err := json.Unmarshal(payload, &m)
+	if err != nil || m.V != Version || m.Batch < 1 || m.BatchID == "" {
+		return Marker{}, errNotMarker
 	}
 	return m, nil
 }

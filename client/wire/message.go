@@ -32,7 +32,7 @@ const (
 	Insert Op = "insert"
 	Update Op = "update"
 	Delete Op = "delete"
-	Leave  Op = "leave" // the record lives on outside this scope
+	Leave  Op = "leave" // the record still exists, outside this scope
 	Event  Op = "event" // something that the application emitted; its key is unique
 )
 
@@ -83,9 +83,9 @@ func ParseMessage(payload []byte) (Message, error) {
 	if len(payload) > MaxMessageBytes {
 		return m, fmt.Errorf("a message of %d bytes is past the limit of %d", len(payload), MaxMessageBytes)
 	}
-	m.Entries = make([]Entry, 0, min(bytes.Count(payload, []byte(`{"op":`)), MaxEntries)) // a guess, which spares regrowing
-	if json.Unmarshal(payload, &m, jsontext.AllowDuplicateNames(true)) != nil {
-		return m, errors.New("not a JSON message") // the decoder's own words would quote the payload
+	m.Entries = make([]Entry, 0, min(bytes.Count(payload, []byte(`{"op":`)), MaxEntries)) // a guess, which avoids growing the slice
+	if err := json.Unmarshal(payload, &m, jsontext.AllowDuplicateNames(true)); err != nil {
+		return m, errors.New("not a JSON message") // the decoder's error would quote the payload
 	}
 	if m.V != Version {
 		return m, fmt.Errorf("message version %d is unknown; this program reads version %d", m.V, Version)

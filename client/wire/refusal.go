@@ -12,9 +12,10 @@ var (
 	ErrUnauthorized = errors.New("the token is missing or unknown; use the token of one of the hub's grants")
 	ErrForbidden    = errors.New("outside the grant")
 	ErrNotFound     = errors.New("not found")
-	ErrGone         = errors.New("the cursor belongs to another history or is too old; ask again with reload=true, and drop what the new load does not mention")
-	ErrBehind       = errors.New("the hub has not caught up with its source yet; ask again, or see tidings status at the hub")
-	ErrTooMany      = errors.New("too many requests for this grant; slow down, or have its rate raised at the hub")
+	ErrGone         = errors.New("the cursor belongs to another history or is too old; " +
+		"ask again with reload=true, and drop what the new load does not mention")
+	ErrBehind  = errors.New("the hub has not caught up with its source yet; ask again, or see tidings status at the hub")
+	ErrTooMany = errors.New("too many requests for this grant; slow down, or have its rate raised at the hub")
 )
 
 var statuses = map[int]error{

@@ -11,8 +11,8 @@ import (
 // and whether JSON carries that text bare or as a string.
 type Kind string
 
-// The kinds. A value that a kind's usual form cannot spell keeps its engine's own text, such as
-// "infinity", "0044-03-15 BC" or "0000-00-00", so that nothing is invented on the way.
+// The kinds. A value that a kind's usual form cannot express keeps its engine's own text, such as
+// "infinity", "0044-03-15 BC" or "0000-00-00", so that no value is altered.
 const (
 	Bool      Kind = "bool"      // true, false
 	Int       Kind = "int"       // a number of at most 32 bits
@@ -36,7 +36,7 @@ type Column struct {
 	Name     string `json:"name"`
 	Kind     Kind   `json:"kind"`
 	Element  Kind   `json:"element,omitzero"` // of an Array
-	Type     string `json:"type"`             // as its database spells it: "numeric(5,2)"
+	Type     string `json:"type"`             // as its database writes it: "numeric(5,2)"
 	Nullable bool   `json:"nullable"`
 }
 
@@ -45,11 +45,11 @@ type Schema struct {
 	ID      string   `json:"id"`
 	Entity  string   `json:"entity"`
 	Code    int      `json:"code,omitzero"` // the business type that follows the first digit of an entry's type
-	Engine  string   `json:"engine"`        // whose spelling the columns' types use: "postgres" or "mysql"
+	Engine  string   `json:"engine"`        // whose type names the columns use: "postgres" or "mysql"
 	Columns []Column `json:"columns"`
 	Key     []string `json:"key"`           // the columns behind the parts of an entry's key
 	Scope   []string `json:"scope"`         // the columns behind the levels of the scope, published or not
-	Via     []string `json:"via,omitempty"` // the hubs that the entity has come through, the first of them first
+	Via     []string `json:"via,omitempty"` // the hubs that the entity has come through, starting at its origin
 
 	// Events says that the entity is a stream of events. An entry's data is then the application's own
 	// object, and the columns are what rules see of it.
@@ -67,7 +67,7 @@ func (s Schema) Identified() Schema {
 	return s
 }
 
-// Index returns the place of a column in Columns, or -1.
+// Index returns the index of a column in Columns, or -1.
 func (s Schema) Index(column string) int {
 	return slices.IndexFunc(s.Columns, func(c Column) bool { return c.Name == column })
 }

@@ -9,18 +9,18 @@ import (
 	"unicode/utf8"
 )
 
-// Scope is where a record belongs, spelled as in a topic: "5101/07/101". The empty scope is the
+// Scope is where a record belongs, written as in a topic: "5101/07/101". The empty scope is the
 // root, which contains every other.
 type Scope string
 
 // NewScope joins levels into a scope. Trailing empty levels are dropped, an empty level in the
-// middle is "_", and what MQTT or this spelling reserves is percent-escaped.
+// middle is "_", and what MQTT or this format reserves is percent-escaped.
 func NewScope(levels ...string) Scope {
 	for len(levels) > 0 && levels[len(levels)-1] == "" {
 		levels = levels[:len(levels)-1]
 	}
-	var room [64]byte
-	path := room[:0]
+	var buffer [64]byte
+	path := buffer[:0]
 	for i, level := range levels {
 		if i > 0 {
 			path = append(path, '/')
@@ -68,7 +68,8 @@ func ParseScope(text string) (Scope, error) {
 		case "#", "+":
 			return "", errors.New("a scope takes no wildcard, as it includes all below it; write 5101/07, not 5101/07/#")
 		default:
-			if levels[i], err = url.PathUnescape(level); err != nil {
+			levels[i], err = url.PathUnescape(level)
+			if err != nil {
 				return "", fmt.Errorf("level %q has a stray percent sign; write it as %%25", level)
 			}
 		}

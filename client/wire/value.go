@@ -31,10 +31,11 @@ func AppendData(dst []byte, columns []Column, values [][]byte) ([]byte, error) {
 		switch v := values[i]; {
 		case v == nil:
 			dst = append(dst, "null"...)
-		case c.Kind.bare(v):
+		case c.Kind.unquoted(v):
 			dst = append(dst, v...)
 		default:
-			if dst, err = jsontext.AppendQuote(dst, v); err != nil {
+			dst, err = jsontext.AppendQuote(dst, v)
+			if err != nil {
 				return nil, fmt.Errorf("column %s %w", c.Name, ErrNotUTF8)
 			}
 		}
@@ -42,9 +43,9 @@ func AppendData(dst []byte, columns []Column, values [][]byte) ([]byte, error) {
 	return append(dst, '}'), nil
 }
 
-// bare reports whether JSON carries the text without quotes. Of the floats, only NaN and the
+// unquoted reports whether JSON carries the text without quotes. Of the floats, only NaN and the
 // infinities do not end in a digit.
-func (k Kind) bare(text []byte) bool {
+func (k Kind) unquoted(text []byte) bool {
 	return k == Bool || k == Int || k == Float && len(text) > 0 && text[len(text)-1] <= '9'
 }
 
@@ -56,7 +57,8 @@ func (s Schema) Values(data jsontext.Value) ([]Value, error) {
 	dec := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(dec)
 	dec.Reset(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))
-	if open, err := dec.ReadToken(); err != nil || open.Kind() != '{' {
+	open, err := dec.ReadToken()
+	if err != nil || open.Kind() != '{' {
 		return nil, errors.New("the data is not a JSON object")
 	}
 	values := make([]Value, len(s.Columns))
@@ -75,9 +77,9 @@ func (s Schema) Values(data jsontext.Value) ([]Value, error) {
 			return nil, fmt.Errorf("reading the data: %w", err)
 		case next < 0 || member.Kind() == 'n':
 		case member.Kind() == '"':
-			values[next] = Value{unquote(member), true}
+			values[next] = Value{Text: unquote(member), Valid: true}
 		default:
-			values[next] = Value{string(member), true}
+			values[next] = Value{Text: string(member), Valid: true}
 		}
 	}
 	return values, nil

@@ -26,8 +26,9 @@ func TestMain(m *testing.M) {
 }
 
 var (
-	awkward = rapid.OneOf(rapid.SampledFrom([]string{"", "_", "%5F", "a", "ab", "a/b", "+", "#", "\x00", `"`, `\`, `","`, "\uFFFE", "\uFFFD", "null"}), rapid.String())
-	levels  = rapid.SliceOfN(rapid.OneOf(awkward, rapid.Just("\xff")), 0, 3)
+	awkward = rapid.OneOf(rapid.SampledFrom([]string{"", "_", "%5F", "a", "ab", "a/b", "+", "#", "\x00", `"`, `\`, `","`, "\uFFFE", "\uFFFD", "null"}),
+		rapid.String())
+	levels = rapid.SliceOfN(rapid.OneOf(awkward, rapid.Just("\xff")), 0, 3)
 )
 
 func trimmed(levels []string) []string {
@@ -100,7 +101,9 @@ func TestValuesReadBackExactlyInAnyOrderOfColumns(t *testing.T) {
 		want := map[string]wire.Value{}
 		for _, name := range rapid.SliceOfNDistinct(names, 1, 5, rapid.ID).Draw(t, "names") {
 			c := wire.Column{Name: name, Kind: kinds.Draw(t, "kind")}
-			if columns, row = append(columns, c), append(row, nil); rapid.Bool().Draw(t, "valid") {
+			columns = append(columns, c)
+			row = append(row, nil)
+			if rapid.Bool().Draw(t, "valid") {
 				want[name] = wire.Value{Text: texts[c.Kind].Draw(t, "text"), Valid: true}
 				row[len(row)-1] = []byte(want[name].Text)
 			}
@@ -155,7 +158,8 @@ func TestACursorReadsBackWithTheLongestKey(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, cursor, parsed)
 	}
-	for _, text := range []string{"", "7", "!", wire.Cursor{Epoch: "e", Part: 1}.String(), wire.Cursor{Epoch: "e", Load: &wire.Load{Entity: -1}}.String()} {
+	for _, text := range []string{"", "7", "!", wire.Cursor{Epoch: "e", Part: 1}.String(),
+		wire.Cursor{Epoch: "e", Load: &wire.Load{Entity: -1}}.String()} {
 		_, err := wire.ParseCursor(text)
 		require.ErrorIs(t, err, wire.ErrBadRequest, text)
 	}

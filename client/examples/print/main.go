@@ -18,12 +18,12 @@ func main() {
 	feed := flag.String("feed", "http://127.0.0.1:8480", "the URL of the hub's feed")
 	broker := flag.String("broker", "", "the URL of the broker; without it the feed is polled")
 	entity := flag.String("entity", "student", "the entity to follow")
-	place := flag.String("checkpoint", "print.checkpoint", "the file that keeps the place")
+	checkpoint := flag.String("checkpoint", "print.checkpoint", "the file that keeps the position")
 	flag.Parse()
 
 	consumer := &client.Consumer{
 		Options:    client.Options{Feed: client.HTTPFeed{URL: *feed, Token: os.Getenv("TIDINGS_TOKEN")}, Name: "print"},
-		Checkpoint: client.FileCheckpoint(*place),
+		Checkpoint: client.FileCheckpoint(*checkpoint),
 	}
 	if *broker != "" {
 		consumer.Broker = &client.Broker{URL: *broker}
