@@ -35,11 +35,11 @@ func (p *Process) dropRoot() error {
 	if err := errors.Join(uidErr, gidErr); err != nil {
 		return err
 	}
-	p.user = &account{uid, gid}
-	return p.own(p.Folder)
+	p.user = &account{uid: uid, gid: gid}
+	return p.chown(p.Folder)
 }
 
-func (p *Process) own(path string) error {
+func (p *Process) chown(path string) error {
 	if p.user == nil {
 		return nil
 	}
@@ -51,15 +51,18 @@ func (p *Process) write(name string, lines ...string) error {
 	if err := os.WriteFile(p.path(name), []byte(strings.Join(lines, "\n")+"\n"), 0o600); err != nil {
 		return err
 	}
-	return p.own(p.path(name))
+	return p.chown(p.path(name))
 }
 
 func (p *Process) command(ctx context.Context, argv ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir = p.Folder
-	cmd.SysProcAttr = attributes(p.user, p.orphaned)
-	cmd.Cancel = func() error { killFamily(cmd.Process); return nil }
-	// Variables meant for the user's own servers must not steer ours.
+	cmd.SysProcAttr = attributes(p.user, p.parentDeathSignal)
+	cmd.Cancel = func() error {
+		killTree(cmd.Process)
+		return nil
+	}
+	// Variables meant for the user's own servers must not affect this one.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return slices.ContainsFunc([]string{"PG", "TEMPORAL_", "MYSQL_", "MARIADB_", "OPENSEARCH_PATH", "RABBITMQ_", "ERL_"},
 			func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
@@ -72,25 +75,28 @@ func (p *Process) command(ctx context.Context, argv ...string) *exec.Cmd {
 func (p *Process) run(ctx context.Context, input []byte, argv ...string) ([]byte, error) {
 	runtime.LockOSThread() // as in spawn
 	defer runtime.UnlockOSThread()
-	var complaints strings.Builder
+	var stderr strings.Builder
 	cmd := p.command(ctx, argv...)
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &complaints
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &stderr
 	output, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w\n%s", filepath.Base(argv[0]), errors.Join(ctx.Err(), p.explain(err)), ending(string(output)+complaints.String()))
+		cause := errors.Join(ctx.Err(), p.explain(err))
+		return nil, fmt.Errorf("%s: %w\n%s", filepath.Base(argv[0]), cause, tail(string(output)+stderr.String()))
 	}
 	return output, nil
 }
 
+// explain adds the remedy to a permission error of the unprivileged user.
 func (p *Process) explain(err error) error {
 	if p.user != nil && errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("%w; the user %q must be able to reach the program and %s: keep TIDINGS_TOOLS, TMPDIR and any data folder where it can read",
+		return fmt.Errorf("%w; the user %q must be able to reach the program and %s: "+
+			"keep TIDINGS_TOOLS, TMPDIR and any data folder where it can read",
 			err, unprivileged, p.Folder)
 	}
 	return err
 }
 
-// prefixed returns the settings, each behind the prefix.
+// prefixed returns the settings, each with the prefix in front.
 func prefixed(prefix string, settings ...string) []string {
 	flags := make([]string, len(settings))
 	for i, setting := range settings {

@@ -13,7 +13,7 @@ type Mosquitto struct{ *Process }
 // MosquittoOptions adds access control to Options, whose Settings are lines of mosquitto.conf.
 type MosquittoOptions struct {
 	Options
-	// Passwords, by user name, turn anonymous clients away.
+	// Passwords, by user name, make the broker refuse anonymous clients.
 	Passwords map[string]string
 	// PasswordFile is the text of a password_file, to be used in place of Passwords.
 	PasswordFile string

@@ -44,7 +44,7 @@ func startMySQL(ctx context.Context, name, program string, install []string, opt
 			program, "--no-defaults", data, "--socket=" + p.path("socket"), "--bind-address=127.0.0.1",
 			fmt.Sprintf("--port=%d", p.Port), "--character-set-server=utf8mb4",
 		}, prefixed("--", options.Settings...)...)
-		p.ready = p.greets
+		p.ready = p.probeMySQL
 		if err := p.dropRoot(); err != nil {
 			return err
 		}

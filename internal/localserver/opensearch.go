@@ -31,7 +31,7 @@ func StartOpenSearch(ctx context.Context, options Options) (*OpenSearch, error) 
 			p.env = append(p.env, "OPENSEARCH_JAVA_HOME="+jdk)
 		}
 		p.ready = func(ctx context.Context) error {
-			return answers(ctx, "http://"+p.Address+"/_cluster/health?wait_for_status=yellow&timeout=1s")
+			return probeHTTP(ctx, "http://"+p.Address+"/_cluster/health?wait_for_status=yellow&timeout=1s")
 		}
 		if err := p.dropRoot(); err != nil {
 			return err

@@ -22,4 +22,4 @@ func children(parent int) (pids []int) {
 	return pids
 }
 
-func lives(pid int) bool { return syscall.Kill(pid, 0) == nil }
+func isAlive(pid int) bool { return syscall.Kill(pid, 0) == nil }

@@ -22,8 +22,8 @@ func children(parent int) (pids []int) {
 	return pids
 }
 
-// lives counts a zombie as dead: in a container, perhaps nobody collects orphans.
-func lives(pid int) bool {
+// isAlive counts a zombie as dead: in a container, there may be no init process to reap orphans.
+func isAlive(pid int) bool {
 	state, _ := status(pid)
 	return state != "" && state != "Z"
 }
@@ -31,8 +31,9 @@ func lives(pid int) bool {
 // status returns a process's state and parent as proc(5) gives them, or zero values if it is gone.
 func status(pid int) (state string, parent int) {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err == nil {
-		_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent)
+	if err != nil {
+		return "", 0
 	}
+	_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent)
 	return state, parent
 }

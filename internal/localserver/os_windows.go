@@ -14,4 +14,4 @@ func freeze(*os.Process) error { return errors.ErrUnsupported }
 
 func thaw(*os.Process) error { return errors.ErrUnsupported }
 
-func killFamily(process *os.Process) { _ = process.Kill() }
+func killTree(process *os.Process) { _ = process.Kill() }

@@ -21,7 +21,8 @@ func FreePort(preferred int) (int, error) {
 	}
 	for range 1000 {
 		port := firstSparePort + rand.IntN(sparePorts)
-		if _, chosen := handedOut.LoadOrStore(port, true); !chosen && isFree(port) {
+		_, chosen := handedOut.LoadOrStore(port, true)
+		if !chosen && isFree(port) {
 			return port, nil
 		}
 	}
@@ -30,7 +31,10 @@ func FreePort(preferred int) (int, error) {
 
 func isFree(port int) bool {
 	listener, err := net.Listen("tcp", loopback(port))
-	return err == nil && listener.Close() == nil
+	if err != nil {
+		return false
+	}
+	return listener.Close() == nil
 }
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }

@@ -1,6 +1,7 @@
 package localserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,19 +38,14 @@ func startPostgres(ctx context.Context, options Options, password string) (*Post
 	if err != nil {
 		return nil, err
 	}
-	// Data opens only under the major version that made it, which Debian keeps beside newer ones.
-	if version, err := os.ReadFile(filepath.Join(options.Folder, "data", "PG_VERSION")); err == nil && options.Folder != "" {
-		if same, err := exec.LookPath(filepath.Join("/usr/lib/postgresql", strings.TrimSpace(string(version)), "bin", "postgres")); err == nil {
-			program = same
-		}
-	}
+	program = cmp.Or(programForData(options.Folder), program)
 	s := &Postgres{Programs: filepath.Dir(resolved(program)), password: password}
 	_, err = launch(ctx, "postgres", options, func(p *Process) error {
 		s.Process = p
-		p.argv = append([]string{program, "-D", p.path("data"), "-p", strconv.Itoa(p.Port)},
-			prefixed("--", append([]string{"listen_addresses=127.0.0.1", "unix_socket_directories=", "timezone=UTC"}, options.Settings...)...)...)
+		settings := append([]string{"listen_addresses=127.0.0.1", "unix_socket_directories=", "timezone=UTC"}, options.Settings...)
+		p.argv = append([]string{program, "-D", p.path("data"), "-p", strconv.Itoa(p.Port)}, prefixed("--", settings...)...)
 		// These are the fast and the immediate shutdown. SIGKILL would leave shared memory behind.
-		p.quit, p.orphaned = syscall.SIGINT, syscall.SIGQUIT
+		p.stopSignal, p.parentDeathSignal = syscall.SIGINT, syscall.SIGQUIT
 		p.ready = func(ctx context.Context) error { return s.exec(ctx, "SELECT 1") }
 		if err := p.dropRoot(); err != nil {
 			return err
@@ -62,7 +58,24 @@ func startPostgres(ctx context.Context, options Options, password string) (*Post
 	return s, nil
 }
 
-// initialize makes the cluster aside and then moves it, so that one cut short is never taken for whole.
+// programForData returns the server of the major version that created a folder's data, or "" if there is no data
+// or no such server. No other version can open the data, and Debian keeps old versions beside newer ones.
+func programForData(folder string) string {
+	if folder == "" {
+		return ""
+	}
+	version, err := os.ReadFile(filepath.Join(folder, "data", "PG_VERSION"))
+	if err != nil {
+		return ""
+	}
+	program, err := exec.LookPath(filepath.Join("/usr/lib/postgresql", strings.TrimSpace(string(version)), "bin", "postgres"))
+	if err != nil {
+		return ""
+	}
+	return program
+}
+
+// initialize creates the cluster in another folder and then renames that, so that an interrupted initdb leaves no partial cluster.
 func (s *Postgres) initialize(ctx context.Context) error {
 	if _, err := os.Stat(s.path("data")); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -71,7 +84,7 @@ func (s *Postgres) initialize(ctx context.Context) error {
 		return err
 	}
 	argv := []string{s.tool("initdb"), "-D", s.path("new"), "-U", "postgres", "-E", "UTF8", "--locale=C"}
-	if !s.lasting {
+	if !s.persistent {
 		argv = append(argv, "--no-sync")
 	}
 	if s.password == "" {
@@ -145,13 +158,14 @@ func (s *Postgres) exec(ctx context.Context, sql string) error {
 type PgBouncer struct{ *Process }
 
 // StartPgBouncer starts a pooler that admits the user "postgres". Settings are lines of its [pgbouncer] section.
-func StartPgBouncer(ctx context.Context, behind *Postgres, options Options) (*PgBouncer, error) {
+func StartPgBouncer(ctx context.Context, backend *Postgres, options Options) (*PgBouncer, error) {
 	program, err := find("pgbouncer", "test")
 	if err != nil {
 		return nil, err
 	}
 	p, err := launch(ctx, "pgbouncer", options, func(p *Process) error {
-		p.argv, p.quit = []string{program, p.path("pgbouncer.ini")}, syscall.SIGQUIT // its SIGTERM waits for clients
+		p.argv = []string{program, p.path("pgbouncer.ini")}
+		p.stopSignal = syscall.SIGQUIT // its SIGTERM waits for clients
 		if err := p.dropRoot(); err != nil {
 			return err
 		}
@@ -159,7 +173,7 @@ func StartPgBouncer(ctx context.Context, behind *Postgres, options Options) (*Pg
 			return err
 		}
 		return p.write("pgbouncer.ini", append([]string{
-			"[databases]", fmt.Sprintf("* = host=127.0.0.1 port=%d", behind.Port),
+			"[databases]", fmt.Sprintf("* = host=127.0.0.1 port=%d", backend.Port),
 			"[pgbouncer]", "listen_addr = 127.0.0.1", fmt.Sprintf("listen_port = %d", p.Port), "unix_socket_dir =",
 			"auth_type = trust", "auth_file = " + p.path("users"), "pool_mode = transaction",
 		}, options.Settings...)...)

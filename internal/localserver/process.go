@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	startLimit = 3 * time.Minute // a JVM on a busy machine needs much of it
-	stopLimit  = 10 * time.Second
+	startTimeout = 3 * time.Minute // a JVM on a busy machine needs much of it
+	stopTimeout  = 10 * time.Second
 )
 
 // Options are what every server takes. The zero value is usable.
@@ -25,8 +25,8 @@ type Options struct {
 	Port int
 	// Settings come after the defaults, in the form that each Start function states.
 	Settings []string
-	// Folder is an absolute path at which the data of PostgreSQL or Temporal lasts: Close leaves it, and
-	// a later start goes on from it. If it is empty, the server gets a temporary folder.
+	// Folder is an absolute path that keeps the data of PostgreSQL or Temporal: Close leaves it, and
+	// a later start reuses it. If it is empty, the server gets a temporary folder.
 	Folder string
 }
 
@@ -37,14 +37,14 @@ type Process struct {
 	Port    int
 	Folder  string // data, configuration and log
 
-	name     string
-	lasting  bool
-	user     *account // nil for the current user
-	argv     []string
-	env      []string
-	quit     syscall.Signal // asks the server to end
-	orphaned syscall.Signal // what it gets when its parent dies
-	ready    func(context.Context) error
+	name              string
+	persistent        bool
+	user              *account // nil for the current user
+	argv              []string
+	env               []string
+	stopSignal        syscall.Signal // asks the server to end
+	parentDeathSignal syscall.Signal // sent to the server when its parent dies
+	ready             func(context.Context) error
 
 	mu      sync.Mutex
 	running *os.Process
@@ -52,7 +52,7 @@ type Process struct {
 }
 
 // launch makes a server's folder, lets prepare fill in the rest, and waits until the server is ready.
-// If it fails, it leaves nothing behind but a lasting folder.
+// If it fails, it leaves nothing behind but a persistent folder.
 func launch(ctx context.Context, name string, options Options, prepare func(*Process) error) (*Process, error) {
 	port, err := FreePort(options.Port)
 	if err != nil {
@@ -67,15 +67,22 @@ func launch(ctx context.Context, name string, options Options, prepare func(*Pro
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{Address: loopback(port), Port: port, Folder: folder, name: name, lasting: options.Folder != "", quit: syscall.SIGTERM, orphaned: syscall.SIGKILL}
-	p.ready = p.accepts
-	if err = prepare(p); err == nil {
-		err = p.Restart(ctx)
+	p := &Process{
+		Address: loopback(port), Port: port, Folder: folder,
+		name: name, persistent: options.Folder != "", stopSignal: syscall.SIGTERM, parentDeathSignal: syscall.SIGKILL,
 	}
-	if err != nil {
+	p.ready = p.probeTCP
+	if err := p.firstStart(ctx, prepare); err != nil {
 		return nil, errors.Join(fmt.Errorf("start %s: %w", name, err), p.Close())
 	}
 	return p, nil
+}
+
+func (p *Process) firstStart(ctx context.Context, prepare func(*Process) error) error {
+	if err := prepare(p); err != nil {
+		return err
+	}
+	return p.Restart(ctx)
 }
 
 // Restart stops the server if it runs, starts it on the same port and data, and waits until it is ready.
@@ -91,7 +98,7 @@ func (p *Process) Restart(ctx context.Context) error {
 	}
 	if err := p.await(ctx); err != nil {
 		p.kill()
-		return fmt.Errorf("%w; its log ends:\n%s", err, ending(p.Log()))
+		return fmt.Errorf("%w; its log ends:\n%s", err, tail(p.Log()))
 	}
 	return nil
 }
@@ -111,9 +118,10 @@ func (p *Process) spawn() error {
 		err := cmd.Start()
 		_ = log.Close() // the server has its own descriptor
 		started <- err
-		if err == nil {
-			_ = cmd.Wait() // an exit by signal is usual; the log explains any other
+		if err != nil {
+			return
 		}
+		_ = cmd.Wait() // an exit by signal is usual; the log explains any other
 	}()
 	if err := <-started; err != nil {
 		return p.explain(err)
@@ -123,7 +131,7 @@ func (p *Process) spawn() error {
 }
 
 func (p *Process) await(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for {
 		err := p.ready(ctx)
@@ -140,7 +148,7 @@ func (p *Process) await(ctx context.Context) error {
 	}
 }
 
-// Stop shuts the server down in order, and kills it if that takes over ten seconds. The data stays.
+// Stop shuts the server down cleanly, and kills it if that takes over ten seconds. The data stays.
 func (p *Process) Stop() { p.locked(p.stop) }
 
 // Kill ends the server and its children at once, as a crash would. The data stays.
@@ -152,13 +160,13 @@ func (p *Process) Freeze() error { return p.ifRunning(freeze) }
 // Thaw reverses Freeze.
 func (p *Process) Thaw() error { return p.ifRunning(thaw) }
 
-// Close ends the server and removes its folder, unless that is a lasting one.
+// Close ends the server and removes its folder, unless that is a persistent one.
 func (p *Process) Close() error {
-	if p.lasting {
+	if p.persistent {
 		p.Stop()
 		return nil
 	}
-	p.locked(func() { p.end(p.orphaned) }) // the data need not be left in order
+	p.locked(func() { p.end(p.parentDeathSignal) }) // the data need not be left consistent
 	return os.RemoveAll(p.Folder)
 }
 
@@ -205,26 +213,34 @@ func (p *Process) alive() bool {
 	}
 }
 
-func (p *Process) stop() { p.end(p.quit) }
+func (p *Process) stop() { p.end(p.stopSignal) }
 
+// end asks the server to exit with a signal, and kills it if it does not.
 func (p *Process) end(signal syscall.Signal) {
-	if p.alive() && signal != syscall.SIGKILL && thaw(p.running) == nil && p.running.Signal(signal) == nil {
-		select {
-		case <-p.exited:
-		case <-time.After(stopLimit):
-		}
+	defer p.kill()
+	if !p.alive() || signal == syscall.SIGKILL {
+		return
 	}
-	p.kill()
+	if err := thaw(p.running); err != nil { // a frozen server would not handle the signal
+		return
+	}
+	if err := p.running.Signal(signal); err != nil {
+		return
+	}
+	select {
+	case <-p.exited:
+	case <-time.After(stopTimeout):
+	}
 }
 
 func (p *Process) kill() {
 	if p.alive() {
-		killFamily(p.running)
+		killTree(p.running)
 		<-p.exited
 	}
 }
 
 func (p *Process) path(name string) string { return filepath.Join(p.Folder, name) }
 
-// ending returns as much of a program's output as fits an error.
-func ending(output string) string { return output[max(0, len(output)-2000):] }
+// tail returns as much of a program's output as fits an error.
+func tail(output string) string { return output[max(0, len(output)-2000):] }

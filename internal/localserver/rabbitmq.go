@@ -10,7 +10,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 )
 
-// RabbitMQ is a broker that speaks only MQTT, to anyone.
+// RabbitMQ is a broker that serves only MQTT, and admits every client.
 type RabbitMQ struct {
 	*Process
 	epmd *Process // Erlang would start one that listens everywhere and outlives the broker
@@ -22,7 +22,7 @@ func StartRabbitMQ(ctx context.Context, options Options) (*RabbitMQ, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Debian's script in /usr/sbin insists on the system's user and folders. The real one lies beside its target.
+	// Debian's script in /usr/sbin always uses the system's user and folders. The real one lies beside its target.
 	program = filepath.Join(filepath.Dir(resolved(program)), "rabbitmq-server")
 	mapper, err := find("epmd", "test")
 	if err != nil {
@@ -41,11 +41,13 @@ func StartRabbitMQ(ctx context.Context, options Options) (*RabbitMQ, error) {
 		return nil, err
 	}
 	s.Process, err = launch(ctx, "rabbitmq", options, func(p *Process) error {
-		p.argv, p.env = []string{program}, []string{
+		p.argv = []string{program}
+		p.env = []string{
 			"RUNNING_UNDER_SYSTEMD=true", // or the script stays as the parent, and its death would not end the node
 			"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none",
 			fmt.Sprint("ERL_EPMD_PORT=", s.epmd.Port), fmt.Sprint("RABBITMQ_DIST_PORT=", distribution),
-			"RABBITMQ_NODENAME=tidings@localhost", "RABBITMQ_LOGS=-", "RABBITMQ_LOG_BASE=" + p.Folder, "RABBITMQ_MNESIA_BASE=" + p.path("data"),
+			"RABBITMQ_NODENAME=tidings@localhost", "RABBITMQ_LOGS=-", "RABBITMQ_LOG_BASE=" + p.Folder,
+			"RABBITMQ_MNESIA_BASE=" + p.path("data"),
 			"RABBITMQ_CONF_ENV_FILE=" + p.path("none"), "RABBITMQ_ADVANCED_CONFIG_FILE=" + p.path("none.config"),
 			"RABBITMQ_CONFIG_FILE=" + p.path("rabbitmq.conf"), "RABBITMQ_ENABLED_PLUGINS_FILE=" + p.path("plugins"),
 		}
@@ -55,7 +57,8 @@ func StartRabbitMQ(ctx context.Context, options Options) (*RabbitMQ, error) {
 		if err := p.write("plugins", "[rabbitmq_mqtt]."); err != nil {
 			return err
 		}
-		return p.write("rabbitmq.conf", append([]string{"listeners.tcp = none", "mqtt.listeners.tcp.1 = " + p.Address}, options.Settings...)...)
+		listeners := []string{"listeners.tcp = none", "mqtt.listeners.tcp.1 = " + p.Address}
+		return p.write("rabbitmq.conf", append(listeners, options.Settings...)...)
 	})
 	if err != nil {
 		return nil, errors.Join(err, s.epmd.Close())

@@ -11,21 +11,23 @@ import (
 	"time"
 )
 
-func (p *Process) accepts(ctx context.Context) error {
-	return p.talk(ctx, func(net.Conn) error { return nil })
+// Each probe in this file returns nil once its server is ready.
+
+func (p *Process) probeTCP(ctx context.Context) error {
+	return p.withConnection(ctx, func(net.Conn) error { return nil })
 }
 
-// greets waits for MySQL's first byte: the port is open long before that.
-func (p *Process) greets(ctx context.Context) error {
-	return p.talk(ctx, func(conn net.Conn) error {
+// probeMySQL succeeds on MySQL's first byte: the port is open long before that.
+func (p *Process) probeMySQL(ctx context.Context) error {
+	return p.withConnection(ctx, func(conn net.Conn) error {
 		_, err := conn.Read(make([]byte, 1))
 		return err
 	})
 }
 
-// pongs waits until Redis has loaded its data. Any other answer, a demand for a password included, means ready.
-func (p *Process) pongs(ctx context.Context) error {
-	return p.talk(ctx, func(conn net.Conn) error {
+// probeRedis succeeds once Redis has loaded its data. Any other answer, a demand for a password included, means ready.
+func (p *Process) probeRedis(ctx context.Context) error {
+	return p.withConnection(ctx, func(conn net.Conn) error {
 		if _, err := io.WriteString(conn, "PING\r\n"); err != nil {
 			return err
 		}
@@ -37,7 +39,7 @@ func (p *Process) pongs(ctx context.Context) error {
 	})
 }
 
-func (p *Process) talk(ctx context.Context, exchange func(net.Conn) error) error {
+func (p *Process) withConnection(ctx context.Context, exchange func(net.Conn) error) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.Address)
 	if err != nil {
 		return err
@@ -49,7 +51,7 @@ func (p *Process) talk(ctx context.Context, exchange func(net.Conn) error) error
 	return exchange(conn)
 }
 
-func answers(ctx context.Context, url string) error {
+func probeHTTP(ctx context.Context, url string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err

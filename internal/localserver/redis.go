@@ -18,7 +18,7 @@ func StartRedis(ctx context.Context, options Options) (*Redis, error) {
 	}
 	p, err := launch(ctx, "redis", options, func(p *Process) error {
 		p.argv = []string{program, p.path("redis.conf")}
-		p.ready = p.pongs
+		p.ready = p.probeRedis
 		if err := p.dropRoot(); err != nil {
 			return err
 		}

@@ -159,7 +159,8 @@ func TestAFailedStartQuotesTheLogAndLeavesNothing(t *testing.T) {
 	require.NoError(t, os.Chmod(temporary, 0o755))
 	t.Setenv("TMPDIR", temporary)
 
-	_, err = localserver.StartMosquitto(t.Context(), localserver.MosquittoOptions{Options: localserver.Options{Settings: []string{"no_such_setting 1"}}})
+	_, err = localserver.StartMosquitto(t.Context(),
+		localserver.MosquittoOptions{Options: localserver.Options{Settings: []string{"no_such_setting 1"}}})
 	require.ErrorContains(t, err, "no_such_setting")
 	require.NoError(t, os.Remove(temporary), "the folder must be empty")
 }

@@ -15,9 +15,10 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/sleep"
 )
 
-// Standalone is the store and the Temporal server of one site, with their data in a folder that lasts.
+// Standalone is the store and the Temporal server of one site, with their data in a persistent folder.
 type Standalone struct {
 	Folder string // absolute
 
@@ -27,40 +28,54 @@ type Standalone struct {
 	running                 []*Process
 }
 
-// OpenStandalone claims a folder, which it makes if need be, and chooses ports. It starts nothing.
-func OpenStandalone(folder string) (_ *Standalone, err error) {
-	s := new(Standalone)
-	if s.Folder, err = filepath.Abs(folder); err != nil {
-		return nil, err
-	}
-	// Others may pass through, as PostgreSQL runs as another user under root. All inside is private.
-	if err := os.MkdirAll(s.Folder, 0o711); err != nil {
-		return nil, err
-	}
-	s.lock = flock.New(filepath.Join(s.Folder, "lock"))
-	if got, err := s.lock.TryLock(); err != nil {
-		return nil, err
-	} else if !got {
-		return nil, fmt.Errorf("another process runs a site in %s; stop it, or choose another folder", s.Folder)
-	}
-	if s.password, err = s.keptPassword(); err == nil {
-		s.storePort, err = FreePort(0)
-	}
-	if err == nil {
-		s.temporalPort, err = FreePort(0)
-	}
+// OpenStandalone locks a folder, which it creates if needed, and chooses ports. It starts nothing.
+func OpenStandalone(folder string) (*Standalone, error) {
+	folder, err := filepath.Abs(folder)
 	if err != nil {
+		return nil, err
+	}
+	// Other users may traverse the folder, because under root PostgreSQL runs as another user. Its contents are private.
+	if err := os.MkdirAll(folder, 0o711); err != nil {
+		return nil, err
+	}
+	s := &Standalone{Folder: folder, lock: flock.New(filepath.Join(folder, "lock"))}
+	locked, err := s.lock.TryLock()
+	if err != nil {
+		return nil, err
+	}
+	if !locked {
+		return nil, fmt.Errorf("another process runs a site in %s; stop it, or choose another folder", folder)
+	}
+	if err := s.configure(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-// keptPassword makes the password before the store, so that a store never has one that was lost.
-func (s *Standalone) keptPassword() (string, error) {
+// configure sets the store's password and both ports.
+func (s *Standalone) configure() (err error) {
+	s.password, err = s.loadOrCreatePassword()
+	if err != nil {
+		return err
+	}
+	s.storePort, err = FreePort(0)
+	if err != nil {
+		return err
+	}
+	s.temporalPort, err = FreePort(0)
+	return err
+}
+
+// loadOrCreatePassword saves a new password before the store is created, so that a crash cannot leave
+// a store whose password is unknown.
+func (s *Standalone) loadOrCreatePassword() (string, error) {
 	path := filepath.Join(s.Folder, "password")
-	kept, err := os.ReadFile(path)
-	if password := strings.TrimSpace(string(kept)); password != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return password, err
+	saved, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	if password := strings.TrimSpace(string(saved)); password != "" {
+		return password, nil
 	}
 	if _, err := os.Stat(filepath.Join(s.Folder, "store", "data")); err == nil {
 		return "", fmt.Errorf("the store's password is missing; restore %s from a backup, or start in a new folder", path)
@@ -89,23 +104,23 @@ func (s *Standalone) Start(ctx context.Context) error {
 		return err
 	}
 	s.running = append(s.running, store.Process)
-	temporal, err := StartTemporal(ctx, TemporalOptions{Options: Options{Port: s.temporalPort, Folder: filepath.Join(s.Folder, "temporal")}})
+	options := Options{Port: s.temporalPort, Folder: filepath.Join(s.Folder, "temporal")}
+	temporal, err := StartTemporal(ctx, TemporalOptions{Options: options})
 	if err != nil {
 		return err
 	}
-	if s.running = append(s.running, temporal.Process); store.Port != s.storePort || temporal.Port != s.temporalPort {
+	s.running = append(s.running, temporal.Process)
+	if store.Port != s.storePort || temporal.Port != s.temporalPort {
 		return errors.New("another program has just taken a port; start again")
 	}
 	return nil
 }
 
-// Tend restarts a server that has died, until the context ends.
+// Supervise restarts a server that has died, until the context ends.
 func (s *Standalone) Tend(ctx context.Context) {
 	for {
-		select {
-		case <-ctx.Done():
+		if err := sleep.For(ctx, time.Second); err != nil {
 			return
-		case <-time.After(time.Second):
 		}
 		for _, p := range s.running {
 			if p.PID() == 0 {
@@ -118,7 +133,7 @@ func (s *Standalone) Tend(ctx context.Context) {
 	}
 }
 
-// Close stops the servers in order and gives up the folder, whose data stays.
+// Close stops the servers cleanly and unlocks the folder, whose data stays.
 func (s *Standalone) Close() (err error) {
 	for _, p := range s.running {
 		err = errors.Join(err, p.Close())

@@ -37,25 +37,26 @@ func StartTemporal(ctx context.Context, options TemporalOptions) (*Temporal, err
 			if err != nil {
 				return err
 			}
-			s.UI, ui = "http://"+loopback(port), []string{"--ui-port", strconv.Itoa(port)}
+			s.UI = "http://" + loopback(port)
+			ui = []string{"--ui-port", strconv.Itoa(port)}
 		}
 		synchronous := "synchronous=NORMAL"
-		if p.lasting {
-			synchronous = "synchronous=FULL" // a power cut takes no commit
+		if p.persistent {
+			synchronous = "synchronous=FULL" // a power cut loses no commit
 		}
-		p.env = []string{"TEMPORAL_VERSION_CHECK_DISABLED=1"} // or the server reports to its makers
+		p.env = []string{"TEMPORAL_VERSION_CHECK_DISABLED=1"} // otherwise the server calls out to check for updates
 		p.argv = slices.Concat([]string{
 			program, "server", "start-dev", "--ip", "127.0.0.1", "--port", strconv.Itoa(p.Port), "--log-level", "error",
 			"--db-filename", p.path("db"), "--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", synchronous,
 		}, ui, prefixed("--dynamic-config-value=", slices.Concat(lowLatency, options.Settings)...))
 		p.ready = func(ctx context.Context) error {
-			if err := p.accepts(ctx); err != nil {
+			if err := p.probeTCP(ctx); err != nil {
 				return err
 			}
 			if _, err := s.CLI(ctx, "operator", "namespace", "describe", "--namespace", "default"); err != nil || s.UI == "" {
 				return err
 			}
-			return answers(ctx, s.UI+"/api/v1/namespaces")
+			return probeHTTP(ctx, s.UI+"/api/v1/namespaces")
 		}
 		return nil
 	})
