@@ -64,7 +64,8 @@ func (w *writer) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		w.pause.RLock()
 		err := w.transact(ctx)
-		if w.pause.RUnlock(); err != nil {
+		w.pause.RUnlock()
+		if err != nil {
 			if ctx.Err() == nil && w.opened%2 == 0 && w.opened == w.outages.Load() {
 				assert.NoError(w.rig, err, "a write of the application has failed")
 			}
@@ -98,7 +99,8 @@ func (w *writer) transact(ctx context.Context) (err error) {
 	if now := w.outages.Load(); w.conn == nil || w.opened != now {
 		w.hangUp()
 		w.opened = now
-		if w.conn, err = pgx.Connect(ctx, string(w.rig.source.URL)); err != nil {
+		w.conn, err = pgx.Connect(ctx, string(w.rig.source.URL))
+		if err != nil {
 			return err
 		}
 	}
@@ -123,13 +125,15 @@ func (w *writer) statement() string {
 	case roll < 35:
 		return fmt.Sprintf(`UPDATE pupil SET region = '%s', school = %d, serial = %d WHERE id = %d`, region, school, w.serial, id)
 	case roll < 45:
-		return fmt.Sprintf(`UPDATE pupil SET id = %d, serial = %d WHERE id = %d AND NOT EXISTS (SELECT FROM pupil WHERE id = %[1]d)`, key(), w.serial, id)
+		return fmt.Sprintf(`UPDATE pupil SET id = %d, serial = %d WHERE id = %d AND NOT EXISTS (SELECT FROM pupil WHERE id = %[1]d)`,
+			key(), w.serial, id)
 	case roll < 55:
 		return fmt.Sprintf(`DELETE FROM pupil WHERE id = %d`, id)
 	case roll < 80:
 		return fmt.Sprintf(`INSERT INTO pupil VALUES (%d, '%s', %d, %d) ON CONFLICT DO NOTHING`, id, region, school, w.serial)
 	case roll < 81:
-		return fmt.Sprintf(`UPDATE pupil SET serial = %d WHERE id BETWEEN %d AND %[2]d + 300 AND (id - 1) %% %d = %d`, w.serial, id, writers, w.number)
+		return fmt.Sprintf(`UPDATE pupil SET serial = %d WHERE id BETWEEN %d AND %[2]d + 300 AND (id - 1) %% %d = %d`,
+			w.serial, id, writers, w.number)
 	}
 	return fmt.Sprintf(`UPDATE pupil SET serial = %d WHERE id = %d`, w.serial, id)
 }

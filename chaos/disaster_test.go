@@ -90,7 +90,8 @@ func TestTheSourceAndTheStoreMoveByDump(t *testing.T) {
 	t.Parallel()
 	old, fresh := testenv.PrivatePostgres(t), testenv.PrivatePostgres(t)
 	r := newRig(t, servers{source: old.Database(t), store: old.Database(t)})
-	r.source.Exec(`DO 'BEGIN FOR i IN 1..2000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END'`) // ids that the new server has yet to use
+	// Use up transaction ids that the new server has yet to use.
+	r.source.Exec(`DO 'BEGIN FOR i IN 1..2000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END'`)
 	r.flows()
 	r.hub.process.Stop()
 	r.churn(1) // travels in the dump, unsent
@@ -231,7 +232,8 @@ func TestTheDiskUnderTheStoreIsFull(t *testing.T) {
 	r.store.Exec(`
 		CREATE TABLE disk AS SELECT true AS is_full;
 		CREATE FUNCTION extend() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-			IF (SELECT is_full FROM public.disk) THEN RAISE disk_full USING MESSAGE = 'could not extend file: No space left on device'; END IF;
+			IF (SELECT is_full FROM public.disk) THEN
+				RAISE disk_full USING MESSAGE = 'could not extend file: No space left on device'; END IF;
 			RETURN NULL;
 		END $$`)
 	for table := range rowsOf(r.store, `SELECT tablename FROM pg_tables WHERE schemaname = 'tidings_store'`) {

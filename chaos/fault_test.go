@@ -42,7 +42,8 @@ func faults(a *application, private map[string]*localserver.Process) (all []faul
 		r.crash("hub", r.hub, "Prune", archive),
 		r.crash("hub", r.hub, "Republish", func() { r.command(r.hub, "replay", fmt.Sprint(max(1, r.hub.Status().Hub.Batch-3))) }),
 		r.crash("hub", r.hub, "RequestResync", func() {
-			_, err := r.temporal.CLI(r.Context(), "workflow", "start", "--task-queue", "tidings-"+r.hub.Hub, "--type", "Resync", "--input", "{}")
+			_, err := r.temporal.CLI(r.Context(), "workflow", "start", "--task-queue", "tidings-"+r.hub.Hub,
+				"--type", "Resync", "--input", "{}")
 			require.NoError(r, err)
 		}),
 		r.crash("hub", r.hub, "Release", r.scheduleNotice),

@@ -30,7 +30,11 @@ func (t *trap) filter(server io.Writer, client io.Reader) {
 	var raw bytes.Buffer
 	frames, completions := http2.NewFramer(nil, io.TeeReader(client, &raw)), map[uint32]string{}
 	frames.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
-	for frame, err := frames.ReadFrame(); err == nil; frame, err = frames.ReadFrame() {
+	for {
+		frame, err := frames.ReadFrame()
+		if err != nil {
+			break
+		}
 		switch frame := frame.(type) {
 		case *http2.MetaHeadersFrame:
 			method := path.Base(frame.PseudoValue("path"))
@@ -77,12 +81,17 @@ type tap struct {
 
 func (t *tap) filter(server io.Writer, client io.Reader) {
 	count := 0
-	for packet, err := packets.ReadPacket(client); err == nil; packet, err = packets.ReadPacket(client) {
+	for {
+		packet, err := packets.ReadPacket(client)
+		if err != nil {
+			break
+		}
 		if p, ok := packet.(*packets.PublishPacket); ok {
 			_, scope, isMessage := strings.Cut(p.TopicName, "/pupil/")
 			t.note(scope, p.Payload)
 			// Markers are lost more seldom, so that most of them tell of a batch with a hole.
-			if count++; t.losing.Load() && (isMessage && count%2 == 0 || count%7 == 0) {
+			count++
+			if t.losing.Load() && (isMessage && count%2 == 0 || count%7 == 0) {
 				p.TopicName = "lost"
 				t.lost.Add(1)
 			}

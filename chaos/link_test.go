@@ -42,7 +42,11 @@ func newLink(t testing.TB, f filter, servers ...string) *link {
 		l.cut()
 	})
 	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
 			go l.carry(client)
 		}
 	}()
@@ -62,7 +66,8 @@ func (l *link) carry(client net.Conn) {
 	defer l.drop(client)
 	l.mu.Lock()
 	servers := l.servers
-	if l.open[client] = true; l.cuts > 0 {
+	l.open[client] = true
+	if l.cuts > 0 {
 		servers = nil
 	}
 	l.mu.Unlock()

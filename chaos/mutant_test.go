@@ -47,7 +47,8 @@ func buildAlwaysTrue(t *testing.T, file, method string) string {
 	text, err = json.Marshal(map[string]map[string]string{"Replace": {original: mutant}})
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(overlay, text, 0o600))
-	output, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-overlay", overlay, "-o", program, "../cmd/tidings").CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s -w",
+		"-overlay", overlay, "-o", program, "../cmd/tidings").CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	return program
 }

@@ -88,7 +88,8 @@ func newRig(t *testing.T, on servers) *rig {
 	r.all.Exec(tables)
 	r.north.Exec(tables)
 	r.source.Exec(tables + fmt.Sprintf(`INSERT INTO pupil VALUES (0, 'north', 0, 0);
-		INSERT INTO pupil SELECT n, (ARRAY['north', 'south'])[1 + n %% 2], n %% %d, 0 FROM generate_series(1, %d) n WHERE n %% 5 > 0`, schools, pupils))
+		INSERT INTO pupil SELECT n, (ARRAY['north', 'south'])[1 + n %% 2], n %% %d, 0
+			FROM generate_series(1, %d) n WHERE n %% 5 > 0`, schools, pupils))
 
 	r.hub = r.newNode(hubFile, r.tap.filter, map[string]*testenv.DB{"source": r.source, "store": r.store, "target": r.all})
 	r.feed = newLink(t, unfiltered, r.hub.Address)
@@ -104,7 +105,8 @@ func (r *rig) newNode(file string, toBroker filter, databases map[string]*testen
 	n := &node{links: map[string]*link{}}
 	var url config.URL
 	for name, db := range databases {
-		if url = db.URL; r.pooled && db != r.north {
+		url = db.URL
+		if r.pooled && db != r.north {
 			url = testenv.PgBouncer(r.T, db)
 		}
 		n.links[name], url = linkTo(r, unfiltered, url)
@@ -193,7 +195,8 @@ func (r *rig) audit() {
 	r.Helper()
 	const states = `SELECT id, region, school, serial FROM seen`
 	for _, c := range r.copies() {
-		assert.Empty(r, beyond(rowsOf(c.db, states), rowsOf(r.source, states+c.where)), "%s has held states that were never committed in its scope", c.name)
+		assert.Empty(r, beyond(rowsOf(c.db, states), rowsOf(r.source, states+c.where)),
+			"%s has held states that were never committed in its scope", c.name)
 		assert.Empty(r, c.db.Text(`SELECT * FROM (SELECT id, lag(serial) OVER (PARTITION BY id ORDER BY n) AS was, serial FROM seen) s
 			WHERE serial < was LIMIT 10`), "a version has gone back in %s", c.name)
 	}
@@ -202,5 +205,6 @@ func (r *rig) audit() {
 		sent[place.(string)] = true
 	}
 	assert.NotEmpty(r, sent)
-	assert.Empty(r, beyond(sent, rowsOf(r.source, `SELECT id, region, school FROM seen`)), "records were published to scopes that they never belonged to")
+	assert.Empty(r, beyond(sent, rowsOf(r.source, `SELECT id, region, school FROM seen`)),
+		"records were published to scopes that they never belonged to")
 }

@@ -60,7 +60,8 @@ func TestFaults(t *testing.T) {
 	source, store, target := testenv.PrivatePostgres(t), testenv.PrivatePostgres(t), testenv.PrivatePostgres(t)
 	broker, temporal := testenv.PrivateBroker(t, localserver.MosquittoOptions{}), testenv.PrivateTemporal(t)
 	r := newRig(t, servers{
-		source: source.Database(t), store: store.Database(t), all: target.Database(t), north: target.Database(t), broker: broker.URL(), temporal: temporal,
+		source: source.Database(t), store: store.Database(t), all: target.Database(t), north: target.Database(t),
+		broker: broker.URL(), temporal: temporal,
 	})
 	app := r.startApplication(seed)
 	wanted, err := regexp.Compile(os.Getenv("KINDS"))
@@ -80,7 +81,8 @@ func TestFaults(t *testing.T) {
 		t.Logf("round %d: %v for %v", i+1, round, outage)
 		r.suffer(round, outage)
 		resumed = append(resumed, r.flowsSoon(fmt.Sprint("after round ", i+1)))
-		if r.awaitCommands(); (i+1)%checkEvery == 0 {
+		r.awaitCommands()
+		if (i+1)%checkEvery == 0 {
 			app.check()
 		}
 	}

@@ -16,7 +16,8 @@ import (
 	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
-const installed = `SELECT nspname FROM pg_namespace WHERE nspname LIKE 'tidings%' UNION ALL SELECT tgname FROM pg_trigger WHERE NOT tgisinternal`
+const installed = `SELECT nspname FROM pg_namespace WHERE nspname LIKE 'tidings%'
+	UNION ALL SELECT tgname FROM pg_trigger WHERE NOT tgisinternal`
 
 func TestBadUsageExitsWithTwo(t *testing.T) {
 	t.Parallel()
@@ -54,19 +55,22 @@ func TestABadConfigIsLocatedBeforeAnythingIsInstalled(t *testing.T) {
 		config string
 		texts  []string
 	}{
-		"an unknown key":            {hub + "  entitys: {}", []string{"tidings.yaml:6", "entitys", "entities"}},
-		"broken YAML":               {hub + "\tx: 1", []string{"tidings.yaml:", "spaces"}},
-		"an unset variable":         {hub + "store: ${NEVER_SET_ANYWHERE}", []string{"tidings.yaml:6", "NEVER_SET_ANYWHERE"}},
-		"an unknown zone":           {hub + "  archive: {zone: Mars/Olympus}", []string{"tidings.yaml:6", "hub.archive.zone"}},
-		"Oracle":                    {strings.Replace(hub, "${SOURCE}", "oracle://scott:tiger@127.0.0.1/orcl", 1), []string{"tidings.yaml:3", "not supported"}},
-		"a missing table":           {hub + "    ghost: {table: ghost}", []string{"tidings.yaml:6", "ghost"}},
-		"a table without a key":     {hub + "    heap: {table: heap}", []string{"tidings.yaml:6", "heap", "primary key"}},
-		"a query that is not SQL":   {hub + "    q: {table: seat, key: [id], query: SELECT id FORM seat}", []string{"tidings.yaml:6", "entities.q"}},
-		"a query without its key":   {hub + "    q: {table: seat, key: [id], query: SELECT who FROM seat}", []string{"entities.q", "id"}},
-		"a query without its scope": {hub + "    q: {table: seat, key: [id], scope: [who], query: SELECT id FROM seat}", []string{"entities.q", "who"}},
-		"an unknown source column":  {rule + "{entity: seat, columns: {id: id, who: whom}}", []string{"tidings.yaml:10", "whom"}},
-		"an unknown target column":  {rule + "{entity: seat, columns: {id: id, whom: who}}", []string{"tidings.yaml:10", "whom"}},
-		"a missing target table":    {rule + "{entity: seat, table: bench}", []string{"tidings.yaml:10", "bench", "create"}},
+		"an unknown key":    {hub + "  entitys: {}", []string{"tidings.yaml:6", "entitys", "entities"}},
+		"broken YAML":       {hub + "\tx: 1", []string{"tidings.yaml:", "spaces"}},
+		"an unset variable": {hub + "store: ${NEVER_SET_ANYWHERE}", []string{"tidings.yaml:6", "NEVER_SET_ANYWHERE"}},
+		"an unknown zone":   {hub + "  archive: {zone: Mars/Olympus}", []string{"tidings.yaml:6", "hub.archive.zone"}},
+		"Oracle": {strings.Replace(hub, "${SOURCE}", "oracle://scott:tiger@127.0.0.1/orcl", 1),
+			[]string{"tidings.yaml:3", "not supported"}},
+		"a missing table":       {hub + "    ghost: {table: ghost}", []string{"tidings.yaml:6", "ghost"}},
+		"a table without a key": {hub + "    heap: {table: heap}", []string{"tidings.yaml:6", "heap", "primary key"}},
+		"a query that is not SQL": {hub + "    q: {table: seat, key: [id], query: SELECT id FORM seat}",
+			[]string{"tidings.yaml:6", "entities.q"}},
+		"a query without its key": {hub + "    q: {table: seat, key: [id], query: SELECT who FROM seat}", []string{"entities.q", "id"}},
+		"a query without its scope": {hub + "    q: {table: seat, key: [id], scope: [who], query: SELECT id FROM seat}",
+			[]string{"entities.q", "who"}},
+		"an unknown source column": {rule + "{entity: seat, columns: {id: id, who: whom}}", []string{"tidings.yaml:10", "whom"}},
+		"an unknown target column": {rule + "{entity: seat, columns: {id: id, whom: who}}", []string{"tidings.yaml:10", "whom"}},
+		"a missing target table":   {rule + "{entity: seat, table: bench}", []string{"tidings.yaml:10", "bench", "create"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			require.NoError(t, os.WriteFile(p.Path, []byte(c.config+"\nmqtt: {url: '"+string(p.Broker)+"'}"), 0o600))
@@ -76,7 +80,8 @@ func TestABadConfigIsLocatedBeforeAnythingIsInstalled(t *testing.T) {
 		})
 	}
 
-	p.Rewrite(hub + "    heap: {table: heap}\n    ghost: {table: ghost}\nsubscribers: {copy: {target: '${TARGET}', rules: [{entity: seat, table: bench}]}}")
+	p.Rewrite(hub + "    heap: {table: heap}\n    ghost: {table: ghost}\n" +
+		"subscribers: {copy: {target: '${TARGET}', rules: [{entity: seat, table: bench}]}}")
 	fails(t, p.Run("check"), 1, "heap", "ghost", "bench")
 	require.Empty(t, p.source.Text(installed)+p.target.Text(installed))
 }
@@ -145,7 +150,8 @@ func TestAfterTheAdministratorsScriptsNoDDLRightIsNeeded(t *testing.T) {
 	t.Parallel()
 	source, target, store := testenv.Postgres(t), testenv.Postgres(t), testenv.Postgres(t)
 	role := "limited_" + source.Name
-	source.Exec(fmt.Sprintf(seatTable+`CREATE ROLE %[1]s LOGIN; GRANT SELECT ON seat TO %[1]s; CREATE ROLE %[1]s_app; GRANT INSERT ON seat TO %[1]s_app`, role))
+	source.Exec(fmt.Sprintf(seatTable+`CREATE ROLE %[1]s LOGIN; GRANT SELECT ON seat TO %[1]s;
+		CREATE ROLE %[1]s_app; GRANT INSERT ON seat TO %[1]s_app`, role))
 	target.Exec(seatTable + `GRANT SELECT, INSERT, UPDATE, DELETE ON seat TO ` + role)
 	as := func(db *testenv.DB) string {
 		_, address, _ := strings.Cut(string(db.URL), "@")

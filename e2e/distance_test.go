@@ -20,7 +20,8 @@ import (
 
 // farSubscriber returns a site that only pulls from a hub, and has its store in its target.
 func farSubscriber(t *testing.T, hub pair) pair {
-	hub.Site = testsite.New(t, remoteSeatCopy, testsite.NoBroker(), testsite.Var("UPSTREAM", hub.URL), testsite.Var("TARGET", hub.target.URL))
+	hub.Site = testsite.New(t, remoteSeatCopy, testsite.NoBroker(),
+		testsite.Var("UPSTREAM", hub.URL), testsite.Var("TARGET", hub.target.URL))
 	return hub
 }
 
@@ -33,7 +34,8 @@ func TestAFarSubscriberFollowsRestores(t *testing.T) {
 			hub := pair{source: postgres.Database(t), target: postgres.Database(t), t: t}
 			hub.source.Exec(seatTable + `INSERT INTO seat VALUES (1, 'backed up')`)
 			hub.target.Exec(seatTable + `INSERT INTO seat VALUES (77, 'local')`)
-			hub.Site = testsite.New(t, seatHub+"store: "+store, testsite.Var("SOURCE", hub.source.URL), testsite.Var("STORE", postgres.Database(t).URL))
+			hub.Site = testsite.New(t, seatHub+"store: "+store,
+				testsite.Var("SOURCE", hub.source.URL), testsite.Var("STORE", postgres.Database(t).URL))
 			hubProcess := hub.Up()
 			far := farSubscriber(t, hub)
 			farProcess := far.Up()
@@ -95,7 +97,8 @@ func TestAChainDeliversAndALoopIsRefused(t *testing.T) {
 	refused(z, x)
 
 	// No plan can tell which rows "where" lets through. A lone change comes to rest all the same.
-	toX := follow(y, strings.Replace(remoteSeatCopy, "entity: seat", "entity: seat, where: id > 0", 1), testsite.Var("TARGET", x.source.URL))
+	toX := follow(y, strings.Replace(remoteSeatCopy, "entity: seat", "entity: seat, where: id > 0", 1),
+		testsite.Var("TARGET", x.source.URL))
 	round := func() (changes string) {
 		toY.Wait()
 		toX.Wait()
@@ -119,7 +122,8 @@ hub:
   grants: {peer: {token: token-for-everything}}
 `
 	back := func(peer pair, scope string) string {
-		return config + "subscribers: {back: {feed: '" + peer.URL + "', token: token-for-everything, scope: '" + scope + "', target: '${SOURCE}', rules: [{entity: seat}]}}"
+		return config + "subscribers: {back: {feed: '" + peer.URL + "', token: token-for-everything, " +
+			"scope: '" + scope + "', target: '${SOURCE}', rules: [{entity: seat}]}}"
 	}
 	x, y := newPair(t, seatTable, config), newPair(t, seatTable, config)
 	x.Rewrite(back(y, "y")) // y does not run yet

@@ -66,7 +66,8 @@ func newPair(t *testing.T, tables, config string, options ...testsite.Option) pa
 	p := pair{source: testenv.Postgres(t), target: testenv.Postgres(t), t: t}
 	p.source.Exec(tables)
 	p.target.Exec(tables)
-	p.Site = testsite.New(t, config, append([]testsite.Option{testsite.Var("SOURCE", p.source.URL), testsite.Var("TARGET", p.target.URL)}, options...)...)
+	p.Site = testsite.New(t, config,
+		append([]testsite.Option{testsite.Var("SOURCE", p.source.URL), testsite.Var("TARGET", p.target.URL)}, options...)...)
 	return p
 }
 
@@ -149,7 +150,9 @@ func describe(messages []wire.Message) (lines []string) {
 func pull(s *testsite.Site, query, cursor string) (all []wire.Message, next string) {
 	for {
 		page, messages := s.Feed(query+"&cursor="+cursor, token)
-		if all, cursor = append(all, messages...), page.Cursor; page.CaughtUp {
+		all = append(all, messages...)
+		cursor = page.Cursor
+		if page.CaughtUp {
 			return all, cursor
 		}
 	}

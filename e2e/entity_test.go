@@ -188,7 +188,11 @@ func TestARecordWhoseRowsDisagreeIsReported(t *testing.T) {
 hub:
   source: ${SOURCE}
   entities:
-    seat: {table: seat, key: [id], query: "SELECT id, claim.who FROM seat JOIN claim ON claim.seat = id", watch: {claim: {key: [seat]}}}`+seatCopy)
+    seat:
+      table: seat
+      key: [id]
+      query: "SELECT id, claim.who FROM seat JOIN claim ON claim.seat = id"
+      watch: {claim: {key: [seat]}}`+seatCopy)
 	p.Up()
 	p.sync(`INSERT INTO seat VALUES (1), (2); INSERT INTO claim VALUES (1, 'me'), (1, 'you'), (2, 'alone')`)
 	p.holds(seats, "2|alone")

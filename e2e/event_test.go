@@ -41,7 +41,8 @@ subscribers:
 	source := testenv.Postgres(t)
 	s := testsite.New(t, fmt.Sprintf(config, "true"), testsite.Var("SOURCE", source.URL), testsite.Var("SERVICE", service.URL))
 	s.Up()
-	source.Exec(`SELECT tidings.emit('notice', '51', '{"text": "rude"}'), tidings.emit('notice', '51', '{"text": "kind", "to": ["li", 7]}')`)
+	source.Exec(`SELECT tidings.emit('notice', '51', '{"text": "rude"}'),
+		tidings.emit('notice', '51', '{"text": "kind", "to": ["li", 7]}')`)
 	s.Wait()
 	require.Len(t, bodies, 1)
 	assert.JSONEq(t, `{"text": {"content": "kind", "to": ["li", 7]}}`, <-bodies)
@@ -123,7 +124,8 @@ subscribers:
 	eventually(t, target, bodies, "a+b+c", "apart", "resumed", "timed", "twin", "twin", "waiting")
 	assert.Equal(t, "1|8", target.Text(`SELECT (SELECT count(*) FROM late), (SELECT count(*) FROM curious)`))
 	eventually(t, source, `
-		SELECT channel, outcome, sum(events)::int FROM tidings_store.event_count WHERE channel IN ('hub', 'inbox') GROUP BY 1, 2 ORDER BY 1, 2`,
+		SELECT channel, outcome, sum(events)::int FROM tidings_store.event_count
+			WHERE channel IN ('hub', 'inbox') GROUP BY 1, 2 ORDER BY 1, 2`,
 		"hub|cancelled|1", "hub|expired|1", "hub|merged|4", "hub|published|8", "hub|scheduled|2", "inbox|delivered|7")
 	mentions(t, s.Must("events", "count", "--scope", "52", "--last", "7d"), "notice  hub  published  1")
 	s.Must("verify")

@@ -41,7 +41,8 @@ subscribers:
 
 	// The ledger's rules are from a revision that the store has lost, and from a clock that ran ahead.
 	office.Exec(`UPDATE tidings_target.checkpoint
-		SET state = convert_to((convert_from(state, 'UTF8')::jsonb || '{"rules": "lost", "revision": "2999-01-01T00:00:00Z"}')::text, 'UTF8'),
+		SET state = convert_to((convert_from(state, 'UTF8')::jsonb
+			|| '{"rules": "lost", "revision": "2999-01-01T00:00:00Z"}')::text, 'UTF8'),
 			step = step + 1
 		WHERE subscriber = 'copy/2'`)
 	require.Contains(t, second.Must("apply"), "replace the later rules in the target of subscriber copy")

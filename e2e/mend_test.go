@@ -30,7 +30,8 @@ func (p pair) parked(subscriber string) (lines []string) {
 func TestParkingVerifyingAndChangingRules(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, seatTable, seatHub+seatCopy)
-	p.target.Exec(`ALTER TABLE seat ALTER who TYPE varchar(8), ADD remark text; INSERT INTO seat VALUES (1, 'stale', 'kept'), (900, 'local', NULL)`)
+	p.target.Exec(`ALTER TABLE seat ALTER who TYPE varchar(8), ADD remark text;
+		INSERT INTO seat VALUES (1, 'stale', 'kept'), (900, 'local', NULL)`)
 	p.source.Exec(`INSERT INTO seat VALUES (1, 'Ai'), (2, 'Bao'), (3, 'Cai')`)
 	process := p.Up()
 	p.Wait()
@@ -111,7 +112,8 @@ subscribers:
 	})
 
 	p.step("a new entity and a new subscriber get their first load", func(_ *testing.T, p pair) {
-		p.source.Exec(`CREATE TABLE "Term" ("Year" int, "no." uuid, PRIMARY KEY ("Year", "no.")); INSERT INTO "Term" VALUES (2031, gen_random_uuid())`)
+		p.source.Exec(`CREATE TABLE "Term" ("Year" int, "no." uuid, PRIMARY KEY ("Year", "no."));
+			INSERT INTO "Term" VALUES (2031, gen_random_uuid())`)
 		p.Rewrite(`
 hub:
   source: ${SOURCE}

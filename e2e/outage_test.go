@@ -19,7 +19,8 @@ import (
 
 func TestNeitherTheBrokerNorASubscriberHoldsUpTheRest(t *testing.T) {
 	t.Parallel()
-	broker := testenv.PrivateBroker(t, localserver.MosquittoOptions{Options: localserver.Options{Settings: []string{"max_queued_messages 10"}}})
+	broker := testenv.PrivateBroker(t,
+		localserver.MosquittoOptions{Options: localserver.Options{Settings: []string{"max_queued_messages 10"}}})
 	p := newPair(t, seatTable, seatHub+seatCopy+`
   other: {target: "${TARGET}", rules: [{entity: seat, table: other, create: true}]}`, testsite.Broker(broker.URL()))
 	p.Up("--only", "hub")
@@ -51,7 +52,8 @@ func TestNeitherTheBrokerNorASubscriberHoldsUpTheRest(t *testing.T) {
 		lock := p.target.Session()
 		lock.Exec(`BEGIN; LOCK seat`)
 		p.source.Exec(`UPDATE seat SET who = 'again' WHERE id > 5000`)
-		eventually(t, p.target, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`, "1")
+		eventually(t, p.target, `SELECT count(*) FROM pg_stat_activity
+			WHERE datname = current_database() AND wait_event_type = 'Lock'`, "1")
 		copying.Kill()
 		lock.Exec(`ROLLBACK`)
 		copying.Restart()
@@ -129,7 +131,8 @@ func TestTwoProcessesShareAPoolerWithTheApplication(t *testing.T) {
 	for range 10 {
 		require.Equal(t, before, application(settings))
 	}
-	eventually(t, source, `SELECT count(*) FROM pg_locks JOIN pg_database d ON d.oid = database WHERE locktype = 'advisory' AND datname = current_database()`, "0")
+	eventually(t, source, `SELECT count(*) FROM pg_locks JOIN pg_database d ON d.oid = database
+		WHERE locktype = 'advisory' AND datname = current_database()`, "0")
 }
 
 func TestUnreachableServersAreNamedWithoutPasswordsAndRetried(t *testing.T) {
@@ -143,7 +146,8 @@ func TestUnreachableServersAreNamedWithoutPasswordsAndRetried(t *testing.T) {
 	withPassword := func(u config.URL) string { return strings.Replace(string(u), "@", ":"+password+"@", 1) }
 	require.Contains(t, withPassword(source.URL), password)
 	p := pair{testsite.New(t, seatHub+seatCopy+`mqtt: {url: "${BROKER}", username: hub, password: `+password+`}`,
-		testsite.Var("SOURCE", withPassword(source.URL)), testsite.Var("TARGET", withPassword(target.URL)), testsite.Var("BROKER", broker.URL()),
+		testsite.Var("SOURCE", withPassword(source.URL)), testsite.Var("TARGET", withPassword(target.URL)),
+		testsite.Var("BROKER", broker.URL()),
 	), source, target, t}
 	printed := p.Must("plan") + p.Must("apply") + p.Must("export") + p.Must("status") + p.Must("status", "--json")
 	source.Exec(`INSERT INTO seat VALUES (1, 'patient')`)

@@ -86,7 +86,8 @@ func TestWhatConsumersSee(t *testing.T) {
 			eventually(t, p.source, `SELECT rversion % 2 FROM badge`, "1")
 			p.holds(`SELECT rversion + 1 FROM badge`, p.source.Text(`SELECT rversion FROM badge`))
 		}
-		require.Equal(t, "2", p.source.Text(`SELECT count(*) FROM tidings.change WHERE type % 10 <> 6 OR type < 10`), "marking makes no change")
+		require.Equal(t, "2", p.source.Text(`SELECT count(*) FROM tidings.change WHERE type % 10 <> 6 OR type < 10`),
+			"marking makes no change")
 	})
 
 	p.step("an excluded column is in no message and not in the store", func(t *testing.T, p pair) {
@@ -97,7 +98,8 @@ func TestWhatConsumersSee(t *testing.T) {
 			require.NotContains(t, string(packet.Payload), "PIN-")
 		}
 		var kept strings.Builder
-		for table := range strings.Lines(p.source.Text(`SELECT schemaname || '.' || tablename FROM pg_tables WHERE schemaname LIKE 'tidings%'`)) {
+		for table := range strings.Lines(p.source.Text(`SELECT schemaname || '.' || tablename FROM pg_tables
+			WHERE schemaname LIKE 'tidings%'`)) {
 			kept.WriteString(p.source.Text("TABLE " + table))
 		}
 		require.Contains(t, kept.String(), "Mo Lan")
@@ -118,7 +120,8 @@ func TestWhatConsumersSee(t *testing.T) {
 	})
 
 	p.step("a message has at most 50 entries and 100,000 bytes", func(t *testing.T, p pair) {
-		require.Len(t, publish(p, 101, `INSERT INTO pupil SELECT n, 'n', NULL, NULL, '3302', '09', '1' FROM generate_series(100, 200) n`), 3)
+		require.Len(t, publish(p, 101, `INSERT INTO pupil
+			SELECT n, 'n', NULL, NULL, '3302', '09', '1' FROM generate_series(100, 200) n`), 3)
 		require.Len(t, publish(p, 4, `UPDATE pupil SET note = repeat('文', 15000) WHERE id BETWEEN 100 AND 103`), 2)
 	})
 
@@ -181,7 +184,8 @@ func TestWhatConsumersSee(t *testing.T) {
 
 	p.step("TRUNCATE reaches every scope and spares the target's own rows", func(_ *testing.T, p pair) {
 		p.target.Exec(`INSERT INTO east (id) VALUES (900)`)
-		p.sync(`BEGIN; TRUNCATE pupil; INSERT INTO pupil (id, city, district, school) VALUES (3, '3302', '05', '2'), (4, '3302', '05', '1'); COMMIT`)
+		p.sync(`BEGIN; TRUNCATE pupil; INSERT INTO pupil (id, city, district, school)
+			VALUES (3, '3302', '05', '2'), (4, '3302', '05', '1'); COMMIT`)
 		p.holds(placed, "district|3", "district|4", "east|4", "east|900", "west|3")
 	})
 }

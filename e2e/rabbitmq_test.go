@@ -34,7 +34,8 @@ func TestRabbitMQCarriesMessagesAndMarkers(t *testing.T) {
 	t.Parallel()
 	rabbit, err := localserver.StartRabbitMQ(t.Context(), localserver.Options{})
 	testenv.Own(t, rabbit, err)
-	p := newPair(t, seatTable, strings.Replace(seatHub, "{table: seat}", "{table: seat, scope: [who]}", 1)+seatCopy, testsite.Broker(rabbit.URL()))
+	p := newPair(t, seatTable, strings.Replace(seatHub, "{table: seat}", "{table: seat, scope: [who]}", 1)+seatCopy,
+		testsite.Broker(rabbit.URL()))
 	p.Must("check")
 	heard := p.Listen("seat/Ada/#")
 	p.Up()
@@ -46,7 +47,8 @@ func TestRabbitMQCarriesMessagesAndMarkers(t *testing.T) {
 	})
 
 	feed := &pageCounter{Feed: client.HTTPFeed{URL: p.URL, Token: token}}
-	stream, err := client.Open(t.Context(), client.Options{Feed: feed, Broker: &client.Broker{URL: string(rabbit.URL())}, Recheck: time.Hour})
+	stream, err := client.Open(t.Context(),
+		client.Options{Feed: feed, Broker: &client.Broker{URL: string(rabbit.URL())}, Recheck: time.Hour})
 	require.NoError(t, err)
 	defer stream.Close()
 	cursor := ""

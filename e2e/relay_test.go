@@ -31,7 +31,8 @@ func TestAChainOfRelaysConverges(t *testing.T) {
 	source, school := testenv.Postgres(t), testenv.Postgres(t)
 	source.Exec(`
 		CREATE TABLE pupil (id bigint PRIMARY KEY, city text, district text, school text, name text, fee numeric);
-		INSERT INTO pupil VALUES (1, '51', '07', 'a/b', '林', 1.10), (2, '51', '07', '102', 'Bo', NULL), (3, '52', '07', 'a/b', 'Cy', 0), (4, '51', '07', 'a/b', '', 4)`)
+		INSERT INTO pupil VALUES (1, '51', '07', 'a/b', '林', 1.10), (2, '51', '07', '102', 'Bo', NULL),
+			(3, '52', '07', 'a/b', 'Cy', 0), (4, '51', '07', 'a/b', '', 4)`)
 	province := testsite.New(t, `
 hub:
   source: ${SOURCE}
@@ -74,7 +75,8 @@ subscribers:
 	// The city is away for longer than the province keeps its log, and misses moves within its own scope.
 	cityProcess.Stop()
 	source.Exec(`
-		UPDATE pupil SET school = '102' WHERE id = 1; UPDATE pupil SET school = 'a/b' WHERE id = 2; UPDATE pupil SET city = '51' WHERE id = 3;
+		UPDATE pupil SET school = '102' WHERE id = 1; UPDATE pupil SET school = 'a/b' WHERE id = 2;
+			UPDATE pupil SET city = '51' WHERE id = 3;
 		DELETE FROM pupil WHERE id = 4; SELECT tidings.emit('notice', '51/07/a%2Fb', '{"n": 2}')`)
 	province.Wait()
 	testenv.Until(t, "the log to be pruned", func() bool {

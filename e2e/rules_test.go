@@ -43,7 +43,8 @@ hub:
   source: ${SOURCE}
   entities: {reader: {table: reader, scope: [branch]}, pass: {table: pass, scope: [branch]}}
 `), 0o600))
-	p.source.Exec(`INSERT INTO reader VALUES (1, 'An', 12, '07'), (2, 'Bo', 13, '07'), (3, 'Ci', 14, '7'); INSERT INTO pass VALUES (50, 1, '07')`)
+	p.source.Exec(`INSERT INTO reader VALUES (1, 'An', 12, '07'), (2, 'Bo', 13, '07'), (3, 'Ci', 14, '7');
+		INSERT INTO pass VALUES (50, 1, '07')`)
 	p.Up()
 	p.Wait()
 	const profiles, names = `SELECT * FROM profile ORDER BY 1`, `SELECT * FROM by_name ORDER BY 1`
@@ -112,16 +113,19 @@ subscribers:
 			db.Exec("ALTER DATABASE " + db.Name + " " + setting)
 		}
 	}
-	settle(p.source, `SET DateStyle = 'SQL, DMY'`, `SET TimeZone = 'Pacific/Chatham'`, `SET IntervalStyle = 'sql_standard'`, `SET extra_float_digits = -5`, `SET bytea_output = 'escape'`)
+	settle(p.source, `SET DateStyle = 'SQL, DMY'`, `SET TimeZone = 'Pacific/Chatham'`, `SET IntervalStyle = 'sql_standard'`,
+		`SET extra_float_digits = -5`, `SET bytea_output = 'escape'`)
 	settle(p.target, `SET DateStyle = 'SQL, MDY'`, `SET TimeZone = 'America/Caracas'`)
-	const row = `INSERT INTO %s VALUES ('2031-02-03 04:05:06.000007+08', '%s', 0.1::float8 + 0.2, '-Infinity', 'NaN', '-1 day +2 hours', '0044-03-15 BC',
+	const row = `INSERT INTO %s VALUES ('2031-02-03 04:05:06.000007+08', '%s', 0.1::float8 + 0.2, '-Infinity', 'NaN',
+		'-1 day +2 hours', '0044-03-15 BC',
 		'24:00+05:45', 1.5, '{"a": "\u0000",  "a": 1e400}', '(1.5,-2)', '\x005c', B'0010', '10.0.0.1/8', '[2030-01-02,infinity)',
 		'[0:1][1:1]={{NULL},{"NULL"}}', 'wild', ROW(NULL, 'a,"b'), '<a/>text');`
 	p.source.Exec(fmt.Sprintf(row, `"odd one"`, `lo"ad,\`))
 	p.Up()
 	p.Wait()
 	later := `CREATE TABLE later PARTITION OF "odd one" FOR VALUES IN ('live');`
-	p.sync(later + `SET TimeZone = 'Asia/Tehran'; SET DateStyle = 'German';` + fmt.Sprintf(row, "later", "live") + fmt.Sprintf(row, "rest", "moved"))
+	p.sync(later + `SET TimeZone = 'Asia/Tehran'; SET DateStyle = 'German';` +
+		fmt.Sprintf(row, "later", "live") + fmt.Sprintf(row, "rest", "moved"))
 	p.sync(`UPDATE "odd one" SET at = at + '1 microsecond' WHERE "select" = 'moved'`)
 	p.Must("verify")
 	settle(p.source, "RESET ALL")

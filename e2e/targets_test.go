@@ -53,7 +53,8 @@ subscribers:
     target: ${SEARCH}
     rules: [{entity: setting, table: "${HUB}-setting", create: true, columns: {id: id, tongue: tongue}}, `+
 		each(`{entity: %[1]s, table: "${HUB}-%[1]s", create: true}`, "seat ledger probe photo handle form")+", "+reshaping("${HUB}-")+"]",
-		testsite.Var("MARIADB", mariadb.URL), testsite.Var("SQLITE", sqlite.URL), testsite.Var("REDIS", redisURL), testsite.Var("SEARCH", searchURL))
+		testsite.Var("MARIADB", mariadb.URL), testsite.Var("SQLITE", sqlite.URL),
+		testsite.Var("REDIS", redisURL), testsite.Var("SEARCH", searchURL))
 	mariadb.Exec(constrained)
 	sqlite.Exec(constrained)
 	f.sql = map[string]*testenv.DB{"postgres": f.target, "mariadb": mariadb, "sqlite": sqlite}
@@ -123,7 +124,8 @@ func TestEveryTarget(t *testing.T) {
 	t.Parallel()
 	f := newFiveTargets(t)
 	const values = `
-		INSERT INTO ledger VALUES (4611686018427387904, 0, '{}'), (4611686018427387905, 123456789012345678901234.000000000000009, '{"n": 9111111111111111113}');
+		INSERT INTO ledger VALUES (4611686018427387904, 0, '{}'),
+			(4611686018427387905, 123456789012345678901234.000000000000009, '{"n": 9111111111111111113}');
 		DELETE FROM ledger WHERE id = 4611686018427387904;
 		INSERT INTO probe VALUES (1, 'NaN'), (2, 0.125);
 		INSERT INTO photo VALUES (1, '\x0027fe5c00'), (2, ''), (3, NULL);
@@ -216,12 +218,16 @@ func TestEveryTarget(t *testing.T) {
 	})
 
 	f.step("merged and split rows follow their records, also to another scope", func(t *testing.T, p pair) {
-		p.sync(`INSERT INTO kid VALUES (1, 'east', '{go,art,judo}'), (2, 'east', NULL), (3, 'east', '{}'); INSERT INTO phone VALUES (7, 1, '555'), (8, 3, '666')`)
+		p.sync(`INSERT INTO kid VALUES (1, 'east', '{go,art,judo}'), (2, 'east', NULL), (3, 'east', '{}');
+			INSERT INTO phone VALUES (7, 1, '555'), (8, 3, '666')`)
 		require.Equal(t, "1", f.hash(t, "club:judo")["kid"])
 		mentions(t, f.document(t, "club", "judo"), "judo")
-		p.sync(`UPDATE phone SET kid = 2 WHERE id = 7; DELETE FROM phone WHERE id = 8; UPDATE kid SET school = 'west', clubs = '{art}' WHERE id = 1`)
+		p.sync(`UPDATE phone SET kid = 2 WHERE id = 7; DELETE FROM phone WHERE id = 8;
+			UPDATE kid SET school = 'west', clubs = '{art}' WHERE id = 1`)
 		f.allHold(t, `SELECT id, school, num FROM profile ORDER BY id`, "1|west|NULL", "2|east|555", "3|east|NULL")
-		for id, want := range map[string]map[string]string{"1": {"school": "west"}, "2": {"school": "east", "num": "555"}, "3": {"school": "east"}} {
+		for id, want := range map[string]map[string]string{
+			"1": {"school": "west"}, "2": {"school": "east", "num": "555"}, "3": {"school": "east"},
+		} {
 			want["id"] = id
 			require.Equal(t, want, f.hash(t, "profile:"+id))
 			mentions(t, f.document(t, "profile", id), want["school"])

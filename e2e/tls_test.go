@@ -32,13 +32,15 @@ import (
 func selfSigned(t *testing.T) *config.TLS {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}, IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}},
+		IsCA: true, BasicConstraintsValid: true}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)
 	require.NoError(t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
 	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "both.pem")
-	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
+	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
 	require.NoError(t, os.WriteFile(path, text, 0o600))
 	return &config.TLS{CA: path, Certificate: config.Certificate{Cert: path, Key: path}}
 }
@@ -56,7 +58,11 @@ func behindTLS(t *testing.T, pair *config.TLS, address string, protocols ...stri
 		_ = to.Close()
 	}
 	go func() {
-		for outer, err := listener.Accept(); err == nil; outer, err = listener.Accept() {
+		for {
+			outer, err := listener.Accept()
+			if err != nil {
+				return
+			}
 			if inner, err := net.Dial("tcp", address); err == nil {
 				go pipe(inner, outer)
 				go pipe(outer, inner)
@@ -81,7 +87,8 @@ listen_tls: {cert: "${PEM}", key: "${PEM}"}
 feed_tls: {ca: "${CA}"}
 `
 	vars := []testsite.Option{
-		testsite.Var("PEM", pair.Cert), testsite.Var("SOURCE", source.URL), testsite.Var("TARGET", target.URL), testsite.Var("TOKEN", token),
+		testsite.Var("PEM", pair.Cert), testsite.Var("SOURCE", source.URL), testsite.Var("TARGET", target.URL),
+		testsite.Var("TOKEN", token),
 		testsite.Var("TEMPORAL", behindTLS(t, pair, testenv.Temporal(t).Address, "h2")),
 		testsite.Var("BROKER", behindTLS(t, pair, strings.TrimPrefix(string(testenv.Broker(t)), "tcp://"))),
 	}
@@ -110,7 +117,8 @@ subscribers:
 	far := testsite.New(t, subscriber, append(vars, testsite.Var("CA", pair.CA))...)
 	far.Must("apply")
 	far.Spawn("run").AwaitLog("listening")
-	process := client.HTTPFeed{URL: "https://" + far.Address, Token: token, Client: &http.Client{Transport: &http.Transport{TLSClientConfig: pair.Client()}}}
+	process := client.HTTPFeed{URL: "https://" + far.Address, Token: token,
+		Client: &http.Client{Transport: &http.Transport{TLSClientConfig: pair.Client()}}}
 	source.Exec(`INSERT INTO pupil VALUES (1, '5101', '07', 'Ada'), (2, '5101', '08', 'Bo'), (3, '5101', '07', 'Refused')`)
 	applied, err := process.Applied(t.Context(), "far")
 	require.NoError(t, err)
