@@ -26,7 +26,8 @@ func TestMain(m *testing.M) {
 }
 
 var (
-	awkward = rapid.OneOf(rapid.SampledFrom([]string{"", "_", "%5F", "a", "ab", "a/b", "+", "#", "\x00", `"`, `\`, `","`, "\uFFFE", "\uFFFD", "null"}),
+	awkward = rapid.OneOf(rapid.SampledFrom([]string{"", "_", "%5F", "a", "ab", "a/b", "+", "#",
+		"\x00", `"`, `\`, `","`, "\uFFFE", "\uFFFD", "null"}),
 		rapid.String())
 	levels = rapid.SliceOfN(rapid.OneOf(awkward, rapid.Just("\xff")), 0, 3)
 )
