@@ -19,7 +19,7 @@ func machine(ctx context.Context) string {
 	kilobytes, _ := strconv.ParseFloat(field("/proc/meminfo", `MemTotal:\s*(\d+)`), 64)
 	return fmt.Sprintf("%d cores of %s, %.0f GB, %s/%s, all servers on it; load average %s at the start.\n"+
 		"%s, PostgreSQL %s with durable commits, Temporal's development server %s "+
-		"with the settings of deploy/production/temporal.yaml, on SQLite that does not sync each commit, "+
+		"with default settings, on SQLite that does not sync each commit, "+
 		"Mosquitto %s without persistence.",
 		runtime.NumCPU(), field("/proc/cpuinfo", `model name\s*: (.*)`), kilobytes/(1<<20), runtime.GOOS, runtime.GOARCH,
 		field("/proc/loadavg", `(\S+)`), runtime.Version(),

@@ -128,7 +128,8 @@ subscribers:
 	p.step("an archived batch is replayed as it was", func(t *testing.T, p pair) {
 		seen := len(broker.Packets())
 		p.Must("replay", batch)
-		temporalCLI(t, p.Site, "workflow", "execute", "--task-queue", "tidings-"+p.Hub, "--type", "Replay", "--input", `{"batch":`+batch+`}`)
+		temporalCLI(t, p.Site, "workflow", "execute", "--task-queue", "tidings-"+p.Hub, "--type", "Replay",
+			"--input", `{"batch":`+batch+`}`)
 		again, _ := receive(t, broker, seen, 4)
 		require.Equal(t, []testsite.Packet{original[0], original[0]}, again)
 		unharmed(p)

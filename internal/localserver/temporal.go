@@ -19,9 +19,6 @@ type TemporalOptions struct {
 	UIPort int // preferred, like Port
 }
 
-// With these, a short workflow ends in a fraction of the time that the defaults take.
-var lowLatency = []string{"history.transferProcessorMaxPollRPS=2000", "system.enableActivityEagerExecution=true"}
-
 // StartTemporal starts a server whose workflows outlive a restart.
 func StartTemporal(ctx context.Context, options TemporalOptions) (*Temporal, error) {
 	program, err := find("temporal", "demo")
@@ -48,7 +45,7 @@ func StartTemporal(ctx context.Context, options TemporalOptions) (*Temporal, err
 		p.argv = slices.Concat([]string{
 			program, "server", "start-dev", "--ip", "127.0.0.1", "--port", strconv.Itoa(p.Port), "--log-level", "error",
 			"--db-filename", p.path("db"), "--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", synchronous,
-		}, ui, prefixed("--dynamic-config-value=", slices.Concat(lowLatency, options.Settings)...))
+		}, ui, prefixed("--dynamic-config-value=", options.Settings...))
 		p.ready = func(ctx context.Context) error {
 			if err := p.probeTCP(ctx); err != nil {
 				return err
