@@ -82,7 +82,8 @@ func TestNotesLeftByALoserAreReplaced(t *testing.T) {
 		[]target.Note{{Book: "v", Key: "set", Value: []byte{0}}, {Book: "v", Key: "unset", Value: []byte{0}}}, nil))
 	request(t, "DELETE", "/tidings-ledger/_doc/checkpoint%2F"+r.name, "")
 
-	require.NoError(t, winner.Commit(t.Context(), []target.Note{{Book: "v", Key: "set", Value: []byte{1}}, {Book: "v", Key: "unset"}}, nil))
+	require.NoError(t, winner.Commit(t.Context(),
+		[]target.Note{{Book: "v", Key: "set", Value: []byte{1}}, {Book: "v", Key: "unset"}}, nil))
 	values, err := r.begin().Notes(t.Context(), "v", keys)
 	require.NoError(t, err)
 	assert.Equal(t, [][]byte{{1}, nil}, values)
