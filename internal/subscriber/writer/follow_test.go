@@ -73,7 +73,7 @@ func TestAFollowerSweepsOnlyOnceTheHubHasAllItsRecords(t *testing.T) {
 	defer stop()
 	follower.Go(func() {
 		worker := process()
-		process().Follow(running, func(_ context.Context, _ string, job subscriber.Job, _ <-chan struct{}) error {
+		process().Follow(running, func(_ context.Context, _ string, job subscriber.Job) error {
 			_, err := worker.Do(ctx, job)
 			assert.NoError(t, err)
 			again, err := worker.Do(ctx, job)
@@ -83,7 +83,7 @@ func TestAFollowerSweepsOnlyOnceTheHubHasAllItsRecords(t *testing.T) {
 	})
 	testenv.Until(t, "the reload", func() bool { return slices.Contains(r.rows("pupil", "id,name"), "1|restored") })
 	polls := feed.polled()
-	testenv.Until(t, "some idle turns", func() bool { return feed.polled() > polls+3 })
+	testenv.Until(t, "some idle polls", func() bool { return feed.polled() > polls+3 })
 	r.expect("pupil", "id,name", "1|restored", "2|bo", "3|lost")
 
 	feed.mu.Lock()
