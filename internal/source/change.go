@@ -27,21 +27,21 @@ func (op Op) Type(code int) int {
 	return typ
 }
 
-// Change says that something was touched: a record by its Key, a row of a watched Table, or, with
-// neither, any record of the entity (a TRUNCATE, or a trigger that could not read its row).
-// The hub may store a change as JSON and bring it to a later snapshot.
+// Change reports a write to one record (Key is set), to a row of a watched table (Table is set), or, with neither, to any
+// record of the entity: a TRUNCATE, or a trigger that could not read its row.
+// The hub may store a change as JSON and resolve it against a later snapshot.
 type Change struct {
 	Entity string   `json:"entity"`
 	Op     Op       `json:"op"`
-	Key    wire.Key `json:"key,omitempty"` // spelled as Read spells the key columns
+	Key    wire.Key `json:"key,omitempty"` // in the same text that Read gives for the key columns
 
 	// Old holds the wire text of the entity's content columns before an update or a delete.
 	Old map[string]*string `json:"old,omitempty"`
 
-	Table  string `json:"table,omitempty"`  // as config.Watch spells it
+	Table  string `json:"table,omitempty"`  // exactly as in config.Watch
 	Values string `json:"values,omitempty"` // what Lookup needs of the row, in the engine's own form
 
-	Event *Event `json:"event,omitempty"` // with it, Op is Insert and Key is the event's unique id
+	Event *Event `json:"event,omitempty"` // if set, Op is Insert and Key is the event's unique id
 }
 
 // Changes is what one Scan took. An engine also bounds their bytes, and may drop or keep the

@@ -2,15 +2,14 @@ package source
 
 import "context"
 
-// Copy is a source that holds what another hub has published.
+// Copy is a source that stores what another hub has published: a relay.
 type Copy interface {
-	// Entities returns all that it can serve, in place of a config's list.
+	// Entities returns the entities that the copy can serve. They replace the list in a config.
 	Entities(ctx context.Context) ([]Entity, error)
 
-	// Pull takes the copy one step further, waiting a while for something to take. The hub calls it
-	// over and over.
+	// Pull copies the other hub's next changes, waiting a while if there are none. The hub calls it in a loop.
 	Pull(ctx context.Context) error
 
-	// CatchUp returns once the copy holds all that was committed to these entities before the call.
+	// CatchUp returns once the copy has all that was committed to these entities before the call.
 	CatchUp(ctx context.Context, entities []string) error
 }

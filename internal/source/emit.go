@@ -12,13 +12,13 @@ import (
 
 // Emitter fills the template of the routine that applications call to emit.
 type Emitter struct {
-	Types map[string]int // of each entity's changes, by its name as an SQL literal
+	Types map[string]int // the change type of each event entity, keyed by its name as an SQL literal
 
 	PayloadBytes, Depth, ScopeBytes, ScopeLevels, MergeKeyBytes int
 }
 
-// NewEmitter picks the entities of events. Its limits are the same on every engine: a scope fits
-// wire.MaxNameBytes once escaped and any broker's levels, and MariaDB parses no deeper JSON.
+// NewEmitter describes emit for the event entities among entities. The limits are the same on every engine: an escaped
+// scope must fit wire.MaxNameBytes and any broker's topic depth, and MariaDB parses no deeper JSON.
 func NewEmitter(entities []Entity, literal func(string) string) Emitter {
 	types := map[string]int{}
 	for _, e := range entities {
@@ -32,7 +32,7 @@ func NewEmitter(entities []Entity, literal func(string) string) Emitter {
 // Databases accept JSON that repeats a name or has half a surrogate pair.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// Emitted reads a row of the work table that emit wrote. It reports false of any other row.
+// Emitted reads a row of the work table that emit wrote. It returns false for any other row.
 func Emitted(entity, id string, content []byte, at time.Time) (Change, bool) {
 	if !bytes.HasPrefix(content, []byte(`{"scope"`)) {
 		return Change{}, false
@@ -43,8 +43,8 @@ func Emitted(entity, id string, content []byte, at time.Time) (Change, bool) {
 		DeliverAt time.Time      `json:"deliver_at"`
 		MergeKey  string         `json:"merge_key"`
 	}
-	if json.Unmarshal(content, &stored) != nil {
-		if json.Unmarshal(content, &stored, lenient) != nil {
+	if err := json.Unmarshal(content, &stored); err != nil {
+		if err := json.Unmarshal(content, &stored, lenient); err != nil {
 			return Change{}, false
 		}
 		stored.Data = strict(stored.Data)
@@ -53,24 +53,28 @@ func Emitted(entity, id string, content []byte, at time.Time) (Change, bool) {
 	return Change{Entity: entity, Op: Insert, Key: wire.Key{id}, Event: event}, stored.Data.Kind() == '{'
 }
 
-// strict keeps the last member of each name and puts U+FFFD for what is no character, so that
-// every consumer can read the value. Numbers keep their text.
+// strict turns lenient JSON into JSON that every consumer can read. Of members with the same name it keeps the last, and it
+// replaces invalid characters with U+FFFD. Numbers keep their text.
 func strict(value jsontext.Value) jsontext.Value {
-	var (
-		members  map[string]jsontext.Value
-		elements []jsontext.Value
-		text     string
-	)
-	switch {
-	case value.IsValid():
-	case json.Unmarshal(value, &text, lenient) == nil:
+	if value.IsValid() {
+		return value
+	}
+	// The value has been parsed leniently before, so it decodes, and what is decoded encodes.
+	switch value.Kind() {
+	case '"':
+		var text string
+		_ = json.Unmarshal(value, &text, lenient)
 		value, _ = json.Marshal(text)
-	case json.Unmarshal(value, &elements, lenient) == nil:
+	case '[':
+		var elements []jsontext.Value
+		_ = json.Unmarshal(value, &elements, lenient)
 		for i, element := range elements {
 			elements[i] = strict(element)
 		}
 		value, _ = json.Marshal(elements)
-	case json.Unmarshal(value, &members, lenient) == nil:
+	case '{':
+		var members map[string]jsontext.Value
+		_ = json.Unmarshal(value, &members, lenient)
 		for name, member := range members {
 			members[name] = strict(member)
 		}

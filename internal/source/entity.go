@@ -9,7 +9,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 )
 
-// Entity is a definition with the shape that it had when it was applied. Revisions store it as JSON.
+// Entity is a definition with the columns and key that it had when it was applied. Revisions store it as JSON.
 type Entity struct {
 	config.Entity
 	Schema wire.Schema `json:"schema"`
@@ -29,7 +29,7 @@ type Entity struct {
 	Held []string `json:"-"`
 }
 
-// NewEntity shapes a definition, given the columns of its query or table and the table's primary key.
+// NewEntity validates a definition and builds its schema, given the columns of its query or table and the table's primary key.
 func NewEntity(def config.Entity, engine string, available []wire.Column, primaryKey []string) (Entity, error) {
 	key := def.Key
 	if len(key) == 0 {
@@ -55,17 +55,23 @@ func NewEntity(def config.Entity, engine string, available []wire.Column, primar
 	for _, use := range []struct {
 		setting   string
 		columns   []string
-		published bool
+		published bool // the columns must be published
 	}{
-		{"key", key, true}, {"scope", def.Scope, false}, {"columns", def.Columns, true}, {"exclude", def.Exclude, false},
-		{"critical", def.Critical, false}, {"content", def.Content, true}, {"rversion", rversion, false},
+		{setting: "key", columns: key, published: true},
+		{setting: "scope", columns: def.Scope},
+		{setting: "columns", columns: def.Columns, published: true},
+		{setting: "exclude", columns: def.Exclude},
+		{setting: "critical", columns: def.Critical},
+		{setting: "content", columns: def.Content, published: true},
+		{setting: "rversion", columns: rversion},
 	} {
 		for _, name := range use.columns {
 			if all.Index(name) < 0 {
 				return Entity{}, Broken("%q names column %q, which is missing; the columns are %s", use.setting, name, names(available))
 			}
 			if use.published && !published(name) {
-				return Entity{}, Broken("%q names column %q, which is not published; publish it or take it out of %q", use.setting, name, use.setting)
+				return Entity{}, Broken("%q names column %q, which is not published; publish it or take it out of %q",
+					use.setting, name, use.setting)
 			}
 		}
 	}
@@ -83,15 +89,20 @@ func NewEntity(def config.Entity, engine string, available []wire.Column, primar
 	return Entity{Entity: def, Schema: schema.Identified(), Selected: slices.Concat(schema.Columns, hidden)}, nil
 }
 
-// PlaceKey sets Computed, given which columns the entity's table has.
+// PlaceKey sets Computed if the entity's table lacks a key column, and checks that the definition allows that.
 func (e *Entity) PlaceKey(inTable func(column string) bool) error {
 	i := slices.IndexFunc(e.Schema.Key, func(name string) bool { return !inTable(name) })
-	switch e.Computed = i >= 0; {
-	case !e.Computed:
+	e.Computed = i >= 0
+	if !e.Computed {
+		return nil
+	}
+	switch {
 	case !slices.ContainsFunc(e.Watch, func(w config.Watch) bool { return w.Table == e.Table }):
-		return Broken(`key column %q is not in table %s; name the table that holds the key, or put %[2]s under "watch" too, with a "keys" query that computes the key`, e.Schema.Key[i], e.Table)
+		return Broken(`key column %q is not in table %s; name the table that holds the key, `+
+			`or put %[2]s under "watch" too, with a "keys" query that computes the key`, e.Schema.Key[i], e.Table)
 	case len(e.Content) > 0 || e.RVersion != "":
-		return Broken(`"content" and "rversion" need the whole key in table %s, which lacks column %q; take them out`, e.Table, e.Schema.Key[i])
+		return Broken(`"content" and "rversion" need the whole key in table %s, which lacks column %q; take them out`,
+			e.Table, e.Schema.Key[i])
 	}
 	return nil
 }

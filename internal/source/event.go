@@ -19,7 +19,7 @@ type Event struct {
 	Expires   time.Time `json:"expires,omitzero"` // only in a relay
 }
 
-// NewEventEntity shapes an entity of events. No Snapshot is ever asked about one.
+// NewEventEntity builds the fixed schema of an event entity. Such an entity is never passed to a Snapshot.
 func NewEventEntity(def config.Entity, engine string) Entity {
 	schema := wire.Schema{Entity: def.Name, Code: def.Code, Engine: engine, Events: true, Key: []string{"id"}, Columns: []wire.Column{
 		{Name: "id", Kind: wire.UUID}, {Name: "scope", Kind: wire.Text}, {Name: "data", Kind: wire.JSON},
@@ -27,22 +27,22 @@ func NewEventEntity(def config.Entity, engine string) Entity {
 	return Entity{Entity: def, Schema: schema.Identified()}
 }
 
-// EventKeeper is a Source that applications emit to. It stays the truth for an event until that is
-// delivered, so its Prune keeps one, and its cancellation, whose DeliverAt is not before the given time.
+// EventKeeper is a Source that applications emit events to. It keeps the authoritative copy of an event until delivery, so
+// its Prune spares an event, and the event's cancellation, whose DeliverAt is not before the given time.
 type EventKeeper interface {
-	// Recover is Origin for a store that has lost what came after a position. The events that the position
-	// had not passed follow the origin, archived or not. Without a position the whole store is lost, and
-	// those follow that may have been waiting in it. It may be repeated.
+	// Recover is Origin for a store that has lost everything after the position last. The events that last had not passed
+	// are scanned again, even archived ones. If last is nil the whole store is lost, and the events that may have been
+	// waiting in it are scanned again. Recover may be repeated.
 	Recover(ctx context.Context, entities []Entity, last Position) (Position, error)
 
-	// Cancel notes durably that an event, which is due at a time, must not be delivered.
+	// Cancel records durably that an event, which is due at a time, must not be delivered.
 	Cancel(ctx context.Context, e Entity, id string, due time.Time) error
 
-	// Cancelled returns those among some ids that Cancel has noted.
+	// Cancelled returns those among some ids that Cancel has recorded.
 	Cancelled(ctx context.Context, ids []string) ([]string, error)
 }
 
-// Recover returns where a hub starts whose store is new, or has lost what came after a position.
+// Recover returns the starting position for a hub whose store is new, or has lost everything after last.
 func Recover(ctx context.Context, s Source, entities []Entity, last Position) (Position, error) {
 	if keeper, ok := s.(EventKeeper); ok {
 		return keeper.Recover(ctx, entities, last)
@@ -53,7 +53,7 @@ func Recover(ctx context.Context, s Source, entities []Entity, last Position) (P
 // MergeWindow returns how long an event with a merge key waits for others.
 func (e Entity) MergeWindow() time.Duration { return cmp.Or(time.Duration(e.Window), 10*time.Second) }
 
-// LongestWait returns how long a running hub may hold an event that is ready.
+// LongestWait returns how long a running hub may delay an event that is ready.
 func LongestWait(entities []Entity) time.Duration {
 	var window time.Duration
 	for _, e := range entities {
@@ -62,7 +62,7 @@ func LongestWait(entities []Entity) time.Duration {
 	return window + time.Minute // for a late timer
 }
 
-// DeliveryTime spells a time as emit spells deliver_at, which sorts as text.
+// DeliveryTime formats a time as emit formats deliver_at, which sorts as text.
 func DeliveryTime(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000000Z") }
 
 // Cancellation returns the content of the archive's row that cancels an event.

@@ -9,7 +9,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Holding returns the entity without some new columns, as if its definition excluded them.
+// Holding returns the entity with these new columns held: left out, as if its definition excluded them.
 func (e Entity) Holding(columns []string) Entity {
 	if len(columns) == 0 {
 		return e
@@ -30,7 +30,7 @@ func (e Entity) Holding(columns []string) Entity {
 	return e
 }
 
-// HeldColumn says that a column is held, and how to end that.
+// HeldColumn returns the message that a column is held, with the two ways to resolve it.
 func HeldColumn(entity, column string) string {
 	return fmt.Sprintf(`column %q is new, so it is held; add it to "exclude", or %s`, column, HowToPublish(entity, column))
 }

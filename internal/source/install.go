@@ -7,12 +7,12 @@ import (
 	"github.com/tidings/tidings/internal/config"
 )
 
-// Installer is the part of a source that sets capture up and keeps an eye on it.
+// Installer is the part of a source that installs capture and checks it.
 type Installer interface {
 	// Tables lists the user's tables, for a starting config.
 	Tables(ctx context.Context) ([]Table, error)
 
-	// Describe checks a definition against the database and returns its shape. It changes nothing.
+	// Describe checks a definition against the database and returns its schema. It changes nothing.
 	// What is wrong with the definition comes as a *BrokenError.
 	Describe(ctx context.Context, def config.Entity) (Entity, error)
 
@@ -21,7 +21,7 @@ type Installer interface {
 	Plan(ctx context.Context, entities []Entity) ([]string, error)
 
 	// Install makes the capture objects match the entities, dropping those of any other. No change
-	// escapes while it runs, and it never keeps the application's writes waiting for long.
+	// is missed while it runs, and it never keeps the application's writes waiting for long.
 	Install(ctx context.Context, entities []Entity) error
 
 	// Check compares the database with installed entities: drift, missing or disabled triggers,
@@ -42,18 +42,18 @@ type Scripter interface {
 
 // Table is one of the user's tables.
 type Table struct {
-	Name    string // spelled as in SQL
+	Name    string // as written in SQL
 	Key     []string
 	Columns []string
 }
 
-// Finding is something that Check has to tell.
+// Finding is a problem that Check reports.
 type Finding struct {
 	Entity   string
 	Severity Severity
 	Text     string // the cause and the remedy
 
-	Uninstalled bool // Install mends it
+	Uninstalled bool // Install fixes it
 }
 
 // Severity says how much a finding matters.
@@ -62,6 +62,6 @@ type Severity string
 // The severities.
 const (
 	Fault Severity = "fault" // changes are missed or cannot be read
-	Drift Severity = "drift" // the table has moved on from the published shape, which still works
+	Drift Severity = "drift" // the table differs from the published schema, which still works
 	Risk  Severity = "risk"  // a kind of write that this database allows fires no trigger
 )

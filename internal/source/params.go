@@ -27,20 +27,23 @@ func (s Syntax) Parameters(query string) []string {
 	return found
 }
 
-// Replace puts what with returns in the place of each :name, or :"name" for one that needs quoting.
+// Replace substitutes with(name) for each parameter: :name, or :"name" for one that needs quoting.
 // Strings, quoted names, comments, :: casts and array slices such as a[1:n] stay as they are.
 func (s Syntax) Replace(query string, with func(name string) string) string {
 	var out strings.Builder
-	for afterWord := false; query != ""; {
+	inSlice := false // the next colon separates the bounds of an array slice
+	for query != "" {
 		n := s.token(query)
 		token := query[:n]
-		if query = query[n:]; token == ":" && query != "" && !afterWord {
+		query = query[n:]
+		if token == ":" && query != "" && !inSlice {
 			if name, length := s.name(query); length > 0 {
-				token, query = with(name), query[length:]
+				token = with(name)
+				query = query[length:]
 			}
 		}
 		out.WriteString(token)
-		afterWord = token != "" && isWordByte(token[0]) && strings.HasPrefix(query, ":") && isOpenBracket(out.String())
+		inSlice = token != "" && isWordByte(token[0]) && strings.HasPrefix(query, ":") && isOpenBracket(out.String())
 	}
 	return out.String()
 }
@@ -51,7 +54,8 @@ func isOpenBracket(text string) bool {
 
 // name reads the name that text starts with, if any.
 func (s Syntax) name(text string) (name string, length int) {
-	n, first := s.token(text), text[:1]
+	n := s.token(text)
+	first := text[:1]
 	switch {
 	case n > 2 && (first == `"` || first == "`" && s == MySQL):
 		return strings.ReplaceAll(text[1:n-1], first+first, first), n
@@ -70,20 +74,20 @@ func (s Syntax) token(text string) int {
 	case starts("::"):
 		return 2
 	case starts("'"), starts(`"`):
-		return quoted(text, s == MySQL)
+		return quotedLength(text, s == MySQL)
 	case s == MySQL && starts("`"):
-		return quoted(text, false)
+		return quotedLength(text, false)
 	case s == Postgres && (starts("E'") || starts("e'")):
-		return 1 + quoted(text[1:], true)
+		return 1 + quotedLength(text[1:], true)
 	case starts("--") && (s == Postgres || len(text) == 2 || text[2] <= ' '), s == MySQL && starts("#"):
-		return through(text, 1, "\n")
+		return indexAfter(text, 1, "\n")
 	case starts("/*") && s == MySQL:
-		return through(text, 2, "*/")
+		return indexAfter(text, 2, "*/")
 	case starts("/*"):
-		return nestedComment(text)
+		return nestedCommentLength(text)
 	case s == Postgres && starts("$") && dollarTag.MatchString(text):
 		tag := dollarTag.FindString(text)
-		return through(text, len(tag), tag)
+		return indexAfter(text, len(tag), tag)
 	}
 	n := 1
 	for isWordByte(text[0]) && n < len(text) && isWordByte(text[n]) {
@@ -96,15 +100,16 @@ func isWordByte(b byte) bool {
 	return b == '_' || b == '$' || b >= 0x80 || '0' <= b && b <= '9' || 'a' <= b|0x20 && b|0x20 <= 'z'
 }
 
-// through returns the place after the first end at or past from, or the length of text.
-func through(text string, from int, end string) int {
+// indexAfter returns the index just past the first end at or after from, or the length of text if there is none.
+func indexAfter(text string, from int, end string) int {
 	if i := strings.Index(text[from:], end); i >= 0 {
 		return from + i + len(end)
 	}
 	return len(text)
 }
 
-func quoted(text string, backslashes bool) int {
+// quotedLength returns the length of the quoted string or name that text starts with.
+func quotedLength(text string, backslashes bool) int {
 	for i := 1; i < len(text); i++ {
 		switch {
 		case backslashes && text[i] == '\\', text[i] == text[0] && i+1 < len(text) && text[i+1] == text[0]:
@@ -116,13 +121,18 @@ func quoted(text string, backslashes bool) int {
 	return len(text)
 }
 
-func nestedComment(text string) int {
-	for i, depth := 0, 0; i+1 < len(text); i++ {
+// nestedCommentLength returns the length of the block comment that text starts with. PostgreSQL lets such comments nest.
+func nestedCommentLength(text string) int {
+	depth := 0
+	for i := 0; i+1 < len(text); i++ {
 		switch text[i : i+2] {
 		case "/*":
-			i, depth = i+1, depth+1
+			i++
+			depth++
 		case "*/":
-			if i, depth = i+1, depth-1; depth == 0 {
+			i++
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		}

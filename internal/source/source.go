@@ -1,5 +1,5 @@
 // Package source is the contract between a hub and the database that it publishes.
-// An engine fills it in a package of its own and passes the suite in sourcetest.
+// An engine implements it in a package of its own and passes the suite in sourcetest.
 package source
 
 import (
@@ -39,7 +39,7 @@ type Source interface {
 	// It may repeat, never moves back, and ignores a position from before a rewind.
 	MarkNotified(ctx context.Context, batch int64, upTo Position) error
 
-	// Acknowledge turns rversion odd in the rows that still hold the given even value, causing no
+	// Acknowledge turns rversion odd in the rows that still have the given even value, causing no
 	// change. It waits for no lock, and returns the receipts of the rows that were locked.
 	Acknowledge(ctx context.Context, e Entity, receipts []Receipt) (skipped []Receipt, err error)
 
@@ -68,7 +68,7 @@ type Position []byte
 // history, because the source or the store was restored or moved. A poll may take a second to notice.
 var ErrRewound = errors.New("the source and the store disagree about the past; one of them was restored or moved")
 
-// Backlog is what waits in the work table.
+// Backlog is what waits in the work table, where triggers record changes.
 type Backlog struct {
 	Changes int
 	Oldest  time.Time // of the changes counted
@@ -76,9 +76,9 @@ type Backlog struct {
 
 // Snapshot reads one state of the database. A method that fails because of its entity alone (a
 // dropped column, a changed type, a failing query, a locked table) returns a *BrokenError, and the
-// snapshot stays good for the others.
+// snapshot stays usable for the others.
 type Snapshot interface {
-	// Read yields the current rows of the records with these keys, those of one record in a run.
+	// Read yields the current rows of the records with these keys, with the rows of one record adjacent.
 	// A row holds the wire text of each of e.Selected, nil for NULL, and is valid during the call.
 	// An engine that can tell cheaply that a row is past wire.MaxRecordBytes does not fetch it: it
 	// yields the key and the scope alone, as tooLarge. Read stops at yield's first error and returns it.

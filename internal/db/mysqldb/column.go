@@ -17,12 +17,12 @@ type Querier interface {
 // Column is a table's column, with what only MySQL needs to know of it.
 type Column struct {
 	wire.Column
-	Collation string // empty unless it holds characters
-	Generated bool
-	Stamped   bool // ON UPDATE CURRENT_TIMESTAMP
+	Collation   string // empty unless it holds characters
+	Generated   bool
+	AutoUpdated bool // ON UPDATE CURRENT_TIMESTAMP
 }
 
-// MariaDB's JSON is LONGTEXT with a check, which only MariaDB runs the /*M! */ comment to look for.
+// MariaDB's JSON is LONGTEXT with a json_valid check. Only MariaDB runs the /*M! */ comment, which looks for that check.
 const columnsQuery = `
 SELECT column_name, column_type, is_nullable = 'YES', COALESCE(collation_name, ''), COALESCE(generation_expression, '') <> '',
 	extra LIKE '%on update%', FALSE /*M! OR data_type = 'longtext' AND CONCAT('json_valid(', sys_quote, ')') IN (
@@ -45,7 +45,7 @@ func Describe(ctx context.Context, q Querier, t Table) ([]Column, error) {
 	for rows.Next() {
 		var c Column
 		var isJSON bool
-		if err := rows.Scan(&c.Name, &c.Type, &c.Nullable, &c.Collation, &c.Generated, &c.Stamped, &isJSON); err != nil {
+		if err := rows.Scan(&c.Name, &c.Type, &c.Nullable, &c.Collation, &c.Generated, &c.AutoUpdated, &isJSON); err != nil {
 			return nil, err
 		}
 		if isJSON {
@@ -75,7 +75,7 @@ func BaseType(typ string) string {
 	return typ
 }
 
-// KindOf returns the kind of a type as information_schema spells it. TINYINT(1) is an Int, since it
+// KindOf returns the kind of a type as information_schema writes it. TINYINT(1) is an Int, since it
 // may hold 2. BIT is its number, and a geometry is the bytes that MySQL stores: the SRID, then WKB.
 func KindOf(typ string) wire.Kind {
 	switch BaseType(typ) {

@@ -31,12 +31,13 @@ const (
 var tableName = regexp.MustCompile(`^(?:` + identifier + `\.)?` + identifier + `$`)
 
 // ParseTable reads table or database.table, each part bare or in backticks or double quotes.
-func ParseTable(spelled string) (Table, error) {
-	m := tableName.FindStringSubmatch(spelled)
+func ParseTable(text string) (Table, error) {
+	m := tableName.FindStringSubmatch(text)
 	if m == nil {
-		return Table{}, fmt.Errorf("%q is not a table's name; write table or database.table, with backticks around a part that needs them", spelled)
+		return Table{}, fmt.Errorf("%q is not a table's name; "+
+			"write table or database.table, with backticks around a part that needs them", text)
 	}
-	return Table{unquote(m[1]), unquote(m[2])}, nil
+	return Table{Database: unquote(m[1]), Name: unquote(m[2])}, nil
 }
 
 func unquote(part string) string {

@@ -18,7 +18,7 @@ import (
 )
 
 // sqlMode replaces the server's default, under which a statement might be parsed differently or a
-// value be cut short in silence. It lets zero dates through.
+// value be silently truncated. It lets zero dates through.
 const sqlMode = "'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
 
 // Open returns a pool for a mysql:// or mariadb:// URL, without connecting yet. Every session speaks
@@ -36,14 +36,20 @@ func Open(address config.URL) (*sql.DB, error) {
 func Config(address config.URL) (*mysql.Config, error) {
 	u, err := url.Parse(string(address))
 	if err != nil || address.Scheme() != "mysql" || u.Hostname() == "" || len(u.Path) < 2 {
-		return nil, fmt.Errorf("%s is not of the form mysql://user:password@host:port/database; percent-escape any special character in the password", address)
+		return nil, fmt.Errorf("%s is not of the form mysql://user:password@host:port/database; "+
+			"percent-escape any special character in the password", address)
 	}
 	cfg := mysql.NewConfig()
-	cfg.User, cfg.DBName = u.User.Username(), strings.TrimPrefix(u.Path, "/")
+	cfg.User = u.User.Username()
 	cfg.Passwd, _ = u.User.Password()
-	cfg.Net, cfg.Addr = "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "3306"))
-	cfg.Timeout, cfg.ReadTimeout, cfg.WriteTimeout = 10*time.Second, 10*time.Minute, time.Minute
-	cfg.InterpolateParams, cfg.Logger = true, &mysql.NopLogger{}
+	cfg.DBName = strings.TrimPrefix(u.Path, "/")
+	cfg.Net = "tcp"
+	cfg.Addr = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "3306"))
+	cfg.Timeout = 10 * time.Second
+	cfg.ReadTimeout = 10 * time.Minute
+	cfg.WriteTimeout = time.Minute
+	cfg.InterpolateParams = true
+	cfg.Logger = &mysql.NopLogger{}
 	cfg.MaxAllowedPacket = 0 // ask the server
 	cfg.Params = map[string]string{"time_zone": "'+00:00'", "sql_mode": sqlMode, "wait_timeout": "28800"}
 	timeouts := map[string]*time.Duration{"timeout": &cfg.Timeout, "readTimeout": &cfg.ReadTimeout, "writeTimeout": &cfg.WriteTimeout}
@@ -52,13 +58,16 @@ func Config(address config.URL) (*mysql.Config, error) {
 		case name == "tls":
 			cfg.TLSConfig = values[0]
 		case name == "ca":
-			if cfg.TLS, err = trusting(values[0], u.Query().Get("tls")); err != nil {
+			cfg.TLS, err = tlsWithCA(values[0], u.Query().Get("tls"))
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", address, err)
 			}
 		case timeout == nil:
-			return nil, fmt.Errorf("%s has the unknown parameter %q; the known ones are tls, ca, timeout, readTimeout and writeTimeout", address, name)
+			return nil, fmt.Errorf("%s has the unknown parameter %q; the known ones are tls, ca, timeout, readTimeout and writeTimeout",
+				address, name)
 		default:
-			if *timeout, err = time.ParseDuration(values[0]); err != nil {
+			*timeout, err = time.ParseDuration(values[0])
+			if err != nil {
 				return nil, fmt.Errorf("%s: write %s as a span of time, such as 30s", address, name)
 			}
 		}
@@ -66,8 +75,8 @@ func Config(address config.URL) (*mysql.Config, error) {
 	return cfg, cfg.Apply(mysql.Charset("utf8mb4", ""), mysql.TinyInt1IsBool(false))
 }
 
-// trusting returns the settings of TLS that believes only the authorities in a file. mode is the URL's "tls".
-func trusting(path, mode string) (*tls.Config, error) {
+// tlsWithCA returns TLS settings that trust only the certificate authorities in a file. mode is the URL's "tls".
+func tlsWithCA(path, mode string) (*tls.Config, error) {
 	if mode != "" && mode != "true" {
 		return nil, fmt.Errorf(`"ca" has no effect with tls=%s; leave "tls" out`, mode)
 	}
@@ -93,8 +102,8 @@ func Pool(cfg *mysql.Config) (*sql.DB, error) {
 
 // Code returns the number of the server's error in err, or 0 if there is none.
 func Code(err error) uint16 {
-	if refusal, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		return refusal.Number
+	if serverErr, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return serverErr.Number
 	}
 	return 0
 }

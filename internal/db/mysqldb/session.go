@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// pinned gives a session the settings that tidings' statements are written for, whatever the server's defaults and its
+// pinnedSettings gives a session the settings that tidings' statements are written for, whatever the server's defaults and its
 // init_connect say. None needs a privilege. Only MySQL runs /*!80000 */, and only MariaDB /*M! */.
-var pinned = []string{
+var pinnedSettings = []string{
 	`SET autocommit = 1, completion_type = 'NO_CHAIN', innodb_lock_wait_timeout = 50, foreign_key_checks = 1, unique_checks = 1,
 		sql_safe_updates = 0, sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_auto_is_null = 0,
 		sql_quote_show_create = 1, lc_messages = 'en_US', lc_time_names = 'en_US', default_week_format = 0,
@@ -71,7 +71,7 @@ func (s *session) setUp(ctx context.Context) error {
 	if err := checkVersion(version); err != nil {
 		return err
 	}
-	for _, statement := range pinned {
+	for _, statement := range pinnedSettings {
 		if _, err := s.driverConn.ExecContext(ctx, statement, nil); err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (s *session) version(ctx context.Context) (string, error) {
 	return fmt.Sprintf("%s", row[0]), nil
 }
 
-// checkVersion refuses a server without SKIP LOCKED, or without a binary collation that heeds trailing spaces.
+// checkVersion refuses a server without SKIP LOCKED, or without a binary collation in which trailing spaces count.
 func checkVersion(version string) error {
 	oldest := []int{8, 0, 17}
 	if strings.Contains(version, "MariaDB") {
@@ -107,7 +107,7 @@ func checkVersion(version string) error {
 	return nil
 }
 
-// ExecContext notes a transaction that its caller begins or ends in SQL.
+// ExecContext tracks a transaction that its caller begins or ends in SQL.
 func (s *session) ExecContext(ctx context.Context, statement string, args []driver.NamedValue) (driver.Result, error) {
 	result, err := s.driverConn.ExecContext(ctx, statement, args)
 	switch {

@@ -10,7 +10,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Columns returns the columns of a table, spelled as in SQL, or none if there is no such table.
+// Columns returns the columns of a table, named as in SQL, or none if there is no such table.
 // A domain has the Kind and the Type of its base, which any other database knows too.
 func Columns(ctx context.Context, q Querier, table string) ([]wire.Column, error) {
 	return resolve(ctx, q, `SELECT attnum::int8, attname::text, atttypid, atttypmod, NOT attnotnull FROM pg_attribute
@@ -19,15 +19,19 @@ func Columns(ctx context.Context, q Querier, table string) ([]wire.Column, error
 
 // Fields is Columns for the result of a query, where any column may be NULL.
 func Fields(ctx context.Context, q Querier, fields []pgconn.FieldDescription) ([]wire.Column, error) {
-	names, types, modifiers := make([]string, len(fields)), make([]uint32, len(fields)), make([]int32, len(fields))
+	names := make([]string, len(fields))
+	types := make([]uint32, len(fields))
+	modifiers := make([]int32, len(fields))
 	for i, f := range fields {
-		names[i], types[i], modifiers[i] = f.Name, f.DataTypeOID, f.TypeModifier
+		names[i] = f.Name
+		types[i] = f.DataTypeOID
+		modifiers[i] = f.TypeModifier
 	}
 	return resolve(ctx, q, `SELECT place, name, type, modifier, true
 		FROM unnest($1::text[], $2::oid[], $3::int4[]) WITH ORDINALITY f(name, type, modifier, place)`, names, types, modifiers)
 }
 
-// resolve follows each listed column's type through domains, and an array's on to its element.
+// resolve returns the columns that the query listed selects. It follows a domain to its base type, and an array to its element.
 func resolve(ctx context.Context, q Querier, listed string, args ...any) ([]wire.Column, error) {
 	rows, _ := q.Query(ctx, `
 		WITH RECURSIVE step(place, name, type, modifier, nullable, is_array, depth) AS (
@@ -46,11 +50,14 @@ func resolve(ctx context.Context, q Querier, listed string, args ...any) ([]wire
 			isText, isArray bool
 		)
 		err = row.Scan(&c.Name, &oid, &c.Type, &isText, &c.Nullable, &isArray)
-		if c.Kind = KindOf(oid); isText {
+		c.Kind = KindOf(oid)
+		if isText {
 			c.Kind = wire.Text
 		}
 		if isArray {
-			c.Kind, c.Element, c.Type = wire.Array, c.Kind, c.Type+"[]"
+			c.Element = c.Kind
+			c.Kind = wire.Array
+			c.Type += "[]"
 		}
 		return c, err
 	})

@@ -9,7 +9,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// DB is a pool whose statements run under pinned settings. One outside a transaction shares its round trip with them.
+// DB is a pool whose statements run under pinned settings. A statement outside a transaction is sent in one
+// round trip with those settings.
 type DB struct{ pool *pgxpool.Pool }
 
 // Close waits for the connections that are in use.
@@ -62,7 +63,7 @@ func (db *DB) Exec(ctx context.Context, sql string, args ...any) (pgconn.Command
 	return tag, closeErr
 }
 
-// Query runs one statement. Its rows report any error too, and hold a connection until they end or are closed.
+// Query runs one statement. Its rows report any error too, and keep a connection until they end or are closed.
 func (db *DB) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	results := db.send(ctx, sql, args)
 	rows, err := results.Query()
@@ -74,7 +75,7 @@ func (db *DB) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, err
 
 // QueryRow runs one statement, whose first row the caller must scan.
 func (db *DB) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return batchRow{db.send(ctx, sql, args)}
+	return batchRow{results: db.send(ctx, sql, args)}
 }
 
 // batchRows ends its batch with its last row, so that Err covers the commit.

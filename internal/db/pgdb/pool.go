@@ -17,7 +17,7 @@ import (
 )
 
 // Open prepares a pool, and does not connect yet. The role, such as
-// "source", names it in errors and in pg_stat_activity. The URL's pool_max_conns beats maxConns.
+// "source", names it in errors and in pg_stat_activity. The URL's pool_max_conns overrides maxConns.
 func Open(url config.URL, role string, maxConns int32) (*DB, error) {
 	cfg, err := pgxpool.ParseConfig(string(url))
 	if err != nil {
@@ -61,8 +61,8 @@ type Querier interface {
 
 // Code returns the SQLSTATE of an error from the server, and "" for any other.
 func Code(err error) string {
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return refusal.Code
+	if serverErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return serverErr.Code
 	}
 	return ""
 }

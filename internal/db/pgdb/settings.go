@@ -9,15 +9,15 @@ import (
 // pin gives every setting that could change what a statement does its usual value, until the transaction ends.
 // Nothing is left on the connection, which a pooler may hand to the application next.
 //
-// Three settings are kept in part. The search path finds the user's tables, so it only loses its power to hide
-// pg_catalog. A commit may wait for more than the local disk, but not for less. Only a superuser can leave the
-// replica role, and a URL that names the role keeps it.
+// Three settings are only partly reset. The search path must still find the user's tables, so it changes only if it is empty
+// or could hide pg_catalog. synchronous_commit changes only if it is off. session_replication_role is reset only for a
+// superuser, since nobody else may, and not if the URL sets it.
 const pin = `SELECT pg_catalog.set_config(name, value, true) FROM (VALUES
-	('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('transaction_timeout', '0'),
-	('TimeZone', 'UTC'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('extra_float_digits', '3'),
-	('bytea_output', 'hex'), ('lc_monetary', 'C'), ('xmlbinary', 'base64'), ('xmloption', 'content'),
-	('standard_conforming_strings', 'on'), ('array_nulls', 'on'), ('transform_null_equals', 'off'), ('quote_all_identifiers', 'off'),
-	('row_security', 'on'), ('gin_fuzzy_search_limit', '0'), ('exit_on_error', 'off'),
+	('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
+	('transaction_timeout', '0'), ('TimeZone', 'UTC'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'),
+	('extra_float_digits', '3'), ('bytea_output', 'hex'), ('lc_monetary', 'C'), ('xmlbinary', 'base64'), ('xmloption', 'content'),
+	('standard_conforming_strings', 'on'), ('array_nulls', 'on'), ('transform_null_equals', 'off'),
+	('quote_all_identifiers', 'off'), ('row_security', 'on'), ('gin_fuzzy_search_limit', '0'), ('exit_on_error', 'off'),
 	('search_path', CASE
 		WHEN current_schema IS NULL THEN 'public'
 		WHEN pg_catalog.array_position(pg_catalog.current_schemas(false), 'pg_catalog') IS NOT NULL THEN ` + pathWithoutCatalog + ` END),

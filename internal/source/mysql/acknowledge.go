@@ -15,10 +15,10 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
-// acknowledgeStep is the number of rows that one transaction keeps locked.
-const acknowledgeStep = 300
+// acknowledgeChunkSize is the number of rows that one transaction keeps locked.
+const acknowledgeChunkSize = 300
 
-// Acknowledge updates only rows that it has locked without waiting, so it is part of no deadlock.
+// Acknowledge implements source.Source. It updates only rows that it has locked without waiting, so it cannot deadlock.
 func (s *Source) Acknowledge(ctx context.Context, e source.Entity, receipts []source.Receipt) (skipped []source.Receipt, err error) {
 	if len(receipts) == 0 {
 		return nil, nil
@@ -31,9 +31,9 @@ func (s *Source) Acknowledge(ctx context.Context, e source.Entity, receipts []so
 	if err != nil {
 		return nil, err
 	}
-	for done := 0; done < len(receipts); done += acknowledgeStep {
-		var versions []wire.Key // a key with its rversion as one more part
-		for _, r := range receipts[done:min(done+acknowledgeStep, len(receipts))] {
+	for done := 0; done < len(receipts); done += acknowledgeChunkSize {
+		var versions []wire.Key // each is a key, with its rversion as an extra part
+		for _, r := range receipts[done:min(done+acknowledgeChunkSize, len(receipts))] {
 			if len(r.Key) == len(e.Schema.Key) && r.RVersion%2 == 0 {
 				versions = append(versions, append(slices.Clone(r.Key), strconv.FormatInt(r.RVersion, 10)))
 			}
@@ -42,11 +42,11 @@ func (s *Source) Acknowledge(ctx context.Context, e source.Entity, receipts []so
 			versions, err = t.acknowledge(ctx, tx, e, columns, versions)
 			return err
 		})
-		if refusal, ok := errors.AsType[*driver.MySQLError](err); ok {
-			if refusal.Number == errLockWait || refusal.Number == errDeadlock {
+		if serverErr, ok := errors.AsType[*driver.MySQLError](err); ok {
+			if serverErr.Number == errLockWait || serverErr.Number == errDeadlock {
 				return append(skipped, receipts[done:]...), nil
 			}
-			err = errors.New(describeRefusal(refusal))
+			err = errors.New(describeServerError(serverErr))
 		}
 		if err != nil {
 			return nil, err
@@ -59,16 +59,20 @@ func (s *Source) Acknowledge(ctx context.Context, e source.Entity, receipts []so
 	return skipped, nil
 }
 
-// acknowledge returns the versions that are still there, because their rows were locked.
-func (t *table) acknowledge(ctx context.Context, tx *sql.Tx, e source.Entity, columns []mysqldb.Column, versions []wire.Key) ([]wire.Key, error) {
-	// A list of keys is much quicker to match than pairs of key and rversion.
-	key, unique := columns[:len(columns)-1], e.Query == "" && len(e.Key) == 0
+// acknowledge turns rversion odd in the rows that it can lock at once, and returns the versions of the others.
+// columns are the key columns followed by the rversion column.
+func (t *table) acknowledge(
+	ctx context.Context, tx *sql.Tx, e source.Entity, columns []mysqldb.Column, versions []wire.Key,
+) ([]wire.Key, error) {
+	// Rows are selected by key and filtered by rversion here, since a list of keys is much quicker to match than pairs.
+	key := columns[:len(columns)-1]
+	unique := e.Query == "" && len(e.Key) == 0
 	published := make(map[string]bool, len(versions))
 	for _, v := range versions {
 		published[v.String()] = true
 	}
 	find := func(lock string) (found []wire.Key, err error) {
-		for _, condition := range matching(key, versions) {
+		for _, condition := range keyConditions(key, versions) {
 			rows, err := selectKeys(ctx, tx, columns, fmt.Sprintf("FROM %s WHERE %s %s", t, condition, lock))
 			if err != nil {
 				return nil, err
@@ -77,7 +81,7 @@ func (t *table) acknowledge(ctx context.Context, tx *sql.Tx, e source.Entity, co
 		}
 		return found, nil
 	}
-	held, err := find("FOR UPDATE SKIP LOCKED")
+	owned, err := find("FOR UPDATE SKIP LOCKED")
 	if err != nil {
 		return nil, err
 	}
@@ -91,22 +95,23 @@ func (t *table) acknowledge(ctx context.Context, tx *sql.Tx, e source.Entity, co
 	if unique {
 		by = key
 	}
-	for _, condition := range matching(by, held) {
-		if _, err := tx.ExecContext(ctx, fmt.Sprintf("UPDATE %s SET %s WHERE %s", t, t.acknowledging(e), condition)); err != nil {
+	for _, condition := range keyConditions(by, owned) {
+		if _, err := tx.ExecContext(ctx, fmt.Sprintf("UPDATE %s SET %s WHERE %s", t, t.acknowledgeAssignments(e), condition)); err != nil {
 			return nil, err
 		}
 	}
-	if unique && len(held) == len(versions) {
+	if unique && len(owned) == len(versions) {
 		return nil, nil
 	}
 	return find("")
 }
 
-// acknowledging also assigns each ON UPDATE CURRENT_TIMESTAMP column to itself, which keeps it still.
-func (t *table) acknowledging(e source.Entity) string {
+// acknowledgeAssignments returns the SET list that turns rversion odd. It also assigns each ON UPDATE CURRENT_TIMESTAMP column to
+// itself, which stops the server from updating it.
+func (t *table) acknowledgeAssignments(e source.Entity) string {
 	assignments := fmt.Sprintf("%[1]s = %[1]s + 1", mysqldb.Quote(e.RVersion))
 	for _, c := range t.columns {
-		if c.Stamped {
+		if c.AutoUpdated {
 			assignments += fmt.Sprintf(", %[1]s = %[1]s", quoted(c))
 		}
 	}

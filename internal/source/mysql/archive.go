@@ -13,6 +13,7 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
+// datetime returns a time as a DATETIME literal in UTC.
 func datetime(t time.Time) string { return t.UTC().Format("'2006-01-02 15:04:05.000000'") }
 
 // Archive finds changes without locking, and then moves them by primary key, so that it touches no
@@ -23,14 +24,15 @@ func (s *Source) Archive(ctx context.Context, before time.Time, limit int) (move
 		if err != nil {
 			return err
 		}
-		ids, err := texts(ctx, tx, fmt.Sprintf("SELECT id FROM tidings_change FORCE INDEX (by_scan) WHERE taken BETWEEN 1 AND %d AND made_at < %s ORDER BY taken, id LIMIT %d",
-			st.notified, datetime(before), limit))
+		ids, err := queryStrings(ctx, tx, fmt.Sprintf(`SELECT id FROM tidings_change FORCE INDEX (by_scan)
+			WHERE taken BETWEEN 1 AND %d AND made_at < %s ORDER BY taken, id LIMIT %d`, st.notified, datetime(before), limit))
 		if err != nil {
 			return err
 		}
-		for chunk := range slices.Chunk(ids, 900) {
+		for chunk := range slices.Chunk(ids, idsPerStatement) {
 			in := "IN (" + strings.Join(chunk, ",") + ")"
-			if _, err := tx.ExecContext(ctx, "INSERT IGNORE INTO tidings_change_archive SELECT * FROM tidings_change WHERE id "+in); err != nil {
+			_, err := tx.ExecContext(ctx, "INSERT IGNORE INTO tidings_change_archive SELECT * FROM tidings_change WHERE id "+in)
+			if err != nil {
 				return err
 			}
 			// A DELETE that scans waits for every uncommitted row on its way. The join makes it look each one up.
@@ -53,7 +55,7 @@ func (s *Source) Archive(ctx context.Context, before time.Time, limit int) (move
 func (s *Source) Prune(ctx context.Context, before time.Time, limit int) (deleted int, err error) {
 	err = s.write(ctx, func(tx *sql.Tx) error {
 		deleted, err = affected(tx.ExecContext(ctx, "DELETE FROM tidings_change_archive WHERE made_at < "+datetime(before)+
-			" AND NOT ("+dueFrom(before)+") ORDER BY made_at, id LIMIT ?", limit))
+			" AND NOT ("+dueAtOrAfter(before)+") ORDER BY made_at, id LIMIT ?", limit))
 		return err
 	})
 	return deleted, err
@@ -66,7 +68,7 @@ func (s *Source) ArchiveBytes(ctx context.Context) (size int64, err error) {
 	return size, err
 }
 
-// History reads through the work table, where an index on the key would cost every write.
+// History scans the whole work table, since an index on the key would slow every write.
 func (s *Source) History(ctx context.Context, e source.Entity, key wire.Key, limit int) (traces []source.Trace, err error) {
 	var columns []mysqldb.Column
 	for _, c := range keyColumns(e) {
@@ -75,17 +77,22 @@ func (s *Source) History(ctx context.Context, e source.Entity, key wire.Key, lim
 	if len(key) != len(columns) {
 		return nil, nil
 	}
-	var spelled sql.NullString
-	if err := s.db.QueryRowContext(ctx, "SELECT "+cid(columns, func(i int) string { return literal(columns[i].Column, key[i]) })).Scan(&spelled); err != nil || !spelled.Valid {
+	var keyText sql.NullString
+	keyExpression := cid(columns, func(i int) string { return literal(columns[i].Column, key[i]) })
+	if err := s.db.QueryRowContext(ctx, "SELECT "+keyExpression).Scan(&keyText); err != nil {
 		return nil, err
 	}
-	// The collation ignores trailing spaces, which the lengths do not.
-	where := fmt.Sprintf("WHERE entity = %s AND cid = %s AND LENGTH(cid) = %d", mysqldb.Literal(e.Name), mysqldb.Literal(spelled.String), len(spelled.String))
+	if !keyText.Valid { // no row can have this key
+		return nil, nil
+	}
+	// The collation ignores trailing spaces, so the lengths are compared too.
+	where := fmt.Sprintf("WHERE entity = %s AND cid = %s AND LENGTH(cid) = %d",
+		mysqldb.Literal(e.Name), mysqldb.Literal(keyText.String), len(keyText.String))
 	query := fmt.Sprintf(`SELECT id, type, made_at, FALSE FROM tidings_change %[1]s
 		UNION ALL SELECT id, type, made_at, TRUE FROM tidings_change_archive %[1]s ORDER BY id DESC LIMIT %d`, where, limit)
 	var trace source.Trace
 	var at string
-	err = each(ctx, s.db, query, []any{&trace.ID, &trace.Type, &at, &trace.Archived}, func() (err error) {
+	err = forEachRow(ctx, s.db, query, []any{&trace.ID, &trace.Type, &at, &trace.Archived}, func() (err error) {
 		trace.At, err = time.Parse(time.DateTime, at)
 		traces = append(traces, trace)
 		return err

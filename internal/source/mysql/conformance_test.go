@@ -15,17 +15,17 @@ func TestConformance(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			sourcetest.Run(t, sourcetest.Engine{
-				Database:  database,
-				New:       func(options source.Options) (source.Source, error) { return mysql.New(options) },
-				Work:      "tidings_change",
-				Quote:     "`",
-				Binary:    "varbinary(16)",
-				Hex:       "X'%s'",
-				Literal:   mysqldb.Literal,
-				Emit:      "tidings_emit",
-				Never:     "'0000-00-00'",
-				Impatient: "SET innodb_lock_wait_timeout = 1, lock_wait_timeout = 1",
-				Upgrade:   "UPDATE tidings_capture SET format = format + 1",
+				Database:         database,
+				New:              func(options source.Options) (source.Source, error) { return mysql.New(options) },
+				Work:             "tidings_change",
+				Quote:            "`",
+				Binary:           "varbinary(16)",
+				Hex:              "X'%s'",
+				Literal:          mysqldb.Literal,
+				Emit:             "tidings_emit",
+				InvalidTime:      "'0000-00-00'",
+				ShortLockTimeout: "SET innodb_lock_wait_timeout = 1, lock_wait_timeout = 1",
+				Upgrade:          "UPDATE tidings_capture SET format = format + 1",
 			})
 		})
 	}

@@ -17,7 +17,7 @@ const captureRole = "tidings_capture"
 
 var rolePrivileges = []string{"SELECT", "INSERT", "UPDATE", "TRIGGER", "EXECUTE"}
 
-// account is spelled as in information_schema: user@host, with no host for a role of MariaDB.
+// account is a name as information_schema gives it: user@host, with no host for a MariaDB role.
 type account string
 
 func (a account) split() (user, host string) {
@@ -42,28 +42,29 @@ func (a account) isCaptureRole() bool {
 	return user == captureRole && (host == "" || host == "%")
 }
 
-// isBuiltIn is true of the account that every server has, so that a dump works on any other.
+// isBuiltIn reports whether every server has the account, so that a dump which names it works on any other.
 func (a account) isBuiltIn() bool { return a == "root@localhost" || a == "root@127.0.0.1" }
 
+// isDurable reports whether the account is one that nobody drops when a person or a service leaves.
 func (a account) isDurable() bool { return a.isCaptureRole() || a.isBuiltIn() }
 
-// owned is a trigger, or with no table tidings_emit, and the account that it runs as.
-type owned struct {
+// definedObject is a trigger or the function tidings_emit, with the account that it runs as. For the function, table is empty.
+type definedObject struct {
 	trigger
 	definer account
 }
 
-func (o owned) isEmit() bool { return o.table.Name == "" }
+func (o definedObject) isEmit() bool { return o.table.Name == "" }
 
 // ownership is what the user can see of the accounts that capture runs as.
 type ownership struct {
-	source  *Source
-	user    account
-	role    account  // the user's active role, on MariaDB
-	held    []string // the user's grants, with those of its roles
-	mariaDB bool
-	objects []owned
-	grants  map[account]grants
+	source     *Source
+	user       account
+	role       account  // the user's active role, on MariaDB
+	userGrants []string // the user's grants, with those of its roles
+	mariaDB    bool
+	objects    []definedObject
+	grants     map[account]grants
 }
 
 func (s *Source) ownership(ctx context.Context) (*ownership, error) {
@@ -72,8 +73,8 @@ func (s *Source) ownership(ctx context.Context) (*ownership, error) {
 	if err := s.db.QueryRowContext(ctx, who).Scan(&o.user, &o.role, &o.mariaDB); err != nil {
 		return nil, err
 	}
-	var row owned
-	err := each(ctx, s.db, `SELECT trigger_name, event_object_schema, event_object_table, definer FROM information_schema.triggers
+	var row definedObject
+	err := forEachRow(ctx, s.db, `SELECT trigger_name, event_object_schema, event_object_table, definer FROM information_schema.triggers
 		WHERE trigger_name LIKE 'tidings%' AND definer IS NOT NULL ORDER BY 2, 1`,
 		[]any{&row.name, &row.table.Database, &row.table.Name, &row.definer}, func() error {
 			if s.isOwn(row.trigger) {
@@ -84,19 +85,19 @@ func (s *Source) ownership(ctx context.Context) (*ownership, error) {
 	if err != nil {
 		return nil, err
 	}
-	definers, err := texts(ctx, s.db, `SELECT definer FROM information_schema.routines
+	definers, err := queryStrings(ctx, s.db, `SELECT definer FROM information_schema.routines
 		WHERE routine_schema = DATABASE() AND routine_name = 'tidings_emit' AND routine_type = 'FUNCTION'`)
 	if err != nil {
 		return nil, err
 	}
 	for _, definer := range definers {
-		o.objects = append(o.objects, owned{trigger: trigger{name: "tidings_emit"}, definer: account(definer)})
+		o.objects = append(o.objects, definedObject{trigger: trigger{name: "tidings_emit"}, definer: account(definer)})
 	}
-	lines, err := texts(ctx, s.db, "SHOW GRANTS")
+	lines, err := queryStrings(ctx, s.db, "SHOW GRANTS")
 	if err != nil {
 		return nil, err
 	}
-	o.held = lines
+	o.userGrants = lines
 	o.grants[o.user] = grants{lines: lines}
 	if o.role != "" { // MariaDB gives a definer none of its roles
 		o.role += "@"
@@ -116,7 +117,7 @@ func (s *Source) ownership(ctx context.Context) (*ownership, error) {
 	return o, nil
 }
 
-// grants is what SHOW GRANTS tells of an account.
+// grants is what SHOW GRANTS says about an account.
 type grants struct {
 	lines   []string
 	dropped bool
@@ -124,7 +125,7 @@ type grants struct {
 }
 
 func (o *ownership) grantsOf(ctx context.Context, a account) (grants, error) {
-	lines, err := texts(ctx, o.source.db, "SHOW GRANTS FOR "+a.String())
+	lines, err := queryStrings(ctx, o.source.db, "SHOW GRANTS FOR "+a.String())
 	switch mysqldb.Code(err) {
 	case errNoGrant:
 		return grants{dropped: true}, nil
@@ -135,8 +136,8 @@ func (o *ownership) grantsOf(ctx context.Context, a account) (grants, error) {
 	return grants{lines: lines, unknown: hasRoles && !o.mariaDB}, err
 }
 
-// lacking returns the statements that would give an object's definer what it is known to lack.
-func (o *ownership) lacking(object owned) (statements []string) {
+// missingGrants returns the statements that would give an object's definer what it is known to lack.
+func (o *ownership) missingGrants(object definedObject) (statements []string) {
 	g := o.grants[object.definer]
 	need := func(privilege string, t mysqldb.Table) {
 		if !g.unknown && !granted(g.lines, privilege, t) {
@@ -154,56 +155,59 @@ func (o *ownership) lacking(object owned) (statements []string) {
 
 // isAdministrator reports whether the user can make captureRole, grant to it and name it as a definer.
 func (o *ownership) isAdministrator() bool {
-	grantable := slices.DeleteFunc(slices.Clone(o.held), func(line string) bool { return !strings.Contains(line, " WITH GRANT OPTION") })
+	grantable := slices.DeleteFunc(slices.Clone(o.userGrants), func(line string) bool {
+		return !strings.Contains(line, " WITH GRANT OPTION")
+	})
 	for _, privilege := range append([]string{"CREATE USER"}, rolePrivileges...) {
 		if !granted(grantable, privilege, mysqldb.Table{}) {
 			return false
 		}
 	}
 	return slices.ContainsFunc([]string{"SUPER", "SET USER", "SET_USER_ID", "SET_ANY_DEFINER"}, func(privilege string) bool {
-		return granted(o.held, privilege, mysqldb.Table{})
+		return granted(o.userGrants, privilege, mysqldb.Table{})
 	})
 }
 
-// definers names each account whose loss fails the application's writes, or would.
-func (c *checker) definers(ctx context.Context, entities []source.Entity) error {
+// checkDefiners reports each definer that fails the application's writes now, or would if it were dropped.
+func (c *checker) checkDefiners(ctx context.Context, entities []source.Entity) error {
 	o, err := c.ownership(ctx)
 	if err != nil {
 		return err
 	}
 	const handOver = "run tidings apply once with an administrator's URL, and capture will depend on no login"
-	noted := map[string]bool{}
-	note := func(severity source.Severity, mended bool, format string, args ...any) {
+	reported := map[string]bool{}
+	report := func(severity source.Severity, fixable bool, format string, args ...any) {
 		text := fmt.Sprintf(format, args...)
-		if !noted[text] {
-			noted[text] = true
-			c.findings = append(c.findings, source.Finding{Severity: severity, Text: text, Uninstalled: mended})
+		if !reported[text] {
+			reported[text] = true
+			c.findings = append(c.findings, source.Finding{Severity: severity, Text: text, Uninstalled: fixable})
 		}
 	}
 	for _, object := range o.objects {
-		lacking := o.lacking(object)
-		mended := o.needsNewDefiner(object) || object.definer.isCaptureRole() && o.isAdministrator()
+		missingGrants := o.missingGrants(object)
+		fixable := o.needsNewDefiner(object) || object.definer.isCaptureRole() && o.isAdministrator()
 		switch {
 		case o.grants[object.definer].dropped:
-			note(source.Fault, mended, "capture runs as %s, which has been dropped, so the application's writes fail; %s", object.definer, handOver)
-		case len(lacking) > 0:
-			for _, grant := range lacking {
-				note(source.Fault, mended, "capture runs as an account that lacks a privilege, so writes fail or are missed; run %s, "+
+			report(source.Fault, fixable, "capture runs as %s, which has been dropped, so the application's writes fail; %s",
+				object.definer, handOver)
+		case len(missingGrants) > 0:
+			for _, grant := range missingGrants {
+				report(source.Fault, fixable, "capture runs as an account that lacks a privilege, so writes fail or are missed; run %s, "+
 					"then tidings resync", grant)
 			}
 		case !object.definer.isDurable():
-			note(source.Risk, false, "capture runs as %s, and the application's writes fail if that account is dropped or loses TRIGGER; %s",
-				object.definer, handOver)
+			report(source.Risk, false, "capture runs as %s, and the application's writes fail "+
+				"if that account is dropped or loses TRIGGER; %s", object.definer, handOver)
 		}
 	}
 	for _, e := range entities {
-		for _, spelled := range e.Tables() {
-			name, err := c.resolve(spelled)
-			if e.Events || err != nil || granted(o.held, "TRIGGER", name) {
+		for _, sqlName := range e.Tables() {
+			name, err := c.resolve(sqlName)
+			if e.Events || err != nil || granted(o.userGrants, "TRIGGER", name) {
 				continue
 			}
-			note(source.Risk, false, "without TRIGGER on %s, this user cannot see which account its triggers run as. If this user made them, "+
-				"the application's writes to it fail; run GRANT TRIGGER ON %s TO %s", spelled, name, o.user)
+			report(source.Risk, false, "without TRIGGER on %s, this user cannot see which account its triggers run as. "+
+				"If this user made them, the application's writes to it fail; run GRANT TRIGGER ON %s TO %s", sqlName, name, o.user)
 		}
 	}
 	return nil

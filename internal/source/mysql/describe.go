@@ -15,8 +15,9 @@ import (
 
 // Tables lists the tables of the URL's database.
 func (s *Source) Tables(ctx context.Context) ([]source.Table, error) {
-	names, err := texts(ctx, s.db, `SELECT table_name FROM information_schema.tables
-		WHERE table_schema = DATABASE() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') AND LEFT(table_name, 8) <> 'tidings_' ORDER BY 1`)
+	names, err := queryStrings(ctx, s.db, `SELECT table_name FROM information_schema.tables
+		WHERE table_schema = DATABASE() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') AND LEFT(table_name, 8) <> 'tidings_'
+		ORDER BY 1`)
 	if err != nil {
 		return nil, err
 	}
@@ -30,7 +31,8 @@ func (s *Source) Tables(ctx context.Context) ([]source.Table, error) {
 			return nil, err
 		}
 		tables[i].Name = name
-		if tables[i].Key, err = t.primaryKey(ctx, s.db); err != nil {
+		tables[i].Key, err = t.primaryKey(ctx, s.db)
+		if err != nil {
 			return nil, err
 		}
 		for _, c := range t.columns {
@@ -40,7 +42,7 @@ func (s *Source) Tables(ctx context.Context) ([]source.Table, error) {
 	return tables, nil
 }
 
-// Describe compiles every statement that the entity will need.
+// Describe implements source.Installer. It has the server compile every statement that the entity will need.
 func (s *Source) Describe(ctx context.Context, def config.Entity) (source.Entity, error) {
 	if def.Events {
 		return source.NewEventEntity(def, "mysql"), nil
@@ -65,8 +67,13 @@ func (s *Source) Describe(ctx context.Context, def config.Entity) (source.Entity
 	if err != nil {
 		return e, err
 	}
-	e.Rows, e.Bytes = rows, size
-	if err := e.PlaceKey(func(name string) bool { _, ok := t.column(name); return ok }); err != nil {
+	e.Rows = rows
+	e.Bytes = size
+	inTable := func(name string) bool {
+		_, ok := t.column(name)
+		return ok
+	}
+	if err := e.PlaceKey(inTable); err != nil {
 		return e, err
 	}
 	if err := probe(ctx, s.db, e, t); err != nil {
@@ -81,25 +88,30 @@ func (s *Source) Describe(ctx context.Context, def config.Entity) (source.Entity
 	return e, err
 }
 
-// capturable returns a table that commits together with the work table, and its estimated size.
-func (s *Source) capturable(ctx context.Context, spelled string) (t *table, rows, size int64, err error) {
-	if t, err = s.table(ctx, s.db, spelled); err != nil {
+// capturable returns a table and its estimated size. It refuses one whose writes cannot commit together with the work table's.
+func (s *Source) capturable(ctx context.Context, sqlName string) (t *table, rows, size int64, err error) {
+	t, err = s.table(ctx, s.db, sqlName)
+	if err != nil {
 		return nil, 0, 0, err
 	}
 	var engine sql.NullString
-	err = s.db.QueryRowContext(ctx, "SELECT engine, COALESCE(table_rows, 0), COALESCE(data_length, 0) FROM information_schema.tables WHERE "+t.where()).Scan(&engine, &rows, &size)
+	query := "SELECT engine, COALESCE(table_rows, 0), COALESCE(data_length, 0) FROM information_schema.tables WHERE " + t.where()
+	if err := s.db.QueryRowContext(ctx, query).Scan(&engine, &rows, &size); err != nil {
+		return nil, 0, 0, err
+	}
 	switch {
-	case err != nil:
 	case t.Database == s.database && slices.Contains(ownTables, t.Name):
-		err = source.Broken("table %s belongs to tidings; name one of the application's", spelled)
+		err = source.Broken("table %s belongs to tidings; name one of the application's", sqlName)
 	case !engine.Valid:
-		err = source.Broken(`%s is a view, which can have no trigger; name its main table, and select from the view in "query"`, spelled)
+		err = source.Broken(`%s is a view, which can have no trigger; name its main table, and select from the view in "query"`, sqlName)
 	case engine.String != "InnoDB":
-		err = source.Broken("table %s uses the %s engine, whose writes do not commit together with their changes; run ALTER TABLE %s ENGINE = InnoDB", spelled, engine.String, t)
+		err = source.Broken("table %s uses the %s engine, whose writes do not commit together with their changes; "+
+			"run ALTER TABLE %s ENGINE = InnoDB", sqlName, engine.String, t)
 	}
 	return t, rows, size, err
 }
 
+// describeWatch checks that a watch's query compiles and returns as many columns as the key has.
 func (s *Source) describeWatch(ctx context.Context, e source.Entity, w config.Watch) error {
 	t, _, _, err := s.capturable(ctx, w.Table)
 	if err != nil {
@@ -117,7 +129,8 @@ func (s *Source) describeWatch(ctx context.Context, e source.Entity, w config.Wa
 		width = len(columns)
 	}
 	if width != len(e.Schema.Key) {
-		return source.Broken("watch %s gives %d columns, but the key has %d; give one for each of %s", w.Table, width, len(e.Schema.Key), strings.Join(e.Schema.Key, ", "))
+		return source.Broken("watch %s gives %d columns, but the key has %d; give one for each of %s",
+			w.Table, width, len(e.Schema.Key), strings.Join(e.Schema.Key, ", "))
 	}
 	return nil
 }
@@ -130,12 +143,12 @@ func (t *table) watched(w config.Watch) ([]mysqldb.Column, error) {
 	return t.pick("watch", source.MySQL.Parameters(w.Keys))
 }
 
-// derived makes a table of a user's query, which may end in a semicolon or a comment.
+// derived turns a user's query, which may end in a semicolon or a comment, into a derived table.
 func derived(query string) string {
 	return "(" + strings.TrimRight(query, "; \t\r\n") + "\n) AS tidings_query"
 }
 
-// from returns where an entity's rows come from.
+// from returns an entity's table or query, for a FROM clause.
 func (t *table) from(def config.Entity) string {
 	if def.Query == "" {
 		return t.String()
@@ -143,10 +156,10 @@ func (t *table) from(def config.Entity) string {
 	return derived(def.Query)
 }
 
-// probe compiles the entity's read. In a transaction, that also holds its tables' shapes still.
+// probe has the server compile the entity's query. In a transaction, its metadata locks also keep the tables from being altered.
 func probe(ctx context.Context, q mysqldb.Querier, e source.Entity, t *table) error {
-	selected := list(e.Selected, ", ", func(c wire.Column) string { return mysqldb.Quote(c.Name) })
-	return blame(each(ctx, q, "SELECT "+selected+" FROM "+t.from(e.Entity)+" LIMIT 0", nil, nil))
+	selected := joinEach(e.Selected, ", ", func(c wire.Column) string { return mysqldb.Quote(c.Name) })
+	return classifyError(forEachRow(ctx, q, "SELECT "+selected+" FROM "+t.from(e.Entity)+" LIMIT 0", nil, nil))
 }
 
 // available returns the columns that a definition can publish. A query's key columns are the
@@ -165,16 +178,19 @@ func (t *table) available(ctx context.Context, q mysqldb.Querier, def config.Ent
 			columns[i].Nullable = false
 			continue
 		}
-		if family(own.Kind) != family(c.Kind) {
-			return nil, source.Broken("key column %q is %s in the query but %s in table %s; select it unchanged", c.Name, c.Type, own.Type, t.Name)
+		if kindFamily(own.Kind) != kindFamily(c.Kind) {
+			return nil, source.Broken("key column %q is %s in the query but %s in table %s; select it unchanged",
+				c.Name, c.Type, own.Type, t.Name)
 		}
-		columns[i].Kind, columns[i].Type, columns[i].Nullable = own.Kind, own.Type, own.Nullable
+		columns[i].Kind = own.Kind
+		columns[i].Type = own.Type
+		columns[i].Nullable = own.Nullable
 	}
 	return columns, err
 }
 
-// family merges the kinds that the description of a result does not tell apart.
-func family(kind wire.Kind) wire.Kind {
+// kindFamily merges the kinds that a result's metadata cannot tell apart.
+func kindFamily(kind wire.Kind) wire.Kind {
 	switch kind {
 	case wire.BigInt:
 		return wire.Int
@@ -187,7 +203,7 @@ func family(kind wire.Kind) wire.Kind {
 func resultColumns(ctx context.Context, q mysqldb.Querier, from string) ([]wire.Column, error) {
 	rows, err := q.QueryContext(ctx, "SELECT * FROM "+from+" LIMIT 0")
 	if err != nil {
-		return nil, blame(err)
+		return nil, classifyError(err)
 	}
 	defer func() { _ = rows.Close() }()
 	types, err := rows.ColumnTypes()
@@ -199,12 +215,12 @@ func resultColumns(ctx context.Context, q mysqldb.Querier, from string) ([]wire.
 	return columns, err
 }
 
-// resultType names a type that holds every value of a result's column, whose length the driver
-// does not tell.
+// resultType returns a type wide enough for every value of a result's column, since the driver does not report lengths.
 func resultType(c *sql.ColumnType) string {
 	name := strings.ToLower(c.DatabaseTypeName())
 	precision, scale, _ := c.DecimalSize()
-	switch signed, unsigned := strings.CutPrefix(name, "unsigned "); {
+	signed, unsigned := strings.CutPrefix(name, "unsigned ")
+	switch {
 	case unsigned:
 		return signed + " unsigned"
 	case name == "decimal":

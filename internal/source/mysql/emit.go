@@ -15,13 +15,13 @@ import (
 
 const dropEmit = "DROP FUNCTION IF EXISTS tidings_emit"
 
-// emitting is what the user can see of tidings_emit.
-type emitting struct {
+// emitState is what the user can see of tidings_emit.
+type emitState struct {
 	version string         // the function's comment; empty without the function
 	types   map[string]int // as in source.Emitter; nil without the table
 }
 
-func (s *Source) emitting(ctx context.Context) (found emitting, err error) {
+func (s *Source) emitState(ctx context.Context) (found emitState, err error) {
 	err = s.db.QueryRowContext(ctx, `SELECT COALESCE(MAX(routine_comment), '') FROM information_schema.routines
 		WHERE routine_schema = DATABASE() AND routine_name = 'tidings_emit' AND routine_type = 'FUNCTION'`).Scan(&found.version)
 	if err != nil {
@@ -30,20 +30,21 @@ func (s *Source) emitting(ctx context.Context) (found emitting, err error) {
 	var name string
 	var typ int
 	found.types = map[string]int{}
-	err = each(ctx, s.db, "SELECT name, type FROM tidings_event_entity", []any{&name, &typ}, func() error {
+	err = forEachRow(ctx, s.db, "SELECT name, type FROM tidings_event_entity", []any{&name, &typ}, func() error {
 		found.types[mysqldb.Literal(name)] = typ
 		return nil
 	})
 	if code := mysqldb.Code(err); code == errNoTable || code == errTableDenied {
-		found.types, err = nil, nil
+		found.types = nil
+		return found, nil
 	}
 	return found, err
 }
 
-// planEmit makes tidings_emit know the entities of events. The function outlives the last of them,
-// so that it keeps its grants.
+// planEmit updates tidings_emit to accept the current event entities. The function stays when the last of them is
+// removed, so that it keeps its grants.
 func (s *Source) planEmit(ctx context.Context, entities []source.Entity) (statements []string, err error) {
-	found, err := s.emitting(ctx)
+	found, err := s.emitState(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -69,28 +70,31 @@ func (s *Source) planEmit(ctx context.Context, entities []source.Entity) (statem
 		return statements, nil
 	}
 	create, version, err := createEmit(emitter)
+	if err != nil {
+		return nil, err
+	}
 	switch found.version {
 	case version:
-		return statements, err
+		return statements, nil
 	case "":
-		return append(statements, create), err
+		return append(statements, create), nil
 	}
-	return append(statements, dropEmit, create), err
+	return append(statements, dropEmit, create), nil
 }
 
 func createEmit(emitter source.Emitter) (statement, version string, err error) {
 	var heading, body strings.Builder
-	if err := bodies.ExecuteTemplate(&heading, "emit heading", nil); err != nil {
+	if err := templates.ExecuteTemplate(&heading, "emit heading", nil); err != nil {
 		return "", "", err
 	}
-	err = bodies.ExecuteTemplate(&body, "emit", emitter)
+	err = templates.ExecuteTemplate(&body, "emit", emitter)
 	version = fmt.Sprintf("Made by tidings apply, version %.6x", sha256.Sum256([]byte(heading.String()+body.String())))
 	return heading.String() + " COMMENT " + mysqldb.Literal(version) + "\n" + body.String(), version, err
 }
 
-// dropEmitting names only what is there, since dropping anything else takes a privilege too.
-func (s *Source) dropEmitting(ctx context.Context) (statements []string, err error) {
-	found, err := s.emitting(ctx)
+// planDropEmit drops only the objects that exist, since even DROP IF EXISTS takes a privilege.
+func (s *Source) planDropEmit(ctx context.Context) (statements []string, err error) {
+	found, err := s.emitState(ctx)
 	if found.version != "" {
 		statements = append(statements, dropEmit)
 	}

@@ -62,7 +62,8 @@ func TestAdministratorInstallsEmit(t *testing.T) {
 		require.NoError(t, err)
 		r.Exec("SET NAMES latin1, sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES';" + strings.Join(plan, ";\n"))
 
-		r.connect(r.user("hub", append(onOwnTables("SELECT, INSERT, UPDATE, DELETE"), "SELECT ON tidings_event_entity", "EXECUTE ON FUNCTION tidings_emit")...))
+		r.connect(r.user("hub", append(onOwnTables("SELECT, INSERT, UPDATE, DELETE"), "SELECT ON tidings_event_entity",
+			"EXECUTE ON FUNCTION tidings_emit")...))
 		r.install(notice)
 		assert.Empty(t, r.findings(source.Fault))
 		assert.Equal(t, "1 "+r.Text(emitNotice), r.changes()[0])
@@ -73,7 +74,8 @@ func TestEmitRefusesADayThatNoMonthHas(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
 		r.install(notice)
 		for _, day := range []string{"2030-02-31", "2030-00-01", "2030-01-00", "infinity"} {
-			assert.ErrorContains(t, r.Try("SET sql_mode = 'ALLOW_INVALID_DATES'; SELECT tidings_emit('notice', '', '{}', '"+day+"', NULL)"), "deliver_at", day)
+			assert.ErrorContains(t,
+				r.Try("SET sql_mode = 'ALLOW_INVALID_DATES'; SELECT tidings_emit('notice', '', '{}', '"+day+"', NULL)"), "deliver_at", day)
 		}
 	})
 }

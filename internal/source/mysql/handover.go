@@ -10,21 +10,21 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
-// needsNewDefiner reports whether this user's apply makes an object anew, to take it from its definer.
-func (o *ownership) needsNewDefiner(object owned) bool {
-	broken := len(o.lacking(object)) > 0 && object.definer != o.newDefiner(object.trigger)
+// needsNewDefiner reports whether this user's apply must recreate an object under another definer.
+func (o *ownership) needsNewDefiner(object definedObject) bool {
+	broken := len(o.missingGrants(object)) > 0 && object.definer != o.newDefiner(object.trigger)
 	switch {
 	case !o.isAdministrator():
 		return broken
 	case object.definer.isCaptureRole():
-		return false // planRole mends it
+		return false // planRole repairs the role
 	}
 	return broken || !object.definer.isDurable()
 }
 
 // newDefiner returns the account that a trigger, or tidings_emit, runs as if this user makes it.
 func (o *ownership) newDefiner(t trigger) account {
-	suffices := func(a account) bool { return len(o.lacking(owned{trigger: t, definer: a})) == 0 }
+	suffices := func(a account) bool { return len(o.missingGrants(definedObject{trigger: t, definer: a})) == 0 }
 	switch {
 	case o.isAdministrator() && !o.user.isBuiltIn():
 		return captureRole
@@ -34,7 +34,7 @@ func (o *ownership) newDefiner(t trigger) account {
 	return o.user
 }
 
-// definerClause follows CREATE. It does not name the user, so that another can run the plan.
+// definerClause returns the clause that follows CREATE. It is empty for the user's own account, so that another can run the plan.
 func (o *ownership) definerClause(t trigger) string {
 	definer := o.newDefiner(t)
 	if definer == o.user {
@@ -45,17 +45,22 @@ func (o *ownership) definerClause(t trigger) string {
 
 // checkDefiner refuses to make a trigger that the server would accept and then fail every write with.
 func (o *ownership) checkDefiner(t trigger) error {
-	onlyThroughRole := granted(o.held, "TRIGGER", t.table) && !granted(o.grants[o.user].lines, "TRIGGER", t.table)
+	onlyThroughRole := granted(o.userGrants, "TRIGGER", t.table) && !granted(o.grants[o.user].lines, "TRIGGER", t.table)
 	if !onlyThroughRole || o.newDefiner(t) != o.user {
 		return nil
 	}
-	return fmt.Errorf("MariaDB runs a trigger with the privileges of one account or one role; run GRANT TRIGGER ON %s TO %s", t.table, o.user)
+	return fmt.Errorf("MariaDB runs a trigger with the privileges of one account or one role; run GRANT TRIGGER ON %s TO %s",
+		t.table, o.user)
 }
 
 // planRole makes captureRole, if the statements need it or it has been dropped or revoked.
 func (o *ownership) planRole(statements []string) []string {
-	needed := slices.ContainsFunc(statements, func(s string) bool { return strings.Contains(s, "DEFINER = "+account(captureRole).String()) })
-	broken := slices.ContainsFunc(o.objects, func(object owned) bool { return object.definer.isCaptureRole() && len(o.lacking(object)) > 0 })
+	needed := slices.ContainsFunc(statements, func(statement string) bool {
+		return strings.Contains(statement, "DEFINER = "+account(captureRole).String())
+	})
+	broken := slices.ContainsFunc(o.objects, func(object definedObject) bool {
+		return object.definer.isCaptureRole() && len(o.missingGrants(object)) > 0
+	})
 	if !o.isAdministrator() || !needed && !broken {
 		return nil
 	}
@@ -67,7 +72,7 @@ func (o *ownership) planRole(statements []string) []string {
 
 // dropRole drops captureRole together with the last capture on the server that runs as it.
 func (o *ownership) dropRole(ctx context.Context) ([]string, error) {
-	own := slices.DeleteFunc(slices.Clone(o.objects), func(object owned) bool { return !object.definer.isCaptureRole() })
+	own := slices.DeleteFunc(slices.Clone(o.objects), func(object definedObject) bool { return !object.definer.isCaptureRole() })
 	if len(own) == 0 || !o.isAdministrator() {
 		return nil, nil
 	}
@@ -80,16 +85,20 @@ func (o *ownership) dropRole(ctx context.Context) ([]string, error) {
 	return []string{"DROP ROLE IF EXISTS " + captureRole}, nil
 }
 
-func (o *ownership) createTrigger(w wanted) string {
+func (o *ownership) createTrigger(w wantedTrigger) string {
 	s := o.source
-	return fmt.Sprintf("CREATE %sTRIGGER %s %s ON %s FOR EACH ROW\n%s",
-		o.definerClause(w.trigger), s.local(w.table.Database, w.name), w.when, s.local(w.table.Database, w.table.Name), w.body)
+	name := s.qualifiedName(w.table.Database, w.name)
+	onTable := s.qualifiedName(w.table.Database, w.table.Name)
+	return fmt.Sprintf("CREATE %sTRIGGER %s %s ON %s FOR EACH ROW\n%s", o.definerClause(w.trigger), name, w.when, onTable, w.body)
 }
 
-// handOverTrigger makes an existing trigger anew if it needs a new definer. A twin captures while the name is free; one that an
-// interrupted apply has left is dropped as stale.
-func (o *ownership) handOverTrigger(w wanted) []string {
-	if !slices.ContainsFunc(o.objects, func(object owned) bool { return object.trigger == w.trigger && o.needsNewDefiner(object) }) {
+// handOverTrigger recreates an existing trigger if it needs a new definer. A temporary copy, the twin, captures changes
+// between the drop and the create. A twin that an interrupted apply left behind is dropped as stale.
+func (o *ownership) handOverTrigger(w wantedTrigger) []string {
+	needed := slices.ContainsFunc(o.objects, func(object definedObject) bool {
+		return object.trigger == w.trigger && o.needsNewDefiner(object)
+	})
+	if !needed {
 		return nil
 	}
 	twin := w
@@ -98,11 +107,11 @@ func (o *ownership) handOverTrigger(w wanted) []string {
 	return []string{drop(twin.trigger), o.createTrigger(twin), drop(w.trigger), o.createTrigger(w), drop(twin.trigger)}
 }
 
-// ownEmit takes the statements of planEmit, and returns them with the function's definer and the grants on it seen to.
-func (o *ownership) ownEmit(ctx context.Context, statements []string, entities []source.Entity) ([]string, error) {
+// planEmitDefiner amends the statements of planEmit, so that the function gets the right definer and keeps its grants.
+func (o *ownership) planEmitDefiner(ctx context.Context, statements []string, entities []source.Entity) ([]string, error) {
 	isCreate := func(statement string) bool { return strings.HasPrefix(statement, "CREATE FUNCTION tidings_emit") }
 	emitter := source.NewEmitter(entities, mysqldb.Literal)
-	handOver := slices.ContainsFunc(o.objects, func(object owned) bool { return object.isEmit() && o.needsNewDefiner(object) })
+	handOver := slices.ContainsFunc(o.objects, func(object definedObject) bool { return object.isEmit() && o.needsNewDefiner(object) })
 	if handOver && !slices.ContainsFunc(statements, isCreate) {
 		create, _, err := createEmit(emitter)
 		if err != nil {
@@ -119,11 +128,11 @@ func (o *ownership) ownEmit(ctx context.Context, statements []string, entities [
 	if !slices.Contains(statements, dropEmit) {
 		return statements, nil
 	}
-	if o.mariaDB { // which keeps the grants, and lets no call find the function missing
+	if o.mariaDB { // its CREATE OR REPLACE keeps the grants, and no call finds the function missing
 		statements[at] = "CREATE OR REPLACE " + definition
 		return slices.DeleteFunc(statements, func(statement string) bool { return statement == dropEmit }), nil
 	}
-	callers, err := texts(ctx, o.source.db, `SELECT CONCAT(user, '@', host) FROM mysql.procs_priv WHERE db = DATABASE()
+	callers, err := queryStrings(ctx, o.source.db, `SELECT CONCAT(user, '@', host) FROM mysql.procs_priv WHERE db = DATABASE()
 		AND routine_name = 'tidings_emit' AND routine_type = 'FUNCTION' AND FIND_IN_SET('Execute', proc_priv) ORDER BY 1`)
 	if mysqldb.Code(err) == errTableDenied || !o.isAdministrator() {
 		return statements, nil

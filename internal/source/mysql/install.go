@@ -12,17 +12,21 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/internal/db/mysqldb"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/schema"
 )
 
 var ownTables = []string{"tidings_change", "tidings_change_archive", "tidings_capture"}
 
-// session starts a script, because a trigger keeps the settings that it was made under.
-const session = "SET NAMES utf8mb4, sql_mode = " + sqlMode + ", lock_wait_timeout = 1"
+// sessionSettings is a plan's first statement. A trigger keeps the character set and sql_mode that it was created under.
+const sessionSettings = "SET NAMES utf8mb4, sql_mode = " + sqlMode + ", lock_wait_timeout = 1"
 
-// A statement that finds its table busy lets the writers go on for lockPause before it tries again.
-const lockAttempts, lockPause = 30, time.Second
+// A statement that finds its table locked pauses to let the application's writes through, and then tries again.
+const (
+	lockAttempts = 30
+	lockPause    = time.Second
+)
 
 // Script joins a plan's statements for the mysql client, which would end a trigger at the first
 // semicolon in its body.
@@ -47,7 +51,7 @@ func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, 
 	if err != nil {
 		return nil, err
 	}
-	emit, err = owners.ownEmit(ctx, emit, entities)
+	emit, err = owners.planEmitDefiner(ctx, emit, entities)
 	if err != nil {
 		return nil, err
 	}
@@ -62,13 +66,13 @@ func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, 
 	if err != nil {
 		return nil, err
 	}
-	for _, w := range set.list {
+	for _, w := range set.triggers {
 		exists, err := s.exists(ctx, w.trigger, stale)
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(stale, w.namesake); i >= 0 {
-			if !exists { // RENAME TABLE has carried it off
+		if i := slices.IndexFunc(stale, w.sameName); i >= 0 {
+			if !exists { // RENAME TABLE has moved it to another table
 				statements = append(statements, s.drop(stale[i]))
 			}
 			stale = slices.Delete(stale, i, i+1)
@@ -89,16 +93,17 @@ func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, 
 	if len(statements) == 0 {
 		return nil, nil
 	}
-	return append([]string{session}, statements...), nil
+	return append([]string{sessionSettings}, statements...), nil
 }
 
+// planTables creates the hub's missing tables and its row in tidings_capture. It refuses a database of another hub.
 func (s *Source) planTables(ctx context.Context) (statements []string, err error) {
 	missing, err := s.missingTables(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if slices.Contains(missing, "tidings_change") && !slices.Contains(missing, "tidings_capture") {
-		// Changes are lost, so no position from before may be believed.
+		// Changes were lost with the work table. A new token invalidates every earlier position.
 		statements = append(statements, "UPDATE tidings_capture SET token = UUID()")
 	}
 	for _, name := range missing {
@@ -108,22 +113,26 @@ func (s *Source) planTables(ctx context.Context) (statements []string, err error
 		}
 		statements = append(statements, strings.TrimSpace(string(ddl)))
 	}
-	if err = errNotInstalled; !slices.Contains(missing, "tidings_capture") {
-		_, err = s.state(ctx, s.db, "")
+	insertState := fmt.Sprintf("INSERT IGNORE INTO tidings_capture (only_row, format, hub, token) VALUES (1, %d, %s, UUID())",
+		captureFormat, mysqldb.Literal(s.hub))
+	if slices.Contains(missing, "tidings_capture") {
+		return append(statements, insertState), nil
 	}
+	_, err = s.state(ctx, s.db, "")
 	if errors.Is(err, errNotInstalled) {
-		return append(statements, fmt.Sprintf("INSERT IGNORE INTO tidings_capture (only_row, format, hub, token) VALUES (1, %d, %s, UUID())", captureFormat, mysqldb.Literal(s.hub))), nil
+		return append(statements, insertState), nil
 	}
 	return statements, err
 }
 
 func (s *Source) missingTables(ctx context.Context) ([]string, error) {
-	present, err := texts(ctx, s.db, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name LIKE 'tidings%'")
+	present, err := queryStrings(ctx, s.db, `SELECT table_name FROM information_schema.tables
+		WHERE table_schema = DATABASE() AND table_name LIKE 'tidings%'`)
 	return slices.DeleteFunc(slices.Clone(ownTables), func(name string) bool { return slices.Contains(present, name) }), err
 }
 
-// local quotes a name, with its database only if that is another.
-func (s *Source) local(database, name string) string {
+// qualifiedName quotes a name, and qualifies it with its database unless that is the source's own.
+func (s *Source) qualifiedName(database, name string) string {
 	if database == s.database {
 		database = ""
 	}
@@ -131,10 +140,10 @@ func (s *Source) local(database, name string) string {
 }
 
 func (s *Source) drop(t trigger) string {
-	return "DROP TRIGGER IF EXISTS " + s.local(t.table.Database, t.name)
+	return "DROP TRIGGER IF EXISTS " + s.qualifiedName(t.table.Database, t.name)
 }
 
-func (t trigger) namesake(other trigger) bool {
+func (t trigger) sameName(other trigger) bool {
 	return t.name == other.name && t.table.Database == other.table.Database
 }
 
@@ -147,7 +156,8 @@ func (s *Source) isOwn(t trigger) bool {
 // visibleTriggers returns the hub's triggers on the tables where the user has the TRIGGER privilege.
 func (s *Source) visibleTriggers(ctx context.Context) (found []trigger, err error) {
 	var t trigger
-	err = each(ctx, s.db, "SELECT trigger_name, event_object_schema, event_object_table FROM information_schema.triggers WHERE trigger_name LIKE 'tidings%' ORDER BY 2, 1",
+	err = forEachRow(ctx, s.db, `SELECT trigger_name, event_object_schema, event_object_table FROM information_schema.triggers
+		WHERE trigger_name LIKE 'tidings%' ORDER BY 2, 1`,
 		[]any{&t.name, &t.table.Database, &t.table.Name}, func() error {
 			if s.isOwn(t) {
 				found = append(found, t)
@@ -157,13 +167,13 @@ func (s *Source) visibleTriggers(ctx context.Context) (found []trigger, err erro
 	return found, err
 }
 
-// exists also finds a trigger that an administrator has made and the user may not see: the server
-// refuses to show that one, and says of any other that it is missing.
+// exists reports whether a trigger exists, even one that an administrator created and that the user may not see.
+// SHOW CREATE TRIGGER gives different errors for a hidden trigger and a missing one.
 func (s *Source) exists(ctx context.Context, t trigger, visible []trigger) (bool, error) {
-	if i := slices.IndexFunc(visible, t.namesake); i >= 0 {
+	if i := slices.IndexFunc(visible, t.sameName); i >= 0 {
 		return visible[i] == t, nil
 	}
-	rows, err := s.db.QueryContext(ctx, "SHOW CREATE TRIGGER "+s.local(t.table.Database, t.name))
+	rows, err := s.db.QueryContext(ctx, "SHOW CREATE TRIGGER "+s.qualifiedName(t.table.Database, t.name))
 	switch mysqldb.Code(err) {
 	case errNoTrigger:
 		return false, nil
@@ -184,10 +194,11 @@ func (s *Source) Install(ctx context.Context, entities []source.Entity) error {
 // Uninstall drops the triggers first, since they cannot work without the tables.
 func (s *Source) Uninstall(ctx context.Context) error {
 	return s.alter(ctx, func() (statements []string, err error) {
-		if _, err := s.planTables(ctx); err != nil { // another hub's capture stays
+		if _, err := s.planTables(ctx); err != nil { // it refuses to touch another hub's capture
 			return nil, err
 		}
-		if statements, err = s.dropEmitting(ctx); err != nil {
+		statements, err = s.planDropEmit(ctx)
+		if err != nil {
 			return nil, err
 		}
 		triggers, err := s.visibleTriggers(ctx)
@@ -202,12 +213,15 @@ func (s *Source) Uninstall(ctx context.Context) error {
 			return nil, err
 		}
 		role, err := owners.dropRole(ctx)
+		if err != nil {
+			return nil, err
+		}
 		statements = append(statements, role...)
-		return append(statements, "DROP TABLE IF EXISTS "+strings.Join(ownTables, ", ")), err
+		return append(statements, "DROP TABLE IF EXISTS "+strings.Join(ownTables, ", ")), nil
 	})
 }
 
-// alter plans and runs statements while no other process does.
+// alter plans and runs statements under a named lock, so that only one process changes capture at a time.
 func (s *Source) alter(ctx context.Context, plan func() ([]string, error)) error {
 	conn, err := s.db.Conn(ctx)
 	if err != nil {
@@ -227,7 +241,7 @@ func (s *Source) alter(ctx context.Context, plan func() ([]string, error)) error
 		return err
 	}
 	for _, statement := range statements {
-		if err := patiently(ctx, conn, statement); err != nil {
+		if err := execWithRetry(ctx, conn, statement); err != nil {
 			head, _, _ := strings.Cut(statement, "\n")
 			return fmt.Errorf("%s: %w%s", strings.TrimRight(head, " ("), err, remedy(err))
 		}
@@ -235,16 +249,17 @@ func (s *Source) alter(ctx context.Context, plan func() ([]string, error)) error
 	return nil
 }
 
-func patiently(ctx context.Context, conn *sql.Conn, statement string) error {
+// execWithRetry runs a statement, and retries while its table is locked.
+func execWithRetry(ctx context.Context, conn *sql.Conn, statement string) error {
 	for attempt := 1; ; attempt++ {
 		_, err := conn.ExecContext(ctx, statement)
-		if code := mysqldb.Code(err); code != errLockWait && code != errDeadlock || attempt == lockAttempts {
+		code := mysqldb.Code(err)
+		locked := code == errLockWait || code == errDeadlock
+		if !locked || attempt == lockAttempts {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return errors.Join(ctx.Err(), err)
-		case <-time.After(lockPause):
+		if ctxErr := sleep.For(ctx, lockPause); ctxErr != nil {
+			return errors.Join(ctxErr, err)
 		}
 	}
 }

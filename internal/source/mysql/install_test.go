@@ -71,7 +71,8 @@ func onOwnTables(privileges string) []string {
 func TestLeastPrivileges(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
 		r.Exec(families)
-		r.connect(r.user("hub", append(onOwnTables("CREATE, DROP, SELECT, INSERT, UPDATE, DELETE"), "SELECT, TRIGGER, UPDATE (rversion) ON kid")...))
+		r.connect(r.user("hub",
+			append(onOwnTables("CREATE, DROP, SELECT, INSERT, UPDATE, DELETE"), "SELECT, TRIGGER, UPDATE (rversion) ON kid")...))
 		r.describe(kid)
 		if !r.isMariaDB() { // whose binary log is off
 			require.ErrorContains(t, r.source.Install(t.Context(), r.entities), "log_bin_trust_function_creators")
@@ -126,7 +127,8 @@ func TestApplicationNeedsNoRightOnTheWorkTable(t *testing.T) {
 
 func TestCascadesAndTruncateAreNamedAndFoundByALoad(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
-		r.Exec(families + "INSERT INTO kid (id, form) VALUES (10, 1), (20, 2); CREATE TABLE duty (id INT PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 2")
+		r.Exec(families + "INSERT INTO kid (id, form) VALUES (10, 1), (20, 2); " +
+			"CREATE TABLE duty (id INT PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 2")
 		def := config.Entity{Name: "kid", Table: "kid", Columns: []string{"form"}}
 		r.install(def, whole("duty"))
 		risks := r.findings(source.Risk)
@@ -155,7 +157,8 @@ func TestSchemaChangeFailsNoWrite(t *testing.T) {
 
 		r.Exec("ALTER TABLE staff RENAME COLUMN tel TO mobile; UPDATE staff SET mobile = '7'")
 		assert.Equal(t, []string{"3 "}, r.changes(), "a trigger that cannot read its row asks for the whole entity")
-		r.Exec("ALTER TABLE staff DROP rversion, RENAME COLUMN id TO no; INSERT INTO staff VALUES (2, '8'); UPDATE staff SET mobile = '9' WHERE no = 2; DELETE FROM staff WHERE no = 1")
+		r.Exec("ALTER TABLE staff DROP rversion, RENAME COLUMN id TO no; INSERT INTO staff VALUES (2, '8'); " +
+			"UPDATE staff SET mobile = '9' WHERE no = 2; DELETE FROM staff WHERE no = 1")
 		assert.Equal(t, []string{"3 ", "3 ", "3 "}, r.changes())
 
 		r.install(whole("staff"))
@@ -225,7 +228,8 @@ func TestTableInAnotherHubsDatabase(t *testing.T) {
 
 func TestWhatCannotBeCapturedIsRefused(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
-		r.Exec("CREATE TABLE plain (id INT PRIMARY KEY) ENGINE = MyISAM; CREATE TABLE seat (id INT PRIMARY KEY, v TINYINT); CREATE VIEW seen AS SELECT id FROM seat")
+		r.Exec("CREATE TABLE plain (id INT PRIMARY KEY) ENGINE = MyISAM; CREATE TABLE seat (id INT PRIMARY KEY, v TINYINT); " +
+			"CREATE VIEW seen AS SELECT id FROM seat")
 		for want, def := range map[string]config.Entity{
 			"ENGINE = InnoDB":     whole("plain"),
 			"is a view":           whole("seen"),

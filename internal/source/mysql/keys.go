@@ -13,31 +13,32 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
-// Keys pages in the order of an index on the key. The condition is spelled out, since neither
-// server makes a range of (a, b) > (1, 2).
+// Keys pages in the order of an index on the key. The condition is expanded to a > 1 OR a = 1 AND b > 2, since neither
+// MySQL nor MariaDB uses an index range for (a, b) > (1, 2).
 func (sn *snapshot) Keys(ctx context.Context, e source.Entity, after wire.Key, limit int) ([]wire.Key, error) {
-	sh, err := sn.shape(ctx, e)
+	verified, err := sn.verifiedTable(ctx, e)
 	if err != nil {
 		return nil, err
 	}
-	where := list(sh.key, " AND ", func(c mysqldb.Column) string { return quoted(c) + " IS NOT NULL" })
-	if len(after) == len(sh.key) {
+	where := joinEach(verified.key, " AND ", func(c mysqldb.Column) string { return quoted(c) + " IS NOT NULL" })
+	if len(after) == len(verified.key) {
 		var alternatives []string
 		var equal string
-		for i, c := range sh.key {
+		for i, c := range verified.key {
 			alternatives = append(alternatives, equal+follows(c, after[i]))
 			equal += quoted(c) + " = " + constant(c, after[i]) + " AND "
 		}
 		where += " AND (" + strings.Join(alternatives, " OR ") + ")"
 	}
-	order := list(sh.key, ", ", sortedBy)
-	keys, err := selectKeys(ctx, sn.tx, sh.key, fmt.Sprintf("FROM %s WHERE %s GROUP BY %s ORDER BY %[3]s LIMIT %d", sh.keysIn, where, order, limit))
-	return keys, blame(err)
+	order := joinEach(verified.key, ", ", sortedBy)
+	rest := fmt.Sprintf("FROM %s WHERE %s GROUP BY %s ORDER BY %[3]s LIMIT %d", verified.keySource, where, order, limit)
+	keys, err := selectKeys(ctx, sn.tx, verified.key, rest)
+	return keys, classifyError(err)
 }
 
 var member = regexp.MustCompile(`'((?:[^']|'')*)'`)
 
-// members returns those of an ENUM or SET, unless the catalog may have garbled them.
+// members returns the values that an ENUM or SET allows, or nil if the catalog may have garbled them.
 func members(c mysqldb.Column) (names []string) {
 	if strings.ContainsAny(c.Type, `?\`) {
 		return nil
@@ -48,6 +49,7 @@ func members(c mysqldb.Column) (names []string) {
 	return names
 }
 
+// sortedBy returns the ORDER BY expression for a key column.
 func sortedBy(c mysqldb.Column) string {
 	if base := mysqldb.BaseType(c.Type); (base == "enum" || base == "set") && members(c) == nil {
 		return "CONCAT(" + quoted(c) + ")"
@@ -55,7 +57,7 @@ func sortedBy(c mysqldb.Column) string {
 	return quoted(c)
 }
 
-// follows selects what sortedBy puts after a value. ENUM and SET sort by position but compare as text.
+// follows returns a condition for the values that sortedBy puts after text. ENUM and SET sort by position but compare as text.
 func follows(c mysqldb.Column, text string) string {
 	names := members(c)
 	switch {

@@ -15,15 +15,16 @@ import (
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
-// impatient makes a session fail where it would have to wait for a lock.
-const impatient = "SET innodb_lock_wait_timeout = 1, lock_wait_timeout = 1;"
+// shortLockTimeout makes a session fail where it would have to wait for a lock.
+const shortLockTimeout = "SET innodb_lock_wait_timeout = 1, lock_wait_timeout = 1;"
 
 // stopAt makes the hub's transaction wait, with every lock that it has, when a trigger's condition
 // holds. It returns once the transaction that start begins has got there.
 func (r *rig) stopAt(event, condition string, start func() error) (resume func()) {
 	gate := r.Session()
 	gate.Exec(fmt.Sprintf("DO GET_LOCK('%s', 60)", r.Name))
-	r.Exec(fmt.Sprintf("CREATE TRIGGER stop %s FOR EACH ROW IF %s THEN DO GET_LOCK('%[3]s there', 0), GET_LOCK('%[3]s', 60), RELEASE_LOCK('%[3]s'), RELEASE_LOCK('%[3]s there'); END IF", event, condition, r.Name))
+	r.Exec(fmt.Sprintf("CREATE TRIGGER stop %s FOR EACH ROW IF %s THEN DO GET_LOCK('%[3]s there', 0), GET_LOCK('%[3]s', 60), "+
+		"RELEASE_LOCK('%[3]s'), RELEASE_LOCK('%[3]s there'); END IF", event, condition, r.Name))
 	var running errgroup.Group
 	running.Go(start)
 	testenv.Until(r.t, "the hub is inside its transaction", func() bool { return r.Text("SELECT IS_FREE_LOCK('"+r.Name+" there')") == "0" })
@@ -42,7 +43,8 @@ func TestScanAndArchiveBlockNoWrite(t *testing.T) {
 		next := 1000
 		write := func() {
 			next++
-			r.Exec(impatient + fmt.Sprintf("INSERT INTO seat VALUES (%d, 'b'); UPDATE seat SET who = 'c' WHERE id <= 3; DELETE FROM seat WHERE id = %[1]d", next))
+			r.Exec(shortLockTimeout + fmt.Sprintf("INSERT INTO seat VALUES (%d, 'b'); UPDATE seat SET who = 'c' WHERE id <= 3; "+
+				"DELETE FROM seat WHERE id = %[1]d", next))
 		}
 		r.scan(func(_ []source.Change, snap source.Snapshot) {
 			assert.Len(t, r.rows(snap, r.entities[0], r.keys(snap, r.entities[0])...), 200)
@@ -95,7 +97,7 @@ func TestSlowStatementBlocksNoOtherWriter(t *testing.T) {
 		r.Exec("CREATE TABLE seat (id INT PRIMARY KEY, n INT); CREATE TABLE desk LIKE seat; INSERT INTO seat VALUES (1, 0), (2, 0)")
 		r.install(whole("seat"), whole("desk"))
 		resume := r.stopAt("AFTER UPDATE ON seat", "NEW.id = 2", func() error { return r.Try("UPDATE seat SET n = 1") })
-		r.Exec(impatient + "INSERT INTO desk VALUES (9, 0)")
+		r.Exec(shortLockTimeout + "INSERT INTO desk VALUES (9, 0)")
 		resume()
 		assert.Equal(t, []string{"3 1", "3 2", "1 9"}, r.changes())
 	})

@@ -16,34 +16,35 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
-// Lookup goes by both the old and the new values of each changed row.
+// Lookup implements source.Snapshot. It uses both the old and the new values of each changed row.
 func (sn *snapshot) Lookup(ctx context.Context, e source.Entity, watched string, changes []source.Change, limit int) ([]wire.Key, error) {
 	at := slices.IndexFunc(e.Watch, func(w config.Watch) bool { return w.Table == watched })
 	if at < 0 {
 		return nil, nil
 	}
-	sh, err := sn.shape(ctx, e)
+	verified, err := sn.verifiedTable(ctx, e)
 	if err != nil {
 		return nil, err
 	}
-	w, found := e.Watch[at], &keySet{limit: limit, seen: map[string]bool{}}
+	w := e.Watch[at]
+	found := &keySet{limit: limit, seen: map[string]bool{}}
 	if w.Keys == "" {
 		for _, row := range changedRows(changes) {
-			found.add(row.key(w.Key, sh.key))
+			found.add(row.key(w.Key, verified.key))
 		}
-	} else if err := sn.query(ctx, w, sh.key, changedRows(changes), found); err != nil {
-		return nil, blame(err)
+	} else if err := sn.query(ctx, w, verified.key, changedRows(changes), found); err != nil {
+		return nil, classifyError(err)
 	}
 
-	// Another table may spell a key in another case. A record that has lost its last row to the
-	// change must still be named as it was published.
-	if !found.full() && slices.ContainsFunc(sh.key, func(c mysqldb.Column) bool { return c.Collation != "" }) {
-		for _, condition := range matching(sh.key, found.keys) {
-			spelled, err := selectKeys(ctx, sn.tx, sh.key, fmt.Sprintf("FROM %s WHERE %s", sh.keysIn, condition))
+	// The watched table may write a key in another letter case, so the keys are also read from the entity's own table.
+	// Both forms are kept, since a record whose last row was deleted can no longer be found there.
+	if !found.full() && slices.ContainsFunc(verified.key, func(c mysqldb.Column) bool { return c.Collation != "" }) {
+		for _, condition := range keyConditions(verified.key, found.keys) {
+			stored, err := selectKeys(ctx, sn.tx, verified.key, fmt.Sprintf("FROM %s WHERE %s", verified.keySource, condition))
 			if err != nil {
-				return nil, blame(err)
+				return nil, classifyError(err)
 			}
-			for _, key := range spelled {
+			for _, key := range stored {
 				found.add(key)
 			}
 		}
@@ -51,7 +52,7 @@ func (sn *snapshot) Lookup(ctx context.Context, e source.Entity, watched string,
 	return found.keys, nil
 }
 
-// changedRow holds a watched row's values by their names in lower case.
+// changedRow maps a watched row's column names, in lower case, to its values.
 type changedRow map[string]*string
 
 func changedRows(changes []source.Change) (rows []changedRow) {
@@ -67,7 +68,7 @@ func changedRows(changes []source.Change) (rows []changedRow) {
 	return rows
 }
 
-// key is nil if a part is NULL.
+// key returns the named values as a key, or nil if one is NULL.
 func (r changedRow) key(names []string, columns []mysqldb.Column) wire.Key {
 	key := make(wire.Key, len(names))
 	for i, name := range names {
@@ -89,15 +90,16 @@ func (sn *snapshot) query(ctx context.Context, w config.Watch, key []mysqldb.Col
 	if _, err := t.watched(w); err != nil {
 		return err
 	}
-	parts, places := make([]sql.NullString, len(key)), make([]any, len(key))
+	parts := make([]sql.NullString, len(key))
+	destinations := make([]any, len(key))
 	for i := range parts {
-		places[i] = &parts[i]
+		destinations[i] = &parts[i]
 	}
-	selected := list(key, ", ", func(c mysqldb.Column) string { return "CAST(" + asText(c.Column, quoted(c)) + " AS BINARY)" })
+	selected := joinEach(key, ", ", func(c mysqldb.Column) string { return "CAST(" + asText(c.Column, quoted(c)) + " AS BINARY)" })
 	for _, statement := range t.bind(w.Keys, rows) {
 		query := fmt.Sprintf("WITH tidings_keys (%s) AS (%s) SELECT DISTINCT %s FROM tidings_keys LIMIT %d",
-			list(key, ", ", quoted), statement, selected, uint64(found.limit)+1)
-		err := each(ctx, sn.tx, query, places, func() error {
+			joinEach(key, ", ", quoted), statement, selected, uint64(found.limit)+1)
+		err := forEachRow(ctx, sn.tx, query, destinations, func() error {
 			k := make(wire.Key, len(key))
 			for i, part := range parts {
 				if !part.Valid {
@@ -116,17 +118,20 @@ func (sn *snapshot) query(ctx context.Context, w config.Watch, key []mysqldb.Col
 }
 
 // byOneColumn matches the usual query: a plain SELECT, perhaps with joins, whose only condition is
-// column = :name. With a list in that place it finds what it would for each value in turn.
+// column = :name. With an IN list in that place, one run finds what a run for each value would.
 var byOneColumn = regexp.MustCompile("(?i)^(\\s*SELECT\\s[\\w\\s.,=`]+\\sWHERE\\s+[\\w.`]+)\\s*=\\s*(:\\w+)[\\s;]*$")
 
-// bind returns statements that between them run a query for each row. Any but the usual query is
+// bind returns statements that together run a watch's query for each row. A query that byOneColumn does not match is
 // repeated in a UNION, since MariaDB has no LATERAL.
 func (t *table) bind(query string, rows []changedRow) (statements []string) {
-	step, join := 100, func(bound []string) string {
-		return list(bound, " UNION ALL ", func(q string) string { return "SELECT * FROM " + derived(q) })
+	chunkSize := 100
+	join := func(bound []string) string {
+		return joinEach(bound, " UNION ALL ", func(q string) string { return "SELECT * FROM " + derived(q) })
 	}
 	if m := byOneColumn.FindStringSubmatch(query); m != nil && strings.Count(strings.ToUpper(query), "SELECT") == 1 {
-		query, step, join = m[2], 900, func(bound []string) string { return m[1] + " IN (" + strings.Join(bound, ",") + ")" }
+		query = m[2] // only the parameter is bound for each row
+		chunkSize = 900
+		join = func(bound []string) string { return m[1] + " IN (" + strings.Join(bound, ",") + ")" }
 	}
 	var distinct []string
 	seen := map[string]bool{}
@@ -139,10 +144,11 @@ func (t *table) bind(query string, rows []changedRow) (statements []string) {
 			return "NULL"
 		})
 		if !seen[bound] {
-			seen[bound], distinct = true, append(distinct, bound)
+			seen[bound] = true
+			distinct = append(distinct, bound)
 		}
 	}
-	for chunk := range slices.Chunk(distinct, step) {
+	for chunk := range slices.Chunk(distinct, chunkSize) {
 		statements = append(statements, join(chunk))
 	}
 	return statements
@@ -159,6 +165,7 @@ func (s *keySet) full() bool { return len(s.keys) >= s.limit }
 
 func (s *keySet) add(key wire.Key) {
 	if name := key.String(); key != nil && !s.seen[name] && !s.full() {
-		s.seen[name], s.keys = true, append(s.keys, key)
+		s.seen[name] = true
+		s.keys = append(s.keys, key)
 	}
 }

@@ -12,24 +12,26 @@ import (
 )
 
 // Lacking implements source.Privileged. It reads SHOW GRANTS, which unlike information_schema covers the active roles.
-func (s *Source) Lacking(ctx context.Context, entities []source.Entity) (lacking []string, err error) {
-	lines, err := texts(ctx, s.db, "SHOW GRANTS")
+func (s *Source) Lacking(ctx context.Context, entities []source.Entity) (missingGrants []string, err error) {
+	lines, err := queryStrings(ctx, s.db, "SHOW GRANTS")
 	if err != nil {
 		return nil, err
 	}
 	var user account
-	var guarded bool
-	if err := s.db.QueryRowContext(ctx, "SELECT CURRENT_USER(), @@log_bin AND NOT @@log_bin_trust_function_creators").Scan(&user, &guarded); err != nil {
+	var needsSuper bool // to create a trigger
+	row := s.db.QueryRowContext(ctx, "SELECT CURRENT_USER(), @@log_bin AND NOT @@log_bin_trust_function_creators")
+	if err := row.Scan(&user, &needsSuper); err != nil {
 		return nil, err
 	}
-	note := func(text string) {
-		if !slices.Contains(lacking, text) {
-			lacking = append(lacking, text)
+	report := func(text string) {
+		if !slices.Contains(missingGrants, text) {
+			missingGrants = append(missingGrants, text)
 		}
 	}
 	need := func(t mysqldb.Table, privileges ...string) {
-		if privileges = slices.DeleteFunc(privileges, func(p string) bool { return granted(lines, p, t) }); len(privileges) > 0 {
-			note(fmt.Sprintf("GRANT %s ON %s TO %s", strings.Join(privileges, ", "), t, user))
+		privileges = slices.DeleteFunc(privileges, func(p string) bool { return granted(lines, p, t) })
+		if len(privileges) > 0 {
+			report(fmt.Sprintf("GRANT %s ON %s TO %s", strings.Join(privileges, ", "), t, user))
 		}
 	}
 
@@ -50,18 +52,20 @@ func (s *Source) Lacking(ctx context.Context, entities []source.Entity) (lacking
 	if err != nil {
 		return nil, err
 	}
-	for _, w := range set.list {
-		if exists, err := s.exists(ctx, w.trigger, visible); err != nil {
+	for _, w := range set.triggers {
+		exists, err := s.exists(ctx, w.trigger, visible)
+		if err != nil {
 			return nil, err
-		} else if exists {
+		}
+		if exists {
 			continue
 		}
 		need(mysqldb.Table{Database: w.table.Database, Name: w.table.Name}, "TRIGGER")
-		if guarded && !granted(lines, "SUPER", mysqldb.Table{}) {
-			note("with the binary log on: SET GLOBAL log_bin_trust_function_creators = 1")
+		if needsSuper && !granted(lines, "SUPER", mysqldb.Table{}) {
+			report("with the binary log on: SET GLOBAL log_bin_trust_function_creators = 1")
 		}
 	}
-	return lacking, nil
+	return missingGrants, nil
 }
 
 var (
@@ -76,7 +80,8 @@ func granted(lines []string, privilege string, t mysqldb.Table) bool {
 		if m == nil || m[1] != "ALL PRIVILEGES" && !slices.Contains(strings.Split(strings.ReplaceAll(m[1], ", ", ","), ","), privilege) {
 			return false
 		}
-		database, table := strings.ReplaceAll(m[2], "``", "`"), strings.ReplaceAll(m[3], "``", "`")
+		database := strings.ReplaceAll(m[2], "``", "`")
+		table := strings.ReplaceAll(m[3], "``", "`")
 		if table != "" {
 			return strings.EqualFold(database, t.Database) && strings.EqualFold(table, t.Name)
 		}

@@ -15,21 +15,22 @@ import (
 
 // snapshot is a REPEATABLE READ transaction, which a failed statement leaves intact.
 type snapshot struct {
-	source   *Source
-	tx       *sql.Tx
-	verified map[string]*shape // by schema id
+	source         *Source
+	tx             *sql.Tx
+	verifiedTables map[string]*verifiedTable // by schema id
 }
 
-// shape is an entity's table, known to fit the published schema to the end of the snapshot.
-type shape struct {
+// verifiedTable is an entity's table, checked against the published schema. The check stays valid until the snapshot ends.
+type verifiedTable struct {
 	*table
-	key    []mysqldb.Column
-	keysIn string // for a FROM clause
-	unique bool   // a key has one row at most
+	key       []mysqldb.Column
+	keySource string // the table or query that has the key columns, for a FROM clause
+	unique    bool   // a key has one row at most
 }
 
-func (sn *snapshot) shape(ctx context.Context, e source.Entity) (*shape, error) {
-	if known := sn.verified[e.Schema.ID]; known != nil {
+// verifiedTable checks an entity's table once in each snapshot. The probe comes first, since it locks the table's definition.
+func (sn *snapshot) verifiedTable(ctx context.Context, e source.Entity) (*verifiedTable, error) {
+	if known := sn.verifiedTables[e.Schema.ID]; known != nil {
 		return known, nil
 	}
 	name, err := sn.source.resolve(e.Table)
@@ -44,69 +45,74 @@ func (sn *snapshot) shape(ctx context.Context, e source.Entity) (*shape, error) 
 		return nil, err
 	}
 	available, err := t.available(ctx, sn.tx, e.Entity, e.Schema.Key)
-	if err == nil {
-		err = fits(e, available)
-	}
 	if err != nil {
 		return nil, err
 	}
-	sh := &shape{table: t, keysIn: t.String(), unique: e.Query == "" && len(e.Key) == 0}
-	if e.Computed {
-		sh.keysIn = derived(e.Query)
-		for _, c := range keyColumns(e) {
-			own, _ := t.column(c.Name)
-			sh.key = append(sh.key, mysqldb.Column{Column: c, Collation: own.Collation})
-		}
-	} else if sh.key, err = t.pick("key", e.Schema.Key); err != nil {
+	if err := checkCompatible(e, available); err != nil {
 		return nil, err
 	}
-	sn.verified[e.Schema.ID] = sh
-	return sh, nil
+	verified := &verifiedTable{table: t, keySource: t.String(), unique: e.Query == "" && len(e.Key) == 0}
+	if e.Computed {
+		verified.keySource = derived(e.Query)
+		for _, c := range keyColumns(e) {
+			own, _ := t.column(c.Name)
+			verified.key = append(verified.key, mysqldb.Column{Column: c, Collation: own.Collation})
+		}
+	} else {
+		verified.key, err = t.pick("key", e.Schema.Key)
+		if err != nil {
+			return nil, err
+		}
+	}
+	sn.verifiedTables[e.Schema.ID] = verified
+	return verified, nil
 }
 
-// fits tells whether the columns of today still read as the published ones.
-func fits(e source.Entity, available []wire.Column) error {
+// checkCompatible returns a BrokenError unless the current columns can still be read as the published ones.
+func checkCompatible(e source.Entity, available []wire.Column) error {
 	for _, was := range e.Selected {
 		i := slices.IndexFunc(available, func(c wire.Column) bool { return strings.EqualFold(c.Name, was.Name) })
 		if i < 0 {
-			return source.Broken("column %q is gone; restore it, or mend the definition and run tidings apply", was.Name)
+			return source.Broken("column %q is gone; restore it, or correct the definition and run tidings apply", was.Name)
 		}
 		if now := available[i]; now.Kind != was.Kind || exact(now, "") != exact(was, "") || floatBits(now) != floatBits(was) {
-			return source.Broken("column %q has changed from %s to %s; run tidings apply to publish the new shape", was.Name, was.Type, now.Type)
+			return source.Broken("column %q has changed from %s to %s; run tidings apply to publish the new shape",
+				was.Name, was.Type, now.Type)
 		}
 	}
 	return nil
 }
 
-// Read asks for some hundred keys at a time.
+// Read implements source.Snapshot. It asks for a few hundred keys in each statement.
 func (sn *snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, yield func(row [][]byte, tooLarge bool) error) error {
-	sh, err := sn.shape(ctx, e)
+	verified, err := sn.verifiedTable(ctx, e)
 	if err != nil {
 		return err
 	}
-	cells, places := newCells(e.Selected)
+	cells, destinations := newCells(e.Selected)
 	var tooLarge bool
-	var refused error // by yield, and so not the entity's fault
-	places = append(places, &tooLarge)
-	row, query := make([][]byte, len(cells)), "SELECT "+selection(e)+" FROM "+sh.from(e.Entity)+" WHERE "
-	for _, condition := range matching(sh.key, keys) {
-		records := newRuns(e)
-		err := each(ctx, sn.tx, query+condition, places, func() error {
+	var yieldErr error // not the entity's fault, so it is returned as it is
+	destinations = append(destinations, &tooLarge)
+	row := make([][]byte, len(cells))
+	query := "SELECT " + selection(e) + " FROM " + verified.from(e.Entity) + " WHERE "
+	for _, condition := range keyConditions(verified.key, keys) {
+		records := newRecordGroups(e)
+		err := forEachRow(ctx, sn.tx, query+condition, destinations, func() error {
 			for i := range cells {
 				row[i] = cells[i].text
 			}
-			if sh.unique {
-				refused = yield(row, tooLarge)
+			if verified.unique {
+				yieldErr = yield(row, tooLarge)
 			} else {
 				records.add(row, tooLarge)
 			}
-			return refused
+			return yieldErr
 		})
-		if refused != nil {
-			return refused
+		if yieldErr != nil {
+			return yieldErr
 		}
 		if err != nil {
-			return blame(err)
+			return classifyError(err)
 		}
 		if err := records.yield(yield); err != nil {
 			return err
@@ -127,7 +133,7 @@ func selection(e source.Entity) string {
 	if len(lengths) > 0 {
 		tooLarge = fmt.Sprintf("%s > %d", strings.Join(lengths, " + "), wire.MaxRecordBytes)
 	}
-	return list(e.Selected, ", ", func(c wire.Column) string {
+	return joinEach(e.Selected, ", ", func(c wire.Column) string {
 		value := exact(c, mysqldb.Quote(c.Name))
 		if len(lengths) == 0 || e.Locates(c.Name) || !slices.Contains([]wire.Kind{wire.Text, wire.Bytes, wire.JSON}, c.Kind) {
 			return value
@@ -136,31 +142,31 @@ func selection(e source.Entity) string {
 	}) + ", " + tooLarge
 }
 
-// runs brings the rows of each record together. ORDER BY would mix keys that differ only in case,
+// recordGroups groups rows by record, in memory. ORDER BY would mix keys that differ only in case,
 // and fail on a row that is larger than the server's sort buffer.
-type runs struct {
+type recordGroups struct {
 	keyAt   []int
 	index   map[string]int
-	records [][]heldRow
+	records [][]bufferedRow
 }
 
-type heldRow struct {
+type bufferedRow struct {
 	values   [][]byte
 	tooLarge bool
 }
 
-func newRuns(e source.Entity) *runs {
-	r := &runs{index: map[string]int{}}
+func newRecordGroups(e source.Entity) *recordGroups {
+	r := &recordGroups{index: map[string]int{}}
 	for _, name := range e.Schema.Key {
 		r.keyAt = append(r.keyAt, e.Schema.Index(name))
 	}
 	return r
 }
 
-func (r *runs) add(row [][]byte, tooLarge bool) {
-	held := heldRow{make([][]byte, len(row)), tooLarge}
+func (r *recordGroups) add(row [][]byte, tooLarge bool) {
+	copied := bufferedRow{values: make([][]byte, len(row)), tooLarge: tooLarge}
 	for i, value := range row {
-		held.values[i] = bytes.Clone(value)
+		copied.values[i] = bytes.Clone(value)
 	}
 	key := make(wire.Key, len(r.keyAt))
 	for i, at := range r.keyAt {
@@ -170,12 +176,13 @@ func (r *runs) add(row [][]byte, tooLarge bool) {
 	i, known := r.index[name]
 	if !known {
 		i = len(r.records)
-		r.index[name], r.records = i, append(r.records, nil)
+		r.index[name] = i
+		r.records = append(r.records, nil)
 	}
-	r.records[i] = append(r.records[i], held)
+	r.records[i] = append(r.records[i], copied)
 }
 
-func (r *runs) yield(yield func(row [][]byte, tooLarge bool) error) error {
+func (r *recordGroups) yield(yield func(row [][]byte, tooLarge bool) error) error {
 	for _, record := range r.records {
 		for _, row := range record {
 			if err := yield(row.values, row.tooLarge); err != nil {

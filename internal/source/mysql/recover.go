@@ -15,15 +15,16 @@ import (
 
 var _ source.EventKeeper = (*Source)(nil)
 
+// SQL conditions for the rows of the work table and the archive that are events, and cancellations of events.
 const (
 	emitted      = `(watched IS NULL AND content LIKE '{"scope":%')`
 	cancellation = `(watched IS NULL AND content LIKE '{"cancelled":%')`
-
-	idsPerStatement = 900
 )
 
-// dueFrom is true of the events and cancellations whose deliver_at, their last member, is not before a time.
-func dueFrom(t time.Time) string {
+const idsPerStatement = 900
+
+// dueAtOrAfter returns an SQL condition for the events and cancellations whose deliver_at, their last member, is not before a time.
+func dueAtOrAfter(t time.Time) string {
 	return fmt.Sprintf(`((%s OR %s) AND SUBSTRING_INDEX(content, '"deliver_at":', -1) BETWEEN '"%s' AND '#') IS TRUE`,
 		emitted, cancellation, source.DeliveryTime(t))
 }
@@ -33,8 +34,8 @@ func (s *Source) Origin(ctx context.Context) (source.Position, error) {
 	return s.Recover(ctx, nil, nil)
 }
 
-// Recover implements source.EventKeeper. The origin takes whatever else waits, unread. Like a scan,
-// that has no effect until its position comes back.
+// Recover implements source.EventKeeper. The origin takes all waiting changes other than events without reading them,
+// since a resync covers them. As with a scan, they are recorded as taken only when the position is passed back in.
 func (s *Source) Recover(ctx context.Context, entities []source.Entity, last source.Position) (origin source.Position, err error) {
 	if err := s.write(ctx, func(tx *sql.Tx) error { return s.requeueEvents(ctx, tx, entities, last) }); err != nil {
 		return nil, err
@@ -47,12 +48,17 @@ func (s *Source) Recover(ctx context.Context, entities []source.Entity, last sou
 		var id int64
 		var taken spans
 		query := "SELECT id FROM tidings_change FORCE INDEX (by_scan) WHERE taken = 0 AND " + emitted + " IS NOT TRUE ORDER BY id"
-		if err := each(ctx, tx, query, []any{&id}, func() error { taken = taken.add(id); return nil }); err != nil {
+		err = forEachRow(ctx, tx, query, []any{&id}, func() error {
+			taken = taken.add(id)
+			return nil
+		})
+		if err != nil {
 			return err
 		}
-		// Scans are numbered on from those that a restored source has lost, so that no number is used twice.
+		// Numbering continues after the scans that a restored source has lost, so that no number is used twice.
 		known, _ := decodePosition(last)
-		st.epoch, st.taken = rand.Text(), max(st.taken, known.Scan)
+		st.taken = max(st.taken, known.Scan)
+		st.epoch = rand.Text()
 		origin, err = st.child(taken).encode()
 		return err
 	})
@@ -65,7 +71,7 @@ func (s *Source) requeueEvents(ctx context.Context, tx *sql.Tx, entities []sourc
 	if err != nil {
 		return err
 	}
-	lost, err := st.lost(ctx, tx, entities, last)
+	lostCondition, err := st.lostCondition(ctx, tx, entities, last)
 	if err != nil {
 		return err
 	}
@@ -73,14 +79,14 @@ func (s *Source) requeueEvents(ctx context.Context, tx *sql.Tx, entities []sourc
 		table      string
 		statements []string // each is followed by a list of ids
 	}{
-		{"tidings_change", []string{"UPDATE tidings_change FORCE INDEX (PRIMARY) SET taken = 0 WHERE id IN "}},
-		{"tidings_change_archive", []string{
+		{table: "tidings_change", statements: []string{"UPDATE tidings_change FORCE INDEX (PRIMARY) SET taken = 0 WHERE id IN "}},
+		{table: "tidings_change_archive", statements: []string{
 			`INSERT IGNORE INTO tidings_change (id, entity, type, cid, content, made_at)
 				SELECT id, entity, type, cid, content, made_at FROM tidings_change_archive WHERE id IN `,
 			"DELETE FROM tidings_change_archive WHERE id IN ",
 		}},
 	} {
-		ids, err := texts(ctx, tx, "SELECT id FROM "+from.table+" WHERE taken > 0 AND "+emitted+" AND "+lost)
+		ids, err := queryStrings(ctx, tx, "SELECT id FROM "+from.table+" WHERE taken > 0 AND "+emitted+" AND "+lostCondition)
 		if err != nil {
 			return err
 		}
@@ -95,26 +101,29 @@ func (s *Source) requeueEvents(ctx context.Context, tx *sql.Tx, entities []sourc
 	return nil
 }
 
-// lost returns a condition on the taken events: that they came after the store's last position or, if it
+// lostCondition returns a condition on the taken events: that they came after the store's last position or, if it
 // has none, that they were never published or may have been waiting in it.
-func (st state) lost(ctx context.Context, tx *sql.Tx, entities []source.Entity, last source.Position) (string, error) {
+func (st state) lostCondition(ctx context.Context, tx *sql.Tx, entities []source.Entity, last source.Position) (string, error) {
 	if known, err := decodePosition(last); err == nil {
 		return fmt.Sprintf("taken > %d", known.Scan), nil
 	}
-	newest, err := texts(ctx, tx, fmt.Sprintf(`
+	newest, err := queryStrings(ctx, tx, fmt.Sprintf(`
 		SELECT COALESCE(MAX(made_at), CAST('2000-01-01' AS DATETIME)) FROM (
 			SELECT MAX(made_at) AS made_at FROM tidings_change WHERE taken BETWEEN 1 AND %d
 			UNION ALL SELECT MAX(made_at) FROM tidings_change_archive WHERE taken > 0) AS published`, st.notified))
 	if err != nil {
 		return "", err
 	}
-	hubRan, err := time.Parse(time.DateTime, newest[0])
-	since := hubRan.Add(-source.LongestWait(entities))
+	lastPublished, err := time.Parse(time.DateTime, newest[0])
+	if err != nil {
+		return "", err
+	}
+	since := lastPublished.Add(-source.LongestWait(entities))
 	return fmt.Sprintf(`(taken > %d OR content NOT LIKE '%%"merge_key":null,"deliver_at":null}' AND made_at >= %s OR %s)`,
-		st.notified, datetime(since), dueFrom(since)), err
+		st.notified, datetime(since), dueAtOrAfter(since)), nil
 }
 
-// Cancel implements source.EventKeeper. Its note goes straight to the archive, which has an index on ids.
+// Cancel implements source.EventKeeper. The cancellation goes straight to the archive, which has an index on event ids.
 func (s *Source) Cancel(ctx context.Context, e source.Entity, id string, due time.Time) error {
 	return s.write(ctx, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO tidings_change_archive (id, made_at, taken, type, entity, cid, content)
@@ -131,7 +140,7 @@ func (s *Source) Cancelled(ctx context.Context, ids []string) (cancelled []strin
 			for i, id := range chunk {
 				literals[i] = mysqldb.Literal(id)
 			}
-			found, err := texts(ctx, tx,
+			found, err := queryStrings(ctx, tx,
 				"SELECT cid FROM tidings_change_archive WHERE cid IN ("+strings.Join(literals, ",")+") AND "+cancellation)
 			if err != nil {
 				return err

@@ -78,10 +78,11 @@ func whole(table string) config.Entity { return config.Entity{Name: table, Table
 func (r *rig) scan(read func([]source.Change, source.Snapshot)) {
 	r.t.Helper()
 	var err error
-	r.position, err = r.source.Scan(r.t.Context(), r.entities, r.position, 50_000, func(changes source.Changes, snap source.Snapshot) error {
-		read(changes.List, snap)
-		return nil
-	})
+	r.position, err = r.source.Scan(r.t.Context(), r.entities, r.position, 50_000,
+		func(changes source.Changes, snap source.Snapshot) error {
+			read(changes.List, snap)
+			return nil
+		})
 	require.NoError(r.t, err)
 }
 
@@ -96,13 +97,14 @@ func (r *rig) changes() (spelled []string) {
 	return spelled
 }
 
-// rows returns the sorted rows of some records, spelled as by DB.Text.
+// rows returns the sorted rows of some records, formatted as by DB.Text.
 func (r *rig) rows(snap source.Snapshot, e source.Entity, keys ...wire.Key) (rows []string) {
 	r.t.Helper()
 	require.NoError(r.t, snap.Read(r.t.Context(), e, keys, func(row [][]byte, _ bool) error {
 		values := make([]string, len(row))
 		for i, value := range row {
-			if values[i] = string(value); value == nil {
+			values[i] = string(value)
+			if value == nil {
 				values[i] = "NULL"
 			}
 		}
@@ -150,6 +152,8 @@ func (r *rig) findings(severity source.Severity) (text string) {
 
 // series is a table of the numbers i from 1 to n, for n up to 100,000.
 func series(n int) string {
-	const digits = "(SELECT 0 d UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4 UNION SELECT 5 UNION SELECT 6 UNION SELECT 7 UNION SELECT 8 UNION SELECT 9)"
-	return fmt.Sprintf("(SELECT 1 + a.d + b.d*10 + c.d*100 + d.d*1000 + e.d*10000 i FROM %[1]s a, %[1]s b, %[1]s c, %[1]s d, %[1]s e HAVING i <= %d ORDER BY i) series", digits, n)
+	const digits = "(SELECT 0 d UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4 UNION SELECT 5 UNION SELECT 6 UNION SELECT 7 " +
+		"UNION SELECT 8 UNION SELECT 9)"
+	return fmt.Sprintf("(SELECT 1 + a.d + b.d*10 + c.d*100 + d.d*1000 + e.d*10000 i "+
+		"FROM %[1]s a, %[1]s b, %[1]s c, %[1]s d, %[1]s e HAVING i <= %d ORDER BY i) series", digits, n)
 }

@@ -15,12 +15,13 @@ import (
 
 const untaken = "FROM tidings_change FORCE INDEX (by_scan) WHERE taken = 0 ORDER BY id"
 
-// maxScanBytes bounds the keys and content that one Scan holds.
+// maxScanBytes bounds the keys and content that one Scan keeps in memory.
 const maxScanBytes = 32 << 20
 
+// errEnough stops the reading of rows at a scan's limit.
 var errEnough = errors.New("enough rows")
 
-// Backlog is one query, but for the first time that a position comes back.
+// Backlog implements source.Source. It takes one query, except the first time that a position is passed in.
 func (s *Source) Backlog(ctx context.Context, after source.Position, limit int) (source.Backlog, error) {
 	p, err := decodePosition(after)
 	if err != nil {
@@ -30,33 +31,44 @@ func (s *Source) Backlog(ctx context.Context, after source.Position, limit int) 
 	if err == nil && token == p.Token {
 		return backlog, nil
 	}
-	if err := s.settle(ctx, p); err != nil {
+	// The position is new, or the query failed. confirmPosition also explains a failure, such as missing capture.
+	if err := s.confirmPosition(ctx, p); err != nil {
 		return source.Backlog{}, err
 	}
-	if backlog, token, err = s.count(ctx, limit); err == nil && token != p.Token {
+	backlog, token, err = s.count(ctx, limit)
+	if err != nil {
+		return backlog, err
+	}
+	if token != p.Token {
 		return source.Backlog{}, source.ErrRewound
 	}
-	return backlog, err
+	return backlog, nil
 }
 
+// count returns the changes that are not taken, and the token of the last confirmed position.
 func (s *Source) count(ctx context.Context, limit int) (backlog source.Backlog, token string, err error) {
+	const query = `SELECT COALESCE((SELECT token FROM tidings_capture), ''), COUNT(*), MIN(made_at)
+		FROM (SELECT made_at ` + untaken + ` LIMIT ?) AS waiting`
 	var oldest sql.NullString
-	err = s.db.QueryRowContext(ctx, "SELECT COALESCE((SELECT token FROM tidings_capture), ''), COUNT(*), MIN(made_at) FROM (SELECT made_at "+untaken+" LIMIT ?) AS waiting", limit).
-		Scan(&token, &backlog.Changes, &oldest)
-	if err == nil && oldest.Valid {
+	if err := s.db.QueryRowContext(ctx, query, limit).Scan(&token, &backlog.Changes, &oldest); err != nil {
+		return backlog, token, err
+	}
+	if oldest.Valid {
 		backlog.Oldest, err = time.Parse(time.DateTime, oldest.String)
 	}
 	return backlog, token, err
 }
 
-// Scan reads the changes that are not marked taken. It marks none of them, since its position may
-// be thrown away.
-func (s *Source) Scan(ctx context.Context, entities []source.Entity, after source.Position, limit int, read func(source.Changes, source.Snapshot) error) (source.Position, error) {
+// Scan implements source.Source. It reads the changes that are not yet taken. It does not record them as taken, since the
+// caller may throw the position away.
+func (s *Source) Scan(
+	ctx context.Context, entities []source.Entity, after source.Position, limit int, read func(source.Changes, source.Snapshot) error,
+) (source.Position, error) {
 	p, err := decodePosition(after)
-	if err == nil {
-		err = s.settle(ctx, p)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := s.confirmPosition(ctx, p); err != nil {
 		return nil, err
 	}
 	next := after
@@ -68,14 +80,17 @@ func (s *Source) Scan(ctx context.Context, entities []source.Entity, after sourc
 		if st.token != p.Token {
 			return source.ErrRewound
 		}
-		changes, taken, err := take(ctx, tx, entities, limit)
-		if err == nil && len(taken) > 0 {
-			next, err = st.child(taken).encode()
-		}
+		changes, taken, err := takeChanges(ctx, tx, entities, limit)
 		if err != nil {
 			return err
 		}
-		return read(changes, &snapshot{source: s, tx: tx, verified: map[string]*shape{}})
+		if len(taken) > 0 {
+			next, err = st.child(taken).encode()
+			if err != nil {
+				return err
+			}
+		}
+		return read(changes, &snapshot{source: s, tx: tx, verifiedTables: map[string]*verifiedTable{}})
 	})
 	if err != nil {
 		return nil, err
@@ -83,14 +98,14 @@ func (s *Source) Scan(ctx context.Context, entities []source.Entity, after sourc
 	return next, nil
 }
 
-// logged is a row of the work table.
-type logged struct {
+// changeRow is a row of the work table.
+type changeRow struct {
 	id                                    int64
 	entity, op, cid, content, watched, at sql.RawBytes
 }
 
-// event reports false of a row that tidings_emit did not write.
-func (row logged) event() (c source.Change, ok bool, err error) {
+// event decodes a row that tidings_emit wrote. ok is false for any other row.
+func (row changeRow) event() (c source.Change, ok bool, err error) {
 	if row.content == nil || row.watched != nil {
 		return c, false, nil
 	}
@@ -102,26 +117,33 @@ func (row logged) event() (c source.Change, ok bool, err error) {
 	return c, ok, nil
 }
 
-func take(ctx context.Context, tx *sql.Tx, entities []source.Entity, limit int) (changes source.Changes, taken spans, err error) {
+// takeChanges reads up to limit changes that are not yet taken, and returns them with their ids.
+func takeChanges(ctx context.Context, tx *sql.Tx, entities []source.Entity, limit int) (changes source.Changes, taken spans, err error) {
 	decoders := make(map[string]*decoder, len(entities))
 	for _, e := range entities {
-		decoders[e.Name] = &decoder{e, keyColumns(e)}
+		decoders[e.Name] = &decoder{entity: e, key: keyColumns(e)}
 	}
-	var row logged
+	var row changeRow
 	var rows, bytes int
 	query := fmt.Sprintf("SELECT id, entity, LEFT(type, 1), cid, content, watched, made_at %s LIMIT %d", untaken, uint64(limit)+1)
-	err = each(ctx, tx, query, []any{&row.id, &row.entity, &row.op, &row.cid, &row.content, &row.watched, &row.at}, func() (err error) {
+	destinations := []any{&row.id, &row.entity, &row.op, &row.cid, &row.content, &row.watched, &row.at}
+	err = forEachRow(ctx, tx, query, destinations, func() (err error) {
 		if rows == limit || bytes >= maxScanBytes {
 			return errEnough
 		}
 		if rows == 0 {
 			changes.Oldest, err = time.Parse(time.DateTime, string(row.at))
+			if err != nil {
+				return err
+			}
 		}
-		rows, bytes, taken = rows+1, bytes+len(row.cid)+len(row.content), taken.add(row.id)
+		rows++
+		bytes += len(row.cid) + len(row.content)
+		taken = taken.add(row.id)
+		event, isEvent, err := row.event()
 		if err != nil {
 			return err
 		}
-		event, isEvent, err := row.event()
 		d := decoders[string(row.entity)]
 		switch {
 		case isEvent:
@@ -129,7 +151,7 @@ func take(ctx context.Context, tx *sql.Tx, entities []source.Entity, limit int) 
 		case d != nil && !d.entity.Events:
 			changes.List = append(changes.List, d.change(row))
 		}
-		return err
+		return nil
 	})
 	if errors.Is(err, errEnough) {
 		return changes, taken, nil
@@ -149,13 +171,14 @@ type decoder struct {
 	key    []wire.Column
 }
 
-// change leaves out a key that it cannot read, which asks for the whole entity.
-func (d *decoder) change(row logged) source.Change {
+// change decodes a row. It leaves out a key that it cannot read, so that the change stands for every record.
+func (d *decoder) change(row changeRow) source.Change {
 	c := source.Change{Entity: d.entity.Name, Op: source.Op(row.op[0] - '0')}
 	switch {
 	case row.watched != nil && row.content != nil:
-		c.Table, c.Values = string(row.watched), string(row.content)
-	case row.cid == nil:
+		c.Table = string(row.watched)
+		c.Values = string(row.content)
+	case row.cid == nil: // any record may have changed
 	case len(d.key) == 1:
 		c.Key = wire.Key{canonical(d.key[0], string(row.cid))}
 	default:
@@ -167,7 +190,10 @@ func (d *decoder) change(row logged) source.Change {
 		}
 	}
 	var values content
-	if c.Key == nil || row.content == nil || json.Unmarshal(row.content, &values) != nil {
+	if c.Key == nil || row.content == nil {
+		return c
+	}
+	if err := json.Unmarshal(row.content, &values); err != nil {
 		return c
 	}
 	c.Old = values.Old

@@ -82,7 +82,8 @@ func BenchmarkDrain(b *testing.B) {
 	for name, def := range map[string]config.Entity{
 		"table":     whole("student"),
 		"composite": {Name: "student", Table: "student", Key: []string{"id", "school"}},
-		"grouped":   {Name: "student", Table: "student", Query: "SELECT s.id, s.name, COUNT(*) n FROM student s JOIN phone p ON p.student = s.id GROUP BY s.id"},
+		"grouped": {Name: "student", Table: "student",
+			Query: "SELECT s.id, s.name, COUNT(*) n FROM student s JOIN phone p ON p.student = s.id GROUP BY s.id"},
 		"watched": {Name: "phone", Table: "phone", Query: "SELECT p.id, s.name FROM phone p JOIN student s ON p.student = s.id",
 			Watch: []config.Watch{{Table: "student", Keys: "SELECT id FROM phone WHERE student = :id"}}},
 		"watched one by one": {Name: "phone", Table: "phone", Query: "SELECT p.id, s.name FROM phone p JOIN student s ON p.student = s.id",
@@ -91,9 +92,11 @@ func BenchmarkDrain(b *testing.B) {
 		for server, database := range servers {
 			b.Run(server+"/"+name, func(b *testing.B) {
 				r := newRig(b, database(b))
-				r.Exec(`CREATE TABLE student (id BIGINT PRIMARY KEY, name VARCHAR(40), school VARCHAR(9) NOT NULL, grade INT, seen DATETIME(6));
+				r.Exec(`CREATE TABLE student (id BIGINT PRIMARY KEY, name VARCHAR(40), school VARCHAR(9) NOT NULL, grade INT,
+					seen DATETIME(6));
 					CREATE TABLE phone (id BIGINT PRIMARY KEY, student BIGINT, KEY (student));
-					INSERT INTO student SELECT i, CONCAT('林', i), i % 50, 0, NOW(6) FROM ` + series(changes) + `; INSERT INTO phone SELECT id, id FROM student; ANALYZE TABLE student, phone`)
+					INSERT INTO student SELECT i, CONCAT('林', i), i % 50, 0, NOW(6) FROM ` + series(changes) + `; ` +
+					`INSERT INTO phone SELECT id, id FROM student; ANALYZE TABLE student, phone`)
 				r.install(def)
 				for b.Loop() {
 					b.StopTimer()
@@ -130,7 +133,8 @@ func TestDroppedWorkTableFailsNoWriteAndCountsAsARewind(t *testing.T) {
 		r.Exec("CREATE TABLE seat (id INT PRIMARY KEY)")
 		r.install(whole("seat"))
 		assert.Empty(t, r.changes())
-		r.Exec("DROP TABLE tidings_change; INSERT INTO seat VALUES (1), (2); UPDATE seat SET id = 3 WHERE id = 2; DELETE FROM seat WHERE id = 1")
+		r.Exec("DROP TABLE tidings_change; INSERT INTO seat VALUES (1), (2); UPDATE seat SET id = 3 WHERE id = 2; " +
+			"DELETE FROM seat WHERE id = 1")
 		assert.Equal(t, "3", r.Text("SELECT id FROM seat"))
 		assert.Contains(t, r.findings(source.Fault), "tidings_change")
 		r.install(whole("seat"))
@@ -140,7 +144,8 @@ func TestDroppedWorkTableFailsNoWriteAndCountsAsARewind(t *testing.T) {
 
 func TestOversizedRowIsNotFetched(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
-		r.Exec("CREATE TABLE essay (id INT PRIMARY KEY, a LONGTEXT, b LONGBLOB, c MEDIUMTEXT, school VARCHAR(9) DEFAULT '101'); INSERT INTO essay (id, a) VALUES (1, 'short'), (2, '')")
+		r.Exec("CREATE TABLE essay (id INT PRIMARY KEY, a LONGTEXT, b LONGBLOB, c MEDIUMTEXT, school VARCHAR(9) DEFAULT '101'); " +
+			"INSERT INTO essay (id, a) VALUES (1, 'short'), (2, '')")
 		for _, column := range []string{"a", "b", "c"} {
 			r.Exec(fmt.Sprintf("UPDATE essay SET %s = REPEAT('z', %d) WHERE id = 2", column, wire.MaxRecordBytes/3+1))
 		}

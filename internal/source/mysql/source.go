@@ -13,12 +13,12 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
-// sqlMode is lenient, so that a key may hold any date that its table does, and no warning in a
-// trigger, which keeps the mode that it was made in, fails the application's write.
+// sqlMode is lenient for two reasons: a key may be any date that its table accepts, and a trigger keeps the mode that it
+// was created in, where a strict one would turn its warnings into failures of the application's write.
 const sqlMode = "'ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'"
 
-// hubVariable is set in the hub's sessions. It tells the triggers an acknowledgement from an
-// application that adds 1 to rversion.
+// hubVariable is set in the hub's sessions. It lets the triggers tell the hub's acknowledgement from an
+// application's update that adds 1 to rversion.
 const hubVariable = "@tidings_hub"
 
 // The server's error numbers.
@@ -55,7 +55,8 @@ func New(options source.Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg.Params["sql_mode"], cfg.Params[hubVariable] = sqlMode, "1"
+	cfg.Params["sql_mode"] = sqlMode
+	cfg.Params[hubVariable] = "1"
 	cfg.Params["lock_wait_timeout"] = "1" // a waiting CREATE TRIGGER holds up every writer behind it
 	db, err := mysqldb.Pool(cfg)
 	if err != nil {
@@ -91,18 +92,18 @@ func (s *Source) view(ctx context.Context, do func(*sql.Tx) error) error {
 	return do(tx)
 }
 
-// each scans every row of a query into the same places, and calls then after each.
-func each(ctx context.Context, q mysqldb.Querier, query string, places []any, then func() error) error {
+// forEachRow scans every row of a query into the same destinations, and calls onRow after each.
+func forEachRow(ctx context.Context, q mysqldb.Querier, query string, destinations []any, onRow func() error) error {
 	rows, err := q.QueryContext(ctx, query)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = rows.Close() }()
 	for rows.Next() {
-		if err := rows.Scan(places...); err != nil {
+		if err := rows.Scan(destinations...); err != nil {
 			return err
 		}
-		if err := then(); err != nil {
+		if err := onRow(); err != nil {
 			return err
 		}
 	}
@@ -117,31 +118,30 @@ func affected(result sql.Result, err error) (int, error) {
 	return int(n), err
 }
 
-// blame turns the server's refusal of an entity's statement into a BrokenError. A failure of the
-// connection or of the transaction stays as it is.
-func blame(err error) error {
-	refusal, ok := errors.AsType[*driver.MySQLError](err)
+// classifyError turns the server's error for an entity's statement into a BrokenError. It returns a failure of the connection
+// or of the transaction unchanged.
+func classifyError(err error) error {
+	serverErr, ok := errors.AsType[*driver.MySQLError](err)
 	if !ok {
 		return err
 	}
-	switch refusal.Number {
+	switch serverErr.Number {
 	case errShutdown, errInterrupted, errKilled, errDeadlock:
 		return err
 	case errLockWait:
 		return source.Broken("a table is locked; reading resumes when the lock is released")
 	case errDatabaseDenied, errTableDenied, errColumnDenied:
-		return source.Broken("%s; grant SELECT on it", refusal.Message)
+		return source.Broken("%s; grant SELECT on it", serverErr.Message)
 	}
-	return source.Broken("%s; mend the table or the definition, and run tidings apply", describeRefusal(refusal))
+	return source.Broken("%s; correct the table or the definition, and run tidings apply", describeServerError(serverErr))
 }
 
-// describeRefusal keeps the server's words only where they are about the statement. Those of other
-// classes may quote a value.
-func describeRefusal(refusal *driver.MySQLError) string {
+// describeServerError keeps the server's message only if it is about the statement's text. Other messages may quote a value.
+func describeServerError(serverErr *driver.MySQLError) string {
 	const ambiguousColumn, definitionChanged, columnCount = 1052, 1412, 1353
-	switch n := refusal.Number; {
-	case string(refusal.SQLState[:2]) == "42", n == ambiguousColumn, n == definitionChanged, n == columnCount:
-		return refusal.Message
+	switch n := serverErr.Number; {
+	case string(serverErr.SQLState[:2]) == "42", n == ambiguousColumn, n == definitionChanged, n == columnCount:
+		return serverErr.Message
 	}
-	return fmt.Sprintf("the server answered with error %d (SQLSTATE %s)", refusal.Number, refusal.SQLState[:])
+	return fmt.Sprintf("the server answered with error %d (SQLSTATE %s)", serverErr.Number, serverErr.SQLState[:])
 }

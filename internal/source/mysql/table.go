@@ -18,9 +18,9 @@ type table struct {
 	columns []mysqldb.Column
 }
 
-// resolve gives a table's name its database.
-func (s *Source) resolve(spelled string) (mysqldb.Table, error) {
-	name, err := mysqldb.ParseTable(spelled)
+// resolve parses a table's name. Its database defaults to the source's.
+func (s *Source) resolve(sqlName string) (mysqldb.Table, error) {
+	name, err := mysqldb.ParseTable(sqlName)
 	if err != nil {
 		return name, source.Broken("%s", err)
 	}
@@ -28,16 +28,19 @@ func (s *Source) resolve(spelled string) (mysqldb.Table, error) {
 	return name, nil
 }
 
-func (s *Source) table(ctx context.Context, q mysqldb.Querier, spelled string) (*table, error) {
-	name, err := s.resolve(spelled)
+func (s *Source) table(ctx context.Context, q mysqldb.Querier, sqlName string) (*table, error) {
+	name, err := s.resolve(sqlName)
 	if err != nil {
 		return nil, err
 	}
 	columns, err := mysqldb.Describe(ctx, q, name)
-	if err == nil && len(columns) == 0 {
-		err = source.Broken("table %s does not exist, or this user may not read it; correct the name, or grant SELECT on it", spelled)
+	if err != nil {
+		return nil, err
 	}
-	return &table{name, columns}, err
+	if len(columns) == 0 {
+		return nil, source.Broken("table %s does not exist, or this user may not read it; correct the name, or grant SELECT on it", sqlName)
+	}
+	return &table{Table: name, columns: columns}, nil
 }
 
 // column ignores case, as MySQL does.
@@ -53,15 +56,17 @@ func (t *table) column(name string) (mysqldb.Column, bool) {
 func (t *table) pick(setting string, names []string) ([]mysqldb.Column, error) {
 	columns := make([]mysqldb.Column, len(names))
 	for i, name := range names {
-		var ok bool
-		if columns[i], ok = t.column(name); !ok {
-			return nil, source.Broken("%q needs column %q in table %s, which has none; mend the table or the definition, and run tidings apply", setting, name, t.Name)
+		c, ok := t.column(name)
+		if !ok {
+			return nil, source.Broken("%q needs column %q in table %s, which has none; "+
+				"correct the table or the definition, and run tidings apply", setting, name, t.Name)
 		}
+		columns[i] = c
 	}
 	return columns, nil
 }
 
-// where selects the table's rows in most of information_schema.
+// where returns the condition that selects this table in a view of information_schema.
 func (t *table) where() string {
 	return fmt.Sprintf("table_schema = %s AND table_name = %s", mysqldb.Literal(t.Database), mysqldb.Literal(t.Name))
 }
@@ -69,16 +74,20 @@ func (t *table) where() string {
 // primaryKey leaves out the end of a row's period, which MariaDB adds to the key of a system-versioned
 // table and changes before a delete's trigger fires.
 func (t *table) primaryKey(ctx context.Context, q mysqldb.Querier) ([]string, error) {
-	return texts(ctx, q, fmt.Sprintf(`SELECT column_name FROM information_schema.statistics WHERE %[1]s AND index_name = 'PRIMARY'
-		/*M! AND column_name NOT IN (SELECT column_name FROM information_schema.columns WHERE %[1]s AND generation_expression = 'ROW END') */
+	return queryStrings(ctx, q, fmt.Sprintf(`SELECT column_name FROM information_schema.statistics WHERE %[1]s AND index_name = 'PRIMARY'
+		/*M! AND column_name NOT IN (
+			SELECT column_name FROM information_schema.columns WHERE %[1]s AND generation_expression = 'ROW END') */
 		ORDER BY seq_in_index`, t.where()))
 }
 
-// texts returns the one column of a query.
-func texts(ctx context.Context, q mysqldb.Querier, query string) (list []string, err error) {
+// queryStrings returns the values of a query that has one column.
+func queryStrings(ctx context.Context, q mysqldb.Querier, query string) (values []string, err error) {
 	var text string
-	err = each(ctx, q, query, []any{&text}, func() error { list = append(list, text); return nil })
-	return list, err
+	err = forEachRow(ctx, q, query, []any{&text}, func() error {
+		values = append(values, text)
+		return nil
+	})
+	return values, err
 }
 
 func wireColumns(columns []mysqldb.Column) []wire.Column {
@@ -89,38 +98,40 @@ func wireColumns(columns []mysqldb.Column) []wire.Column {
 	return plain
 }
 
-// list joins what spell makes of each item.
-func list[T any](items []T, separator string, spell func(T) string) string {
+// joinEach formats each item and joins the results.
+func joinEach[T any](items []T, separator string, format func(T) string) string {
 	parts := make([]string, len(items))
 	for i, item := range items {
-		parts[i] = spell(item)
+		parts[i] = format(item)
 	}
 	return strings.Join(parts, separator)
 }
 
 func quoted(c mysqldb.Column) string { return mysqldb.Quote(c.Name) }
 
-// constant is literal in the column's own character set, so that comparing the two cannot fail.
+// constant is like literal, but in the column's own character set, so that comparing it with the column cannot fail.
 func constant(c mysqldb.Column, text string) string {
 	value := literal(c.Column, text)
-	if charset, _, _ := strings.Cut(c.Collation, "_"); charset != "" && charset != "utf8mb4" && strings.HasPrefix(value, "_") {
+	charset, _, _ := strings.Cut(c.Collation, "_")
+	if charset != "" && charset != "utf8mb4" && strings.HasPrefix(value, "_") {
 		return fmt.Sprintf("CONVERT(%s USING %s) COLLATE %s", value, charset, c.Collation)
 	}
 	return value
 }
 
-// matching returns conditions that between them select the rows with these keys. Each stays below
-// the length at which MariaDB makes a subquery of a list, which it would not push into a query that
-// groups. Alternatives are tried one by one on every row, so there are fewer of those.
-func matching(columns []mysqldb.Column, keys []wire.Key) (conditions []string) {
+// keyConditions returns conditions that together select the rows with these keys. Each IN list stays below the length at which
+// MariaDB turns it into a subquery, which it would not push down into a query with GROUP BY. Keys of several parts are
+// joined with OR, which the server tests one by one on every row, so those chunks are smaller.
+func keyConditions(columns []mysqldb.Column, keys []wire.Key) (conditions []string) {
 	if len(columns) == 1 {
 		for chunk := range slices.Chunk(keys, 900) {
-			conditions = append(conditions, quoted(columns[0])+" IN ("+list(chunk, ",", func(k wire.Key) string { return constant(columns[0], k[0]) })+")")
+			values := joinEach(chunk, ",", func(k wire.Key) string { return constant(columns[0], k[0]) })
+			conditions = append(conditions, quoted(columns[0])+" IN ("+values+")")
 		}
 		return conditions
 	}
 	for chunk := range slices.Chunk(keys, 100) {
-		conditions = append(conditions, list(chunk, " OR ", func(k wire.Key) string {
+		conditions = append(conditions, joinEach(chunk, " OR ", func(k wire.Key) string {
 			parts := make([]string, len(columns))
 			for i, c := range columns {
 				parts[i] = quoted(c) + " = " + constant(c, k[i])
@@ -133,9 +144,9 @@ func matching(columns []mysqldb.Column, keys []wire.Key) (conditions []string) {
 
 // selectKeys returns these columns of the rows that the rest of a statement, from FROM on, finds.
 func selectKeys(ctx context.Context, q mysqldb.Querier, columns []mysqldb.Column, rest string) (keys []wire.Key, err error) {
-	cells, places := newCells(wireColumns(columns))
-	selected := list(columns, ", ", func(c mysqldb.Column) string { return exact(c.Column, quoted(c)) })
-	err = each(ctx, q, "SELECT "+selected+" "+rest, places, func() error {
+	cells, destinations := newCells(wireColumns(columns))
+	selected := joinEach(columns, ", ", func(c mysqldb.Column) string { return exact(c.Column, quoted(c)) })
+	err = forEachRow(ctx, q, "SELECT "+selected+" "+rest, destinations, func() error {
 		key := make(wire.Key, len(cells))
 		for i := range cells {
 			key[i] = string(cells[i].text)

@@ -14,50 +14,52 @@ import (
 	"github.com/tidings/tidings/schema"
 )
 
-var bodies = template.Must(template.ParseFS(schema.MySQLCapture, "mysql/*.tmpl"))
+var templates = template.Must(template.ParseFS(schema.MySQLCapture, "mysql/*.tmpl"))
 
-// trigger's name ends in a hash of its definition. A changed one is thus a new one, which can be
-// made before the old is dropped.
+// trigger identifies a trigger. Its name ends in a hash of its definition, so a changed trigger has a new name and can be
+// created before the old one is dropped.
 type trigger struct {
 	name  string
 	table mysqldb.Table
 }
 
-// wanted is a trigger that an entity needs.
-type wanted struct {
+// wantedTrigger is a trigger that an entity needs.
+type wantedTrigger struct {
 	trigger
 	entity, when, body string
 }
 
-// body fills the template "change".
+// body is the data for the template "change".
 type body struct {
-	Work, Entity string
-	Fallback     int
-	Rows         []logging
+	Work, Entity string // the work table, and the entity's name as a literal
+	Fallback     int    // the type of the change to every record that the trigger inserts if it cannot read its row
+	Rows         []workRow
 }
 
 // triggerSet gathers the triggers of a hub.
 type triggerSet struct {
 	source    *Source
 	rversions map[mysqldb.Table][]string
-	list      []wanted
+	triggers  []wantedTrigger
 }
 
-func (s *Source) triggers(ctx context.Context, entities []source.Entity) ([]wanted, error) {
+func (s *Source) triggers(ctx context.Context, entities []source.Entity) ([]wantedTrigger, error) {
 	set := newTriggerSet(s, entities)
 	for _, e := range entities {
 		if err := set.addEntity(ctx, e); err != nil {
 			return nil, err
 		}
 	}
-	return set.list, nil
+	return set.triggers, nil
 }
 
 func newTriggerSet(s *Source, entities []source.Entity) *triggerSet {
 	set := &triggerSet{source: s, rversions: map[mysqldb.Table][]string{}}
 	for _, e := range entities {
 		if name, err := s.resolve(e.Table); err == nil && e.RVersion != "" {
-			set.rversions[name] = slices.Compact(slices.Sorted(slices.Values(append(set.rversions[name], mysqldb.Quote(e.RVersion)))))
+			columns := append(set.rversions[name], mysqldb.Quote(e.RVersion))
+			slices.Sort(columns)
+			set.rversions[name] = slices.Compact(columns)
 		}
 	}
 	return set
@@ -75,14 +77,15 @@ func (set *triggerSet) addEntity(ctx context.Context, e source.Entity) error {
 		return err
 	}
 	for _, w := range e.Watch {
-		if t, err = set.source.table(ctx, set.source.db, w.Table); err != nil {
+		watchedTable, err := set.source.table(ctx, set.source.db, w.Table)
+		if err != nil {
 			return err
 		}
-		watched, err := watchEvents(e, w, t)
-		if err == nil {
-			err = set.addEvents(e, t, watched)
-		}
+		rows, err := watchRows(e, w, watchedTable)
 		if err != nil {
+			return err
+		}
+		if err := set.addCaptureTriggers(e, watchedTable, rows); err != nil {
 			return err
 		}
 	}
@@ -93,17 +96,20 @@ func (set *triggerSet) addOwn(e source.Entity, t *table) error {
 	if e.Computed {
 		return nil
 	}
-	own, err := ownEvents(e, t)
-	if err == nil {
-		err = set.addEvents(e, t, own)
+	own, err := ownRows(e, t)
+	if err != nil {
+		return err
 	}
-	if err == nil && e.RVersion != "" {
-		err = set.addRVersion(e, t)
+	if err := set.addCaptureTriggers(e, t, own); err != nil {
+		return err
 	}
-	return err
+	if e.RVersion == "" {
+		return nil
+	}
+	return set.addRVersion(e, t)
 }
 
-func (set *triggerSet) addEvents(e source.Entity, t *table, rows events) error {
+func (set *triggerSet) addCaptureTriggers(e source.Entity, t *table, rows rowsByStatement) error {
 	// An unqualified name lets a dump be restored under another database's name.
 	work := mysqldb.Table{Name: "tidings_change"}
 	if t.Database != set.source.database {
@@ -113,9 +119,9 @@ func (set *triggerSet) addEvents(e source.Entity, t *table, rows events) error {
 		rows["UPDATE"][i].When = and(set.byApplication(t), row.When)
 	}
 	for _, event := range []string{"INSERT", "UPDATE", "DELETE"} {
-		data := body{work.String(), mysqldb.Literal(e.Name), source.Update.Type(e.Code), rows[event]}
+		data := body{Work: work.String(), Entity: mysqldb.Literal(e.Name), Fallback: source.Update.Type(e.Code), Rows: rows[event]}
 		var text strings.Builder
-		if err := bodies.ExecuteTemplate(&text, "change", data); err != nil {
+		if err := templates.ExecuteTemplate(&text, "change", data); err != nil {
 			return err
 		}
 		set.add(e, t, e.Name, "AFTER "+event, text.String())
@@ -134,7 +140,8 @@ func (set *triggerSet) addRVersion(e source.Entity, t *table) error {
 	}
 	for _, event := range []string{"INSERT", "UPDATE"} {
 		var text strings.Builder
-		if err := bodies.ExecuteTemplate(&text, "rversion "+event, struct{ Column, When string }{quoted(c), set.byApplication(t)}); err != nil {
+		data := struct{ Column, When string }{Column: quoted(c), When: set.byApplication(t)}
+		if err := templates.ExecuteTemplate(&text, "rversion "+event, data); err != nil {
 			return err
 		}
 		set.add(e, t, "rversion", "BEFORE "+event, text.String())
@@ -142,31 +149,31 @@ func (set *triggerSet) addRVersion(e source.Entity, t *table) error {
 	return nil
 }
 
-// byApplication is false for the update with which the hub turns an rversion odd.
+// byApplication returns an SQL condition that is false for the update with which the hub turns an rversion odd.
 func (set *triggerSet) byApplication(t *table) string {
 	if len(set.rversions[t.Table]) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("(%s IS NULL OR (%s) IS NOT TRUE)", hubVariable, list(set.rversions[t.Table], " OR ", func(c string) string {
+	return fmt.Sprintf("(%s IS NULL OR (%s) IS NOT TRUE)", hubVariable, joinEach(set.rversions[t.Table], " OR ", func(c string) string {
 		return fmt.Sprintf("NEW.%[1]s = OLD.%[1]s + 1 AND OLD.%[1]s %% 2 = 0", c)
 	}))
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9_]`)
 
-// add skips a trigger that another entity of the table has asked for.
+// add names a trigger and adds it, unless another entity of the same table has added it already.
 func (set *triggerSet) add(e source.Entity, t *table, label, when, text string) {
 	sum := sha256.Sum256([]byte(t.Name + "\x00" + when + "\x00" + text))
 	_, event, _ := strings.Cut(strings.ToLower(when), " ")
 	name := fmt.Sprintf("%s%.30s_%s_%x", set.source.prefix(t.Database), notInName.ReplaceAllString(label, "_"), event, sum[:4])
-	w := wanted{trigger{name, t.Table}, e.Name, when, text}
-	if !slices.ContainsFunc(set.list, func(other wanted) bool { return other.trigger == w.trigger }) {
-		set.list = append(set.list, w)
+	w := wantedTrigger{trigger: trigger{name: name, table: t.Table}, entity: e.Name, when: when, body: text}
+	if !slices.ContainsFunc(set.triggers, func(other wantedTrigger) bool { return other.trigger == w.trigger }) {
+		set.triggers = append(set.triggers, w)
 	}
 }
 
-// prefix starts the names of this hub's triggers in a database. In any but its own, which may have
-// a hub too, it tells whose they are.
+// prefix returns the start of this hub's trigger names in a database. Another database may have a hub of its own, so
+// there the prefix includes a hash of this hub's database.
 func (s *Source) prefix(database string) string {
 	if database == s.database {
 		return "tidings_"

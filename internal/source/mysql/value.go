@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -29,7 +30,7 @@ func exact(c wire.Column, value string) string {
 }
 
 // asText returns an expression for a value's text that no setting of the session can change.
-// canonical makes wire text of it.
+// canonical turns that text into wire text.
 func asText(c wire.Column, value string) string {
 	switch c.Kind {
 	case wire.Bytes:
@@ -38,7 +39,8 @@ func asText(c wire.Column, value string) string {
 		value = "NULLIF(CONCAT(JSON_EXTRACT(JSON_ARRAY(" + exact(c, value) + "), '$[0]')), 'null')"
 	case wire.Instant:
 		// UNIX_TIMESTAMP takes the stored instant as it is, even in an hour that the zone repeats.
-		value = fmt.Sprintf("CASE WHEN UNIX_TIMESTAMP(%[1]s) > 0 THEN CONCAT(TIMESTAMP '1970-01-01 00:00:00.000000' + INTERVAL UNIX_TIMESTAMP(%[1]s) * 1000000 MICROSECOND) "+
+		value = fmt.Sprintf("CASE WHEN UNIX_TIMESTAMP(%[1]s) > 0 "+
+			"THEN CONCAT(TIMESTAMP '1970-01-01 00:00:00.000000' + INTERVAL UNIX_TIMESTAMP(%[1]s) * 1000000 MICROSECOND) "+
 			"WHEN %[1]s IS NOT NULL THEN '0000-00-00 00:00:00' END", value)
 	default:
 		value = exact(c, value)
@@ -66,7 +68,7 @@ func floatBits(c wire.Column) int {
 	return 64
 }
 
-// appendTime drops a fraction's trailing zeros. A date with a zero part keeps MySQL's spelling.
+// appendTime appends a time's wire text, without a fraction's trailing zeros. A date with a zero part keeps MySQL's format.
 func appendTime(dst []byte, kind wire.Kind, text []byte) []byte {
 	if bytes.IndexByte(text, '.') >= 0 {
 		text = bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))
@@ -84,8 +86,8 @@ func appendTime(dst []byte, kind wire.Kind, text []byte) []byte {
 
 // cell scans what exact selects into wire text, which is valid until the next row.
 type cell struct {
-	column     wire.Column
-	text, room []byte
+	column       wire.Column
+	text, buffer []byte
 }
 
 // Scan implements sql.Scanner.
@@ -95,39 +97,39 @@ func (c *cell) Scan(value any) error {
 		c.text = nil
 		return nil
 	case int64:
-		c.room = strconv.AppendInt(c.room[:0], v, 10)
+		c.buffer = strconv.AppendInt(c.buffer[:0], v, 10)
 	case uint64:
-		c.room = strconv.AppendUint(c.room[:0], v, 10)
+		c.buffer = strconv.AppendUint(c.buffer[:0], v, 10)
 	case float64:
-		c.room = jsontext.AppendFloat(c.room[:0], v, floatBits(c.column))
+		c.buffer = jsontext.AppendFloat(c.buffer[:0], v, floatBits(c.column))
 	case []byte:
 		switch kind := c.column.Kind; kind {
 		case wire.Bytes:
-			c.room = base64.StdEncoding.AppendEncode(c.room[:0], v)
+			c.buffer = base64.StdEncoding.AppendEncode(c.buffer[:0], v)
 		case wire.Time, wire.Timestamp, wire.Instant:
-			c.room = appendTime(c.room[:0], kind, v)
+			c.buffer = appendTime(c.buffer[:0], kind, v)
 		case wire.Decimal:
-			for len(v) > 1 && v[0] == '0' && v[1] != '.' { // a query's description does not tell of ZEROFILL
+			for len(v) > 1 && v[0] == '0' && v[1] != '.' { // a result's metadata does not show ZEROFILL
 				v = v[1:]
 			}
 			fallthrough
 		default:
-			c.room = append(c.room[:0], v...)
+			c.buffer = append(c.buffer[:0], v...)
 		}
 	default:
 		return fmt.Errorf("column %s came as %T", c.column.Name, value)
 	}
-	c.text = c.room
+	c.text = c.buffer
 	return nil
 }
 
-func newCells(columns []wire.Column) (cells []cell, places []any) {
+func newCells(columns []wire.Column) (cells []cell, destinations []any) {
 	cells = make([]cell, len(columns))
 	for i, c := range columns {
-		cells[i] = cell{column: c, room: make([]byte, 0, 32)} // never nil, which would be NULL
-		places = append(places, &cells[i])
+		cells[i] = cell{column: c, buffer: make([]byte, 0, 32)} // never nil, which would be NULL
+		destinations = append(destinations, &cells[i])
 	}
-	return cells, places
+	return cells, destinations
 }
 
 var (
@@ -135,9 +137,9 @@ var (
 	temporal = regexp.MustCompile(`^(\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?|-?\d{2,3}:\d\d:\d\d)(\.\d{1,6})?Z?$`)
 )
 
-// literal returns the constant that a wire text stands for, or NULL, which equals nothing, if the
-// column can hold no such value. Constants stand where arguments would because a user's query,
-// which is part of the same statement, may hold question marks of its own.
+// literal returns the SQL constant for a wire text. If the column cannot have that value it returns NULL, which equals
+// nothing. Constants are used instead of placeholders because a user's query, which is part of the same statement, may
+// contain question marks.
 func literal(c wire.Column, text string) string {
 	switch c.Kind {
 	case wire.Int, wire.BigInt, wire.Decimal:
@@ -145,7 +147,7 @@ func literal(c wire.Column, text string) string {
 			return text
 		}
 	case wire.Float:
-		if f, err := strconv.ParseFloat(text, floatBits(c)); err == nil && f-f == 0 {
+		if f, err := strconv.ParseFloat(text, floatBits(c)); err == nil && !math.IsInf(f, 0) && !math.IsNaN(f) {
 			return strconv.FormatFloat(f, 'e', -1, 64)
 		}
 	case wire.Bytes:

@@ -11,22 +11,24 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
-// A step must walk an index and stop at its limit, whatever the statistics say.
-const stepping = writing + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off"
+// beginIndexScan begins a transaction whose statements walk an index and stop at their limit, whatever the statistics say.
+const beginIndexScan = beginWrite + "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off"
 
-// behind is true of the changes that a position has passed, given its passed() as $1 to $6.
-const behind = `(xid < $1::xid8 AND xid <> ALL (coalesce($2::xid8[], '{}'))
+// passedCondition is an SQL condition that selects the changes which a position has passed. $1 to $6 are the position's passedArgs.
+const passedCondition = `(xid < $1::xid8 AND xid <> ALL (coalesce($2::xid8[], '{}'))
 	OR xid < $3::xid8 AND (xid, id) <= ($5::xid8, $6::int8) AND xid <> ALL (coalesce($4::xid8[], '{}')))`
 
-func (p position) passed(more ...any) []any {
+// passedArgs returns the arguments of passedCondition, followed by more.
+func (p position) passedArgs(more ...any) []any {
 	return append([]any{p.Taken.End, p.Taken.Open, p.Paging.End, p.Paging.Open, p.XID, p.ID}, more...)
 }
 
 // Archive implements source.Source.
 func (s *Source) Archive(ctx context.Context, before time.Time, limit int) (moved int, err error) {
-	err = s.transact(ctx, stepping, func(tx pgx.Tx) error {
+	err = s.transact(ctx, beginIndexScan, func(tx pgx.Tx) error {
 		var notified []byte
-		err := tx.QueryRow(ctx, `SELECT notified::text FROM tidings.hub WHERE name = $1 AND lineage = tidings.lineage() AND notified IS NOT NULL`,
+		err := tx.QueryRow(ctx, `
+			SELECT notified::text FROM tidings.hub WHERE name = $1 AND lineage = tidings.lineage() AND notified IS NOT NULL`,
 			s.options.Hub).Scan(&notified)
 		if errors.Is(err, pgx.ErrNoRows) {
 			return nil
@@ -42,34 +44,34 @@ func (s *Source) Archive(ctx context.Context, before time.Time, limit int) (move
 			WITH moved AS (
 				DELETE FROM tidings.change WHERE ctid = ANY (ARRAY(
 					SELECT ctid FROM tidings.change
-					WHERE xid < greatest($1::xid8, $3::xid8) AND made_at < $7 AND `+behind+`
+					WHERE xid < greatest($1::xid8, $3::xid8) AND made_at < $7 AND `+passedCondition+`
 					ORDER BY xid, id LIMIT $8))
 				RETURNING *)
-			INSERT INTO tidings.change_archive SELECT * FROM moved`, p.passed(before, limit)...)
+			INSERT INTO tidings.change_archive SELECT * FROM moved`, p.passedArgs(before, limit)...)
 		moved = int(tag.RowsAffected())
 		return err
 	})
-	return moved, s.failed(err)
+	return moved, s.wrapError(err)
 }
 
 // Prune implements source.Source.
 func (s *Source) Prune(ctx context.Context, before time.Time, limit int) (deleted int, err error) {
-	err = s.transact(ctx, stepping, func(tx pgx.Tx) error {
+	err = s.transact(ctx, beginIndexScan, func(tx pgx.Tx) error {
 		tag, err := tx.Exec(ctx, `DELETE FROM tidings.change_archive WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM tidings.change_archive WHERE made_at < $1 AND NOT (`+dueFrom("$3")+`) ORDER BY made_at LIMIT $2))`,
+			SELECT ctid FROM tidings.change_archive WHERE made_at < $1 AND NOT (`+dueAtOrAfter("$3")+`) ORDER BY made_at LIMIT $2))`,
 			before, limit, source.DeliveryTime(before))
 		deleted = int(tag.RowsAffected())
 		return err
 	})
-	return deleted, s.failed(err)
+	return deleted, s.wrapError(err)
 }
 
 // ArchiveBytes implements source.ArchiveSizer.
 func (s *Source) ArchiveBytes(ctx context.Context) (size int64, err error) {
-	err = s.transact(ctx, reading, func(tx pgx.Tx) error {
+	err = s.transact(ctx, beginRead, func(tx pgx.Tx) error {
 		return tx.QueryRow(ctx, `SELECT coalesce(pg_total_relation_size(to_regclass('tidings.change_archive')), 0)`).Scan(&size)
 	})
-	return size, s.failed(err)
+	return size, s.wrapError(err)
 }
 
 // History implements source.Source. It reads the whole work table, which has no index for it.
@@ -78,24 +80,27 @@ func (s *Source) History(ctx context.Context, e source.Entity, key wire.Key, lim
 	if e.Events {
 		columns[0].Type = "uuid"
 	}
-	given := newTuples(columns)
-	if !given.addKey(key) {
+	inputs := newTuples(columns)
+	if !inputs.addKey(key) {
 		return nil, nil
 	}
-	err = s.transact(ctx, reading, func(tx pgx.Tx) error {
-		if _, err := given.dropUnreadable(ctx, tx); err != nil || given.len() == 0 {
+	err = s.transact(ctx, beginRead, func(tx pgx.Tx) error {
+		if _, err := inputs.dropUnreadable(ctx, tx); err != nil {
 			return err
+		}
+		if inputs.len() == 0 {
+			return nil
 		}
 		var cid string
-		if err := tx.QueryRow(ctx, "SELECT "+cidOf("k", columns)+" FROM "+given.from("k"), given.args()...).Scan(&cid); err != nil {
+		if err := tx.QueryRow(ctx, "SELECT "+cidOf("k", columns)+" FROM "+inputs.from("k"), inputs.args()...).Scan(&cid); err != nil {
 			return err
 		}
-		traces, err = list[source.Trace](ctx, tx, `
+		traces, err = queryAll[source.Trace](ctx, tx, `
 			SELECT id, type, made_at, archived
 			FROM (SELECT *, false AS archived FROM tidings.change UNION ALL SELECT *, true FROM tidings.change_archive) c
 			WHERE left(cid, 100) COLLATE "C" = left($2, 100) AND cid = $2 AND entity = $1 AND watched IS NULL
 			ORDER BY id DESC LIMIT $3`, e.Name, cid, limit)
 		return err
 	})
-	return traces, s.failed(err)
+	return traces, s.wrapError(err)
 }

@@ -19,8 +19,10 @@ const benchRows = 200_000
 func students(b *testing.B) *sourcetest.Rig {
 	r := newRig(b)
 	for _, table := range []string{"plain", "student"} {
-		r.DB.Exec(fmt.Sprintf(`CREATE TABLE %s (id bigint PRIMARY KEY, school text, name text, born date, grade int, address text, updated_at timestamptz);
-			INSERT INTO %[1]s SELECT g, g %% 500, '学生' || g, current_date, 1, repeat(md5(g::text), 3), now() FROM generate_series(1, %d) g`, table, benchRows))
+		r.DB.Exec(fmt.Sprintf(`CREATE TABLE %s (id bigint PRIMARY KEY, school text, name text, born date, grade int, address text,
+			updated_at timestamptz);
+			INSERT INTO %[1]s SELECT g, g %% 500, '学生' || g, current_date, 1, repeat(md5(g::text), 3), now()
+			FROM generate_series(1, %d) g`, table, benchRows))
 	}
 	r.DB.Exec("VACUUM ANALYZE")
 	r.Apply(config.Entity{Name: "student"})
@@ -60,13 +62,14 @@ func BenchmarkScan(b *testing.B) {
 	for _, limit := range []int{1, 10_000} {
 		b.Run(fmt.Sprint(limit), func(b *testing.B) {
 			for b.Loop() {
-				_, err := r.Source.Scan(b.Context(), r.Entities, r.Position, limit, func(changes source.Changes, snap source.Snapshot) error {
-					keys := make([]wire.Key, len(changes.List))
-					for i, c := range changes.List {
-						keys[i] = c.Key
-					}
-					return snap.Read(b.Context(), r.Entities[0], keys, func([][]byte, bool) error { return nil })
-				})
+				_, err := r.Source.Scan(b.Context(), r.Entities, r.Position, limit,
+					func(changes source.Changes, snap source.Snapshot) error {
+						keys := make([]wire.Key, len(changes.List))
+						for i, c := range changes.List {
+							keys[i] = c.Key
+						}
+						return snap.Read(b.Context(), r.Entities[0], keys, func([][]byte, bool) error { return nil })
+					})
 				require.NoError(b, err)
 			}
 			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*limit), "µs/change")

@@ -90,7 +90,8 @@ func TestSchemaChangesNeverFailAWrite(t *testing.T) {
 			r.Changes() // rewriting a partition is a change too
 			app.Exec("INSERT INTO t VALUES (1); UPDATE t SET part = 0; DELETE FROM t")
 			changes := r.Changes()
-			if assert.Len(t, changes, 3, step.alter); step.want != "" {
+			assert.Len(t, changes, 3, step.alter)
+			if step.want != "" {
 				assert.Contains(t, changes, step.want, step.alter)
 			}
 		}
@@ -149,12 +150,15 @@ func TestAcknowledgeAndTheTablesOwnTriggers(t *testing.T) {
 func TestPartitions(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.DB.Exec(`CREATE TABLE mark (id int PRIMARY KEY, n int) PARTITION BY RANGE (id); CREATE TABLE low PARTITION OF mark FOR VALUES FROM (0) TO (10)`)
+	r.DB.Exec(`CREATE TABLE mark (id int PRIMARY KEY, n int) PARTITION BY RANGE (id); ` +
+		`CREATE TABLE low PARTITION OF mark FOR VALUES FROM (0) TO (10)`)
 	r.Apply(config.Entity{Name: "mark"}, config.Entity{Name: "low"})
 	for _, step := range []struct{ sql, want string }{
 		{"INSERT INTO mark VALUES (1); INSERT INTO low VALUES (2)", "insert low 1, insert low 2, insert mark 1, insert mark 2"},
-		{"CREATE TABLE later (n int, id int NOT NULL) PARTITION BY HASH (id); ALTER TABLE mark ATTACH PARTITION later FOR VALUES FROM (10) TO (20)", ""},
-		{"CREATE TABLE leaf PARTITION OF later FOR VALUES WITH (MODULUS 1, REMAINDER 0); INSERT INTO leaf (id) VALUES (11)", "insert mark 11"},
+		{"CREATE TABLE later (n int, id int NOT NULL) PARTITION BY HASH (id); " +
+			"ALTER TABLE mark ATTACH PARTITION later FOR VALUES FROM (10) TO (20)", ""},
+		{"CREATE TABLE leaf PARTITION OF later FOR VALUES WITH (MODULUS 1, REMAINDER 0); INSERT INTO leaf (id) VALUES (11)",
+			"insert mark 11"},
 		{"UPDATE mark SET id = 12 WHERE id = 2", "delete low 2, delete mark 2, insert mark 12"},
 		{"TRUNCATE leaf", "whole mark"},
 		{"ANALYZE mark", ""},
@@ -164,8 +168,10 @@ func TestPartitions(t *testing.T) {
 		{"CREATE TABLE empty (LIKE mark); ALTER TABLE mark ATTACH PARTITION empty FOR VALUES FROM (30) TO (40)", ""},
 		{"INSERT INTO mark VALUES (31); CREATE TABLE filled (LIKE mark); INSERT INTO filled VALUES (41)", "insert mark 31"},
 		{"ALTER TABLE mark ATTACH PARTITION filled FOR VALUES FROM (40) TO (50)", "whole mark"},
-		{"CREATE TABLE sudden (LIKE mark); INSERT INTO sudden VALUES (51); ALTER TABLE mark ATTACH PARTITION sudden FOR VALUES FROM (50) TO (60)", "whole mark"},
-		{`CREATE TABLE branch (LIKE mark) PARTITION BY HASH (id); CREATE TABLE twig PARTITION OF branch FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+		{"CREATE TABLE sudden (LIKE mark); INSERT INTO sudden VALUES (51); " +
+			"ALTER TABLE mark ATTACH PARTITION sudden FOR VALUES FROM (50) TO (60)", "whole mark"},
+		{`CREATE TABLE branch (LIKE mark) PARTITION BY HASH (id);
+			CREATE TABLE twig PARTITION OF branch FOR VALUES WITH (MODULUS 1, REMAINDER 0);
 			INSERT INTO branch VALUES (61); ALTER TABLE mark ATTACH PARTITION branch FOR VALUES FROM (60) TO (70)`, "whole mark"},
 		{"ALTER TABLE mark ATTACH PARTITION later FOR VALUES FROM (10) TO (20)", "whole mark"},
 	} {
@@ -179,7 +185,8 @@ func TestPartitions(t *testing.T) {
 func TestUpsertsAndCascades(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.DB.Exec(`CREATE TABLE form (id int PRIMARY KEY); CREATE TABLE kid (id int PRIMARY KEY, form int REFERENCES form ON DELETE CASCADE ON UPDATE CASCADE);
+	r.DB.Exec(`CREATE TABLE form (id int PRIMARY KEY);
+		CREATE TABLE kid (id int PRIMARY KEY, form int REFERENCES form ON DELETE CASCADE ON UPDATE CASCADE);
 		INSERT INTO form VALUES (1), (2); INSERT INTO kid VALUES (10, 1), (20, 2)`)
 	r.Apply(config.Entity{Name: "kid"})
 	r.DB.Exec("DELETE FROM form WHERE id = 1; UPDATE form SET id = 3")
@@ -195,7 +202,8 @@ func TestPgBouncer(t *testing.T) {
 	pool := r.Source.(*Source).pool
 	sessionSettings := func() (all string) {
 		require.NoError(t, pool.QueryRow(t.Context(), `SELECT concat(string_agg(name || '=' || setting, ' ' ORDER BY name),
-			current_setting('tidings.acknowledging', true)) FROM pg_settings WHERE source = 'session' AND name !~ '^transaction_'`).Scan(&all))
+			current_setting('tidings.acknowledging', true)) FROM pg_settings WHERE source = 'session'
+			AND name !~ '^transaction_'`).Scan(&all))
 		return all
 	}
 	before := sessionSettings()

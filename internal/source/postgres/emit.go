@@ -6,20 +6,24 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
-// With anycompatible, one function, and so one grant, serves a plain literal, text, json and jsonb.
-const createEmit = `CREATE OR REPLACE FUNCTION tidings.emit(entity text, scope text, payload anycompatible, deliver_at timestamptz DEFAULT NULL, merge_key text DEFAULT NULL)
-RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS `
+// With anycompatible, one function, and so one grant, accepts a plain literal, text, json and jsonb.
+const createEmit = "CREATE OR REPLACE FUNCTION tidings.emit(entity text, scope text, payload anycompatible, " +
+	"deliver_at timestamptz DEFAULT NULL, merge_key text DEFAULT NULL)\n" +
+	"RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS "
 
-// emitSteps makes tidings.emit know the entities of events. It is replaced in place, and outlives
-// the last of them, so that it keeps its grants.
+// emitSteps updates tidings.emit to accept the current event entities. The function is replaced in place, and stays when
+// the last event entity is removed, so that it keeps its grants.
 func (in installed) emitSteps(entities []source.Entity) ([]step, error) {
 	emitter := source.NewEmitter(entities, literal)
 	if len(emitter.Types) == 0 && in.emit == "" {
 		return nil, nil
 	}
 	var body strings.Builder
-	if err := bodies.ExecuteTemplate(&body, "emit.sql", emitter); err != nil || body.String() == in.emit {
+	if err := templates.ExecuteTemplate(&body, "emit.sql", emitter); err != nil {
 		return nil, err
+	}
+	if body.String() == in.emit {
+		return nil, nil
 	}
 	st := step{
 		statements: []string{createEmit + dollarQuoted(body.String())},

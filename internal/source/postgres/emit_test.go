@@ -22,7 +22,8 @@ func TestEmitTakesEveryFormOfPayload(t *testing.T) {
 		SELECT tidings.emit('notice', '5101', '` + payload + `', merge_key => 'a');
 		SELECT tidings.emit('notice', '5101', '` + payload + `'::json);
 		SELECT tidings.emit('notice', '5101'::varchar, '` + payload + `'::varchar);
-		SELECT tidings.emit(payload => jsonb_build_object('n', 12345678901234567890.10), entity => 'notice', scope => '5101', deliver_at => '2030-01-01 08:00')`)
+		SELECT tidings.emit(payload => jsonb_build_object('n', 12345678901234567890.10), entity => 'notice', scope => '5101',
+		deliver_at => '2030-01-01 08:00')`)
 	taken := r.Scan(9, nil).List
 	require.Len(t, taken, 4)
 	for _, c := range taken {

@@ -80,7 +80,8 @@ func TestASessionCannotTellThatItIsCaptured(t *testing.T) {
 		r.DB.Exec("GRANT USAGE ON SCHEMA tidings TO clerk; GRANT EXECUTE ON FUNCTION tidings.emit TO clerk")
 
 		assert.Equal(t, observe(t, plain, "gen_random_uuid()"), observe(t, r.DB, "tidings.emit('notice', '', '{}')"))
-		assert.Equal(t, "3|1", r.DB.Text("SELECT count(*) FILTER (WHERE entity = 'notice'), count(*) FILTER (WHERE cid IS NULL) FROM tidings.change"))
+		assert.Equal(t, "3|1",
+			r.DB.Text("SELECT count(*) FILTER (WHERE entity = 'notice'), count(*) FILTER (WHERE cid IS NULL) FROM tidings.change"))
 	}
 }
 
@@ -100,7 +101,8 @@ func TestSerializableWritersDoNotConflictInTheWorkTable(t *testing.T) {
 func TestIDsRiseWithinATransaction(t *testing.T) {
 	eachTrigger(t, "id int", func(t *testing.T, r *sourcetest.Rig) {
 		r.Apply(config.Entity{Name: "t", Key: []string{"id"}})
-		r.DB.Exec("BEGIN; INSERT INTO t SELECT generate_series(1, 3000); UPDATE t SET part = 0; DELETE FROM t; INSERT INTO t VALUES (1); COMMIT")
+		r.DB.Exec("BEGIN; INSERT INTO t SELECT generate_series(1, 3000); UPDATE t SET part = 0; DELETE FROM t; INSERT INTO t VALUES (1); " +
+			"COMMIT")
 		assert.Equal(t, "9001|t|t", r.DB.Text(`
 			SELECT count(DISTINCT id), bool_and(id > before), bool_and(abs(id / 1e9 - extract(epoch FROM made_at)) < 600)
 			FROM (SELECT *, lag(id) OVER (ORDER BY cmin::text::int, id) AS before FROM tidings.change) c`))

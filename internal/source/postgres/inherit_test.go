@@ -15,7 +15,8 @@ import (
 func TestWritesToInheritingTables(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.DB.Exec("CREATE TABLE t (id int PRIMARY KEY, rv bigint); CREATE TABLE child (n int) INHERITS (t); CREATE TABLE grandchild () INHERITS (child)")
+	r.DB.Exec("CREATE TABLE t (id int PRIMARY KEY, rv bigint); CREATE TABLE child (n int) INHERITS (t); " +
+		"CREATE TABLE grandchild () INHERITS (child)")
 	def := config.Entity{Name: "t", RVersion: "rv"}
 	r.Apply(def)
 	for _, step := range []struct{ sql, want string }{

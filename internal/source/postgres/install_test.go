@@ -29,10 +29,12 @@ func example(t *testing.T, n int) string {
 // the role that it sets up. Roles belong to the cluster, so each name gets the database's as a prefix.
 func documented(t *testing.T, n int) (r *sourcetest.Rig, names *strings.Replacer) {
 	r = newRig(t)
-	names = strings.NewReplacer("tidings_hub", r.DB.Name+"_hub", "school_owner", r.DB.Name+"_owner", "school_db", r.DB.Name, "clerk", r.DB.Name+"_clerk")
+	names = strings.NewReplacer("tidings_hub", r.DB.Name+"_hub", "school_owner", r.DB.Name+"_owner", "school_db", r.DB.Name, "clerk",
+		r.DB.Name+"_clerk")
 	r.DB.Exec(names.Replace(`CREATE ROLE school_owner; CREATE ROLE clerk; CREATE SCHEMA school AUTHORIZATION school_owner;
 		GRANT USAGE ON SCHEMA school TO clerk; SET ROLE school_owner;
-		CREATE TABLE school.student (id int PRIMARY KEY, name text, rversion bigint) PARTITION BY RANGE (id); GRANT INSERT ON school.student TO clerk`))
+		CREATE TABLE school.student (id int PRIMARY KEY, name text, rversion bigint) PARTITION BY RANGE (id);
+		GRANT INSERT ON school.student TO clerk`))
 	r.DB.Exec(names.Replace(example(t, n)))
 	address, err := url.Parse(string(r.DB.URL))
 	require.NoError(t, err)
@@ -143,7 +145,8 @@ func TestCheckNamesRisks(t *testing.T) {
 func TestCheckFindsUnwatchedTablesBehindViews(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.DB.Exec(`CREATE TABLE seat (id int PRIMARY KEY) PARTITION BY HASH (id); CREATE TABLE seat0 PARTITION OF seat FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+	r.DB.Exec(`CREATE TABLE seat (id int PRIMARY KEY) PARTITION BY HASH (id);
+		CREATE TABLE seat0 PARTITION OF seat FOR VALUES WITH (MODULUS 1, REMAINDER 0);
 		CREATE TABLE room (n int); CREATE VIEW rooms AS TABLE room; CREATE MATERIALIZED VIEW total AS SELECT 1 m`)
 	r.Apply(config.Entity{Name: "seat", Query: "SELECT * FROM seat, rooms, total"})
 	assert.Equal(t, `seat: the query reads table room, whose changes refresh no record; add it to "watch", or set "resync"
@@ -155,7 +158,8 @@ seat: the query reads total, which cannot be watched; set "resync"
 func TestOwnTablesHideNoneOfTheApplications(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.DB.Exec("CREATE TABLE mark (id int PRIMARY KEY, score int); ALTER DATABASE " + identifier(r.DB.Name) + " SET search_path = tidings, public")
+	r.DB.Exec("CREATE TABLE mark (id int PRIMARY KEY, score int); " +
+		"ALTER DATABASE " + identifier(r.DB.Name) + " SET search_path = tidings, public")
 	r.Apply(config.Entity{Name: "mark"})
 	r.DB.Exec("INSERT INTO public.mark VALUES (7, 95)")
 	assert.Equal(t, []string{"7|95"}, r.Live("mark"))

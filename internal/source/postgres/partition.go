@@ -6,27 +6,27 @@ import (
 	"github.com/tidings/tidings/internal/db/pgdb"
 )
 
-// tree sums up the partitions of a captured table. Truncating, detaching or dropping one fires no
-// trigger on the table, but alters the digest. Making a new one does not.
-type tree struct {
+// partitionTree summarizes the partitions of a captured table. Truncating, detaching or dropping a partition fires no trigger on
+// the table, but changes the digest. Creating a partition does not change it.
+type partitionTree struct {
 	Entity string `json:"entity"`
-	Root   uint32 `json:"root"`
-	Newest uint32 `json:"newest"`
+	Root   uint32 `json:"root"`   // the oid of the partitioned table
+	Newest uint32 `json:"newest"` // the highest oid that the digest covers
 	Digest string `json:"digest"`
 }
 
-// trees finds the partitioned tables by their TRUNCATE triggers, whose argument is the entity.
-func trees(ctx context.Context, q pgdb.Querier) ([]tree, error) {
-	return list[tree](ctx, q, `
+// partitionTrees finds the partitioned tables by their TRUNCATE triggers, whose argument is the entity.
+func partitionTrees(ctx context.Context, q pgdb.Querier) ([]partitionTree, error) {
+	return queryAll[partitionTree](ctx, q, `
 		SELECT convert_from(rtrim(tgargs, '\x00'::bytea), getdatabaseencoding()), tgrelid, p.newest, p.digest
 		FROM pg_partitioned_table JOIN pg_trigger ON tgrelid = partrelid, tidings.partitions(tgrelid, NULL) p
 		WHERE tgnargs = 1 AND tgname LIKE 'tidings%truncate'`)
 }
 
-// grafted finds a partition that is newer than up_to, holds rows, and did not start out under root.
-// Attaching a table rewrites the catalog rows of all its columns, while one that was made as a partition
-// keeps some from the command that made its system columns. The size of a locked table cannot be had.
-const grafted = `
+// attachedPartition is a query for a partition that is newer than up_to, has rows, and was attached to root instead of created in it.
+// Attaching a table rewrites the catalog rows of all its columns, while a table created as a partition keeps some from the
+// command that made its system columns. A locked table is assumed to have rows, since reading its size would block.
+const attachedPartition = `
 	WITH RECURSIVE tree(member, attached) AS (
 		SELECT root, false
 		UNION ALL
@@ -39,24 +39,26 @@ const grafted = `
 		WHEN member IN (SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock') THEN true
 		ELSE pg_relation_size(member) > 0 END`
 
-// felled returns the entities whose tables have lost or gained the rows of a partition since the trees were noted.
-func felled(ctx context.Context, q pgdb.Querier, noted []tree) ([]string, error) {
-	if len(noted) == 0 {
+// changedPartitions returns the entities whose tables have lost or gained the rows of a partition since the earlier summaries.
+func changedPartitions(ctx context.Context, q pgdb.Querier, earlier []partitionTree) ([]string, error) {
+	if len(earlier) == 0 {
 		return nil, nil
 	}
-	roots, newest := make([]uint32, len(noted)), make([]uint32, len(noted))
-	for i, t := range noted {
-		roots[i], newest[i] = t.Root, t.Newest
+	roots := make([]uint32, len(earlier))
+	newest := make([]uint32, len(earlier))
+	for i, t := range earlier {
+		roots[i] = t.Root
+		newest[i] = t.Newest
 	}
-	now, err := list[struct {
-		Digest  string
-		Grafted bool
-	}](ctx, q, `SELECT (tidings.partitions(root, up_to)).digest, EXISTS (`+grafted+`)
+	now, err := queryAll[struct {
+		Digest   string
+		Attached bool
+	}](ctx, q, `SELECT (tidings.partitions(root, up_to)).digest, EXISTS (`+attachedPartition+`)
 		FROM unnest($1::oid[], $2::oid[]) WITH ORDINALITY t(root, up_to, place) ORDER BY place`, roots, newest)
 	var entities []string
 	for i, t := range now {
-		if t.Grafted || t.Digest != noted[i].Digest {
-			entities = append(entities, noted[i].Entity)
+		if t.Attached || t.Digest != earlier[i].Digest {
+			entities = append(entities, earlier[i].Entity)
 		}
 	}
 	return entities, err

@@ -22,22 +22,22 @@ const (
 type step struct {
 	table      string
 	statements []string
-	finding    source.Finding // what it means that the step is needed
+	finding    source.Finding // what Check reports while the step is needed
 }
 
-// installed is what the database holds of tidings.
+// installed describes the capture objects that the database has now.
 type installed struct {
-	role      string
+	role      string // the source's own
 	version   string // the schema's comment
 	permitted bool   // the role may use the tables
-	owner     string
-	emit      string // that function's body
+	owner     string // the hub that captures the database
+	emit      string // the body of tidings.emit
 	functions map[string]installedFunction
 }
 
 type installedFunction struct {
 	Name, Body string
-	Callers    []string // roles that were granted the right
+	Callers    []string // the roles that were granted EXECUTE
 	Triggers   []installedTrigger
 }
 
@@ -48,13 +48,15 @@ type installedTrigger struct {
 	Always bool   `json:"always"` // likewise
 }
 
+// inspect reads what is installed. It refuses an old server, a newer format and a database that another hub captures.
 func (s *Source) inspect(ctx context.Context) (installed, error) {
 	var (
 		in     = installed{functions: map[string]installedFunction{}}
 		server int
 	)
 	err := s.pool.QueryRow(ctx, `
-		SELECT current_user::text, current_setting('server_version_num')::int, coalesce(obj_description(to_regnamespace('tidings'), 'pg_namespace'), ''),
+		SELECT current_user::text, current_setting('server_version_num')::int,
+			coalesce(obj_description(to_regnamespace('tidings'), 'pg_namespace'), ''),
 			(SELECT count(*) = 12 FROM pg_class, unnest('{SELECT,INSERT,DELETE}'::text[]) privilege
 			WHERE relnamespace = to_regnamespace('tidings') AND relname IN ('change', 'change_archive', 'hub', 'mark')
 				AND has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, privilege)),
@@ -66,8 +68,9 @@ func (s *Source) inspect(ctx context.Context) (installed, error) {
 	if server < 14_00_00 {
 		return in, fmt.Errorf("the server is PostgreSQL %d; capture needs 14 or later", server/1_00_00)
 	}
-	var found int
-	if n, _ := fmt.Sscanf(in.version, schemaComment, &found, new(string)); n > 0 && found > captureFormat {
+	var format int
+	_, _ = fmt.Sscanf(in.version, schemaComment, &format, new(string)) // any other comment leaves it 0
+	if format > captureFormat {
 		return in, source.ErrTooNew
 	}
 	if in.permitted {
@@ -76,9 +79,9 @@ func (s *Source) inspect(ctx context.Context) (installed, error) {
 		}
 	}
 	if in.owner != "" && in.owner != s.options.Hub {
-		return in, s.owns(in.owner)
+		return in, s.checkOwner(in.owner)
 	}
-	functions, err := list[installedFunction](ctx, s.pool, `
+	functions, err := queryAll[installedFunction](ctx, s.pool, `
 		WITH state AS (
 			SELECT tgfoid, tgname, bool_and(tgenabled IN ('O', 'A')) AS fires, bool_and(tgenabled = 'A') AS always,
 				array_agg(tgrelid) FILTER (WHERE tgparentid = 0) AS tables
@@ -103,16 +106,18 @@ func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, 
 	for _, st := range steps {
 		statements = append(statements, st.statements...)
 	}
-	return statements, s.failed(err)
+	return statements, s.wrapError(err)
 }
 
-// steps makes all that is wanted before it drops anything, so that capture has no hole.
+// steps plans an installation. It creates everything before it drops anything, so that no change is missed in between.
 func (s *Source) steps(ctx context.Context, entities []source.Entity) ([]step, error) {
 	in, err := s.inspect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	hooks, err := s.wantedHooks(ctx, entities, func(e source.Entity, err error) error { return fmt.Errorf("entity %s: %w", e.Name, err) })
+	functions, err := s.wantedFunctions(ctx, entities, func(e source.Entity, err error) error {
+		return fmt.Errorf("entity %s: %w", e.Name, err)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -121,9 +126,10 @@ func (s *Source) steps(ctx context.Context, entities []source.Entity) ([]step, e
 		return nil, err
 	}
 	emit, err := in.emitSteps(entities)
-	return slices.Concat(base, emit, in.hookSteps(hooks), in.dropSteps(hooks)), err
+	return slices.Concat(base, emit, in.triggerSteps(functions), in.dropSteps(functions)), err
 }
 
+// baseSteps creates or updates schema tidings, and records this hub as its owner.
 func (s *Source) baseSteps(in installed) ([]step, error) {
 	script, err := schema.Postgres.ReadFile("postgres/base.sql")
 	if err != nil {
@@ -139,7 +145,8 @@ func (s *Source) baseSteps(in installed) ([]step, error) {
 			"GRANT EXECUTE ON FUNCTION tidings.lineage, tidings.changes, tidings.accepts, tidings.partitions TO "+identifier(in.role))
 	}
 	if in.owner == "" {
-		statements = append(statements, "INSERT INTO tidings.hub (name, lineage) VALUES ("+literal(s.options.Hub)+", tidings.lineage()) ON CONFLICT DO NOTHING")
+		statements = append(statements,
+			"INSERT INTO tidings.hub (name, lineage) VALUES ("+literal(s.options.Hub)+", tidings.lineage()) ON CONFLICT DO NOTHING")
 	}
 	if len(statements) == 0 {
 		return nil, nil
@@ -149,30 +156,36 @@ func (s *Source) baseSteps(in installed) ([]step, error) {
 	}}}, nil
 }
 
-func (in installed) hookSteps(hooks []hook) (steps []step) {
-	for _, h := range hooks {
-		f, st := in.functions[h.function], step{finding: source.Finding{Entity: h.entity, Severity: source.Drift}}
-		if f.Body != h.body {
-			st.statements = h.createFunction()
-			st.finding.Text = "the trigger function for table " + h.table.name + " is out of date; run tidings apply"
+// triggerSteps creates the trigger functions and triggers that are missing, outdated or disabled.
+func (in installed) triggerSteps(functions []triggerFunction) (steps []step) {
+	for _, fn := range functions {
+		f := in.functions[fn.name]
+		st := step{finding: source.Finding{Entity: fn.entity, Severity: source.Drift}}
+		if f.Body != fn.body {
+			st.statements = fn.createFunction()
+			st.finding.Text = "the trigger function for table " + fn.table.name + " is out of date; run tidings apply"
 		}
-		// Whoever makes a partition makes its copy of the trigger.
-		if h.table.partitioned && !slices.Contains(f.Callers, h.table.owner) {
-			st.statements = append(st.statements, fmt.Sprintf("GRANT EXECUTE ON FUNCTION tidings.%s() TO %s", h.function, identifier(h.table.owner)))
-			st.finding.Text = "the owner of table " + h.table.name + " may be unable to add partitions; run tidings apply"
+		// Creating a partition copies the trigger to it, which takes EXECUTE on the function.
+		if fn.table.partitioned && !slices.Contains(f.Callers, fn.table.owner) {
+			grant := fmt.Sprintf("GRANT EXECUTE ON FUNCTION tidings.%s() TO %s", fn.name, identifier(fn.table.owner))
+			st.statements = append(st.statements, grant)
+			st.finding.Text = "the owner of table " + fn.table.name + " may be unable to add partitions; run tidings apply"
 		}
-		var lacking []string
-		for _, t := range h.triggers {
-			if !slices.ContainsFunc(f.Triggers, func(found installedTrigger) bool {
-				return found.Name == t.name && found.Table == h.table.name && found.Fires && (found.Always || !t.always)
-			}) {
-				st.statements, lacking = append(st.statements, h.createTrigger(t)...), append(lacking, t.name)
+		var missing []string
+		for _, t := range fn.triggers {
+			inPlace := slices.ContainsFunc(f.Triggers, func(found installedTrigger) bool {
+				return found.Name == t.name && found.Table == fn.table.name && found.Fires && (found.Always || !t.always)
+			})
+			if !inPlace {
+				st.statements = append(st.statements, fn.createTrigger(t)...)
+				missing = append(missing, t.name)
 			}
 		}
-		if len(lacking) > 0 {
-			st.table, st.finding.Severity = h.table.name, source.Fault
-			st.finding.Text = fmt.Sprintf("on table %s, trigger %s is missing, disabled or no longer ENABLE ALWAYS; run tidings apply, then tidings resync %s",
-				h.table.name, strings.Join(lacking, ", "), h.entity)
+		if len(missing) > 0 {
+			st.table = fn.table.name
+			st.finding.Severity = source.Fault
+			st.finding.Text = fmt.Sprintf("on table %s, trigger %s is missing, disabled or no longer ENABLE ALWAYS; "+
+				"run tidings apply, then tidings resync %s", fn.table.name, strings.Join(missing, ", "), fn.entity)
 		}
 		if len(st.statements) > 0 {
 			steps = append(steps, st)
@@ -181,10 +194,11 @@ func (in installed) hookSteps(hooks []hook) (steps []step) {
 	return steps
 }
 
-// dropSteps drops the functions that no hook wants, and triggers that a renamed table took along.
-func (in installed) dropSteps(hooks []hook) (steps []step) {
+// dropSteps drops the functions that are no longer wanted, and the triggers that a renamed table took along.
+func (in installed) dropSteps(functions []triggerFunction) (steps []step) {
 	for _, name := range slices.Sorted(maps.Keys(in.functions)) {
-		f, at := in.functions[name], slices.IndexFunc(hooks, func(h hook) bool { return h.function == name })
+		f := in.functions[name]
+		at := slices.IndexFunc(functions, func(fn triggerFunction) bool { return fn.name == name })
 		if at < 0 {
 			st := step{statements: []string{"DROP FUNCTION IF EXISTS tidings." + identifier(name) + "() CASCADE"}}
 			if len(f.Triggers) > 0 {
@@ -194,8 +208,9 @@ func (in installed) dropSteps(hooks []hook) (steps []step) {
 			continue
 		}
 		for _, t := range f.Triggers {
-			if t.Table != hooks[at].table.name {
-				steps = append(steps, step{table: t.Table, statements: []string{"DROP TRIGGER IF EXISTS " + identifier(t.Name) + " ON " + t.Table}})
+			if t.Table != functions[at].table.name {
+				drop := "DROP TRIGGER IF EXISTS " + identifier(t.Name) + " ON " + t.Table
+				steps = append(steps, step{table: t.Table, statements: []string{drop}})
 			}
 		}
 	}

@@ -15,19 +15,19 @@ import (
 // position covers the changes of every transaction that has ended in Taken and, while a span too
 // large for one batch is being paged through, those that have ended in Paging up to (XID, ID).
 type position struct {
-	Taken  xacts  `json:"taken"`
-	Paging xacts  `json:"paging,omitzero"`
-	XID    uint64 `json:"xid,omitzero"`
-	ID     int64  `json:"id,omitzero"`
+	Taken  xidSnapshot `json:"taken"`
+	Paging xidSnapshot `json:"paging,omitzero"`
+	XID    uint64      `json:"xid,omitzero"`
+	ID     int64       `json:"id,omitzero"`
 
-	// These tie the position to one history of one database.
+	// These tie the position to one history of one database: see isCurrent. A dump and restore changes the lineage.
 	Lineage string `json:"lineage"`
-	Mark    int64  `json:"mark"`
+	TokenID int64  `json:"mark"`
 	Token   string `json:"token"`
 
 	At time.Time `json:"at,omitzero"` // by the source's clock, just after its last snapshot
 
-	Trees []tree `json:"trees,omitempty"`
+	PartitionTrees []partitionTree `json:"trees,omitempty"`
 }
 
 func decodePosition(encoded source.Position) (position, error) {
@@ -38,14 +38,14 @@ func decodePosition(encoded source.Position) (position, error) {
 	return p, nil
 }
 
-// xacts is a pg_snapshot: every transaction below End has ended, except those in Open.
-type xacts struct {
+// xidSnapshot is a pg_snapshot: every transaction below End has ended, except those in Open.
+type xidSnapshot struct {
 	End  uint64   `json:"end"`
 	Open []uint64 `json:"open,omitempty"` // ascending
 }
 
 // Scan reads the text of a pg_snapshot.
-func (x *xacts) Scan(value any) error {
+func (x *xidSnapshot) Scan(value any) error {
 	text, _ := value.(string)
 	var ids []uint64
 	for field := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ':' || r == ',' }) {
@@ -58,19 +58,19 @@ func (x *xacts) Scan(value any) error {
 	if len(ids) < 2 {
 		return fmt.Errorf("%q is not a snapshot", text)
 	}
-	*x = xacts{End: ids[1], Open: ids[2:]}
+	*x = xidSnapshot{End: ids[1], Open: ids[2:]}
 	return nil
 }
 
-func (x xacts) equal(y xacts) bool { return x.End == y.End && slices.Equal(x.Open, y.Open) }
+func (x xidSnapshot) equal(y xidSnapshot) bool { return x.End == y.End && slices.Equal(x.Open, y.Open) }
 
-func (x xacts) ended(xid uint64) bool {
+func (x xidSnapshot) ended(xid uint64) bool {
 	_, open := slices.BinarySearch(x.Open, xid)
 	return xid < x.End && !open
 }
 
-// span is a run of changes in index order: ranges of transactions, each from a first to before an
-// end, and the id after which the very first transaction's changes start.
+// span is a set of changes in index order. It covers the transactions from each firsts[i] up to, but not including,
+// ends[i]. Of the very first transaction it covers only the changes after afterID.
 type span struct {
 	firsts, ends []uint64
 	afterID      int64
@@ -78,11 +78,13 @@ type span struct {
 
 // between returns the transactions that have ended in to but not in from, starting at (xid, id). It
 // leaves out open ones, so that their rows are not visited however many they are.
-func between(from, to xacts, xid uint64, id int64) span {
+func between(from, to xidSnapshot, xid uint64, id int64) span {
 	var s span
 	add := func(first, end uint64) {
-		if first = max(first, xid); first < end {
-			s.firsts, s.ends = append(s.firsts, first), append(s.ends, end)
+		first = max(first, xid)
+		if first < end {
+			s.firsts = append(s.firsts, first)
+			s.ends = append(s.ends, end)
 		}
 	}
 	for _, open := range from.Open {
@@ -97,14 +99,15 @@ func between(from, to xacts, xid uint64, id int64) span {
 			next = open + 1
 		}
 	}
-	if add(next, to.End); len(s.firsts) > 0 && s.firsts[0] == xid {
+	add(next, to.End)
+	if len(s.firsts) > 0 && s.firsts[0] == xid {
 		s.afterID = id
 	}
 	return s
 }
 
 // next returns the span that follows p, and the snapshot that ends it.
-func (p position) next(now xacts) (span, xacts) {
+func (p position) next(now xidSnapshot) (span, xidSnapshot) {
 	if p.paging() {
 		return between(p.Taken, p.Paging, p.XID, p.ID), p.Paging
 	}
@@ -114,4 +117,9 @@ func (p position) next(now xacts) (span, xacts) {
 func (p position) paging() bool { return p.Paging.End != 0 }
 
 // finish moves p to the end of a span.
-func (p *position) finish(end xacts) { p.Taken, p.Paging, p.XID, p.ID = end, xacts{}, 0, 0 }
+func (p *position) finish(end xidSnapshot) {
+	p.Taken = end
+	p.Paging = xidSnapshot{}
+	p.XID = 0
+	p.ID = 0
+}

@@ -10,8 +10,8 @@ import (
 
 func TestBetweenCoversExactlyWhatEndedMeanwhile(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		from := xacts{End: rapid.Uint64Range(1, 20).Draw(t, "from")}
-		to := xacts{End: rapid.Uint64Range(from.End, 30).Draw(t, "to")}
+		from := xidSnapshot{End: rapid.Uint64Range(1, 20).Draw(t, "from")}
+		to := xidSnapshot{End: rapid.Uint64Range(from.End, 30).Draw(t, "to")}
 		for xid := uint64(1); xid < to.End; xid++ {
 			if xid < from.End && rapid.Bool().Draw(t, "was open") {
 				from.Open = append(from.Open, xid)

@@ -19,9 +19,9 @@ import (
 
 // Source implements source.Source.
 type Source struct {
-	pool    *pgdb.DB
-	options source.Options
-	quiet   atomic.Pointer[poll] // the last that found nothing
+	pool          *pgdb.DB
+	options       source.Options
+	lastEmptyPoll atomic.Pointer[poll]
 }
 
 var _ source.Source = (*Source)(nil)
@@ -38,25 +38,26 @@ func New(options source.Options) (*Source, error) {
 // Close waits for the queries under way.
 func (s *Source) Close() { s.pool.Close() }
 
-// With row_security off, a policy fails a query, where it would otherwise hide rows that then count
-// as deleted. The timeout frees the locks of a frozen process. A role named tidings has that schema
-// on its path, where it would hide an application's table named mark or change.
+// settings apply to the source's transactions. With row_security off, a policy fails a query instead of hiding rows, which
+// would then count as deleted. The idle timeout frees the locks of a frozen process. Schema tidings is taken off the search
+// path: a role named tidings has it there, where it would hide an application's table named "mark" or "change".
 const settings = `; SET LOCAL row_security = off; SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1;
 	SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL idle_in_transaction_session_timeout = '60s';
-	SELECT set_config('search_path', array_to_string(ARRAY(SELECT quote_ident(s) FROM unnest(current_schemas(false)) s WHERE s <> 'tidings'), ','), true)
+	SELECT set_config('search_path',
+		array_to_string(ARRAY(SELECT quote_ident(s) FROM unnest(current_schemas(false)) s WHERE s <> 'tidings'), ','), true)
 	WHERE 'tidings' = ANY (current_schemas(false))`
 
 const (
-	reading = pgdb.BeginRead + "; SET LOCAL lock_timeout = '5s'" + settings
-	writing = pgdb.BeginWrite + settings
+	beginRead  = pgdb.BeginRead + "; SET LOCAL lock_timeout = '5s'" + settings
+	beginWrite = pgdb.BeginWrite + settings
 )
 
 func (s *Source) transact(ctx context.Context, begin string, do func(pgx.Tx) error) error {
 	return pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{BeginQuery: begin}, do)
 }
 
-// failed names the source in an error about tidings' own objects.
-func (s *Source) failed(err error) error {
+// wrapError adds the source's URL to an error, and the remedy if one is known. It returns nil and a BrokenError unchanged.
+func (s *Source) wrapError(err error) error {
 	if _, broken := errors.AsType[*source.BrokenError](err); err == nil || broken {
 		return err
 	}
@@ -85,27 +86,30 @@ func isLocked(err error) bool {
 	return pgdb.Code(err) == lockNotAvailable || pgdb.Code(err) == deadlockDetected
 }
 
-// blame turns the failure of a statement on the user's tables into a BrokenError, unless the server
+// classifyError turns the failure of a statement on the user's tables into a BrokenError, unless the server
 // or the connection is at fault. Only messages about a statement's text are kept: others may quote a row.
-func blame(what string, err error) error {
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
+func classifyError(description string, err error) error {
+	serverErr, ok := errors.AsType[*pgconn.PgError](err)
 	switch {
-	case !ok || refusal.SeverityUnlocalized != "ERROR":
+	case !ok || serverErr.SeverityUnlocalized != "ERROR":
 		return err
 	case isLocked(err):
-		return source.Broken("%s waits for a lock that another transaction holds; it goes on once that one ends", what)
-	case refusal.Code == queryCanceled:
-		return source.Broken("%s was cancelled on the server; if it is slow, add an index", what)
-	case refusal.Code == insufficientPrivilege:
-		return source.Broken("%s fails: %s; grant the source's role that right, or BYPASSRLS for a table with row security", what, refusal.Message)
+		return source.Broken("%s waits for a lock that another transaction holds; it goes on once that one ends", description)
+	case serverErr.Code == queryCanceled:
+		return source.Broken("%s was cancelled on the server; if it is slow, add an index", description)
+	case serverErr.Code == insufficientPrivilege:
+		return source.Broken("%s fails: %s; grant the source's role that right, or BYPASSRLS for a table with row security",
+			description, serverErr.Message)
 	}
-	switch refusal.Code[:2] {
-	case "08", "40", "53", "57", "58":
+	switch serverErr.Code[:2] {
+	case "08", "40", "53", "57", "58": // connection, rollback, resources, operator intervention, system
 		return err
-	case "0A", "25", "3F", "42":
-		return source.Broken("%s fails: %s; make the definition and the database agree, then run tidings apply", what, refusal.Message)
+	case "0A", "25", "3F", "42": // unsupported feature, transaction state, schema name, syntax or access rule
+		return source.Broken("%s fails: %s; make the definition and the database agree, then run tidings apply",
+			description, serverErr.Message)
 	}
-	return source.Broken("%s fails with SQLSTATE %s; run it by hand to see the value, and correct that or the query", what, refusal.Code)
+	return source.Broken("%s fails with SQLSTATE %s; run it by hand to see the value, and correct that or the query",
+		description, serverErr.Code)
 }
 
 // identifier quotes a name.
@@ -113,9 +117,9 @@ func identifier(name string) string { return pgx.Identifier{name}.Sanitize() }
 
 var namePart = regexp.MustCompile(`"(?:[^"]|"")*"|[^."\s]+`)
 
-// tableName quotes each part of a table's spelling, so that it may be a reserved word such as user.
-func tableName(spelled string) string {
-	return joined(namePart.FindAllString(spelled, -1), ".", func(_ int, part string) string {
+// tableName quotes each part of a table's name as the config gives it, so that it may be a reserved word such as user.
+func tableName(sqlName string) string {
+	return joinEach(namePart.FindAllString(sqlName, -1), ".", func(_ int, part string) string {
 		if part[0] == '"' {
 			return part
 		}
@@ -137,17 +141,17 @@ func literal(text string) string {
 	return quoted
 }
 
-// joined spells each item, given its number from 1, and joins the results.
-func joined[T any](items []T, separator string, spell func(n int, item T) string) string {
+// joinEach formats each item, given its number from 1, and joins the results.
+func joinEach[T any](items []T, separator string, format func(n int, item T) string) string {
 	parts := make([]string, len(items))
 	for i, item := range items {
-		parts[i] = spell(i+1, item)
+		parts[i] = format(i+1, item)
 	}
 	return strings.Join(parts, separator)
 }
 
-// list runs a query whose columns are the fields of T, in order.
-func list[T any](ctx context.Context, q pgdb.Querier, sql string, args ...any) ([]T, error) {
+// queryAll runs a query whose columns are the fields of T, in order.
+func queryAll[T any](ctx context.Context, q pgdb.Querier, sql string, args ...any) ([]T, error) {
 	rows, _ := q.Query(ctx, sql, args...)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
 }

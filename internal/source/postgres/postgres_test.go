@@ -11,18 +11,18 @@ import (
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 var engine = sourcetest.Engine{
-	Database:  testenv.Postgres,
-	New:       func(options source.Options) (source.Source, error) { return New(options) },
-	Work:      "tidings.change",
-	Quote:     `"`,
-	Binary:    "bytea",
-	Hex:       `'\x%s'`,
-	Literal:   literal,
-	Emit:      "tidings.emit",
-	UTC:       "Z",
-	Never:     "'infinity'",
-	Impatient: "SET lock_timeout = '1s'",
-	Upgrade:   "COMMENT ON SCHEMA tidings IS 'Change capture by tidings, format 1000'",
+	Database:         testenv.Postgres,
+	New:              func(options source.Options) (source.Source, error) { return New(options) },
+	Work:             "tidings.change",
+	Quote:            `"`,
+	Binary:           "bytea",
+	Hex:              `'\x%s'`,
+	Literal:          literal,
+	Emit:             "tidings.emit",
+	UTC:              "Z",
+	InvalidTime:      "'infinity'",
+	ShortLockTimeout: "SET lock_timeout = '1s'",
+	Upgrade:          "COMMENT ON SCHEMA tidings IS 'Change capture by tidings, format 1000'",
 }
 
 func newRig(t testing.TB) *sourcetest.Rig { return sourcetest.NewRig(t, engine, testenv.Postgres(t)) }

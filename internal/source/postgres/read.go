@@ -19,10 +19,11 @@ import (
 func (s *snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, yield func(row [][]byte, tooLarge bool) error) error {
 	st := readStatement(e)
 	for _, key := range keys {
-		st.given.addKey(key)
+		st.inputs.addKey(key)
 	}
 	return s.run(ctx, st, func(row [][]byte) error {
-		row, tooLarge := row[:len(e.Selected)], string(row[len(e.Selected)]) == "t"
+		tooLarge := string(row[len(e.Selected)]) == "t"
+		row = row[:len(e.Selected)]
 		for i := 0; tooLarge && i < len(row); i++ {
 			if !e.Locates(e.Selected[i].Name) {
 				row[i] = nil
@@ -35,34 +36,36 @@ func (s *snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, y
 // readStatement selects e.Selected, and then whether a value was too large to fetch.
 func readStatement(e source.Entity) statement {
 	tooLarge := "false"
-	selected := joined(e.Selected, ", ", func(_ int, c wire.Column) string {
-		column, size := "r."+identifier(c.Name), sizeFunction(c)
+	selected := joinEach(e.Selected, ", ", func(_ int, c wire.Column) string {
+		column := "r." + identifier(c.Name)
+		size := sizeFunction(c)
 		if size == "" || slices.Contains(e.Schema.Key, c.Name) {
 			return column
 		}
 		tooLarge += fmt.Sprintf(" OR %s(%s) > %d", size, column, wire.MaxRecordBytes)
 		return fmt.Sprintf("CASE WHEN %s(%s) <= %d THEN %[2]s END", size, column, wire.MaxRecordBytes)
 	})
-	key, rows := keyColumns(e), rowsOf(e.Entity)
-	given := newTuples(key)
+	key := keyColumns(e)
+	rows := rowsOf(e.Entity)
+	inputs := newTuples(key)
 	var from string
 	switch {
-	case len(key) == 1: // a condition on constants reaches inside a query's DISTINCT or GROUP BY
+	case len(key) == 1: // the planner pushes a condition on constants into a query's DISTINCT or GROUP BY
 		from = fmt.Sprintf("%s r WHERE %s = ANY ($1::text[]::%s[])", rows, qualified("r", key), castType(key[0]))
 	case e.Query == "":
-		from = fmt.Sprintf("%s r WHERE (%s) IN (SELECT * FROM %s)", rows, qualified("r", key), given.from("k"))
-	default: // a join does not, so the query runs for each key
+		from = fmt.Sprintf("%s r WHERE (%s) IN (SELECT * FROM %s)", rows, qualified("r", key), inputs.from("k"))
+	default: // it does not push a join down, so the query runs once for each key
 		from = fmt.Sprintf("%s, LATERAL (SELECT %s FROM %s r WHERE (%s) = (%s) OFFSET 0) r",
-			given.from("tidings_key"), qualified("r", e.Selected), rows, qualified("r", key), qualified("tidings_key", key))
+			inputs.from("tidings_key"), qualified("r", e.Selected), rows, qualified("r", key), qualified("tidings_key", key))
 	}
 	sql := fmt.Sprintf("SELECT %s, %s FROM %s", selected, tooLarge, from)
 	if e.Query != "" || len(e.Key) > 0 {
 		sql += " ORDER BY " + qualified("r", key)
 	}
-	return statement{what: "reading the records", sql: sql, given: given, results: e.Selected}
+	return statement{description: "reading the records", sql: sql, inputs: inputs, results: e.Selected}
 }
 
-// sizeFunction returns a function that tells, without fetching it, how large a value is at least.
+// sizeFunction names an SQL function that gives a lower bound of a value's size without fetching it, or "" if there is none.
 func sizeFunction(c wire.Column) string {
 	switch {
 	case c.Kind == wire.Bytes || c.Type == "text" || c.Type == "character varying":
@@ -73,7 +76,7 @@ func sizeFunction(c wire.Column) string {
 	return ""
 }
 
-// rowsOf spells an entity's rows for a FROM clause.
+// rowsOf returns an entity's table or query, for a FROM clause.
 func rowsOf(def config.Entity) string {
 	if def.Query == "" {
 		return tableName(def.Table)
@@ -81,7 +84,7 @@ func rowsOf(def config.Entity) string {
 	return subquery(def.Query)
 }
 
-// subquery allows for a final semicolon or comment.
+// subquery puts a user's query in parentheses. The query may end in a semicolon or a comment.
 func subquery(query string) string { return "(\n" + strings.TrimRight(query, "; \t\r\n") + "\n)" }
 
 // Keys implements source.Snapshot.
@@ -91,10 +94,13 @@ func (s *snapshot) Keys(ctx context.Context, e source.Entity, after wire.Key, li
 
 func keysStatement(e source.Entity, after wire.Key, limit int) statement {
 	key := keyColumns(e)
-	st, where := statement{what: "listing the keys", results: key}, notNull("r", key)
-	if given := newTuples(key); given.addKey(after) {
-		st.given = given
-		where += fmt.Sprintf(" AND (%s) > (%s)", qualified("r", key), joined(key, ", ", func(n int, c wire.Column) string {
+	st := statement{description: "listing the keys", results: key}
+	where := notNull("r", key)
+	inputs := newTuples(key)
+	hasStart := inputs.addKey(after)
+	if hasStart {
+		st.inputs = inputs
+		where += fmt.Sprintf(" AND (%s) > (%s)", qualified("r", key), joinEach(key, ", ", func(n int, c wire.Column) string {
 			return fmt.Sprintf("($%d::text[])[1]::%s", n, castType(c))
 		}))
 	}
@@ -130,7 +136,7 @@ func (s *snapshot) Lookup(ctx context.Context, e source.Entity, table string, ch
 		return err
 	})
 	if err != nil {
-		return nil, blame("the watch on "+table, err)
+		return nil, classifyError("the watch on "+table, err)
 	}
 	st, err := lookupStatement(e, e.Watch[at], available, limit)
 	if err != nil {
@@ -138,7 +144,7 @@ func (s *snapshot) Lookup(ctx context.Context, e source.Entity, table string, ch
 	}
 	seen := map[string]bool{}
 	for _, c := range changes {
-		if st.given == nil || seen[c.Values] {
+		if st.inputs == nil || seen[c.Values] {
 			continue
 		}
 		seen[c.Values] = true
@@ -146,8 +152,8 @@ func (s *snapshot) Lookup(ctx context.Context, e source.Entity, table string, ch
 		if err := json.Unmarshal([]byte(c.Values), &values); err != nil {
 			return nil, fmt.Errorf("a change to %s is malformed", table)
 		}
-		for i, column := range st.given.columns {
-			st.given.arrays[i] = append(st.given.arrays[i], values[column.Name])
+		for i, column := range st.inputs.columns {
+			st.inputs.arrays[i] = append(st.inputs.arrays[i], values[column.Name])
 		}
 	}
 	return s.keys(ctx, st)
@@ -163,34 +169,40 @@ func watchedColumns(w config.Watch, available []wire.Column) ([]wire.Column, err
 	}
 	columns, missing := pick(available, names)
 	if missing != "" {
-		return nil, source.Broken("the watch on %s names column %q, which that table lacks; correct the watch, then run tidings apply", w.Table, missing)
+		return nil, source.Broken("the watch on %s names column %q, which that table lacks; correct the watch, then run tidings apply",
+			w.Table, missing)
 	}
 	return columns, nil
 }
 
-// watchQuery spells the query for the keys that one changed row touches.
+// watchQuery returns the query for the keys that one changed row touches.
 func watchQuery(w config.Watch) string {
 	value := func(name string) string { return "tidings_row." + identifier(name) }
 	if w.Keys == "" {
-		return "(SELECT " + joined(w.Key, ", ", func(_ int, name string) string { return value(name) }) + ")"
+		return "(SELECT " + joinEach(w.Key, ", ", func(_ int, name string) string { return value(name) }) + ")"
 	}
 	return subquery(source.Postgres.Replace(w.Keys, func(name string) string { return "(" + value(name) + ")" }))
 }
 
-// lookupStatement casts the keys to the entity's own types, so that they are spelled as Read spells them.
+// lookupStatement casts the keys to the entity's own types, so that they have the same text as in Read.
 func lookupStatement(e source.Entity, w config.Watch, available []wire.Column, limit int) (statement, error) {
 	columns, err := watchedColumns(w, available)
+	if err != nil {
+		return statement{}, err
+	}
 	key := keyColumns(e)
-	st, from := statement{what: "the watch on " + w.Table}, ""
+	st := statement{description: "the watch on " + w.Table}
+	var from string
 	for i, c := range columns {
-		// Text is read as the key's type at once, so that a value which is no such key can be dropped.
+		// A text column is cast straight to the key's type, so that dropUnreadable can drop a value that is no valid key.
 		if at := slices.Index(w.Key, c.Name); c.Kind == wire.Text && at >= 0 && at < len(key) {
-			columns[i].Kind, columns[i].Type = key[at].Kind, key[at].Type
+			columns[i].Kind = key[at].Kind
+			columns[i].Type = key[at].Type
 		}
 	}
 	if len(columns) > 0 {
-		st.given = newTuples(columns)
-		from = st.given.from("tidings_row") + ", LATERAL "
+		st.inputs = newTuples(columns)
+		from = st.inputs.from("tidings_row") + ", LATERAL "
 	}
 	st.results = slices.Clone(key)
 	for i, c := range key {
@@ -198,13 +210,14 @@ func lookupStatement(e source.Entity, w config.Watch, available []wire.Column, l
 			st.results[i].Kind = wire.BigInt
 		}
 	}
+	selected := joinEach(key, ", ", func(_ int, c wire.Column) string {
+		if strings.HasPrefix(c.Type, "character(") { // the cast pads with spaces only if it has the length
+			return "k." + identifier(c.Name) + "::" + c.Type
+		}
+		return "k." + identifier(c.Name) + "::" + castType(c)
+	})
+	names := joinEach(key, ", ", func(_ int, c wire.Column) string { return identifier(c.Name) })
 	st.sql = fmt.Sprintf("SELECT DISTINCT %s FROM %s%s k(%s) WHERE %s LIMIT %d",
-		joined(key, ", ", func(_ int, c wire.Column) string {
-			if strings.HasPrefix(c.Type, "character(") { // only its length brings the padding
-				return "k." + identifier(c.Name) + "::" + c.Type
-			}
-			return "k." + identifier(c.Name) + "::" + castType(c)
-		}),
-		from, watchQuery(w), joined(key, ", ", func(_ int, c wire.Column) string { return identifier(c.Name) }), notNull("k", key), limit)
-	return st, err
+		selected, from, watchQuery(w), names, notNull("k", key), limit)
+	return st, nil
 }

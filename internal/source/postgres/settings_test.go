@@ -34,6 +34,7 @@ func TestUnusualDefaultsAndAPublicationOfAllTables(t *testing.T) {
 	r.Notify()
 	assert.Equal(t, 1, r.Archive())
 	assert.Empty(t, app.Text(`SELECT relname FROM pg_class WHERE relnamespace = 'tidings'::regnamespace AND relkind = 'r'
-		AND relreplident <> 'f' AND oid NOT IN (SELECT indrelid FROM pg_index WHERE indisprimary)`), "tables that the publication would freeze")
+		AND relreplident <> 'f' AND oid NOT IN (SELECT indrelid FROM pg_index WHERE indisprimary)`),
+		"tables that the publication would freeze")
 	require.NoError(t, r.Source.Uninstall(t.Context()))
 }

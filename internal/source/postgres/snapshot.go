@@ -17,27 +17,27 @@ import (
 
 // snapshot implements source.Snapshot inside a scan's transaction.
 type snapshot struct {
-	tx    pgx.Tx
-	begun bool // there is a savepoint
+	tx           pgx.Tx
+	hasSavepoint bool // there is a savepoint
 }
 
-// rewritten finds a table that this transaction has read, and that was truncated, rewritten or made
-// after its snapshot, to which it then looks empty. pg_class answers as of the snapshot, and
-// pg_relation_filenode as of now. Objects below 16384 are the server's own.
+// rewritten is a query for a table that this transaction has read, and that was truncated, rewritten or created after
+// its snapshot. Such a table looks empty to the snapshot. pg_class answers as of the snapshot, and pg_relation_filenode
+// as of now. Objects below 16384 are the server's own.
 const rewritten = `SELECT relation::regclass::text FROM pg_locks
 	WHERE pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384
 	AND pg_relation_filenode(relation) IS DISTINCT FROM (SELECT nullif(relfilenode, 0) FROM pg_class WHERE oid = relation) LIMIT 1`
 
 // statement is a query on the user's tables.
 type statement struct {
-	what    string // for errors
-	sql     string
-	given   *tuples       // its parameters, if any
-	results []wire.Column // what its first columns must be
+	description string // for errors
+	sql         string
+	inputs      *tuples       // its parameters, if any
+	results     []wire.Column // what its first columns must be
 }
 
-// run yields the wire text of each row. It undoes a failure, locks included, so that the snapshot
-// stays good.
+// run yields the wire text of each row. After a failure it rolls back to a savepoint, which also releases the statement's
+// locks, so that the snapshot stays usable.
 func (s *snapshot) run(ctx context.Context, st statement, yield func(row [][]byte) error) error {
 	var yieldErr error
 	err := s.send(ctx, st, func(row [][]byte) error {
@@ -50,8 +50,8 @@ func (s *snapshot) run(ctx context.Context, st statement, yield func(row [][]byt
 	if _, undoErr := s.tx.Exec(ctx, "ROLLBACK TO reading"); undoErr != nil {
 		return cmp.Or(yieldErr, undoErr)
 	}
-	if yieldErr == nil && st.given != nil && strings.HasPrefix(pgdb.Code(err), dataException) {
-		dropped, dropErr := st.given.dropUnreadable(ctx, s.tx)
+	if yieldErr == nil && st.inputs != nil && strings.HasPrefix(pgdb.Code(err), dataException) {
+		dropped, dropErr := st.inputs.dropUnreadable(ctx, s.tx)
 		if dropErr != nil {
 			return dropErr
 		}
@@ -59,51 +59,62 @@ func (s *snapshot) run(ctx context.Context, st statement, yield func(row [][]byt
 			return s.run(ctx, st, yield)
 		}
 	}
-	return cmp.Or(yieldErr, blame(st.what, err))
+	return cmp.Or(yieldErr, classifyError(st.description, err))
 }
 
 // send makes one round trip. It does not go through pgx's cache of descriptions, which would hide a
 // column's new type.
 func (s *snapshot) send(ctx context.Context, st statement, yield func(row [][]byte) error) error {
-	params, err := encodeArrays(s.tx.Conn().TypeMap(), st.given)
+	params, err := encodeArrays(s.tx.Conn().TypeMap(), st.inputs)
 	if err != nil {
 		return err
 	}
 	before := "SET LOCAL transaction_read_only = on"
-	if s.begun {
+	if s.hasSavepoint {
 		before = "RELEASE reading"
 	}
-	s.begun = true
+	s.hasSavepoint = true
 	pipeline := s.tx.Conn().PgConn().StartPipeline(ctx)
 	pipeline.SendQueryParams(before, nil, nil, nil, nil)
 	pipeline.SendQueryParams("SAVEPOINT reading", nil, nil, nil, nil)
 	pipeline.SendQueryParams(st.sql, params, nil, []int16{pgx.BinaryFormatCode}, nil)
 	pipeline.SendQueryParams(rewritten, nil, nil, nil, nil)
-	err = pipeline.Sync()
-	for range 2 {
-		if err == nil {
-			err = receive(pipeline, nil, nil)
-		}
+	if err := receiveAll(pipeline, st, yield); err != nil {
+		_ = pipeline.Close() // the first error is the cause
+		return err
 	}
-	if err == nil {
-		err = receive(pipeline, st.results, yield)
-		// A caller that has had enough keeps the rows so far, so the check counts even then.
-		if pgdb.Code(err) == "" {
-			err = cmp.Or(receive(pipeline, nil, func(row [][]byte) error {
-				return source.Broken("%s was truncated or rewritten while it was being read; it is read again shortly", row[0])
-			}), err)
-		}
-	}
-	return cmp.Or(err, pipeline.Close())
+	return pipeline.Close()
 }
 
-func encodeArrays(types *pgtype.Map, given *tuples) (params [][]byte, err error) {
-	if given == nil {
+// receiveAll flushes the four statements that send has queued, and reads their results.
+func receiveAll(pipeline *pgconn.Pipeline, st statement, yield func(row [][]byte) error) error {
+	if err := pipeline.Sync(); err != nil {
+		return err
+	}
+	for range 2 { // the statements that set up the savepoint
+		if err := receive(pipeline, nil, nil); err != nil {
+			return err
+		}
+	}
+	readErr := receive(pipeline, st.results, yield)
+	if pgdb.Code(readErr) != "" { // the server has skipped the rest of the pipeline
+		return readErr
+	}
+	// A caller that stopped early keeps the rows so far, so the check for a rewritten table matters even then.
+	rewriteErr := receive(pipeline, nil, func(row [][]byte) error {
+		return source.Broken("%s was truncated or rewritten while it was being read; it is read again shortly", row[0])
+	})
+	return cmp.Or(rewriteErr, readErr)
+}
+
+func encodeArrays(types *pgtype.Map, inputs *tuples) (params [][]byte, err error) {
+	if inputs == nil {
 		return nil, nil
 	}
-	params = make([][]byte, len(given.arrays))
-	for i, array := range given.arrays {
-		if params[i], err = types.Encode(pgtype.TextArrayOID, pgx.BinaryFormatCode, array, nil); err != nil {
+	params = make([][]byte, len(inputs.arrays))
+	for i, array := range inputs.arrays {
+		params[i], err = types.Encode(pgtype.TextArrayOID, pgx.BinaryFormatCode, array, nil)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -117,20 +128,29 @@ func receive(pipeline *pgconn.Pipeline, columns []wire.Column, yield func(row []
 	if err != nil || !ok {
 		return cmp.Or(err, errors.New("the server's answer ended early"))
 	}
+	readErr := yieldRows(reader, columns, yield)
+	_, closeErr := reader.Close()
+	return cmp.Or(closeErr, readErr)
+}
+
+// yieldRows checks a result's types against the published columns, and then yields each row as wire text.
+func yieldRows(reader *pgconn.ResultReader, columns []wire.Column, yield func(row [][]byte) error) error {
 	for i, field := range reader.FieldDescriptions() {
-		if i < len(columns) && err == nil && !fits(columns[i].Kind, pgdb.KindOf(field.DataTypeOID)) {
-			err = source.Broken("column %s is no longer of type %s; run tidings apply to publish the new shape", columns[i].Name, columns[i].Type)
+		if i < len(columns) && !fits(columns[i].Kind, pgdb.KindOf(field.DataTypeOID)) {
+			return source.Broken("column %s is no longer of type %s; run tidings apply to publish the new shape",
+				columns[i].Name, columns[i].Type)
 		}
 	}
-	for err == nil && reader.NextRow() {
+	for reader.NextRow() {
 		row := reader.Values()
 		for i, c := range columns {
 			row[i] = pgdb.ToWire(c.Kind, row[i])
 		}
-		err = yield(row)
+		if err := yield(row); err != nil {
+			return err
+		}
 	}
-	_, closeErr := reader.Close()
-	return cmp.Or(closeErr, err)
+	return nil
 }
 
 // fits reports whether values that pgdb.KindOf classes as found can go out as the published kind.

@@ -23,7 +23,8 @@ func TestATableThatCannotBeReadBreaksOnlyItsEntity(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
-			r.DB.Exec("CREATE TABLE room (id int PRIMARY KEY, size text); CREATE TABLE bed (id int PRIMARY KEY); INSERT INTO room VALUES (1, '2'); INSERT INTO bed VALUES (1)")
+			r.DB.Exec("CREATE TABLE room (id int PRIMARY KEY, size text); CREATE TABLE bed (id int PRIMARY KEY); " +
+				"INSERT INTO room VALUES (1, '2'); INSERT INTO bed VALUES (1)")
 			r.Apply(config.Entity{Name: "room"}, config.Entity{Name: "bed"},
 				config.Entity{Name: "joined", Table: "bed", Query: "SELECT id, size FROM bed JOIN room USING (id)"})
 			r.Peek(func(snap source.Snapshot) {

@@ -32,10 +32,11 @@ func (t *tuples) addKey(key wire.Key) bool {
 	}
 	parts := make([]string, len(key))
 	for i, c := range t.columns {
-		var err error
-		if parts[i], err = pgdb.FromWire(c.Kind, key[i]); err != nil || strings.ContainsRune(parts[i], 0) {
+		part, err := pgdb.FromWire(c.Kind, key[i])
+		if err != nil || strings.ContainsRune(part, 0) {
 			return false
 		}
+		parts[i] = part
 	}
 	for i := range parts {
 		t.arrays[i] = append(t.arrays[i], &parts[i])
@@ -51,25 +52,25 @@ func (t *tuples) args() []any {
 	return args
 }
 
-// from spells the tuples as a table with the columns' names and types.
+// from returns the tuples as a FROM item with the columns' names and types.
 func (t *tuples) from(alias string) string {
-	return fmt.Sprintf("(SELECT %s FROM %s) %s", joined(t.columns, ", ", func(n int, c wire.Column) string {
+	return fmt.Sprintf("(SELECT %s FROM %s) %s", joinEach(t.columns, ", ", func(n int, c wire.Column) string {
 		return fmt.Sprintf("v%d::%s AS %s", n, castType(c), identifier(c.Name))
 	}), t.unnest(), alias)
 }
 
-// unnest spells them as text, in the columns v1, v2 and so on, and numbers them in place.
+// unnest returns the tuples as a FROM item with the text columns v1, v2 and so on, and their row number as place.
 func (t *tuples) unnest() string {
 	return fmt.Sprintf("unnest(%s) WITH ORDINALITY u(%s, place)",
-		joined(t.columns, ", ", func(n int, _ wire.Column) string { return fmt.Sprintf("$%d::text[]", n) }),
-		joined(t.columns, ", ", func(n int, _ wire.Column) string { return fmt.Sprintf("v%d", n) }))
+		joinEach(t.columns, ", ", func(n int, _ wire.Column) string { return fmt.Sprintf("$%d::text[]", n) }),
+		joinEach(t.columns, ", ", func(n int, _ wire.Column) string { return fmt.Sprintf("v%d", n) }))
 }
 
 // dropUnreadable drops the tuples that the columns' types cannot hold, and reports whether there
 // were any. They date from before a type or a key was changed, and match no row.
 func (t *tuples) dropUnreadable(ctx context.Context, tx pgx.Tx) (bool, error) {
-	kept, err := list[struct{ Place int }](ctx, tx, "SELECT place FROM "+t.unnest()+" WHERE "+
-		joined(t.columns, " AND ", func(n int, c wire.Column) string {
+	kept, err := queryAll[struct{ Place int }](ctx, tx, "SELECT place FROM "+t.unnest()+" WHERE "+
+		joinEach(t.columns, " AND ", func(n int, c wire.Column) string {
 			return fmt.Sprintf("tidings.accepts(v%d, NULL::%s)", n, castType(c))
 		})+" ORDER BY place", t.args()...)
 	if err != nil || len(kept) == t.len() {
@@ -86,8 +87,8 @@ func (t *tuples) dropUnreadable(ctx context.Context, tx pgx.Tx) (bool, error) {
 
 var typeModifier = regexp.MustCompile(`\([-\d,]+\)`)
 
-// castType returns a type that holds a column's values even after it is widened. A cast to its own
-// type would cut or round them without a word.
+// castType returns a type that can store a column's values even after the column is widened. A cast to the published
+// type would silently truncate or round them.
 func castType(c wire.Column) string {
 	if c.Kind == wire.Int {
 		return "bigint"
@@ -125,12 +126,12 @@ func pick(from []wire.Column, names []string) (columns []wire.Column, missing st
 	return columns, missing
 }
 
-// qualified spells the columns of a row, separated by commas.
+// qualified returns the columns as "row.a, row.b".
 func qualified(row string, columns []wire.Column) string {
-	return joined(columns, ", ", func(_ int, c wire.Column) string { return row + "." + identifier(c.Name) })
+	return joinEach(columns, ", ", func(_ int, c wire.Column) string { return row + "." + identifier(c.Name) })
 }
 
-// notNull spells the condition that a row has a value in each column.
+// notNull returns the SQL condition that a row has a value in each column.
 func notNull(row string, columns []wire.Column) string {
-	return joined(columns, " AND ", func(_ int, c wire.Column) string { return row + "." + identifier(c.Name) + " IS NOT NULL" })
+	return joinEach(columns, " AND ", func(_ int, c wire.Column) string { return row + "." + identifier(c.Name) + " IS NOT NULL" })
 }

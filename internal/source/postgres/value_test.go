@@ -62,8 +62,10 @@ var values = []struct {
 func TestEveryTypeArrivesExactly(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.DB.Exec(`CREATE DOMAIN small AS int; CREATE DOMAIN grade AS small; CREATE TYPE mood AS ENUM ('glad'); CREATE TYPE pair AS (a int, b int)`)
-	for _, setting := range []string{"TimeZone = 'Asia/Kathmandu'", "DateStyle = 'German'", "IntervalStyle = 'iso_8601'", "bytea_output = 'escape'", "extra_float_digits = -3"} {
+	r.DB.Exec(`CREATE DOMAIN small AS int; CREATE DOMAIN grade AS small; CREATE TYPE mood AS ENUM ('glad'); ` +
+		`CREATE TYPE pair AS (a int, b int)`)
+	for _, setting := range []string{"TimeZone = 'Asia/Kathmandu'", "DateStyle = 'German'", "IntervalStyle = 'iso_8601'",
+		"bytea_output = 'escape'", "extra_float_digits = -3"} {
 		r.DB.Exec("ALTER DATABASE " + identifier(r.DB.Name) + " SET " + setting)
 	}
 	app := r.DB.Session()
@@ -127,7 +129,8 @@ func TestLargeValues(t *testing.T) {
 	r := newRig(t)
 	r.DB.Exec("CREATE TABLE essay (id int PRIMARY KEY, title varchar(9), body text); CREATE TABLE draft (id int PRIMARY KEY, body text)")
 	r.Apply(config.Entity{Name: "essay"}, config.Entity{Name: "draft", Content: []string{"body"}})
-	r.DB.Exec(fmt.Sprintf("INSERT INTO essay VALUES (1, 'a', repeat('学', 1000000)), (2, 'b', repeat('z', %d)), (3, 'c', 'short')", wire.MaxRecordBytes+1))
+	r.DB.Exec(fmt.Sprintf("INSERT INTO essay VALUES (1, 'a', repeat('学', 1000000)), (2, 'b', repeat('z', %d)), (3, 'c', 'short')",
+		wire.MaxRecordBytes+1))
 	assert.Equal(t, []string{"1|a|" + strings.Repeat("学", 1000000), "2|NULL|NULL|too large", "3|c|short"}, r.Live("essay"))
 
 	r.DB.Exec(fmt.Sprintf("INSERT INTO draft SELECT g, repeat('z', %d) FROM generate_series(1, 3) g", maxChangeBytes/2))

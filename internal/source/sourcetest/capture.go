@@ -30,7 +30,8 @@ func operationsHaveTypes(r *Rig) {
 		r.DB.Exec(step.sql)
 		assert.Equal(r.T, step.want, strings.Join(r.Changes(), ", "), step.sql)
 	}
-	assert.Equal(r.T, "112\n312\n312\n412\n212", r.DB.Text("SELECT type FROM "+r.Engine.Work+" WHERE cid = '1' AND content IS NULL ORDER BY id"))
+	assert.Equal(r.T, "112\n312\n312\n412\n212",
+		r.DB.Text("SELECT type FROM "+r.Engine.Work+" WHERE cid = '1' AND content IS NULL ORDER BY id"))
 }
 
 func contentKeepsOldValues(r *Rig) {
@@ -55,7 +56,8 @@ func keysOfSeveralShapes(r *Rig) {
 		want []string
 	}{
 		"fee": {
-			"INSERT INTO fee VALUES (9007199254740992, 1.1), (9007199254740993, 77777777777777777777.000000000003); DELETE FROM fee WHERE id = 9007199254740992",
+			"INSERT INTO fee VALUES (9007199254740992, 1.1), (9007199254740993, 77777777777777777777.000000000003); " +
+				"DELETE FROM fee WHERE id = 9007199254740992",
 			[]string{"9007199254740993|77777777777777777777.000000000003"},
 		},
 		"badge": {
@@ -63,7 +65,8 @@ func keysOfSeveralShapes(r *Rig) {
 			[]string{"", "AP9cJw==", "AP9cJwA="},
 		},
 		"visit": {
-			`INSERT INTO visit VALUES ('a","b', '2024-03-05', 1), ('𠮷''s', '2024-03-05', 2), ('', '2024-03-05', NULL), ('', '2024-03-06', 4), ('NULL', '2024-03-05', 5)`,
+			`INSERT INTO visit VALUES ('a","b', '2024-03-05', 1), ('𠮷''s', '2024-03-05', 2), ('', '2024-03-05', NULL), ` +
+				`('', '2024-03-06', 4), ('NULL', '2024-03-05', 5)`,
 			[]string{"NULL|2024-03-05|5", `a","b|2024-03-05|1`, "|2024-03-05|NULL", "|2024-03-06|4", "𠮷's|2024-03-05|2"},
 		},
 	} {
@@ -86,7 +89,8 @@ func namesThatNeedQuoting(r *Rig) {
 	quote := func(sql string) string { return strings.ReplaceAll(sql, "^", r.Engine.Quote) }
 	r.DB.Exec(quote("CREATE TABLE ^Order; 'x' %s^ (^select^ int PRIMARY KEY, ^姓 名$body$^ varchar(9), ^a^^b^ bigint)"))
 	r.Apply(config.Entity{
-		Name: "order", Table: quote("^Order; 'x' %s^"), Critical: []string{"姓 名$body$"}, Content: []string{"姓 名$body$"}, RVersion: quote("a^b"),
+		Name: "order", Table: quote("^Order; 'x' %s^"), RVersion: quote("a^b"),
+		Critical: []string{"姓 名$body$"}, Content: []string{"姓 名$body$"},
 	})
 	assert.Empty(r.T, r.Plan())
 	assert.Empty(r.T, r.Findings(source.Fault, source.Drift))
@@ -108,7 +112,8 @@ func excludedColumnsStay(r *Rig) {
 }
 
 func keysComeInPages(r *Rig) {
-	r.DB.Exec("CREATE TABLE reading (meter int NOT NULL, on_day date NOT NULL, at_hour int, used int, PRIMARY KEY (meter, on_day, at_hour))")
+	r.DB.Exec("CREATE TABLE reading (meter int NOT NULL, on_day date NOT NULL, at_hour int, used int, " +
+		"PRIMARY KEY (meter, on_day, at_hour))")
 	r.Apply(config.Entity{
 		Name: "daily", Table: "reading", Key: []string{"meter", "on_day"},
 		Query: "SELECT meter, on_day, sum(used) AS used FROM reading GROUP BY meter, on_day",
@@ -122,7 +127,8 @@ func keysComeInPages(r *Rig) {
 	assert.Equal(r.T, []string{"1|2024-03-05|3", "1|2024-03-06|12"}, r.Live("daily"))
 
 	r.Peek(func(snap source.Snapshot) {
-		enough, calls := errors.New("enough"), 0
+		enough := errors.New("enough")
+		calls := 0
 		err := snap.Read(r.T.Context(), r.Entities[0], []wire.Key{{"1", "2024-03-05"}, {"1", "2024-03-06"}}, func([][]byte, bool) error {
 			calls++
 			return enough
@@ -147,7 +153,8 @@ func queryMayComputeTheKey(r *Rig) {
 	def.RVersion = "rv"
 	_, err = r.Source.Describe(r.T.Context(), def)
 	r.RequireBroken(err, "need the whole key")
-	def.RVersion, def.Exclude = "", []string{"rv"}
+	def.RVersion = ""
+	def.Exclude = []string{"rv"}
 	r.Apply(def)
 	assert.Empty(r.T, r.Plan())
 	assert.Empty(r.T, r.Findings(source.Fault, source.Drift))
@@ -178,7 +185,8 @@ func unwatchedTableIsARisk(r *Rig) {
 	def.Resync = "@every 1h"
 	r.Apply(def)
 	assert.Empty(r.T, r.Findings(source.Risk))
-	def.Resync, def.Watch = "", []config.Watch{{Table: "school", Keys: "SELECT id FROM student WHERE school = :id"}}
+	def.Resync = ""
+	def.Watch = []config.Watch{{Table: "school", Keys: "SELECT id FROM student WHERE school = :id"}}
 	r.Apply(def)
 	assert.NotContains(r.T, r.Findings(source.Risk), "the query reads")
 }
@@ -199,7 +207,8 @@ func watchedTablesTouchRecords(r *Rig) {
 		INSERT INTO guardian VALUES (1, 'wu'), (2, 'bo'); INSERT INTO student VALUES (7, '101'), (8, '102'), (9, '101')`)
 	r.Apply(config.Entity{
 		Name: "guardian", Scope: []string{"school"},
-		Query: "SELECT DISTINCT g.id, g.name, s.school FROM guardian g JOIN family f ON f.guardian_id = g.id JOIN student s ON s.id = f.student_id",
+		Query: "SELECT DISTINCT g.id, g.name, s.school FROM guardian g JOIN family f ON f.guardian_id = g.id JOIN student s " +
+			"ON s.id = f.student_id",
 		Watch: []config.Watch{
 			{Table: "family", Key: []string{"guardian_id"}},
 			{Table: "student", Keys: "SELECT guardian_id FROM family WHERE student_id = :id AND ':school' <> ''"},
@@ -253,7 +262,8 @@ func rversionFollowsContract(r *Rig) {
 		assert.Zero(r.T, r.rversion(id)%2)
 		assert.InDelta(r.T, time.Now().Unix(), r.rversion(id), 600)
 	}
-	first, key := r.rversion(1), wire.Key{"1"}
+	first := r.rversion(1)
+	key := wire.Key{"1"}
 	r.Changes()
 	for range 2 {
 		assert.Empty(r.T, r.acknowledge(source.Receipt{Key: key, RVersion: first}))
@@ -264,7 +274,10 @@ func rversionFollowsContract(r *Rig) {
 	for _, step := range []struct {
 		set  string
 		want int64
-	}{{"who = 'a'", 2}, {"who = 'b'", 4}, {"rv = 5", 6}, {"rv = NULL", 8}, {"rv = rv + 1", 10}, {"rv = rv + 90", 100}, {"rv = rv + 11", 112}} {
+	}{
+		{"who = 'a'", 2}, {"who = 'b'", 4}, {"rv = 5", 6}, {"rv = NULL", 8},
+		{"rv = rv + 1", 10}, {"rv = rv + 90", 100}, {"rv = rv + 11", 112},
+	} {
 		r.DB.Exec("UPDATE seat SET " + step.set + " WHERE id = 1")
 		assert.Equal(r.T, first+step.want, r.rversion(1), step.set)
 		assert.Equal(r.T, []string{"update seat 1"}, r.Changes(), step.set)
@@ -277,12 +290,13 @@ func acknowledgeSkipsLockedRows(r *Rig) {
 	r.DB.Exec("CREATE TABLE seat (id int PRIMARY KEY, rv bigint)")
 	r.Apply(config.Entity{Name: "seat", RVersion: "rv"})
 	r.DB.Exec("INSERT INTO seat (id) VALUES (1), (2)")
-	held, free := source.Receipt{Key: wire.Key{"1"}, RVersion: r.rversion(1)}, source.Receipt{Key: wire.Key{"2"}, RVersion: r.rversion(2)}
+	locked := source.Receipt{Key: wire.Key{"1"}, RVersion: r.rversion(1)}
+	free := source.Receipt{Key: wire.Key{"2"}, RVersion: r.rversion(2)}
 	app := r.DB.Session()
 	app.Exec("BEGIN; SELECT id FROM seat WHERE id = 1 FOR UPDATE")
-	assert.Equal(r.T, []source.Receipt{held}, r.acknowledge(held, free))
+	assert.Equal(r.T, []source.Receipt{locked}, r.acknowledge(locked, free))
 	assert.Equal(r.T, free.RVersion+1, r.rversion(2))
 	app.Exec("COMMIT")
-	assert.Empty(r.T, r.acknowledge(held))
-	assert.Equal(r.T, held.RVersion+1, r.rversion(1))
+	assert.Empty(r.T, r.acknowledge(locked))
+	assert.Equal(r.T, locked.RVersion+1, r.rversion(1))
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
-// seats spells one statement that inserts a run of seats.
+// seats returns one statement that inserts count seats with consecutive ids.
 func seats(first, count int) string {
 	rows := make([]string, count)
 	for i := range rows {
@@ -49,7 +49,7 @@ func idOrderIsNotCommitOrder(r *Rig) {
 func longTransactionDelaysNobody(r *Rig) {
 	r.Seat()
 	long, other := r.DB.Session(), r.DB.Session()
-	long.Exec("BEGIN; SAVEPOINT s; INSERT INTO seat VALUES (10, 'held'); RELEASE SAVEPOINT s")
+	long.Exec("BEGIN; SAVEPOINT s; INSERT INTO seat VALUES (10, 'long'); RELEASE SAVEPOINT s")
 	other.Exec("BEGIN; INSERT INTO seat VALUES (11, 'undone'); ROLLBACK")
 	assert.Zero(r.T, r.Backlog())
 	other.Exec("INSERT INTO seat VALUES (12, 'prompt')")
@@ -91,9 +91,11 @@ func scanReadsOneState(r *Rig) {
 	r.Seat()
 	r.DB.Exec("INSERT INTO seat VALUES (1, 'v1'), (2, 'v1')")
 	app := r.DB.Session()
-	app.Exec(r.Engine.Impatient)
+	app.Exec(r.Engine.ShortLockTimeout)
 	r.Scan(10, func(_ source.Changes, snap source.Snapshot) {
-		for _, write := range []string{"UPDATE seat SET who = 'v2' WHERE id = 1", "DELETE FROM seat WHERE id = 2", "INSERT INTO seat VALUES (3, 'v2')"} {
+		for _, write := range []string{
+			"UPDATE seat SET who = 'v2' WHERE id = 1", "DELETE FROM seat WHERE id = 2", "INSERT INTO seat VALUES (3, 'v2')",
+		} {
 			app.Exec(write)
 			rows, err := r.Read(snap, "seat", wire.Key{"1"}, wire.Key{"2"}, wire.Key{"3"})
 			require.NoError(r.T, err)
@@ -122,7 +124,8 @@ func interleavedTransactionsLoseNothing(r *Rig) {
 		*testenv.Session
 		ids []string
 	}
-	dice, next := rand.New(rand.NewPCG(1, 2)), 0
+	random := rand.New(rand.NewPCG(1, 2))
+	next := 0
 	writers := make([]writer, 4)
 	for i := range writers {
 		writers[i].Session = r.DB.Session()
@@ -139,21 +142,25 @@ func interleavedTransactionsLoseNothing(r *Rig) {
 		require.Equal(r.T, len(committed)-len(taken), r.Backlog())
 	}
 	for range 400 {
-		switch w, roll := &writers[dice.IntN(len(writers))], dice.IntN(20); {
+		w := &writers[random.IntN(len(writers))]
+		roll := random.IntN(20)
+		switch {
 		case roll < 8:
-			count := 1 + dice.IntN(3)
+			count := 1 + random.IntN(3)
 			w.Exec(seats(next, count))
 			for range count {
-				w.ids, next = append(w.ids, strconv.Itoa(next)), next+1
+				w.ids = append(w.ids, strconv.Itoa(next))
+				next++
 			}
 		case roll < 12:
 			w.Exec("COMMIT; BEGIN")
-			committed, w.ids = append(committed, w.ids...), nil
+			committed = append(committed, w.ids...)
+			w.ids = nil
 		case roll < 13:
 			w.Exec("ROLLBACK; BEGIN")
 			w.ids = nil
 		case roll < 18:
-			scan(1 + dice.IntN(5))
+			scan(1 + random.IntN(5))
 		default:
 			r.Notify()
 			archived += r.Archive()
@@ -182,12 +189,14 @@ func archiveTakesOnlyNotified(r *Rig) {
 	r.Notify()
 	require.NoError(r.T, r.Source.MarkNotified(r.T.Context(), 1, earlier))
 	assert.Equal(r.T, 2, r.Archive(), "a late repeat moves nothing back")
-	assert.Equal(r.T, "0|3", r.DB.Text(fmt.Sprintf("SELECT (SELECT count(*) FROM %s), count(DISTINCT id) FROM %[1]s_archive", r.Engine.Work)))
+	assert.Equal(r.T, "0|3",
+		r.DB.Text(fmt.Sprintf("SELECT (SELECT count(*) FROM %s), count(DISTINCT id) FROM %[1]s_archive", r.Engine.Work)))
 }
 
 func historyAgeAndPruning(r *Rig) {
 	r.Seat()
-	ctx, past, future := r.T.Context(), time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
+	ctx := r.T.Context()
+	past, future := time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
 	count := func(n int, err error) int {
 		require.NoError(r.T, err)
 		return n
@@ -244,7 +253,8 @@ func foreignPositionIsARewind(r *Rig) {
 	r.DB.Exec(seats(1, 1))
 	other.DB.Exec(seats(1, 1))
 	other.Changes()
-	for _, r.Position = range []source.Position{other.Position, source.Position("of another engine")} {
+	for _, foreign := range []source.Position{other.Position, source.Position("of another engine")} {
+		r.Position = foreign
 		r.RequireRewound()
 		r.Notify()
 		assert.Zero(r.T, r.Archive())

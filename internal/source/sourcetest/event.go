@@ -15,7 +15,7 @@ import (
 
 var notice = config.Entity{Name: "notice", Events: true, Code: 7}
 
-// emit spells a call. deliverAt and mergeKey are SQL; the rest is text.
+// emit returns a statement that emits an event. deliverAt and mergeKey are SQL expressions; the other arguments are text.
 func (r *Rig) emit(entity, scope, payload, deliverAt, mergeKey string) string {
 	return fmt.Sprintf("SELECT %s(%s, %s, %s, %s, %s)", r.Engine.Emit,
 		r.Engine.Literal(entity), r.Engine.Literal(scope), r.Engine.Literal(payload), deliverAt, mergeKey)
@@ -82,12 +82,14 @@ func badEventsAreRefused(r *Rig) {
 	call := "SELECT " + r.Engine.Emit
 	for mention, calls := range map[string][]string{
 		"not an entity of events": {
-			r.emit("seat", "", "{}", "NULL", "NULL"), r.emit("Notice", "", "{}", "NULL", "NULL"), r.emit("notice ", "", "{}", "NULL", "NULL"),
-			r.emit(strings.Repeat("n", 999), "", "{}", "NULL", "NULL"), call + "(NULL, '', '{}', NULL, NULL)",
+			r.emit("seat", "", "{}", "NULL", "NULL"), r.emit("Notice", "", "{}", "NULL", "NULL"),
+			r.emit("notice ", "", "{}", "NULL", "NULL"), r.emit(strings.Repeat("n", 999), "", "{}", "NULL", "NULL"),
+			call + "(NULL, '', '{}', NULL, NULL)",
 		},
 		"JSON object": {
-			r.emitNow("", "[]"), r.emitNow("", `"a"`), r.emitNow("", "null"), r.emitNow("", ""), r.emitNow("", "{"), r.emitNow("", `{"a": 1}, "b": {}`),
-			r.emitNow("", `{"a": 01}`), r.emitNow("", `{"a": 1.}`), r.emitNow("", `{"a": -}`), r.emitNow("", `{"a": 1e}`), r.emitNow("", `{"a": "\x"}`),
+			r.emitNow("", "[]"), r.emitNow("", `"a"`), r.emitNow("", "null"), r.emitNow("", ""), r.emitNow("", "{"),
+			r.emitNow("", `{"a": 1}, "b": {}`), r.emitNow("", `{"a": 01}`), r.emitNow("", `{"a": 1.}`), r.emitNow("", `{"a": -}`),
+			r.emitNow("", `{"a": 1e}`), r.emitNow("", `{"a": "\x"}`),
 			r.emitNow("", `{"a": "\ud800"}`), r.emitNow("", "{\"a\": \"\n\"}"), r.emitNow("", `{"a": [1,]}`), r.emitNow("", `{"a": NaN}`),
 			r.emitNow("", nested(32)), r.emitNow("", nested(10_000)), call + "('notice', '', NULL, NULL, NULL)",
 		},
@@ -95,7 +97,7 @@ func badEventsAreRefused(r *Rig) {
 		"scope is NULL": {call + "('notice', NULL, '{}', NULL, NULL)"},
 		"too long":      {r.emitNow(strings.Repeat("林", 167), "{}"), r.emitNow(strings.Repeat("a/", 33), "{}")},
 		"merge key":     {r.emit("notice", "", "{}", "NULL", "'"+strings.Repeat("林", 67)+"'")},
-		"deliver_at":    {r.emit("notice", "", "{}", r.Engine.Never, "NULL")},
+		"deliver_at":    {r.emit("notice", "", "{}", r.Engine.InvalidTime, "NULL")},
 	} {
 		for _, statement := range calls {
 			assert.ErrorContains(r.T, r.DB.Try(statement), mention, "%.200s", statement)
@@ -133,7 +135,8 @@ func eventsAreBoundedByBytes(r *Rig) {
 	r.DB.Exec("CREATE TABLE digit (d int); INSERT INTO digit VALUES (1), (2), (3), (4), (5)")
 	r.Apply(notice)
 	r.DB.Exec(r.emitNow("", sized(wire.MaxEventBytes)) + " FROM digit a, digit b, digit c, digit d")
-	ids, scans := map[string]bool{}, 0
+	ids := map[string]bool{}
+	scans := 0
 	for drained := false; !drained; scans++ {
 		taken := r.Scan(100_000, nil)
 		for _, c := range taken.List {

@@ -103,7 +103,8 @@ func newerFormatIsRefused(r *Rig) {
 func redefinitionIsFollowed(r *Rig) {
 	r.Seat()
 	r.DB.Exec("CREATE TABLE room (id int PRIMARY KEY); INSERT INTO seat VALUES (1, 'a')")
-	r.Apply(config.Entity{Name: "seat", Critical: []string{"who"}}, config.Entity{Name: "room"}, config.Entity{Name: "chair", Table: "seat"})
+	r.Apply(config.Entity{Name: "seat", Critical: []string{"who"}},
+		config.Entity{Name: "room"}, config.Entity{Name: "chair", Table: "seat"})
 	r.DB.Exec("UPDATE seat SET who = 'b'; INSERT INTO room VALUES (5)")
 	assert.Equal(r.T, []string{"critical seat 1", "insert room 5", "insert seat 1", "update chair 1"}, r.Changes())
 
@@ -127,7 +128,8 @@ func driftIsReported(r *Rig) {
 
 func brokenEntityStallsAlone(r *Rig) {
 	r.DB.Exec(`CREATE TABLE staff (id int PRIMARY KEY, tel varchar(9), fax varchar(9)); CREATE TABLE room (id int PRIMARY KEY, size int);
-		CREATE TABLE seat (id int PRIMARY KEY); INSERT INTO staff VALUES (1, '5', '6'); INSERT INTO seat VALUES (1); INSERT INTO room VALUES (1, 2)`)
+		CREATE TABLE seat (id int PRIMARY KEY); INSERT INTO staff VALUES (1, '5', '6'); INSERT INTO seat VALUES (1);
+		INSERT INTO room VALUES (1, 2)`)
 	r.Apply(config.Entity{Name: "staff"}, config.Entity{Name: "room"}, config.Entity{Name: "seat"})
 	r.DB.Exec(`ALTER TABLE staff RENAME COLUMN tel TO mobile; ALTER TABLE staff DROP COLUMN fax; UPDATE staff SET mobile = '7';
 		ALTER TABLE room DROP COLUMN size; ALTER TABLE room ADD size varchar(9); UPDATE room SET size = 'large'`)

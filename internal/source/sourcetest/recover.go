@@ -76,7 +76,8 @@ func lostStoreRecoversWaitingEvents(r *Rig) {
 
 func pruningKeepsWhatIsNotDue(r *Rig) {
 	r.Apply(notice)
-	ctx, keeper := r.T.Context(), r.Source.(source.EventKeeper)
+	ctx := r.T.Context()
+	keeper := r.Source.(source.EventKeeper)
 	backup := r.Position
 	r.DB.Exec(r.emitNow("", `{"deliver_at":"2999-01-01T00:00:00.000000Z"}`))
 	past, future, cancelled := r.emitAt("2001"), r.emitAt("2999"), r.emitAt("2999")

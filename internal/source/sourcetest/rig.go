@@ -15,7 +15,7 @@ import (
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
-// Rig plays the hub to one source. Its methods fail the test on an error.
+// Rig drives one source as a hub would. Its methods fail the test on an error.
 type Rig struct {
 	T        testing.TB
 	Engine   Engine
@@ -90,7 +90,8 @@ func (r *Rig) Entity(name string) source.Entity {
 func (r *Rig) Scan(limit int, read func(source.Changes, source.Snapshot)) (taken source.Changes) {
 	r.T.Helper()
 	next, err := r.Source.Scan(r.T.Context(), r.Entities, r.Position, limit, func(changes source.Changes, snap source.Snapshot) error {
-		if taken = changes; read != nil {
+		taken = changes
+		if read != nil {
 			read(changes, snap)
 		}
 		return nil
@@ -135,7 +136,8 @@ func (r *Rig) Read(snap source.Snapshot, entity string, keys ...wire.Key) (rows 
 	err = snap.Read(r.T.Context(), r.Entity(entity), keys, func(row [][]byte, tooLarge bool) error {
 		values := make([]string, len(row))
 		for i, v := range row {
-			if values[i] = string(v); v == nil {
+			values[i] = string(v)
+			if v == nil {
 				values[i] = "NULL"
 			}
 		}
@@ -188,16 +190,19 @@ func (r *Rig) Load(entity string) (rows []string) {
 	r.T.Helper()
 	r.Peek(func(snap source.Snapshot) {
 		var all []wire.Key
-		for after := wire.Key(nil); ; after = all[len(all)-1] {
+		var after wire.Key
+		for {
 			keys, err := snap.Keys(r.T.Context(), r.Entity(entity), after, 2)
 			require.NoError(r.T, err)
 			require.LessOrEqual(r.T, len(keys), 2)
 			for _, key := range keys {
 				require.NotContains(r.T, all, key)
 			}
-			if all = append(all, keys...); len(keys) < 2 {
+			all = append(all, keys...)
+			if len(keys) < 2 {
 				break
 			}
+			after = keys[len(keys)-1]
 		}
 		var err error
 		rows, err = r.Read(snap, entity, all...)

@@ -19,15 +19,15 @@ type Engine struct {
 	Binary string // a type for keys of up to 16 bytes
 	Hex    string // formats hexadecimal digits as a binary value, such as "X'%s'"
 
-	Literal func(text string) string // spells text in SQL
-	Emit    string                   // the function that emits an event
-	UTC     string                   // follows a date and time to say that it is in UTC
-	Never   string                   // a value of the type of deliver_at that is no time
+	Literal     func(text string) string // quotes text as an SQL literal
+	Emit        string                   // the function that emits an event
+	UTC         string                   // follows a date and time to say that it is in UTC
+	InvalidTime string                   // a value of deliver_at's type that is not a valid time
 
-	// Impatient makes a session's statement fail once it has waited a second for a lock.
-	Impatient string
+	// ShortLockTimeout makes a session's statement fail once it has waited a second for a lock.
+	ShortLockTimeout string
 
-	// Upgrade marks the capture objects as those of a later release.
+	// Upgrade is a statement that makes the capture objects look like those of a later release.
 	Upgrade string
 }
 
