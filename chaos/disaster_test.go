@@ -127,7 +127,7 @@ func TestATargetIsRestoredOrEmptied(t *testing.T) {
 	r.all.Exec(`TRUNCATE pupil`) // the cursor stays, so nothing but a comparison can tell
 	found := r.hub.Run("verify")
 	assert.Equal(t, 1, found.Code)
-	assert.Contains(t, found.Output(), "mend with --repair")
+	assert.Contains(t, found.Output(), "fix with --repair")
 	r.hub.Must("verify", "--repair")
 	r.converges()
 	r.audit()

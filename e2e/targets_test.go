@@ -265,7 +265,7 @@ func TestEveryTarget(t *testing.T) {
 		f.allHold(t, `SELECT * FROM seat ORDER BY id`, "2|again", "90|local")
 		require.ElementsMatch(t, []string{"seat:2", "seat:90"}, f.redis.Keys(t.Context(), "seat:*").Val())
 		require.Empty(t, f.document(t, "seat", "3"))
-		require.Equal(t, 4, strings.Count(p.Must("verify", "--delete-foreign"), `["90"] (mended)`))
+		require.Equal(t, 4, strings.Count(p.Must("verify", "--delete-foreign"), `["90"] (repaired)`))
 	})
 
 	f.step("a document that does not fit its index is parked alone", func(t *testing.T, p pair) {

@@ -25,8 +25,8 @@ func (a *app) account() *cobra.Command {
 	return cmd
 }
 
-// onAccount makes an action of one that deals with the account that the argument names.
-func (a *app) onAccount(do func(ctx context.Context, book account.Book, name string) error) action {
+// onAccount returns an action that calls do with the account name in the argument. It reports bad input as a usage error.
+func (a *app) onAccount(do func(ctx context.Context, accounts account.Book, name string) error) action {
 	return a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
 		err := do(ctx, account.New(s.Store), args[0])
 		switch {
@@ -39,7 +39,7 @@ func (a *app) onAccount(do func(ctx context.Context, book account.Book, name str
 	})
 }
 
-// rightsFlags declares the flags for an account's rights, and returns what reads them.
+// rightsFlags declares the flags for an account's rights, and returns a function that builds the account from them.
 func rightsFlags(cmd *cobra.Command) func(name string) (account.Account, error) {
 	admin := cmd.Flags().Bool("admin", false, "may change things, and see records' contents")
 	contents := cmd.Flags().Bool("contents", false, "a viewer who may see records' contents")
@@ -56,10 +56,10 @@ func rightsFlags(cmd *cobra.Command) func(name string) (account.Account, error) 
 	}
 }
 
-// passwordFlag returns what hands a password to set: the one on standard input, or else a random one,
-// which it prints. No flag takes a password, as other users of the machine can read a command line.
+// passwordFlag declares --password-stdin. The function that it returns calls set with the password on standard input,
+// or else with a random one, which it prints. No flag takes a password, as other users of the machine can read a command line.
 func (a *app) passwordFlag(cmd *cobra.Command) func(set func(password string) error) error {
-	given := cmd.Flags().Bool("password-stdin", false, "read the password from standard input, instead of making one up")
+	given := cmd.Flags().Bool("password-stdin", false, "read the password from standard input, instead of generating one")
 	return func(set func(string) error) error {
 		if *given {
 			line, err := bufio.NewReader(io.LimitReader(cmd.InOrStdin(), 4096)).ReadString('\n')
@@ -83,13 +83,14 @@ func (a *app) accountAdd() *cobra.Command {
 		Use: "add NAME", Short: "Make an account, and print its password", Args: cobra.ExactArgs(1),
 		Example: "  tidings account add ada --admin\n  tidings account add wuhou-office --scope 5101/07 --contents",
 	}
-	rights, withPassword := rightsFlags(cmd), a.passwordFlag(cmd)
-	cmd.RunE = a.onAccount(func(ctx context.Context, book account.Book, name string) error {
+	rights := rightsFlags(cmd)
+	withPassword := a.passwordFlag(cmd)
+	cmd.RunE = a.onAccount(func(ctx context.Context, accounts account.Book, name string) error {
 		user, err := rights(name)
 		if err != nil {
 			return err
 		}
-		return withPassword(func(password string) error { return book.Add(ctx, author(), user, password) })
+		return withPassword(func(password string) error { return accounts.Add(ctx, author(), user, password) })
 	})
 	return cmd
 }
@@ -100,15 +101,16 @@ func (a *app) accountSet() *cobra.Command {
 		Example: "  tidings account set wuhou-office --scope 5101/07 --admin",
 	}
 	rights := rightsFlags(cmd)
-	cmd.RunE = a.onAccount(func(ctx context.Context, book account.Book, name string) error {
+	cmd.RunE = a.onAccount(func(ctx context.Context, accounts account.Book, name string) error {
 		user, err := rights(name)
-		if err == nil {
-			err = book.SetRights(ctx, author(), user)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			a.say("%s", account.Describe(user))
+		if err := accounts.SetRights(ctx, author(), user); err != nil {
+			return err
 		}
-		return err
+		a.say("%s", account.Describe(user))
+		return nil
 	})
 	return cmd
 }
@@ -119,8 +121,8 @@ func (a *app) accountPassword() *cobra.Command {
 		Example: "  tidings account password ada\n  tidings account password ada --password-stdin < secret.txt",
 	}
 	withPassword := a.passwordFlag(cmd)
-	cmd.RunE = a.onAccount(func(ctx context.Context, book account.Book, name string) error {
-		return withPassword(func(password string) error { return book.SetPassword(ctx, author(), name, password) })
+	cmd.RunE = a.onAccount(func(ctx context.Context, accounts account.Book, name string) error {
+		return withPassword(func(password string) error { return accounts.SetPassword(ctx, author(), name, password) })
 	})
 	return cmd
 }
@@ -129,8 +131,8 @@ func (a *app) accountRemove() *cobra.Command {
 	return &cobra.Command{
 		Use: "remove NAME", Short: "Delete an account, and end its sessions", Args: cobra.ExactArgs(1),
 		Example: "  tidings account remove ada",
-		RunE: a.onAccount(func(ctx context.Context, book account.Book, name string) error {
-			return book.Remove(ctx, author(), name)
+		RunE: a.onAccount(func(ctx context.Context, accounts account.Book, name string) error {
+			return accounts.Remove(ctx, author(), name)
 		}),
 	}
 }
@@ -141,13 +143,16 @@ func (a *app) accountList() *cobra.Command {
 		Example: "  tidings account list",
 		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, _ []string) error {
 			all, err := s.Store.Accounts().List(ctx)
+			if err != nil {
+				return err
+			}
 			for _, user := range all {
 				a.say("%s", account.Describe(user))
 			}
-			if err == nil && len(all) == 0 {
+			if len(all) == 0 {
 				a.tell("There is no account. Make one with: tidings account add NAME --admin")
 			}
-			return err
+			return nil
 		}),
 	}
 }

@@ -15,7 +15,8 @@ func (a *app) acl() *cobra.Command {
 		Use: "acl mosquitto|emqx", Short: "Print the broker's rules, or its accounts, from the grants",
 		Long: "Only the hub's account (mqtt.username) may publish. A grant reads its entities' topics and the markers of its scope,\n" +
 			"with its name as the username and its token as the password. All else is denied.",
-		Example:   "  tidings acl mosquitto > acl\n  tidings acl mosquitto --accounts > passwords\n  tidings acl emqx > acl.conf\n  tidings acl emqx --accounts > users.csv",
+		Example: "  tidings acl mosquitto > acl\n  tidings acl mosquitto --accounts > passwords\n  tidings acl emqx > acl.conf\n" +
+			"  tidings acl emqx --accounts > users.csv",
 		ValidArgs: []string{"mosquitto", "emqx"}, Args: cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(_ *cobra.Command, args []string) error {
 			file, err := config.Load(a.path)
@@ -34,7 +35,8 @@ func (a *app) acl() *cobra.Command {
 				a.tell("warning: "+remedy, own.Name)
 			}
 			var text string
-			switch emqx := args[0] == "emqx"; {
+			emqx := args[0] == "emqx"
+			switch {
 			case emqx && passwords:
 				text = acl.EMQXUsers(accounts)
 			case emqx:
@@ -44,9 +46,10 @@ func (a *app) acl() *cobra.Command {
 			default:
 				text = acl.MosquittoRules(accounts)
 			}
-			if err == nil {
-				_, err = io.WriteString(a.out, text)
+			if err != nil {
+				return err
 			}
+			_, err = io.WriteString(a.out, text)
 			return err
 		},
 	}

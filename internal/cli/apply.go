@@ -49,9 +49,10 @@ func (a *app) plan() *cobra.Command {
 			if rows, bytes := p.StoreBytes(); p.Hub != nil {
 				a.say("-- The store is the schema tidings_store in %s. It holds a copy of the published records:", s.File.Store)
 				a.say("-- about %s for %s, and as much again for the log of their first load, which is kept for %s.",
-					size(bytes), count(rows, "record"), p.Hub.Archive.KeepLog)
+					formatSize(bytes), count(rows, "record"), p.Hub.Archive.KeepLog)
 			} else {
-				a.say("-- The store is the schema tidings_store in %s. It holds the revisions and the history, and no records.", s.File.Store)
+				a.say("-- The store is the schema tidings_store in %s. It holds the revisions and the history, and no records.",
+					s.File.Store)
 			}
 			a.summarize(p, "-- ", "would be")
 			return nil
@@ -71,22 +72,23 @@ type script struct{ name, text string }
 func scripts(s *site.Site, p *admin.Plan) (all []script) {
 	add := func(name, title, sql string) {
 		if sql != "" {
-			all = append(all, script{name, "-- In " + title + "\n\n" + sql})
+			all = append(all, script{name: name, text: "-- In " + title + "\n\n" + sql})
 		}
 	}
-	add("store.sql", "the store, "+s.File.Store.String(), joined(p.Store))
+	add("store.sql", "the store, "+s.File.Store.String(), joinStatements(p.Store))
 	if own, ok := s.Source.(source.Scripter); ok {
 		add("source.sql", "the source, "+p.Hub.Source.String(), own.Script(p.Source))
 	} else if p.Hub != nil {
-		add("source.sql", "the source, "+p.Hub.Source.String(), joined(p.Source))
+		add("source.sql", "the source, "+p.Hub.Source.String(), joinStatements(p.Source))
 	}
 	for _, t := range p.Targets {
-		add("target-"+t.Subscriber.Name+".sql", "the target of "+t.Subscriber.Name+", "+t.Subscriber.Target.String(), joined(t.Statements))
+		add("target-"+t.Subscriber.Name+".sql", "the target of "+t.Subscriber.Name+", "+t.Subscriber.Target.String(),
+			joinStatements(t.Statements))
 	}
 	return all
 }
 
-func joined(statements []string) string {
+func joinStatements(statements []string) string {
 	var sql strings.Builder
 	for _, statement := range statements {
 		sql.WriteString(strings.TrimRight(statement, "; \n") + ";\n")
@@ -101,21 +103,26 @@ func (a *app) apply() *cobra.Command {
 		Long:    "Apply makes what plan shows. It never prompts, is safe to repeat, and running processes follow the new revision.",
 		Example: "  tidings apply -c tidings.yaml\n  tidings apply --publish student.nickname   # a column that the table has gained",
 		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
-			p, err := admin.NewPlan(ctx, s, s.File, publish...)
-			if err != nil {
-				return err
-			}
-			if err := admin.Apply(ctx, s, p, author()); err != nil {
-				return err
-			}
-			a.summarize(p, "", "is")
-			return nil
+			return a.planAndApply(ctx, s, publish)
 		}),
 	}
 	publishFlag(cmd, &publish)
 	return cmd
 }
 
+func (a *app) planAndApply(ctx context.Context, s *site.Site, publish []string) error {
+	p, err := admin.NewPlan(ctx, s, s.File, publish...)
+	if err != nil {
+		return err
+	}
+	if err := admin.Apply(ctx, s, p, author()); err != nil {
+		return err
+	}
+	a.summarize(p, "", "is")
+	return nil
+}
+
+// summarize prints what a plan changes. Each line starts with prefix, and verb is "is" or "would be".
 func (a *app) summarize(p *admin.Plan, prefix, verb string) {
 	const listed = 30
 	if p.Obstacle != nil && !p.Partial {
@@ -123,7 +130,7 @@ func (a *app) summarize(p *admin.Plan, prefix, verb string) {
 	}
 	for _, t := range p.Targets {
 		if t.Unchecked != nil {
-			a.tell("warning: the rules of %s are not checked, and it stalls until this is mended: %v", t.Subscriber.Name, t.Unchecked)
+			a.tell("warning: the rules of %s are not checked, and it stalls until this is fixed: %v", t.Subscriber.Name, t.Unchecked)
 		}
 	}
 	switch {
@@ -135,7 +142,7 @@ func (a *app) summarize(p *admin.Plan, prefix, verb string) {
 		a.say("%sRevision %d %s saved:", prefix, p.Number, verb)
 	}
 	for _, change := range p.Changes[:min(len(p.Changes), listed)] {
-		a.say("%s  %s", prefix, plain(change))
+		a.say("%s  %s", prefix, printable(change))
 	}
 	if len(p.Changes) > listed {
 		a.say("%s  and %d more", prefix, len(p.Changes)-listed)
@@ -145,16 +152,17 @@ func (a *app) summarize(p *admin.Plan, prefix, verb string) {
 	}
 	for _, e := range p.Entities {
 		for _, column := range e.Held {
-			a.say("%sEntity %s: %s", prefix, e.Name, plain(source.HeldColumn(e.Name, column)))
+			a.say("%sEntity %s: %s", prefix, e.Name, printable(source.HeldColumn(e.Name, column)))
 		}
 	}
 	if len(p.Resync) > 0 && p.Hub.Follow != nil {
 		a.say("%sWhile tidings runs, the relay loads its records from the hub that it follows.", prefix)
 	} else if len(p.Resync) > 0 {
-		a.say("%sWhile tidings runs, the hub reads the rows of %s, beside live changes.", prefix, count(len(p.Resync), "table"))
+		a.say("%sWhile tidings runs, the hub reads the rows of %s, alongside live changes.", prefix, count(len(p.Resync), "table"))
 	}
 }
 
+// author names the user who runs the command, as USER@HOST.
 func author() string {
 	host, _ := os.Hostname()
 	if u, err := user.Current(); err == nil {

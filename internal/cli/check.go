@@ -12,7 +12,7 @@ import (
 
 func (a *app) check() *cobra.Command {
 	return &cobra.Command{
-		Use: "check", Short: "Try every connection, privilege, table and rule", Args: cobra.NoArgs,
+		Use: "check", Short: "Test every connection, privilege, table and rule", Args: cobra.NoArgs,
 		Example: "  tidings check -c tidings.yaml",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			file, err := config.Load(a.path)
@@ -25,16 +25,17 @@ func (a *app) check() *cobra.Command {
 			}
 			defer t.Close()
 			problems := 0
-			for _, v := range append(admin.Check(cmd.Context(), file, workers.Engines), t.Check(cmd.Context())) {
-				if problems += len(v.Problems); len(v.Problems) == 0 {
-					a.say("ok    %s", v.Subject)
+			for _, result := range append(admin.Check(cmd.Context(), file, workers.Engines), t.Check(cmd.Context())) {
+				problems += len(result.Problems)
+				if len(result.Problems) == 0 {
+					a.say("ok    %s", result.Subject)
 				} else {
-					a.say("FAIL  %s", v.Subject)
+					a.say("FAIL  %s", result.Subject)
 				}
-				for _, text := range v.Problems {
+				for _, text := range result.Problems {
 					a.say("      %s", text)
 				}
-				for _, text := range v.Warnings {
+				for _, text := range result.Warnings {
 					a.say("      warning: %s", text)
 				}
 			}

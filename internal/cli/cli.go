@@ -29,7 +29,7 @@ const (
 type app struct {
 	out, log io.Writer
 	path     string
-	started  bool // past the parsing of arguments
+	started  bool // the arguments were parsed, so a later error is not one of usage
 }
 
 // Main runs one command and returns its exit code.
@@ -44,7 +44,8 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return exitDone
 	}
-	if _, atTemporal := errors.AsType[*serviceerror.Canceled](err); ctx.Err() != nil && (atTemporal || errors.Is(err, context.Canceled)) {
+	_, canceledInTemporal := errors.AsType[*serviceerror.Canceled](err)
+	if ctx.Err() != nil && (canceledInTemporal || errors.Is(err, context.Canceled)) {
 		a.tell("tidings: interrupted; work that was handed to a running process goes on")
 		return exitFailed
 	}
@@ -76,9 +77,11 @@ func (a *app) root() *cobra.Command {
 			if verbose {
 				options.Level = slog.LevelDebug
 			}
-			if slog.SetDefault(slog.New(slog.NewTextHandler(a.log, options))); jsonLog {
-				slog.SetDefault(slog.New(slog.NewJSONHandler(a.log, options)))
+			var handler slog.Handler = slog.NewTextHandler(a.log, options)
+			if jsonLog {
+				handler = slog.NewJSONHandler(a.log, options)
 			}
+			slog.SetDefault(slog.New(handler))
 		},
 	}
 	root.PersistentFlags().StringVarP(&a.path, "config", "c", "tidings.yaml", "the config `file`")
@@ -88,12 +91,17 @@ func (a *app) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Set up:", []*cobra.Command{a.demo(), a.init(), a.rules(), a.check(), a.plan(), a.apply(), a.export(), a.uninstall()}},
-		{"Give access:", []*cobra.Command{a.acl(), a.enrol(), a.account(), a.rekey()}},
-		{"Run and watch:", []*cobra.Command{a.run(), a.standalone(), a.status(), a.wait(), a.tail(), a.trace(), a.events()}},
-		{"Mend and maintain:", []*cobra.Command{
+		{title: "Set up:", commands: []*cobra.Command{
+			a.demo(), a.init(), a.rules(), a.check(), a.plan(), a.apply(), a.export(), a.uninstall(),
+		}},
+		{title: "Give access:", commands: []*cobra.Command{a.acl(), a.enrol(), a.account(), a.rekey()}},
+		{title: "Run and watch:", commands: []*cobra.Command{
+			a.run(), a.standalone(), a.status(), a.wait(), a.tail(), a.trace(), a.events(),
+		}},
+		{title: "Repair and maintain:", commands: []*cobra.Command{
 			a.verify(), a.parked(), a.resync(), a.replay(), a.archive(),
-			a.pause("pause", "Hold a subscriber or an entity back, losing nothing", true), a.pause("resume", "Undo pause", false),
+			a.pause("pause", "Pause a subscriber or an entity; no change is lost", true),
+			a.pause("resume", "Resume a paused subscriber or entity", false),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
@@ -111,7 +119,7 @@ type action = func(cmd *cobra.Command, args []string) error
 
 type opener func(context.Context, *config.File, site.Engines) (*site.Site, error)
 
-// onSite makes an action of one that needs the file's site.
+// onSite returns an action that loads the config, opens its site and calls do.
 func (a *app) onSite(open opener, do func(ctx context.Context, s *site.Site, args []string) error) action {
 	return func(cmd *cobra.Command, args []string) error {
 		file, err := config.Load(a.path)
@@ -127,7 +135,7 @@ func (a *app) onSite(open opener, do func(ctx context.Context, s *site.Site, arg
 	}
 }
 
-// onTemporal makes an action of one that runs workflows.
+// onTemporal is onSite for a command that also needs a Temporal client.
 func (a *app) onTemporal(do func(ctx context.Context, s *site.Site, t *workers.Temporal, args []string) error) action {
 	return a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
 		t, err := workers.NewTemporal(s.File)
@@ -139,15 +147,15 @@ func (a *app) onTemporal(do func(ctx context.Context, s *site.Site, t *workers.T
 	})
 }
 
-// usage is an error that exits with 2.
+// usage returns an error that makes the program exit with exitUsage.
 func usage(format string, args ...any) error {
 	return &config.Error{Problems: []string{"tidings: " + fmt.Sprintf(format, args...)}}
 }
 
-// say prints a line of the command's result.
+// say prints a line of the command's result, on standard output.
 func (a *app) say(format string, args ...any) { _, _ = fmt.Fprintf(a.out, format+"\n", args...) }
 
-// tell prints a line for the person who is watching.
+// tell prints progress, a warning or an error, on standard error.
 func (a *app) tell(format string, args ...any) { _, _ = fmt.Fprintf(a.log, format+"\n", args...) }
 
 func sayJSON[T any](a *app, v T) error {

@@ -9,12 +9,12 @@ import (
 
 func TestEveryCommandHasAnExample(t *testing.T) {
 	t.Parallel()
-	var visit func(*cobra.Command)
-	visit = func(cmd *cobra.Command) {
+	var check func(*cobra.Command)
+	check = func(cmd *cobra.Command) {
 		assert.Contains(t, cmd.Example, cmd.CommandPath())
 		for _, child := range cmd.Commands() {
-			visit(child)
+			check(child)
 		}
 	}
-	visit(new(app).root())
+	check(new(app).root())
 }

@@ -20,7 +20,7 @@ import (
 // enrolment is what the flags of enrol ask for.
 type enrolment struct {
 	folder         string
-	at             enrol.Addresses
+	addresses      enrol.Addresses
 	codes          enrol.Codes
 	rotate, revoke []string
 }
@@ -30,7 +30,8 @@ func (a *app) enrol() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "enrol [FILE.csv] --out DIR", Aliases: []string{"enroll"}, Args: cobra.MaximumNArgs(1),
 		Short: "Make grants, tokens and ready configs from a list of schools",
-		Long: "Enrol reads a CSV file with a column \"scope\", or with the hub's scope columns, and perhaps \"name\", \"grant\" and \"entities\".\n" +
+		Long: "Enrol reads a CSV file with a column \"scope\", or with the hub's scope columns, and perhaps \"name\", " +
+			"\"grant\" and \"entities\".\n" +
 			"It writes DIR/grants.yaml for the hub to include, and DIR/sites/GRANT.yaml for each school. A repeat keeps the tokens.\n\n" +
 			"Spreadsheets strip 07 to 7. So each scope must be one in which the hub has records, unless --digits states the codes' widths.",
 		Example: "  tidings enrol schools.csv --out schools --feed https://hub.example:8480 --digits 4,2,3\n" +
@@ -45,8 +46,10 @@ func (a *app) enrol() *cobra.Command {
 				return usage("give --digits or --as-written, not both")
 			case slices.ContainsFunc(e.codes.Digits, func(n int) bool { return n < 0 || n > 60 }):
 				return usage("--digits takes widths from 1 to 60, or 0 for a level whose codes may be any text")
-			case !isPublic(e.at.Feed, "http", "https"), !isPublic(e.at.Broker, "tcp", "mqtt", "ssl", "tls", "mqtts", "ws", "wss"):
-				return usage("every school gets these URLs, so write them without a user, as in --feed https://hub.example:8480 --mqtt mqtts://hub.example:8883")
+			case !isPublic(e.addresses.Feed, "http", "https"),
+				!isPublic(e.addresses.Broker, "tcp", "mqtt", "ssl", "tls", "mqtts", "ws", "wss"):
+				return usage("every school gets these URLs, so write them without a user, as in --feed " +
+					"https://hub.example:8480 --mqtt mqtts://hub.example:8883")
 			}
 			file, err := config.Load(a.path)
 			if err != nil {
@@ -58,24 +61,26 @@ func (a *app) enrol() *cobra.Command {
 			var schools []enrol.School
 			if len(args) > 0 {
 				e.codes.Published = func() ([]wire.Scope, error) { return publishedScopes(cmd.Context(), file) }
-				if schools, err = readSchools(args[0], file.Hub, e.codes); err != nil {
+				schools, err = readSchools(args[0], file.Hub, e.codes)
+				if err != nil {
 					return err
 				}
 			}
-			return a.keepRoll(e, file.Hub, schools)
+			return a.saveEnrolment(e, file.Hub, schools)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&e.folder, "out", "", "the `folder` that keeps the grants and the configs")
-	flags.StringVar((*string)(&e.at.Feed), "feed", "", "the feed's `URL` as the schools reach it; remembered in the folder")
-	flags.StringVar((*string)(&e.at.Broker), "mqtt", "", "the broker's `URL`, likewise; without one the schools only pull")
+	flags.StringVar((*string)(&e.addresses.Feed), "feed", "", "the feed's `URL` as the schools reach it; remembered in the folder")
+	flags.StringVar((*string)(&e.addresses.Broker), "mqtt", "", "the broker's `URL`, likewise; without one the schools only pull")
 	flags.IntSliceVar(&e.codes.Digits, "digits", nil, "each level's `width`, such as 4,2,3; shorter codes get their zeros back")
-	flags.BoolVar(&e.codes.AsWritten, "as-written", false, "take the codes as they stand, unchecked")
+	flags.BoolVar(&e.codes.AsWritten, "as-written", false, "take the codes as they are written, unchecked")
 	flags.StringSliceVar(&e.rotate, "rotate", nil, "give this `grant` a new token")
 	flags.StringSliceVar(&e.revoke, "revoke", nil, "remove this `grant`, and keep it out of later runs")
 	return cmd
 }
 
+// isPublic reports whether an address is empty, or has one of the schemes and no credentials.
 func isPublic(address config.URL, schemes ...string) bool {
 	u, err := url.Parse(string(address))
 	return address == "" || err == nil && u.User == nil && u.Host != "" && slices.Contains(schemes, u.Scheme)
@@ -102,50 +107,56 @@ func readSchools(path string, hub *config.Hub, codes enrol.Codes) ([]enrol.Schoo
 	defer func() { _ = list.Close() }()
 	schools, err := enrol.Read(list, hub, codes)
 	if err != nil {
-		return nil, &config.Error{Problems: []string{path + ": " + strings.ReplaceAll(err.Error(), "\n", "\n"+path+": ")}}
+		return nil, fileProblems(path, err)
 	}
 	return schools, nil
 }
 
-func (a *app) keepRoll(e enrolment, hub *config.Hub, schools []enrol.School) error {
-	roll, err := enrol.Open(e.folder)
+func (a *app) saveEnrolment(e enrolment, hub *config.Hub, schools []enrol.School) error {
+	registry, err := enrol.Open(e.folder)
 	if err != nil {
 		return err
 	}
-	defer roll.Close()
-	was, err := roll.Addresses()
+	defer registry.Close()
+	saved, err := registry.Addresses()
 	if err != nil {
 		return err
 	}
-	outcome, err := roll.Enrol(schools, hub)
-	for _, name := range e.rotate {
-		err = cmp.Or(err, roll.Rotate(name))
-	}
-	for _, name := range e.revoke {
-		err = cmp.Or(err, roll.Revoke(name))
-	}
+	result, err := registry.Enrol(schools, hub)
 	if err != nil {
 		return usage("%v", err)
 	}
-	at := enrol.Addresses{Feed: cmp.Or(e.at.Feed, was.Feed), Broker: cmp.Or(e.at.Broker, was.Broker)}
-	if at.Feed == "" {
-		at.Feed = "${FEED}"
+	for _, name := range e.rotate {
+		if err := registry.Rotate(name); err != nil {
+			return usage("%v", err)
+		}
+	}
+	for _, name := range e.revoke {
+		if err := registry.Revoke(name); err != nil {
+			return usage("%v", err)
+		}
+	}
+	addresses := enrol.Addresses{Feed: cmp.Or(e.addresses.Feed, saved.Feed), Broker: cmp.Or(e.addresses.Broker, saved.Broker)}
+	if addresses.Feed == "" {
+		addresses.Feed = "${FEED}"
 		a.tell("warning: without --feed, each school must set FEED to the feed's URL")
 	}
-	if err := roll.Save(hub, at); err != nil {
+	if err := registry.Save(hub, addresses); err != nil {
 		return err
 	}
 
 	if len(schools) > 0 {
-		a.say("%s: %d new, %d changed, %d as before.", count(len(schools), "school"), len(outcome.Added), len(outcome.Changed), len(outcome.Kept))
-		a.sayGrants("With another scope or other entities", outcome.Changed)
-		a.sayGrants("Left out, as they are in "+enrol.RevokedFile, outcome.Revoked)
-		a.sayGrants("Not on this list, and kept until you --revoke them", outcome.Unlisted)
+		a.say("%s: %d new, %d changed, %d as before.", count(len(schools), "school"), len(result.Added), len(result.Changed),
+			len(result.Kept))
+		a.sayGrants("With another scope or other entities", result.Changed)
+		a.sayGrants("Left out, as they are in "+enrol.RevokedFile, result.Revoked)
+		a.sayGrants("Not on this list, and kept until you --revoke them", result.Unlisted)
 	}
 	a.sayGrants("With a new token", e.rotate)
 	a.sayGrants("Revoked", e.revoke)
 	a.say("Each school's config is in %s.", filepath.Join(e.folder, enrol.SitesFolder))
-	a.say("With %s under \"include\" in %s, run tidings apply, and load tidings acl into the broker.", filepath.Join(e.folder, enrol.GrantsFile), a.path)
+	a.say("With %s under \"include\" in %s, run tidings apply, and load tidings acl into the broker.",
+		filepath.Join(e.folder, enrol.GrantsFile), a.path)
 	return nil
 }
 

@@ -22,7 +22,7 @@ func (a *app) parked() *cobra.Command {
 	return cmd
 }
 
-// eachEngine goes on to the other subscribers when one fails.
+// eachEngine calls use for each named subscriber, or for all if none is named. It goes on to the others when one fails.
 func eachEngine(s *site.Site, names []string, use func(*writer.Engine) error) error {
 	subscribers, err := s.Subscribers(names...)
 	for _, def := range subscribers {
@@ -62,7 +62,7 @@ func (a *app) parkedList() *cobra.Command {
 						a.tell("%s has %s; raise --limit to list them all", e.Def.Name, count(state.Parked, "parked record"))
 						break
 					}
-					all = append(all, listed{e.Def.Name, p})
+					all = append(all, listed{Subscriber: e.Def.Name, Parked: p})
 				}
 				return nil
 			})
@@ -70,7 +70,8 @@ func (a *app) parkedList() *cobra.Command {
 				return errors.Join(err, sayJSON(a, all))
 			}
 			for _, p := range all {
-				a.say("%s: %s %s, version %d, since %s: %s", p.Subscriber, p.Entity, plain(p.Key.String()), p.Version, when(p.Since), refusal(p.Refusal))
+				a.say("%s: %s %s, version %d, since %s: %s", p.Subscriber, p.Entity, printable(p.Key.String()), p.Version,
+					formatTime(p.Since), formatRefusal(p.Refusal))
 			}
 			if len(all) == 0 && err == nil {
 				a.say("Nothing is parked.")
@@ -83,9 +84,9 @@ func (a *app) parkedList() *cobra.Command {
 	return cmd
 }
 
-func refusal(r writer.Refusal) string {
+func formatRefusal(r writer.Refusal) string {
 	place := strings.Trim(r.Table+"."+r.Column, ".")
-	return strings.TrimPrefix(place+": "+plain(r.Reason), ": ")
+	return strings.TrimPrefix(place+": "+printable(r.Reason), ": ")
 }
 
 func (a *app) parkedRetry() *cobra.Command {
@@ -95,10 +96,11 @@ func (a *app) parkedRetry() *cobra.Command {
 		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, names []string) error {
 			return eachEngine(s, names, func(e *writer.Engine) error {
 				before, left, err := e.RetryAll(ctx)
-				if err == nil {
-					a.say("%s: tried %d, still parked %d", e.Def.Name, before, left)
+				if err != nil {
+					return err
 				}
-				return err
+				a.say("%s: tried %d, still parked %d", e.Def.Name, before, left)
+				return nil
 			})
 		}),
 	}

@@ -13,41 +13,51 @@ import (
 
 const progressInterval = 3 * time.Second
 
-// meanwhile calls show now and then, with the time that has passed, until stop has returned.
-func meanwhile(ctx context.Context, show func(context.Context, time.Duration)) (stop func()) {
+// showPeriodically calls show every progressInterval with the time that has passed, until stop has returned.
+func showPeriodically(ctx context.Context, show func(context.Context, time.Duration)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	start, shown := time.Now(), make(chan struct{})
+	start := time.Now()
+	done := make(chan struct{})
 	go func() {
-		defer close(shown)
-		for sleep.For(ctx, progressInterval); ctx.Err() == nil; sleep.For(ctx, progressInterval) {
+		defer close(done)
+		for {
+			sleep.For(ctx, progressInterval)
+			if ctx.Err() != nil {
+				return
+			}
 			show(ctx, time.Since(start).Round(time.Second))
 		}
 	}()
-	return func() { cancel(); <-shown }
+	return func() {
+		cancel()
+		<-done
+	}
 }
 
-// working shows that a workflow is still under way, and what holds it up, until stop has returned.
-func (a *app) working(ctx context.Context, s *site.Site, doing string) (stop func()) {
-	return meanwhile(ctx, func(ctx context.Context, passed time.Duration) {
+// showProgress shows that a workflow is still under way, and any stalls, until stop has returned.
+func (a *app) showProgress(ctx context.Context, s *site.Site, doing string) (stop func()) {
+	return showPeriodically(ctx, func(ctx context.Context, passed time.Duration) {
 		a.tell("still %s after %s", doing, passed)
 		a.showStalls(ctx, s)
 	})
 }
 
-// patiently shows the progress of loads while it waits, and the status if the time runs out.
-func (a *app) patiently(ctx context.Context, s *site.Site, timeout time.Duration, wait func(context.Context) error) error {
+// waitWithProgress shows the progress of loads while it waits, and the status if the time runs out.
+func (a *app) waitWithProgress(ctx context.Context, s *site.Site, timeout time.Duration, wait func(context.Context) error) error {
 	waiting, stop := context.WithCancelCause(ctx)
 	if timeout > 0 {
-		defer time.AfterFunc(timeout, func() { stop(fmt.Errorf("gave up after %s", timeout)) }).Stop()
+		timer := time.AfterFunc(timeout, func() { stop(fmt.Errorf("gave up after %s", timeout)) })
+		defer timer.Stop()
 	}
 	defer stop(nil)
-	silence := meanwhile(waiting, func(ctx context.Context, passed time.Duration) {
+	stopProgress := showPeriodically(waiting, func(ctx context.Context, passed time.Duration) {
 		a.tell("still waiting after %s", passed)
 		a.showLoads(ctx, s)
 		a.showStalls(ctx, s)
 	})
 	err := wait(waiting)
-	if silence(); err != nil && ctx.Err() == nil {
+	stopProgress()
+	if err != nil && ctx.Err() == nil {
 		if current, err := status.Read(ctx, s); err == nil {
 			printStatus(a.tell, current)
 		}
@@ -55,7 +65,7 @@ func (a *app) patiently(ctx context.Context, s *site.Site, timeout time.Duration
 	return err
 }
 
-// showLoads says nothing when the store fails, as the wait itself will.
+// showLoads prints the progress of each load. It ignores a failure of the store, which the wait itself reports.
 func (a *app) showLoads(ctx context.Context, s *site.Site) {
 	states, _ := s.Store.Entities().States(ctx)
 	waiting := 0
@@ -78,7 +88,7 @@ func (a *app) showStalls(ctx context.Context, s *site.Site) {
 	}
 	for _, r := range reports {
 		for _, stall := range r.Stalls {
-			a.tell("%s is stalled: %s", stall.Role, plain(stall.Reason))
+			a.tell("%s is stalled: %s", stall.Role, printable(stall.Reason))
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 func TestProgressIsShownUntilItIsStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var shown []time.Duration
-		stop := meanwhile(t.Context(), func(_ context.Context, passed time.Duration) { shown = append(shown, passed) })
+		stop := showPeriodically(t.Context(), func(_ context.Context, passed time.Duration) { shown = append(shown, passed) })
 		time.Sleep(progressInterval * 5 / 2)
 		stop()
 		time.Sleep(time.Minute)

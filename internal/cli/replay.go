@@ -19,12 +19,14 @@ func (a *app) replay() *cobra.Command {
 			if err != nil {
 				return usage("%q is not a batch's number; tidings status shows the latest", args[0])
 			}
-			stop := a.working(ctx, s, "publishing")
+			stop := a.showProgress(ctx, s, "publishing")
 			sent, err := t.Replay(ctx, s, batch)
-			if stop(); err == nil {
-				a.say("Published %s of batch %d again.", count(sent.Messages, "message"), batch)
+			stop()
+			if err != nil {
+				return err
 			}
-			return err
+			a.say("Published %s of batch %d again.", count(sent.Messages, "message"), batch)
+			return nil
 		}),
 	}
 }
@@ -34,13 +36,15 @@ func (a *app) archive() *cobra.Command {
 		Use: "archive", Short: "Move every notified change to the archive, and prune the log", Args: cobra.NoArgs,
 		Example: "  tidings archive",
 		RunE: a.onTemporal(func(ctx context.Context, s *site.Site, t *workers.Temporal, _ []string) error {
-			stop := a.working(ctx, s, "archiving")
+			stop := a.showProgress(ctx, s, "archiving")
 			r, err := t.Archive(ctx, s)
-			if stop(); err == nil {
-				a.say("Archived %s. Pruned %s of the log, %s and %s.", count(r.Moved, "change"),
-					count(r.Pruned.Log, "row"), count(r.Pruned.Tombstones, "tombstone"), count(r.Pruned.Changes, "archived change"))
+			stop()
+			if err != nil {
+				return err
 			}
-			return err
+			a.say("Archived %s. Pruned %s of the log, %s and %s.", count(r.Moved, "change"),
+				count(r.Pruned.Log, "row"), count(r.Pruned.Tombstones, "tombstone"), count(r.Pruned.Changes, "archived change"))
+			return nil
 		}),
 	}
 }

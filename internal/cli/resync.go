@@ -22,21 +22,23 @@ func (a *app) resync() *cobra.Command {
 				return err
 			}
 			_, catalog, err := s.Hub.Current(ctx)
-			for i := 0; i < len(entities) && err == nil; i++ {
-				if _, unknown := catalog.Entity(entities[i]); unknown != nil {
-					err = usage("%v", unknown)
+			if err != nil {
+				return err
+			}
+			for _, name := range entities {
+				if _, err := catalog.Entity(name); err != nil {
+					return usage("%v", err)
 				}
 			}
-			if err == nil {
-				err = status.NeedRunning(ctx, s, health.Hub)
+			if err := status.NeedRunning(ctx, s, health.Hub); err != nil {
+				return err
 			}
-			if err == nil {
-				err = a.patiently(ctx, s, timeout, func(ctx context.Context) error { return admin.Resync(ctx, s, entities) })
+			resync := func(ctx context.Context) error { return admin.Resync(ctx, s, entities) }
+			if err := a.waitWithProgress(ctx, s, timeout, resync); err != nil {
+				return err
 			}
-			if err == nil {
-				a.say("What differed is published.")
-			}
-			return err
+			a.say("What differed is published.")
+			return nil
 		}),
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "stop waiting after this long, which leaves the resync running; 0 for never")

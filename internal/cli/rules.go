@@ -24,7 +24,8 @@ func (a *app) rules() *cobra.Command {
 
 func (a *app) rulesExport() *cobra.Command {
 	return &cobra.Command{
-		Use: "export SUBSCRIBER", Short: "Print the file's rules as CSV, with variables in place of the keys of hmac", Args: cobra.ExactArgs(1),
+		Use: "export SUBSCRIBER", Args: cobra.ExactArgs(1),
+		Short:   "Print the file's rules as CSV, with variables in place of the keys of hmac",
 		Example: "  tidings rules export wuhou > wuhou.csv",
 		RunE: func(_ *cobra.Command, args []string) error {
 			file, err := config.Load(a.path)
@@ -57,11 +58,11 @@ func (a *app) rulesImport() *cobra.Command {
 			}
 			defer func() { _ = file.Close() }()
 			rules, err := sheet.Read(file)
-			if err == nil {
-				err = sheet.CheckSpelling(rules)
-			}
 			if err != nil {
-				return &config.Error{Problems: []string{args[1] + ": " + strings.ReplaceAll(err.Error(), "\n", "\n"+args[1]+": ")}}
+				return fileProblems(args[1], err)
+			}
+			if err := sheet.CheckSpelling(rules); err != nil {
+				return fileProblems(args[1], err)
 			}
 			if len(rules) == 0 {
 				return usage("%s has headings and no rules; add a line for each column", args[1])
@@ -70,6 +71,11 @@ func (a *app) rulesImport() *cobra.Command {
 			return config.WriteRules(a.out, args[0], rules)
 		},
 	}
+}
+
+// fileProblems returns a usage error that puts a file's path before each line of err.
+func fileProblems(path string, err error) error {
+	return &config.Error{Problems: []string{path + ": " + strings.ReplaceAll(err.Error(), "\n", "\n"+path+": ")}}
 }
 
 // subscriberOf finds a subscriber of the file, applied or not.

@@ -41,7 +41,8 @@ func TestTryRunsTheFilesRulesAndWritesNothing(t *testing.T) {
 	s.Rewrite(withRule("int(name) * 2"))
 
 	assert.Len(t, regexp.MustCompile(`(?m)^seat `).FindAllString(s.Must("rules", "try", "copy", "--limit", "60"), -1), 60)
-	assert.Equal(t, "seat [\"1\",\"99\"]\n  row of seat\n    line = \"1\"\n    no = \"99\"\n    n = \"198\"\n", s.Must("rules", "try", "copy", "seat", "--key", "1", "--key", "99"))
+	assert.Equal(t, "seat [\"1\",\"99\"]\n  row of seat\n    line = \"1\"\n    no = \"99\"\n    n = \"198\"\n",
+		s.Must("rules", "try", "copy", "seat", "--key", "1", "--key", "99"))
 	assert.Contains(t, s.Must("rules", "try", "copy", "--key", `["2","2"]`), "n = NULL")
 	assert.Contains(t, s.Must("rules", "try", "copy", "--key", `["1","5"]`), "no rule makes a row")
 	refuses := func(code int, want string, args ...string) {
@@ -70,7 +71,8 @@ const secretiveRules = `
 `
 
 func TestRulesSurviveASheet(t *testing.T) {
-	const head = "store: postgres://127.0.0.1/none\nsubscribers:\n  copy:\n    feed: http://127.0.0.1\n    token: t\n    target: sqlite:///none\n"
+	const head = "store: postgres://127.0.0.1/none\nsubscribers:\n  copy:\n    feed: http://127.0.0.1\n    token: t\n" +
+		"    target: sqlite:///none\n"
 	s := testsite.New(t, head+"    rules:"+secretiveRules, testsite.NoBroker())
 	before, err := config.Load(s.Path)
 	require.NoError(t, err)

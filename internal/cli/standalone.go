@@ -15,7 +15,6 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/localserver"
 	"github.com/tidings/tidings/internal/site"
-	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/workers"
 )
 
@@ -27,7 +26,8 @@ func (a *app) standalone() *cobra.Command {
 	var o workers.Options
 	cmd := &cobra.Command{
 		Use: "standalone --data DIR", Short: "Apply and run a file, with a store and a Temporal server of its own", Args: cobra.NoArgs,
-		Long: "Standalone is for a site that has no PostgreSQL and no Temporal. It runs both on loopback with their data in DIR, and needs\n" +
+		Long: "Standalone is for a site that has no PostgreSQL and no Temporal. " +
+			"It runs both on loopback with their data in DIR, and needs\n" +
 			"only their programs, postgres and temporal. The file leaves out \"store\", \"key_file\" and \"temporal\".\n" +
 			"While it runs, other commands reach the site with -c DIR/" + standaloneConfig + ".",
 		Example: "  tidings standalone -c school.yaml --data /var/lib/tidings\n  tidings status -c /var/lib/tidings/" + standaloneConfig,
@@ -47,10 +47,11 @@ func (a *app) standalone() *cobra.Command {
 				return err
 			}
 			defer func() { err = errors.Join(err, servers.Close()) }()
-			if err := a.runAlone(cmd.Context(), servers, o); cmd.Context().Err() == nil {
-				return err
+			err = a.runStandalone(cmd.Context(), servers, o)
+			if cmd.Context().Err() != nil {
+				return nil //nolint:nilerr // an interrupt is the normal way to stop
 			}
-			return nil
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&folder, "data", "", "the `folder` that keeps the store and the workflows")
@@ -58,7 +59,7 @@ func (a *app) standalone() *cobra.Command {
 	return cmd
 }
 
-func (a *app) runAlone(ctx context.Context, servers *localserver.Standalone, o workers.Options) error {
+func (a *app) runStandalone(ctx context.Context, servers *localserver.Standalone, o workers.Options) error {
 	joined := filepath.Join(servers.Folder, standaloneConfig)
 	if err := joinConfig(joined, a.path, servers); err != nil {
 		return err
@@ -72,41 +73,37 @@ func (a *app) runAlone(ctx context.Context, servers *localserver.Standalone, o w
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
-	var tending sync.WaitGroup
-	tending.Go(func() { servers.Tend(ctx) })
-	defer tending.Wait()
+	var supervising sync.WaitGroup
+	supervising.Go(func() { servers.Tend(ctx) })
+	defer supervising.Wait()
 	defer stop()
 
-	if err := a.applyAlone(ctx, file); err != nil {
+	if err := a.applyStandalone(ctx, file); err != nil {
 		return err
 	}
 	a.tell("Running. For other commands: tidings status -c %s", joined)
 	return workers.Run(ctx, file, o)
 }
 
-// applyAlone lets a site that was applied before start while its source is down, as after a power cut.
-func (a *app) applyAlone(ctx context.Context, file *config.File) error {
+// applyStandalone applies the file. If a server is down, as after a power cut, a site that was applied before still starts.
+func (a *app) applyStandalone(ctx context.Context, file *config.File) error {
 	s, err := site.Draft(ctx, file, workers.Engines)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	p, err := admin.NewPlan(ctx, s, file)
-	if err == nil {
-		err = admin.Apply(ctx, s, p, author())
-	}
-	if _, bad := errors.AsType[*config.Error](err); err != nil && !bad && s.Revision.Number > 0 {
+	err = a.planAndApply(ctx, s, nil)
+	_, badConfig := errors.AsType[*config.Error](err)
+	if err != nil && !badConfig && s.Revision.Number > 0 {
 		a.tell("warning: the file is not applied, so the latest revision runs: %v", err)
 		return nil
-	}
-	if err == nil {
-		a.summarize(p, "", "is")
 	}
 	return err
 }
 
 var globCharacters = regexp.MustCompile(`[*?[]`)
 
+// joinConfig writes a config at the path joined, which names the private servers and includes the user's own file.
 func joinConfig(joined, own string, servers *localserver.Standalone) error {
 	own, err := filepath.Abs(own)
 	if err != nil {

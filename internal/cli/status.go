@@ -44,11 +44,12 @@ func printStatus(say func(string, ...any), current status.Status) {
 			say("  no process runs it; %v", status.ErrNotRunning)
 		}
 		for _, reason := range a.Stalls {
-			say("  stall: %s", plain(reason))
+			say("  stall: %s", printable(reason))
 		}
 	}
 	if h := current.Hub; h != nil {
-		say("hub %s: %s; batch %d, backlog %d, lag %.1f s, unpublished batches %d", h.Name, h.State, h.Batch, h.Backlog, h.LagSeconds, h.Unpublished)
+		say("hub %s: %s; batch %d, backlog %d, lag %.1f s, unpublished batches %d", h.Name, h.State, h.Batch, h.Backlog, h.LagSeconds,
+			h.Unpublished)
 		stalls(h.Activity)
 		for _, e := range h.Entities {
 			if e.Paused {
@@ -61,18 +62,20 @@ func printStatus(say func(string, ...any), current status.Status) {
 			}
 		}
 		for _, p := range h.Problems {
-			say("    %s %s: %s", p.Entity, plain(p.Key), p.Reason)
+			say("    %s %s: %s", p.Entity, printable(p.Key), p.Reason)
 		}
 		for _, text := range h.Drift {
-			say("  drift: %s", plain(text))
+			say("  drift: %s", printable(text))
 		}
 		if h.Archive != nil {
-			say("  archive in the source: %s, %s", size(h.Archive.Bytes), retention(h.Archive.Keep))
+			say("  archive in the source: %s, %s", formatSize(h.Archive.Bytes), retention(h.Archive.Keep))
 		}
 	}
 	for _, sub := range current.Subscribers {
-		say("subscriber %s: %s; batch %d, lag %.1f s, parked %d, skipped messages %d", sub.Name, sub.State, sub.Batch, sub.LagSeconds, sub.Parked, sub.Skipped)
-		if stalls(sub.Activity); sub.Parked > 0 {
+		say("subscriber %s: %s; batch %d, lag %.1f s, parked %d, skipped messages %d", sub.Name, sub.State, sub.Batch, sub.LagSeconds,
+			sub.Parked, sub.Skipped)
+		stalls(sub.Activity)
+		if sub.Parked > 0 {
 			say("  see why with: tidings parked list")
 		}
 	}
@@ -86,12 +89,12 @@ func retention(keep config.Duration) string {
 	return "kept for " + keep.String()
 }
 
-// consumersListed is how many consumers get a line each. Of more, those that most need a look do.
+// consumersListed is how many consumers get a line each. If there are more, only those furthest behind do.
 const consumersListed = 20
 
 func printConsumers(say func(string, ...any), consumers []status.ConsumerStatus) {
 	if len(consumers) > consumersListed {
-		consumers = summarise(say, consumers)
+		consumers = summarizeConsumers(say, consumers)
 	}
 	for _, c := range consumers {
 		if c.State == status.Unseen {
@@ -99,16 +102,18 @@ func printConsumers(say func(string, ...any), consumers []status.ConsumerStatus)
 			continue
 		}
 		say("grant %s, consumer %s: %s; batch %d, lag %.1f s, parked %d, seen %s ago",
-			c.Grant, plain(c.Name), c.State, c.Batch, c.LagSeconds, c.Parked, time.Since(c.SeenAt).Round(time.Second))
+			c.Grant, printable(c.Name), c.State, c.Batch, c.LagSeconds, c.Parked, time.Since(c.SeenAt).Round(time.Second))
 	}
 }
 
-// summarise counts the consumers by state, and returns the worst.
-func summarise(say func(string, ...any), consumers []status.ConsumerStatus) (worst []status.ConsumerStatus) {
-	states, parked := map[status.State]int{}, 0
+// summarizeConsumers counts the consumers by state, and returns the worst.
+func summarizeConsumers(say func(string, ...any), consumers []status.ConsumerStatus) (worst []status.ConsumerStatus) {
+	states := map[status.State]int{}
+	parked := 0
 	for _, c := range consumers {
 		states[c.State]++
-		if parked += c.Parked; c.Parked > 0 || c.State != status.UpToDate && c.State != status.Unseen {
+		parked += c.Parked
+		if c.Parked > 0 || c.State != status.UpToDate && c.State != status.Unseen {
 			worst = append(worst, c)
 		}
 	}

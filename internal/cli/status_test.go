@@ -14,7 +14,8 @@ func TestThousandsOfConsumersAreSummarised(t *testing.T) {
 	t.Parallel()
 	consumers := make([]status.ConsumerStatus, 20_000)
 	for i := range consumers {
-		if consumers[i] = (status.ConsumerStatus{Grant: fmt.Sprint("s", i), Name: "copy", State: status.UpToDate}); i%100 == 99 {
+		consumers[i] = status.ConsumerStatus{Grant: fmt.Sprint("s", i), Name: "copy", State: status.UpToDate}
+		if i%100 == 99 {
 			consumers[i].State, consumers[i].LagSeconds, consumers[i].Parked = status.Behind, float64(i), 1
 		}
 	}

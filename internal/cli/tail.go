@@ -22,7 +22,8 @@ func (a *app) tail() *cobra.Command {
 		Example: "  tidings tail\n  tidings tail student --scope 5101/07 --json",
 		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, entities []string) (err error) {
 			q := wire.Query{View: wire.View{Entities: entities}, Since: time.Now(), Wait: 20 * time.Second}
-			if q.Scope, err = wire.ParseScope(scope); err != nil {
+			q.Scope, err = wire.ParseScope(scope)
+			if err != nil {
 				return usage("--scope: %v", err)
 			}
 			feed := client.Feed(s.Feed)
@@ -60,12 +61,13 @@ func (a *app) tail() *cobra.Command {
 func (a *app) printMessages(topics wire.Topics, messages []wire.Message, asJSON bool) {
 	for _, m := range messages {
 		if asJSON {
-			line, _ := json.Marshal(m) // it has been JSON before
+			line, _ := json.Marshal(m) // it was decoded from JSON, so this cannot fail
 			a.say("%s", line)
 			continue
 		}
 		for _, e := range m.Entries {
-			a.say("%s  batch %d  %s %s %s", topics.Messages(m.Entity, m.Scope), m.Batch, e.Op, plain(e.Key.String()), plain(string(e.Data)))
+			a.say("%s  batch %d  %s %s %s", topics.Messages(m.Entity, m.Scope), m.Batch, e.Op, printable(e.Key.String()),
+				printable(string(e.Data)))
 		}
 	}
 }

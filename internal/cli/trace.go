@@ -14,7 +14,7 @@ import (
 func (a *app) trace() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use: "trace ENTITY KEY...", Short: "Show one record's way to each subscriber", Args: cobra.MinimumNArgs(2),
+		Use: "trace ENTITY KEY...", Short: "Show one record's path to each subscriber", Args: cobra.MinimumNArgs(2),
 		Example: "  tidings trace student 7\n  tidings trace family 12 7   # a key of two columns",
 		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
 			key := wire.Key(args[1:])
@@ -48,13 +48,13 @@ func (a *app) printPublications(t status.Trace) {
 		a.say("changes unknown: %s", t.Unread)
 	}
 	for _, c := range t.Changes {
-		a.say("change %d: type %d, made %s, archived: %t", c.ID, c.Type, when(c.At), c.Archived)
+		a.say("change %d: type %d, made %s, archived: %t", c.ID, c.Type, formatTime(c.At), c.Archived)
 	}
 	for _, p := range t.Publications {
 		if p.Op == "" {
 			p.Op = "entry"
 		}
-		a.say("batch %d: %s on %s, logged %s, published %s", p.Batch, p.Op, p.Topic, when(p.Logged), when(p.Published))
+		a.say("batch %d: %s on %s, logged %s, published %s", p.Batch, p.Op, p.Topic, formatTime(p.Logged), formatTime(p.Published))
 	}
 	if len(t.Publications) == 0 {
 		a.say("no batch has had this record; check the key, and tidings status")
@@ -65,20 +65,20 @@ func (a *app) printArrival(r status.Arrival) {
 	prefix := "subscriber " + r.Subscriber
 	switch {
 	case r.Unread != "":
-		a.say("%s: unknown: %s", prefix, plain(r.Unread))
+		a.say("%s: unknown: %s", prefix, printable(r.Unread))
 	case r.Parked != nil:
-		a.say("%s: version %d parked since %s: %s", prefix, r.Version, when(r.Parked.Since), refusal(r.Parked.Refusal))
+		a.say("%s: version %d parked since %s: %s", prefix, r.Version, formatTime(r.Parked.Since), formatRefusal(r.Parked.Refusal))
 	case r.Event:
 		a.say("%s: not parked; it has taken the events of its scope up to batch %d", prefix, r.Reached)
 	case r.Version == 0:
 		a.say("%s: not received; it is outside the scope, or still on its way", prefix)
 	case r.Removed:
-		a.say("%s: version %d applied %s: removed", prefix, r.Version, when(r.Applied))
+		a.say("%s: version %d applied %s: removed", prefix, r.Version, formatTime(r.Applied))
 	case len(r.Rows) == 0:
-		a.say("%s: version %d applied %s: no rule made a row of it", prefix, r.Version, when(r.Applied))
+		a.say("%s: version %d applied %s: no rule made a row of it", prefix, r.Version, formatTime(r.Applied))
 	default:
 		for _, row := range r.Rows {
-			a.say("%s: version %d applied %s: row %s of %s", prefix, r.Version, when(r.Applied), plain(row.Key), row.Table)
+			a.say("%s: version %d applied %s: row %s of %s", prefix, r.Version, formatTime(r.Applied), printable(row.Key), row.Table)
 		}
 	}
 }

@@ -30,7 +30,8 @@ func (a *app) rulesTry() *cobra.Command {
 		Use: "try SUBSCRIBER [ENTITY]", Short: "Print what the file's rules would write for real records", Args: cobra.RangeArgs(1, 2),
 		Long: "Try runs the rules as the file has them, applied or not, on records from the feed. It writes nothing, so it\n" +
 			"does not see what only the target would refuse, such as a text that is too long. It fails if a rule refuses a record.",
-		Example: "  tidings rules try wuhou\n  tidings rules try wuhou student --key 7\n  tidings rules try wuhou family --key 12 --key 7   # a key of two columns\n" +
+		Example: "  tidings rules try wuhou\n  tidings rules try wuhou student --key 7\n" +
+			"  tidings rules try wuhou family --key 12 --key 7   # a key of two columns\n" +
 			`  tidings rules try wuhou notice --event '{"text": "Hello"}'`,
 		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, args []string) error {
 			def, err := subscriberOf(s.File, args[0])
@@ -45,15 +46,16 @@ func (a *app) rulesTry() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				err = sayJSON(a, trials)
-			} else {
+			if !asJSON {
 				a.printTrials(trials)
+			} else if err := sayJSON(a, trials); err != nil {
+				return err
 			}
-			if refused := slices.DeleteFunc(trials, func(t writer.Trial) bool { return t.Refusal == nil }); err == nil && len(refused) > 0 {
-				err = fmt.Errorf("%s would be parked", count(len(refused), "record"))
+			refused := slices.DeleteFunc(trials, func(t writer.Trial) bool { return t.Refusal == nil })
+			if len(refused) > 0 {
+				return fmt.Errorf("%s would be parked", count(len(refused), "record"))
 			}
-			return err
+			return nil
 		}),
 	}
 	cmd.Flags().StringArrayVar(&choice.key, "key", nil, "try only the record with this `key`; repeat the flag for each of its columns")
@@ -65,10 +67,10 @@ func (a *app) rulesTry() *cobra.Command {
 }
 
 // entities returns the named entity, or else all that the subscriber has rules for.
-func (c sample) entities(def config.Subscriber, named []string) (ruled []string, err error) {
+func (c sample) entities(def config.Subscriber, named []string) (withRules []string, err error) {
 	for _, r := range def.Rules {
-		if !slices.Contains(ruled, r.Entity) {
-			ruled = append(ruled, r.Entity)
+		if !slices.Contains(withRules, r.Entity) {
+			withRules = append(withRules, r.Entity)
 		}
 	}
 	switch {
@@ -76,17 +78,19 @@ func (c sample) entities(def config.Subscriber, named []string) (ruled []string,
 		return nil, usage("--limit must be at least 1")
 	case c.event != "" && (!jsontext.Value(c.event).IsValid() || jsontext.Value(c.event).Kind() != '{'):
 		return nil, usage(`--event takes a JSON object, such as '{"text": "Hello"}'`)
-	case len(named) == 0 && (len(c.key) > 0 || c.event != "") && len(ruled) > 1:
-		return nil, usage("--key and --event need an entity; name one of %q after the subscriber", ruled)
+	case len(named) == 0 && (len(c.key) > 0 || c.event != "") && len(withRules) > 1:
+		return nil, usage("--key and --event need an entity; name one of %q after the subscriber", withRules)
 	case len(named) == 0:
-		return ruled, nil
-	case !slices.Contains(ruled, named[0]):
-		return nil, usage("subscriber %s has no rule for %q; it has rules for %q", def.Name, named[0], ruled)
+		return withRules, nil
+	case !slices.Contains(withRules, named[0]):
+		return nil, usage("subscriber %s has no rule for %q; it has rules for %q", def.Name, named[0], withRules)
 	}
 	return named, nil
 }
 
-func (a *app) try(ctx context.Context, s *site.Site, def config.Subscriber, entities []string, choice sample) (trials []writer.Trial, err error) {
+func (a *app) try(
+	ctx context.Context, s *site.Site, def config.Subscriber, entities []string, choice sample,
+) (trials []writer.Trial, err error) {
 	if def.Feed == "" && s.Revision.Hub == nil {
 		return nil, errors.New("the hub has not been applied, and the records come from it; first run: tidings apply && tidings run")
 	}
@@ -99,27 +103,29 @@ func (a *app) try(ctx context.Context, s *site.Site, def config.Subscriber, enti
 		return nil, err
 	}
 	// Rules for an entity that the hub lacks are a fault only when they are to be tried.
-	var places []int // of the kept rules, in the file
+	var fileIndexes []int // for each kept rule, its index in the file
 	all := def.Rules
 	def.Rules = nil
 	for i, r := range all {
-		if slices.Contains(entities, r.Entity) || slices.ContainsFunc(hub.Schemas, func(s wire.Schema) bool { return s.Entity == r.Entity }) {
-			places, def.Rules = append(places, i), append(def.Rules, r)
+		hubHasEntity := slices.ContainsFunc(hub.Schemas, func(s wire.Schema) bool { return s.Entity == r.Entity })
+		if hubHasEntity || slices.Contains(entities, r.Entity) {
+			fileIndexes = append(fileIndexes, i)
+			def.Rules = append(def.Rules, r)
 		}
 	}
 	err = s.With(def, func(e *writer.Engine) error {
-		if _, err := e.Try(ctx, hub, nil); err != nil { // faults in the rules come before those in reading
+		if _, err := e.Try(ctx, hub, nil); err != nil { // report mistakes in the rules before reading the feed
 			return err
 		}
 		var messages []wire.Message
 		for _, entity := range entities {
 			schema := hub.Schemas[slices.IndexFunc(hub.Schemas, func(s wire.Schema) bool { return s.Entity == entity })]
-			found, err := choice.take(ctx, feed, schema, def.Scope)
-			if err == nil && len(found) == 0 && schema.Events {
-				a.tell("The hub keeps no such event of %s; make one up with --event", entity)
-			}
+			found, err := choice.messages(ctx, feed, schema, def.Scope)
 			if err != nil {
 				return err
+			}
+			if len(found) == 0 && schema.Events {
+				a.tell("The hub keeps no such event of %s; make one up with --event", entity)
 			}
 			messages = append(messages, found...)
 		}
@@ -129,17 +135,22 @@ func (a *app) try(ctx context.Context, s *site.Site, def config.Subscriber, enti
 	if faults, ok := errors.AsType[writer.RuleErrors](err); ok {
 		located := new(config.Error)
 		for _, fault := range faults {
-			located.Problems = append(located.Problems, s.File.Locate(fmt.Sprintf("subscribers.%s.rules[%d]", def.Name, places[fault.Index]), fault.Err.Error()))
+			path := fmt.Sprintf("subscribers.%s.rules[%d]", def.Name, fileIndexes[fault.Index])
+			located.Problems = append(located.Problems, s.File.Locate(path, fault.Err.Error()))
 		}
 		return nil, located
 	}
-	if err == nil && len(trials) == 0 {
-		err = errors.New("the feed has no such record in the subscriber's scope; check the key, and with tidings status that the hub has loaded")
+	if err != nil {
+		return nil, err
 	}
-	return trials, err
+	if len(trials) == 0 {
+		return nil, errors.New("the feed has no such record in the subscriber's scope; " +
+			"check the key, and with tidings status that the hub has loaded")
+	}
+	return trials, nil
 }
 
-func (c sample) take(ctx context.Context, feed client.Feed, schema wire.Schema, scope wire.Scope) ([]wire.Message, error) {
+func (c sample) messages(ctx context.Context, feed client.Feed, schema wire.Schema, scope wire.Scope) ([]wire.Message, error) {
 	switch {
 	case c.event == "":
 		return c.read(ctx, feed, wire.View{Scope: scope, Entities: []string{schema.Entity}, PastEvents: true})
@@ -152,16 +163,19 @@ func (c sample) take(ctx context.Context, feed client.Feed, schema wire.Schema, 
 	}}, nil
 }
 
-// read goes through a load until it has the sample. The feed has no look-up by key, so that may take the whole load.
+// read goes through a load until it has the sample. The feed has no look-up by key, so that may messages the whole load.
 func (c sample) read(ctx context.Context, feed client.Feed, view wire.View) (messages []wire.Message, err error) {
-	q, key := wire.Query{View: view, Limit: c.limit}, wire.Key(c.key)
+	q := wire.Query{View: view, Limit: c.limit}
+	key := wire.Key(c.key)
 	if len(key) > 0 {
-		q.Limit, c.limit = 0, 1
+		q.Limit = 0 // full pages, to search them
+		c.limit = 1
 		if parsed, err := wire.ParseKey(key[0]); err == nil && len(key) == 1 && len(parsed) > 0 {
 			key = parsed // as other commands print it
 		}
 	}
-	for taken := map[string]bool{}; ; {
+	taken := map[string]bool{}
+	for {
 		page, err := client.Fetch(ctx, feed, q)
 		if err != nil {
 			return nil, err
@@ -178,7 +192,8 @@ func (c sample) read(ctx context.Context, feed client.Feed, view wire.View) (mes
 				messages = append(messages, m)
 			}
 		}
-		if q.Cursor = page.Cursor; len(taken) == c.limit || !page.Loading {
+		q.Cursor = page.Cursor
+		if len(taken) == c.limit || !page.Loading {
 			return messages, nil
 		}
 	}
@@ -186,20 +201,20 @@ func (c sample) read(ctx context.Context, feed client.Feed, view wire.View) (mes
 
 func (a *app) printTrials(trials []writer.Trial) {
 	for _, t := range trials {
-		a.say("%s %s", t.Entity, plain(t.Key.String()))
+		a.say("%s %s", t.Entity, printable(t.Key.String()))
 		if t.Refusal != nil {
-			a.say("  would be parked: %s", refusal(*t.Refusal))
+			a.say("  would be parked: %s", formatRefusal(*t.Refusal))
 		} else if len(t.Rows) == 0 {
 			a.say("  no rule makes a row of it")
 		}
 		for _, row := range t.Rows {
-			a.say("  row of %s", plain(row.Table))
+			a.say("  row of %s", printable(row.Table))
 			for i, column := range row.Columns {
 				value := "NULL"
 				if row.Values[i] != nil {
 					value = fmt.Sprintf("%q", *row.Values[i])
 				}
-				a.say("    %s = %s", plain(column), value)
+				a.say("    %s = %s", printable(column), value)
 			}
 		}
 	}

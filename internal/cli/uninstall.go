@@ -13,24 +13,30 @@ import (
 func (a *app) uninstall() *cobra.Command {
 	return &cobra.Command{
 		Use: "uninstall", Short: "Remove what apply put in the source and the store", Args: cobra.NoArgs,
-		Long:    "Uninstall removes the triggers, the work and archive tables, this file's part of the store, and its Schedules.\nTargets keep their rows.",
+		Long: "Uninstall removes the triggers, the work and archive tables, this file's part of the store, and its Schedules.\n" +
+			"Targets keep their rows.",
 		Example: "  tidings uninstall -c tidings.yaml",
 		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
 			if err := admin.Uninstall(ctx, s); err != nil {
 				return err
 			}
-			if a.say("Uninstalled."); s.Revision.Number == 0 {
+			a.say("Uninstalled.")
+			if s.Revision.Number == 0 {
 				return nil
 			}
-			t, err := workers.NewTemporal(s.File)
-			if err == nil {
-				defer t.Close()
-				err = t.Unschedule(ctx, s)
-			}
-			if err != nil {
+			if err := removeSchedules(ctx, s); err != nil {
 				a.tell("warning: the Schedules remain, so delete them in Temporal's UI: %v", err)
 			}
 			return nil
 		}),
 	}
+}
+
+func removeSchedules(ctx context.Context, s *site.Site) error {
+	t, err := workers.NewTemporal(s.File)
+	if err != nil {
+		return err
+	}
+	defer t.Close()
+	return t.Unschedule(ctx, s)
 }

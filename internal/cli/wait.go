@@ -20,7 +20,7 @@ func (a *app) wait() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.patiently(ctx, s, timeout, func(ctx context.Context) error { return status.Wait(ctx, s, subscribers) })
+			return a.waitWithProgress(ctx, s, timeout, func(ctx context.Context) error { return status.Wait(ctx, s, subscribers) })
 		}),
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", time.Minute, "give up after this long; 0 for never")

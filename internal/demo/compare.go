@@ -19,17 +19,17 @@ type table struct {
 	expected         string
 }
 
-func (t table) shown() string { return "SELECT " + t.columns + " FROM " + t.name }
+func (t table) selectAll() string { return "SELECT " + t.columns + " FROM " + t.name }
 
-// board gets a row for each notice that arrives. What is merged depends on timing, so the comparison
-// takes its rows apart and counts each text.
-var board = table{school, "board", "id, texts", "SELECT text, count(*) FROM sent_notice GROUP BY text"}
+// board gets a row for each notice that arrives. Which notices are merged into one row depends on timing,
+// so the comparison splits the rows and counts each text.
+var board = table{subscriber: school, name: "board", columns: "id, texts", expected: "SELECT text, count(*) FROM sent_notice GROUP BY text"}
 
 func (t table) actual() string {
 	if t == board {
 		return "SELECT value, count(*) FROM board, json_each(texts) GROUP BY value"
 	}
-	return t.shown()
+	return t.selectAll()
 }
 
 const (
@@ -45,27 +45,37 @@ const (
 )
 
 var tables = []table{
-	{city, "organization", "id, name, district", "SELECT id, name, district FROM organization s " + inCity},
-	{city, "school", "id, code, name, district", "SELECT id, code, name, district FROM school s " + inCity},
-	{city, "teacher", "id, name, subject, district, school", "SELECT t.id, t.name, t.subject, s.district, s.code" + teachers + inCity},
-	{city, "student", "id, name, sex, grade, fee, district, school, phones::text, guardians::text",
-		`SELECT p.id, p.name, p.sex, p.grade, p.fee, s.district, s.code,
+	{subscriber: city, name: "organization", columns: "id, name, district",
+		expected: "SELECT id, name, district FROM organization s " + inCity},
+	{subscriber: city, name: "school", columns: "id, code, name, district",
+		expected: "SELECT id, code, name, district FROM school s " + inCity},
+	{subscriber: city, name: "teacher", columns: "id, name, subject, district, school",
+		expected: "SELECT t.id, t.name, t.subject, s.district, s.code" + teachers + inCity},
+	{subscriber: city, name: "student", columns: "id, name, sex, grade, fee, district, school, phones::text, guardians::text",
+		expected: `SELECT p.id, p.name, p.sex, p.grade, p.fee, s.district, s.code,
 			(SELECT coalesce(array_agg(number ORDER BY number), '{}')::text FROM student_phone WHERE student_id = p.id),
 			coalesce(` + guardianNames + ", '{}')::text" + students + inCity},
-	{city, "student_detail", "student_id, born::text, address, height_cm",
-		"SELECT p.id, d.born::text, d.address, d.height_cm" + students + "JOIN student_detail d ON d.student_id = p.id " + inCity},
-	{city, "guardian", "id, name, phone", "SELECT g.id, g.name, g.phone" + guardians + inCity + ")"},
+	{subscriber: city, name: "student_detail", columns: "student_id, born::text, address, height_cm",
+		expected: "SELECT p.id, d.born::text, d.address, d.height_cm" + students + "JOIN student_detail d ON d.student_id = p.id " +
+			inCity},
+	{subscriber: city, name: "guardian", columns: "id, name, phone",
+		expected: "SELECT g.id, g.name, g.phone" + guardians + inCity + ")"},
 
-	{district, "campus", "campus_no, title", "SELECT code, name FROM school s " + inDistrict},
-	{district, "pupil", "pupil_no, full_name, grade, campus_no", "SELECT p.id, p.name, p.grade, s.code" + students + inDistrict + " AND p.grade >= 7"},
-	{district, "parent", "parent_no, full_name, phone", "SELECT g.id, g.name, overlay(g.phone PLACING '****' FROM 4)" + guardians + inDistrict + ")"},
+	{subscriber: district, name: "campus", columns: "campus_no, title",
+		expected: "SELECT code, name FROM school s " + inDistrict},
+	{subscriber: district, name: "pupil", columns: "pupil_no, full_name, grade, campus_no",
+		expected: "SELECT p.id, p.name, p.grade, s.code" + students + inDistrict + " AND p.grade >= 7"},
+	{subscriber: district, name: "parent", columns: "parent_no, full_name, phone",
+		expected: "SELECT g.id, g.name, overlay(g.phone PLACING '****' FROM 4)" + guardians + inDistrict + ")"},
 
-	{school, "roster", `"no", name, class, sex, fee_fen, guardians, born, height_mm`,
-		`SELECT p.id, p.name, 'Grade ' || p.grade, CASE p.sex WHEN 'M' THEN 'boy' WHEN 'F' THEN 'girl' END, (p.fee * 100)::bigint,
+	{subscriber: school, name: "roster", columns: `"no", name, class, sex, fee_fen, guardians, born, height_mm`,
+		expected: `SELECT p.id, p.name, 'Grade ' || p.grade, CASE p.sex WHEN 'M' THEN 'boy' WHEN 'F' THEN 'girl' END, (p.fee * 100)::bigint,
 			coalesce(array_to_string(` + guardianNames + `, ' & '), ''), to_char(d.born, 'DD/MM/YYYY'), d.height_cm * 10` +
 			students + "LEFT JOIN student_detail d ON d.student_id = p.id " + inSchool},
-	{school, "contact", `"no" || ' ' || phone`, "SELECT p.id || ' ' || n.number" + students + "JOIN student_phone n ON n.student_id = p.id " + inSchool},
-	{school, "staff", `"no", label`, "SELECT t.id, format('%s (%s)', t.name, t.subject)" + teachers + inSchool},
+	{subscriber: school, name: "contact", columns: `"no" || ' ' || phone`,
+		expected: "SELECT p.id || ' ' || n.number" + students + "JOIN student_phone n ON n.student_id = p.id " + inSchool},
+	{subscriber: school, name: "staff", columns: `"no", label`,
+		expected: "SELECT t.id, format('%s (%s)', t.name, t.subject)" + teachers + inSchool},
 	board,
 }
 
@@ -78,12 +88,12 @@ func (d *demo) compare(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		verdict := fmt.Sprintf("%d rows match", len(got))
+		result := fmt.Sprintf("%d rows match", len(got))
 		if extra, different, missing := differences(want, got); len(extra)+len(different)+len(missing) > 0 {
-			verdict = fmt.Sprintf("DIFFERS: %d missing, %d extra, %d different", len(missing), len(extra), len(different))
+			result = fmt.Sprintf("DIFFERS: %d missing, %d extra, %d different", len(missing), len(extra), len(different))
 			differing++
 		}
-		d.say("  %-9s %-15s %s", t.subscriber, t.name, verdict)
+		d.say("  %-9s %-15s %s", t.subscriber, t.name, result)
 	}
 	if differing > 0 {
 		return fmt.Errorf("%d of %d tables differ from the source", differing, len(tables))
@@ -93,18 +103,23 @@ func (d *demo) compare(ctx context.Context) error {
 }
 
 func (d *demo) readBoth(ctx context.Context, t table) (want, got rows, err error) {
-	if want, err = read(ctx, d.databases[sourceName], t.expected); err == nil {
-		got, err = read(ctx, d.databases[t.subscriber], t.actual())
+	want, err = read(ctx, d.databases[sourceName], t.expected)
+	if err != nil {
+		return nil, nil, err
 	}
+	got, err = read(ctx, d.databases[t.subscriber], t.actual())
 	return want, got, err
 }
 
-// awaitNotices gives the notices that the hub still holds back their time. If one never comes, compare says so.
+// awaitNotices waits for the notices that are still scheduled at the hub. If one never comes, compare reports it.
 func (d *demo) awaitNotices(ctx context.Context) error {
-	for start := time.Now(); time.Since(start) < patience; sleep.For(ctx, lookInterval) {
-		if want, got, err := d.readBoth(ctx, board); err != nil || maps.Equal(want, got) {
+	deadline := time.Now().Add(waitTimeout)
+	for time.Now().Before(deadline) {
+		want, got, err := d.readBoth(ctx, board)
+		if err != nil || maps.Equal(want, got) {
 			return err
 		}
+		sleep.For(ctx, pollInterval)
 	}
 	return nil
 }
@@ -122,7 +137,9 @@ func read(ctx context.Context, db *sql.DB, query string) (rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	values, into, texts := make([]sql.NullString, len(columns)), make([]any, len(columns)), make([]string, len(columns))
+	values := make([]sql.NullString, len(columns))
+	into := make([]any, len(columns))
+	texts := make([]string, len(columns))
 	for i := range values {
 		into[i] = &values[i]
 	}
@@ -132,7 +149,8 @@ func read(ctx context.Context, db *sql.DB, query string) (rows, error) {
 			return nil, err
 		}
 		for i, value := range values {
-			if texts[i] = value.String; !value.Valid {
+			texts[i] = value.String
+			if !value.Valid {
 				texts[i] = "NULL"
 			}
 		}

@@ -20,40 +20,42 @@ import (
 	"github.com/tidings/tidings/workers"
 )
 
-// patience bounds each wait for the subscribers, so that a stalled demo fails and does not hang.
-const patience = 2 * time.Minute
+// waitTimeout bounds each wait for the subscribers, so that a stalled demo fails and does not hang.
+const waitTimeout = 2 * time.Minute
 
 // demo is one run of the example.
 type demo struct {
-	*stage
+	*environment
 	out  io.Writer
 	site *site.Site
 }
 
-// Run keeps changing the example until the context ends. Given a span, it stops after that long and
+// Run keeps changing the example until the context ends. Given a duration, it stops after that long and
 // fails unless each target matches the source. It leaves no process and no file behind.
-func Run(ctx context.Context, out io.Writer, span time.Duration) (err error) {
-	d := &demo{stage: new(stage), out: out}
+func Run(ctx context.Context, out io.Writer, duration time.Duration) (err error) {
+	d := &demo{environment: new(environment), out: out}
 	defer func() { err = errors.Join(err, d.close()) }()
 	d.say("Starting private PostgreSQL, Mosquitto and Temporal servers...")
-	if err = d.build(ctx); err == nil {
-		err = d.run(ctx, span)
-	}
+	err = d.run(ctx, duration)
 	switch {
 	case ctx.Err() == nil:
 		return err
-	case span > 0:
+	case duration > 0:
 		return errors.New("interrupted before the targets were compared")
 	}
 	d.say("\nStopping the servers and removing their data.")
 	return nil
 }
 
-func (d *demo) run(ctx context.Context, span time.Duration) (err error) {
+func (d *demo) run(ctx context.Context, duration time.Duration) (err error) {
+	if err := d.start(ctx); err != nil {
+		return err
+	}
 	if err := install(ctx, d.file); err != nil {
 		return err
 	}
-	if d.site, err = site.Open(ctx, d.file, workers.Engines); err != nil {
+	d.site, err = site.Open(ctx, d.file, workers.Engines)
+	if err != nil {
 		return err
 	}
 	defer d.site.Close()
@@ -63,7 +65,7 @@ func (d *demo) run(ctx context.Context, span time.Duration) (err error) {
 	group.Go(func() error { return workers.Run(ctx, d.file, workers.Options{}) })
 	group.Go(func() error {
 		defer stop()
-		return d.perform(ctx, span)
+		return d.present(ctx, duration)
 	})
 	return group.Wait()
 }
@@ -82,25 +84,25 @@ func install(ctx context.Context, file *config.File) error {
 	return admin.Apply(ctx, s, plan, "demo")
 }
 
-func (d *demo) perform(ctx context.Context, span time.Duration) error {
+func (d *demo) present(ctx context.Context, duration time.Duration) error {
 	d.say("Loading the education example...")
-	if err := d.settle(ctx); err != nil {
+	if err := d.waitForSubscribers(ctx); err != nil {
 		return err
 	}
-	var seen arrivals
+	var seen snapshot
 	if err := d.showArrivals(ctx, &seen); err != nil {
 		return err
 	}
-	if err := d.introduce(ctx); err != nil {
+	if err := d.printInstructions(ctx); err != nil {
 		return err
 	}
-	if err := d.play(ctx, &seen, span); err != nil {
+	if err := d.play(ctx, &seen, duration); err != nil {
 		return err
 	}
 	if err := d.awaitNotices(ctx); err != nil {
 		return err
 	}
-	if err := d.settle(ctx); err != nil {
+	if err := d.waitForSubscribers(ctx); err != nil {
 		return err
 	}
 	if err := d.showArrivals(ctx, &seen); err != nil {
@@ -109,15 +111,16 @@ func (d *demo) perform(ctx context.Context, span time.Duration) error {
 	return d.compare(ctx)
 }
 
-// settle is "tidings wait".
-func (d *demo) settle(ctx context.Context) error {
-	ctx, stop := context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %s", patience))
+// waitForSubscribers is "tidings wait".
+func (d *demo) waitForSubscribers(ctx context.Context) error {
+	ctx, stop := context.WithTimeoutCause(ctx, waitTimeout, fmt.Errorf("gave up after %s", waitTimeout))
 	defer stop()
 	return status.Wait(ctx, d.site, d.site.Revision.Subscribers)
 }
 
-func (d *demo) introduce(ctx context.Context) error {
-	user, password := account.Account{Name: "admin", Admin: true}, account.NewPassword()
+func (d *demo) printInstructions(ctx context.Context) error {
+	user := account.Account{Name: "admin", Admin: true}
+	password := account.NewPassword()
 	if err := account.New(d.site.Store).Add(ctx, "demo", user, password); err != nil {
 		return err
 	}
@@ -125,15 +128,15 @@ func (d *demo) introduce(ctx context.Context) error {
 	d.say("Temporal UI  %s", d.temporal.UI)
 	d.say("Config       %s", d.config)
 	d.say("\nIn another terminal, try:")
-	d.say(`  %s '%s' -c "UPDATE student SET name = 'Ada' WHERE id = 1"`, shellWord(d.psql()), d.postgres.URL(sourceName))
+	d.say(`  %s '%s' -c "UPDATE student SET name = 'Ada' WHERE id = 1"`, shellQuote(d.psql()), d.postgres.URL(sourceName))
 	for _, command := range []string{"status", "trace student 1", "rules try school student --key 1"} {
-		d.say("  %s -c %s %s", shellWord(os.Args[0]), shellWord(d.config), command)
+		d.say("  %s -c %s %s", shellQuote(os.Args[0]), shellQuote(d.config), command)
 	}
 	d.say("\nCtrl-C stops the servers and removes their data.")
 	return nil
 }
 
-func shellWord(text string) string {
+func shellQuote(text string) string {
 	if !strings.ContainsAny(text, " \t'\"$&;()<>|*?`") {
 		return text
 	}

@@ -13,7 +13,7 @@ import (
 
 const (
 	changeInterval = 2 * time.Second
-	lookInterval   = 250 * time.Millisecond
+	pollInterval   = 250 * time.Millisecond
 )
 
 // change is one paragraph of the example's changes.sql: a comment, and statements that commit together.
@@ -22,48 +22,54 @@ type change struct{ title, sql string }
 func changes() (all []change) {
 	for paragraph := range strings.SplitSeq(strings.ReplaceAll(education.Changes, "\r", ""), "\n\n") {
 		title, sql, _ := strings.Cut(paragraph, "\n")
-		all = append(all, change{strings.TrimPrefix(title, "-- "), sql})
+		all = append(all, change{title: strings.TrimPrefix(title, "-- "), sql: sql})
 	}
 	return all
 }
 
-// play makes the changes in turn, over and over. With a span it makes each at least once, however
-// short the span is, so that the comparison after it covers them all.
-func (d *demo) play(ctx context.Context, seen *arrivals, span time.Duration) error {
-	script, interval := changes(), changeInterval
-	if span > 0 {
-		interval = min(interval, span/time.Duration(len(script)))
+// play makes the changes in order, over and over. With a duration it makes each at least once, however
+// short the duration is, so that the comparison after it covers them all.
+func (d *demo) play(ctx context.Context, seen *snapshot, duration time.Duration) error {
+	script := changes()
+	interval := changeInterval
+	if duration > 0 {
+		interval = min(interval, duration/time.Duration(len(script)))
 	}
-	for i, start := 0, time.Now(); span == 0 || i < len(script) || time.Since(start) < span; i++ {
-		c, next := script[i%len(script)], time.Now().Add(interval)
+	start := time.Now()
+	for i := 0; duration == 0 || i < len(script) || time.Since(start) < duration; i++ {
+		c := script[i%len(script)]
+		next := time.Now().Add(interval)
 		d.say("\n%s  %s", time.Now().Format(time.TimeOnly), c.title)
 		if _, err := d.databases[sourceName].ExecContext(ctx, c.sql); err != nil {
-			if span > 0 || ctx.Err() != nil {
+			if duration > 0 || ctx.Err() != nil {
 				return err
 			}
 			d.say("  the source refused it: %v", err) // the user may have changed what it relies on
 		}
-		for looked := false; !looked || time.Now().Before(next); looked = true {
-			sleep.For(ctx, min(lookInterval, time.Until(next)))
+		for {
+			sleep.For(ctx, min(pollInterval, time.Until(next)))
 			if err := d.showArrivals(ctx, seen); err != nil {
 				return err
+			}
+			if !time.Now().Before(next) {
+				break
 			}
 		}
 	}
 	return nil
 }
 
-// arrivals is what each of the tables held at the last look.
-type arrivals struct{ rows []rows }
+// snapshot is what each of the tables contained when it was last read.
+type snapshot struct{ rows []rows }
 
 // showArrivals prints how the targets have changed. It reads their tables, so it shows what has
 // really arrived, whoever changed the source.
-func (d *demo) showArrivals(ctx context.Context, seen *arrivals) error {
+func (d *demo) showArrivals(ctx context.Context, seen *snapshot) error {
 	if seen.rows == nil {
 		seen.rows = make([]rows, len(tables))
 	}
 	for i, t := range tables {
-		now, err := read(ctx, d.databases[t.subscriber], t.shown())
+		now, err := read(ctx, d.databases[t.subscriber], t.selectAll())
 		if err != nil {
 			return fmt.Errorf("reading %s of the %s: %w", t.name, t.subscriber, err)
 		}
@@ -83,9 +89,13 @@ func summary(before, after rows) string {
 		verb string
 		keys []string
 		in   rows
-	}{{"added", added, after}, {"changed", changed, after}, {"removed", removed, before}} {
+	}{
+		{verb: "added", keys: added, in: after},
+		{verb: "changed", keys: changed, in: after},
+		{verb: "removed", keys: removed, in: before},
+	} {
 		if len(kind.keys) == 1 {
-			parts = append(parts, kind.verb+": "+strings.Map(harmless, kind.in[kind.keys[0]]))
+			parts = append(parts, kind.verb+": "+strings.Map(blankControl, kind.in[kind.keys[0]]))
 		} else if len(kind.keys) > 1 {
 			parts = append(parts, fmt.Sprintf("%d rows %s", len(kind.keys), kind.verb))
 		}
@@ -93,8 +103,8 @@ func summary(before, after rows) string {
 	return strings.Join(parts, "; ")
 }
 
-// harmless keeps a row's text from acting on the terminal.
-func harmless(r rune) rune {
+// blankControl keeps a row's text from acting on the terminal.
+func blankControl(r rune) rune {
 	if unicode.IsControl(r) {
 		return ' '
 	}

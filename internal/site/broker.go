@@ -22,7 +22,8 @@ func (s *Site) SubscriberBroker() *client.Broker {
 	if s.Broker == nil || s.File.MQTT.Subscribers == nil {
 		return s.Broker
 	}
-	own, b := s.File.MQTT.Subscribers, *s.Broker
+	own := s.File.MQTT.Subscribers
+	b := *s.Broker
 	if own.URL != "" {
 		b.URL = string(own.URL)
 	}
@@ -57,7 +58,8 @@ func feedClient(t *config.TLS) *http.Client {
 	c, known := feedClients.Load(settings)
 	if !known {
 		transport := http.DefaultTransport.(*http.Transport).Clone()
-		transport.TLSClientConfig, transport.MaxIdleConnsPerHost = t.Client(), transport.MaxIdleConns
+		transport.TLSClientConfig = t.Client()
+		transport.MaxIdleConnsPerHost = transport.MaxIdleConns
 		c, _ = feedClients.LoadOrStore(settings, &http.Client{Transport: transport})
 	}
 	return c.(*http.Client)

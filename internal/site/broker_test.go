@@ -15,7 +15,8 @@ import (
 
 func loadSettings(t *testing.T, settings string) (*config.File, error) {
 	path := filepath.Join(t.TempDir(), "tidings.yaml")
-	require.NoError(t, os.WriteFile(path, []byte(settings+"\nhub: {name: h, source: 'postgres://127.0.0.1/db', entities: {seat: {table: seat}}}"), 0o600))
+	require.NoError(t, os.WriteFile(path,
+		[]byte(settings+"\nhub: {name: h, source: 'postgres://127.0.0.1/db', entities: {seat: {table: seat}}}"), 0o600))
 	return config.Load(path)
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// CancelEvent drops an event that waits within a scope, or returns wire.ErrNotFound.
+// CancelEvent drops a scheduled event within a scope, or returns wire.ErrNotFound.
 func (s *Site) CancelEvent(ctx context.Context, within wire.Scope, id string) error {
 	if s.Hub == nil {
 		return wire.ErrNotFound

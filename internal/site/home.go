@@ -15,6 +15,7 @@ import (
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
+// home tells a subscriber's engine which site owns it and where its records come from.
 func (s *Site) home(def config.Subscriber) writer.Home {
 	return writer.Home{Site: s.Store.UID, Origin: originOf(def, cmp.Or(s.Revision.Hub, s.File.Hub)), Latest: s.latestRevision}
 }
@@ -36,12 +37,11 @@ func (s *Site) latestRevision(ctx context.Context) (writer.Revision, error) {
 // originOf hashes the address that a subscriber's records come from, without the user and the options.
 func originOf(def config.Subscriber, hub *config.Hub) string {
 	address := string(def.Feed)
-	switch {
-	case address != "" || hub == nil:
-	case hub.Follow != nil:
-		address = string(hub.Follow.Feed)
-	default:
+	if address == "" && hub != nil {
 		address = string(hub.Source)
+		if hub.Follow != nil {
+			address = string(hub.Follow.Feed)
+		}
 	}
 	if u, err := url.Parse(address); err == nil {
 		address = u.Host + u.Query().Get("host") + u.Query().Get("port") + strings.TrimSuffix(u.Path, "/")

@@ -1,5 +1,5 @@
-// Package site does what an operator asks of one config file: check it, apply it, and tell how its
-// hub and subscribers stand. It starts no workflow.
+// Package site opens the site that a config file describes, and wires its store, source, hub, feed and subscribers.
+// Package admin changes a site, and package status reports on it. None of the three starts a workflow.
 package site
 
 import (
@@ -49,24 +49,27 @@ type Site struct {
 
 	engines   Engines
 	publisher *broker.Publisher
-	latest    *atomic.Pointer[Site]
+	latest    *atomic.Pointer[Site] // what Current last returned; shared by every copy
 }
 
 // Open returns the site that a file has been applied as, in a store of this program's format.
 func Open(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
 	s := New(file, engines)
-	err := s.OpenStore(ctx)
-	if err == nil {
-		err = s.Store.CheckFormat(ctx)
-	}
-	if err == nil {
-		err = s.OpenHub(s.Revision.Hub)
-	}
-	if err != nil {
+	if err := s.openApplied(ctx); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *Site) openApplied(ctx context.Context) error {
+	if err := s.OpenStore(ctx); err != nil {
+		return err
+	}
+	if err := s.Store.CheckFormat(ctx); err != nil {
+		return err
+	}
+	return s.OpenHub(s.Revision.Hub)
 }
 
 // Draft returns a site for checking and applying a file: its source is the file's, and its Revision
@@ -74,10 +77,11 @@ func Open(ctx context.Context, file *config.File, engines Engines) (*Site, error
 func Draft(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
 	s := New(file, engines)
 	err := s.OpenStore(ctx)
-	if err == nil || errors.Is(err, store.ErrNotApplied) || errors.Is(err, store.ErrNoKey) {
-		err = s.OpenHub(file.Hub)
+	if err != nil && !errors.Is(err, store.ErrNotApplied) && !errors.Is(err, store.ErrNoKey) {
+		s.Close()
+		return nil, err
 	}
-	if err != nil {
+	if err := s.OpenHub(file.Hub); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -96,30 +100,39 @@ func (s *Site) OpenStore(ctx context.Context) error {
 		return err
 	}
 	st.KeyFile = s.File.KeyFile
-	if s.Store, err = st.FindSite(ctx, s.File.Definitions); err == nil {
-		s.Revision, err = s.Store.Revisions().Latest(ctx)
+	s.Store, err = st.FindSite(ctx, s.File.Definitions)
+	if err != nil {
+		return err
 	}
+	s.Revision, err = s.Store.Revisions().Latest(ctx)
 	return err
 }
 
 // OpenHub wires the source, the hub and the feed of a definition, which may be nil.
-func (s *Site) OpenHub(def *config.Hub) (err error) {
+func (s *Site) OpenHub(def *config.Hub) error {
 	if def == nil {
 		return nil
 	}
-	if def.Follow != nil {
-		s.Source = relay.New(*def, s.FeedOf(config.Subscriber{Feed: def.Follow.Feed, Token: def.Follow.Token}), s.Store.Store)
-	} else if s.Source, err = s.engines.Source(source.Options{URL: def.Source, Hub: def.Name}); err != nil {
-		s.Source = nil
+	src, err := s.openSource(def)
+	if err != nil {
 		return err
 	}
+	s.Source = src
 	s.publisher = broker.NewPublisher(*s.Broker)
 	s.Hub = hub.New(s.Store, s.Source, s.publisher, hub.DefaultLimits)
 	s.Feed = feed.New(s.Store, s.Hub)
 	return nil
 }
 
-// Current returns the site as of its latest revision. It shares the connections, so only s is closed.
+func (s *Site) openSource(def *config.Hub) (source.Source, error) {
+	if def.Follow == nil {
+		return s.engines.Source(source.Options{URL: def.Source, Hub: def.Name})
+	}
+	upstream := s.FeedOf(config.Subscriber{Feed: def.Follow.Feed, Token: def.Follow.Token})
+	return relay.New(*def, upstream, s.Store.Store), nil
+}
+
+// Current returns the site as of its latest revision. The result shares the connections of s, so callers close only s.
 func (s *Site) Current(ctx context.Context) (*Site, error) {
 	number, err := s.Store.Revisions().LatestNumber(ctx)
 	latest := cmp.Or(s.latest.Load(), s)
@@ -127,7 +140,8 @@ func (s *Site) Current(ctx context.Context) (*Site, error) {
 		return latest, err
 	}
 	latest = new(*s)
-	if latest.Revision, err = s.Store.Revisions().Latest(ctx); err != nil {
+	latest.Revision, err = s.Store.Revisions().Latest(ctx)
+	if err != nil {
 		return s, err
 	}
 	s.latest.Store(latest)
@@ -156,7 +170,7 @@ func (s *Site) Engine(def config.Subscriber) (*writer.Engine, error) {
 	return e, nil
 }
 
-// With calls use with a subscriber's engine.
+// With opens a subscriber's engine, calls use with it, and closes it.
 func (s *Site) With(def config.Subscriber, use func(*writer.Engine) error) error {
 	e, err := s.Engine(def)
 	if err != nil {

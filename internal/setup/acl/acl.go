@@ -38,23 +38,23 @@ func Accounts(file *config.File) ([]Account, error) {
 	}
 	topics := TopicsOf(h)
 	own := hubAccount(file)
-	if unfit(own.Name) {
-		return refuse("mqtt.username", unfitRemedy)
+	if isInvalidName(own.Name) {
+		return refuse("mqtt.username", invalidNameRemedy)
 	}
-	own.Filters = append(messages(topics, entities, ""), control(topics)+"/#")
+	own.Filters = append(messageFilters(topics, entities, ""), controlPrefix(topics)+"/#")
 	accounts := []Account{own}
-	// The file's own subscribers may have an account that only reads, unless they use a grant's.
-	if m := file.MQTT.Subscribers; m != nil && m.Username != "" && m.Password != "" && m.Username != own.Name &&
-		slices.ContainsFunc(file.Subscribers, func(s config.Subscriber) bool { return s.Feed == "" }) &&
-		!slices.ContainsFunc(h.Grants, func(g config.Grant) bool { return g.Name == m.Username }) {
-		if unfit(m.Username) {
-			return refuse("mqtt.subscribers.username", unfitRemedy)
+	if needsReaderAccount(file, own.Name) {
+		m := file.MQTT.Subscribers
+		if isInvalidName(m.Username) {
+			return refuse("mqtt.subscribers.username", invalidNameRemedy)
 		}
-		accounts = append(accounts, Account{Name: m.Username, Password: m.Password, Filters: append(messages(topics, entities, ""), topics.MarkerFilter(""))})
+		filters := append(messageFilters(topics, entities, ""), topics.MarkerFilter(""))
+		accounts = append(accounts, Account{Name: m.Username, Password: m.Password, Filters: filters})
 	}
 	for _, g := range h.Grants {
 		if g.Name == own.Name {
-			return refuse("hub.grants."+g.Name, "has the name of the hub's own account at the broker, and so could publish; rename it, or change mqtt.username")
+			return refuse("hub.grants."+g.Name,
+				"has the name of the hub's own account at the broker, and so could publish; rename it, or change mqtt.username")
 		}
 		if g.PullOnly() {
 			continue
@@ -62,14 +62,26 @@ func Accounts(file *config.File) ([]Account, error) {
 		if len(g.Entities) == 0 {
 			g.Entities = entities
 		}
-		accounts = append(accounts, Account{Name: g.Name, Password: g.Token, Filters: append(messages(topics, g.Entities, g.Scope), topics.MarkerFilter(g.Scope))})
+		filters := append(messageFilters(topics, g.Entities, g.Scope), topics.MarkerFilter(g.Scope))
+		accounts = append(accounts, Account{Name: g.Name, Password: g.Token, Filters: filters})
 	}
 	return accounts, nil
 }
 
-const unfitRemedy = `cannot stand in a broker's files; choose a name without : , " # or spaces at its ends`
+// needsReaderAccount reports whether the file's own subscribers use a read-only account that is neither the hub's nor a grant's.
+func needsReaderAccount(file *config.File, hubUser string) bool {
+	m := file.MQTT.Subscribers
+	if m == nil || m.Username == "" || m.Password == "" || m.Username == hubUser {
+		return false
+	}
+	hasLocalSubscriber := slices.ContainsFunc(file.Subscribers, func(s config.Subscriber) bool { return s.Feed == "" })
+	isGrant := slices.ContainsFunc(file.Hub.Grants, func(g config.Grant) bool { return g.Name == m.Username })
+	return hasLocalSubscriber && !isGrant
+}
 
-func unfit(name string) bool {
+const invalidNameRemedy = `cannot be written in a broker's files; choose a name without : , " # or spaces at its ends`
+
+func isInvalidName(name string) bool {
 	return name != strings.TrimSpace(name) || strings.ContainsAny(name, `:,"#`) || strings.ContainsFunc(name, unicode.IsControl)
 }
 
@@ -79,11 +91,11 @@ func TopicsOf(h *config.Hub) wire.Topics {
 }
 
 // Probe returns a topic that only the hub's account may write and read, and that no consumer follows.
-func Probe(topics wire.Topics, id string) string { return control(topics) + "/probe/" + id }
+func Probe(topics wire.Topics, id string) string { return controlPrefix(topics) + "/probe/" + id }
 
-func control(topics wire.Topics) string { return topics.Prefix + "_tidings/" + topics.Hub }
+func controlPrefix(topics wire.Topics) string { return topics.Prefix + "_tidings/" + topics.Hub }
 
-func messages(topics wire.Topics, entities []string, scope wire.Scope) []string {
+func messageFilters(topics wire.Topics, entities []string, scope wire.Scope) []string {
 	filters := make([]string, len(entities), len(entities)+1)
 	for i, entity := range entities {
 		filters[i] = topics.Filter(entity, scope)
@@ -101,7 +113,7 @@ func entityNames(h *config.Hub) (names []string) {
 	return names
 }
 
-// hubAccount lets a user in the URL win, as the MQTT client does.
+// hubAccount returns the hub's account. A user in the URL overrides mqtt.username, as in the MQTT client.
 func hubAccount(file *config.File) Account {
 	a := Account{Name: file.MQTT.Username, Password: file.MQTT.Password, Publish: true}
 	if u, err := url.Parse(string(file.MQTT.URL)); err == nil && u.User != nil {

@@ -73,11 +73,12 @@ type member struct {
 func join(t *testing.T, broker *localserver.Mosquitto, a acl.Account) *member {
 	m := &member{t: t}
 	var err error
-	m.Connection, err = client.Broker{URL: string(broker.URL()), Username: a.Name, Password: string(a.Password)}.Connect(t.Context(), func(topic string, _ []byte) {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.heard = append(m.heard, topic)
-	})
+	m.Connection, err = client.Broker{URL: string(broker.URL()), Username: a.Name, Password: string(a.Password)}.Connect(t.Context(),
+		func(topic string, _ []byte) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.heard = append(m.heard, topic)
+		})
 	require.NoError(t, err)
 	t.Cleanup(m.Close)
 	require.NoError(t, m.Follow(t.Context(), []string{"#"}))
@@ -106,13 +107,16 @@ func TestMosquittoKeepsEachGrantToItsScope(t *testing.T) {
 	t.Parallel()
 	accounts := accountsOf(t, province)
 	broker := brokerFor(t, accounts)
-	hub, school, district, odd := join(t, broker, accounts[0]), join(t, broker, accounts[1]), join(t, broker, accounts[2]), join(t, broker, accounts[3])
+	hub, school, district, odd := join(t, broker, accounts[0]), join(t, broker, accounts[1]), join(t, broker, accounts[2]), join(t,
+		broker, accounts[3])
 
 	const marker = "p/_tidings/edu/marker"
 	oddScope := string(wire.NewScope("5101", `a "b" \ %u # ${clientid} 区 `))
 	own := []string{"p/student/5101/07/101", "p/student/5101/07/101/3", marker + "/5101/07/101"}
-	near := []string{"p/teacher/5101/07/101", "p/student/5101/07/102", "p/student/5101/07/1010", "p/student/5101/07", marker + "/5101/07/102", marker + "/5101/07"}
-	far := []string{"p/student/5101/070/101", "p/student/5101", "p/student", marker, marker + "/5101", marker + "/5101/08", "p/student/5101/a"}
+	near := []string{"p/teacher/5101/07/101", "p/student/5101/07/102", "p/student/5101/07/1010", "p/student/5101/07", marker +
+		"/5101/07/102", marker + "/5101/07"}
+	far := []string{"p/student/5101/070/101", "p/student/5101", "p/student", marker, marker + "/5101", marker + "/5101/08",
+		"p/student/5101/a"}
 	const end = "p/student/5101/07/101/end"
 
 	school.send("p/student/5101/07/101/forged", marker+"/5101/07/101/forged", "elsewhere")
@@ -128,7 +132,8 @@ func TestMosquittoKeepsEachGrantToItsScope(t *testing.T) {
 	hub.send(end + "/again")
 	assert.ElementsMatch(t, append(own, end), late.before(end+"/again"), "what is retained obeys the same rules")
 
-	for _, stranger := range []client.Broker{{}, {Username: "s101", Password: string(accounts[2].Password)}, {Username: "s102", Password: "x"}} {
+	for _, stranger := range []client.Broker{{}, {Username: "s101", Password: string(accounts[2].Password)},
+		{Username: "s102", Password: "x"}} {
 		stranger.URL = string(broker.URL())
 		_, err := stranger.Connect(t.Context(), nil)
 		assert.ErrorContains(t, err, "not Authorized")
@@ -149,7 +154,8 @@ func TestTheHubsOwnSubscribersMayHaveAnAccountThatOnlyReads(t *testing.T) {
 	t.Parallel()
 	text := strings.Replace(province, "username:", "subscribers: {username: reader, password: x}, username:", 1)
 	accounts := accountsOf(t, text+"subscribers: {copy: {target: 'sqlite:///copy', rules: [{entity: student}]}}")
-	assert.Equal(t, acl.Account{Name: "reader", Password: "x", Filters: []string{"p/student/#", "p/teacher/#", "p/_tidings/edu/marker/#"}}, accounts[1])
+	assert.Equal(t, acl.Account{Name: "reader", Password: "x",
+		Filters: []string{"p/student/#", "p/teacher/#", "p/_tidings/edu/marker/#"}}, accounts[1])
 }
 
 func TestEMQXRules(t *testing.T) {

@@ -52,7 +52,8 @@ func TestCheckProvesPermissionsByARoundTrip(t *testing.T) {
 
 	t.Run("a hub that may not publish", func(t *testing.T) {
 		t.Parallel()
-		r := testsite.New(t, strings.Replace(text, "username: hub, password: secret", "username: a, password: a-0123456789abcdef", 1)).Run("check")
+		r := testsite.New(t,
+			strings.Replace(text, "username: hub, password: secret", "username: a, password: a-0123456789abcdef", 1)).Run("check")
 		assert.Equal(t, 1, r.Code)
 		assert.Contains(t, r.Stdout, "did not come back")
 	})
@@ -64,7 +65,8 @@ func TestCheckProvesPermissionsByARoundTrip(t *testing.T) {
 		t.Run("account "+c.account+" for grant "+c.grant, func(t *testing.T) {
 			t.Parallel()
 			out := testsite.New(t, fmt.Sprintf(school, c.account, c.grant),
-				testsite.Var("STORE", testenv.Postgres(t).URL), testsite.Var("BROKER", broker.URL()), testsite.Var("BUREAU", hub.URL)).Must("check")
+				testsite.Var("STORE", testenv.Postgres(t).URL), testsite.Var("BROKER", broker.URL()), testsite.Var("BUREAU",
+					hub.URL)).Must("check")
 			assert.Equal(t, c.warning != "", strings.Contains(out, "not proven"), out)
 			assert.Contains(t, out, c.warning)
 		})

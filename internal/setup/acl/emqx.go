@@ -20,17 +20,17 @@ func EMQXRules(accounts []Account) string {
 		filters := make([]string, len(a.Filters))
 		for i, filter := range a.Filters {
 			// EMQX would fill in ${clientid}, which a client chooses for itself.
-			filters[i] = erlang(strings.ReplaceAll(filter, "${", "${$}{"))
+			filters[i] = quoteErlang(strings.ReplaceAll(filter, "${", "${$}{"))
 		}
-		fmt.Fprintf(&text, "{allow, {username, %s}, %s, [%s]}.\n", erlang(a.Name), action, strings.Join(filters, ", "))
+		fmt.Fprintf(&text, "{allow, {username, %s}, %s, [%s]}.\n", quoteErlang(a.Name), action, strings.Join(filters, ", "))
 	}
 	return text.String() + "{deny, all}.\n"
 }
 
 var erlangEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-// erlang quotes text. Beyond ASCII it writes a binary, since a string is a list of code points and not of bytes.
-func erlang(text string) string {
+// quoteErlang quotes text. Beyond ASCII it writes a binary, since a string is a list of code points and not of bytes.
+func quoteErlang(text string) string {
 	quoted := `"` + erlangEscapes.Replace(text) + `"`
 	if strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }) {
 		return "<<" + quoted + "/utf8>>"

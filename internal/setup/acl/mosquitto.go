@@ -38,7 +38,8 @@ func MosquittoPasswords(accounts []Account) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		fmt.Fprintf(&text, "%s:$7$%d$%s$%s\n", a.Name, iterations, base64.StdEncoding.EncodeToString(salt), base64.StdEncoding.EncodeToString(hash))
+		fmt.Fprintf(&text, "%s:$7$%d$%s$%s\n", a.Name, iterations, base64.StdEncoding.EncodeToString(salt),
+			base64.StdEncoding.EncodeToString(hash))
 	}
 	return text.String(), nil
 }

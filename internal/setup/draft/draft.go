@@ -24,10 +24,10 @@ type Config struct {
 
 // entity is one table of the source.
 type entity struct {
-	name   string
-	table  source.Table
-	schema wire.Schema
-	unfit  string // why it cannot be published, with the remedy
+	name    string
+	table   source.Table
+	schema  wire.Schema
+	problem string // why it cannot be published, with the remedy
 }
 
 // Make drafts a config. The target may be empty. A URL that cannot be used is a *config.Error.
@@ -38,7 +38,8 @@ func Make(ctx context.Context, engines site.Engines, from, to config.URL) (Confi
 	var destination target.Target
 	if to != "" {
 		var err error
-		if destination, err = engines.Target(config.Subscriber{Name: subscriberName, Target: to}, "", ""); err != nil {
+		destination, err = engines.Target(config.Subscriber{Name: subscriberName, Target: to}, "", "")
+		if err != nil {
 			return Config{}, err
 		}
 		defer destination.Close()
@@ -49,7 +50,8 @@ func Make(ctx context.Context, engines site.Engines, from, to config.URL) (Confi
 	}
 	var mappings []mapping
 	if to != "" {
-		if mappings, err = match(ctx, engines, to, destination, entities); err != nil {
+		mappings, err = match(ctx, engines, to, destination, entities)
+		if err != nil {
 			return Config{}, err
 		}
 	}
@@ -74,15 +76,15 @@ func describe(ctx context.Context, engines site.Engines, url config.URL) ([]enti
 		described, err := src.Describe(ctx, config.Entity{Name: name, Table: tables[i].Name})
 		entities[i] = entity{name: name, table: tables[i], schema: described.Schema}
 		if broken, ok := errors.AsType[*source.BrokenError](err); ok {
-			entities[i].unfit = broken.Reason
+			entities[i].problem = broken.Reason
 		} else if err != nil {
 			return nil, err
 		}
 	}
-	if !slices.ContainsFunc(entities, func(e entity) bool { return e.unfit == "" }) {
+	if !slices.ContainsFunc(entities, func(e entity) bool { return e.problem == "" }) {
 		reasons := make([]string, len(entities))
 		for i, e := range entities {
-			reasons[i] = graphic(e.unfit)
+			reasons[i] = printable(e.problem)
 		}
 		return nil, fmt.Errorf("no table of %s can be published:\n%s", url, strings.Join(reasons, "\n"))
 	}

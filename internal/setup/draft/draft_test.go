@@ -19,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// applied drafts a config, and requires that it loads and applies as it stands.
+// applied drafts a config, and requires that it loads and applies as it is.
 func applied(t *testing.T, from, to config.URL) (*config.File, string) {
 	t.Helper()
 	drafted, err := draft.Make(t.Context(), workers.Engines, from, to)
@@ -69,7 +69,8 @@ func TestOddTablesReachEachKindOfTarget(t *testing.T) {
 			from, to := testenv.Postgres(t), open(t)
 			from.Exec(oddTables)
 			file, text := applied(t, from.URL, to.URL)
-			assert.ElementsMatch(t, []string{"hr_person", "order_lines_2", "order_lines", "user", "null", "t_2024", "学生", "it_s_home_x", "two_lines", "table"}, entityNames(file))
+			assert.ElementsMatch(t, []string{"hr_person", "order_lines_2", "order_lines", "user", "null", "t_2024", "学生", "it_s_home_x",
+				"two_lines", "table"}, entityNames(file))
 			assert.Contains(t, text, "    # table log has no primary key; add one or set \"key\"\n    # log:\n")
 			assert.Equal(t, "0", to.Text(`SELECT count("a: #b") FROM order_lines_2`))
 		})
@@ -98,10 +99,12 @@ func TestRulesMatchNamesAndListTheRest(t *testing.T) {
 		CREATE TABLE strict (id int PRIMARY KEY, owner text NOT NULL); CREATE TABLE alien (other int PRIMARY KEY)`)
 	file, text := applied(t, from.URL, to.URL)
 	assert.Equal(t, []config.Rule{
-		{Entity: "class_room", Table: `"ClassRoom"`, Columns: []config.Column{{Name: "RoomNo", Value: "room_no"}, {Name: "seats", Value: "seats"}}},
+		{Entity: "class_room", Table: `"ClassRoom"`,
+			Columns: []config.Column{{Name: "RoomNo", Value: "room_no"}, {Name: "seats", Value: "seats"}}},
 		{Entity: "fresh", Create: true},
 	}, file.Subscribers[0].Rules)
-	for _, want := range []string{"unmapped in the source: wing", "unmapped in the target: remark", "# - entity: strict", "owner", "# - entity: alien", "Temporal", "broker"} {
+	for _, want := range []string{"unmapped in the source: wing", "unmapped in the target: remark", "# - entity: strict", "owner",
+		"# - entity: alien", "Temporal", "broker"} {
 		assert.Contains(t, text, want)
 	}
 }

@@ -17,8 +17,8 @@ import (
 // mapping is the drafted rule of one entity.
 type mapping struct {
 	config.Rule
-	unread, unfilled []string // the entity's columns and the table's that have no partner
-	unfit            string   // why apply would refuse it as it stands
+	unread, unfilled []string // the entity's columns and the table's that are not mapped
+	problem          string   // why apply would refuse it as it is
 }
 
 // match drafts a rule for each entity that can be published.
@@ -27,15 +27,16 @@ func match(ctx context.Context, engines site.Engines, url config.URL, t target.T
 	if err != nil {
 		return nil, err
 	}
-	entities = slices.DeleteFunc(slices.Clone(entities), func(e entity) bool { return e.unfit != "" })
+	entities = slices.DeleteFunc(slices.Clone(entities), func(e entity) bool { return e.problem != "" })
 	var mappings []mapping
-	for i, name := range partners(entities, listed) {
+	for i, name := range targetTables(entities, listed) {
 		e := entities[i]
 		table, err := t.Describe(ctx, name)
 		if errors.Is(err, target.ErrNoTable) {
 			mappings = append(mappings, mapping{Rule: config.Rule{Entity: e.name, Create: true}})
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		mappings = append(mappings, mapTo(e, name, table))
@@ -45,16 +46,17 @@ func match(ctx context.Context, engines site.Engines, url config.URL, t target.T
 
 func mapTo(e entity, name string, table target.Table) (m mapping) {
 	m.Rule, m.unread, m.unfilled = rule.Draft(e.schema, table)
-	if m.Table = name; name == e.name {
-		m.Table = ""
+	m.Table = name
+	if name == e.name {
+		m.Table = "" // the default
 	}
 	required := slices.DeleteFunc(slices.Clone(m.unfilled), func(column string) bool { return !slices.Contains(table.Required, column) })
 	if len(m.unread) == len(e.schema.Columns) {
-		m.unfit = `no column has a partner of its name; add "columns"`
+		m.problem = `no column has a partner of its name; add "columns"`
 	} else if _, err := rule.Compile(m.Rule, e.schema, table); err != nil {
-		m.unfit = err.Error()
+		m.problem = err.Error()
 	} else if len(required) > 0 {
-		m.unfit = "the table requires " + strings.Join(required, ", ") + `; give each a value under "columns"`
+		m.problem = "the table requires " + strings.Join(required, ", ") + `; give each a value under "columns"`
 	}
 	return m
 }
@@ -72,24 +74,28 @@ func listTables(ctx context.Context, engines site.Engines, url config.URL) ([]so
 	return catalog.Tables(ctx)
 }
 
-// partners returns the name of each entity's table in the target: the best match among those listed,
+// targetTables returns the name of each entity's table in the target: the best match among those listed,
 // or else its own. No table serves two entities, and a name that fits two tables equally matches neither.
-func partners(entities []entity, listed []source.Table) []string {
-	names, taken := make([]string, len(entities)), map[string]bool{}
-	for _, spelling := range []func(parts []string) string{
+func targetTables(entities []entity, listed []source.Table) []string {
+	names := make([]string, len(entities))
+	taken := map[string]bool{}
+	// Match exact names first, then folded names, and last the folded names without their schemas.
+	for _, normalize := range []func(parts []string) string{
 		func(parts []string) string { return strings.Join(parts, "\x00") },
 		func(parts []string) string { return formula.Fold(strings.Join(parts, "_")) },
 		func(parts []string) string { return formula.Fold(parts[len(parts)-1]) },
 	} {
 		free := map[string][]string{}
 		for _, t := range listed {
-			if key := spelling(parts(t.Name)); !taken[t.Name] {
+			if key := normalize(parts(t.Name)); !taken[t.Name] {
 				free[key] = append(free[key], t.Name)
 			}
 		}
 		for i, e := range entities {
-			if found := free[spelling(parts(e.table.Name))]; names[i] == "" && len(found) == 1 && !taken[found[0]] {
-				names[i], taken[found[0]] = found[0], true
+			found := free[normalize(parts(e.table.Name))]
+			if names[i] == "" && len(found) == 1 && !taken[found[0]] {
+				names[i] = found[0]
+				taken[found[0]] = true
 			}
 		}
 	}

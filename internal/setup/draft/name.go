@@ -21,9 +21,9 @@ var (
 	notInName = regexp.MustCompile(`[^\pL\pN_]+`)
 )
 
-// parts undoes the SQL spelling of a table's name.
-func parts(spelled string) []string {
-	all := namePart.FindAllString(spelled, -1)
+// parts splits a table's SQL name at its dots, and unquotes each part.
+func parts(sqlName string) []string {
+	all := namePart.FindAllString(sqlName, -1)
 	for i, part := range all {
 		if quote := part[:1]; len(part) > 1 && (quote == `"` || quote == "`") {
 			all[i] = strings.ReplaceAll(part[1:len(part)-1], quote+quote, quote)
@@ -33,20 +33,22 @@ func parts(spelled string) []string {
 }
 
 // simple returns a name that serves in a config, in a topic and as a table of any target.
-func simple(text, otherwise string) string {
+func simple(text, fallback string) string {
 	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(text), "_"), "_")
 	if first, _ := utf8.DecodeRuneInString(name); unicode.IsDigit(first) {
 		name = "t_" + name // SQL would need it quoted
 	}
-	return cmp.Or(strings.ToValidUTF8(name[:min(len(name), maxNameBytes)], ""), otherwise)
+	return cmp.Or(strings.ToValidUTF8(name[:min(len(name), maxNameBytes)], ""), fallback)
 }
 
 // entityNames gives each table a name of its own. A table whose name is simple already keeps it.
 func entityNames(tables []source.Table) []string {
-	names, taken := make([]string, len(tables)), map[string]bool{}
+	names := make([]string, len(tables))
+	taken := map[string]bool{}
 	for i, t := range tables {
 		if name := strings.Join(parts(t.Name), "."); name == simple(name, "") {
-			names[i], taken[name] = name, true
+			names[i] = name
+			taken[name] = true
 		}
 	}
 	for i, t := range tables {
@@ -63,7 +65,7 @@ func entityNames(tables []source.Table) []string {
 	return names
 }
 
-// hubName is the name of the database, whose URL has been checked.
+// hubName derives a hub's name from the database in a URL that checkURLs has accepted.
 func hubName(address config.URL) string {
 	u, _ := url.Parse(string(address))
 	return simple(u.Path, "main")

@@ -10,7 +10,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 )
 
-// checkURLs quotes no URL, since the password of a malformed one cannot be found and hidden.
+// checkURLs refuses URLs that cannot be used. Its errors quote no URL, since the password of a malformed one cannot be hidden.
 func checkURLs(from, to config.URL) error {
 	switch scheme := from.Scheme(); {
 	case scheme == "oracle":
@@ -33,11 +33,19 @@ func checkURLs(from, to config.URL) error {
 
 func wellFormed(role string, address config.URL) error {
 	u, err := url.Parse(string(address))
-	if err != nil || !strings.Contains(string(address), "://") || u.Fragment != "" ||
-		u.Scheme != "sqlite" && (strings.Contains(u.EscapedPath(), "@") || u.User == nil && u.Path == "" && strings.Contains(u.RawQuery, "@")) {
-		return fmt.Errorf("the %s is not a valid URL; write scheme://user@host/database, and percent-escape characters such as # / ? and %% in a password", role)
+	if err != nil || !strings.Contains(string(address), "://") || u.Fragment != "" || hasUnescapedPassword(u) {
+		return fmt.Errorf("the %s is not a valid URL; write scheme://user@host/database, "+
+			"and percent-escape characters such as # / ? and %% in a password", role)
 	}
 	return nil
+}
+
+// hasUnescapedPassword reports whether a / or ? in the password has pushed the @ into the path or the query.
+func hasUnescapedPassword(u *url.URL) bool {
+	if u.Scheme == "sqlite" {
+		return false
+	}
+	return strings.Contains(u.EscapedPath(), "@") || u.User == nil && u.Path == "" && strings.Contains(u.RawQuery, "@")
 }
 
 var secretParameter = regexp.MustCompile(`(?i)\b(\w*(?:pass|secret|token|api_?key)\w*)=[^&]*`)

@@ -21,7 +21,7 @@ type writer struct {
 func (w *writer) line(format string, args ...any) { _, _ = fmt.Fprintf(&w.text, format+"\n", args...) }
 
 func (w *writer) note(format string, args ...any) {
-	w.notes = append(w.notes, graphic(fmt.Sprintf(format, args...)))
+	w.notes = append(w.notes, printable(fmt.Sprintf(format, args...)))
 }
 
 func write(from, to config.URL, entities []entity, mappings []mapping) Config {
@@ -39,7 +39,8 @@ func (w *writer) settings(from config.URL) {
 		w.line("# The store holds tidings' state and a copy of the published records. It is a schema in the source, unless you say:")
 		w.line("# store: postgres://user@host/database")
 	} else {
-		w.note("With a MySQL source it also needs a PostgreSQL database as its store: export STORE_URL=postgres://user:password@host/database")
+		w.note("With a MySQL source it also needs a PostgreSQL database as its store: export " +
+			"STORE_URL=postgres://user:password@host/database")
 		w.line("store: ${STORE_URL} # holds tidings' state and a copy of the published records")
 	}
 	w.line("temporal:\n  address: ${TEMPORAL_ADDRESS:-127.0.0.1:7233}")
@@ -50,7 +51,8 @@ func (w *writer) settings(from config.URL) {
 func (w *writer) url(address config.URL, role string) string {
 	value, variables := withVariables(address, role)
 	if len(variables) > 0 {
-		w.note("The %s's secret is left out. Export %s, percent-escaped as it was in the URL.", role, strings.Join(slices.Compact(variables), " and "))
+		w.note("The %s's secret is left out. Export %s, percent-escaped as it was in the URL.", role,
+			strings.Join(slices.Compact(variables), " and "))
 	}
 	return quoted(value)
 }
@@ -63,83 +65,87 @@ func (w *writer) hub(from config.URL, entities []entity) {
 	w.line("  #   scope: [city, district]    columns that say where a record belongs, so that a subscriber can take a part")
 	w.line("  entities:")
 	for _, e := range entities {
-		margin := "    "
-		if e.unfit != "" {
-			w.note("The entity %s is commented out: %s", e.name, e.unfit)
-			w.line("    # %s", graphic(e.unfit))
-			margin += "# "
+		indent := "    "
+		if e.problem != "" {
+			w.note("The entity %s is commented out: %s", e.name, e.problem)
+			w.line("    # %s", printable(e.problem))
+			indent += "# "
 		}
-		w.line("%s%s:", margin, quoted(e.name))
-		w.line("%s  table: %s # %s", margin, scalar(e.table.Name), list(e.table.Columns))
+		w.line("%s%s:", indent, quoted(e.name))
+		w.line("%s  table: %s # %s", indent, scalar(e.table.Name), list(e.table.Columns))
 		if len(e.table.Key) == 0 {
-			w.line("%s  key: [] # columns that are unique together, and never NULL", margin)
+			w.line("%s  key: [] # columns that are unique together, and never NULL", indent)
 		}
 	}
 }
 
 func (w *writer) subscriber(to config.URL, entities []entity, mappings []mapping) {
-	margin, target := "", "postgres://user@host/database"
+	indent := ""
+	target := "postgres://user@host/database"
 	if to == "" {
 		w.note("There is no subscriber yet. Fill in the one at the end, or run init again with --target URL.")
 		for _, e := range entities {
-			if e.unfit == "" {
+			if e.problem == "" {
 				mappings = append(mappings, mapping{Rule: config.Rule{Entity: e.name, Create: true}})
 			}
 		}
 	} else {
 		target = w.url(to, "target")
 	}
-	if to == "" || !slices.ContainsFunc(mappings, func(m mapping) bool { return m.unfit == "" }) {
-		margin = "# " // a subscriber needs a rule
+	if to == "" || !slices.ContainsFunc(mappings, func(m mapping) bool { return m.problem == "" }) {
+		indent = "# " // a subscriber needs a rule
 	}
-	w.line("\n%ssubscribers:\n%[1]s  %s:\n%[1]s    target: %[3]s\n%[1]s    rules:", margin, subscriberName, target)
+	w.line("\n%ssubscribers:\n%[1]s  %s:\n%[1]s    target: %[3]s\n%[1]s    rules:", indent, subscriberName, target)
 	for _, m := range mappings {
-		w.rule(margin+"      ", m)
+		w.rule(indent+"      ", m)
 	}
 }
 
-func (w *writer) rule(margin string, m mapping) {
-	if m.unfit != "" {
-		reason := strings.ReplaceAll(m.unfit, "\n", ". ")
+func (w *writer) rule(indent string, m mapping) {
+	if m.problem != "" {
+		reason := strings.ReplaceAll(m.problem, "\n", ". ")
 		w.note("The rule for %s is commented out: %s", m.Entity, reason)
-		w.line("%s# %s", margin, graphic(reason))
-		margin += "# "
+		w.line("%s# %s", indent, printable(reason))
+		indent += "# "
 	}
-	w.line("%s- entity: %s", margin, quoted(m.Entity))
+	w.line("%s- entity: %s", indent, quoted(m.Entity))
 	if m.Table != "" {
-		w.line("%s  table: %s", margin, scalar(m.Table))
+		w.line("%s  table: %s", indent, scalar(m.Table))
 	}
 	if m.Create {
-		w.line("%s  create: true # makes the table, if the target lacks it", margin)
+		w.line("%s  create: true # makes the table, if the target lacks it", indent)
 	}
 	if len(m.Key) > 0 {
-		w.line("%s  key:", margin)
+		w.line("%s  key:", indent)
 	}
 	for _, column := range m.Key {
-		w.line("%s    - %s", margin, scalar(column))
+		w.line("%s    - %s", indent, scalar(column))
 	}
 	if len(m.Columns) > 0 {
-		w.line("%s  columns: # target column: expression", margin)
+		w.line("%s  columns: # target column: expression", indent)
 	}
 	for _, c := range m.Columns {
-		w.line("%s    %s: %s", margin, quoted(c.Name), scalar(c.Value))
+		w.line("%s    %s: %s", indent, quoted(c.Name), scalar(c.Value))
 	}
-	for i, columns := range [][]string{m.unread, m.unfilled} {
-		if side := []string{"source", "target"}[i]; len(columns) > 0 {
-			w.note("Unmapped in the %s, for %s: %s", side, m.Entity, list(columns))
-			w.line("%s  # unmapped in the %s: %s", margin, side, list(columns))
-		}
+	w.unmapped(indent, "source", m.Entity, m.unread)
+	w.unmapped(indent, "target", m.Entity, m.unfilled)
+}
+
+func (w *writer) unmapped(indent, side, entity string, columns []string) {
+	if len(columns) > 0 {
+		w.note("Unmapped in the %s, for %s: %s", side, entity, list(columns))
+		w.line("%s  # unmapped in the %s: %s", indent, side, list(columns))
 	}
 }
 
 var bare = regexp.MustCompile(`^[\pL_][\pL\pN_.]*$`)
 
-// quoted spells text for YAML, on one line.
+// quoted quotes text for YAML, on one line.
 func quoted(text string) string {
 	switch {
 	case bare.MatchString(text) && !strings.EqualFold(text, "null"):
 		return text
-	case graphic(text) == text:
+	case printable(text) == text:
 		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
 	}
 	return strconv.QuoteToGraphic(text) // YAML has each of Go's escapes
@@ -150,10 +156,10 @@ func escape(text string) string { return strings.ReplaceAll(text, "${", "$${") }
 
 func scalar(text string) string { return quoted(escape(text)) }
 
-func list(names []string) string { return graphic(strings.Join(names, ", ")) }
+func list(names []string) string { return printable(strings.Join(names, ", ")) }
 
-// graphic keeps text from ending a comment or acting on a terminal.
-func graphic(text string) string {
+// printable keeps text from ending a comment or acting on a terminal.
+func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if !strconv.IsGraphic(r) {
 			return '\uFFFD'

@@ -20,7 +20,8 @@ import (
 func BenchmarkProvince(b *testing.B) {
 	source := testenv.Postgres(b)
 	source.Exec(pupils)
-	s := testsite.New(b, bureau+"mqtt: {url: '${BROKER}', username: hub, password: secret}", testsite.Var("SOURCE", source.URL), testsite.Var("BROKER", testenv.Broker(b)))
+	s := testsite.New(b, bureau+"mqtt: {url: '${BROKER}', username: hub, password: secret}", testsite.Var("SOURCE", source.URL),
+		testsite.Var("BROKER", testenv.Broker(b)))
 	list := []byte("name,district,school\n")
 	for i := range 20_000 {
 		list = fmt.Appendf(list, "School %d,%d,%d\n", i, i/500, i%500)

@@ -10,11 +10,11 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Codes says how scope codes are held to be right. A spreadsheet takes them for
+// Codes says how scope codes are validated. A spreadsheet takes them for
 // numbers and strips 07 to 7, which nothing in the file can show.
 type Codes struct {
 	Digits    []int // each level's width, to which shorter codes are padded; 0 for any text
-	AsWritten bool  // the user vouches for the file
+	AsWritten bool  // take the codes unchecked
 
 	// Published returns the scopes that the hub has records in. It is asked when neither of the above is set.
 	Published func() ([]wire.Scope, error)
@@ -32,68 +32,72 @@ var (
 		`\d{1,2}-(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|\d+月\d+日|#.*)$`)
 )
 
-// judge turns a line's codes into a scope, or says why they cannot be trusted.
-type judge struct {
+// validator turns a line's codes into a scope, or says why they cannot be trusted.
+type validator struct {
 	Codes
-	published map[string][]wire.Scope // by their spelling without leading zeros; nil until asked for
+	published map[string][]wire.Scope // by their text without leading zeros; nil until asked for
 	failure   error                   // of Published
 }
 
-func (j *judge) scope(levels []string) (wire.Scope, error) {
-	if j.AsWritten {
+func (v *validator) scope(levels []string) (wire.Scope, error) {
+	if v.AsWritten {
 		return wire.NewScope(levels...), nil
 	}
-	doubtful := len(j.Digits) == 0
+	needsConfirming := len(v.Digits) == 0
 	for i, code := range levels {
 		switch {
 		case rewritten.MatchString(code):
 			return "", fmt.Errorf("the code %q looks rewritten by a spreadsheet; %s, or pass --as-written if it is right", code, textRemedy)
-		case len(j.Digits) == 0:
-		case i >= len(j.Digits):
-			return "", fmt.Errorf("has %d levels, and --digits names %d; give a width for each", len(levels), len(j.Digits))
-		case j.Digits[i] == 0:
+		case len(v.Digits) == 0:
+		case i >= len(v.Digits):
+			return "", fmt.Errorf("has %d levels, and --digits names %d; give a width for each", len(levels), len(v.Digits))
+		case v.Digits[i] == 0:
 		case !digits.MatchString(code):
-			return "", fmt.Errorf("the code %q is not made of the digits 0 to 9; mend it, or give its level the width 0 in --digits", code)
-		case len(code) > j.Digits[i]:
-			return "", fmt.Errorf("the code %q has more than the %d digits of --digits; mend one of the two", code, j.Digits[i])
+			return "", fmt.Errorf("the code %q is not made of the digits 0 to 9; fix it, or give its level the width 0 in --digits", code)
+		case len(code) > v.Digits[i]:
+			return "", fmt.Errorf("the code %q has more than the %d digits of --digits; fix one of the two", code, v.Digits[i])
 		default:
 			// Only the hub can tell whether the last zeros of a long code are its own.
-			doubtful = doubtful || len(code) > exactDigits && strings.Trim(code[exactDigits:], "0") == ""
-			levels[i] = strings.Repeat("0", j.Digits[i]-len(code)) + code
+			needsConfirming = needsConfirming || len(code) > exactDigits && strings.Trim(code[exactDigits:], "0") == ""
+			levels[i] = strings.Repeat("0", v.Digits[i]-len(code)) + code
 		}
 	}
 	scope := wire.NewScope(levels...)
-	if doubtful {
-		return scope, j.confirm(scope)
+	if needsConfirming {
+		return scope, v.confirm(scope)
 	}
 	return scope, nil
 }
 
 var errUnconfirmed = errors.New("cannot tell whether the codes have lost digits")
 
-func (j *judge) confirm(scope wire.Scope) error {
-	if j.published == nil {
+// confirm accepts a scope only if the hub has records in it, and in no scope that differs from it by more leading zeros.
+func (v *validator) confirm(scope wire.Scope) error {
+	if v.published == nil {
 		var scopes []wire.Scope
-		scopes, j.failure = j.Published()
-		j.published = map[string][]wire.Scope{}
+		scopes, v.failure = v.Published()
+		v.published = map[string][]wire.Scope{}
 		for _, s := range scopes {
-			j.published[stripped(s)] = append(j.published[stripped(s)], s)
+			v.published[withoutLeadingZeros(s)] = append(v.published[withoutLeadingZeros(s)], s)
 		}
 	}
-	if j.failure != nil {
-		return fmt.Errorf("%w, as the hub's scopes cannot be read (%w); state each level's width, as in --digits 4,2,3", errUnconfirmed, j.failure)
+	if v.failure != nil {
+		return fmt.Errorf("%w, as the hub's scopes cannot be read (%w); state each level's width, as in --digits 4,2,3", errUnconfirmed,
+			v.failure)
 	}
-	alike := j.published[stripped(scope)]
+	alike := v.published[withoutLeadingZeros(scope)]
 	if i := slices.IndexFunc(alike, func(s wire.Scope) bool { return len(s) > len(scope) }); i >= 0 {
-		return fmt.Errorf("%s looks like the hub's scope %s without its zeros; state each level's width, as in --digits 4,2,3, or %s", scope, alike[i], textRemedy)
+		return fmt.Errorf("%s looks like the hub's scope %s without its zeros; state each level's width, as in --digits 4,2,3, or %s",
+			scope, alike[i], textRemedy)
 	}
 	if !slices.Contains(alike, scope) {
-		return fmt.Errorf("the hub has no records in %s, so its codes may be wrong; state each level's width, as in --digits 4,2,3, or pass --as-written", scope)
+		return fmt.Errorf("the hub has no records in %s, so its codes may be wrong; "+
+			"state each level's width, as in --digits 4,2,3, or pass --as-written", scope)
 	}
 	return nil
 }
 
-func stripped(scope wire.Scope) string {
+func withoutLeadingZeros(scope wire.Scope) string {
 	levels := strings.Split(string(scope), "/")
 	for i, level := range levels {
 		levels[i] = strings.TrimLeft(level, "0")

@@ -30,26 +30,29 @@ const maxProblems = 20
 
 var (
 	// Spreadsheets keep a code as text when it is written ="07" or '07, and some save it that way.
-	guarded    = regexp.MustCompile(`^(?:="(.*)"|'(.*))$`)
+	textGuard  = regexp.MustCompile(`^(?:="(.*)"|'(.*))$`)
 	entityWord = regexp.MustCompile(`[^\s,;，、]+`)
 )
 
-// Read returns the schools of a CSV file for a hub. A scope stands in the column "scope", or in columns
+// Read returns the schools of a CSV file for a hub. A scope is in the column "scope", or in columns
 // named like the hub's scope columns. If any line is wrong it returns no school, and names the lines.
 func Read(r io.Reader, hub *config.Hub, codes Codes) ([]School, error) {
 	if len(entitiesOf(hub)) == 0 {
-		return nil, errors.New(`a school's config names each entity; list those that this hub serves, for a relay under hub.follow.entities`)
+		return nil, errors.New(
+			`a school's config names each entity; list those that this hub serves, for a relay under hub.follow.entities`)
 	}
-	l := list{hub: hub, judge: judge{Codes: codes}, lines: map[string]int{}}
+	l := list{hub: hub, validator: validator{Codes: codes}, lines: map[string]int{}}
 	in, headings, err := sheet.Open(r, l.findLevels)
 	if errors.Is(err, sheet.ErrNoHeadings) {
 		return nil, fmt.Errorf("%w; name the columns in the first line, as in: name,%s", err, strings.Join(l.layouts()[0], ","))
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
+	known := append([]string{"grant", "name", "description", "entities"}, l.levels...)
 	for i, heading := range headings {
-		if slices.Index(headings, heading) < i && slices.Contains(append([]string{"grant", "name", "description", "entities"}, l.levels...), heading) {
-			return nil, fmt.Errorf("the heading %q stands twice; keep one of the two", heading)
+		if slices.Index(headings, heading) < i && slices.Contains(known, heading) {
+			return nil, fmt.Errorf("the heading %q appears twice; keep one of the two", heading)
 		}
 	}
 	var schools []School
@@ -58,8 +61,10 @@ func Read(r io.Reader, hub *config.Hub, codes Codes) ([]School, error) {
 		cells, err := in.Read()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
-			return nil, errors.Join(append(problems, fmt.Errorf("%w; put a cell that holds quotes in quotes, and double those inside", err))...)
+		}
+		if err != nil {
+			return nil, errors.Join(append(problems,
+				fmt.Errorf("%w; put a cell that holds quotes in quotes, and double those inside", err))...)
 		}
 		if strings.TrimSpace(strings.Join(cells, "")) == "" {
 			continue
@@ -68,7 +73,8 @@ func Read(r io.Reader, hub *config.Hub, codes Codes) ([]School, error) {
 		school, err := l.school(line, headings, cells)
 		if errors.Is(err, errUnconfirmed) {
 			return nil, err
-		} else if err != nil {
+		}
+		if err != nil {
 			problems = append(problems, fmt.Errorf("line %d: %w", line, err))
 		}
 		schools = append(schools, school)
@@ -85,10 +91,10 @@ func Read(r io.Reader, hub *config.Hub, codes Codes) ([]School, error) {
 }
 
 type list struct {
-	hub    *config.Hub
-	judge  judge
-	levels []string       // the headings that hold the scope
-	lines  map[string]int // by grant in lower case, since its name becomes a file's
+	hub       *config.Hub
+	validator validator
+	levels    []string       // the headings that hold the scope
+	lines     map[string]int // each grant's line number, by its name in lower case, as file names may ignore case
 }
 
 // layouts returns the sets of headings that can hold a scope, the deepest first. A set that is only
@@ -107,9 +113,11 @@ func (l *list) layouts() (layouts [][]string) {
 	return append(slices.DeleteFunc(all, func(levels []string) bool { return len(levels) < deepest }), []string{"scope"})
 }
 
+// findLevels reports whether the headings can hold a scope, and keeps those that do in l.levels.
 func (l *list) findLevels(headings []string) bool {
-	for _, l.levels = range slices.Backward(l.layouts()) {
-		if !slices.ContainsFunc(l.levels, func(level string) bool { return !slices.Contains(headings, level) }) {
+	for _, levels := range slices.Backward(l.layouts()) {
+		if !slices.ContainsFunc(levels, func(level string) bool { return !slices.Contains(headings, level) }) {
+			l.levels = levels
 			return true
 		}
 	}
@@ -127,16 +135,19 @@ func (l *list) school(line int, headings, cells []string) (s School, err error) 
 		return ""
 	}
 	levels, err := l.codes(cell)
-	if err == nil {
-		s.Scope, err = l.judge.scope(levels)
-	}
 	if err != nil {
 		return s, err
 	}
-	s.Grant, s.Description = cmp.Or(cell("grant"), strings.Join(levels, "-")), cmp.Or(cell("description"), cell("name"))
+	s.Scope, err = l.validator.scope(levels)
+	if err != nil {
+		return s, err
+	}
+	s.Grant = cmp.Or(cell("grant"), strings.Join(levels, "-"))
+	s.Description = cmp.Or(cell("description"), cell("name"))
 	s.Description = strings.Join(strings.FieldsFunc(s.Description, unicode.IsControl), " ")
 	if !config.IsName(s.Grant) || s.Grant == "hub" {
-		return s, fmt.Errorf(`%q cannot name a grant; in a column "grant", give a name other than "hub" of up to 60 bytes: letters, digits, '_', '.' and '-'`, s.Grant)
+		return s, fmt.Errorf(`%q cannot name a grant; in a column "grant", give a name other than "hub" of up to 60 `+
+			`bytes: letters, digits, '_', '.' and '-'`, s.Grant)
 	}
 	if first, taken := l.lines[strings.ToLower(s.Grant)]; taken {
 		return s, fmt.Errorf(`the grant %s is on line %d too; remove one, or tell them apart in a column "grant"`, s.Grant, first)
@@ -157,12 +168,13 @@ func (l *list) school(line int, headings, cells []string) (s School, err error) 
 	return s, nil
 }
 
-// codes refuses an empty level, which would widen the grant to all that lies beside the school.
+// codes returns a line's scope codes. It refuses an empty level, which would widen the grant to the neighbouring schools.
 func (l *list) codes(cell func(heading string) string) (levels []string, err error) {
 	for _, heading := range l.levels {
-		levels = append(levels, guarded.ReplaceAllString(cell(heading), "$1$2"))
+		levels = append(levels, textGuard.ReplaceAllString(cell(heading), "$1$2"))
 		if levels[len(levels)-1] == "" {
-			return nil, fmt.Errorf(`the %s is empty; fill it in on every line and merge no cells, and write a district's scope in a column "scope"`, heading)
+			return nil, fmt.Errorf(
+				`the %s is empty; fill it in on every line and merge no cells, and write a district's scope in a column "scope"`, heading)
 		}
 	}
 	if l.levels[0] != "scope" {
@@ -171,7 +183,10 @@ func (l *list) codes(cell func(heading string) string) (levels []string, err err
 	path := levels[0]
 	levels = strings.Split(path, "/")
 	for i, level := range levels {
-		if levels[i], err = url.PathUnescape(strings.TrimSpace(level)); err != nil || slices.Contains([]string{"", "+", "#"}, strings.TrimSpace(level)) || level == "_" && i == len(levels)-1 {
+		trimmed := strings.TrimSpace(level)
+		levels[i], err = url.PathUnescape(trimmed)
+		endsEmpty := level == "_" && i == len(levels)-1 // "_" stands for an empty level
+		if err != nil || endsEmpty || slices.Contains([]string{"", "+", "#"}, trimmed) {
 			return nil, fmt.Errorf("the scope %q has an empty level, a wildcard or a stray percent sign; write it as 5101/07/101", path)
 		}
 		if level == "_" {

@@ -80,7 +80,7 @@ func TestReadNeverGuessesAScope(t *testing.T) {
 		{headings + "A,5101,07,101\n\nB,5101,7,101", widths, "line 4: the grant 5101-07-101 is on line 2 too"},
 		{"grant,scope\n../x,5101", widths, "cannot name a grant"},
 		{"scope,entities\n5101,pupil", widths, `no entity "pupil"`},
-		{"scope,Scope\n5101,5102", widths, "stands twice"},
+		{"scope,Scope\n5101,5102", widths, "appears twice"},
 		{headings + "\xd1\xa7\xba\xc5,5101,07,101", widths, "CSV UTF-8"},
 		{headings, widths, "has no line below"},
 	} {

@@ -23,24 +23,25 @@ type Addresses struct {
 	Broker config.URL `yaml:"mqtt,omitempty"` // empty: the schools only pull
 }
 
-// addressesFile spares a later run the flags.
+// addressesFile remembers --feed and --mqtt for later runs.
 const addressesFile = "addresses.yaml"
 
 // Addresses returns what the last Save was given, or nothing.
-func (r *Roll) Addresses() (a Addresses, err error) {
+func (r *Registry) Addresses() (a Addresses, err error) {
 	text, err := config.ReadYAML(filepath.Join(r.folder, addressesFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return a, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return a, err
 	}
 	err = yaml.Unmarshal(text, &a)
 	return a, err
 }
 
-// Save writes the folder's files, for their owner's eyes only. The grants come first, so no config ever
-// holds a token that the roll has lost, and after a failure the command can be repeated.
-func (r *Roll) Save(hub *config.Hub, at Addresses) error {
+// Save writes the folder's files, readable by their owner only. The grants come first, so no config ever
+// holds a token that the registry has lost, and after a failure the command can be repeated.
+func (r *Registry) Save(hub *config.Hub, at Addresses) error {
 	names := slices.Sorted(maps.Keys(r.grants))
 	list := &yaml.Node{Kind: yaml.MappingNode}
 	for _, name := range names {
@@ -114,8 +115,8 @@ func siteConfig(name string, g *grant, hub *config.Hub, at Addresses) string {
 	return text.String()
 }
 
-// write replaces a file at one stroke, unless it is as it should be. What a repeat would make again need not be durable.
-func (r *Roll) write(name, text string, durable bool) error {
+// write replaces a file atomically, unless it already has this text. A file that a rerun would write again need not be durable.
+func (r *Registry) write(name, text string, durable bool) error {
 	path := filepath.Join(r.folder, name)
 	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, []byte(text)) {
 		return os.Chmod(path, 0o600)
@@ -124,14 +125,25 @@ func (r *Roll) write(name, text string, durable bool) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteString(text); err == nil && durable {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
+	if err := writeAndRename(file, path, text, durable); err != nil {
+		_ = file.Close()
 		_ = os.Remove(file.Name())
+		return err
 	}
-	return err
+	return nil
+}
+
+func writeAndRename(file *os.File, path, text string, durable bool) error {
+	if _, err := file.WriteString(text); err != nil {
+		return err
+	}
+	if durable {
+		if err := file.Sync(); err != nil {
+			return err
+		}
+	}
+	if err := file.Close(); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
 }

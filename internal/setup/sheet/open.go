@@ -18,7 +18,7 @@ var ErrNoHeadings = errors.New("the headings are missing")
 
 // The limits of a sheet, which docs/configuration.md states.
 const (
-	maxTitleLines = 20 // how far down a file the headings may stand
+	maxTitleLines = 20 // how far down a file the headings may be
 	maxBytes      = 16 << 20
 	maxLines      = 50_000
 	maxLineBytes  = 256 << 10
@@ -28,7 +28,7 @@ const (
 )
 
 // Open reads a spreadsheet's CSV up to the first line that wanted accepts as its headings, which are
-// trimmed and in lower case. That line decides whether commas, semicolons or tabs part the cells.
+// trimmed and in lower case. That line decides whether commas, semicolons or tabs separate the cells.
 func Open(r io.Reader, wanted func(headings []string) bool) (*csv.Reader, []string, error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxBytes+1))
 	if err != nil {
@@ -49,7 +49,8 @@ func Open(r io.Reader, wanted func(headings []string) bool) (*csv.Reader, []stri
 	text = keepLineBreaks(text)
 	for _, separator := range ",;\t" {
 		in := csv.NewReader(bytes.NewReader(text))
-		in.Comma, in.FieldsPerRecord = separator, -1
+		in.Comma = separator
+		in.FieldsPerRecord = -1 // lines may differ in length
 		for range maxTitleLines {
 			headings, _ := in.Read() // a malformed line is not the headings
 			for i := range headings {

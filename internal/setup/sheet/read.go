@@ -16,10 +16,11 @@ import (
 // all lines. Headings that it does not know are the user's own, and are skipped.
 func Read(r io.Reader) ([]config.Rule, error) {
 	in, headings, err := Open(r, func(headings []string) bool {
-		return slices.Contains(headings, header[entity]) && slices.Contains(headings, header[column]) && slices.Contains(headings, header[value])
+		return slices.Contains(headings, header[entity]) && slices.Contains(headings, header[column]) &&
+			slices.Contains(headings, header[value])
 	})
 	if errors.Is(err, ErrNoHeadings) {
-		err = fmt.Errorf("line 1: %w; start the file with entity,table,column,value,description", err)
+		return nil, fmt.Errorf("line 1: %w; start the file with entity,table,column,value,description", err)
 	}
 	if err != nil {
 		return nil, err
@@ -50,7 +51,7 @@ func (r *reader) fail(format string, args ...any) {
 func (r *reader) read() ([]config.Rule, error) {
 	for i, heading := range r.headings {
 		if slices.Contains(header[:], heading) && slices.Index(r.headings, heading) < i {
-			r.fail("the heading %q stands twice; keep one of the two", heading)
+			r.fail("the heading %q appears twice; keep one of the two", heading)
 		}
 	}
 	for len(r.problems) <= maxProblems {
@@ -59,10 +60,11 @@ func (r *reader) read() ([]config.Rule, error) {
 			break
 		}
 		if err != nil {
-			r.problems = append(r.problems, fmt.Errorf(`%w; put a cell that holds quotes in quotes, and double those inside: """text"""`, err))
+			r.problems = append(r.problems,
+				fmt.Errorf(`%w; put a cell that holds quotes in quotes, and double those inside: """text"""`, err))
 			break
 		}
-		if l := r.arrange(cells); l != (line{}) {
+		if l := r.parseLine(cells); l != (line{}) {
 			r.add(l)
 		}
 	}
@@ -72,8 +74,8 @@ func (r *reader) read() ([]config.Rule, error) {
 	return r.rules, nil
 }
 
-// arrange returns the zero line for a blank one.
-func (r *reader) arrange(cells []string) (l line) {
+// parseLine puts the cells under their headings. It returns the zero line for a blank one.
+func (r *reader) parseLine(cells []string) (l line) {
 	for n, text := range cells {
 		if n >= len(r.headings) {
 			if strings.TrimSpace(text) != "" {
@@ -84,7 +86,8 @@ func (r *reader) arrange(cells []string) (l line) {
 			l[i] = strings.Trim(unescape(text), " \u00a0\u3000")
 		}
 	}
-	if l[entity] = strings.TrimSpace(l[entity]); strings.TrimSpace(strings.Join(l[:], "")) == "" {
+	l[entity] = strings.TrimSpace(l[entity])
+	if strings.TrimSpace(strings.Join(l[:], "")) == "" {
 		return line{}
 	}
 	return l
@@ -93,15 +96,17 @@ func (r *reader) arrange(cells []string) (l line) {
 func (r *reader) add(l line) {
 	name := [2]string{l[entity], l[table]}
 	if _, known := r.latest[name]; !known || l[column] == "" {
-		r.latest[name], r.rules = len(r.rules), append(r.rules, config.Rule{Entity: l[entity], Table: l[table]})
+		r.latest[name] = len(r.rules)
+		r.rules = append(r.rules, config.Rule{Entity: l[entity], Table: l[table]})
 	}
-	switch rule := &r.rules[r.latest[name]]; {
+	rule := &r.rules[r.latest[name]]
+	switch {
 	case l[entity] == "":
 		r.fail("the entity is missing; fill it in on every line, and merge no cells")
 	case l[column] == "" && l[value]+l[deleted] != "":
 		r.fail("the column is missing; name the target column that gets this value")
 	case l[column] == "":
-		r.whole(rule, l)
+		r.setRuleOptions(rule, l)
 	case strings.Join(l[where:deleted], "") != "":
 		r.fail("where, each, key, create and delete belong to a whole rule; move them to a line without a column, above the rule's columns")
 	case l[value]+l[deleted] == "":
@@ -112,10 +117,15 @@ func (r *reader) add(l line) {
 	}
 }
 
-func (r *reader) whole(rule *config.Rule, l line) {
-	rule.Description, rule.Where, rule.Each, rule.Key, rule.Delete = l[description], l[where], l[each], parseKey(l[key]), config.Deletion(l[deletion])
+func (r *reader) setRuleOptions(rule *config.Rule, l line) {
+	rule.Description = l[description]
+	rule.Where = l[where]
+	rule.Each = l[each]
+	rule.Key = parseKey(l[key])
+	rule.Delete = config.Deletion(l[deletion])
 	var err error
-	if rule.Create, err = strconv.ParseBool(l[create]); err != nil && l[create] != "" {
+	rule.Create, err = strconv.ParseBool(l[create])
+	if err != nil && l[create] != "" {
 		r.fail("create is neither true nor false; write one of them")
 	}
 }

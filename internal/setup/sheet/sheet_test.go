@@ -34,7 +34,8 @@ func TestRulesComeBackExactlyAndNoCellIsAFormula(t *testing.T) {
 		return columns
 	})
 	rule := rapid.Custom(func(t *rapid.T) config.Rule {
-		r := config.Rule{Entity: rapid.SampledFrom([]string{"student", "教师"}).Draw(t, "entity"), Table: text.Draw(t, "table"), Columns: columns.Draw(t, "columns")}
+		r := config.Rule{Entity: rapid.SampledFrom([]string{"student", "教师"}).Draw(t, "entity"), Table: text.Draw(t, "table"),
+			Columns: columns.Draw(t, "columns")}
 		if rapid.Bool().Draw(t, "more") {
 			r.Description, r.Where, r.Each = text.Draw(t, "description"), text.Draw(t, "where"), text.Draw(t, "each")
 			r.Key, r.Create = rapid.SliceOfN(filled, 1, 2).Draw(t, "key"), rapid.Bool().Draw(t, "create")
@@ -70,14 +71,18 @@ func TestPlainRulesNeedFiveHeadings(t *testing.T) {
 func TestReadsWhatSpreadsheetsSave(t *testing.T) {
 	t.Parallel()
 	want := []config.Rule{
-		{Entity: "student", Table: "pupil", Columns: []config.Column{{Name: "no", Value: "id", Description: "学号"}, {Name: "kind", Value: "'a'"}}},
+		{Entity: "student", Table: "pupil",
+			Columns: []config.Column{{Name: "no", Value: "id", Description: "学号"}, {Name: "kind", Value: "'a'"}}},
 		{Entity: "teacher", Columns: []config.Column{{Name: "id", Value: "id"}}},
 	}
 	for name, file := range map[string]string{
-		"commas":     "entity,table,column,value,description\nstudent,pupil,no,id,学号\nteacher,,id,id\nstudent,pupil,kind,'a',",
-		"semicolons": "\ufeff Entity ;TABLE;Column;Value;Description;Owner, if any;\r\nstudent ;pupil;no;id;学号;Li;\r\nstudent;pupil;kind;'a';;;\r\nteacher;;id;id;;;\r\n;;;;;;\r\n ;;;;;;\r\n\r\n",
-		"spaces":     "entity, table, column, value, description, where\nstudent, pupil\u3000, no , id, 学号, \nteacher, , id, id\nstudent, pupil, kind, 'a', ",
-		"tabs":       "description\tvalue\tcolumn\ttable\tentity\n学号\tid\tno\tpupil\tstudent\n\t\"'a'\"\tkind\tpupil\tstudent\n\tid\tid\t\tteacher\n",
+		"commas": "entity,table,column,value,description\nstudent,pupil,no,id,学号\nteacher,,id,id\nstudent,pupil,kind,'a',",
+		"semicolons": "\ufeff Entity ;TABLE;Column;Value;Description;Owner, if any;\r\nstudent ;pupil;no;id;学号;Li;\r\n" +
+			"student;pupil;kind;'a';;;\r\nteacher;;id;id;;;\r\n;;;;;;\r\n ;;;;;;\r\n\r\n",
+		"spaces": "entity, table, column, value, description, where\nstudent, pupil\u3000, no , id, 学号, \nteacher, , id, id\n" +
+			"student, pupil, kind, 'a', ",
+		"tabs": "description\tvalue\tcolumn\ttable\tentity\n学号\tid\tno\tpupil\tstudent\n\t\"'a'\"\tkind\tpupil\tstudent\n" +
+			"\tid\tid\t\tteacher\n",
 	} {
 		rules, err := sheet.Read(strings.NewReader(file))
 		require.NoError(t, err, name)
@@ -93,12 +98,13 @@ func TestBadSheetsNameTheLineAndTheRemedy(t *testing.T) {
 		"student,pupil,no,id\n":                 {"headings are missing"},
 		headings + "a,b,c,\xd1\xa7\xba\xc5\n":   {"CSV UTF-8"},
 		"\xff\xfee\x00n\x00":                    {"line 1: the headings are missing"},
-		"entity,column,value,Value\n":           {`line 1: the heading "value" stands twice`},
+		"entity,column,value,Value\n":           {`line 1: the heading "value" appears twice`},
 		headings + `a,b,c,name + " "` + "\n":    {"line 2", "double those inside"},
 		headings + "a,b,c,mask(x,1,2,3)\n":      {"line 2: has more cells"},
 		headings + "a,b,c,x,y > 1\na,b,,,,ja\n": {"line 2: where, each", "line 3: create is neither"},
 		headings + ",b,c,x\na,b,,x\na,b,c,\na,b,d,x\na,b,d,y\n": {
-			"line 2: the entity is missing", "line 3: the column is missing", "line 4: the column c has no value", "line 6: the column d has a value already",
+			"line 2: the entity is missing", "line 3: the column is missing",
+			"line 4: the column c has no value", "line 6: the column d has a value already",
 		},
 	} {
 		_, err := sheet.Read(strings.NewReader(file))

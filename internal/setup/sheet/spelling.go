@@ -20,7 +20,8 @@ func CheckSpelling(rules []config.Rule) error {
 		if spelled, seen := first[name]; !seen {
 			first[name] = r.Table
 		} else if spelled != r.Table {
-			problems = append(problems, fmt.Errorf("the table of %s is spelled both %q and %q; use one spelling on every line, or quote one as in SQL if they are two tables", r.Entity, spelled, r.Table))
+			problems = append(problems, fmt.Errorf("the table of %s is spelled both %q and %q; "+
+				"use one spelling on every line, or quote one as in SQL if they are two tables", r.Entity, spelled, r.Table))
 		}
 	}
 	return errors.Join(problems...)

@@ -43,7 +43,10 @@ func Write(w io.Writer, rules []config.Rule) error {
 	var lines []line
 	seen := map[[2]string]bool{}
 	for _, r := range rules {
-		whole := line{entity: r.Entity, table: r.Table, description: r.Description, where: r.Where, each: r.Each, key: spellKey(r.Key), deletion: string(r.Delete)}
+		whole := line{
+			entity: r.Entity, table: r.Table, description: r.Description,
+			where: r.Where, each: r.Each, key: formatKey(r.Key), deletion: string(r.Delete),
+		}
 		if r.Create {
 			whole[create] = "true"
 		}
@@ -65,7 +68,8 @@ func Write(w io.Writer, rules []config.Rule) error {
 			used = append(used, i)
 		}
 	}
-	out, cells := bufio.NewWriter(w), make([]string, len(used))
+	out := bufio.NewWriter(w)
+	cells := make([]string, len(used))
 	_, _ = out.WriteString(bom) // Flush reports the error
 	for _, l := range append([]line{header}, lines...) {
 		for n, i := range used {
@@ -95,8 +99,8 @@ func unescape(cell string) string {
 	return cell
 }
 
-// spellKey writes "a, b", or a JSON array where the names would not survive that.
-func spellKey(names []string) string {
+// formatKey writes "a, b", or a JSON array where the names would not survive that.
+func formatKey(names []string) string {
 	text := strings.Join(names, ", ")
 	if slices.Equal(parseKey(text), names) {
 		return text
@@ -106,8 +110,13 @@ func spellKey(names []string) string {
 }
 
 func parseKey(text string) (names []string) {
-	if text == "" || strings.HasPrefix(text, "[") && json.Unmarshal([]byte(text), &names) == nil {
-		return names
+	if text == "" {
+		return nil
+	}
+	if strings.HasPrefix(text, "[") {
+		if err := json.Unmarshal([]byte(text), &names); err == nil {
+			return names
+		}
 	}
 	names = strings.Split(text, ",")
 	for i := range names {

@@ -1,3 +1,4 @@
+// Package admin does what an operator asks of a site: check, plan and apply a config, pause, resync and uninstall.
 package admin
 
 import (
@@ -15,7 +16,7 @@ import (
 )
 
 // Apply carries out a plan. The revision is saved last, so after a failure it can simply be repeated.
-// If the source or a target stands in the way, the plan is replaced by what it takes from grants.
+// If installing in the source or a target fails, p is replaced by a plan that only revokes or narrows grants.
 func Apply(ctx context.Context, s *site.Site, p *Plan, author string) error {
 	if err := s.Store.Migrate(ctx); err != nil {
 		return err
@@ -44,7 +45,7 @@ func Apply(ctx context.Context, s *site.Site, p *Plan, author string) error {
 }
 
 // install makes what a plan needs in the targets and the source.
-func install(ctx context.Context, s *site.Site, p *Plan) (err error) {
+func install(ctx context.Context, s *site.Site, p *Plan) error {
 	if p.Obstacle != nil {
 		return nil //nolint:nilerr // such a plan changes only grants
 	}
@@ -66,13 +67,15 @@ func install(ctx context.Context, s *site.Site, p *Plan) (err error) {
 	if err := s.Source.Install(ctx, p.Entities); err != nil {
 		return err
 	}
-	if s.Revision.Number == 0 {
-		p.Origin, err = source.Recover(ctx, s.Source, p.Entities, nil)
+	if s.Revision.Number > 0 {
+		return nil
 	}
+	origin, err := source.Recover(ctx, s.Source, p.Entities, nil)
+	p.Origin = origin
 	return err
 }
 
-// startEvents fixes where each new subscriber of events begins, so that it gets all that is emitted from
+// startEvents records where each new subscriber of events begins, so that it gets every event emitted from
 // now on, however late its process starts.
 func startEvents(ctx context.Context, s *site.Site, p *Plan) (err error) {
 	for _, t := range p.Targets {

@@ -11,7 +11,8 @@ import (
 
 // changes says in words how one revision differs from another, and nothing if it does not.
 func changes(before, after store.Revision) []string {
-	was, is := *cmp.Or(before.Hub, new(config.Hub)), *cmp.Or(after.Hub, new(config.Hub))
+	was := *cmp.Or(before.Hub, new(config.Hub))
+	is := *cmp.Or(after.Hub, new(config.Hub))
 	var lines []string
 	lines = appendChanges(lines, "entity", before.Entities, after.Entities, func(e source.Entity) string { return e.Name })
 	lines = append(lines, columnChanges(before.Entities, after.Entities)...)
@@ -21,7 +22,9 @@ func changes(before, after store.Revision) []string {
 		note := fmt.Sprintf("add this machine's key; it cannot read revision %d, so what may have changed is listed too", before.Number)
 		return append([]string{note}, lines...)
 	}
-	was.Entities, was.Grants, is.Entities, is.Grants = nil, nil, nil, nil
+	// Entities and grants are listed above, so compare only the hub's own settings.
+	was.Entities, was.Grants = nil, nil
+	is.Entities, is.Grants = nil, nil
 	switch {
 	case before.Hub == nil && after.Hub != nil:
 		return append([]string{"add hub " + is.Name}, lines...)
@@ -53,6 +56,7 @@ func columnChanges(before, after []source.Entity) (lines []string) {
 	return lines
 }
 
+// appendChanges adds a line for each item that was added, changed or removed. Items are matched by name.
 func appendChanges[T any](lines []string, kind string, before, after []T, name func(T) string) []string {
 	was, is := index(before, name), index(after, name)
 	for _, item := range after {

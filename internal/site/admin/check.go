@@ -14,14 +14,14 @@ import (
 	"github.com/tidings/tidings/internal/store/keyfile"
 )
 
-// CheckResult is the outcome of one of Check's trials.
+// CheckResult is what Check found about one server or subscriber.
 type CheckResult struct {
 	Subject  string
 	Problems []string // each with its remedy
 	Warnings []string
 }
 
-// NewCheckResult returns the result on a server that was tried.
+// NewCheckResult returns a result whose one problem is err with its remedy, or a passing result if err is nil.
 func NewCheckResult(subject string, err error, remedy string) CheckResult {
 	if err == nil {
 		return CheckResult{Subject: subject}
@@ -31,97 +31,108 @@ func NewCheckResult(subject string, err error, remedy string) CheckResult {
 
 const reachRemedy = "check that the server runs, and the URL's host, port, user and password"
 
-// Check tries all of a file but Temporal, goes on after any failure, and changes nothing.
+// Check tests every part of a file except Temporal. It goes on after a failure, and changes nothing.
 func Check(ctx context.Context, file *config.File, engines site.Engines) []CheckResult {
 	s := site.New(file, engines)
 	defer s.Close()
-	err := s.OpenStore(ctx)
-	var warnings []string
-	if err == nil && errors.Is(s.Store.CheckFormat(ctx), store.ErrTooOld) {
-		warnings = []string{store.ErrTooOld.Error()}
-	}
-	if warnings != nil || errors.Is(err, store.ErrNotApplied) {
-		err = s.Store.MayMigrate(ctx)
-	}
-	var unfit []string
-	if err == nil {
-		unfit, err = encodingProblems(ctx, s)
-	}
-	results := []CheckResult{NewCheckResult("store "+file.Store.String(), err, reachRemedy)}
-	if errors.Is(err, store.ErrNoKey) || errors.Is(err, keyfile.ErrUnusable) {
-		results[0].Problems = []string{err.Error()} // which has its own remedy
-		s.Revision = store.Revision{}
-	}
-	results[0].Problems, results[0].Warnings = append(results[0].Problems, unfit...), warnings
-
+	results := []CheckResult{checkStore(ctx, s)}
 	var entities []source.Entity
 	if file.Hub != nil {
-		var v CheckResult
-		entities, v = checkSource(ctx, s)
-		results = append(results, v)
+		result := CheckResult{Subject: "source " + file.Hub.Source.String()}
+		var err error
+		entities, err = checkSource(ctx, s, &result)
+		result.Problems = append(NewCheckResult(result.Subject, err, reachRemedy).Problems, result.Problems...)
+		results = append(results, result)
 	}
 	if s.Broker != nil {
 		results = append(results, checkBroker(ctx, s))
 	}
 	for _, t := range planTargets(ctx, s, file, entities) {
-		v := NewCheckResult(fmt.Sprintf("subscriber %s, target %s", t.Subscriber.Name, t.Subscriber.Target), t.Unchecked, reachRemedy)
-		v.Problems = append(v.Problems, t.problems...)
-		results = append(results, v)
+		result := NewCheckResult(fmt.Sprintf("subscriber %s, target %s", t.Subscriber.Name, t.Subscriber.Target), t.Unchecked, reachRemedy)
+		result.Problems = append(result.Problems, t.problems...)
+		results = append(results, result)
 	}
 	return results
 }
 
-func checkSource(ctx context.Context, s *site.Site) (entities []source.Entity, v CheckResult) {
-	var problems []string
-	var findings []source.Finding
-	err := s.OpenHub(s.File.Hub)
-	if err == nil {
-		entities, problems, err = describeEntities(ctx, s, s.File, nil)
-		problems = append(problems, hiddenProblems(s.File, entities)...)
+// checkStore opens the site's store, and tests that apply could create or migrate it where that is needed.
+func checkStore(ctx context.Context, s *site.Site) CheckResult {
+	subject := "store " + s.File.Store.String()
+	err := s.OpenStore(ctx)
+	tooOld := err == nil && errors.Is(s.Store.CheckFormat(ctx), store.ErrTooOld)
+	if tooOld || errors.Is(err, store.ErrNotApplied) {
+		err = s.Store.MayMigrate(ctx)
 	}
-	if err == nil {
-		findings, err = sourceFindings(ctx, s, entities)
+	result := NewCheckResult(subject, err, reachRemedy)
+	switch {
+	case errors.Is(err, store.ErrNoKey), errors.Is(err, keyfile.ErrUnusable):
+		result.Problems = []string{err.Error()} // these errors name their own remedy
+		s.Revision = store.Revision{}
+	case err == nil:
+		problems, err := encodingProblems(ctx, s)
+		result = NewCheckResult(subject, err, reachRemedy)
+		result.Problems = append(result.Problems, problems...)
 	}
-	if p, ok := s.Source.(source.Privileged); ok && err == nil && len(entities) > 0 {
-		var lacking []string
-		if lacking, err = p.Lacking(ctx, entities); len(lacking) > 0 {
-			problems = append(problems, "apply needs privileges that the role lacks. Have an administrator run what tidings plan prints, or give it "+strings.Join(lacking, "; "))
-		}
+	if tooOld {
+		result.Warnings = []string{store.ErrTooOld.Error()}
 	}
-	v = NewCheckResult("source "+s.File.Hub.Source.String(), err, reachRemedy)
-	v.Problems = append(v.Problems, problems...)
+	return result
+}
+
+// checkSource opens the source, adds its problems and warnings to result, and returns the entities that it could describe.
+// The error says why the source could not be asked.
+func checkSource(ctx context.Context, s *site.Site, result *CheckResult) ([]source.Entity, error) {
+	if err := s.OpenHub(s.File.Hub); err != nil {
+		return nil, err
+	}
+	entities, problems, err := describeEntities(ctx, s, s.File, nil)
+	if err != nil {
+		return entities, err
+	}
+	result.Problems = slices.Concat(problems, hiddenProblems(s.File, entities))
+	findings, err := sourceFindings(ctx, s, entities)
 	for _, f := range findings {
 		text := f.Text
 		if f.Entity != "" {
 			text = s.File.Locate("hub.entities."+f.Entity, f.Text)
 		}
 		if f.Severity == source.Risk {
-			v.Warnings = append(v.Warnings, text)
-		} else if !slices.Contains(v.Problems, text) { // the file and the revision may share a fault
-			v.Problems = append(v.Problems, text)
+			result.Warnings = append(result.Warnings, text)
+		} else if !slices.Contains(result.Problems, text) { // the file and the revision may share a fault
+			result.Problems = append(result.Problems, text)
 		}
 	}
-	return entities, v
+	privileged, ok := s.Source.(source.Privileged)
+	if err != nil || !ok || len(entities) == 0 {
+		return entities, err
+	}
+	missing, err := privileged.Lacking(ctx, entities)
+	if len(missing) > 0 {
+		result.Problems = append(result.Problems, "apply needs privileges that the role lacks. "+
+			"Have an administrator run what tidings plan prints, or give it "+strings.Join(missing, "; "))
+	}
+	return entities, err
 }
 
-// sourceFindings checks the applied entities in full. Of the others it is no fault that apply has yet to run.
+// sourceFindings checks the applied entities in full. For an entity that is not applied yet, missing triggers are no fault.
 func sourceFindings(ctx context.Context, s *site.Site, described []source.Entity) (findings []source.Finding, err error) {
 	if len(s.Revision.Entities) > 0 {
-		if findings, err = s.Source.Check(ctx, s.Revision.Entities); err != nil {
+		findings, err = s.Source.Check(ctx, s.Revision.Entities)
+		if err != nil {
 			return nil, err
 		}
 	}
 	applied := index(s.Revision.Entities, func(e source.Entity) string { return e.Name })
-	var fresh []source.Entity
+	var unapplied []source.Entity
 	for _, e := range described {
 		if _, known := applied[e.Name]; !known {
-			fresh = append(fresh, e)
+			unapplied = append(unapplied, e)
 		}
 	}
-	if len(fresh) == 0 {
+	if len(unapplied) == 0 {
 		return findings, nil
 	}
-	more, err := s.Source.Check(ctx, fresh)
+	more, err := s.Source.Check(ctx, unapplied)
 	for _, f := range more {
 		if !f.Uninstalled {
 			findings = append(findings, f)

@@ -14,8 +14,10 @@ func encodingProblems(ctx context.Context, s *site.Site) ([]string, error) {
 		return nil, nil
 	}
 	encoding, err := pgdb.Encoding(ctx, s.File.Store, "store")
-	if err != nil || encoding == "UTF8" || encoding == "SQL_ASCII" { // the latter converts nothing
+	if err != nil || encoding == "UTF8" || encoding == "SQL_ASCII" { // SQL_ASCII stores any bytes unconverted
 		return nil, err
 	}
-	return []string{s.File.Locate("store", fmt.Sprintf(`the database %s is in %s, and the store needs UTF8; set "store" to a database made with ENCODING 'UTF8'`, s.File.Store, encoding))}, nil
+	problem := fmt.Sprintf(`the database %s is in %s, and the store needs UTF8; set "store" to a database made with ENCODING 'UTF8'`,
+		s.File.Store, encoding)
+	return []string{s.File.Locate("store", problem)}, nil
 }

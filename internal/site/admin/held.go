@@ -21,7 +21,7 @@ func Describe(ctx context.Context, s *site.Site, def config.Entity, publish ...s
 	}
 	i := slices.IndexFunc(s.Revision.Entities, func(applied source.Entity) bool { return applied.Name == def.Name })
 	if i < 0 {
-		return holdOnReturn(ctx, s, e, publish)
+		return holdIfReadded(ctx, s, e, publish)
 	}
 	return holdNewColumns(s.Revision.Entities[i], e, publish)
 }
@@ -71,13 +71,14 @@ func publishProblems(entities []source.Entity, publish []string) (problems []str
 	for _, name := range publish {
 		if !published[name] {
 			problems = append(problems, fmt.Sprintf(
-				`--publish %s: no entity offers this column; write ENTITY.COLUMN as tidings plan lists it, and see that "columns" and "exclude" admit it`, name))
+				`--publish %s: no entity offers this column; `+
+					`write ENTITY.COLUMN as tidings plan lists it, and see that "columns" and "exclude" admit it`, name))
 		}
 	}
 	return problems
 }
 
-// heldRemedies explains the held columns that some problems mention, such as that of a rule which reads one.
+// heldRemedies says how to publish each held column that a problem mentions, as when a rule reads one.
 func heldRemedies(entities []source.Entity, problems []string) (remedies []string) {
 	for _, e := range entities {
 		for _, column := range e.Held {

@@ -29,16 +29,18 @@ func TestANewColumnIsHeldUntilItIsNamed(t *testing.T) {
 		publish       []string
 		held          bool
 	}{
-		"nothing names it":           {held: true},
-		"--publish names it":         {publish: []string{"kid.card"}},
-		"--publish names another":    {publish: []string{"pet.card"}, held: true},
-		"columns names it":           {after: config.Entity{Columns: []string{"phone", "card"}}},
-		"columns is dropped":         {before: config.Entity{Columns: []string{"phone"}}, held: true},
-		"it is no longer excluded":   {before: config.Entity{Exclude: []string{"card"}}},
-		"critical does not publish":  {after: config.Entity{Critical: []string{"card"}}, held: true},
-		"the query gains it by name": {before: config.Entity{Query: "SELECT id, phone"}, after: config.Entity{Query: "SELECT id, phone, k.CARD"}},
+		"nothing names it":          {held: true},
+		"--publish names it":        {publish: []string{"kid.card"}},
+		"--publish names another":   {publish: []string{"pet.card"}, held: true},
+		"columns names it":          {after: config.Entity{Columns: []string{"phone", "card"}}},
+		"columns is dropped":        {before: config.Entity{Columns: []string{"phone"}}, held: true},
+		"it is no longer excluded":  {before: config.Entity{Exclude: []string{"card"}}},
+		"critical does not publish": {after: config.Entity{Critical: []string{"card"}}, held: true},
+		"the query gains it by name": {before: config.Entity{Query: "SELECT id, phone"},
+			after: config.Entity{Query: "SELECT id, phone, k.CARD"}},
 		"a star brings it": {
-			before: config.Entity{Query: "SELECT * FROM kid"}, after: config.Entity{Query: "SELECT * FROM kid JOIN card_holder"}, held: true,
+			before: config.Entity{Query: "SELECT * FROM kid"}, after: config.Entity{Query: "SELECT * FROM kid JOIN " +
+				"card_holder"}, held: true,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
-// hiddenProblems finds the columns that grants cannot hide. A misspelt one would be shown.
+// hiddenProblems finds the columns that grants list under "hide" and cannot hide. A misspelt name would leave its column visible.
 func hiddenProblems(file *config.File, entities []source.Entity) (problems []string) {
 	if file.Hub == nil {
 		return nil

@@ -18,24 +18,25 @@ import (
 	"github.com/tidings/tidings/internal/subscriber/rule"
 )
 
-// inflow is a reader of some feed that copies whole records to where a hub publishes them again.
+// inflow is a subscriber's rule that copies whole records from a feed into a table that a hub publishes.
 type inflow struct {
 	reader   config.Subscriber
-	site     string // the reader's
-	from, to string // the entity that it reads, and the one that it thereby writes
+	site     string // the site that the reader belongs to
+	from, to string // the entity that it reads, and the hub's entity whose table it writes
 }
 
-// inflows leaves out rules with "where" or "columns", by which two sides may share a table without a loop.
+// inflows finds a hub's inflows among the sites' subscribers. It leaves out rules with "where" or "columns",
+// by which two sides may share a table without a loop.
 func inflows(hub *config.Hub, sites map[string]config.Definitions) (found []inflow) {
 	for name, defs := range sites {
 		for _, def := range defs.Subscribers {
-			if def.Feed == "" || database(def.Target) != database(hub.Source) {
+			if def.Feed == "" || databaseOf(def.Target) != databaseOf(hub.Source) {
 				continue
 			}
 			for _, r := range def.Rules {
 				for _, e := range hub.Entities {
 					if r.Where == "" && len(r.Columns) == 0 && bareName(rule.TableName(r)) == bareName(e.Table) {
-						found = append(found, inflow{def, name, r.Entity, e.Name})
+						found = append(found, inflow{reader: def, site: name, from: r.Entity, to: e.Name})
 					}
 				}
 			}
@@ -44,7 +45,7 @@ func inflows(hub *config.Hub, sites map[string]config.Definitions) (found []infl
 	return found
 }
 
-func database(address config.URL) string {
+func databaseOf(address config.URL) string {
 	u, err := url.Parse(string(address))
 	if err != nil {
 		return ""
@@ -56,27 +57,33 @@ func bareName(table string) string {
 	return strings.TrimPrefix(strings.ToLower(strings.NewReplacer(`"`, "", "`", "").Replace(table)), "public.")
 }
 
-// neighbours returns the definitions of each site in the store, with these in place of the site's own.
-func neighbours(ctx context.Context, s *site.Site, own config.Definitions) (map[string]config.Definitions, error) {
-	all := map[string]config.Definitions{s.Store.Name: own}
+// definitionsBySite returns the definitions of each site in the store, with own in place of this site's applied ones.
+func definitionsBySite(ctx context.Context, s *site.Site, own config.Definitions) (map[string]config.Definitions, error) {
 	sites, err := s.Store.Sites(ctx)
-	for _, other := range sites {
-		if other.Name != s.Store.Name {
-			rev, err := other.Revisions().Latest(ctx)
-			if errors.Is(err, store.ErrNoKey) {
-				continue // another machine's, and as unknown as a site in another store
-			}
-			if err != nil {
-				return nil, err
-			}
-			all[other.Name] = rev.Definitions
-		}
+	if err != nil {
+		return nil, err
 	}
-	return all, err
+	all := map[string]config.Definitions{s.Store.Name: own}
+	for _, other := range sites {
+		if other.Name == s.Store.Name {
+			continue
+		}
+		rev, err := other.Revisions().Latest(ctx)
+		if errors.Is(err, store.ErrNoKey) {
+			continue // encrypted for another machine, so as unknown as a site in another store
+		}
+		if err != nil {
+			return nil, err
+		}
+		all[other.Name] = rev.Definitions
+	}
+	return all, nil
 }
 
-// originsOf returns what an entity of a hub is a copy of, as far up as hubs answer.
-func originsOf(ctx context.Context, s *site.Site, hub *config.Hub, sites map[string]config.Definitions, entity string, hops int) (all []wire.Origin) {
+// originsOf returns the upstream entities that a hub's entity is a copy of, as far as the upstream hubs answer.
+func originsOf(
+	ctx context.Context, s *site.Site, hub *config.Hub, sites map[string]config.Definitions, entity string, hops int,
+) (all []wire.Origin) {
 	ins := inflows(hub, sites)
 	if f := hub.Follow; f != nil {
 		ins = []inflow{{reader: config.Subscriber{Feed: f.Feed, Token: f.Token, Scope: f.Scope}, from: entity, to: entity}}
@@ -89,18 +96,19 @@ func originsOf(ctx context.Context, s *site.Site, hub *config.Hub, sites map[str
 	return all
 }
 
-// upstreamOrigins returns the origins that come by way of one inflow, its own first.
+// upstreamOrigins returns the origins behind one inflow: first the entity that it reads, then that entity's own origins.
 func upstreamOrigins(ctx context.Context, s *site.Site, in inflow, hops int) []wire.Origin {
 	ctx, stop := context.WithTimeout(ctx, site.RequestTimeout)
 	defer stop()
 	upstream := s.RemoteFeed(in.reader)
-	first := wire.Origin{Grant: markOf(in.reader.Token.Hash()), Entity: in.from, Scope: in.reader.Scope}
+	first := wire.Origin{Grant: tokenID(in.reader.Token.Hash()), Entity: in.from, Scope: in.reader.Scope}
 	about, err := upstream.Hub(ctx)
 	if err != nil {
 		return []wire.Origin{first}
 	}
-	first.Hub, first.Scope = about.Name, max(first.Scope, about.Scope) // of two nested scopes, the deeper sorts last
-	further, _ := upstream.Origins(ctx, in.from, hops)                 // an earlier release has none
+	first.Hub = about.Name
+	first.Scope = max(first.Scope, about.Scope)        // of two nested scopes, the deeper sorts last
+	further, _ := upstream.Origins(ctx, in.from, hops) // a hub of an earlier release lacks this route
 	all := []wire.Origin{first}
 	for _, o := range further {
 		if overlap(o.Scope, first.Scope) {
@@ -113,17 +121,18 @@ func upstreamOrigins(ctx context.Context, s *site.Site, in inflow, hops int) []w
 
 func overlap(a, b wire.Scope) bool { return a.Contains(b) || b.Contains(a) }
 
-// markOf lets a hub know one of its own tokens, and is too short to tell anyone else what it is.
-func markOf(hashed config.Secret) string {
+// tokenID is a prefix of a token's hash: enough for a hub to recognize its own token, and too short to reveal it.
+func tokenID(hashed config.Secret) string {
 	return strings.TrimPrefix(string(hashed.Hash()), "sha256:")[:8]
 }
 
 // loopProblems finds the subscribers that would write a hub's records back into the table that they came from.
-// Echoes would overwrite newer values there, and circle for ever.
+// The returning records would overwrite newer values there, and be published again for ever.
 func loopProblems(ctx context.Context, s *site.Site, file *config.File, p *Plan) (problems []string, err error) {
 	sites := map[string]config.Definitions{s.Store.Name: file.Definitions}
 	if len(p.Store) == 0 || s.Revision.Number > 0 { // a store that is yet to be made cannot be read
-		if sites, err = neighbours(ctx, s, file.Definitions); err != nil {
+		sites, err = definitionsBySite(ctx, s, file.Definitions)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -140,9 +149,11 @@ func loopProblems(ctx context.Context, s *site.Site, file *config.File, p *Plan)
 				path = "hub.entities." + in.to
 			}
 			origins := upstreamOrigins(ctx, s, in, wire.MaxHops)
-			if origins[0].Hub != "" && slices.ContainsFunc(origins, func(o wire.Origin) bool { return o.Entity == in.to && isOf(o, defs.Hub) }) {
+			isSameEntity := func(o wire.Origin) bool { return o.Entity == in.to && originatesAt(o, defs.Hub) }
+			if origins[0].Hub != "" && slices.ContainsFunc(origins, isSameEntity) {
 				problems = append(problems, file.Locate(path, fmt.Sprintf(
-					`subscriber %s would copy the records of %s back into the table that hub %s publishes them from, in a loop; give each side rows of its own, by scope or by "where"`,
+					"subscriber %s would copy the records of %s back into the table that hub %s publishes them from, in a loop; "+
+						`give each side rows of its own, by scope or by "where"`,
 					in.reader.Name, in.to, name)))
 			}
 		}
@@ -150,15 +161,16 @@ func loopProblems(ctx context.Context, s *site.Site, file *config.File, p *Plan)
 	return problems, nil
 }
 
-// isOf goes by the grant alone for a hub that could not be asked its name, as one that is not running yet.
-func isOf(o wire.Origin, hub *config.Hub) bool {
+// originatesAt reports whether an origin is this hub. If the origin's hub could not be asked its name,
+// as when it is not running yet, the token alone decides.
+func originatesAt(o wire.Origin, hub *config.Hub) bool {
 	granted := func(g config.Grant) bool { // a file has the token, and a revision its hash
-		return (markOf(g.Token.Hash()) == o.Grant || markOf(g.Token) == o.Grant) && overlap(g.Scope, o.Scope)
+		return (tokenID(g.Token.Hash()) == o.Grant || tokenID(g.Token) == o.Grant) && overlap(g.Scope, o.Scope)
 	}
 	return (o.Hub == hub.Name || o.Hub == "") && slices.ContainsFunc(hub.Grants, granted)
 }
 
-// OriginsHandler serves GET /v1/origins/{entity}/{hops}, by which a site below finds a loop.
+// OriginsHandler serves GET /v1/origins/{entity}/{hops}, by which a downstream site finds a loop.
 func OriginsHandler(s *site.Site) http.Handler {
 	return feed.Granted(s.Feed, func(f feed.Feed, r *http.Request) ([]wire.Origin, error) {
 		hops, err := strconv.Atoi(r.PathValue("hops"))
@@ -177,8 +189,11 @@ func OriginsHandler(s *site.Site) http.Handler {
 		if err != nil {
 			return nil, err
 		}
-		sites, err := neighbours(r.Context(), s, now.Revision.Definitions)
+		sites, err := definitionsBySite(r.Context(), s, now.Revision.Definitions)
+		if err != nil {
+			return nil, err
+		}
 		all := originsOf(r.Context(), s, now.Revision.Hub, sites, entity, hops)
-		return slices.DeleteFunc(all, func(o wire.Origin) bool { return !overlap(o.Scope, about.Scope) }), err
+		return slices.DeleteFunc(all, func(o wire.Origin) bool { return !overlap(o.Scope, about.Scope) }), nil
 	})
 }

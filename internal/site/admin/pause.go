@@ -10,13 +10,13 @@ import (
 // PauseTarget names a subscriber or an entity.
 type PauseTarget struct{ Subscriber, Entity string }
 
-// Pause pauses or resumes, within a second in every process. Nothing is lost meanwhile.
-func Pause(ctx context.Context, s *site.Site, what PauseTarget, paused bool) error {
-	if what.Entity == "" {
-		if _, err := s.Subscribers(what.Subscriber); err != nil {
+// Pause pauses or resumes a subscriber or an entity. Every process follows within a second, and no change is lost.
+func Pause(ctx context.Context, s *site.Site, target PauseTarget, paused bool) error {
+	if target.Entity == "" {
+		if _, err := s.Subscribers(target.Subscriber); err != nil {
 			return err
 		}
-		return s.Store.PauseSubscriber(ctx, what.Subscriber, paused)
+		return s.Store.PauseSubscriber(ctx, target.Subscriber, paused)
 	}
 	if err := s.NeedHub(); err != nil {
 		return err
@@ -25,7 +25,7 @@ func Pause(ctx context.Context, s *site.Site, what PauseTarget, paused bool) err
 	if err != nil {
 		return err
 	}
-	e, err := catalog.Entity(what.Entity)
+	e, err := catalog.Entity(target.Entity)
 	if err != nil {
 		return &config.Error{Problems: []string{err.Error()}}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// PartialError says that definitions could not be applied, and that what they take from grants was.
+// PartialError says that the definitions could not be applied, except for what they revoke or narrow in grants.
 type PartialError struct {
 	Revision int
 	Changes  []string
@@ -25,12 +25,12 @@ func (e *PartialError) Error() string {
 
 func (e *PartialError) Unwrap() error { return e.Cause }
 
-// planRestrictions is the way out when definitions cannot be applied, for whatever cause: taking access
-// away must not wait for a table or a server to be mended. It plans a revision that keeps the applied
+// planRestrictions is the fallback when definitions cannot be applied, for whatever cause: taking access
+// away must not wait for a table or a server to be repaired. It plans a revision that keeps the applied
 // entities and subscribers, and so needs only the store. It returns nil if no grant loses anything.
 func planRestrictions(s *site.Site, wanted config.Definitions, publish []string, cause error) *Plan {
 	applied := s.Revision
-	if applied.Hub == nil || wanted.Hub == nil || applied.Locked { // an outline must never be saved as a revision
+	if applied.Hub == nil || wanted.Hub == nil || applied.Locked { // a locked revision lacks its secrets, so it must not be saved again
 		return nil
 	}
 	grants := restrictGrants(applied, *wanted.Hub)

@@ -8,7 +8,7 @@ import (
 	"github.com/tidings/tidings/internal/site"
 )
 
-// Revise is Plan for definitions that come from the site's revision instead of a file. Their grants are
+// Revise is NewPlan for definitions that come from the site's revision instead of a file. Their grants are
 // hashed already, and only the targets that the change bears on are asked.
 func Revise(ctx context.Context, s *site.Site, file *config.File) (*Plan, error) {
 	changed := map[config.Item]bool{}
@@ -17,8 +17,10 @@ func Revise(ctx context.Context, s *site.Site, file *config.File) (*Plan, error)
 	}
 	part := *file
 	part.Subscribers = slices.DeleteFunc(slices.Clone(file.Subscribers), func(def config.Subscriber) bool {
-		return !changed[config.Item{Kind: config.SubscriberItem, Name: def.Name}] &&
-			!slices.ContainsFunc(def.Rules, func(r config.Rule) bool { return changed[config.Item{Kind: config.EntityItem, Name: r.Entity}] })
+		readsChangedEntity := slices.ContainsFunc(def.Rules, func(r config.Rule) bool {
+			return changed[config.Item{Kind: config.EntityItem, Name: r.Entity}]
+		})
+		return !changed[config.Item{Kind: config.SubscriberItem, Name: def.Name}] && !readsChangedEntity
 	})
 	return planDefinitions(ctx, s, &part, file.Definitions, nil)
 }

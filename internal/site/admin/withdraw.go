@@ -11,8 +11,8 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// FollowWithdrawals saves a revision of a relay without the columns that the hub above no longer offers.
-// The relay's copy and log still hold their values, and would hand them out until someone ran apply.
+// FollowWithdrawals saves a revision of a relay without the columns that the upstream hub no longer offers.
+// The relay's copy and log still contain their values, and would serve them until someone ran apply.
 func FollowWithdrawals(ctx context.Context, s *site.Site, relay source.Copy) error {
 	latest, err := s.Current(ctx)
 	if err != nil {

@@ -16,31 +16,31 @@ import (
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
-// maxAwaiting bounds the requests that poll targets and the source at one time.
-const maxAwaiting = 200
+// maxWaitingRequests bounds the requests that poll targets and the source at one time.
+const maxWaitingRequests = 200
 
 // AppliedRoute serves GET /v1/applied/{subscriber}, by which an application reads its own writes.
 type AppliedRoute struct {
-	site     *site.Site
-	awaiting chan struct{}
+	site  *site.Site
+	slots chan struct{} // one element for each request in progress
 
 	mu      sync.Mutex
 	engines map[string]*writer.Engine
 }
 
-// NewAppliedRoute opens a subscriber's target when it is first asked about.
+// NewAppliedRoute returns a route that opens a subscriber's target on the first request for it.
 func NewAppliedRoute(s *site.Site) *AppliedRoute {
-	return &AppliedRoute{site: s, awaiting: make(chan struct{}, maxAwaiting), engines: map[string]*writer.Engine{}}
+	return &AppliedRoute{site: s, slots: make(chan struct{}, maxWaitingRequests), engines: map[string]*writer.Engine{}}
 }
 
 // Handler answers the holder of the subscriber's own token, or of a grant whose scope contains the subscriber's.
 func (a *AppliedRoute) Handler() http.Handler {
 	return feed.Route(func(r *http.Request, token config.Secret) (wire.Applied, error) {
 		select {
-		case a.awaiting <- struct{}{}:
-			defer func() { <-a.awaiting }()
+		case a.slots <- struct{}{}:
+			defer func() { <-a.slots }()
 		default:
-			return wire.Applied{}, fmt.Errorf("%w; %d may wait for subscribers at one time", wire.ErrTooMany, maxAwaiting)
+			return wire.Applied{}, fmt.Errorf("%w; %d may wait for subscribers at one time", wire.ErrTooMany, maxWaitingRequests)
 		}
 		e, err := a.engine(r.Context(), r.PathValue("subscriber"), token)
 		if err != nil {
@@ -52,14 +52,17 @@ func (a *AppliedRoute) Handler() http.Handler {
 		}
 		waiting, stop := context.WithTimeout(r.Context(), cmp.Or(q.Wait, feed.MaxWait))
 		defer stop()
-		if waitForSubscriber(waiting, e) != nil { // its reason may name servers
-			return wire.Applied{}, &wire.Refusal{Status: http.StatusGatewayTimeout, Text: "the subscriber has not caught up yet; ask again, or see tidings status"}
+		if err := waitForSubscriber(waiting, e); err != nil {
+			// The error may name internal servers, so the caller gets a fixed text.
+			const text = "the subscriber has not caught up yet; ask again, or see tidings status"
+			return wire.Applied{}, &wire.Refusal{Status: http.StatusGatewayTimeout, Text: text}
 		}
 		state, err := e.State(r.Context())
 		return wire.Applied{Batch: state.Batch, Parked: state.Parked}, err
 	})
 }
 
+// engine authorizes a request and returns the subscriber's cached engine, which is replaced when its definition changes.
 func (a *AppliedRoute) engine(ctx context.Context, name string, token config.Secret) (*writer.Engine, error) {
 	latest, err := a.site.Current(ctx)
 	if err != nil {
@@ -69,7 +72,7 @@ func (a *AppliedRoute) engine(ctx context.Context, name string, token config.Sec
 	if found, err := latest.Subscribers(name); err == nil {
 		def = found[0]
 	}
-	if err := a.permit(ctx, def, token); err != nil {
+	if err := a.authorize(ctx, def, token); err != nil {
 		return nil, err
 	}
 	a.mu.Lock()
@@ -82,13 +85,15 @@ func (a *AppliedRoute) engine(ctx context.Context, name string, token config.Sec
 	if err != nil {
 		return nil, err
 	}
-	if a.engines[name] = e; old != nil {
-		old.Close() // those who wait for the former rules time out, and ask again
+	a.engines[name] = e
+	if old != nil {
+		old.Close() // requests that still wait on the old engine time out, and ask again
 	}
 	return e, nil
 }
 
-func (a *AppliedRoute) permit(ctx context.Context, def config.Subscriber, token config.Secret) error {
+// authorize checks a token against a subscriber. An unknown subscriber has the zero def, and only a valid grant learns that it is unknown.
+func (a *AppliedRoute) authorize(ctx context.Context, def config.Subscriber, token config.Secret) error {
 	if subtle.ConstantTimeCompare([]byte(def.Token), []byte(token)) == 1 {
 		return nil
 	}
@@ -99,7 +104,8 @@ func (a *AppliedRoute) permit(ctx context.Context, def config.Subscriber, token 
 	if err != nil {
 		return err
 	}
-	switch grant, known := catalog.Grant(token); {
+	grant, known := catalog.Grant(token)
+	switch {
 	case !known:
 		return wire.ErrUnauthorized
 	case def.Name == "":

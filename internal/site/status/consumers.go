@@ -15,8 +15,8 @@ const (
 	Silent State = "silent" // it has not asked the feed for some minutes
 )
 
-// ConsumerStatus tells how one holder of a grant stands, by its own last word. A grant whose holders
-// have never reported has one, without a name.
+// ConsumerStatus is the state of one holder of a grant, as it last reported it. A grant whose holders
+// have never reported gets one ConsumerStatus without a name.
 type ConsumerStatus struct {
 	Grant      string     `json:"grant"`
 	Name       string     `json:"name,omitzero"`
@@ -28,23 +28,24 @@ type ConsumerStatus struct {
 	SeenAt     time.Time  `json:"seen_at,omitzero"`
 }
 
-// ReadConsumers returns the holders of today's grants, in the order of the grants. It asks only the store.
+// ReadConsumers returns the holders of the current grants, in the order of the grants. It asks only the store.
 func ReadConsumers(ctx context.Context, s *site.Site) ([]ConsumerStatus, error) {
 	_, catalog, err := s.Hub.Current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	standings, err := s.Store.Consumers().List(ctx)
+	consumers, err := s.Store.Consumers().List(ctx)
 	if err != nil {
 		return nil, err
 	}
 	byGrant := map[string][]ConsumerStatus{}
-	for _, st := range standings {
+	for _, st := range consumers {
 		byGrant[st.Grant] = append(byGrant[st.Grant], consumerOf(st))
 	}
 	var all []ConsumerStatus
 	for _, g := range catalog.Grants {
-		if all = append(all, byGrant[g.Name]...); byGrant[g.Name] == nil {
+		all = append(all, byGrant[g.Name]...)
+		if byGrant[g.Name] == nil {
 			all = append(all, ConsumerStatus{Grant: g.Name, Scope: g.Scope, State: Unseen})
 		}
 	}
@@ -54,10 +55,14 @@ func ReadConsumers(ctx context.Context, s *site.Site) ([]ConsumerStatus, error) 
 func consumerOf(st store.Consumer) ConsumerStatus {
 	a := Activity{Running: true}
 	if st.Waiting != nil {
-		a.waitingSince(*st.Waiting)
+		a.raiseLag(*st.Waiting)
 	}
-	if a.conclude(st.Loading); time.Since(st.SeenAt) > store.SilentAfter {
+	a.setState(st.Loading)
+	if time.Since(st.SeenAt) > store.SilentAfter {
 		a.State = Silent
 	}
-	return ConsumerStatus{st.Grant, st.Consumer, st.Scope, a.State, st.Batch, a.LagSeconds, st.Parked, st.SeenAt.UTC()}
+	return ConsumerStatus{
+		Grant: st.Grant, Name: st.Consumer, Scope: st.Scope, State: a.State,
+		Batch: st.Batch, LagSeconds: a.LagSeconds, Parked: st.Parked, SeenAt: st.SeenAt.UTC(),
+	}
 }

@@ -15,10 +15,13 @@ var ErrNotRunning = errors.New("start one with: tidings run")
 // NeedRunning fails unless some process runs a role.
 func NeedRunning(ctx context.Context, s *site.Site, role string) error {
 	reports, err := health.Reports(ctx, s.Store)
-	if err == nil && !activityOf(reports, role).Running {
-		err = fmt.Errorf("no process runs %s; %w", describeRole(role), ErrNotRunning)
+	if err != nil {
+		return err
 	}
-	return err
+	if !activityOf(reports, role).Running {
+		return fmt.Errorf("no process runs %s; %w", describeRole(role), ErrNotRunning)
+	}
+	return nil
 }
 
 func describeRole(role string) string {

@@ -1,3 +1,5 @@
+// Package status reports on a site: the state of its hub, subscribers and consumers, the path of one record,
+// and whether subscribers have caught up.
 package status
 
 import (
@@ -18,7 +20,7 @@ import (
 )
 
 const (
-	maxBacklog  = 1_000_000 // counted; there may be more
+	maxBacklog  = 1_000_000 // counting stops here
 	maxProblems = 20
 	stuckAfter  = 30 * time.Second // without progress while work waits
 )
@@ -36,7 +38,7 @@ const (
 	UpToDate State = "up to date"
 )
 
-// Status tells how a site stands.
+// Status is the state of a site.
 type Status struct {
 	Revision    int                `json:"revision"`
 	Processes   []string           `json:"processes"`
@@ -53,7 +55,7 @@ type Activity struct {
 	Stalls     []string `json:"stalls"`
 }
 
-// HubStatus tells how a hub stands.
+// HubStatus is the state of a hub.
 type HubStatus struct {
 	Name string `json:"name"`
 	Activity
@@ -73,7 +75,7 @@ type ArchiveStatus struct {
 	Keep  config.Duration `json:"keep,omitzero"` // zero is for ever
 }
 
-// SubscriberStatus tells how a subscriber stands.
+// SubscriberStatus is the state of a subscriber.
 type SubscriberStatus struct {
 	Name string `json:"name"`
 	Activity
@@ -83,7 +85,7 @@ type SubscriberStatus struct {
 	Skipped int    `json:"skipped"` // malformed or foreign messages since its processes started
 }
 
-// Read fails only when the store does. Any other server's failure is told as a stall.
+// Read returns a site's status. It fails only when the store does: any other server's failure is reported as a stall.
 func Read(ctx context.Context, s *site.Site) (Status, error) {
 	reports, err := health.Reports(ctx, s.Store)
 	if err != nil {
@@ -94,14 +96,16 @@ func Read(ctx context.Context, s *site.Site) (Status, error) {
 		status.Processes = append(status.Processes, r.Process)
 	}
 	if s.Hub != nil {
-		if status.Hub, err = readHub(ctx, s, activityOf(reports, health.Hub)); err != nil {
+		status.Hub, err = readHub(ctx, s, activityOf(reports, health.Hub))
+		if err != nil {
 			return Status{}, err
 		}
-		if status.Consumers, err = ReadConsumers(ctx, s); err != nil {
+		status.Consumers, err = ReadConsumers(ctx, s)
+		if err != nil {
 			return Status{}, err
 		}
 	}
-	orders, err := s.Store.DesiredState(ctx)
+	desired, err := s.Store.DesiredState(ctx)
 	if err != nil {
 		return Status{}, err
 	}
@@ -118,11 +122,13 @@ func Read(ctx context.Context, s *site.Site) (Status, error) {
 		}
 		group.Go(func() error {
 			var loading bool
-			sub.stall(s.With(def, func(e *writer.Engine) (err error) {
+			err := s.With(def, func(e *writer.Engine) (err error) {
 				loading, err = sub.read(ctx, e)
 				return err
-			}))
-			if sub.conclude(loading); slices.Contains(orders.Paused, def.Name) {
+			})
+			sub.addStall(err)
+			sub.setState(loading)
+			if slices.Contains(desired.Paused, def.Name) {
 				sub.State = Paused
 			}
 			return nil
@@ -137,26 +143,28 @@ func activityOf(reports []health.Report, role string) Activity {
 		a.Running = a.Running || slices.Contains(r.Roles, role)
 		for _, stall := range r.Stalls {
 			if stall.Role == role {
-				a.stall(errors.New(stall.Reason))
+				a.addStall(errors.New(stall.Reason))
 			}
 		}
 	}
 	return a
 }
 
-func (a *Activity) stall(err error) {
+// addStall records a reason for a stall once. A nil error is ignored.
+func (a *Activity) addStall(err error) {
 	if err != nil && !slices.Contains(a.Stalls, err.Error()) {
 		a.Stalls = append(a.Stalls, err.Error())
 	}
 }
 
-func (a *Activity) waitingSince(oldest time.Time) {
+// raiseLag raises the lag to the age of a waiting change. The zero time means that none waits.
+func (a *Activity) raiseLag(oldest time.Time) {
 	if !oldest.IsZero() {
 		a.LagSeconds = max(a.LagSeconds, time.Since(oldest).Round(time.Millisecond).Seconds(), 0.001)
 	}
 }
 
-func (a *Activity) conclude(loading bool) {
+func (a *Activity) setState(loading bool) {
 	switch {
 	case !a.Running:
 		a.State = Stopped
@@ -177,14 +185,20 @@ func readHub(ctx context.Context, s *site.Site, a Activity) (*HubStatus, error) 
 		return nil, err
 	}
 	h := &HubStatus{Name: s.Revision.Hub.Name, Activity: a, Epoch: head.Epoch, Batch: head.Batch}
-	var unpublished []store.Batch
-	var last store.Batch
-	var errs [4]error
-	h.Entities, errs[0] = s.Store.Entities().States(ctx)
-	h.Problems, errs[1] = s.Store.Records().Problems(ctx, maxProblems)
-	unpublished, errs[2] = s.Store.Log().Unpublished(ctx, head.Batch, 1)
-	last, errs[3] = s.Store.Log().Batch(ctx, head.Batch)
-	if err := errors.Join(errs[:]...); err != nil {
+	h.Entities, err = s.Store.Entities().States(ctx)
+	if err != nil {
+		return nil, err
+	}
+	h.Problems, err = s.Store.Records().Problems(ctx, maxProblems)
+	if err != nil {
+		return nil, err
+	}
+	unpublished, err := s.Store.Log().Unpublished(ctx, head.Batch, 1)
+	if err != nil {
+		return nil, err
+	}
+	last, err := s.Store.Log().Batch(ctx, head.Batch)
+	if err != nil {
 		return nil, err
 	}
 	if len(unpublished) > 0 {
@@ -192,22 +206,28 @@ func readHub(ctx context.Context, s *site.Site, a Activity) (*HubStatus, error) 
 	}
 	loading := false
 	for _, e := range h.Entities {
-		if loading = loading || e.Owed && !e.Paused; e.Broken != "" {
-			h.stall(fmt.Errorf("entity %s: %s", e.Name, e.Broken))
+		if e.Owed && !e.Paused {
+			loading = true
+		}
+		if e.Broken != "" {
+			h.addStall(fmt.Errorf("entity %s: %s", e.Name, e.Broken))
 		}
 	}
-	h.stall(askSource(ctx, s, head, h))
+	err = readSource(ctx, s, head, h)
+	h.addStall(err)
 	if h.Running && len(h.Stalls) == 0 && h.LagSeconds > stuckAfter.Seconds() && time.Since(last.LoggedAt) > stuckAfter {
-		h.stall(fmt.Errorf("changes wait and no batch has been made; look at workflow %s/batch/%d in Temporal", h.Name, head.Batch+1))
+		h.addStall(fmt.Errorf("changes wait and no batch has been made; look at workflow %s/batch/%d in Temporal", h.Name, head.Batch+1))
 	}
 	if h.Running && len(h.Stalls) == 0 && len(unpublished) > 0 && time.Since(unpublished[0].LoggedAt) > stuckAfter {
-		h.stall(fmt.Errorf("batch %d and those after it have not reached the broker; check that it runs and admits the hub", unpublished[0].Number))
+		h.addStall(fmt.Errorf("batch %d and those after it have not reached the broker; check that it runs and admits the hub",
+			unpublished[0].Number))
 	}
-	h.conclude(loading)
+	h.setState(loading)
 	return h, nil
 }
 
-func askSource(ctx context.Context, s *site.Site, head store.Head, h *HubStatus) error {
+// readSource adds the source's backlog, archive size, faults and drift to h.
+func readSource(ctx context.Context, s *site.Site, head store.Head, h *HubStatus) error {
 	ctx, stop := context.WithTimeout(ctx, 4*site.RequestTimeout)
 	defer stop()
 	backlog, err := backlogSince(ctx, s.Source, head, s.Hub.Head)
@@ -215,7 +235,7 @@ func askSource(ctx context.Context, s *site.Site, head store.Head, h *HubStatus)
 		return err
 	}
 	h.Backlog = backlog.Changes
-	h.waitingSince(backlog.Oldest)
+	h.raiseLag(backlog.Oldest)
 	if sizer, ok := s.Source.(source.ArchiveSizer); ok {
 		size, err := sizer.ArchiveBytes(ctx)
 		if err != nil {
@@ -231,7 +251,7 @@ func askSource(ctx context.Context, s *site.Site, head store.Head, h *HubStatus)
 		}
 		switch f.Severity {
 		case source.Fault:
-			h.stall(errors.New(text))
+			h.addStall(errors.New(text))
 		case source.Drift:
 			h.Drift = append(h.Drift, text)
 		}
@@ -239,8 +259,8 @@ func askSource(ctx context.Context, s *site.Site, head store.Head, h *HubStatus)
 	return err
 }
 
-// backlogSince counts the changes after a head. A source that the hub has moved past that head meanwhile
-// looks restored, so it is asked again with the latest.
+// backlogSince counts the changes after a head. If the hub makes a batch meanwhile, the source may report the old
+// position as a restore (ErrRewound), so it is asked again with the latest head.
 func backlogSince(
 	ctx context.Context, src source.Source, head store.Head, latest func(context.Context) (store.Head, error),
 ) (source.Backlog, error) {
@@ -268,7 +288,8 @@ func (sub *SubscriberStatus) read(ctx context.Context, e *writer.Engine) (loadin
 		return false, err
 	}
 	lag, err := e.Lag(ctx, state)
-	sub.Batch, sub.Parked = max(state.Batch, lag.Through), state.Parked
-	sub.waitingSince(lag.Since)
+	sub.Batch = max(state.Batch, lag.Through)
+	sub.Parked = state.Parked
+	sub.raiseLag(lag.Since)
 	return lag.Loading || state.Sweep != nil, err
 }

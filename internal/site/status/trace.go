@@ -17,7 +17,7 @@ import (
 
 const tracedChanges = 10
 
-// Trace is one record's way from the source to each subscriber that shares the store.
+// Trace is one record's path from the source to each subscriber that shares the store.
 type Trace struct {
 	Changes      []source.Trace `json:"changes"`
 	Unread       string         `json:"unread,omitzero"` // why the source could not be asked for them
@@ -42,7 +42,7 @@ type Arrival struct {
 	Unread  string    `json:"unread,omitzero"` // why the target could not be asked
 }
 
-// ReadTrace follows a record.
+// ReadTrace follows a record from the source, through the batches that published it, to each subscriber.
 func ReadTrace(ctx context.Context, s *site.Site, entity string, key wire.Key) (Trace, error) {
 	var t Trace
 	hub := ""
@@ -59,14 +59,17 @@ func ReadTrace(ctx context.Context, s *site.Site, entity string, key wire.Key) (
 	for _, other := range sites {
 		rev, err := other.Revisions().Latest(ctx)
 		if errors.Is(err, store.ErrNoKey) {
-			continue // another machine's
+			continue // encrypted for another machine
 		}
 		if err != nil {
 			return t, err
 		}
 		for _, def := range rev.Subscribers {
-			reads := slices.ContainsFunc(def.Rules, func(r config.Rule) bool { return r.Entity == entity })
-			if reads && (other.Name == s.Store.Name && (def.Feed == "" || hub == "") || def.Feed != "" && follows(ctx, s, def, hub)) {
+			if !readsEntity(def, entity) {
+				continue
+			}
+			isOwn := other.Name == s.Store.Name && (def.Feed == "" || hub == "")
+			if isOwn || def.Feed != "" && follows(ctx, s, def, hub) {
 				t.Arrivals = append(t.Arrivals, readArrival(ctx, s, other, def, entity, key))
 			}
 		}
@@ -74,6 +77,11 @@ func ReadTrace(ctx context.Context, s *site.Site, entity string, key wire.Key) (
 	return t, nil
 }
 
+func readsEntity(def config.Subscriber, entity string) bool {
+	return slices.ContainsFunc(def.Rules, func(r config.Rule) bool { return r.Entity == entity })
+}
+
+// follows reports whether a subscriber's feed answers, and belongs to the named hub.
 func follows(ctx context.Context, s *site.Site, def config.Subscriber, hub string) bool {
 	ctx, stop := context.WithTimeout(ctx, site.RequestTimeout)
 	defer stop()
@@ -93,7 +101,8 @@ func traceHub(ctx context.Context, s *site.Site, entity string, key wire.Key, t 
 	if len(key) != len(e.Schema.Key) {
 		return &config.Error{Problems: []string{fmt.Sprintf("the key of %s is %v; give one value for each", entity, e.Schema.Key)}}
 	}
-	if t.Changes, err = s.Source.History(ctx, e.Entity, key, tracedChanges); err != nil {
+	t.Changes, err = s.Source.History(ctx, e.Entity, key, tracedChanges)
+	if err != nil {
 		t.Unread = err.Error()
 	}
 	places, err := s.Store.Records().Publications(ctx, e.ID, key)
@@ -107,7 +116,8 @@ func traceHub(ctx context.Context, s *site.Site, entity string, key wire.Key, t 
 			if b.PublishedAt != nil {
 				p.Published = *b.PublishedAt
 			}
-			t.Publications, place.Op = append(t.Publications, p), ""
+			t.Publications = append(t.Publications, p)
+			place.Op = "" // the store keeps only the latest version's operation
 		}
 	}
 	slices.SortStableFunc(t.Publications, func(a, b Publication) int { return int(b.Batch - a.Batch) })
@@ -124,7 +134,9 @@ func readArrival(ctx context.Context, s *site.Site, home store.Site, def config.
 	})
 	if err != nil {
 		a.Unread = err.Error()
-	} else if applied, err := home.Applies().OfBatch(ctx, def.Name, a.Version); err == nil {
+		return a
+	}
+	if applied, err := home.Applies().OfBatch(ctx, def.Name, a.Version); err == nil {
 		a.Applied = applied.At
 	}
 	return a

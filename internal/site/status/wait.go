@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	waitPoll  = 25 * time.Millisecond
-	faultPoll = 500 * time.Millisecond
+	pollInterval = 25 * time.Millisecond
+	pollBackoff  = 500 * time.Millisecond
 )
 
 // Wait returns once the subscribers have applied or parked all that was committed before the call,
-// or, given none, once the hub's feed holds it. It outlasts any failure until the context ends.
+// or, given none, once the hub's feed has it. It retries after any failure until the context ends.
 func Wait(ctx context.Context, s *site.Site, subscribers []config.Subscriber) error {
 	if len(subscribers) == 0 {
-		return until(ctx, "the hub has not caught up", func() (bool, error) {
+		return pollUntil(ctx, "the hub has not caught up", func() (bool, error) {
 			_, err := s.Feed.Barrier(ctx, wire.View{})
 			return err == nil, err
 		})
@@ -39,24 +39,25 @@ func Wait(ctx context.Context, s *site.Site, subscribers []config.Subscriber) er
 // waitForSubscriber is Wait for one subscriber.
 func waitForSubscriber(ctx context.Context, e *writer.Engine) error {
 	var barrier wire.Barrier
-	err := until(ctx, "the hub of subscriber "+e.Def.Name+" has not caught up", func() (_ bool, err error) {
+	err := pollUntil(ctx, "the hub of subscriber "+e.Def.Name+" has not caught up", func() (_ bool, err error) {
 		barrier, err = e.Feed.Barrier(ctx, e.Reads())
 		return err == nil, err
 	})
 	if err != nil {
 		return err
 	}
-	judged := int64(-1)
-	return until(ctx, "subscriber "+e.Def.Name+" has not caught up", func() (bool, error) {
+	checkedStep := int64(-1)
+	return pollUntil(ctx, "subscriber "+e.Def.Name+" has not caught up", func() (bool, error) {
 		state, err := e.State(ctx)
-		if err != nil || state.Step == judged || !state.Settled() {
+		if err != nil || state.Step == checkedStep || !state.Settled() {
 			return false, err
 		}
 		reached, err := e.Reached(ctx, state, barrier.Batch)
-		if err == nil {
-			judged = state.Step
+		if err != nil {
+			return false, err
 		}
-		return reached, err
+		checkedStep = state.Step // nothing changes before the subscriber's next step
+		return reached, nil
 	})
 }
 
@@ -66,25 +67,26 @@ func WaitForBroker(ctx context.Context, s *site.Site, entities []string) error {
 	if err != nil {
 		return err
 	}
-	return until(ctx, "the resync is in the feed, and not yet at the broker", func() (bool, error) {
+	return pollUntil(ctx, "the resync is in the feed, and not yet at the broker", func() (bool, error) {
 		waiting, err := s.Store.Log().Unpublished(ctx, barrier.Batch, 1)
 		return err == nil && len(waiting) == 0, err
 	})
 }
 
-// until polls a condition. When the context ends first, it says what was missing and the last failure.
-func until(ctx context.Context, missing string, holds func() (bool, error)) error {
+// pollUntil polls a condition. If the context ends first, the error gives the missing text and the last failure.
+func pollUntil(ctx context.Context, missing string, condition func() (bool, error)) error {
 	var last error
 	for ctx.Err() == nil {
-		done, err := holds()
+		done, err := condition()
 		if done {
 			return nil
 		}
 		if ctx.Err() == nil {
 			last = err
 		}
-		if sleep.For(ctx, waitPoll); err != nil {
-			sleep.For(ctx, faultPoll)
+		sleep.For(ctx, pollInterval)
+		if err != nil {
+			sleep.For(ctx, pollBackoff)
 		}
 	}
 	if last == nil {

@@ -38,24 +38,24 @@ func selectsByName(query, column string) bool {
 	return slices.ContainsFunc(strings.Split(nameQuotes.Replace(list[1]), ","), named.MatchString)
 }
 
-// holdOnReturn holds the columns that an entity never published before it was removed, as when an
-// earlier revision is brought back. An entity that the hub has never had holds none.
-func holdOnReturn(ctx context.Context, s *site.Site, e source.Entity, publish []string) (source.Entity, error) {
+// holdIfReadded handles an entity that was removed and is now added again, as when an earlier revision is restored.
+// It holds the columns that the entity never published. An entity that the hub has never had holds none.
+func holdIfReadded(ctx context.Context, s *site.Site, e source.Entity, publish []string) (source.Entity, error) {
 	if s.Revision.Hub == nil {
 		return e, nil
 	}
-	shapes, err := s.Store.Entities().Schemas(ctx)
+	schemas, err := s.Store.Entities().Schemas(ctx)
 	if err != nil {
 		return e, err
 	}
-	return holdNeverPublished(shapes, e, publish)
+	return holdNeverPublished(schemas, e, publish)
 }
 
-func holdNeverPublished(shapes []wire.Schema, e source.Entity, publish []string) (source.Entity, error) {
+func holdNeverPublished(schemas []wire.Schema, e source.Entity, publish []string) (source.Entity, error) {
 	former := source.Entity{Entity: config.Entity{Name: e.Name}}
-	for _, shape := range shapes {
-		if shape.Entity == e.Name && !shape.Events {
-			former.Schema.Columns = append(former.Schema.Columns, shape.Columns...)
+	for _, schema := range schemas {
+		if schema.Entity == e.Name && !schema.Events {
+			former.Schema.Columns = append(former.Schema.Columns, schema.Columns...)
 		}
 	}
 	if len(former.Schema.Columns) == 0 {

@@ -32,8 +32,8 @@ const (
 	school     = "school"
 )
 
-// stage is the servers, databases and files that the example runs on. It can be closed at any point.
-type stage struct {
+// environment is the servers, databases and files that the example runs on. It can be closed at any point.
+type environment struct {
 	postgres *localserver.Postgres
 	broker   *localserver.Mosquitto
 	temporal *localserver.Temporal
@@ -44,19 +44,22 @@ type stage struct {
 	databases map[string]*sql.DB
 }
 
-func (s *stage) build(ctx context.Context) (err error) {
-	if s.folder, err = os.MkdirTemp("", "tidings-demo-"); err != nil {
+func (s *environment) start(ctx context.Context) (err error) {
+	s.folder, err = os.MkdirTemp("", "tidings-demo-")
+	if err != nil {
 		return err
 	}
 	group, starting := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		if s.postgres, err = localserver.StartPostgres(starting, localserver.Options{Port: 5432}); err != nil {
+		s.postgres, err = localserver.StartPostgres(starting, localserver.Options{Port: 5432})
+		if err != nil {
 			return err
 		}
 		return s.createDatabases(starting)
 	})
 	group.Go(func() (err error) {
-		s.temporal, err = localserver.StartTemporal(starting, localserver.TemporalOptions{Options: localserver.Options{Port: 7233}, UI: true, UIPort: 8233})
+		options := localserver.TemporalOptions{Options: localserver.Options{Port: 7233}, UI: true, UIPort: 8233}
+		s.temporal, err = localserver.StartTemporal(starting, options)
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -78,7 +81,7 @@ func (s *stage) build(ctx context.Context) (err error) {
 		"SCHOOL_URL":       "sqlite://" + s.schoolPath(),
 		"RIVERSIDE_TOKEN":  rand.Text(),
 	}
-	// The broker's accounts come from the config, which only then can name the broker's port.
+	// The broker's accounts come from the config, and the config needs the broker's port. So it is written twice.
 	if err := s.writeConfig(values); err != nil {
 		return err
 	}
@@ -90,7 +93,7 @@ func (s *stage) build(ctx context.Context) (err error) {
 }
 
 // startBroker admits only the hub and the grants, each to its own topics.
-func (s *stage) startBroker(ctx context.Context) error {
+func (s *environment) startBroker(ctx context.Context) error {
 	accounts, err := acl.Accounts(s.file)
 	if err != nil {
 		return err
@@ -99,11 +102,13 @@ func (s *stage) startBroker(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.broker, err = localserver.StartMosquitto(ctx, localserver.MosquittoOptions{Options: localserver.Options{Port: 1883}, PasswordFile: passwords, ACL: acl.MosquittoRules(accounts)})
+	s.broker, err = localserver.StartMosquitto(ctx, localserver.MosquittoOptions{
+		Options: localserver.Options{Port: 1883}, PasswordFile: passwords, ACL: acl.MosquittoRules(accounts),
+	})
 	return err
 }
 
-func (s *stage) createDatabases(ctx context.Context) error {
+func (s *environment) createDatabases(ctx context.Context) error {
 	db, err := sql.Open("sqlite", "file:"+s.schoolPath()+"?_pragma=busy_timeout(30000)")
 	if err != nil {
 		return err
@@ -117,7 +122,8 @@ func (s *stage) createDatabases(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if db, err = sql.Open("pgx", string(address)); err != nil {
+		db, err := sql.Open("pgx", string(address))
+		if err != nil {
 			return err
 		}
 		s.databases[name] = db
@@ -128,35 +134,36 @@ func (s *stage) createDatabases(ctx context.Context) error {
 	return nil
 }
 
-// schoolPath returns the path of the school's SQLite file as a URL spells it.
-func (s *stage) schoolPath() string {
+// schoolPath returns the path of the school's SQLite file escaped for a URL.
+func (s *environment) schoolPath() string {
 	return (&url.URL{Path: "/" + strings.TrimPrefix(filepath.ToSlash(s.folder), "/") + "/school.db"}).EscapedPath()
 }
 
 var variable = regexp.MustCompile(`\$\{(\w+)(?::-([^}]*))?}`)
 
 // writeConfig fills the variables in, so that the file works in any terminal, and loads it.
-func (s *stage) writeConfig(values map[string]string) error {
+func (s *environment) writeConfig(values map[string]string) error {
 	text := variable.ReplaceAllStringFunc(education.Config, func(use string) string {
 		parts := variable.FindStringSubmatch(use)
 		return cmp.Or(values[parts[1]], parts[2])
 	})
-	err := os.WriteFile(s.config, []byte(text+"\nkey_file: key\n"), 0o600)
-	if err == nil {
-		s.file, err = config.Load(s.config)
+	if err := os.WriteFile(s.config, []byte(text+"\nkey_file: key\n"), 0o600); err != nil {
+		return err
 	}
+	file, err := config.Load(s.config)
+	s.file = file
 	return err
 }
 
 // psql returns the shortest name that starts PostgreSQL's client.
-func (s *stage) psql() string {
+func (s *environment) psql() string {
 	if _, err := exec.LookPath("psql"); err == nil {
 		return "psql"
 	}
 	return filepath.Join(s.postgres.Programs, "psql")
 }
 
-func (s *stage) close() (err error) {
+func (s *environment) close() (err error) {
 	for _, db := range s.databases {
 		err = errors.Join(err, db.Close())
 	}

@@ -17,8 +17,8 @@ import (
 )
 
 // Brokers acknowledge a publish that they deny, and Mosquitto grants every subscription. So only
-// a packet that arrives proves a permission, and one that has not within echoLimit is taken as denied.
-const echoLimit = 5 * time.Second
+// a packet that arrives proves a permission, and silence for probeTimeout counts as a denial.
+const probeTimeout = 5 * time.Second
 
 const aclRemedy = "load what tidings acl prints for the hub's config into the broker"
 
@@ -35,21 +35,23 @@ func checkBroker(ctx context.Context, s *site.Site) CheckResult {
 			group.Go(func() error { results[1+i] = checkReading(ctx, s, def); return nil })
 		}
 	}
-	_ = group.Wait() // each result holds its own failure
+	_ = group.Wait() // the goroutines return no error
 	all := CheckResult{Subject: s.Broker.String()}
 	for _, v := range results {
-		all.Problems, all.Warnings = append(all.Problems, v.Problems...), append(all.Warnings, v.Warnings...)
+		all.Problems = append(all.Problems, v.Problems...)
+		all.Warnings = append(all.Warnings, v.Warnings...)
 	}
 	return all
 }
 
 func checkPublishing(ctx context.Context, s *site.Site) CheckResult {
 	probe := acl.Probe(acl.TopicsOf(s.File.Hub), rand.Text())
-	heard, err := hear(ctx, *s.Broker, probe, true)
-	if err == nil && !heard {
-		return NewCheckResult("", fmt.Errorf("a packet sent to %s did not come back, so the hub's account may not publish or read", probe), aclRemedy)
+	received, err := probeTopic(ctx, *s.Broker, probe, true)
+	if err != nil || received {
+		return NewCheckResult("", err, reachRemedy)
 	}
-	return NewCheckResult("", err, reachRemedy)
+	err = fmt.Errorf("a packet sent to %s did not come back, so the hub's account may not publish or read", probe)
+	return NewCheckResult("", err, aclRemedy)
 }
 
 // checkReading listens for the retained marker of a subscriber's scope, as a subscriber may publish nothing.
@@ -74,20 +76,23 @@ func checkReading(ctx context.Context, s *site.Site, def config.Subscriber) Chec
 	if err != nil {
 		return unproven("its feed did not answer")
 	}
-	broker, marker := s.SubscriberBroker().As(feed, hub), hub.Topics.Marker(scope)
-	switch heard, err := hear(ctx, broker, marker, false); {
+	broker := s.SubscriberBroker().As(feed, hub)
+	marker := hub.Topics.Marker(scope)
+	received, err := probeTopic(ctx, broker, marker, false)
+	switch {
 	case err != nil:
 		return NewCheckResult("", fmt.Errorf("subscriber %s: %w", def.Name, err), reachRemedy)
-	case heard:
+	case received:
 		return CheckResult{}
 	case page.Tip == "":
 		return unproven("the hub has published nothing in its scope yet; check again after a change")
 	}
-	return unproven("no marker came on %s. Unless the grant is new or the broker has restarted since the scope last changed, the broker denies it: %s", marker, aclRemedy)
+	return unproven("no marker came on %s. Unless the grant is new or the broker has restarted since the scope last "+
+		"changed, the broker denies it: %s", marker, aclRemedy)
 }
 
-// hear subscribes to a topic, perhaps publishes to it, and reports whether anything arrives.
-func hear(ctx context.Context, broker client.Broker, topic string, publish bool) (bool, error) {
+// probeTopic subscribes to a topic, perhaps publishes to it, and reports whether anything arrives.
+func probeTopic(ctx context.Context, broker client.Broker, topic string, publish bool) (bool, error) {
 	waiting, arrived := context.WithCancel(ctx)
 	defer arrived()
 	c, err := broker.Connect(ctx, func(string, []byte) { arrived() })
@@ -95,16 +100,18 @@ func hear(ctx context.Context, broker client.Broker, topic string, publish bool)
 		return false, err
 	}
 	defer c.Close()
-	if err = c.Follow(ctx, []string{topic}); err == nil && publish {
-		err = c.Await(ctx, c.Publish(topic, 1, false, "tidings check"))
-	}
-	if err != nil {
+	if err := c.Follow(ctx, []string{topic}); err != nil {
 		return false, err
+	}
+	if publish {
+		if err := c.Await(ctx, c.Publish(topic, 1, false, "tidings check")); err != nil {
+			return false, err
+		}
 	}
 	select {
 	case <-waiting.Done():
 		return true, ctx.Err()
-	case <-time.After(echoLimit):
+	case <-time.After(probeTimeout):
 		return false, nil
 	}
 }

@@ -18,15 +18,15 @@ import (
 	"github.com/tidings/tidings/internal/config"
 )
 
-// The contents of a roll's folder.
+// The contents of a registry's folder.
 const (
 	GrantsFile  = "grants.yaml" // for the hub to include, and the only record of the tokens
 	RevokedFile = "revoked.txt" // grants that a list does not bring back
 	SitesFolder = "sites"       // a config for each grant
 )
 
-// Roll is a folder of enrolled grants, which one process at a time may hold. Nothing is written before Save.
-type Roll struct {
+// Registry is a folder of enrolled grants, which one process at a time may open. Nothing is written before Save.
+type Registry struct {
 	folder  string
 	lock    *flock.Flock
 	grants  map[string]*grant
@@ -42,15 +42,17 @@ type grant struct {
 	Others      map[string]yaml.Node `yaml:",inline"` // added by hand, such as hide and rate
 }
 
-// Open reads a folder, and makes it if it is not there. The caller closes the roll.
-func Open(folder string) (*Roll, error) {
+// Open reads a folder, and makes it if it is not there. The caller closes the registry.
+func Open(folder string) (*Registry, error) {
 	if err := os.MkdirAll(filepath.Join(folder, SitesFolder), 0o700); err != nil {
 		return nil, err
 	}
-	r := &Roll{folder: folder, lock: flock.New(filepath.Join(folder, ".lock")), grants: map[string]*grant{}, revoked: map[string]bool{}}
-	if got, err := r.lock.TryLock(); err != nil {
+	r := &Registry{folder: folder, lock: flock.New(filepath.Join(folder, ".lock")), grants: map[string]*grant{}, revoked: map[string]bool{}}
+	locked, err := r.lock.TryLock()
+	if err != nil {
 		return nil, err
-	} else if !got {
+	}
+	if !locked {
 		return nil, fmt.Errorf("another enrol is at work in %s; wait until it ends", folder)
 	}
 	if err := r.read(); err != nil {
@@ -61,9 +63,9 @@ func Open(folder string) (*Roll, error) {
 }
 
 // Close lets another process open the folder.
-func (r *Roll) Close() { _ = r.lock.Close() }
+func (r *Registry) Close() { _ = r.lock.Close() }
 
-func (r *Roll) read() error {
+func (r *Registry) read() error {
 	revoked, err := config.ReadFile(filepath.Join(r.folder, RevokedFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -75,17 +77,22 @@ func (r *Roll) read() error {
 	text, err := config.ReadYAML(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	var file struct{ Hub struct{ Grants yaml.Node } } // the library decodes a large map in quadratic time
-	if yaml.Unmarshal(text, &file) != nil || file.Hub.Grants.Kind != yaml.MappingNode {
+	err = yaml.Unmarshal(text, &file)
+	if err != nil || file.Hub.Grants.Kind != yaml.MappingNode {
 		return fmt.Errorf("%s is not a file of grants; restore it from a backup, or choose another folder", path)
 	}
 	for pair := range slices.Chunk(file.Hub.Grants.Content, 2) {
-		name, g := pair[0].Value, new(grant)
-		if pair[1].Decode(g) != nil || g.Token == "" || !config.IsName(name) || r.grants[name] != nil {
-			return fmt.Errorf("%s:%d: this grant is damaged or stands twice; mend it, or restore the file from a backup", path, pair[0].Line)
+		name := pair[0].Value
+		g := new(grant)
+		err := pair[1].Decode(g)
+		if err != nil || g.Token == "" || !config.IsName(name) || r.grants[name] != nil {
+			return fmt.Errorf("%s:%d: this grant is damaged or appears twice; fix it, or restore the file from a backup", path,
+				pair[0].Line)
 		}
 		if !r.revoked[name] { // a Save may have been cut short
 			r.grants[name] = g
@@ -104,7 +111,7 @@ type Outcome struct {
 
 // Enrol gives each school a grant, and keeps the token of one that has it already. It refuses the
 // name of a grant that the hub has from another file.
-func (r *Roll) Enrol(schools []School, hub *config.Hub) (o Outcome, err error) {
+func (r *Registry) Enrol(schools []School, hub *config.Hub) (o Outcome, err error) {
 	taken := map[string]string{}
 	for _, g := range hub.Grants {
 		taken[strings.ToLower(g.Name)] = g.Name
@@ -115,7 +122,8 @@ func (r *Roll) Enrol(schools []School, hub *config.Hub) (o Outcome, err error) {
 	unlisted := maps.Clone(r.grants)
 	for _, s := range schools {
 		delete(unlisted, s.Grant)
-		g, scope := r.grants[s.Grant], literal(string(s.Scope))
+		g := r.grants[s.Grant]
+		scope := escapeVariables(string(s.Scope))
 		if g != nil && s.Entities == nil {
 			s.Entities = g.Entities
 		}
@@ -126,21 +134,24 @@ func (r *Roll) Enrol(schools []School, hub *config.Hub) (o Outcome, err error) {
 		case g == nil && other != "":
 			return o, fmt.Errorf(`the hub has a grant %s already; remove that, or give %s another name in a column "grant"`, other, s.Scope)
 		case g == nil:
-			g, o.Added = &grant{Token: newToken()}, append(o.Added, s.Grant)
+			g = &grant{Token: newToken()}
+			o.Added = append(o.Added, s.Grant)
 			r.grants[s.Grant] = g
 		case g.Scope != scope || !slices.Equal(g.Entities, s.Entities):
 			o.Changed = append(o.Changed, s.Grant)
 		default:
 			o.Kept = append(o.Kept, s.Grant)
 		}
-		g.Description, g.Scope, g.Entities = cmp.Or(literal(s.Description), g.Description), scope, s.Entities
+		g.Description = cmp.Or(escapeVariables(s.Description), g.Description)
+		g.Scope = scope
+		g.Entities = s.Entities
 	}
 	o.Unlisted = slices.Sorted(maps.Keys(unlisted))
 	return o, nil
 }
 
 // Rotate gives one grant a new token.
-func (r *Roll) Rotate(name string) error {
+func (r *Registry) Rotate(name string) error {
 	g := r.grants[name]
 	if g == nil {
 		return r.unknown(name)
@@ -150,7 +161,7 @@ func (r *Roll) Rotate(name string) error {
 }
 
 // Revoke removes one grant. It stays out while its name is in RevokedFile.
-func (r *Roll) Revoke(name string) error {
+func (r *Registry) Revoke(name string) error {
 	if r.grants[name] == nil && !r.revoked[name] {
 		return r.unknown(name)
 	}
@@ -159,11 +170,11 @@ func (r *Roll) Revoke(name string) error {
 	return nil
 }
 
-func (r *Roll) unknown(name string) error {
+func (r *Registry) unknown(name string) error {
 	return fmt.Errorf("%s has no grant %q; check the name and the folder", filepath.Join(r.folder, GrantsFile), name)
 }
 
-// newToken holds 130 random bits. The prefix lets a scanner for secrets find it.
+// newToken returns a token of 130 random bits. The prefix lets a scanner for secrets find it.
 func newToken() string { return "tdg_" + rand.Text() }
 
-func literal(text string) string { return strings.ReplaceAll(text, "${", "$${") }
+func escapeVariables(text string) string { return strings.ReplaceAll(text, "${", "$${") }

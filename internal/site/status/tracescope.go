@@ -11,20 +11,20 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// ReadTraceWithin is Trace as seen from a scope. It asks only those of the site's own subscribers that can
+// ReadTraceWithin is ReadTrace as seen from a scope. It asks only those of the site's own subscribers that can
 // have the record, so it stays quick among thousands.
 func ReadTraceWithin(ctx context.Context, s *site.Site, entity string, key wire.Key, within wire.Scope) (t Trace, err error) {
-	var places []store.Publication
-	var events bool // which leave no record to tell their scope
+	var stored []store.Publication
+	var events bool // events leave no stored record, so any subscriber may have them
 	if s.Hub != nil {
-		if places, events, err = traceHubWithin(ctx, s, entity, key, within, &t); err != nil {
+		stored, events, err = traceHubWithin(ctx, s, entity, key, within, &t)
+		if err != nil {
 			return Trace{}, err
 		}
 	}
 	asked := slices.DeleteFunc(slices.Clone(s.Revision.Subscribers), func(def config.Subscriber) bool {
-		reads := slices.ContainsFunc(def.Rules, func(r config.Rule) bool { return r.Entity == entity })
-		covers := slices.ContainsFunc(places, func(p store.Publication) bool { return def.Scope.Contains(p.Scope) })
-		return !reads || !within.Contains(def.Scope) || def.Feed == "" && !covers && !events
+		covers := slices.ContainsFunc(stored, func(p store.Publication) bool { return def.Scope.Contains(p.Scope) })
+		return !readsEntity(def, entity) || !within.Contains(def.Scope) || def.Feed == "" && !covers && !events
 	})
 	t.Arrivals = make([]Arrival, len(asked))
 	var group sync.WaitGroup
@@ -39,7 +39,11 @@ func ReadTraceWithin(ctx context.Context, s *site.Site, entity string, key wire.
 	return t, nil
 }
 
-func traceHubWithin(ctx context.Context, s *site.Site, entity string, key wire.Key, within wire.Scope, t *Trace) (places []store.Publication, events bool, err error) {
+// traceHubWithin is traceHub limited to a scope. It also returns the record's stored publications there,
+// and whether the entity is one of events.
+func traceHubWithin(
+	ctx context.Context, s *site.Site, entity string, key wire.Key, within wire.Scope, t *Trace,
+) (stored []store.Publication, events bool, err error) {
 	if err := traceHub(ctx, s, entity, key, t); err != nil {
 		return nil, false, err
 	}
@@ -51,16 +55,17 @@ func traceHubWithin(ctx context.Context, s *site.Site, entity string, key wire.K
 	if err != nil {
 		return nil, false, err
 	}
-	if places, err = s.Store.Records().Publications(ctx, e.ID, key); err != nil || within == "" {
-		return places, e.Schema.Events, err
+	stored, err = s.Store.Records().Publications(ctx, e.ID, key)
+	if err != nil || within == "" {
+		return stored, e.Schema.Events, err
 	}
 	// The source's changes have no scope, and would tell of records outside this one.
 	t.Changes, t.Unread = nil, ""
-	places = slices.DeleteFunc(places, func(p store.Publication) bool { return !within.Contains(p.Scope) })
+	stored = slices.DeleteFunc(stored, func(p store.Publication) bool { return !within.Contains(p.Scope) })
 	t.Publications = slices.DeleteFunc(t.Publications, func(p Publication) bool {
-		return !slices.ContainsFunc(places, func(place store.Publication) bool {
+		return !slices.ContainsFunc(stored, func(place store.Publication) bool {
 			return catalog.Topics().Messages(entity, place.Scope) == p.Topic && slices.Contains(place.Versions, p.Batch)
 		})
 	})
-	return places, e.Schema.Events, nil
+	return stored, e.Schema.Events, nil
 }
