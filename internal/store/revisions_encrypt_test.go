@@ -2,7 +2,6 @@ package store_test
 
 import (
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,7 +24,7 @@ func TestMigrationEncryptsTheRevisionsOfEverySite(t *testing.T) {
 	s, db := open(t)
 	scripts, err := s.Plan(t.Context())
 	require.NoError(t, err)
-	db.Exec(strings.Join(scripts[:5], ";\n") + `;
+	db.Exec(scripts[0] + `;
 		INSERT INTO tidings_store.site (name, uid, revision, subscribers) VALUES ('edu', 'u', 2, '{}'), ('abandoned', 'v', 2, '{}');
 		INSERT INTO tidings_store.revision (site, number, author, body)
 		SELECT name, n, 'a', format('{"hub": {"name": "%s", "source": "postgres://u:hunter-%s@db/x"},
