@@ -14,7 +14,7 @@ type Grant struct {
 	Description string     `json:"description,omitempty"`
 	Token       Secret     `json:"token"` // a revision holds its hash
 	Scope       wire.Scope `json:"scope,omitempty"`
-	Entities    []string   `json:"entities,omitempty" config:"filled"` // default: all
+	Entities    []string   `json:"entities,omitempty" config:"nonempty"` // default: all
 
 	Hide map[string][]string `json:"hide,omitempty"` // by entity, the columns that it does not get
 	Rate int                 `json:"rate,omitzero"`  // requests a second at the feed; default: DefaultRate
@@ -27,12 +27,13 @@ const DefaultRate = 200
 // who may read it, so only the feed can hide columns.
 func (g Grant) PullOnly() bool { return len(g.Hide) > 0 }
 
-// CheckHidden says what is wrong with the columns that a grant hides from an entity of some shape.
+// CheckHidden returns an error if the grant hides a column that an entity with this schema lacks, or cannot hide.
 func (g Grant) CheckHidden(s wire.Schema) error {
 	for _, column := range g.Hide[s.Entity] {
 		switch {
 		case s.Events:
-			return fmt.Errorf(`an event's data is the application's own and has no columns; leave %s out of the grant's "entities" instead`, s.Entity)
+			return fmt.Errorf(`an event's data is the application's own and has no columns; leave %s out of the grant's "entities" instead`,
+				s.Entity)
 		case slices.Contains(s.Key, column) || slices.Contains(s.Scope, column):
 			return fmt.Errorf("column %q is part of the key or the scope, which every entry shows; take it off the list", column)
 		case s.Index(column) < 0:
@@ -57,14 +58,16 @@ func (v *validator) access(h Hub) {
 		"needs at least %d characters; make one with: openssl rand -base64 32", minSecretBytes)
 	_, named := v.places["hub.sealed"]
 	v.require(!named || h.Sealed != nil, "hub.sealed", `is empty; give it a "secret", or leave the key out to publish in the clear`)
-	holders := map[Secret]string{}
+	grantOfToken := map[Secret]string{}
 	for _, g := range h.Grants {
 		path := "hub.grants." + g.Name
 		v.name(path, g.Name)
-		if v.require(len(g.Token) >= minTokenBytes, path+".token", "needs at least %d characters; make one with: openssl rand -hex 24", minTokenBytes) {
-			v.require(holders[g.Token] == "", path+".token", "is also the token of grant %s; give each its own", holders[g.Token])
+		longEnough := len(g.Token) >= minTokenBytes
+		v.require(longEnough, path+".token", "needs at least %d characters; make one with: openssl rand -hex 24", minTokenBytes)
+		if longEnough {
+			v.require(grantOfToken[g.Token] == "", path+".token", "is also the token of grant %s; give each its own", grantOfToken[g.Token])
 		}
-		holders[g.Token] = g.Name
+		grantOfToken[g.Token] = g.Name
 		for _, entity := range g.Entities {
 			v.knownEntity(path+".entities", entity)
 		}

@@ -3,9 +3,7 @@ package config
 import (
 	"encoding"
 	"fmt"
-	"os"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,13 +18,13 @@ import (
 //
 // A key is a field's json tag. A slice of structs with a field tagged config:"name" is written as a
 // mapping from that name, and a field tagged config:"short" takes a plain value for the whole struct.
-// A number, a span, and a field tagged config:"filled" may be left out but not be zero or empty.
+// A number, a duration, and a field tagged config:"nonempty" may be left out but not be zero or empty.
 type decoder struct {
-	file     string
-	places   places
-	named    map[string]int // by path, the index of each named item, which a later file may extend
-	problems []string
-	bangs    map[[2]int]bool // the line and column of each "!" in the file
+	file         string
+	places       places
+	named        map[string]int // by path, the index of each named item, which a later file may extend
+	problems     []string
+	exclamations map[[2]int]bool // the line and column of each "!" in the file
 
 	nodes, fileBytes, textBytes int  // so far, in all files
 	stopped                     bool // a limit was passed, and nothing more is read
@@ -41,7 +39,7 @@ func (d *decoder) report(problem string) {
 }
 
 func (d *decoder) fail(n *yaml.Node, path, format string, args ...any) {
-	d.report(place{d.file, n.Line}.describe(path, fmt.Sprintf(format, args...)))
+	d.report(place{file: d.file, line: n.Line}.describe(path, fmt.Sprintf(format, args...)))
 }
 
 // stop reports a limit that has been passed.
@@ -50,17 +48,17 @@ func (d *decoder) stop(n *yaml.Node, path, format string, args ...any) {
 	d.stopped = true
 }
 
-// countText reports whether a key or a value still fits in the config.
-func (d *decoder) countText(n *yaml.Node, path string, bytes int) bool {
+// countText adds a key or a value to the config's size, and stops the decoder if that passes the limit.
+func (d *decoder) countText(n *yaml.Node, path string, bytes int) {
 	d.textBytes += bytes
 	if d.textBytes > MaxFileBytes {
-		d.stop(n, path, "the config expands to more than %d MiB; use fewer aliases and variables, or divide it among sites", MaxFileBytes>>20)
+		d.stop(n, path, "the config expands to more than %d MiB; use fewer aliases and variables, or divide it among sites",
+			MaxFileBytes>>20)
 	}
-	return !d.stopped
 }
 
 func (d *decoder) decode(n *yaml.Node, v reflect.Value, path string) {
-	n = d.visit(n)
+	n = d.resolveAlias(n)
 	if n == nil {
 		return
 	}
@@ -91,8 +89,8 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, path string) {
 	}
 }
 
-// visit follows an alias. It returns nil once the decoder has stopped.
-func (d *decoder) visit(n *yaml.Node) *yaml.Node {
+// resolveAlias follows an alias. It returns nil once the decoder has stopped.
+func (d *decoder) resolveAlias(n *yaml.Node) *yaml.Node {
 	if d.stopped {
 		return nil
 	}
@@ -114,10 +112,11 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, path string) {
 			d.fail(key, path, "unknown key; the keys here are %s", strings.Join(layout.keys, ", "))
 			return
 		}
-		field, before := v.FieldByIndex(layout.fields[i]), len(d.problems)
+		field := v.FieldByIndex(layout.fields[i])
+		before := len(d.problems)
 		d.decode(value, field, path)
 		switch {
-		case !layout.filled[i] || len(d.problems) > before || !field.IsZero():
+		case !layout.nonZero[i] || len(d.problems) > before || !field.IsZero():
 		case field.CanInt():
 			d.fail(key, path, "must be more than zero; raise it, or leave the key out to get the default")
 		default:
@@ -171,7 +170,7 @@ func (d *decoder) decodeSlice(n *yaml.Node, v reflect.Value, path string) {
 		i := grow()
 		itemPath := fmt.Sprintf("%s[%d]", path, i)
 		if v.Type().Elem().Kind() == reflect.Struct {
-			d.places[itemPath] = place{d.file, item.Line}
+			d.places[itemPath] = place{file: d.file, line: item.Line}
 		}
 		d.decode(item, v.Index(i), itemPath)
 	}
@@ -180,8 +179,8 @@ func (d *decoder) decodeSlice(n *yaml.Node, v reflect.Value, path string) {
 // eachPair calls visit for each key of a mapping, and then for those that "<<" merges in.
 func (d *decoder) eachPair(n *yaml.Node, path string, visit func(key, value *yaml.Node, path string)) {
 	lines := map[string]int{}
-	for queue, own := []*yaml.Node{n}, true; len(queue) > 0; queue, own = queue[1:], false {
-		m := d.visit(queue[0])
+	for queue, own := []*yaml.Node{n}, true; len(queue) > 0; queue, own = queue[1:], false { // own is false for merged mappings
+		m := d.resolveAlias(queue[0])
 		switch {
 		case m == nil:
 			return
@@ -196,10 +195,12 @@ func (d *decoder) eachPair(n *yaml.Node, path string, visit func(key, value *yam
 			if len(pair[0].Value) > maxKeyBytes {
 				d.stop(pair[0], path, "has a key of more than %d bytes; shorten it", maxKeyBytes)
 			}
-			if !d.countText(pair[0], path, len(pair[0].Value)) {
+			d.countText(pair[0], path, len(pair[0].Value))
+			if d.stopped {
 				return
 			}
-			key, keyPath := pair[0], strings.TrimPrefix(path+"."+pair[0].Value, ".")
+			key := pair[0]
+			keyPath := strings.TrimPrefix(path+"."+key.Value, ".")
 			first, repeated := lines[key.Value]
 			earlier, included := d.places[keyPath]
 			switch {
@@ -211,7 +212,8 @@ func (d *decoder) eachPair(n *yaml.Node, path string, visit func(key, value *yam
 			case included && pair[1].Kind == yaml.ScalarNode && keyPath != "include":
 				d.fail(key, keyPath, "already set at %s; keep one of the two", earlier)
 			default:
-				lines[key.Value], d.places[keyPath] = key.Line, place{d.file, key.Line}
+				lines[key.Value] = key.Line
+				d.places[keyPath] = place{file: d.file, line: key.Line}
 				visit(key, pair[1], keyPath)
 			}
 		}
@@ -232,7 +234,8 @@ func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 	if size > maxValueBytes {
 		d.stop(n, path, "is longer than %d MiB; shorten it", maxValueBytes>>20)
 	}
-	if !d.countText(n, path, size) {
+	d.countText(n, path, size)
+	if d.stopped {
 		return
 	}
 	if unset != "" {
@@ -274,18 +277,19 @@ func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 // tagged reports whether YAML has taken the start of a value for a tag, so that "! archived" would
 // read as its opposite. The library keeps no trace of a bare "!", hence the look at the file.
 func (d *decoder) tagged(n *yaml.Node) bool {
-	return d.bangs[[2]int{n.Line, n.Column}] && (n.Style&yaml.TaggedStyle == 0 || !strings.HasPrefix(n.Tag, "!!"))
+	return d.exclamations[[2]int{n.Line, n.Column}] && (n.Style&yaml.TaggedStyle == 0 || !strings.HasPrefix(n.Tag, "!!"))
 }
 
-// bangsIn returns the line and column of each "!".
-func bangsIn(text string) map[[2]int]bool {
+// findExclamations returns the line and column of each "!".
+func findExclamations(text string) map[[2]int]bool {
 	found := map[[2]int]bool{}
 	line, column := 1, 0
 	for _, char := range text {
 		column++
 		switch char {
 		case '\n':
-			line, column = line+1, 0
+			line++
+			column = 0
 		case '!':
 			found[[2]int{line, column}] = true
 		}
@@ -294,37 +298,3 @@ func bangsIn(text string) map[[2]int]bool {
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
-
-var variable = regexp.MustCompile(`\$\$\{|\$\{(\w+)(:-[^}]*)?\}`)
-
-// expand replaces ${VAR} and ${VAR:-default} within one value, so that a variable's text can never
-// become structure. "$${" stands for "${". It also names a variable that is not set, and one that is empty.
-// It gives up once the result is longer than maxValueBytes.
-func expand(text string) (expanded, unset, empty string) {
-	if len(text) > maxValueBytes || !strings.Contains(text, "${") {
-		return text, "", ""
-	}
-	// No variable ends past the last brace, and the pattern would search that part again for each one that starts.
-	end := strings.LastIndexByte(text, '}') + 1
-	added := 0
-	expanded = variable.ReplaceAllStringFunc(text[:end], func(match string) string {
-		if added > maxValueBytes {
-			return ""
-		}
-		parts := variable.FindStringSubmatch(match)
-		value, set := os.LookupEnv(parts[1])
-		added += len(value)
-		switch {
-		case parts[1] == "":
-			return "${"
-		case value == "" && parts[2] != "":
-			return parts[2][len(":-"):]
-		case !set:
-			unset = parts[1]
-		case value == "":
-			empty = parts[1]
-		}
-		return value
-	})
-	return expanded + strings.ReplaceAll(text[end:], "$${", "${"), unset, empty
-}

@@ -26,13 +26,13 @@ type Follow struct {
 	Feed     URL        `json:"feed"`
 	Token    Secret     `json:"token"`
 	Scope    wire.Scope `json:"scope,omitempty"`
-	Entities []string   `json:"entities,omitempty" config:"filled"` // default: all of the grant's
+	Entities []string   `json:"entities,omitempty" config:"nonempty"` // default: all of the grant's
 }
 
 // Archive says when the daily archive runs and how long things are kept.
 type Archive struct {
-	At           string   `json:"at,omitempty" config:"filled"`
-	Zone         string   `json:"zone,omitempty" config:"filled"`
+	At           string   `json:"at,omitempty" config:"nonempty"`
+	Zone         string   `json:"zone,omitempty" config:"nonempty"`
 	KeepLog      Duration `json:"keep_log,omitzero"`      // how far back replay and since= reach
 	KeepRemovals Duration `json:"keep_removals,omitzero"` // how long a consumer may be away without a reload
 	KeepChanges  Duration `json:"keep_changes,omitzero"`  // in the archive table; zero is for ever
@@ -42,18 +42,18 @@ type Archive struct {
 type Entity struct {
 	Name        string   `json:"name" config:"name"`
 	Description string   `json:"description,omitempty"`
-	Table       string   `json:"table,omitempty"` // spelled as in SQL
+	Table       string   `json:"table,omitempty"` // written as in SQL
 	Key         []string `json:"key,omitempty"`   // default: the table's primary key
 	Code        int      `json:"code,omitzero"`
 	Scope       []string `json:"scope,omitempty"`
-	Columns     []string `json:"columns,omitempty" config:"filled"`
+	Columns     []string `json:"columns,omitempty" config:"nonempty"`
 	Exclude     []string `json:"exclude,omitempty"`
 	Critical    []string `json:"critical,omitempty"`
 	Content     []string `json:"content,omitempty"`
-	RVersion    string   `json:"rversion,omitempty" config:"filled"`
-	Query       string   `json:"query,omitempty" config:"filled"`
+	RVersion    string   `json:"rversion,omitempty" config:"nonempty"`
+	Query       string   `json:"query,omitempty" config:"nonempty"`
 	Watch       []Watch  `json:"watch,omitempty"`
-	Resync      string   `json:"resync,omitempty" config:"filled"` // a cron expression, in the archive's zone
+	Resync      string   `json:"resync,omitempty" config:"nonempty"` // a cron expression, in the archive's zone
 
 	Events bool     `json:"events,omitzero"` // the application emits these; there is no table
 	Window Duration `json:"window,omitzero"` // how long events with one merge key are gathered
@@ -71,12 +71,12 @@ type Watch struct {
 type Subscriber struct {
 	Name        string     `json:"name" config:"name"`
 	Description string     `json:"description,omitempty"`
-	Feed        URL        `json:"feed,omitempty" config:"filled"` // empty when the hub is in the same file
+	Feed        URL        `json:"feed,omitempty" config:"nonempty"` // empty when the hub is in the same file
 	Token       Secret     `json:"token,omitempty"`
 	Scope       wire.Scope `json:"scope,omitempty"`
 	Target      URL        `json:"target"`
-	Verify      string     `json:"verify,omitempty" config:"filled"` // a cron expression
-	PastEvents  bool       `json:"past_events,omitzero"`             // its first load brings the events that the hub still keeps
+	Verify      string     `json:"verify,omitempty" config:"nonempty"` // a cron expression
+	PastEvents  bool       `json:"past_events,omitzero"`               // its first load brings the events that the hub still keeps
 	Webhook     *Webhook   `json:"webhook,omitzero"`
 	Rules       []Rule     `json:"rules"`
 }

@@ -19,7 +19,7 @@ import (
 func (f *File) Export(w io.Writer, d Definitions, hide func(Rule) Rule) error {
 	whole := File{Settings: f.Settings, Definitions: d}
 	if _, given := f.places["store"]; !given {
-		whole.Store = "" // a variable of its own could part it from the database that it defaults to
+		whole.Store = "" // it defaults to the source or target; a separate variable could be set to another database
 	}
 	return (&encoder{rule: func(r Rule) Rule { return hide(r.Escaped()) }}).write(w, reflect.ValueOf(whole))
 }
@@ -27,15 +27,18 @@ func (f *File) Export(w io.Writer, d Definitions, hide func(Rule) Rule) error {
 // WriteRules writes a file to include, which adds rules to a subscriber. Their variables are kept.
 func WriteRules(w io.Writer, subscriber string, rules []Rule) error {
 	if len(rules) > maxItems || slices.ContainsFunc(rules, func(r Rule) bool { return len(r.Columns) > maxItems }) {
-		return &Error{[]string{fmt.Sprintf("a subscriber can have %d rules, and a rule as many columns; divide them among several", maxItems)}}
+		problem := fmt.Sprintf("a subscriber can have %d rules, and a rule as many columns; divide them among several", maxItems)
+		return &Error{Problems: []string{problem}}
 	}
 	d := Definitions{Subscribers: []Subscriber{{Name: subscriber, Rules: rules}}}
 	return (&encoder{rule: func(r Rule) Rule { return r }}).write(w, reflect.ValueOf(d))
 }
 
-// Escaped returns a copy of the rule as a file must spell it, so that none of it is taken for a variable.
+// Escaped returns a copy of the rule with each "${" escaped, so that Load takes none of it for a variable.
 func (r Rule) Escaped() Rule {
-	r.Key, r.Columns, r.Deleted = slices.Clone(r.Key), slices.Clone(r.Columns), slices.Clone(r.Deleted)
+	r.Key = slices.Clone(r.Key)
+	r.Columns = slices.Clone(r.Columns)
+	r.Deleted = slices.Clone(r.Deleted)
 	texts := []*string{&r.Entity, &r.Description, &r.Table, &r.Where, &r.Each}
 	for i := range r.Key {
 		texts = append(texts, &r.Key[i])
@@ -55,9 +58,9 @@ func escapeVariables(text string) string { return strings.ReplaceAll(text, "${",
 
 // encoder reverses decoder.
 type encoder struct {
-	rule      func(Rule) Rule // returns a rule as it is to be spelled
+	rule      func(Rule) Rule // returns a rule as it is to be written
 	inRule    bool
-	variables map[string]int // by name, how often it was wanted
+	variables map[string]int // by name, how often it was asked for
 }
 
 func (e *encoder) write(w io.Writer, v reflect.Value) error {
@@ -72,7 +75,8 @@ func (e *encoder) write(w io.Writer, v reflect.Value) error {
 
 func (e *encoder) encode(v reflect.Value, path string) *yaml.Node {
 	if r, ok := reflect.TypeAssert[Rule](v); ok {
-		v, e.inRule = reflect.ValueOf(e.rule(r)), true
+		v = reflect.ValueOf(e.rule(r))
+		e.inRule = true
 		defer func() { e.inRule = false }()
 	}
 	n := &yaml.Node{Kind: yaml.MappingNode}
@@ -104,7 +108,8 @@ func (e *encoder) encode(v reflect.Value, path string) *yaml.Node {
 			if name != nil {
 				add(v.Index(i).FieldByIndex(name).String(), v.Index(i))
 			} else {
-				n.Kind, n.Content = yaml.SequenceNode, append(n.Content, e.encode(v.Index(i), fmt.Sprint(path, "_", i)))
+				n.Kind = yaml.SequenceNode
+				n.Content = append(n.Content, e.encode(v.Index(i), fmt.Sprint(path, "_", i)))
 			}
 		}
 		if v.Type().Elem().Kind() == reflect.String {
@@ -126,7 +131,8 @@ func (e *encoder) encode(v reflect.Value, path string) *yaml.Node {
 
 var notInVariable = regexp.MustCompile(`[\W_]+`)
 
-// variable numbers the names that would otherwise repeat, as those of two grants named in Chinese would.
+// variable returns a unique variable name for a key's path. A name that would repeat gets a number: two grants
+// with Chinese names, for example, reduce to the same letters.
 func (e *encoder) variable(path string) string {
 	stem := notInVariable.ReplaceAllString(strings.ToUpper(path[1:]), "_")
 	name := stem

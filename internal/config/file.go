@@ -31,22 +31,22 @@ type File struct {
 
 // Settings belong to one process and are never stored.
 type Settings struct {
-	Store       URL      `json:"store" config:"filled"`
-	KeyFile     string   `json:"key_file" config:"filled"` // holds the key to the store's revisions
+	Store       URL      `json:"store" config:"nonempty"`
+	KeyFile     string   `json:"key_file" config:"nonempty"` // holds the key to the store's revisions
 	Temporal    Temporal `json:"temporal"`
 	MQTT        *MQTT    `json:"mqtt"`
-	Listen      string   `json:"listen" config:"filled"`
-	AdminListen string   `json:"admin_listen" config:"filled"`
+	Listen      string   `json:"listen" config:"nonempty"`
+	AdminListen string   `json:"admin_listen" config:"nonempty"`
 
-	ListenTLS *Certificate `json:"listen_tls" config:"filled"` // serves HTTPS on both addresses
-	FeedTLS   *TLS         `json:"feed_tls"`                   // for reading other hubs' feeds
+	ListenTLS *Certificate `json:"listen_tls" config:"nonempty"` // serves HTTPS on both addresses
+	FeedTLS   *TLS         `json:"feed_tls"`                     // for reading other hubs' feeds
 }
 
 // Temporal says where workflows run.
 type Temporal struct {
-	Address   string `json:"address" config:"filled"`
-	Namespace string `json:"namespace" config:"filled"`
-	TLS       *TLS   `json:"tls" config:"filled"`
+	Address   string `json:"address" config:"nonempty"`
+	Namespace string `json:"namespace" config:"nonempty"`
+	TLS       *TLS   `json:"tls" config:"nonempty"`
 	APIKey    Secret `json:"api_key"` // sent only over TLS, which it turns on
 	UI        string `json:"ui"`      // the address of its web UI, for the console's links
 }
@@ -61,7 +61,7 @@ type MQTT struct {
 	Subscribers *MQTTAccount `json:"subscribers"` // for the file's subscribers, when theirs is not the hub's
 }
 
-// MQTTAccount is another way to a broker. Without a URL it has the URL and the TLS settings of MQTT.
+// MQTTAccount is a second login at a broker. Without a URL it uses the URL and the TLS settings of MQTT.
 type MQTTAccount struct {
 	URL      URL    `json:"url"`
 	Username string `json:"username"`
@@ -76,13 +76,13 @@ func (e *Error) Error() string { return summarize(strings.Join(e.Problems, "\n")
 
 // Load reads and validates a file. Every failure is an *Error.
 func Load(name string) (*File, error) {
-	f := &File{places: places{"": {name, 1}}}
+	f := &File{places: places{"": {file: name, line: 1}}}
 	d := decoder{places: f.places}
 	d.include(f, name, map[string]bool{})
 	if len(d.problems) == 0 {
 		f.fillDefaults()
 		v := validator{File: f, problems: f.validate()}
-		v.anchor("key_file", &f.KeyFile)
+		v.resolveFile("key_file", &f.KeyFile)
 		v.tls()
 		if f.Temporal.UI != "" {
 			v.url("temporal.ui", URL(f.Temporal.UI), "http", "https")
@@ -90,7 +90,7 @@ func Load(name string) (*File, error) {
 		d.problems = v.problems
 	}
 	if len(d.problems) > 0 {
-		return nil, &Error{d.problems}
+		return nil, &Error{Problems: d.problems}
 	}
 	return f, nil
 }
@@ -104,7 +104,8 @@ func (d *decoder) include(f *File, name string, seen map[string]bool) {
 		return
 	}
 	seen[filepath.Clean(name)] = true
-	d.file, f.Include = name, nil
+	d.file = name
+	f.Include = nil
 	root, err := d.read(name, len(seen))
 	if err != nil {
 		d.report(err.Error())
@@ -129,7 +130,7 @@ func (d *decoder) include(f *File, name string, seen map[string]bool) {
 	}
 }
 
-// read parses the last of so many files, and stops the decoder if it does not fit beside the others.
+// read parses one file. files counts those read so far, this one included. It stops the decoder if together they pass a limit.
 func (d *decoder) read(name string, files int) (*yaml.Node, error) {
 	text, err := ReadYAML(name)
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
@@ -142,7 +143,7 @@ func (d *decoder) read(name string, files int) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.bangs = bangsIn(string(text))
+	d.exclamations = findExclamations(string(text))
 	d.fileBytes += len(text)
 	d.nodes += countNodes(root, map[*yaml.Node]int{})
 	switch {
@@ -156,13 +157,15 @@ func (d *decoder) read(name string, files int) (*yaml.Node, error) {
 
 func parse(name string, text []byte) (*yaml.Node, error) {
 	root := &yaml.Node{Kind: yaml.MappingNode, Line: 1}
-	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	documents := yaml.NewDecoder(bytes.NewReader(text))
+	for {
 		var doc yaml.Node
 		switch err := documents.Decode(&doc); {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("%s:%s; save it as UTF-8, indent with spaces, and quote values that hold ': ', '#' or '${'", name, syntaxError(err))
+			return nil, fmt.Errorf("%s:%s; save it as UTF-8, indent with spaces, and quote values that hold ': ', '#' or '${'", name,
+				syntaxError(err))
 		case isNull(doc.Content[0]):
 		case len(root.Content) > 0:
 			return nil, fmt.Errorf("%s:%d: a second YAML document starts here; remove the '---'", name, doc.Line)
@@ -178,8 +181,8 @@ var (
 	fromScanner = regexp.MustCompile(`^(found|could not find|mapping values)`)
 )
 
-// syntaxError spells the line, if it is known, and the cause. The library counts its parser's lines
-// from zero, and tells no first line.
+// syntaxError formats the line, if it is known, and the cause. The YAML library counts its parser's lines
+// from zero, and leaves the number out for an error on the first line.
 func syntaxError(err error) string {
 	m := yamlError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(m[1]) // zero for none
@@ -197,19 +200,20 @@ func (f *File) fillDefaults() {
 	f.Temporal.Address = cmp.Or(f.Temporal.Address, "127.0.0.1:7233")
 	f.Temporal.Namespace = cmp.Or(f.Temporal.Namespace, "default")
 
-	var homes []URL // where the store may go by default
+	var databases []URL // where the store may go by default
 	if h := f.Hub; h != nil {
-		homes = []URL{h.Source}
+		databases = []URL{h.Source}
 		h.Archive.At = cmp.Or(h.Archive.At, "02:00")
 		h.Archive.Zone = cmp.Or(h.Archive.Zone, "UTC")
 		h.Archive.KeepLog = cmp.Or(h.Archive.KeepLog, Duration(7*24*time.Hour))
 		h.Archive.KeepRemovals = cmp.Or(h.Archive.KeepRemovals, max(h.Archive.KeepLog, Duration(30*24*time.Hour)))
 	} else {
 		for _, s := range f.Subscribers {
-			homes = append(homes, s.Target)
+			databases = append(databases, s.Target)
 		}
 	}
-	if homes = slices.Compact(homes); f.Store == "" && len(homes) == 1 && homes[0].Scheme() == "postgres" {
-		f.Store = homes[0]
+	databases = slices.Compact(databases)
+	if f.Store == "" && len(databases) == 1 && databases[0].Scheme() == "postgres" {
+		f.Store = databases[0]
 	}
 }

@@ -6,12 +6,13 @@ import (
 	"sync"
 )
 
-// layout is how a struct is written in YAML, by the indexes of its fields.
+// layout describes how a struct is written in YAML. A field is given by its index, as reflect's FieldByIndex takes it.
 type layout struct {
-	keys        []string
-	fields      [][]int
-	filled      []bool // the zero value would pass for an absent key
-	name, short []int
+	keys    []string
+	fields  [][]int // for each key, its field
+	nonZero []bool  // for each key, whether a zero or empty value is refused because it looks like an absent key
+	name    []int   // the field tagged config:"name", if any
+	short   []int   // the field tagged config:"short", if any
 }
 
 var layouts sync.Map
@@ -32,8 +33,9 @@ func layoutOf(t reflect.Type) layout {
 		if f.Tag.Get("config") == "name" {
 			l.name = f.Index
 		} else if key != "" && !f.Anonymous {
-			l.keys, l.fields = append(l.keys, key), append(l.fields, f.Index)
-			l.filled = append(l.filled, f.Tag.Get("config") == "filled" || reflect.Zero(f.Type).CanInt())
+			l.keys = append(l.keys, key)
+			l.fields = append(l.fields, f.Index)
+			l.nonZero = append(l.nonZero, f.Tag.Get("config") == "nonempty" || reflect.Zero(f.Type).CanInt())
 		}
 	}
 	layouts.Store(t, l)

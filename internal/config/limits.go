@@ -75,8 +75,8 @@ func estimateNodes(text []byte) int {
 	return nodes
 }
 
-// countNodes returns the size of a tree with its aliases written out, or more than maxNodes. It visits
-// each node once: anchors holds the sizes of those that aliases can name.
+// countNodes returns the size of a tree with its aliases expanded, or maxNodes+1 if it is larger. It visits
+// each node once, because anchors caches the size of every node that an alias can name.
 func countNodes(n *yaml.Node, anchors map[*yaml.Node]int) int {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
@@ -85,7 +85,7 @@ func countNodes(n *yaml.Node, anchors map[*yaml.Node]int) int {
 		return size
 	}
 	if n.Anchor != "" {
-		anchors[n] = maxNodes + 1 // a node that holds itself has no end
+		anchors[n] = maxNodes + 1 // the size that an alias inside the node finds: such a cycle expands without end
 	}
 	size := 1
 	for _, child := range n.Content {
@@ -102,7 +102,7 @@ func summarize(report string) string {
 	var lines []string
 	for line := range strings.SplitSeq(report, "\n") {
 		if len(lines) == maxProblems {
-			lines = append(lines, "and more; mend these first")
+			lines = append(lines, "and more; fix these first")
 			break
 		}
 		if len(line) > maxProblemBytes {

@@ -25,14 +25,16 @@ func TestAConfigPastALimitIsRefusedInFewWords(t *testing.T) {
 		{base + "include: [" + strings.Repeat("a,", 600_000) + "]", "split it with include"},
 		{base + "include: /dev/zero", "larger than 32 MiB"},
 		{base + "feed_tls: {ca: /dev/zero}", "larger than 32 MiB"},
-		{base + "  a: {rules: &rules [&r {entity: student, columns: {" + numbered(400, "c%d: id,") + "}}" + strings.Repeat(", *r", 399) + "]}\n" +
+		{base + "  a: {rules: &rules [&r {entity: student, columns: {" + numbered(400,
+			"c%d: id,") + "}}" + strings.Repeat(", *r", 399) + "]}\n" +
 			numbered(400, subscriber), "use fewer aliases"},
-		{base + "  a: {rules: &rules {description: " + strings.Repeat("x", 1<<20) + "}}\n" + numbered(40, subscriber), "expands to more than 32 MiB"},
+		{base + "  a: {rules: &rules {description: " + strings.Repeat("x", 1<<20) + "}}\n" + numbered(40, subscriber),
+			"expands to more than 32 MiB"},
 		{base + strings.Repeat("      - entity: student\n", 10_000), "subscribers.east.rules: has more than 10000 items"},
 		{base + "listen: " + strings.Repeat("${LONG}", 100_000), "listen: is longer than 1 MiB"},
 		{base + strings.Repeat("k", 256) + ": 1", "more than 255 bytes"},
-		{base + numbered(5000, "key%d: 1\n"), "and more; mend these first"},
-		{base + numbered(5000, "      - entity: ghost%d\n"), "and more; mend these first"},
+		{base + numbered(5000, "key%d: 1\n"), "and more; fix these first"},
+		{base + numbered(5000, "      - entity: ghost%d\n"), "and more; fix these first"},
 		{base + "      - entity: " + strings.Repeat("林", 100_000), "use a name from hub.entities"},
 		{base + "listen: '" + strings.Repeat("${a:-$${", 100_000) + "'", "needs a host and a port"},
 	} {

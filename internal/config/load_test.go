@@ -143,13 +143,18 @@ func TestValuesStayTheTextThatWasWritten(t *testing.T) {
 		require.Equal(t, text, f.Subscribers[0].Rules[0].Columns[0].Value)
 	}
 	f := mustLoad(t, edit("id: id", "z: null\n          a: {value: id, description: 学号}"))
-	require.Equal(t, []config.Column{{Name: "z", Value: "null"}, {Name: "a", Value: "id", Description: "学号"}}, f.Subscribers[0].Rules[0].Columns)
+	require.Equal(t, []config.Column{{Name: "z", Value: "null"}, {Name: "a", Value: "id", Description: "学号"}},
+		f.Subscribers[0].Rules[0].Columns)
 }
 
 func TestAVariableIsOnlyEverText(t *testing.T) {
 	t.Setenv("ODD", "a: [b\n# ${OTHER}")
 	t.Setenv("EMPTY", "")
-	for text, want := range map[string]string{"${ODD}": "a: [b\n# ${OTHER}", "${NOT_SET:-x}${EMPTY:-y}${NOT_SET:-}": "xy", "$${ODD} $ODD": "${ODD} $ODD"} {
+	for text, want := range map[string]string{
+		"${ODD}":                               "a: [b\n# ${OTHER}",
+		"${NOT_SET:-x}${EMPTY:-y}${NOT_SET:-}": "xy",
+		"$${ODD} $ODD":                         "${ODD} $ODD",
+	} {
 		require.Equal(t, want, mustLoad(t, edit("code: 1", "description: "+text)).Hub.Entities[0].Description)
 	}
 }
@@ -170,7 +175,8 @@ func TestAFileSavedOnWindowsIsTheSame(t *testing.T) {
 }
 
 func TestIncludedFilesExtendAndKeepTheirOwnPlaces(t *testing.T) {
-	const teacher = "include: ../tidings.yaml\nhub: {entities: {teacher: {table: teacher}}}\nsubscribers:\n  east:\n    rules:\n      - entity: %s\n"
+	const teacher = "include: ../tidings.yaml\nhub: {entities: {teacher: {table: teacher}}}\n" +
+		"subscribers:\n  east:\n    rules:\n      - entity: %s\n"
 	f := mustLoad(t, base+"include: [more/*.yaml]", "more/a.yaml", fmt.Sprintf(teacher, "teacher"), "more/empty.yaml", "# nothing yet")
 	require.Len(t, f.Hub.Entities, 2)
 	require.Len(t, f.Subscribers, 1)
@@ -210,7 +216,8 @@ func TestAnExportReadsBackAndHoldsNoSecret(t *testing.T) {
 }
 
 func TestSecretsStayOutOfPrint(t *testing.T) {
-	printed := fmt.Sprintf("%v %+v", config.URL("postgres://app:hunter2@db/edu?password=hunter2"), config.MQTT{URL: "tcp://a:hunter2%@b", Password: "hunter2"})
+	printed := fmt.Sprintf("%v %+v", config.URL("postgres://app:hunter2@db/edu?password=hunter2"),
+		config.MQTT{URL: "tcp://a:hunter2%@b", Password: "hunter2"})
 	require.Contains(t, printed, "postgres://app@db/edu")
 	require.NotContains(t, printed, "hunter2")
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// place is where a key stands.
+// place is the position of a key in a config file.
 type place struct {
 	file string
 	line int

@@ -39,19 +39,25 @@ type Column struct {
 
 // rule checks a rule's form. Its expressions need the entity's schema, so package rule checks them.
 func (v *validator) rule(path string, r Rule, local bool) {
-	if v.require(r.Entity != "", path+".entity", "missing; name the entity that this rule applies") && local {
+	v.require(r.Entity != "", path+".entity", "missing; name the entity that this rule applies")
+	if r.Entity != "" && local {
 		v.knownEntity(path+".entity", r.Entity)
 	}
-	if v.require(slices.Contains([]Deletion{"", DeleteHard, DeleteSoft, DeleteIgnore}, r.Delete), path+".delete", "must be hard, soft or ignore") {
-		v.require(r.Delete != DeleteSoft || len(r.Deleted) > 0, path+".deleted", `missing; say what a soft delete writes, such as deleted: {removed_at: now()}`)
-		v.require(r.Delete == DeleteSoft || len(r.Deleted) == 0, path+".deleted", `has no use without "delete: soft"; add that, or remove this key`)
+	knownDeletion := slices.Contains([]Deletion{"", DeleteHard, DeleteSoft, DeleteIgnore}, r.Delete)
+	v.require(knownDeletion, path+".delete", "must be hard, soft or ignore")
+	if knownDeletion {
+		v.require(r.Delete != DeleteSoft || len(r.Deleted) > 0, path+".deleted",
+			`missing; say what a soft delete writes, such as deleted: {removed_at: now()}`)
+		v.require(r.Delete == DeleteSoft || len(r.Deleted) == 0, path+".deleted",
+			`has no use without "delete: soft"; add that, or remove this key`)
 	}
-	// An empty key would otherwise pass for an absent one, and let every row or column through.
+	// An empty value must not be treated as an absent key, which would let every row or column through.
 	given := func(key string) bool {
 		_, ok := v.places[path+"."+key]
 		return ok
 	}
-	v.require(!given("where") || strings.TrimSpace(r.Where) != "", path+".where", "is empty; give a condition, in quotes if it starts with ! or #, or leave the key out to mean every record")
+	v.require(!given("where") || strings.TrimSpace(r.Where) != "", path+".where",
+		"is empty; give a condition, in quotes if it starts with ! or #, or leave the key out to mean every record")
 	v.require(!given("each") || strings.TrimSpace(r.Each) != "", path+".each", "is empty; give a list, or leave the key out")
 	v.require(!given("columns") || len(r.Columns) > 0, path+".columns", "is empty; name columns, or leave the key out to mean all")
 	v.require(r.Each == "" || len(r.Columns) > 0, path+".each", `needs "columns" that use item or index`)

@@ -44,7 +44,8 @@ func (u URL) address() string {
 	if parsed.User != nil {
 		parsed.User = url.User(parsed.User.Username())
 	}
-	parsed.RawQuery, parsed.Fragment = "", ""
+	parsed.RawQuery = ""
+	parsed.Fragment = ""
 	return parsed.String()
 }
 
@@ -60,11 +61,14 @@ func (u URL) Scheme() string {
 	return scheme
 }
 
-// SameDatabase reports whether two URLs spell one server and one database.
+// SameDatabase reports whether two URLs name the same server and the same database.
 func (u URL) SameDatabase(other URL) bool {
 	a, errA := url.Parse(string(u))
 	b, errB := url.Parse(string(other))
-	return errA == nil && errB == nil && u.Scheme() == other.Scheme() && a.Host == b.Host && a.Path == b.Path && a.Host != "" && a.Path != ""
+	if errA != nil || errB != nil || a.Host == "" || a.Path == "" {
+		return false
+	}
+	return u.Scheme() == other.Scheme() && a.Host == b.Host && a.Path == b.Path
 }
 
 // Duration is a span of time written as "90s", "12h" or "7d".

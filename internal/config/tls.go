@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 )
 
-// TLS says whom a client trusts, and what it shows to a server that asks. Its files are PEM.
+// TLS says which servers a client trusts, and which certificate it presents to a server that asks. Its files are PEM.
 type TLS struct {
 	CA string `json:"ca"` // trusted in place of the system's authorities
 	Certificate
@@ -57,10 +57,13 @@ func (t *TLS) Client() *tls.Config {
 func (t *TLS) authorities() (*x509.CertPool, error) {
 	pool := x509.NewCertPool()
 	text, err := ReadFile(t.CA)
-	if err == nil && !pool.AppendCertsFromPEM(text) {
-		err = fmt.Errorf("%s holds no certificate", t.CA)
+	if err != nil {
+		return pool, err
 	}
-	return pool, err
+	if !pool.AppendCertsFromPEM(text) {
+		return pool, fmt.Errorf("%s holds no certificate", t.CA)
+	}
+	return pool, nil
 }
 
 // Authorities reads the file that a URL names as ca=PATH.
@@ -76,8 +79,8 @@ func Authorities(path string) (*x509.CertPool, error) {
 func (v *validator) tls() {
 	if c := v.ListenTLS; c != nil { // read only by the process that listens, as others may lack the right
 		v.require(c.Cert != "" && c.Key != "", "listen_tls", `needs both "cert" and "key"`)
-		v.anchor("listen_tls.cert", &c.Cert)
-		v.anchor("listen_tls.key", &c.Key)
+		v.resolveFile("listen_tls.cert", &c.Cert)
+		v.resolveFile("listen_tls.key", &c.Key)
 	}
 	v.clientTLS("feed_tls", v.FeedTLS)
 	v.clientTLS("temporal.tls", v.Temporal.TLS)
@@ -104,9 +107,9 @@ func (v *validator) clientTLS(path string, t *TLS) {
 	if t == nil {
 		return
 	}
-	v.anchor(path+".ca", &t.CA)
-	v.anchor(path+".cert", &t.Cert)
-	v.anchor(path+".key", &t.Key)
+	v.resolveFile(path+".ca", &t.CA)
+	v.resolveFile(path+".cert", &t.Cert)
+	v.resolveFile(path+".key", &t.Key)
 	if t.CA != "" {
 		_, err := t.authorities()
 		v.require(err == nil, path+".ca", "%v; name the authority's certificate, in PEM", err)
@@ -117,8 +120,8 @@ func (v *validator) clientTLS(path string, t *TLS) {
 	}
 }
 
-// anchor takes a path as relative to the file that names it.
-func (v *validator) anchor(path string, name *string) {
+// resolveFile makes a relative file name relative to the config file that has the key at path.
+func (v *validator) resolveFile(path string, name *string) {
 	if *name != "" && !filepath.IsAbs(*name) {
 		*name = filepath.Join(filepath.Dir(v.places[path].file), *name)
 	}

@@ -19,13 +19,13 @@ const (
 	SubscriberItem = "subscriber"
 )
 
-// typedFile stands before a line's number where a file's name would.
+// typedFile replaces the file name in a problem with text that was typed in the console.
 const typedFile = "text"
 
 var typedPlace = regexp.MustCompile(`^` + typedFile + `:(\d+): `)
 
-// TypedLine splits a problem into its line of the typed text, empty if it lies elsewhere, and its words.
-func TypedLine(problem string) (line, words string) {
+// TypedLine splits a problem into a line number and a message. The line is empty if the problem is not in the typed text.
+func TypedLine(problem string) (line, message string) {
 	if m := typedPlace.FindStringSubmatch(problem); m != nil {
 		return strings.TrimPrefix(m[1], "0"), problem[len(m[0]):]
 	}
@@ -46,17 +46,18 @@ func (i Item) path() string {
 func (d Definitions) items() map[Item]reflect.Value {
 	items := map[Item]reflect.Value{}
 	for i := 0; d.Hub != nil && i < len(d.Hub.Entities); i++ {
-		items[Item{EntityItem, d.Hub.Entities[i].Name}] = reflect.ValueOf(&d.Hub.Entities[i]).Elem()
+		items[Item{Kind: EntityItem, Name: d.Hub.Entities[i].Name}] = reflect.ValueOf(&d.Hub.Entities[i]).Elem()
 	}
 	for i := range d.Subscribers {
-		items[Item{SubscriberItem, d.Subscribers[i].Name}] = reflect.ValueOf(&d.Subscribers[i]).Elem()
+		items[Item{Kind: SubscriberItem, Name: d.Subscribers[i].Name}] = reflect.ValueOf(&d.Subscribers[i]).Elem()
 	}
 	return items
 }
 
 // Differing returns the items that other definitions add, change or lack, entities first.
 func (d Definitions) Differing(other Definitions) (differing []Item) {
-	ours, theirs := d.items(), other.items()
+	ours := d.items()
+	theirs := other.items()
 	for item, def := range ours {
 		if !theirs[item].IsValid() || !reflect.DeepEqual(def.Interface(), theirs[item].Interface()) {
 			differing = append(differing, item)
@@ -70,8 +71,8 @@ func (d Definitions) Differing(other Definitions) (differing []Item) {
 	return differing
 }
 
-// Text returns an item as Typed reads it, with Kept in place of its secrets, or "" if there is no such
-// item. Each rule passes through hide.
+// Text returns an item as YAML that Typed accepts, with Kept in place of its secrets, or "" if there is no such
+// item. The function hide removes the secrets from each rule.
 func (d Definitions) Text(item Item, hide func(Rule) Rule) (string, error) {
 	def, exists := d.items()[item]
 	if !exists {
@@ -117,12 +118,13 @@ func eachValue(n *yaml.Node, key string, visit func(key string, n *yaml.Node)) {
 // by text that someone has typed. Unlike Load it reads no variable and no file, and it accepts no
 // address that would make a driver read one. Every failure is an *Error.
 func (s Settings) Typed(base Definitions, item Item, text string) (*File, error) {
-	f := &File{Settings: s, Definitions: base, places: places{"": {typedFile, 0}}}
+	f := s.typedFileWith(base)
 	root, err := parseTyped(text)
 	if err != nil {
-		return nil, &Error{[]string{err.Error()}}
+		return nil, &Error{Problems: []string{err.Error()}}
 	}
-	d, v := decoder{file: typedFile, places: f.places, bangs: bangsIn(text)}, validator{File: f}
+	d := decoder{file: typedFile, places: f.places, exclamations: findExclamations(text)}
+	v := validator{File: f}
 	switch {
 	case item.Kind == SubscriberItem:
 		typed := Subscriber{Name: item.Name}
@@ -131,58 +133,70 @@ func (s Settings) Typed(base Definitions, item Item, text string) (*File, error)
 		v.require(typed.Target == base.subscriber(item.Name).Target || !typed.Target.namesCA(), item.path()+".target",
 			`"ca" is a file on the server, so only a config file can name one; use tidings apply`)
 		f.Subscribers = replaced(base.Subscribers, typed, func(s Subscriber) bool { return s.Name == item.Name })
-	case v.require(base.Hub != nil, "", "this site has no hub, and so no entities"):
+	case base.Hub == nil:
+		v.fail("", "this site has no hub, and so no entities")
+	default:
 		typed := Entity{Name: item.Name}
 		d.decode(root, reflect.ValueOf(&typed).Elem(), item.path())
 		f.Hub = new(*base.Hub)
 		f.Hub.Entities = replaced(base.Hub.Entities, typed, func(e Entity) bool { return e.Name == item.Name })
 	}
 	if len(d.problems) > 0 {
-		return nil, &Error{d.problems}
+		return nil, &Error{Problems: d.problems}
 	}
 	return f.checked(v.problems)
 }
 
-// namesCA reports whether a URL has the parameter ca=PATH. A webhook's query is its service's own.
+// namesCA reports whether a URL has the parameter ca=PATH. A webhook's query is only passed on, so it does not count.
 func (u URL) namesCA() bool {
 	parsed, err := url.Parse(string(u))
 	return err == nil && !strings.HasPrefix(parsed.Scheme, "webhook+") && parsed.Query().Has("ca")
 }
 
-// Without is Typed for an item's removal.
+// Without returns a validated file with these settings and the base definitions, less one item.
 func (s Settings) Without(base Definitions, item Item) (*File, error) {
-	f := &File{Settings: s, Definitions: base, places: places{"": {typedFile, 0}}}
-	f.Subscribers = slices.DeleteFunc(slices.Clone(base.Subscribers), func(s Subscriber) bool { return item == Item{SubscriberItem, s.Name} })
+	f := s.typedFileWith(base)
+	f.Subscribers = slices.DeleteFunc(slices.Clone(base.Subscribers), func(s Subscriber) bool {
+		return item == Item{Kind: SubscriberItem, Name: s.Name}
+	})
 	if base.Hub != nil {
 		f.Hub = new(*base.Hub)
-		f.Hub.Entities = slices.DeleteFunc(slices.Clone(base.Hub.Entities), func(e Entity) bool { return item == Item{EntityItem, e.Name} })
+		f.Hub.Entities = slices.DeleteFunc(slices.Clone(base.Hub.Entities), func(e Entity) bool {
+			return item == Item{Kind: EntityItem, Name: e.Name}
+		})
 	}
 	return f.checked(nil)
 }
 
-// Restored is Typed for a way back to the entities and subscribers of an earlier revision. The rest of the
-// hub stays, so a revoked grant does not return, and so does each secret whose address is the same.
+// Restored returns a validated file with the entities and subscribers of an earlier revision. The rest of the hub stays
+// as in base, so a revoked grant does not come back. A secret whose address is unchanged also stays as in base.
 func (s Settings) Restored(base, earlier Definitions) (*File, error) {
-	f := &File{Settings: s, Definitions: Definitions{Subscribers: slices.Clone(earlier.Subscribers)}, places: places{"": {typedFile, 0}}}
+	f := s.typedFileWith(Definitions{Subscribers: slices.Clone(earlier.Subscribers)})
 	if base.Hub != nil && earlier.Hub != nil {
 		f.Hub = new(*base.Hub)
 		f.Hub.Entities = earlier.Hub.Entities
 	}
-	today := base.items()
+	current := base.items()
 	for i := range f.Subscribers {
-		if def, stays := today[Item{SubscriberItem, f.Subscribers[i].Name}]; stays {
+		if def, stays := current[Item{Kind: SubscriberItem, Name: f.Subscribers[i].Name}]; stays {
 			f.Subscribers[i].renewSecrets(def.Interface().(Subscriber))
 		}
 	}
 	return f.checked(nil)
 }
 
+// typedFileWith returns a file whose problems are located in the typed text.
+func (s Settings) typedFileWith(defs Definitions) *File {
+	return &File{Settings: s, Definitions: defs, places: places{"": {file: typedFile}}}
+}
+
+// checked returns the file, unless it has the given problems or fails validation.
 func (f *File) checked(problems []string) (*File, error) {
 	if len(problems) == 0 {
 		problems = f.validate()
 	}
 	if len(problems) > 0 {
-		return nil, &Error{problems}
+		return nil, &Error{Problems: problems}
 	}
 	return f, nil
 }
@@ -221,7 +235,8 @@ func parseTyped(text string) (*yaml.Node, error) {
 	}
 	var err error
 	eachValue(doc.Content[0], "", func(_ string, n *yaml.Node) {
-		if n.Value = escapeVariables(n.Value); n.Kind == yaml.AliasNode {
+		n.Value = escapeVariables(n.Value)
+		if n.Kind == yaml.AliasNode {
 			err = fmt.Errorf("line %d: aliases work only in files; write the value out", n.Line)
 		}
 	})

@@ -11,6 +11,7 @@ import (
 // Kept stands in typed text for a secret that stays as it is.
 const Kept = "(secret kept)"
 
+// shown returns the URL as the console's editor shows it, with Kept in place of any secret.
 func (u URL) shown() string {
 	if holdsSecret(reflect.ValueOf(u)) {
 		return u.String() + " " + Kept
@@ -18,7 +19,7 @@ func (u URL) shown() string {
 	return string(u)
 }
 
-// typedSubscriber puts back the secrets that are kept, each only if it would go where it went before.
+// typedSubscriber replaces each Kept with the old secret, but only if the secret would be sent to the same address as before.
 func (v *validator) typedSubscriber(s *Subscriber, old Subscriber) {
 	path := "subscribers." + s.Name
 	v.typedURL(path+".target", &s.Target, old.Target)
@@ -35,8 +36,12 @@ func (v *validator) typedSubscriber(s *Subscriber, old Subscriber) {
 }
 
 func (v *validator) typedSecret(path string, s *Secret, old Secret, sameAddress bool) {
-	if *s == Kept && v.require(sameAddress && old != "", path, "a secret is kept only while its address stays the same; type it again") {
-		*s = old
+	if *s == Kept {
+		canKeep := sameAddress && old != ""
+		v.require(canKeep, path, "a secret is kept only while its address stays the same; type it again")
+		if canKeep {
+			*s = old
+		}
 	}
 	v.require(*s == old || !variable.MatchString(string(*s)), path, "variables work only in files; type the value itself")
 }
@@ -49,37 +54,51 @@ func (v *validator) typedURL(path string, u *URL, old URL) {
 		*u = old
 		return
 	}
-	if !v.require(!strings.Contains(string(*u), Kept), path, "a secret is kept only while its address stays the same; type the whole URL again") ||
-		!v.require(!variable.MatchString(string(*u)), path, "variables work only in files; type the value itself") ||
-		!v.require(u.Scheme() != "sqlite", path, "a SQLite target is a file on the server, so only a config file can name one; use tidings apply") ||
-		u.Scheme() != "postgres" {
-		return
-	}
-	parsed, err := url.Parse(string(*u))
-	if err != nil {
-		return // validate says so
-	}
-	// The driver fills in what a URL lacks from PG* variables and ~/.pgpass.
-	password, _ := parsed.User.Password()
-	v.require(parsed.User.Username() != "" && password != "" && parsed.Hostname() != "" && !strings.ContainsAny(parsed.Host, "/,") && len(parsed.Path) > 1,
-		path, "must be whole: postgres://user:password@host/database, with any password if the server asks for none")
-	query, err := url.ParseQuery(parsed.RawQuery)
-	v.require(err == nil, path, "has a malformed query; percent-escape its special characters")
-	for _, name := range slices.Sorted(maps.Keys(query)) {
-		v.require(slices.Contains(typedParameters, name), path, "only a config file can set %q; here the parameters are %s", name, strings.Join(typedParameters, ", "))
+	switch {
+	case strings.Contains(string(*u), Kept):
+		v.fail(path, "a secret is kept only while its address stays the same; type the whole URL again")
+	case variable.MatchString(string(*u)):
+		v.fail(path, "variables work only in files; type the value itself")
+	case u.Scheme() == "sqlite":
+		v.fail(path, "a SQLite target is a file on the server, so only a config file can name one; use tidings apply")
+	case u.Scheme() == "postgres":
+		v.typedPostgresURL(path, *u)
 	}
 }
 
-// renewSecrets takes today's secrets for the addresses that are today's.
-func (s *Subscriber) renewSecrets(today Subscriber) {
-	if s.Feed.String() == today.Feed.String() {
-		s.Feed, s.Token = today.Feed, today.Token
+// typedPostgresURL refuses a URL that would make the driver read the server's environment or files.
+func (v *validator) typedPostgresURL(path string, u URL) {
+	parsed, err := url.Parse(string(u))
+	if err != nil {
+		return // validate reports a malformed URL
 	}
-	if s.Target.address() != today.Target.address() {
+	// The driver fills in what a URL lacks from PG* variables and ~/.pgpass.
+	password, _ := parsed.User.Password()
+	hasLogin := parsed.User.Username() != "" && password != ""
+	hasOneHost := parsed.Hostname() != "" && !strings.ContainsAny(parsed.Host, "/,")
+	v.require(hasLogin && hasOneHost && len(parsed.Path) > 1, path,
+		"must be whole: postgres://user:password@host/database, with any password if the server asks for none")
+	query, err := url.ParseQuery(parsed.RawQuery)
+	v.require(err == nil, path, "has a malformed query; percent-escape its special characters")
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		v.require(slices.Contains(typedParameters, name), path,
+			"only a config file can set %q; here the parameters are %s", name, strings.Join(typedParameters, ", "))
+	}
+}
+
+// renewSecrets copies the secrets of the current definition for each address that is the same in both.
+func (s *Subscriber) renewSecrets(current Subscriber) {
+	if s.Feed.String() == current.Feed.String() {
+		s.Feed = current.Feed
+		s.Token = current.Token
+	}
+	if s.Target.address() != current.Target.address() {
 		return
 	}
-	if s.Target = today.Target; s.Webhook != nil && today.Webhook != nil {
+	s.Target = current.Target
+	if s.Webhook != nil && current.Webhook != nil {
 		s.Webhook = new(*s.Webhook)
-		s.Webhook.Secret, s.Webhook.OldSecret = today.Webhook.Secret, today.Webhook.OldSecret
+		s.Webhook.Secret = current.Webhook.Secret
+		s.Webhook.OldSecret = current.Webhook.OldSecret
 	}
 }

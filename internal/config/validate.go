@@ -17,23 +17,31 @@ import (
 
 var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]*$`)
 
-// validator gathers what can be told about a file without asking a server.
+// validator collects the problems that can be found in a file without connecting to a server.
 type validator struct {
 	*File
 	problems []string
 	tables   map[string]string // of the hub's entities, by name
 }
 
-func (v *validator) require(ok bool, path, format string, args ...any) bool {
-	if !ok && len(v.problems) <= maxProblems {
+// fail records a problem with the key at path.
+func (v *validator) fail(path, format string, args ...any) {
+	if len(v.problems) <= maxProblems {
 		v.problems = append(v.problems, v.Locate(path, fmt.Sprintf(format, args...)))
 	}
-	return ok
+}
+
+// require records a problem unless ok is true.
+func (v *validator) require(ok bool, path, format string, args ...any) {
+	if !ok {
+		v.fail(path, format, args...)
+	}
 }
 
 func (f *File) validate() []string {
 	v := validator{File: f}
-	if !v.require(f.Hub != nil || len(f.Subscribers) > 0, "", `defines nothing; add "hub" or "subscribers"`) {
+	if f.Hub == nil && len(f.Subscribers) == 0 {
+		v.fail("", `defines nothing; add "hub" or "subscribers"`)
 		return v.problems
 	}
 	if f.Hub != nil {
@@ -54,7 +62,8 @@ func (v *validator) settings() {
 	if _, given := v.places["store"]; given && v.Store != "" {
 		v.url("store", v.Store, "postgres")
 	} else if len(v.problems) == 0 {
-		v.require(v.Store != "", "store", "missing; tidings keeps its state in PostgreSQL, so add store: postgres://user:password@host/database")
+		v.require(v.Store != "", "store",
+			"missing; tidings keeps its state in PostgreSQL, so add store: postgres://user:password@host/database")
 	}
 	if v.MQTT != nil {
 		v.url("mqtt.url", v.MQTT.URL, "tcp", "mqtt", "ssl", "tls", "mqtts", "ws", "wss")
@@ -68,16 +77,18 @@ func (v *validator) settings() {
 
 func (v *validator) hub(h Hub) {
 	v.name("hub.name", h.Name)
-	if h.Follow != nil {
+	switch {
+	case h.Follow != nil:
 		v.url("hub.follow.feed", h.Follow.Feed, "http", "https")
 		v.require(h.Follow.Token != "", "hub.follow.token", "missing; a feed needs the token of one of its hub's grants")
 		v.require(h.Source == "" && len(h.Entities) == 0, "hub.follow", `stands in place of "source" and "entities"; remove those`)
-	} else if v.require(h.Source.Scheme() != "oracle", "hub.source", "Oracle is not supported as a source; use PostgreSQL, MySQL or MariaDB") {
+	case h.Source.Scheme() == "oracle":
+		v.fail("hub.source", "Oracle is not supported as a source; use PostgreSQL, MySQL or MariaDB")
+	default:
 		v.url("hub.source", h.Source, "postgres", "mysql")
 	}
 	v.require(v.MQTT != nil, "mqtt", `missing; a hub publishes to a broker, so add mqtt: {url: "tcp://127.0.0.1:1883"}`)
-	v.require(h.TopicPrefix == "" || !slices.ContainsFunc(strings.Split(strings.TrimSuffix(h.TopicPrefix, "/"), "/"), badName) && strings.HasSuffix(h.TopicPrefix, "/"),
-		"hub.topic_prefix", `must be names that each end in a slash, such as "edu/"`)
+	v.require(isTopicPrefix(h.TopicPrefix), "hub.topic_prefix", `must be names that each end in a slash, such as "edu/"`)
 	_, err := time.Parse("15:04", h.Archive.At)
 	v.require(err == nil, "hub.archive.at", `not a time of day; write it as "02:00"`)
 	_, err = time.LoadLocation(h.Archive.Zone)
@@ -96,16 +107,19 @@ func (v *validator) entity(e Entity) {
 	v.require(e.Code >= 0 && e.Code <= 9999, path+".code", "must be between 1 and 9999")
 	if e.Events {
 		bare := Entity{Name: e.Name, Description: e.Description, Code: e.Code, Events: true, Window: e.Window, Expire: e.Expire}
-		v.require(reflect.DeepEqual(e, bare), path+".events", "an entity of events has no table; beside this key keep only description, code, window and expire")
+		v.require(reflect.DeepEqual(e, bare), path+".events",
+			"an entity of events has no table; beside this key keep only description, code, window and expire")
 		return
 	}
 	v.require(e.Window == 0 && e.Expire == 0, path, `"window" and "expire" are for events; add events: true, or remove them`)
 	v.require(e.Table != "", path+".table", "missing; name the entity's table")
-	v.require(len(slices.Compact(slices.Sorted(slices.Values(e.Key)))) == len(e.Key), path+".key", "names a column twice; keep one of the two")
+	v.require(len(slices.Compact(slices.Sorted(slices.Values(e.Key)))) == len(e.Key), path+".key",
+		"names a column twice; keep one of the two")
 	v.require(len(e.Columns) == 0 || len(e.Exclude) == 0, path+".exclude", `cannot stand beside "columns"; keep one of the two`)
 	v.require(len(e.Watch) == 0 || e.Query != "", path+".watch", `needs a "query" that reads the watched tables`)
 	for _, w := range e.Watch {
-		v.require(len(w.Key) > 0 != (w.Keys != ""), path+".watch."+w.Table, `needs either "key" (its columns that hold the entity's key) or "keys" (a query)`)
+		v.require(len(w.Key) > 0 != (w.Keys != ""), path+".watch."+w.Table,
+			`needs either "key" (its columns that hold the entity's key) or "keys" (a query)`)
 	}
 	v.cron(path+".resync", e.Resync)
 }
@@ -132,7 +146,9 @@ func (v *validator) subscriber(s Subscriber) {
 		path := fmt.Sprintf("%s.rules[%d]", path, i)
 		v.rule(path, r, local)
 		if intoSource {
-			v.require(!v.writesBack(r), path+".table", "is the entity's own table in the source, whose rows the rule would overwrite and delete; name another table or another target")
+			v.require(!v.writesBack(r), path+".table",
+				"is the entity's own table in the source, whose rows the rule would overwrite and delete; "+
+					"name another table or another target")
 		}
 	}
 }
@@ -150,14 +166,26 @@ func (v *validator) knownEntity(path, name string) {
 		path, "the hub has no entity %q; use a name from hub.entities", name)
 }
 
+// IsName reports whether text may name a hub, an entity, a grant or a subscriber.
+func IsName(text string) bool { return !badName(text) }
+
 func badName(name string) bool { return len(name) > 60 || !namePattern.MatchString(name) }
+
+func isTopicPrefix(prefix string) bool {
+	if prefix == "" {
+		return true
+	}
+	levels, endsInSlash := strings.CutSuffix(prefix, "/")
+	return endsInSlash && !slices.ContainsFunc(strings.Split(levels, "/"), badName)
+}
 
 func (v *validator) name(path, name string) {
 	v.require(!badName(name), path, "needs a name of up to 60 bytes: a letter or digit, then letters, digits, '_', '.' and '-'")
 }
 
 func (v *validator) url(path string, u URL, schemes ...string) {
-	if !v.require(slices.Contains(schemes, u.Scheme()), path, "needs a URL that starts with %s://", strings.Join(schemes, "://, ")) {
+	if !slices.Contains(schemes, u.Scheme()) {
+		v.fail(path, "needs a URL that starts with %s://", strings.Join(schemes, "://, "))
 		return
 	}
 	parsed, err := url.Parse(string(u))
@@ -166,20 +194,26 @@ func (v *validator) url(path string, u URL, schemes ...string) {
 }
 
 func (v *validator) address(path, address string) {
+	v.require(isHostAndPort(address), path, "needs a host and a port, such as 127.0.0.1:8480")
+}
+
+func isHostAndPort(address string) bool {
 	_, port, err := net.SplitHostPort(address)
-	if err == nil {
-		_, err = net.LookupPort("tcp", port)
+	if err != nil {
+		return false
 	}
-	v.require(err == nil, path, "needs a host and a port, such as 127.0.0.1:8480")
+	_, err = net.LookupPort("tcp", port)
+	return err == nil
 }
 
 func (v *validator) cron(path, expression string) {
-	v.require(expression == "" || isSchedule(expression), path, `not a schedule that ever comes due; write a cron line such as "30 3 * * *", or "@every 6h"`)
+	v.require(expression == "" || isSchedule(expression), path,
+		`not a schedule that ever comes due; write a cron line such as "30 3 * * *", or "@every 6h"`)
 }
 
 var sunday = regexp.MustCompile(`\b7$`)
 
-// isSchedule follows Temporal, which unlike the cron package takes days and a weekday 7, and no "?".
+// isSchedule accepts what Temporal accepts. Unlike the cron package, Temporal allows "@every 7d" and weekday 7, and refuses "?".
 func isSchedule(expression string) bool {
 	if span, ok := strings.CutPrefix(expression, "@every "); ok {
 		var d Duration

@@ -18,7 +18,7 @@ type Webhook struct {
 
 	// For a service that answers every request with 200.
 	ErrorField string   `json:"error_field,omitempty"` // the member of the answer that is 0 for success
-	RetryCodes []string `json:"retry_codes,omitempty"` // its values that mean "later"; any other refuses
+	RetryCodes []string `json:"retry_codes,omitempty"` // its values that mean "try again later"; any other is a refusal
 }
 
 // MaxWebhookTimeout bounds the transaction that a request keeps open in the store.
@@ -60,9 +60,10 @@ func (v *validator) webhook(path string, s Subscriber) {
 	}
 	v.require(s.Verify == "", path+".verify", "a webhook cannot be read back, so there is nothing to verify; remove this key")
 	w := s.Webhook
-	if path += ".webhook"; w == nil {
+	if w == nil {
 		return
 	}
+	path += ".webhook"
 	v.signingSecret(path+".secret", w.Secret)
 	v.signingSecret(path+".old_secret", w.OldSecret)
 	v.require(w.OldSecret == "" || w.Secret != "", path+".old_secret", `has no use without "secret"; add the new secret`)
@@ -70,12 +71,14 @@ func (v *validator) webhook(path string, s Subscriber) {
 	v.require(ok, path+".rate", "not a rate; write it as 50/s, 20/m or 1000/h")
 	v.require(w.Timeout <= MaxWebhookTimeout, path+".timeout", "must be at most %s", MaxWebhookTimeout)
 	v.require(slices.Contains([]Body{"", BodyEnvelope, BodyColumns}, w.Body), path+".body", "must be envelope or columns")
-	v.require(len(w.RetryCodes) == 0 || w.ErrorField != "", path+".retry_codes", `has no use without "error_field"; name the member of the answer that holds the code`)
+	v.require(len(w.RetryCodes) == 0 || w.ErrorField != "", path+".retry_codes",
+		`has no use without "error_field"; name the member of the answer that holds the code`)
 }
 
 // signingSecret also refuses an empty secret, as an unset variable would otherwise turn signing off.
 func (v *validator) signingSecret(path string, s Secret) {
 	_, given := v.places[path]
 	_, ok := s.SigningKey()
-	v.require(ok || s == "" && !given, path, `must be whsec_ and the base64 of 24 to 64 random bytes; make one with: echo "whsec_$(openssl rand -base64 32)"`)
+	v.require(ok || s == "" && !given, path,
+		`must be whsec_ and the base64 of 24 to 64 random bytes; make one with: echo "whsec_$(openssl rand -base64 32)"`)
 }

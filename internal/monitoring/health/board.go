@@ -1,4 +1,4 @@
-// Package health keeps what a running process has to say of itself: what it runs, and what stalls it.
+// Package health tracks the state of a running process: which roles it runs, and which of their steps are failing.
 package health
 
 import (
@@ -16,18 +16,19 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/store"
 )
 
 // Hub is the role of a hub. A subscriber's role is its name.
 const Hub = "hub"
 
-// forgotten is how long a stall is shown after its last sighting. Another process may have finished
-// the step that failed here.
-const forgotten = time.Minute
+// stallExpiry is how long a stall is shown after the step last failed. It must expire, because another process
+// may have finished the step that failed here.
+const stallExpiry = time.Minute
 
-// ownEnd is a connection's local address, whose port would make each try's failure look like a new one.
-var ownEnd = regexp.MustCompile(`\b(tcp[46]?|udp[46]?) \S+:\d+->`)
+// localAddress matches a connection's local address, whose port would make each attempt's failure look like a new one.
+var localAddress = regexp.MustCompile(`\b(tcp[46]?|udp[46]?) \S+:\d+->`)
 
 // Stall is why one step of a role is failing.
 type Stall struct {
@@ -36,7 +37,7 @@ type Stall struct {
 	Reason string    `json:"reason"`
 	Since  time.Time `json:"since"`
 
-	seen time.Time
+	lastFailed time.Time
 }
 
 // Report is one process's state, as the store keeps it for the status.
@@ -47,7 +48,7 @@ type Report struct {
 	Skipped map[string]int `json:"skipped"` // malformed and foreign messages, by subscriber
 }
 
-// Board is safe for concurrent use.
+// Board collects this process's roles and stalls, and posts them to the store for the status. It is safe for concurrent use.
 type Board struct {
 	process string
 	changed chan struct{}
@@ -67,11 +68,13 @@ func NewBoard() *Board {
 	}
 }
 
-// Runs says whether the process runs a role.
+// Runs records whether the process runs a role. A role that has stopped loses its stalls.
 func (b *Board) Runs(role string, runs bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.roles[role] = true; !runs {
+	if runs {
+		b.roles[role] = true
+	} else {
 		delete(b.roles, role)
 		maps.DeleteFunc(b.stalls, func(_ [2]string, s Stall) bool { return s.Role == role })
 	}
@@ -85,16 +88,17 @@ func (b *Board) Note(ctx context.Context, role, step string, err error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	key, now := [2]string{role, step}, time.Now()
+	key := [2]string{role, step}
+	now := time.Now()
 	stall, stalled := b.stalls[key]
 	switch {
 	case err != nil:
-		reason := ownEnd.ReplaceAllString(err.Error(), "$1 ")
+		reason := localAddress.ReplaceAllString(err.Error(), "$1 ")
 		if stall.Reason != reason {
 			slog.Warn("stalled; retrying", "role", role, "step", step, "reason", reason)
 			b.notify()
 		}
-		b.stalls[key] = Stall{role, step, reason, cmp.Or(stall.Since, now), now}
+		b.stalls[key] = Stall{Role: role, Step: step, Reason: reason, Since: cmp.Or(stall.Since, now), lastFailed: now}
 	case stalled:
 		slog.Info("flowing again", "role", role, "step", step)
 		delete(b.stalls, key)
@@ -121,7 +125,7 @@ func (b *Board) notify() {
 func (b *Board) Report() Report {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	maps.DeleteFunc(b.stalls, func(_ [2]string, s Stall) bool { return time.Since(s.seen) > forgotten })
+	maps.DeleteFunc(b.stalls, func(_ [2]string, s Stall) bool { return time.Since(s.lastFailed) > stallExpiry })
 	return Report{
 		Process: b.process, Roles: slices.Sorted(maps.Keys(b.roles)), Skipped: maps.Clone(b.skipped),
 		Stalls: slices.SortedFunc(maps.Values(b.stalls), func(a, b Stall) int { return a.Since.Compare(b.Since) }),
@@ -137,12 +141,12 @@ func (b *Board) Post(ctx context.Context, site store.Site) error {
 	return site.Processes().Report(ctx, b.process, report)
 }
 
-// KeepPosted posts the report whenever it changes and as a sign of life, and withdraws it at the end.
+// KeepPosted posts the report whenever it changes, and periodically as a heartbeat. It deletes the report when ctx ends.
 func (b *Board) KeepPosted(ctx context.Context, site store.Site) {
 	for ctx.Err() == nil {
 		select {
 		case <-b.changed:
-			time.Sleep(100 * time.Millisecond) // lets a burst of changes share one post
+			_ = sleep.For(ctx, 100*time.Millisecond) // lets a burst of changes share one post
 		case <-time.After(store.PresenceInterval):
 		case <-ctx.Done():
 		}
@@ -150,15 +154,20 @@ func (b *Board) KeepPosted(ctx context.Context, site store.Site) {
 	}
 	last, stop := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer stop()
-	_ = site.Processes().Report(last, b.process, nil) // or else it expires
+	_ = site.Processes().Report(last, b.process, nil) // if this fails, the report expires by itself
 }
 
 // Reports returns the reports of a site's running processes.
 func Reports(ctx context.Context, site store.Site) ([]Report, error) {
 	bodies, err := site.Processes().Reports(ctx)
-	reports := make([]Report, len(bodies))
-	for i := 0; i < len(bodies) && err == nil; i++ {
-		err = json.Unmarshal(bodies[i], &reports[i])
+	if err != nil {
+		return nil, err
 	}
-	return reports, err
+	reports := make([]Report, len(bodies))
+	for i, body := range bodies {
+		if err := json.Unmarshal(body, &reports[i]); err != nil {
+			return nil, err
+		}
+	}
+	return reports, nil
 }

@@ -16,7 +16,8 @@ func TestAStallIsShownFromItsFirstFailureUntilItHeals(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		board, start, tries := health.NewBoard(), time.Now(), 0
 		require.True(t, board.RetryUntilOK(t.Context(), "east", "write", func(context.Context) error {
-			if tries++; tries < 100 {
+			tries++
+			if tries < 100 {
 				return errors.New("out of reach")
 			}
 			stalls := board.Report().Stalls

@@ -11,7 +11,8 @@ const retryPause = time.Second
 
 // Repeat calls step until the context ends, noting each outcome and pausing after a failure.
 func (b *Board) Repeat(ctx context.Context, role, name string, step func(context.Context) error) {
-	for b.RetryUntilOK(ctx, role, name, step) {
+	for ctx.Err() == nil {
+		b.RetryUntilOK(ctx, role, name, step)
 	}
 }
 
@@ -19,10 +20,11 @@ func (b *Board) Repeat(ctx context.Context, role, name string, step func(context
 func (b *Board) RetryUntilOK(ctx context.Context, role, name string, step func(context.Context) error) bool {
 	for ctx.Err() == nil {
 		err := step(ctx)
-		if b.Note(ctx, role, name, err); err == nil {
+		b.Note(ctx, role, name, err)
+		if err == nil {
 			return true
 		}
-		sleep.For(ctx, retryPause)
+		_ = sleep.For(ctx, retryPause) // the loop checks the context
 	}
 	return false
 }

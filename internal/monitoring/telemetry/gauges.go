@@ -18,8 +18,9 @@ var (
 	subscriberStalls  = describe("tidings_subscriber_stalls", "The number of reasons for which the subscriber is stalled.", "subscriber")
 	subscriberBatch   = describe("tidings_subscriber_batch", "The batch up to which the target has all its records.", "subscriber")
 	subscriberParked  = describe("tidings_subscriber_parked", "Records that the target or the rules refuse.", "subscriber")
-	subscriberSkipped = describe("tidings_subscriber_skipped_messages", "Malformed or foreign messages that its running processes have dropped.", "subscriber")
-	consumerLag       = describe("tidings_consumer_lag_seconds", "The largest lag among a grant's holders, as the hub sees it.", "grant")
+	subscriberSkipped = describe("tidings_subscriber_skipped_messages",
+		"Malformed or foreign messages that its running processes have dropped.", "subscriber")
+	consumerLag = describe("tidings_consumer_lag_seconds", "The largest lag among a grant's holders, as the hub sees it.", "grant")
 
 	hubLag         = describe("tidings_hub_lag_seconds", "The age of the oldest change that is in no batch.")
 	hubState       = describe("tidings_hub_state", "1 for the state that the hub is in.", "state")
@@ -44,8 +45,8 @@ func (g gauges) set(d *prometheus.Desc, value float64, labels ...string) {
 	g <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
 }
 
-// report leaves out what is not known, since a zero would say that all is well.
-func (g gauges) report(r reading) {
+// report sends the gauges of a snapshot. It leaves out what is not known, since a zero would say that all is well.
+func (g gauges) report(r snapshot) {
 	if r.at.IsZero() {
 		g.set(statusUp, 0)
 		return

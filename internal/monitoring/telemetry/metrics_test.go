@@ -33,7 +33,8 @@ func fullStatus(context.Context) (status.Status, error) {
 		Hub: &status.HubStatus{Backlog: 7, Archive: &status.ArchiveStatus{Bytes: 8192}, Entities: []store.EntityState{{Name: "student"}}},
 		Subscribers: []status.SubscriberStatus{{Name: "city", Target: "postgres://somewhere", Parked: 3,
 			Activity: status.Activity{State: status.Stalled, LagSeconds: 1.5, Stalls: []string{"cannot write somewhere"}}}},
-		Consumers: []status.ConsumerStatus{{Grant: "wuhou", LagSeconds: 9}, {Grant: "wuhou", LagSeconds: 2}, {Grant: "idle", State: status.Unseen}},
+		Consumers: []status.ConsumerStatus{{Grant: "wuhou", LagSeconds: 9}, {Grant: "wuhou", LagSeconds: 2},
+			{Grant: "idle", State: status.Unseen}},
 	}, nil
 }
 
@@ -56,7 +57,8 @@ func TestGaugesTellTheStatus(t *testing.T) {
 	t.Parallel()
 	text := scrapeUntil(t, Metrics(t.Context(), "edu", fullStatus), `tidings_subscriber_lag_seconds{site="edu",subscriber="city"} 1.5`)
 	for _, line := range []string{
-		`tidings_subscriber_state{site="edu",state="stalled",subscriber="city"} 1`, `tidings_subscriber_parked{site="edu",subscriber="city"} 3`,
+		`tidings_subscriber_state{site="edu",state="stalled",subscriber="city"} 1`,
+		`tidings_subscriber_parked{site="edu",subscriber="city"} 3`,
 		`tidings_hub_backlog{site="edu"} 7`, `tidings_consumer_lag_seconds{grant="wuhou",site="edu"} 9`,
 	} {
 		assert.Contains(t, text, line+"\n")
@@ -133,7 +135,8 @@ func TestPromtoolAcceptsTheFilesAndTheMetrics(t *testing.T) {
 	var rules []map[string]string
 	for _, panel := range dashboard.Panels {
 		for _, query := range panel.Targets {
-			rules = append(rules, map[string]string{"record": fmt.Sprint("panel:", len(rules)), "expr": strings.ReplaceAll(query.Expr, "$__rate_interval", "1m")})
+			rules = append(rules, map[string]string{"record": fmt.Sprint("panel:", len(rules)),
+				"expr": strings.ReplaceAll(query.Expr, "$__rate_interval", "1m")})
 		}
 	}
 	require.NotEmpty(t, rules)

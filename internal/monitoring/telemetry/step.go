@@ -48,7 +48,8 @@ var (
 	messages = prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "tidings_messages_total", Help: "Messages given to the broker."})
 	applied = prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "tidings_applied_total", Help: "Records that a subscriber has written, removed or parked."}, []string{"subscriber", "outcome"})
+		Name: "tidings_applied_total", Help: "Records that a subscriber has written, removed or parked.",
+	}, []string{"subscriber", "outcome"})
 )
 
 // Record notes a step that has just ended.

@@ -26,7 +26,7 @@ const maxLinks = 32
 // tracer is nil while traces are off.
 var tracer atomic.Pointer[trace.Tracer]
 
-// StartTracing exports spans if the OTEL_ variables ask for it. stop sends those that wait.
+// StartTracing exports spans if the OTEL_ variables ask for it. stop flushes the spans that are still buffered.
 func StartTracing(ctx context.Context) (stop func(context.Context), err error) {
 	if wanted, err := tracesWanted(); !wanted {
 		return func(context.Context) {}, err
@@ -41,7 +41,7 @@ func StartTracing(ctx context.Context) (stop func(context.Context), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
-	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter), sdk.WithResource(self), sdk.WithIDGenerator(ids{}))
+	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter), sdk.WithResource(self), sdk.WithIDGenerator(idGenerator{}))
 	tracer.Store(new(provider.Tracer("github.com/tidings/tidings")))
 	return func(ctx context.Context) {
 		tracer.Store(nil)
@@ -61,7 +61,8 @@ func tracesWanted() (bool, error) {
 	case exporter != "" && exporter != "otlp":
 		return false, fmt.Errorf("OTEL_TRACES_EXPORTER is %q; tidings has only otlp and none", exporter)
 	case otlp("PROTOCOL") == "grpc":
-		return false, errors.New("tidings sends OTLP only over HTTP; set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf, and the endpoint to the collector's HTTP port")
+		return false, errors.New("tidings sends OTLP only over HTTP; " +
+			"set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf, and the endpoint to the collector's HTTP port")
 	}
 	return true, nil
 }
@@ -73,12 +74,12 @@ func rootOf(hub string, batch int64) trace.SpanContext {
 	return trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID(sum[:16]), SpanID: trace.SpanID(sum[16:24])})
 }
 
-// ids are random, except for a root that the context names.
-type ids struct{}
+// idGenerator makes random ids, except for a root span whose ids the context carries under rootKey.
+type idGenerator struct{}
 
 type rootKey struct{}
 
-func (g ids) NewIDs(ctx context.Context) (id trace.TraceID, _ trace.SpanID) {
+func (g idGenerator) NewIDs(ctx context.Context) (id trace.TraceID, _ trace.SpanID) {
 	if root, ok := ctx.Value(rootKey{}).(trace.SpanContext); ok {
 		return root.TraceID(), root.SpanID()
 	}
@@ -86,29 +87,34 @@ func (g ids) NewIDs(ctx context.Context) (id trace.TraceID, _ trace.SpanID) {
 	return id, g.NewSpanID(ctx, id)
 }
 
-func (ids) NewSpanID(context.Context, trace.TraceID) (id trace.SpanID) {
+func (idGenerator) NewSpanID(context.Context, trace.TraceID) (id trace.SpanID) {
 	_, _ = rand.Read(id[:])
 	return id
 }
 
-// span puts a step in the trace of its last batch, with links to the others. Each step starts that
-// trace's root, so that a sampler decides alike in every process, and only Scan ends and so exports it.
+// span records a step in the trace of its last batch, with links to the traces of its other batches. Every step starts
+// that trace's root span, so that a sampler decides alike in every process. Only Scan ends the root, so it is exported once.
 func span(t trace.Tracer, s Step, counts []attribute.KeyValue) {
-	ctx, started := context.Background(), trace.WithTimestamp(s.Started)
+	ctx := context.Background()
+	started := trace.WithTimestamp(s.Started)
 	var links []trace.Link
 	if s.Last > 0 {
 		batch := []attribute.KeyValue{attribute.String("tidings.hub", s.Hub), attribute.Int64("tidings.batch", s.Last)}
 		var root trace.Span
 		ctx, root = t.Start(context.WithValue(ctx, rootKey{}, rootOf(s.Hub, s.Last)), "Batch", started, trace.WithAttributes(batch...))
-		if counts = append(counts, batch...); s.Name == "Scan" && !s.Failed {
+		counts = append(counts, batch...)
+		if s.Name == "Scan" && !s.Failed {
 			defer root.End()
 		}
 		for earlier := max(s.First, s.Last-maxLinks); earlier < s.Last; earlier++ {
 			links = append(links, trace.Link{SpanContext: rootOf(s.Hub, earlier)})
 		}
 	}
-	_, step := t.Start(ctx, s.Name, started, trace.WithLinks(links...), trace.WithAttributes(append(counts,
-		attribute.String("tidings.role", s.Role), attribute.String("tidings.workflow", s.Workflow), attribute.Int("tidings.attempt", int(s.Attempt)))...))
+	counts = append(counts,
+		attribute.String("tidings.role", s.Role),
+		attribute.String("tidings.workflow", s.Workflow),
+		attribute.Int("tidings.attempt", int(s.Attempt)))
+	_, step := t.Start(ctx, s.Name, started, trace.WithLinks(links...), trace.WithAttributes(counts...))
 	if s.Failed {
 		step.SetStatus(codes.Error, "the reason is in the log and in tidings status")
 	}

@@ -133,7 +133,8 @@ func TestTracesAreOffUnlessAskedFor(t *testing.T) {
 		endpoint, exporter, protocol, disabled string
 		wanted, explained                      bool
 	}{
-		{}, {endpoint: url, wanted: true}, {exporter: "otlp", wanted: true}, {endpoint: url, exporter: "none"}, {endpoint: url, disabled: "TRUE"},
+		{}, {endpoint: url, wanted: true}, {exporter: "otlp", wanted: true}, {endpoint: url, exporter: "none"},
+		{endpoint: url, disabled: "TRUE"},
 		{endpoint: url, protocol: "grpc", explained: true}, {exporter: "zipkin", explained: true},
 	} {
 		t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", c.endpoint)
