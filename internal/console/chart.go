@@ -24,8 +24,8 @@ type chart struct {
 	Line, Area string
 }
 
-// newChart scales a series to its peak, or to least if that is more, so that noise stays flat.
-func newChart(title phrase, series []point, end time.Time, least float64, format func(float64) string) chart {
+// newChart scales a series to its peak, or to minScale if that is more, so that noise does not fill the chart.
+func newChart(title phrase, series []point, end time.Time, minScale float64, format func(float64) string) chart {
 	c := chart{Title: title, Now: "–", Peak: "–"}
 	if len(series) == 0 {
 		return c
@@ -37,10 +37,12 @@ func newChart(title phrase, series []point, end time.Time, least float64, format
 	x := func(p point) float64 { return chartWidth * max(0, 1-float64(end.Sub(p.at))/float64(chartWindow)) }
 	last := series[len(series)-1]
 	var line strings.Builder
-	for _, p := range append(slices.Clip(series), point{end, last.value}) {
-		_, _ = fmt.Fprintf(&line, "L%.1f %.1f", x(p), chartHeight-1-(chartHeight-4)*p.value/max(peak, least))
+	for _, p := range append(slices.Clip(series), point{at: end, value: last.value}) {
+		_, _ = fmt.Fprintf(&line, "L%.1f %.1f", x(p), chartHeight-1-(chartHeight-4)*p.value/max(peak, minScale))
 	}
-	c.Now, c.Peak, c.Line = format(last.value), format(peak), "M"+line.String()[1:]
+	c.Now = format(last.value)
+	c.Peak = format(peak)
+	c.Line = "M" + line.String()[1:] // the path starts with a move instead of a line
 	c.Area = fmt.Sprintf("%sV%dH%.1fZ", c.Line, chartHeight, x(series[0]))
 	return c
 }
@@ -65,7 +67,8 @@ type dayPart struct {
 
 // newDayTable leaves out the days before the first with anything to count.
 func newDayTable(totals []store.Total, kinds []phrase, now time.Time) dayTable {
-	table, longest := dayTable{Kinds: kinds}, int64(1)
+	table := dayTable{Kinds: kinds}
+	longest := int64(1)
 	for back := range totalDays {
 		from, to := midnight(now, -back), midnight(now, 1-back)
 		row := dayRow{Day: from.Format(time.DateOnly), Parts: make([]dayPart, len(kinds))}
@@ -75,7 +78,8 @@ func newDayTable(totals []store.Total, kinds []phrase, now time.Time) dayTable {
 				row.Sum += t.Count
 			}
 		}
-		table.Days, longest = append(table.Days, row), max(longest, row.Sum)
+		table.Days = append(table.Days, row)
+		longest = max(longest, row.Sum)
 	}
 	for len(table.Days) > 0 && table.Days[len(table.Days)-1].Sum == 0 {
 		table.Days = table.Days[:len(table.Days)-1]
@@ -84,7 +88,8 @@ func newDayTable(totals []store.Total, kinds []phrase, now time.Time) dayTable {
 		x := 0.0
 		for i := range row.Parts {
 			p := &row.Parts[i]
-			p.X, p.Width = x, 100*float64(p.Count)/float64(longest)
+			p.X = x
+			p.Width = 100 * float64(p.Count) / float64(longest)
 			x += p.Width
 		}
 	}

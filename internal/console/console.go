@@ -16,13 +16,13 @@ import (
 //go:embed static
 var static embed.FS
 
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 // Workflows is what the console needs of Temporal. Each call waits for its workflow's end.
 type Workflows interface {
 	Replay(ctx context.Context, s *site.Site, batch int64) (hub.Published, error)
-	Verify(ctx context.Context, s *site.Site, subscriber string, how writer.VerifyOptions) (writer.Findings, error)
+	Verify(ctx context.Context, s *site.Site, subscriber string, options writer.VerifyOptions) (writer.Findings, error)
 }
 
 // Console serves one site. It is safe for concurrent use.
@@ -31,95 +31,95 @@ type Console struct {
 	workflows Workflows
 	monitor   *monitor
 	routes    http.Handler
-	verifying verifying
+	verifying verifyTracker
 
 	applying sync.Mutex // one edit at a time touches the databases
 
-	life       context.Context // of what outlasts a request
-	end        context.CancelFunc
-	background sync.WaitGroup
+	backgroundCtx  context.Context // for work that outlasts a request
+	stopBackground context.CancelFunc
+	background     sync.WaitGroup
 }
 
 // New returns a console that is already watching the site. The caller closes it.
 func New(s *site.Site, workflows Workflows) *Console {
 	c := &Console{site: s, workflows: workflows, monitor: newMonitor(s)}
-	c.life, c.end = context.WithCancel(context.Background())
+	c.backgroundCtx, c.stopBackground = context.WithCancel(context.Background())
 	c.routes = http.NewCrossOriginProtection().Handler(c.mux())
-	c.background.Go(func() { c.monitor.run(c.life) })
+	c.background.Go(func() { c.monitor.run(c.backgroundCtx) })
 	return c
 }
 
 // Close stops watching. Workflows that the console has started go on.
 func (c *Console) Close() {
-	c.end()
+	c.stopBackground()
 	c.background.Wait()
 }
 
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
-	h.Set("Content-Security-Policy", policy)
+	h.Set("Content-Security-Policy", contentSecurityPolicy)
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
 	c.routes.ServeHTTP(w, r)
 }
 
-// mux states each route's least rights. A handler checks the scope of what it is asked for.
+// mux lists each route with the rights that it needs. The handler itself checks that its object lies in the user's scope.
 func (c *Console) mux() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/", http.FileServerFS(static))
 	for _, route := range []struct {
 		pattern string
 		needs   rights
-		handle  func(*visit) error
+		handle  func(*request) error
 	}{
-		{"GET /sign-in", anyone, (*visit).signInForm},
-		{"POST /sign-in", anyone, (*visit).signIn},
-		{"GET /language", anyone, (*visit).chooseLanguage},
-		{"/", anyone, func(*visit) error { return errNoPage }},
-		{"POST /sign-out", viewer, (*visit).signOut},
-		{"GET /password", viewer, (*visit).passwordForm},
-		{"POST /password", viewer, (*visit).changePassword},
+		{"GET /sign-in", anyone, (*request).signInForm},
+		{"POST /sign-in", anyone, (*request).signIn},
+		{"GET /language", anyone, (*request).chooseLanguage},
+		{"/", anyone, func(*request) error { return errNoPage }},
+		{"POST /sign-out", viewer, (*request).signOut},
+		{"GET /password", viewer, (*request).passwordForm},
+		{"POST /password", viewer, (*request).changePassword},
 
-		{"GET /{$}", viewer, (*visit).overview},
-		{"GET /subscribers", viewer, (*visit).tree},
-		{"GET /subscribers/{name}", viewer, (*visit).subscriberPage},
-		{"POST /subscribers/{name}/pause", operator, (*visit).pauseSubscriber},
-		{"POST /subscribers/{name}/retry", operator, (*visit).retry},
-		{"GET /entities", wholeSite, atHub((*visit).entities)},
-		{"POST /entities/{name}/pause", owner, atHub((*visit).pauseEntity)},
-		{"GET /errors", viewer, (*visit).errorsPage},
+		{"GET /{$}", viewer, (*request).overview},
+		{"GET /subscribers", viewer, (*request).tree},
+		{"GET /subscribers/{name}", viewer, (*request).subscriberPage},
+		{"POST /subscribers/{name}/pause", operator, (*request).pauseSubscriber},
+		{"POST /subscribers/{name}/retry", operator, (*request).retry},
+		{"GET /entities", wholeSite, requireHub((*request).entities)},
+		{"POST /entities/{name}/pause", owner, requireHub((*request).pauseEntity)},
+		{"GET /errors", viewer, (*request).errorsPage},
 
-		{"GET /history", viewer, atHub((*visit).history)},
-		{"GET /trace", viewer, (*visit).trace},
-		{"GET /batches", wholeSite, atHub((*visit).batches)},
-		{"POST /batches/{number}/replay", owner, atHub((*visit).replay)},
-		{"GET /events", viewer, atHub((*visit).events)},
-		{"POST /events/cancel", operator, atHub((*visit).cancelEvent)},
-		{"GET /verify", viewer, (*visit).verifications},
-		{"GET /verify/{run}", viewer, (*visit).verification},
-		{"POST /verify", operator, (*visit).startVerify},
+		{"GET /history", viewer, requireHub((*request).history)},
+		{"GET /trace", viewer, (*request).trace},
+		{"GET /batches", wholeSite, requireHub((*request).batches)},
+		{"POST /batches/{number}/replay", owner, requireHub((*request).replay)},
+		{"GET /events", viewer, requireHub((*request).events)},
+		{"POST /events/cancel", operator, requireHub((*request).cancelEvent)},
+		{"GET /verify", viewer, (*request).verifications},
+		{"GET /verify/{run}", viewer, (*request).verification},
+		{"POST /verify", operator, (*request).startVerify},
 
-		{"GET /edit", owner, (*visit).editor},
-		{"POST /edit", owner, (*visit).edit},
-		{"GET /revisions", wholeSite, (*visit).revisions},
-		{"GET /revisions/{number}", wholeSite, (*visit).revision},
-		{"POST /revisions/{number}", owner, (*visit).restore},
-		{"GET /accounts", owner, (*visit).accounts},
-		{"POST /accounts", owner, (*visit).changeAccount},
-		{"GET /audit", owner, (*visit).auditTrail},
+		{"GET /edit", owner, (*request).editor},
+		{"POST /edit", owner, (*request).edit},
+		{"GET /revisions", wholeSite, (*request).revisions},
+		{"GET /revisions/{number}", wholeSite, (*request).revision},
+		{"POST /revisions/{number}", owner, (*request).restore},
+		{"GET /accounts", owner, (*request).accounts},
+		{"POST /accounts", owner, (*request).changeAccount},
+		{"GET /audit", owner, (*request).auditTrail},
 	} {
 		mux.Handle(route.pattern, c.handler(route.needs, route.handle))
 	}
 	return mux
 }
 
-// atHub refuses a page in a site without a hub.
-func atHub(handle func(*visit) error) func(*visit) error {
-	return func(v *visit) error {
-		if v.site.Hub == nil {
+// requireHub wraps a handler so that it answers errNoHub in a site without a hub.
+func requireHub(handle func(*request) error) func(*request) error {
+	return func(req *request) error {
+		if req.site.Hub == nil {
 			return errNoHub
 		}
-		return handle(v)
+		return handle(req)
 	}
 }

@@ -1,19 +1,19 @@
 package console
 
 import (
-	"slices"
 	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/tidings/tidings/internal/config"
 )
 
 const (
-	maxDiffs     = 20      // items on one page
-	maxDiffCells = 1 << 22 // past this, a text counts as replaced whole
-	diffContext  = 3       // lines
+	maxDiffs    = 20 // items on one page
+	diffContext = 3  // lines
 )
 
-// diffLine is "added", "removed", or without a kind if it stays.
+// diffLine is one line of a diff. Its Kind is "added", "removed", or empty for a line of context.
 type diffLine struct{ Kind, Text string }
 
 // itemDiff is how one entity or subscriber has changed. It has no lines if only a secret has.
@@ -27,61 +27,54 @@ type diffs struct {
 	Unlisted int
 }
 
-func diffsOf(before, after config.Definitions) (d diffs, err error) {
-	items := before.Differing(after)
-	d.Unlisted = max(0, len(items)-maxDiffs)
-	for _, item := range items[:min(len(items), maxDiffs)] {
+// diffsOf compares the entities and subscribers of two revisions, without showing their secrets.
+func diffsOf(before, after config.Definitions) (diffs, error) {
+	items, omitted := firstRows(before.Differing(after), maxDiffs)
+	all := diffs{Unlisted: omitted}
+	for _, item := range items {
 		var keys hashKeys
-		var texts [2]string
-		for i, defs := range []config.Definitions{before, after} {
-			if texts[i], err = defs.Text(item, keys.hide); err != nil {
-				return d, err
-			}
+		oldText, err := before.Text(item, keys.hide)
+		if err != nil {
+			return diffs{}, err
 		}
-		d.Items = append(d.Items, itemDiff{item, nearChanges(diff(slices.Collect(strings.Lines(texts[0])), slices.Collect(strings.Lines(texts[1]))))})
+		newText, err := after.Text(item, keys.hide)
+		if err != nil {
+			return diffs{}, err
+		}
+		lines, err := diffLines(oldText, newText)
+		if err != nil {
+			return diffs{}, err
+		}
+		all.Items = append(all.Items, itemDiff{Item: item, Lines: lines})
 	}
-	return d, nil
+	return all, nil
 }
 
-// diff keeps a longest common subsequence of two lists of lines.
-func diff(a, b []string) (lines []diffLine) {
-	common := func(int, int) int32 { return 0 } // its length from two places on
-	if width := len(b) + 1; (len(a)+1)*width <= maxDiffCells {
-		table := make([]int32, (len(a)+1)*width)
-		common = func(i, j int) int32 { return table[i*width+j] }
-		for i := len(a) - 1; i >= 0; i-- {
-			for j := len(b) - 1; j >= 0; j-- {
-				if table[i*width+j] = max(common(i+1, j), common(i, j+1)); a[i] == b[j] {
-					table[i*width+j] = common(i+1, j+1) + 1
-				}
+var diffKinds = map[udiff.OpKind]string{udiff.Insert: "added", udiff.Delete: "removed"}
+
+// diffLines returns the changed lines with their context. An ellipsis stands for each run of lines that is left out.
+func diffLines(oldText, newText string) ([]diffLine, error) {
+	unified, err := udiff.ToUnifiedDiff("", "", oldText, udiff.Lines(oldText, newText), diffContext)
+	if err != nil {
+		return nil, err
+	}
+	ellipsis := diffLine{Text: "…\n"}
+	var lines []diffLine
+	next := 1 // the number of the old text's first line after those shown
+	for _, hunk := range unified.Hunks {
+		if hunk.FromLine > next {
+			lines = append(lines, ellipsis)
+		}
+		next = hunk.FromLine
+		for _, line := range hunk.Lines {
+			lines = append(lines, diffLine{Kind: diffKinds[line.Kind], Text: line.Content})
+			if line.Kind != udiff.Insert {
+				next++
 			}
 		}
 	}
-	for i, j := 0, 0; i < len(a) || j < len(b); {
-		switch {
-		case i < len(a) && j < len(b) && a[i] == b[j]:
-			lines, i, j = append(lines, diffLine{"", a[i]}), i+1, j+1
-		case i < len(a) && (j == len(b) || common(i+1, j) >= common(i, j+1)):
-			lines, i = append(lines, diffLine{"removed", a[i]}), i+1
-		default:
-			lines, j = append(lines, diffLine{"added", b[j]}), j+1
-		}
+	if len(lines) > 0 && next <= strings.Count(oldText, "\n") {
+		lines = append(lines, ellipsis)
 	}
-	return lines
-}
-
-// nearChanges puts an ellipsis in place of the lines that are far from any change.
-func nearChanges(lines []diffLine) (near []diffLine) {
-	changed, gap := func(l diffLine) bool { return l.Kind != "" }, diffLine{Text: "…\n"}
-	if !slices.ContainsFunc(lines, changed) {
-		return nil
-	}
-	for i, line := range lines {
-		if slices.ContainsFunc(lines[max(0, i-diffContext):min(len(lines), i+diffContext+1)], changed) {
-			near = append(near, line)
-		} else if len(near) == 0 || near[len(near)-1] != gap {
-			near = append(near, gap)
-		}
-	}
-	return near
+	return lines, nil
 }

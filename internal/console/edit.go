@@ -22,67 +22,74 @@ type editPage struct {
 	Previewed bool
 	Trials    []writer.Trial
 	Sample    *source.Entity
-	Records   []sampled
+	Records   []sampleRecord
 }
 
 // Rows is the height of the editor.
 func (p editPage) Rows() int { return min(max(strings.Count(p.Text, "\n")+2, 12), 22) }
 
-// editing returns the page for the item that the request names, with its text as it is applied.
-func (v *visit) editing() (p editPage, err error) {
-	p.Item, p.Base = config.Item{Kind: v.field("kind"), Name: v.field("name")}, v.now.Revision.Number
-	if p.Kind != config.SubscriberItem && (p.Kind != config.EntityItem || v.now.Hub == nil) {
+// newEditPage returns the page for the item that the request names, with its text as it is applied.
+func (req *request) newEditPage() (p editPage, err error) {
+	p.Item = config.Item{Kind: req.field("kind"), Name: req.field("name")}
+	p.Base = req.current.Revision.Number
+	if p.Kind != config.SubscriberItem && (p.Kind != config.EntityItem || req.current.Hub == nil) {
 		return p, errNoPage
 	}
-	p.Text, err = v.now.Revision.Text(p.Item, p.keys.hide)
+	p.Text, err = req.current.Revision.Text(p.Item, p.keys.hide)
 	return p, err
 }
 
-func (v *visit) editor() error {
-	p, err := v.editing()
+func (req *request) editor() error {
+	p, err := req.newEditPage()
 	switch {
 	case err != nil:
 		return err
 	case p.Name == "":
-		p.New, p.Text = true, v.example(p.Kind)
+		p.New = true
+		p.Text = req.example(p.Kind)
 	case p.Text == "":
 		return errNoPage
 	}
-	return render(v, http.StatusOK, "edit", p)
+	return render(req, http.StatusOK, "edit", p)
 }
 
-func (v *visit) example(kind string) string {
+// example returns the text that the editor starts with for a new entity or subscriber.
+func (req *request) example(kind string) string {
 	if kind == config.EntityItem {
 		return "table: \n# scope: [city_id, district_id]\n# exclude: [password]\n"
 	}
 	feed := ""
-	if v.now.Hub == nil {
+	if req.current.Hub == nil {
 		feed = "feed: https://hub.example:8480\ntoken: \n"
 	}
 	return fmt.Sprintf("%starget: postgres://user:password@host/database\n# scope: 5101/07\nrules:\n  - entity: %s\n    create: true\n",
-		feed, append(v.entityNames(), "")[0])
+		feed, append(req.entityNames(), "")[0])
 }
 
-func (v *visit) edit() error {
-	p, err := v.editing()
+// edit handles the editor's buttons: preview, plan, apply and remove.
+func (req *request) edit() error {
+	p, err := req.newEditPage()
 	if err != nil {
 		return err
 	}
-	exists, do := p.Text != "", v.field("do")
-	p.New, p.Removing = !exists || v.field("new") == "true", do == "remove" || v.field("removing") == "true"
-	p.Text, p.SampleKey = strings.ReplaceAll(v.r.PostForm.Get("text"), "\r\n", "\n"), v.field("key")
-	if err := v.catchUp(&p.proposal); err != nil {
+	exists := p.Text != ""
+	p.New = !exists || req.field("new") == "true"
+	p.Removing = req.field("do") == "remove" || req.field("removing") == "true"
+	p.Text = strings.ReplaceAll(req.r.PostForm.Get("text"), "\r\n", "\n")
+	p.SampleKey = req.field("key")
+	if err := req.rebase(&p.proposal); err != nil {
 		return err
 	}
-	defs, settings := v.now.Revision.Definitions, v.now.File.Settings
+	defs := req.current.Revision.Definitions
+	settings := req.current.File.Settings
 	if p.New && exists {
-		p.Problems = []problem{{Words: v.lang.say("This name is taken. Choose another.")}}
+		p.Problems = []problem{{Message: req.lang.say("This name is taken. Choose another.")}}
 	}
 	if p.status() != http.StatusOK {
-		return render(v, p.status(), "edit", p)
+		return render(req, p.status(), "edit", p)
 	}
 	var file *config.File
-	what := p.Kind + " " + cut(p.Name, briefBytes)
+	what := p.Kind + " " + truncate(p.Name, briefBytes)
 	if p.Removing {
 		file, err = settings.Without(defs, p.Item)
 		what = "removal of " + what
@@ -90,29 +97,39 @@ func (v *visit) edit() error {
 		file, err = p.typed(settings, defs)
 	}
 	switch {
-	case p.object(err):
-	case do == "preview":
-		if err := v.audit("preview", what); err != nil {
+	case err != nil:
+		p.addProblems(err)
+	case req.field("do") == "preview":
+		if err := req.audit("preview", what); err != nil {
 			return err
 		}
-		p.Previewed = !p.object(v.preview(&p, file))
+		if err := req.preview(&p, file); err != nil {
+			p.addProblems(err)
+		} else {
+			p.Previewed = true
+		}
 	default:
-		if answered, err := v.propose(&p.proposal, file, what); answered || err != nil {
+		answered, err := req.propose(&p.proposal, file, what)
+		if answered || err != nil {
 			return err
 		}
 	}
-	return render(v, p.status(), "edit", p)
+	return render(req, p.status(), "edit", p)
 }
 
+// typed returns the definitions with the typed text in place, and with the hidden keys of hmac() put back.
 func (p *editPage) typed(settings config.Settings, defs config.Definitions) (*config.File, error) {
 	file, err := settings.Typed(defs, p.Item, p.Text)
-	if err == nil && p.Kind == config.SubscriberItem {
+	if err != nil {
+		return nil, err
+	}
+	if p.Kind == config.SubscriberItem {
 		rules := p.subscriberIn(file).Rules
 		for i := range rules {
 			rules[i] = p.keys.restore(rules[i])
 		}
 	}
-	return file, err
+	return file, nil
 }
 
 func (p *editPage) subscriberIn(file *config.File) config.Subscriber {

@@ -18,11 +18,11 @@ type entityRow struct {
 
 type entitiesPage struct {
 	Rows  []entityRow
-	Relay bool // whose entities are those of the hub that it follows
+	Relay bool // the hub is a relay, so its entities are defined by the hub that it follows
 }
 
-func (v *visit) entities() error {
-	states, err := v.now.Store.Entities().States(v.ctx)
+func (req *request) entities() error {
+	states, err := req.current.Store.Entities().States(req.ctx)
 	if err != nil {
 		return err
 	}
@@ -30,8 +30,9 @@ func (v *visit) entities() error {
 	for _, state := range states {
 		byName[state.Name] = state
 	}
-	p, current := entitiesPage{Relay: v.now.Revision.Hub.Follow != nil}, v.monitor.reading(v.ctx).Status.Hub
-	for _, e := range v.now.Revision.Entities {
+	p := entitiesPage{Relay: req.current.Revision.Hub.Follow != nil}
+	current := req.monitor.snapshot(req.ctx).Status.Hub
+	for _, e := range req.current.Revision.Entities {
 		row := entityRow{Def: e, EntityState: byName[e.Name], Condition: upToDate}
 		switch {
 		case row.Paused:
@@ -41,26 +42,26 @@ func (v *visit) entities() error {
 		case row.Loading:
 			row.Condition = loading
 		case row.Problems > 0:
-			row.Condition = refusing
+			row.Condition = hasParked
 		case current != nil && current.State != status.Loading: // an entity moves only as its hub does
 			row.Condition = conditionOf(current.Activity, 0)
 		}
 		p.Rows = append(p.Rows, row)
 	}
-	return render(v, http.StatusOK, "entities", p)
+	return render(req, http.StatusOK, "entities", p)
 }
 
-func (v *visit) pauseEntity() error {
-	e, err := v.entity(v.r.PathValue("name"))
+func (req *request) pauseEntity() error {
+	e, err := req.entity(req.r.PathValue("name"))
 	if err != nil {
 		return err
 	}
-	return v.pause(admin.PauseTarget{Entity: e.Name}, "entity", "/entities")
+	return req.pause(admin.PauseTarget{Entity: e.Name}, "entity", "/entities")
 }
 
 // entity returns one of the hub's entities, or an error that wraps wire.ErrNotFound.
-func (v *visit) entity(name string) (*hub.Entity, error) {
-	_, catalog, err := v.now.Hub.Current(v.ctx)
+func (req *request) entity(name string) (*hub.Entity, error) {
+	_, catalog, err := req.current.Hub.Current(req.ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -13,9 +13,10 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// outcomes are store's event outcomes, in the order of an event's life.
+// outcomes are the outcomes that the store counts for events, in the order in which they can occur.
 var outcomes = []phrase{
-	phrase("scheduled"), phrase("merged"), phrase("cancelled"), phrase("expired"), phrase("published"), phrase("delivered"), phrase("parked"),
+	phrase("scheduled"), phrase("merged"), phrase("cancelled"), phrase("expired"),
+	phrase("published"), phrase("delivered"), phrase("parked"),
 }
 
 // period is a choice of how far back events are counted.
@@ -26,9 +27,9 @@ type period struct {
 }
 
 var periods = []period{
-	{"day", phrase("The last 24 hours"), 24 * time.Hour},
-	{"week", phrase("The last 7 days"), 7 * 24 * time.Hour},
-	{"month", phrase("The last 30 days"), 30 * 24 * time.Hour},
+	{Name: "day", Title: phrase("The last 24 hours"), span: 24 * time.Hour},
+	{Name: "week", Title: phrase("The last 7 days"), span: 7 * 24 * time.Hour},
+	{Name: "month", Title: phrase("The last 30 days"), span: 30 * 24 * time.Hour},
 }
 
 type eventRow struct {
@@ -36,48 +37,48 @@ type eventRow struct {
 	Counts          []int64 // by outcome
 }
 
-type heldRow struct {
+type waitingRow struct {
 	store.WaitingEvent
 	Contents *contents
 }
 
 type eventsPage struct {
-	Defined  bool // the hub has an entity of events
-	Scope    wire.Scope
-	Periods  []period
-	Period   period
-	Outcomes []phrase
-	Rows     []eventRow
-	Pager    pager
-	Held     []heldRow
-	MoreHeld bool
+	Defined     bool // the hub has an entity of events
+	Scope       wire.Scope
+	Periods     []period
+	Period      period
+	Outcomes    []phrase
+	Rows        []eventRow
+	Pager       pager
+	Waiting     []waitingRow
+	MoreWaiting bool
 }
 
-func (v *visit) events() error {
-	scope, err := v.scope()
+func (req *request) events() error {
+	scope, err := req.scope()
 	if err != nil {
 		return err
 	}
 	p := eventsPage{Scope: scope, Periods: periods, Outcomes: outcomes}
-	p.Defined = slices.ContainsFunc(v.now.Revision.Entities, func(e source.Entity) bool { return e.Schema.Events })
-	p.Period = periods[max(0, slices.IndexFunc(periods, func(p period) bool { return p.Name == v.field("period") }))]
-	counts, err := v.now.Store.Events().Counts(v.ctx, scope, time.Now().Add(-p.Period.span))
+	p.Defined = slices.ContainsFunc(req.current.Revision.Entities, func(e source.Entity) bool { return e.Schema.Events })
+	p.Period = periods[max(0, slices.IndexFunc(periods, func(p period) bool { return p.Name == req.field("period") }))]
+	counts, err := req.current.Store.Events().Counts(req.ctx, scope, time.Now().Add(-p.Period.span))
 	if err != nil {
 		return err
 	}
-	p.Rows, p.Pager = pageOf(v, eventRows(counts))
-	held, err := v.now.Store.Events().Waiting(v.ctx, scope, pageRows+1)
+	p.Rows, p.Pager = pageOf(req, eventRows(counts))
+	waiting, err := req.current.Store.Events().Waiting(req.ctx, scope, pageRows+1)
 	if err != nil {
 		return err
 	}
-	p.MoreHeld = len(held) > pageRows
-	for _, e := range held[:min(len(held), pageRows)] {
-		p.Held = append(p.Held, heldRow{e, v.contents([]byte(e.Data))})
+	p.MoreWaiting = len(waiting) > pageRows
+	for _, e := range waiting[:min(len(waiting), pageRows)] {
+		p.Waiting = append(p.Waiting, waitingRow{WaitingEvent: e, Contents: req.contents([]byte(e.Data))})
 	}
-	return render(v, http.StatusOK, "events", p)
+	return render(req, http.StatusOK, "events", p)
 }
 
-// eventRows adds the hours up. The hub's channel has no name in them, and so comes first.
+// eventRows sums hourly counts by entity and channel. The hub's own channel gets an empty name, so it sorts first.
 func eventRows(counts []store.EventCount) []eventRow {
 	rows := map[[2]string]eventRow{}
 	for _, c := range counts {
@@ -86,7 +87,7 @@ func eventRows(counts []store.EventCount) []eventRow {
 		}
 		name := [2]string{c.Entity, c.Channel}
 		if rows[name].Counts == nil {
-			rows[name] = eventRow{c.Entity, c.Channel, make([]int64, len(outcomes))}
+			rows[name] = eventRow{Entity: c.Entity, Channel: c.Channel, Counts: make([]int64, len(outcomes))}
 		}
 		if i := slices.Index(outcomes, phrase(c.Outcome)); i >= 0 {
 			rows[name].Counts[i] += c.Events
@@ -97,17 +98,17 @@ func eventRows(counts []store.EventCount) []eventRow {
 	})
 }
 
-func (v *visit) cancelEvent() error {
-	id := v.r.PostForm.Get("id")
-	if err := v.audit("cancel event", cut(id, briefBytes)); err != nil {
+func (req *request) cancelEvent() error {
+	id := req.r.PostForm.Get("id")
+	if err := req.audit("cancel event", truncate(id, briefBytes)); err != nil {
 		return err
 	}
-	err := v.now.CancelEvent(v.ctx, v.user.Scope, id)
+	err := req.current.CancelEvent(req.ctx, req.user.Scope, id)
 	if errors.Is(err, wire.ErrNotFound) {
-		return refusal{http.StatusConflict, phrase("This event can no longer be cancelled. Its time has come, or it is gone already.")}
+		return newUserError(http.StatusConflict, phrase("This event can no longer be cancelled. Its time has come, or it is gone already."))
 	}
 	if err != nil {
 		return err
 	}
-	return v.done("/events", v.lang.say("The event is cancelled."))
+	return req.redirect("/events", req.lang.say("The event is cancelled."))
 }

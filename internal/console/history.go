@@ -1,6 +1,7 @@
 package console
 
 import (
+	"fmt"
 	"math"
 	"net/http"
 	"slices"
@@ -22,27 +23,27 @@ const (
 
 // The results that an entry can have.
 const (
-	published = phrase("published")
-	waiting   = phrase("waiting for the broker")
-	refused   = phrase("parked")
+	resultPublished = phrase("published")
+	resultWaiting   = phrase("waiting for the broker")
+	resultParked    = phrase("parked")
 )
 
 // contents is a record's data, cut to what a list can show.
 type contents struct{ Brief, Whole string }
 
 // contents returns nil if there is no data, or the user may not see it.
-func (v *visit) contents(data []byte) *contents {
-	if !v.user.Contents || len(data) == 0 {
+func (req *request) contents(data []byte) *contents {
+	if !req.user.Contents || len(data) == 0 {
 		return nil
 	}
 	whole := jsontext.Value(slices.Clone(data))
 	if len(whole) <= shownBytes {
 		_ = whole.Indent(jsontext.WithIndent("  ")) // what is not JSON stays as it is
 	}
-	return &contents{cut(string(data), briefBytes), cut(string(whole), shownBytes)}
+	return &contents{Brief: truncate(string(data), briefBytes), Whole: truncate(string(whole), shownBytes)}
 }
 
-func cut(text string, limit int) string {
+func truncate(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
@@ -51,10 +52,11 @@ func cut(text string, limit int) string {
 
 // parseKey takes a key as the console and the commands print it, or the bare value of a key of one column.
 func parseKey(text string) wire.Key {
-	if key, err := wire.ParseKey(text); err == nil && len(key) > 0 || text == "" {
-		return key
+	key, err := wire.ParseKey(text)
+	if text != "" && (err != nil || len(key) == 0) {
+		return wire.Key{text}
 	}
-	return wire.Key{text}
+	return key
 }
 
 // keyText reverses parseKey.
@@ -66,7 +68,7 @@ func keyText(key wire.Key) string {
 }
 
 type historyRow struct {
-	found
+	logEntry
 	Result   phrase
 	Contents *contents
 }
@@ -77,86 +79,99 @@ type historyPage struct {
 	Operations, Results []phrase
 	Problem             string
 	Rows                []historyRow
-	Further             string // the address at which the search goes on
-	Reached             int64
+	Further             string // the address at which the search continues
+	Reached             int64  // the batch at which it stopped
 }
 
-// entryName tells an entry from every other in the log, but for its scope.
-type entryName struct {
+// entryID identifies an entry of the log, apart from its scope.
+type entryID struct {
 	entity, key string
 	version     int64
 }
 
-func (v *visit) history() error {
-	p := historyPage{Form: map[string]string{}, Entities: v.entityNames(), Operations: operations, Results: []phrase{published, waiting, refused}}
+func (req *request) history() error {
+	p := historyPage{
+		Form:       map[string]string{},
+		Entities:   req.entityNames(),
+		Operations: operations,
+		Results:    []phrase{resultPublished, resultWaiting, resultParked},
+	}
 	for _, name := range []string{"entity", "key", "scope", "since", "until", "op", "result", "batch"} {
-		p.Form[name] = v.field(name)
+		p.Form[name] = req.field(name)
 	}
-	parked := map[entryName]bool{}
-	for _, record := range v.parked(v.monitor.reading(v.ctx)) {
-		parked[entryName{record.Entity, record.Key.String(), record.Version}] = true
+	parked := map[entryID]bool{}
+	for _, record := range req.parked(req.monitor.snapshot(req.ctx)) {
+		parked[entryID{entity: record.Entity, key: record.Key.String(), version: record.Version}] = true
 	}
-	resultOf := func(f found) phrase {
+	resultOf := func(e logEntry) phrase {
 		switch {
-		case parked[entryName{f.Entity, f.Key.String(), f.Version}]:
-			return refused
-		case !f.Published:
-			return waiting
+		case parked[entryID{entity: e.Entity, key: e.Key.String(), version: e.Version}]:
+			return resultParked
+		case !e.Published:
+			return resultWaiting
 		}
-		return published
+		return resultPublished
 	}
-	s, err := v.search(parked, resultOf)
-	if r, bad := explain(err); bad {
-		p.Problem = v.lang.say(r.phrase)
-		return render(v, r.status, "history", p)
-	}
-	if err == nil {
-		err = v.now.Store.View(v.ctx, func(view *store.View) error { return s.run(v.ctx, view) })
+	s, err := req.search(parked, resultOf)
+	if shown, ok := asUserError(err); ok {
+		p.Problem = req.lang.say(shown.message)
+		return render(req, shown.status, "history", p)
 	}
 	if err != nil {
 		return err
 	}
-	for _, f := range s.found {
-		p.Rows = append(p.Rows, historyRow{f, resultOf(f), v.contents(f.Data)})
+	err = req.current.Store.View(req.ctx, func(view *store.View) error { return s.run(req.ctx, view) })
+	if err != nil {
+		return err
+	}
+	for _, e := range s.found {
+		p.Rows = append(p.Rows, historyRow{logEntry: e, Result: resultOf(e), Contents: req.contents(e.Data)})
 	}
 	if !s.finished {
-		p.Reached, p.Further = s.from.Batch, v.here("from", strconv.FormatInt(s.from.Batch, 10)+" "+strconv.Itoa(s.from.Part)+" "+string(s.from.Scope))
+		p.Reached = s.from.Batch
+		p.Further = req.urlWith("from", fmt.Sprintf("%d %d %s", s.from.Batch, s.from.Part, string(s.from.Scope)))
 	}
-	return render(v, http.StatusOK, "history", p)
+	return render(req, http.StatusOK, "history", p)
 }
 
 // search prepares the search that the request asks for.
-func (v *visit) search(parked map[entryName]bool, resultOf func(found) phrase) (_ *search, err error) {
-	key, op, result := parseKey(v.field("key")), wire.Op(v.field("op")), phrase(v.field("result"))
-	s := &search{sieve: store.Sieve{Entity: v.field("entity"), Holds: string(op)}, indexed: math.MaxInt64, from: v.spot()}
-	s.chooses = func(f found) bool {
-		return (key == nil || slices.Equal(f.Key, key)) && (op == "" || f.Op == op) && (result == "" || resultOf(f) == result)
+func (req *request) search(parked map[entryID]bool, resultOf func(logEntry) phrase) (_ *search, err error) {
+	key := parseKey(req.field("key"))
+	op := wire.Op(req.field("op"))
+	result := phrase(req.field("result"))
+	s := &search{filter: store.Sieve{Entity: req.field("entity"), Holds: string(op)}, indexedFrom: math.MaxInt64, from: req.startPosition()}
+	s.matches = func(e logEntry) bool {
+		return (key == nil || slices.Equal(e.Key, key)) && (op == "" || e.Op == op) && (result == "" || resultOf(e) == result)
 	}
-	if s.sieve.Scope, err = v.scope(); err != nil {
+	s.filter.Scope, err = req.scope()
+	if err != nil {
 		return nil, err
 	}
-	if s.since, err = v.instant("since"); err != nil {
+	s.since, err = req.timeField("since")
+	if err != nil {
 		return nil, err
 	}
-	if s.until, err = v.instant("until"); err != nil {
+	s.until, err = req.timeField("until")
+	if err != nil {
 		return nil, err
 	}
-	if s.first = v.number("batch", 0); s.first > 0 && s.first < s.from.Batch {
+	s.first = req.number("batch", 0)
+	if s.first > 0 && s.first < s.from.Batch {
 		s.from = store.Spot{Batch: s.first}
 	}
 	switch {
 	case key != nil:
-		s.sieve.Holds = key.String()
-		return s, v.narrow(s, key)
-	case result == refused:
-		s.indexed = 0
+		s.filter.Holds = key.String()
+		return s, req.narrow(s, key)
+	case result == resultParked:
+		s.indexedFrom = 0
 		for name := range parked {
-			s.likely = append(s.likely, name.version)
+			s.candidates = append(s.candidates, name.version)
 		}
-	case result == waiting:
-		oldest, err := v.now.Store.Log().Unpublished(v.ctx, math.MaxInt64, 1)
+	case result == resultWaiting:
+		oldest, err := req.current.Store.Log().Unpublished(req.ctx, math.MaxInt64, 1)
 		if len(oldest) == 0 {
-			s.indexed = 0
+			s.indexedFrom = 0
 			return s, err
 		}
 		s.first = max(s.first, oldest[0].Number)
@@ -165,23 +180,28 @@ func (v *visit) search(parked map[entryName]bool, resultOf func(found) phrase) (
 }
 
 // narrow asks the record table where to look for a key. Events are not in it.
-func (v *visit) narrow(s *search, key wire.Key) error {
-	_, catalog, err := v.now.Hub.Current(v.ctx)
+func (req *request) narrow(s *search, key wire.Key) error {
+	_, catalog, err := req.current.Hub.Current(req.ctx)
 	if err != nil {
 		return err
 	}
 	var all []store.Publication
 	for _, def := range catalog.Entities {
-		if e, err := catalog.Entity(def.Name); err == nil && (s.sieve.Entity == "" || s.sieve.Entity == def.Name) {
-			places, err := v.now.Store.Records().Publications(v.ctx, e.ID, key)
-			if err != nil {
-				return err
-			}
-			all = append(all, places...)
+		if s.filter.Entity != "" && s.filter.Entity != def.Name {
+			continue
 		}
+		e, err := catalog.Entity(def.Name)
+		if err != nil {
+			continue // an entity that the catalog cannot resolve has no records to look up
+		}
+		places, err := req.current.Store.Records().Publications(req.ctx, e.ID, key)
+		if err != nil {
+			return err
+		}
+		all = append(all, places...)
 	}
 	ofEvents := slices.ContainsFunc(catalog.Entities, func(e source.Entity) bool {
-		return e.Schema.Events && (s.sieve.Entity == "" || s.sieve.Entity == e.Name)
+		return e.Schema.Events && (s.filter.Entity == "" || s.filter.Entity == e.Name)
 	})
 	if len(all) > 0 || !ofEvents {
 		s.narrow(all)
@@ -189,9 +209,9 @@ func (v *visit) narrow(s *search, key wire.Key) error {
 	return nil
 }
 
-// spot returns where an earlier page left the search, or the end of the log.
-func (v *visit) spot() store.Spot {
-	parts := append(strings.SplitN(v.r.Form.Get("from"), " ", 3), "", "")
+// startPosition returns where an earlier page left the search, or the end of the log.
+func (req *request) startPosition() store.Spot {
+	parts := append(strings.SplitN(req.r.Form.Get("from"), " ", 3), "", "")
 	batch, err := strconv.ParseInt(parts[0], 10, 64)
 	if err != nil {
 		return store.Spot{Batch: math.MaxInt64}
@@ -200,25 +220,26 @@ func (v *visit) spot() store.Spot {
 	return store.Spot{Batch: batch, Part: int(part), Scope: wire.Scope(parts[2])}
 }
 
-func (v *visit) instant(field string) (time.Time, error) {
-	if v.field(field) == "" {
+// timeField parses a form field as a time in the site's zone. An empty field gives the zero time.
+func (req *request) timeField(field string) (time.Time, error) {
+	if req.field(field) == "" {
 		return time.Time{}, nil
 	}
 	for _, layout := range []string{"2006-01-02T15:04", "2006-01-02T15:04:05"} {
-		if t, err := time.ParseInLocation(layout, v.field(field), zoneOf(v.now)); err == nil {
+		if t, err := time.ParseInLocation(layout, req.field(field), zoneOf(req.current)); err == nil {
 			return t, nil
 		}
 	}
-	return time.Time{}, refusal{http.StatusBadRequest, phrase("That is not a time. Write it as 2026-03-05T08:00.")}
+	return time.Time{}, newUserError(http.StatusBadRequest, phrase("That is not a time. Write it as 2026-03-05T08:00."))
 }
 
 // entityNames names the hub's entities or, without a hub, those that the subscribers read.
-func (v *visit) entityNames() (names []string) {
-	for _, e := range v.now.Revision.Entities {
+func (req *request) entityNames() (names []string) {
+	for _, e := range req.current.Revision.Entities {
 		names = append(names, e.Name)
 	}
-	if v.now.Hub == nil {
-		for _, def := range v.now.Revision.Subscribers {
+	if req.current.Hub == nil {
+		for _, def := range req.current.Revision.Subscribers {
 			for _, r := range def.Rules {
 				names = append(names, r.Entity)
 			}

@@ -29,7 +29,8 @@ func TestJourneys(t *testing.T) {
 		{"sign in", signIn}, {"find and retry a parked record", retryParked}, {"search and replay", searchAndReplay},
 		{"pause and resume", pauseAndResume}, {"verify and repair", verifyAndRepair}, {"cancel an event", cancelEvent},
 		{"trace what is under way", traceUnderWay},
-		{"edit rules and go back", editRules}, {"add an entity", addEntity}, {"use a phone in Chinese", phoneInChinese}, {"lose the process", loseProcess},
+		{"edit rules and go back", editRules}, {"add an entity", addEntity}, {"use a phone in Chinese", phoneInChinese},
+		{"lose the process", loseProcess},
 	} {
 		if !t.Run(journey.name, func(t *testing.T) {
 			s := s
@@ -76,7 +77,8 @@ func searchAndReplay(t *testing.T, s school, b browser) {
 
 	broker := s.Listen("pupil/51/south")
 	b.press("Batches")
-	assert.Regexp(t, `^http://127.0.0.1:1/ui/namespaces/default/workflows/`+s.Hub+`%2Fbatch%2F\d+$`, evaluate[string](b, `document.querySelector("td a[rel]").href`))
+	assert.Regexp(t, `^http://127.0.0.1:1/ui/namespaces/default/workflows/`+s.Hub+`%2Fbatch%2F\d+$`,
+		evaluate[string](b, `document.querySelector("td a[rel]").href`))
 	b.press("Replay")
 	b.sees("is published again. Messages: 2.")
 	testenv.Until(t, "the broker has the message", func() bool { return len(broker.Packets()) > 0 })
@@ -111,7 +113,7 @@ func verifyAndRepair(t *testing.T, s school, b browser) {
 	b.press("20") // the run's year
 	b.sees("different")
 	b.press("Verify and repair")
-	b.sees("mended: 1")
+	b.sees("repaired: 1")
 	assert.Equal(t, "Ada", s.north.Text(`SELECT name FROM pupil WHERE id = 1`))
 }
 
@@ -137,7 +139,8 @@ func traceUnderWay(t *testing.T, s school, b browser) {
 	testenv.Until(t, "the subscriber has come to rest", func() bool {
 		s.source.Exec(`UPDATE pupil SET name = left(name, 6) || random() WHERE id = 2`)
 		b.open("/trace?entity=pupil&key=2")
-		return strings.Contains(b.text(), "on its way") && s.south.Text(`SELECT name FROM pupil`) != s.source.Text(`SELECT name FROM pupil WHERE id = 2`)
+		return strings.Contains(b.text(), "on its way") &&
+			s.south.Text(`SELECT name FROM pupil`) != s.source.Text(`SELECT name FROM pupil WHERE id = 2`)
 	})
 	assert.Regexp(t, `pupil/51/south\s+insert`, b.text(), "the log tells the operation of an earlier batch")
 	assert.Contains(t, b.text(), "3 update")
@@ -242,7 +245,8 @@ func phoneInChinese(t *testing.T, _ school, b browser) {
 	for _, path := range slices.Concat(viewerPages, sitePages, ownerPages) {
 		b.open(path)
 		assert.Equal(t, "zh-CN 390 总览", evaluate[string](b,
-			`[document.documentElement.lang, Math.max(390, document.documentElement.scrollWidth), document.querySelector("nav a").innerText].join(" ")`), path)
+			`[document.documentElement.lang, Math.max(390, document.documentElement.scrollWidth),
+				document.querySelector("nav a").innerText].join(" ")`), path)
 	}
 	b.press("English")
 }

@@ -17,7 +17,7 @@ import (
 //go:embed zh.tsv
 var chineseText string
 
-// phrase is English text that has a translation. Its verbs are all %s.
+// phrase is English text that has a translation in zh.tsv. Its only formatting verb is %s.
 type phrase string
 
 // language is one of the console's languages, with the pages in it.
@@ -53,11 +53,12 @@ func languageOf(r *http.Request) *language {
 	return english
 }
 
-func (v *visit) chooseLanguage() error {
-	v.setCookie(languageCookie, v.field("to"), 365*24*time.Hour)
-	return v.done(v.field("next"), "")
+func (req *request) chooseLanguage() error {
+	req.setCookie(languageCookie, req.field("to"), 365*24*time.Hour)
+	return req.redirect(req.field("next"), "")
 }
 
+// say translates a phrase and fills in its arguments.
 func (l *language) say(p phrase, args ...string) string {
 	text, translated := l.phrases[p]
 	if !translated {
@@ -73,8 +74,8 @@ func (l *language) say(p phrase, args ...string) string {
 	return fmt.Sprintf(text, values...)
 }
 
-// span rounds a length of time to what a person would say.
-func (l *language) span(d time.Duration) string {
+// formatDuration rounds a duration to the unit that a person would use.
+func (l *language) formatDuration(d time.Duration) string {
 	rounded := func(unit time.Duration) string { return decimal(float64(d) / float64(unit)) }
 	switch {
 	case d <= 0:
@@ -91,18 +92,20 @@ func (l *language) span(d time.Duration) string {
 	return l.say("%s days", rounded(24*time.Hour))
 }
 
-func (l *language) seconds(s float64) string { return l.span(time.Duration(s * float64(time.Second))) }
+func (l *language) seconds(s float64) string {
+	return l.formatDuration(time.Duration(s * float64(time.Second)))
+}
 
 // decimal keeps one decimal place below ten, and none from there on.
 func decimal(x float64) string {
 	if x < 10 {
 		return strconv.FormatFloat(math.Round(x*10)/10, 'f', -1, 64)
 	}
-	return grouped(int64(math.Round(x)))
+	return formatCount(int64(math.Round(x)))
 }
 
-// grouped writes a count with commas between its thousands.
-func grouped[N int | int64](n N) string {
+// formatCount writes a count with commas between its thousands.
+func formatCount[N int | int64](n N) string {
 	text := strconv.FormatInt(int64(n), 10)
 	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
 		text = text[:i] + "," + text[i:]

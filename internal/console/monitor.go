@@ -6,79 +6,86 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/sleep"
 )
 
 const (
-	watchedPace   = 2 * time.Second  // between readings while a page asks for them
-	unwatchedPace = 30 * time.Second // otherwise, so that the charts have a past
-	restFactor    = 4                // the monitor rests this many times as long as a reading took,
-	longestRest   = time.Minute      // but no longer than this
-	briefWait     = 200 * time.Millisecond
-	actionWait    = 3 * time.Second
+	activeInterval = 2 * time.Second  // between snapshots while pages ask for them
+	idleInterval   = 30 * time.Second // between snapshots otherwise, so that the charts have a history
+
+	// After a slow snapshot the monitor pauses pauseFactor times as long as it took, up to maxPause.
+	pauseFactor = 4
+	maxPause    = time.Minute
+
+	pageWait   = 200 * time.Millisecond // how long a page waits for a new snapshot
+	actionWait = 3 * time.Second        // how long an action waits for a snapshot that shows its effect
 )
 
-// monitor takes the readings that all open pages share, so their number has no bearing on the load.
+// monitor takes the snapshots that all open pages share, so more pages put no more load on the databases.
 type monitor struct {
 	site   *site.Site
-	latest atomic.Pointer[reading]
-	wanted chan struct{} // a page has asked
-	urgent chan struct{} // something has been changed
+	latest atomic.Pointer[snapshot]
+	wanted chan struct{} // ends the idle interval: someone has asked for a snapshot
+	urgent chan struct{} // ends the active interval: an action has changed the site
 }
 
 func newMonitor(s *site.Site) *monitor {
 	m := &monitor{site: s, wanted: make(chan struct{}, 1), urgent: make(chan struct{}, 1)}
-	m.latest.Store(&reading{replaced: make(chan struct{})})
+	m.latest.Store(&snapshot{replaced: make(chan struct{})})
 	return m
 }
 
+// run takes snapshots until ctx ends.
 func (m *monitor) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		last, began := m.latest.Load(), time.Now()
-		next := read(ctx, m.site, last)
-		next.began, next.took, next.replaced = began, time.Since(began), make(chan struct{})
+		drain(m.urgent) // this snapshot shows every change so far
+		last := m.latest.Load()
+		began := time.Now()
+		next := takeSnapshot(ctx, m.site, last)
+		next.began = began
+		next.took = time.Since(began)
+		next.replaced = make(chan struct{})
 		m.latest.Store(next)
 		close(last.replaced)
-		rest := restAfter(next.took)
-		if next.At.IsZero() || m.rest(ctx, max(rest, watchedPace), nil) {
-			m.rest(ctx, max(unwatchedPace, 4*rest), m.wanted)
+
+		pause := pauseAfter(next.took)
+		if !next.At.IsZero() { // while there is no snapshot, a page that asks for one must not wait
+			_ = sleep.OrWake(ctx, max(pause, activeInterval), m.urgent)
 		}
+		_ = sleep.OrWake(ctx, max(4*pause, idleInterval), m.wanted)
 	}
 }
 
-func restAfter(took time.Duration) time.Duration { return min(restFactor*took, longestRest) }
+func pauseAfter(took time.Duration) time.Duration { return min(pauseFactor*took, maxPause) }
 
-// rest reports whether it lasted the whole time.
-func (m *monitor) rest(ctx context.Context, d time.Duration, until chan struct{}) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-until:
-	case <-m.urgent:
-	case <-ctx.Done():
-	}
-	return false
-}
-
-// reading returns the latest reading. It waits briefly for a new one if nobody has been watching.
-func (m *monitor) reading(ctx context.Context) *reading {
-	r := m.latest.Load()
+// snapshot returns the latest snapshot. If that is old because no page was open, it waits briefly for a new one.
+func (m *monitor) snapshot(ctx context.Context) *snapshot {
+	snap := m.latest.Load()
 	signal(m.wanted)
-	if time.Since(r.At) > 3*watchedPace {
-		ctx, stop := context.WithTimeout(ctx, briefWait)
+	if time.Since(snap.At) > 3*activeInterval {
+		ctx, stop := context.WithTimeout(ctx, pageWait)
 		defer stop()
-		r.await(ctx)
+		snap.waitForNext(ctx)
 	}
 	return m.latest.Load()
 }
 
-// refresh waits a little for a reading that has seen what the caller has just changed.
+// refresh waits up to actionWait for a snapshot that includes what the caller has just changed.
 func (m *monitor) refresh(ctx context.Context) {
 	ctx, stop := context.WithTimeout(ctx, actionWait)
 	defer stop()
 	changed := time.Now()
 	signal(m.urgent)
-	for r := m.latest.Load(); r.began.Before(changed) && ctx.Err() == nil; r = m.latest.Load() {
-		r.await(ctx)
+	signal(m.wanted)
+	for snap := m.latest.Load(); snap.began.Before(changed) && ctx.Err() == nil; snap = m.latest.Load() {
+		snap.waitForNext(ctx)
+	}
+}
+
+func drain(c chan struct{}) {
+	select {
+	case <-c:
+	default:
 	}
 }
 

@@ -9,70 +9,80 @@ import (
 )
 
 const (
-	overviewRows    = 8
-	overviewReasons = 5
+	overviewRows   = 8
+	overviewAlerts = 5
 )
 
 var (
-	ofRecords  = []phrase{phrase("insert"), phrase("update"), phrase("delete"), phrase("leave")}
-	operations = append(slices.Clip(ofRecords), phrase("event"))
-	writings   = []phrase{phrase("written"), phrase("removed")}
+	recordOperations = []phrase{phrase("insert"), phrase("update"), phrase("delete"), phrase("leave")}
+	operations       = append(slices.Clip(recordOperations), phrase("event"))
+	writeOutcomes    = []phrase{phrase("written"), phrase("removed")}
 )
 
 type overviewPage struct {
-	Reading     *reading
-	Verdict     phrase
+	Snapshot    *snapshot
+	Headline    phrase
 	Tone        string
-	Troubles    []trouble
-	Unlisted    int // troubles
+	Alerts      []alert
+	Unlisted    int // alerts that are left out
 	Hub         *status.HubStatus
 	HubState    condition
 	Source      string
 	Summary     summary
-	Subscribers []standing
+	Subscribers []subscriberView
 	Charts      []chart
 	Totals      dayTable
 }
 
-func (v *visit) overview() error {
-	r := v.monitor.reading(v.ctx)
-	subscribers, f := worstFirst(r.within(v.user.Scope)), r.figures[v.user.Scope]
-	p := overviewPage{Reading: r, Hub: r.Status.Hub, Summary: summarize(subscribers), Subscribers: subscribers[:min(len(subscribers), overviewRows)]}
-	troubles := v.troubles(r)
-	p.Troubles, p.Unlisted = troubles[:min(len(troubles), overviewReasons)], max(0, len(troubles)-overviewReasons)
+func (req *request) overview() error {
+	snap := req.monitor.snapshot(req.ctx)
+	subscribers := worstFirst(snap.within(req.user.Scope))
+	data := snap.chartData[req.user.Scope]
+	p := overviewPage{Snapshot: snap, Hub: snap.Status.Hub, Summary: summarize(subscribers)}
+	p.Subscribers, _ = firstRows(subscribers, overviewRows)
+	alerts := req.alerts(snap)
+	p.Alerts, p.Unlisted = firstRows(alerts, overviewAlerts)
 
 	worst := max(p.Summary.Worst, upToDate)
 	if p.Hub != nil {
-		p.HubState, p.Source = conditionOf(p.Hub.Activity, 0), v.now.Revision.Hub.Source.Scheme()
-		if v.now.Revision.Hub.Follow != nil {
-			p.Source = v.lang.say("another hub")
+		p.HubState = conditionOf(p.Hub.Activity, 0)
+		p.Source = req.current.Revision.Hub.Source.Scheme()
+		if req.current.Revision.Hub.Follow != nil {
+			p.Source = req.lang.say("another hub")
 		}
 		worst = max(worst, p.HubState)
-		p.Charts = append(p.Charts, newChart(phrase("Changes waiting"), f.backlog, r.At, 10, decimal))
+		p.Charts = append(p.Charts, newChart(phrase("Changes waiting"), data.backlog, snap.At, 10, decimal))
 	}
-	for _, t := range troubles {
+	for _, t := range alerts {
 		worst = max(worst, t.Condition)
 	}
-	if p.Verdict, p.Tone = verdicts[worst], worst.Tone(); r.Stale() {
-		p.Verdict, p.Tone = phrase("The present state is not known yet"), "idle"
+	p.Headline = headlines[worst]
+	p.Tone = worst.Tone()
+	if snap.Stale() {
+		p.Headline = phrase("The present state is not known yet")
+		p.Tone = "idle"
 	}
-	kinds, rate := writings, phrase("Records written per second")
-	if f.ofHub {
-		kinds, rate = ofRecords, phrase("Entries per second")
+	kinds := writeOutcomes
+	rateTitle := phrase("Records written per second")
+	if data.ofHub {
+		kinds = recordOperations
+		rateTitle = phrase("Entries per second")
 	}
-	p.Charts = append(p.Charts, newChart(rate, f.rates(r.At), r.At, 1, decimal), newChart(phrase("Longest lag"), f.lag, r.At, 1, v.lang.seconds))
-	p.Totals = newDayTable(f.totals, kinds, time.Now().In(zoneOf(v.now)))
-	return render(v, http.StatusOK, "overview", p)
+	p.Charts = append(p.Charts,
+		newChart(rateTitle, data.rates(snap.At), snap.At, 1, decimal),
+		newChart(phrase("Longest lag"), data.lag, snap.At, 1, req.lang.seconds))
+	p.Totals = newDayTable(data.totals, kinds, time.Now().In(zoneOf(req.current)))
+	return render(req, http.StatusOK, "overview", p)
 }
 
-var verdicts = map[condition]phrase{
-	upToDate: phrase("Everything is up to date"),
-	syncing:  phrase("Changes are flowing"),
-	loading:  phrase("Records are being loaded"),
-	paused:   phrase("Part of the sync is paused"),
-	behind:   phrase("Some data is late"),
-	refusing: phrase("Some records have not arrived"),
-	silent:   phrase("A consumer has gone silent"),
-	stopped:  phrase("Part of the sync is not running"),
-	stalled:  phrase("The sync is stalled"),
+var headlines = map[condition]phrase{
+	upToDate:  phrase("Everything is up to date"),
+	syncing:   phrase("Changes are flowing"),
+	loading:   phrase("Records are being loaded"),
+	paused:    phrase("Part of the sync is paused"),
+	behind:    phrase("Some data is late"),
+	hasParked: phrase("Some records have not arrived"),
+	silent:    phrase("A consumer has gone silent"),
+	stopped:   phrase("Part of the sync is not running"),
+	stalled:   phrase("The sync is stalled"),
 }

@@ -7,36 +7,48 @@ const (
 	lastPage = 1 << 20
 )
 
-// pager has the addresses of a list's neighbouring pages, where there are any.
-type pager struct{ Newest, Back, On string }
+// pager has the addresses of a list's other pages. Each is empty if there is no such page.
+type pager struct{ Newest, Previous, Next string }
 
-// skipped returns how many rows come before the page that the request asks for.
-func (v *visit) skipped() int { return int(min(v.number("page", 0), lastPage)) * pageRows }
+// offset returns how many rows come before the page that the request asks for.
+func (req *request) offset() int { return int(min(req.number("page", 0), lastPage)) * pageRows }
 
-// paged cuts rows that start at the requested page down to that page.
-func paged[T any](v *visit, rows []T) ([]T, pager) {
+// paged takes rows that start at the requested page, and returns that page. An extra row shows that there is a next page.
+func paged[T any](req *request, rows []T) ([]T, pager) {
 	var p pager
-	page := v.skipped() / pageRows
+	page := req.offset() / pageRows
 	if page > 0 {
-		p.Back = v.here("page", strconv.Itoa(page-1))
+		p.Previous = req.urlWith("page", strconv.Itoa(page-1))
 	}
 	if len(rows) > pageRows {
-		rows, p.On = rows[:pageRows], v.here("page", strconv.Itoa(page+1))
+		rows = rows[:pageRows]
+		p.Next = req.urlWith("page", strconv.Itoa(page+1))
 	}
 	return rows, p
 }
 
 // pageOf returns the requested page of a whole list.
-func pageOf[T any](v *visit, all []T) ([]T, pager) { return paged(v, all[min(len(all), v.skipped()):]) }
+func pageOf[T any](req *request, all []T) ([]T, pager) {
+	return paged(req, all[min(len(all), req.offset()):])
+}
 
-// numbered is paged for rows with falling numbers, where the field "before" names the page.
-func numbered[T any](v *visit, rows []T, number func(T) int64) ([]T, pager) {
+// firstRows returns up to limit rows, and the number of those left out.
+func firstRows[T any](all []T, limit int) (rows []T, omitted int) {
+	if len(all) <= limit {
+		return all, 0
+	}
+	return all[:limit], len(all) - limit
+}
+
+// pagedByNumber is like paged, for rows in descending order of a number. The form field "before" selects the page.
+func pagedByNumber[T any](req *request, rows []T, number func(T) int64) ([]T, pager) {
 	var p pager
-	if v.field("before") != "" {
-		p.Newest = v.r.URL.Path
+	if req.field("before") != "" {
+		p.Newest = req.r.URL.Path
 	}
 	if len(rows) > pageRows {
-		rows, p.On = rows[:pageRows], v.here("before", strconv.FormatInt(number(rows[pageRows-1]), 10))
+		rows = rows[:pageRows]
+		p.Next = req.urlWith("before", strconv.FormatInt(number(rows[pageRows-1]), 10))
 	}
 	return rows, p
 }

@@ -17,24 +17,27 @@ const (
 	samplePages   = 10 // of another hub's feed that are searched for a key
 )
 
-// preview changes nothing.
-func (v *visit) preview(p *editPage, file *config.File) error {
+// preview adds to the page what the edited entity would publish, or the edited subscriber would write. It changes no data.
+func (req *request) preview(p *editPage, file *config.File) error {
 	if p.Kind == config.EntityItem {
 		def := file.Hub.Entities[slices.IndexFunc(file.Hub.Entities, func(e config.Entity) bool { return e.Name == p.Name })]
-		e, err := admin.Describe(v.ctx, v.now, def)
-		if p.Sample = &e; err == nil && !e.Events {
-			p.Records, err = v.readSource(e, parseKey(p.SampleKey))
+		e, err := admin.Describe(req.ctx, req.current, def)
+		p.Sample = &e
+		if err != nil || e.Events {
+			return err
 		}
+		p.Records, err = req.readSource(e, parseKey(p.SampleKey))
 		return err
 	}
-	err := v.now.With(p.subscriberIn(file), func(e *writer.Engine) (err error) {
-		p.Trials, err = v.try(e, parseKey(p.SampleKey))
+	err := req.current.With(p.subscriberIn(file), func(e *writer.Engine) (err error) {
+		p.Trials, err = req.try(e, parseKey(p.SampleKey))
 		return err
 	})
 	if faults, ok := errors.AsType[writer.RuleErrors](err); ok {
 		located := new(config.Error)
 		for _, fault := range faults {
-			located.Problems = append(located.Problems, file.Locate(fmt.Sprintf("subscribers.%s.rules[%d]", p.Name, fault.Index), fault.Err.Error()))
+			path := fmt.Sprintf("subscribers.%s.rules[%d]", p.Name, fault.Index)
+			located.Problems = append(located.Problems, file.Locate(path, fault.Err.Error()))
 		}
 		return located
 	}
@@ -42,37 +45,38 @@ func (v *visit) preview(p *editPage, file *config.File) error {
 }
 
 // try runs a subscriber's rules on the first records of each entity, or on those with a key.
-func (v *visit) try(e *writer.Engine, key wire.Key) ([]writer.Trial, error) {
-	hub, err := e.Feed.Hub(v.ctx)
+func (req *request) try(e *writer.Engine, key wire.Key) ([]writer.Trial, error) {
+	hub, err := e.Feed.Hub(req.ctx)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := e.Try(v.ctx, hub, nil); err != nil { // faults in the rules come before those in reading
+	// A run without records reports errors in the rules before any error in reading records.
+	if _, err := e.Try(req.ctx, hub, nil); err != nil {
 		return nil, err
 	}
 	var messages []wire.Message
 	for _, entity := range e.Reads().Entities {
 		var found []wire.Message
 		if key != nil && e.Def.Feed == "" {
-			found, err = v.lookUp(entity, key, e.Def.Scope)
+			found, err = req.lookUp(entity, key, e.Def.Scope)
 		} else {
-			found, err = v.sample(e.Feed, wire.View{Scope: e.Def.Scope, Entities: []string{entity}, PastEvents: true}, key)
+			found, err = req.sample(e.Feed, wire.View{Scope: e.Def.Scope, Entities: []string{entity}, PastEvents: true}, key)
 		}
 		if err != nil {
 			return nil, err
 		}
 		messages = append(messages, found...)
 	}
-	return e.Try(v.ctx, hub, messages)
+	return e.Try(req.ctx, hub, messages)
 }
 
 // lookUp returns a record of the site's own hub as a load would send it.
-func (v *visit) lookUp(entity string, key wire.Key, within wire.Scope) ([]wire.Message, error) {
-	e, err := v.entity(entity)
+func (req *request) lookUp(entity string, key wire.Key, within wire.Scope) ([]wire.Message, error) {
+	e, err := req.entity(entity)
 	if err != nil {
 		return nil, err
 	}
-	records, err := v.now.Store.Records().Get(v.ctx, e.ID, key, within)
+	records, err := req.current.Store.Records().Get(req.ctx, e.ID, key, within)
 	if len(records) == 0 {
 		return nil, err
 	}
@@ -80,29 +84,36 @@ func (v *visit) lookUp(entity string, key wire.Key, within wire.Scope) ([]wire.M
 	entry := wire.Entry{Op: r.Op, Type: r.Type, Key: key, Version: r.Version, Data: r.Data}
 	if r.Ref != "" {
 		var body wire.Body
-		body, err = v.now.Feed.Large(v.ctx, r.Ref)
+		body, err = req.current.Feed.Large(req.ctx, r.Ref)
 		entry.Data = body.Data
 	}
-	return []wire.Message{{Header: wire.Header{Batch: r.Version, Entity: entity, Scope: r.Scope, Schema: r.Schema}, Entries: []wire.Entry{entry}}}, err
+	header := wire.Header{Batch: r.Version, Entity: entity, Scope: r.Scope, Schema: r.Schema}
+	return []wire.Message{{Header: header, Entries: []wire.Entry{entry}}}, err
 }
 
-// sample reads the start of a load. A feed has no look-up by key.
-func (v *visit) sample(feed client.Feed, view wire.View, key wire.Key) (messages []wire.Message, err error) {
-	q, wanted := wire.Query{View: view, Limit: sampleRecords}, sampleRecords
+// sample reads the first records of a load. For a key it searches the first pages, since a feed has no look-up by key.
+func (req *request) sample(feed client.Feed, view wire.View, key wire.Key) (messages []wire.Message, err error) {
+	q := wire.Query{View: view, Limit: sampleRecords}
+	wanted := sampleRecords
 	if key != nil {
-		q.Limit, wanted = 0, 1
+		q.Limit = 0
+		wanted = 1
 	}
 	for range samplePages {
-		page, err := client.Fetch(v.ctx, feed, q)
+		page, err := client.Fetch(req.ctx, feed, q)
 		if err != nil {
 			return nil, err
 		}
 		for _, m := range page.Messages {
-			m.Entries = slices.DeleteFunc(m.Entries, func(e wire.Entry) bool { return e.Op.Removes() || key != nil && !slices.Equal(e.Key, key) })
+			m.Entries = slices.DeleteFunc(m.Entries, func(e wire.Entry) bool {
+				return e.Op.Removes() || key != nil && !slices.Equal(e.Key, key)
+			})
 			m.Entries = m.Entries[:min(len(m.Entries), wanted)]
-			messages, wanted = append(messages, m), wanted-len(m.Entries)
+			messages = append(messages, m)
+			wanted -= len(m.Entries)
 		}
-		if q.Cursor = page.Cursor; wanted == 0 || !page.Loading {
+		q.Cursor = page.Cursor
+		if wanted == 0 || !page.Loading {
 			break
 		}
 	}

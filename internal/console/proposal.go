@@ -11,23 +11,23 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// proposal is how far a change of the definitions has come. An edit and a way back both go through it.
+// proposal is the state of a change to the definitions that is not applied yet: an edit, or a return to an earlier revision.
 type proposal struct {
-	Base      int    // the revision that the form builds on
-	Overtaken *diffs // what others have applied since the form was opened
-	Problems  []problem
-	Plan      *admin.Plan
-	Diffs     diffs
+	Base     int    // the revision that the form builds on
+	Conflict *diffs // what others have applied since the form was opened
+	Problems []problem
+	Plan     *admin.Plan
+	Diffs    diffs
 
 	keys hashKeys
 }
 
-// problem has a line if it lies in the typed text.
-type problem struct{ Line, Words string }
+// problem is one reason why a proposal cannot be applied. Line is empty unless the problem is in the typed text.
+type problem struct{ Line, Message string }
 
 func (p *proposal) status() int {
 	switch {
-	case p.Overtaken != nil:
+	case p.Conflict != nil:
 		return http.StatusConflict
 	case len(p.Problems) > 0:
 		return http.StatusUnprocessableEntity
@@ -35,73 +35,79 @@ func (p *proposal) status() int {
 	return http.StatusOK
 }
 
-// object keeps an error for the page, which also keeps what was typed. It reports whether there was one.
-func (p *proposal) object(err error) bool {
-	if err != nil {
-		for text := range strings.Lines(p.keys.scrub(err.Error())) {
-			line, words := config.TypedLine(text)
-			p.Problems = append(p.Problems, problem{line, words})
-		}
+// addProblems shows an error on the form's own page, so that the user does not lose what was typed.
+func (p *proposal) addProblems(err error) {
+	for text := range strings.Lines(p.keys.scrub(err.Error())) {
+		line, message := config.TypedLine(text)
+		p.Problems = append(p.Problems, problem{Line: line, Message: message})
 	}
-	return err != nil
 }
 
-// catchUp moves a proposal on to the latest revision. If that is not the form's, the user is shown what
-// has happened meanwhile, and must ask for the plan again.
-func (v *visit) catchUp(p *proposal) (err error) {
-	if v.now, err = v.site.Current(v.ctx); err != nil {
-		return err
-	}
-	base := v.number("base", 0)
-	if p.Base = v.now.Revision.Number; base == int64(p.Base) {
-		return nil
-	}
-	seen, err := v.now.Store.Revisions().Definitions(v.ctx, base)
+// rebase bases a proposal on the latest revision. If the form was opened at an older one, it sets p.Conflict: the user
+// is shown what has changed meanwhile, and must ask for the plan again.
+func (req *request) rebase(p *proposal) (err error) {
+	req.current, err = req.site.Current(req.ctx)
 	if err != nil {
 		return err
 	}
-	d, err := diffsOf(seen, v.now.Revision.Definitions)
-	p.Overtaken = &d
+	p.Base = req.current.Revision.Number
+	base := req.number("base", 0)
+	if base == int64(p.Base) {
+		return nil
+	}
+	seen, err := req.current.Store.Revisions().Definitions(req.ctx, base)
+	if err != nil {
+		return err
+	}
+	d, err := diffsOf(seen, req.current.Revision.Definitions)
+	p.Conflict = &d
 	return err
 }
 
 // propose plans a file's definitions and, if the request says so, applies them. It reports whether it has
 // answered the request.
-func (v *visit) propose(p *proposal, file *config.File, what string) (answered bool, err error) {
-	applying := v.field("do") == "apply"
+func (req *request) propose(p *proposal, file *config.File, what string) (answered bool, err error) {
+	applying := req.field("do") == "apply"
 	if applying {
-		v.applying.Lock()
-		defer v.applying.Unlock()
-		if err := v.catchUp(p); err != nil || p.Overtaken != nil {
+		req.applying.Lock()
+		defer req.applying.Unlock()
+		if err := req.rebase(p); err != nil {
 			return false, err
+		}
+		if p.Conflict != nil {
+			return false, nil
 		}
 	}
 	action := "plan"
 	if applying {
 		action = "apply"
 	}
-	if err := v.audit(action, what); err != nil {
+	if err := req.audit(action, what); err != nil {
 		return false, err
 	}
-	plan, err := admin.Revise(v.ctx, v.now, file)
-	if p.object(err) {
+	plan, err := admin.Revise(req.ctx, req.current, file)
+	if err != nil {
+		p.addProblems(err)
 		return false, nil
 	}
 	if !applying {
 		p.Plan = plan
-		p.Diffs, err = diffsOf(v.now.Revision.Definitions, file.Definitions)
+		p.Diffs, err = diffsOf(req.current.Revision.Definitions, file.Definitions)
 		return false, err
 	}
-	if err = admin.Apply(v.ctx, v.now, plan, v.user.Name); errors.Is(err, store.ErrConflict) {
-		return false, v.catchUp(p)
+	err = admin.Apply(req.ctx, req.current, plan, req.user.Name)
+	if errors.Is(err, store.ErrConflict) {
+		return false, req.rebase(p)
 	}
-	if p.object(err) {
+	if err != nil {
+		p.addProblems(err)
 		return false, nil
 	}
-	v.monitor.refresh(v.ctx)
+	req.monitor.refresh(req.ctx)
 	if len(plan.Changes) == 0 {
-		return true, v.done("/revisions", v.lang.say("The definitions are as they were, and the databases have all that they need."))
+		return true,
+			req.redirect("/revisions", req.lang.say("The definitions are as they were, and the databases have all that they need."))
 	}
 	number := strconv.Itoa(plan.Number)
-	return true, v.done("/revisions/"+number, v.lang.say("Revision %s is applied. The running processes follow it.", number))
+	return true, req.redirect("/revisions/"+number, req.lang.say("Revision %s is applied. The running processes follow it.", number))
 }

@@ -21,16 +21,16 @@ import (
 //go:embed pages
 var pageFiles embed.FS
 
-// parsePages joins each page with the files that all share, whose names start with "shared".
+// parsePages returns the template of each page, by name. Each includes the files whose names start with "shared".
 func (l *language) parsePages() map[string]*template.Template {
 	shared := template.Must(template.New("").Funcs(template.FuncMap{
 		"t":       l.say,
 		"word":    func(word any) string { return l.say(phrase(fmt.Sprint(word))) }, // a state, an operation or the like
-		"n":       func(count any) string { return grouped(reflect.ValueOf(count).Int()) },
-		"span":    l.span,
+		"n":       func(count any) string { return formatCount(reflect.ValueOf(count).Int()) },
+		"span":    l.formatDuration,
 		"seconds": l.seconds,
 		"ago": func(t time.Time) string {
-			return l.say("%s ago", l.span(max(time.Since(t).Round(time.Second), time.Second)))
+			return l.say("%s ago", l.formatDuration(max(time.Since(t).Round(time.Second), time.Second)))
 		},
 		"link":   link,
 		"change": changeWord,
@@ -69,20 +69,22 @@ type menuItem struct {
 	Current bool
 }
 
-// render writes a whole page or, with an error, nothing.
-func render[T any](v *visit, status int, name string, data T) error {
+// render writes a whole page. If the template fails, it writes nothing and returns the error.
+func render[T any](req *request, status int, name string, data T) error {
 	f := frame{
-		Language: v.lang.tag, Here: v.r.URL.RequestURI(), Notice: v.cookie(noticeCookie), User: v.user,
-		Owner: v.may(owner), WholeSite: v.may(wholeSite), HasHub: v.site.Hub != nil, Zone: time.UTC,
+		Language: req.lang.tag, Here: req.r.URL.RequestURI(), Notice: req.cookie(noticeCookie), User: req.user,
+		Owner: req.may(owner), WholeSite: req.may(wholeSite), HasHub: req.site.Hub != nil, Zone: time.UTC,
 	}
-	if v.r.Method != http.MethodGet {
+	if req.r.Method != http.MethodGet {
 		f.Here = "/"
 	}
-	if v.now != nil {
-		f.Site, f.Zone, f.Menu = v.now.Store.Name, zoneOf(v.now), v.menu()
+	if req.current != nil {
+		f.Site = req.current.Store.Name
+		f.Zone = zoneOf(req.current)
+		f.Menu = req.menu()
 	}
 	var page bytes.Buffer
-	err := v.lang.pages()[name].ExecuteTemplate(&page, "page", struct {
+	err := req.lang.pages()[name].ExecuteTemplate(&page, "page", struct {
 		frame
 		Data T
 	}{f, data})
@@ -90,22 +92,22 @@ func render[T any](v *visit, status int, name string, data T) error {
 		return err
 	}
 	if f.Notice != "" {
-		v.setCookie(noticeCookie, "", -time.Second)
+		req.setCookie(noticeCookie, "", -time.Second)
 	}
-	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	v.w.WriteHeader(status)
-	_, _ = page.WriteTo(v.w) // the browser has gone
+	req.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	req.w.WriteHeader(status)
+	_, _ = page.WriteTo(req.w) // fails only if the browser has disconnected
 	return nil
 }
 
 // menu returns the groups of pages that the user may open.
-func (v *visit) menu() [][]menuItem {
-	hub := v.site.Hub != nil
-	section := "/" + strings.Split(v.r.URL.Path+"/", "/")[1]
+func (req *request) menu() [][]menuItem {
+	hub := req.site.Hub != nil
+	section := "/" + strings.Split(req.r.URL.Path+"/", "/")[1]
 	switch {
 	case section == "/trace" && hub:
 		section = "/history"
-	case section == "/edit" && v.field("kind") == config.EntityItem:
+	case section == "/edit" && req.field("kind") == config.EntityItem:
 		section = "/entities"
 	case section == "/edit":
 		section = "/subscribers"
@@ -119,27 +121,28 @@ func (v *visit) menu() [][]menuItem {
 	}{
 		{0, "/", phrase("Overview"), true},
 		{0, "/subscribers", phrase("Subscribers"), true},
-		{0, "/entities", phrase("Entities"), hub && v.may(wholeSite)},
+		{0, "/entities", phrase("Entities"), hub && req.may(wholeSite)},
 		{0, "/errors", phrase("Errors"), true},
 		{1, "/history", phrase("History"), hub},
 		{1, "/trace", phrase("Trace"), !hub},
-		{1, "/batches", phrase("Batches"), hub && v.may(wholeSite)},
+		{1, "/batches", phrase("Batches"), hub && req.may(wholeSite)},
 		{1, "/events", phrase("Events"), hub},
 		{1, "/verify", phrase("Verify"), true},
-		{2, "/revisions", phrase("Revisions"), v.may(wholeSite)},
-		{2, "/accounts", phrase("Accounts"), v.may(owner)},
-		{2, "/audit", phrase("Audit trail"), v.may(owner)},
+		{2, "/revisions", phrase("Revisions"), req.may(wholeSite)},
+		{2, "/accounts", phrase("Accounts"), req.may(owner)},
+		{2, "/audit", phrase("Audit trail"), req.may(owner)},
 	} {
 		if item.shown {
-			groups[item.group] = append(groups[item.group], menuItem{item.path, item.title, section == item.path})
+			entry := menuItem{Path: item.path, Title: item.title, Current: section == item.path}
+			groups[item.group] = append(groups[item.group], entry)
 		}
 	}
 	return groups
 }
 
-var zones sync.Map // by name, as loading one reads a file
+var zones sync.Map // a cache by name, because loading a time zone reads a file
 
-// zoneOf returns the zone in which a site's days begin: its archive's.
+// zoneOf returns the time zone in which the console shows times: that of the hub's archive, or UTC.
 func zoneOf(s *site.Site) *time.Location {
 	if s.Revision.Hub == nil {
 		return time.UTC

@@ -17,18 +17,18 @@ type revisionsPage struct {
 	Pager     pager
 }
 
-func (v *visit) revisions() error {
-	all, err := v.now.Store.Revisions().List(v.ctx, v.number("before", math.MaxInt64), pageRows+1)
+func (req *request) revisions() error {
+	all, err := req.current.Store.Revisions().List(req.ctx, req.number("before", math.MaxInt64), pageRows+1)
 	if err != nil {
 		return err
 	}
-	p := revisionsPage{Latest: v.now.Revision.Number}
-	p.Revisions, p.Pager = numbered(v, all, func(r store.Authorship) int64 { return int64(r.Number) })
-	return render(v, http.StatusOK, "revisions", p)
+	p := revisionsPage{Latest: req.current.Revision.Number}
+	p.Revisions, p.Pager = pagedByNumber(req, all, func(r store.Authorship) int64 { return int64(r.Number) })
+	return render(req, http.StatusOK, "revisions", p)
 }
 
 type revisionPage struct {
-	proposal // of the way back to it
+	proposal // to return to this revision
 	store.Authorship
 	Changes    diffs // from the revision before it
 	HubChanged bool  // in something other than its entities
@@ -36,23 +36,26 @@ type revisionPage struct {
 	defs config.Definitions
 }
 
-func (v *visit) readRevision() (p revisionPage, err error) {
-	number, err := strconv.ParseInt(v.r.PathValue("number"), 10, 32)
+func (req *request) readRevision() (p revisionPage, err error) {
+	number, err := strconv.ParseInt(req.r.PathValue("number"), 10, 32)
 	if err != nil {
 		return p, errNoPage
 	}
-	if p.defs, err = v.now.Store.Revisions().Definitions(v.ctx, number); err != nil {
-		return p, err
-	}
-	pair, err := v.now.Store.Revisions().List(v.ctx, number+1, 2)
+	p.defs, err = req.current.Store.Revisions().Definitions(req.ctx, number)
 	if err != nil {
 		return p, err
 	}
+	pair, err := req.current.Store.Revisions().List(req.ctx, number+1, 2) // this revision and the one before it
+	if err != nil {
+		return p, err
+	}
+	p.Authorship = pair[0]
+	p.Base = req.current.Revision.Number
 	var before config.Definitions
-	if p.Authorship, p.Base = pair[0], v.now.Revision.Number; len(pair) == 2 {
-		before, err = v.now.Store.Revisions().Definitions(v.ctx, int64(pair[1].Number))
+	if len(pair) == 2 {
+		before, err = req.current.Store.Revisions().Definitions(req.ctx, int64(pair[1].Number))
 		if errors.Is(err, store.ErrNoKey) {
-			before = config.Definitions{} // so all is shown as added
+			before = config.Definitions{} // it cannot be decrypted, so everything is shown as added
 		} else if err != nil {
 			return p, err
 		}
@@ -66,27 +69,34 @@ func (v *visit) readRevision() (p revisionPage, err error) {
 	return p, err
 }
 
-func (v *visit) revision() error {
-	p, err := v.readRevision()
+func (req *request) revision() error {
+	p, err := req.readRevision()
 	if err != nil {
 		return err
 	}
-	return render(v, http.StatusOK, "revision", p)
+	return render(req, http.StatusOK, "revision", p)
 }
 
 // restore makes a new revision with the entities and subscribers of an old one.
-func (v *visit) restore() error {
-	p, err := v.readRevision()
-	if err == nil {
-		err = v.catchUp(&p.proposal)
-	}
+func (req *request) restore() error {
+	p, err := req.readRevision()
 	if err != nil {
 		return err
 	}
-	if file, err := v.now.File.Restored(v.now.Revision.Definitions, p.defs); p.Overtaken == nil && !p.object(err) {
-		if answered, err := v.propose(&p.proposal, file, "return to revision "+strconv.Itoa(p.Number)); answered || err != nil {
-			return err
-		}
+	if err := req.rebase(&p.proposal); err != nil {
+		return err
 	}
-	return render(v, p.status(), "revision", p)
+	if p.Conflict != nil {
+		return render(req, p.status(), "revision", p)
+	}
+	file, err := req.current.File.Restored(req.current.Revision.Definitions, p.defs)
+	if err != nil {
+		p.addProblems(err)
+		return render(req, p.status(), "revision", p)
+	}
+	answered, err := req.propose(&p.proposal, file, "return to revision "+strconv.Itoa(p.Number))
+	if answered || err != nil {
+		return err
+	}
+	return render(req, p.status(), "revision", p)
 }

@@ -13,9 +13,10 @@ import (
 )
 
 var (
-	viewerPages = []string{"/", "/subscribers", "/subscribers/north", "/errors", "/errors?subscriber=north", "/history", "/trace?entity=pupil&key=3", "/events", "/verify", "/password"}
-	sitePages   = []string{"/entities", "/batches", "/revisions", "/revisions/1"}
-	ownerPages  = []string{"/accounts", "/audit", "/edit?kind=entity", "/edit?kind=subscriber&name=north"}
+	viewerPages = []string{"/", "/subscribers", "/subscribers/north", "/errors", "/errors?subscriber=north", "/history",
+		"/trace?entity=pupil&key=3", "/events", "/verify", "/password"}
+	sitePages  = []string{"/entities", "/batches", "/revisions", "/revisions/1"}
+	ownerPages = []string{"/accounts", "/audit", "/edit?kind=entity", "/edit?kind=subscriber&name=north"}
 
 	scopedActions = []string{"/subscribers/north/pause", "/subscribers/north/retry", "/verify", "/events/cancel"}
 	ownerActions  = []string{"/entities/pupil/pause", "/batches/1/replay", "/edit", "/revisions/1", "/accounts"}
@@ -76,7 +77,8 @@ func viewer(t *testing.T, s school, admin user) {
 	assertStatus(t, u, http.MethodGet, http.StatusForbidden, ownerPages)
 	assertStatus(t, u, http.MethodPost, http.StatusForbidden, scopedActions, ownerActions)
 
-	revealing := map[string]string{"/history": "Grace", "/trace?entity=pupil&key=2": "Grace", "/trace?entity=pupil&key=3": "polite", "/errors": "polite", "/errors?subscriber=north": "polite"}
+	revealing := map[string]string{"/history": "Grace", "/trace?entity=pupil&key=2": "Grace", "/trace?entity=pupil&key=3": "polite",
+		"/errors": "polite", "/errors?subscriber=north": "polite"}
 	for path, content := range revealing {
 		assert.NotContains(t, u.get(path).text, content, path)
 	}
@@ -89,11 +91,14 @@ func viewer(t *testing.T, s school, admin user) {
 
 func scoped(t *testing.T, s school, _ user) {
 	u := s.signedIn(t, "sam", "--admin", "--scope", "51/south")
-	assertStatus(t, u, http.MethodGet, http.StatusForbidden, sitePages, ownerPages, []string{"/history?scope=51/north", "/subscribers?scope=51/north", "/events?scope=52"})
+	assertStatus(t, u, http.MethodGet, http.StatusForbidden, sitePages, ownerPages,
+		[]string{"/history?scope=51/north", "/subscribers?scope=51/north", "/events?scope=52"})
 	assertStatus(t, u, http.MethodPost, http.StatusForbidden, ownerActions)
 	assertStatus(t, u, http.MethodGet, http.StatusNotFound, []string{"/subscribers/north", "/errors?subscriber=north"})
-	assertStatus(t, u, http.MethodPost, http.StatusNotFound, []string{"/subscribers/north/pause", "/subscribers/north/retry", "/verify?subscriber=north"})
-	for _, path := range []string{"/", "/subscribers", "/subscribers?q=t", "/errors", "/history", "/history?scope=51", "/history?key=1", "/trace?entity=pupil&key=1", "/verify"} {
+	assertStatus(t, u, http.MethodPost, http.StatusNotFound,
+		[]string{"/subscribers/north/pause", "/subscribers/north/retry", "/verify?subscriber=north"})
+	for _, path := range []string{"/", "/subscribers", "/subscribers?q=t", "/errors", "/history", "/history?scope=51", "/history?key=1",
+		"/trace?entity=pupil&key=1", "/verify"} {
 		page := u.get(path)
 		assert.Equal(t, http.StatusOK, page.status, path)
 		assert.NotRegexp(t, `north|Ada|\beast\b`, page.text, path)
@@ -119,7 +124,8 @@ func guesses(t *testing.T, s school, admin user) {
 	for range account.GuessesPerName {
 		require.Equal(t, http.StatusUnauthorized, u.post("/sign-in", "name", "gus", "password", "not the password").status)
 	}
-	assert.Equal(t, http.StatusTooManyRequests, u.post("/sign-in", "name", "gus", "password", password).status, "even the right one is refused now")
+	assert.Equal(t, http.StatusTooManyRequests, u.post("/sign-in", "name", "gus", "password", password).status,
+		"even the right one is refused now")
 	assert.Contains(t, admin.get("/audit").text, "wrong password")
 
 	misplaced := account.NewPassword()
@@ -132,7 +138,8 @@ func guesses(t *testing.T, s school, admin user) {
 }
 
 func sessions(t *testing.T, s school, admin user) {
-	made := regexp.MustCompile(`id="password">(\w+)<`).FindStringSubmatch(admin.post("/accounts", "do", "add", "name", "sue", "role", "viewer").html)
+	added := admin.post("/accounts", "do", "add", "name", "sue", "role", "viewer")
+	made := regexp.MustCompile(`id="password">(\w+)<`).FindStringSubmatch(added.html)
 	require.NotNil(t, made)
 	u := s.stranger(t)
 	require.Equal(t, "/errors", u.post("/sign-in", "name", "sue", "password", made[1], "next", "/errors").path)
@@ -153,12 +160,14 @@ func sessions(t *testing.T, s school, admin user) {
 }
 
 func typedText(t *testing.T, _ school, admin user) {
-	text := regexp.MustCompile(`(?s)<textarea[^>]*>\n(.*)</textarea>`).FindStringSubmatch(admin.get("/edit?kind=subscriber&name=north").text)[1]
+	textarea := regexp.MustCompile(`(?s)<textarea[^>]*>\n(.*)</textarea>`)
+	text := textarea.FindStringSubmatch(admin.get("/edit?kind=subscriber&name=north").text)[1]
 	assert.Contains(t, text, `hmac(name, "${HASH_KEY_1}")`)
 	assert.NotContains(t, admin.get("/revisions/1").text, hashKey)
 	preview := func(from, to string) answer {
 		require.Contains(t, text, from)
-		return admin.post("/edit", "kind", "subscriber", "name", "north", "base", "1", "do", "preview", "key", "1", "text", strings.Replace(text, from, to, 1))
+		return admin.post("/edit", "kind", "subscriber", "name", "north", "base", "1", "do", "preview", "key", "1", "text",
+			strings.Replace(text, from, to, 1))
 	}
 	hashed := regexp.MustCompile(`[0-9a-f]{64}`).FindString(preview("id: id", "id: id").text)
 	require.NotEmpty(t, hashed)
@@ -174,13 +183,17 @@ func typedText(t *testing.T, _ school, admin user) {
 
 func badInput(t *testing.T, s school, admin user) {
 	assertStatus(t, admin, http.MethodGet, http.StatusBadRequest,
-		[]string{"/history?since=yesterday", "/history?scope=51/%23", "/history?key=%00", "/verify/%00", "/subscribers?q=%ff", `/trace?entity=pupil&key=["1","2"]`})
+		[]string{"/history?since=yesterday", "/history?scope=51/%23", "/history?key=%00", "/verify/%00", "/subscribers?q=%ff",
+			`/trace?entity=pupil&key=["1","2"]`})
 	assertStatus(t, admin, http.MethodGet, http.StatusNotFound,
-		[]string{"/nothing", "/revisions/99", "/revisions/x", "/verify/x", "/trace?entity=x&key=1", "/edit?kind=grant", "/edit?kind=entity&name=x"})
+		[]string{"/nothing", "/revisions/99", "/revisions/x", "/verify/x", "/trace?entity=x&key=1", "/edit?kind=grant",
+			"/edit?kind=entity&name=x"})
 	assertStatus(t, admin, http.MethodGet, http.StatusOK,
-		[]string{"/subscribers?page=9223372036854775807", "/batches?before=-1", "/history?from=x", "/history?from=-9223372036854775808", "/history?batch=9223372036854775807", "/history?entity=x", "/audit?before=0"})
+		[]string{"/subscribers?page=9223372036854775807", "/batches?before=-1", "/history?from=x", "/history?from=-9223372036854775808",
+			"/history?batch=9223372036854775807", "/history?entity=x", "/audit?before=0"})
 	assert.Equal(t, http.StatusBadRequest, admin.post("/edit", "text", strings.Repeat("x", 1<<20)).status)
-	for _, args := range [][]string{{"add", "ada"}, {"add", "no spaces"}, {"add", "wide", "--scope", ""}, {"remove", "nobody"}, {"add", "weak", "--password-stdin"}} {
+	for _, args := range [][]string{{"add", "ada"}, {"add", "no spaces"}, {"add", "wide", "--scope", ""}, {"remove", "nobody"},
+		{"add", "weak", "--password-stdin"}} {
 		assert.Equal(t, 2, s.In(t).Run(append([]string{"account"}, args...)...).Code, args)
 	}
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,61 +11,71 @@ import (
 )
 
 const (
-	sampleKeys  = 100 // of an entity's table, since its query may leave some out
-	sampleTries = 3   // at a position that the running hub has not yet left behind
+	sampleKeys  = 100 // keys read from an entity's table; more than are shown, since its query may leave some out
+	sampleTries = 3   // the running hub may move past the position before the scan starts
 )
 
-// sampled is a row of an entity as the source has it now.
-type sampled struct {
+// sampleRecord is a row of an entity as the source has it now.
+type sampleRecord struct {
 	Scope  wire.Scope
 	Values []*string // by the schema's columns; nil is NULL
 }
 
-// readSource reads the first records of an entity that need not be applied yet, or the one with a key.
-func (v *visit) readSource(e source.Entity, key wire.Key) (records []sampled, err error) {
+// readSource reads an entity's first records from the source, or the one with a key. The entity need not be applied yet.
+func (req *request) readSource(e source.Entity, key wire.Key) (records []sampleRecord, err error) {
 	if key != nil && len(key) != len(e.Schema.Key) {
 		return nil, fmt.Errorf("the key is %v; give a list with one value for each", e.Schema.Key)
 	}
-	read := func(_ source.Changes, snapshot source.Snapshot) (err error) {
-		keys := []wire.Key{key}
-		if key == nil {
-			if keys, err = snapshot.Keys(v.ctx, e, nil, sampleKeys); len(keys) == 0 {
-				return err
-			}
-		}
-		for few := range slices.Chunk(keys, sampleRecords) {
-			err = snapshot.Read(v.ctx, e, few, func(row [][]byte, tooLarge bool) error {
-				if !tooLarge && len(records) < sampleRecords {
-					records = append(records, sampledOf(e, row))
-				}
-				return nil
-			})
-			if err != nil || len(records) == sampleRecords {
-				break
-			}
-		}
+	read := func(_ source.Changes, tables source.Snapshot) (err error) {
+		records, err = readSample(req.ctx, tables, e, key)
 		return err
 	}
-	for try := 1; ; try++ { // a scan whose position is thrown away takes nothing from the hub
-		head, err := v.now.Hub.Head(v.ctx)
-		if err == nil {
-			_, err = v.now.Source.Scan(v.ctx, v.now.Revision.Entities, head.Position, 1, read)
+	for attempt := 1; ; attempt++ {
+		head, err := req.current.Hub.Head(req.ctx)
+		if err != nil {
+			return nil, err
 		}
-		if try == sampleTries || !errors.Is(err, source.ErrRewound) {
+		// The scan's new position is discarded, so the hub still gets every change.
+		_, err = req.current.Source.Scan(req.ctx, req.current.Revision.Entities, head.Position, 1, read)
+		if attempt == sampleTries || !errors.Is(err, source.ErrRewound) {
 			return records, err
 		}
 	}
 }
 
-func sampledOf(e source.Entity, row [][]byte) sampled {
-	levels, values := make([]string, len(e.Scope)), make([]*string, len(e.Schema.Columns))
+// readSample returns up to sampleRecords records, or only the one with the key if that is not nil.
+func readSample(ctx context.Context, tables source.Snapshot, e source.Entity, key wire.Key) (records []sampleRecord, err error) {
+	keys := []wire.Key{key}
+	if key == nil {
+		keys, err = tables.Keys(ctx, e, nil, sampleKeys)
+		if err != nil {
+			return nil, err
+		}
+	}
+	for chunk := range slices.Chunk(keys, sampleRecords) {
+		err = tables.Read(ctx, e, chunk, func(row [][]byte, tooLarge bool) error {
+			if !tooLarge && len(records) < sampleRecords {
+				records = append(records, newSampleRecord(e, row))
+			}
+			return nil
+		})
+		if err != nil || len(records) == sampleRecords {
+			break
+		}
+	}
+	return records, err
+}
+
+func newSampleRecord(e source.Entity, row [][]byte) sampleRecord {
+	levels := make([]string, len(e.Scope))
 	for i, name := range e.Scope {
 		levels[i] = string(row[wire.Schema{Columns: e.Selected}.Index(name)])
 	}
+	values := make([]*string, len(e.Schema.Columns))
 	for i := range values {
 		if row[i] != nil {
-			values[i] = new(cut(string(row[i]), briefBytes))
+			values[i] = new(truncate(string(row[i]), briefBytes))
 		}
 	}
-	return sampled{wire.NewScope(levels...), values}
+	return sampleRecord{Scope: wire.NewScope(levels...), Values: values}
 }

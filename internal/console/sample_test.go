@@ -10,7 +10,7 @@ import (
 	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
-// A MySQL source marks the changes that it has handed out, so there a preview could take one from the hub.
+// A MySQL source flags the changes that it has handed out, so there a preview could take one from the hub.
 func TestAPreviewTakesNoChangeFromTheHub(t *testing.T) {
 	t.Parallel()
 	source, target := testenv.MariaDB(t), testenv.SQLite(t)
@@ -28,7 +28,8 @@ subscribers: {copy: {target: "${TARGET}", rules: [{entity: pupil, create: true}]
 	source.Exec(`INSERT INTO pupil VALUES (1, 'north', 'Ada', 'Unpublished'), (2, 'south', 'Grace', NULL)`)
 	admin := s.signedIn(t, "ada", "--admin")
 	preview := func(key string) answer {
-		return admin.post("/edit", "kind", "entity", "name", "pupil", "base", "1", "do", "preview", "key", key, "text", "{table: pupil, scope: [district], exclude: [secret]}")
+		return admin.post("/edit", "kind", "entity", "name", "pupil", "base", "1", "do", "preview", "key", key, "text",
+			"{table: pupil, scope: [district], exclude: [secret]}")
 	}
 	assert.Regexp(t, `(?s)north.*south.*Ada.*Grace`, preview("").text)
 	assert.NotContains(t, preview("").text, "Unpublished")

@@ -62,13 +62,16 @@ subscribers: {province: {target: %q, rules: [{entity: pupil, create: true}]}}`, 
 		UPDATE tidings_store.hub SET head = %[1]d;
 		WITH body AS MATERIALIZED (
 			SELECT r, d, convert_to(format('{"v":1,"batch":%[1]d,"entity":"pupil","entries":[%%s]}', string_agg(
-				format('{"op":"update","key":["%%s"],"version":1,"data":{"id":%%1$s,"name":"Pupil %%s","note":"%%s"}}', 1000 * d + (r + i) %% 1000, i, repeat('-', 100)), ',')), 'UTF8') AS body
+				format('{"op":"update","key":["%%s"],"version":1,"data":{"id":%%1$s,"name":"Pupil %%s","note":"%%s"}}',
+					1000 * d + (r + i) %% 1000, i, repeat('-', 100)), ',')), 'UTF8') AS body
 			FROM generate_series(0, least(999, %[1]d)) r, generate_series(0, 9) d, generate_series(0, %[2]d - 1) i GROUP BY r, d)
 		INSERT INTO tidings_store.message
-		SELECT number, hub, d + 1, %[2]d, length(body), 'pupil', '51/' || d || '/', body FROM tidings_store.batch JOIN body ON r = number %% 1000 WHERE number > 0;
+		SELECT number, hub, d + 1, %[2]d, length(body), 'pupil', '51/' || d || '/', body
+		FROM tidings_store.batch JOIN body ON r = number %% 1000 WHERE number > 0;
 		INSERT INTO tidings_store.record
 		SELECT v[1], e.id, 31, '["3020"]', '51/3/', 'update', '', '', '', v[2:9], '{}' FROM tidings_store.entity e,
-			(SELECT ARRAY(SELECT b::bigint FROM generate_series(%[1]d, 1, -1) b WHERE (1020 - b %% 1000) %% 1000 < %[2]d) v) v`, batches, entries))
+			(SELECT ARRAY(SELECT b::bigint FROM generate_series(%[1]d, 1, -1) b
+				WHERE (1020 - b %% 1000) %% 1000 < %[2]d) v) v`, batches, entries))
 
 	s, err := site.Open(t.Context(), file, workers.Engines)
 	require.NoError(t, err)
@@ -146,7 +149,8 @@ func TestLongLists(t *testing.T) {
 func BenchmarkPages(b *testing.B) {
 	get := seeded(b, 20_000, 50, 5000)
 	for _, path := range []string{
-		"/", "/subscribers?scope=51", "/subscribers?q=school", "/errors", "/batches?before=10000", "/verify", "/revisions/1", "/trace?entity=pupil&key=3020",
+		"/", "/subscribers?scope=51", "/subscribers?q=school", "/errors", "/batches?before=10000", "/verify", "/revisions/1",
+		"/trace?entity=pupil&key=3020",
 		"/history", "/history?key=3020", "/history?scope=51/3&until=2026-01-05T00:00", "/history?op=delete", "/history?scope=52",
 	} {
 		b.Run(strings.ReplaceAll(path, "/", "_"), func(b *testing.B) {

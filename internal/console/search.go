@@ -10,32 +10,34 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// The log has no index but its order, as any other would slow the sync. So a search reads it backwards
-// in small steps until its time is up, and tells where to go on.
+// The log is indexed only by its order, because any other index would slow the sync. So a search reads it backwards
+// in small steps until its time is up, and then offers a position from which to continue.
 const (
 	searchTime   = 120 * time.Millisecond
 	stepBatches  = 200
 	stepMessages = 50
-	keptVersions = 9 // of a record in one scope; a list as long as this may have lost older ones
+	keptVersions = 9 // batches that the record table lists for a record in one scope; a full list may have lost older ones
 )
 
-// search is one look through the log.
+// search is one backward pass through the log.
 type search struct {
-	sieve    store.Sieve
-	since    time.Time
-	until    time.Time
-	first    int64 // the oldest batch to look at
-	chooses  func(found) bool
-	from     store.Spot // how far it has come
-	likely   []int64    // the only batches that can have a match,
-	indexed  int64      // from this one on
-	finished bool
+	filter  store.Sieve         // selects messages, in the store
+	matches func(logEntry) bool // selects entries of those messages
+	since   time.Time
+	until   time.Time
+	first   int64 // the oldest batch to look at
 
-	found []found
+	// From batch indexedFrom on, only the candidates can have a match. Older batches are all read.
+	candidates  []int64
+	indexedFrom int64
+
+	from     store.Spot // where the next step starts
+	finished bool
+	found    []logEntry
 }
 
-// found is an entry of the log.
-type found struct {
+// logEntry is an entry of the log, with what its message and its batch say of it.
+type logEntry struct {
 	wire.Entry
 	Entity    string
 	Scope     wire.Scope
@@ -44,45 +46,48 @@ type found struct {
 	Published bool
 }
 
-// narrow restricts the search to the batches that the record table names for a record, as far back as
-// that remembers.
+// narrow restricts the search to the batches that the record table lists for a record, as far back as those lists reach.
 func (s *search) narrow(places []store.Publication) {
-	s.indexed = 0
+	s.indexedFrom = 0
 	for _, place := range places {
-		if !s.sieve.Scope.Contains(place.Scope) {
+		if !s.filter.Scope.Contains(place.Scope) {
 			continue
 		}
-		if s.likely = append(s.likely, place.Versions...); len(place.Versions) >= keptVersions {
-			s.indexed = max(s.indexed, slices.Min(place.Versions))
+		s.candidates = append(s.candidates, place.Versions...)
+		if len(place.Versions) >= keptVersions {
+			s.indexedFrom = max(s.indexedFrom, slices.Min(place.Versions))
 		}
 	}
 }
 
 // batches returns the next batches to look at, newest first.
 func (s *search) batches() (next []int64) {
-	for _, n := range s.likely {
-		if n <= s.from.Batch && n >= max(s.first, s.indexed) && len(next) < stepBatches {
+	for _, n := range s.candidates {
+		if n <= s.from.Batch && n >= max(s.first, s.indexedFrom) && len(next) < stepBatches {
 			next = append(next, n)
 		}
 	}
 	if len(next) > 0 {
 		return next
 	}
-	for n := min(s.from.Batch, s.indexed-1); n >= s.first && len(next) < stepBatches; n-- {
+	for n := min(s.from.Batch, s.indexedFrom-1); n >= s.first && len(next) < stepBatches; n-- {
 		next = append(next, n)
 	}
 	return next
 }
 
+// run searches until it has a page of entries, reaches the oldest batch or runs out of time. It takes at least one step.
 func (s *search) run(ctx context.Context, view *store.View) error {
 	deadline := time.Now().Add(searchTime)
-	if err := s.bound(ctx, view); err != nil {
+	if err := s.applyBounds(ctx, view); err != nil {
 		return err
 	}
-	slices.SortFunc(s.likely, func(a, b int64) int { return cmp.Compare(b, a) })
+	slices.SortFunc(s.candidates, func(a, b int64) int { return cmp.Compare(b, a) })
 	for steps := 0; ; steps++ {
 		batches := s.batches()
-		if s.finished = len(batches) == 0; s.finished || len(s.found) >= pageRows || steps > 0 && time.Now().After(deadline) {
+		s.finished = len(batches) == 0
+		outOfTime := steps > 0 && time.Now().After(deadline)
+		if s.finished || len(s.found) >= pageRows || outOfTime {
 			return nil
 		}
 		if err := s.step(ctx, view, batches); err != nil {
@@ -91,25 +96,31 @@ func (s *search) run(ctx context.Context, view *store.View) error {
 	}
 }
 
-// bound turns the times into batches, and keeps the search within the log.
-func (s *search) bound(ctx context.Context, view *store.View) (err error) {
-	before, last := view.Head.LogFrom, view.Head.Batch
+// applyBounds turns the times into batches, and keeps the search within the log.
+func (s *search) applyBounds(ctx context.Context, view *store.View) (err error) {
+	before := view.Head.LogFrom
 	if !s.since.IsZero() {
-		if before, err = view.Before(ctx, s.since); err != nil {
+		before, err = view.Before(ctx, s.since)
+		if err != nil {
 			return err
 		}
 	}
+	last := view.Head.Batch
 	if !s.until.IsZero() {
 		last, err = view.Before(ctx, s.until)
+		if err != nil {
+			return err
+		}
 	}
-	if s.first = max(s.first, before+1, view.Head.LogFrom+1); last < s.from.Batch {
+	s.first = max(s.first, before+1, view.Head.LogFrom+1)
+	if last < s.from.Batch {
 		s.from = store.Spot{Batch: last}
 	}
-	return err
+	return nil
 }
 
 func (s *search) step(ctx context.Context, view *store.View, batches []int64) error {
-	seen, err := view.Sight(ctx, batches, s.from, s.sieve, stepMessages)
+	seen, err := view.Sight(ctx, batches, s.from, s.filter, stepMessages)
 	if err != nil {
 		return err
 	}
@@ -117,16 +128,18 @@ func (s *search) step(ctx context.Context, view *store.View, batches []int64) er
 		if len(s.found) >= pageRows {
 			return nil
 		}
-		if s.from = m.Spot; m.Body == nil {
-			continue
+		s.from = m.Spot
+		if m.Body == nil {
+			continue // the filter has rejected it
 		}
 		message, err := wire.ParseMessage(m.Body)
 		if err != nil {
 			return err
 		}
 		for _, e := range message.Entries {
-			if f := (found{e, message.Entity, m.Scope, m.Batch, m.LoggedAt, m.Published}); s.chooses(f) {
-				s.found = append(s.found, f)
+			entry := logEntry{Entry: e, Entity: message.Entity, Scope: m.Scope, Batch: m.Batch, At: m.LoggedAt, Published: m.Published}
+			if s.matches(entry) {
+				s.found = append(s.found, entry)
 			}
 		}
 	}

@@ -12,54 +12,59 @@ import (
 const recentApplies = 15
 
 type subscriberPage struct {
-	Reading  *reading
+	Snapshot *snapshot
 	Def      config.Subscriber
-	Standing *standing // nil until a reading has it
+	View     *subscriberView // nil until a snapshot includes the subscriber
 	Paused   bool
-	Troubles []trouble
+	Alerts   []alert
 	Applies  []store.Applied
 }
 
-func (v *visit) subscriberPage() error {
-	def, err := v.subscriber(v.r.PathValue("name"))
+func (req *request) subscriberPage() error {
+	def, err := req.subscriber(req.r.PathValue("name"))
 	if err != nil {
 		return err
 	}
-	orders, err := v.now.Store.DesiredState(v.ctx)
+	desired, err := req.current.Store.DesiredState(req.ctx)
 	if err != nil {
 		return err
 	}
-	p := subscriberPage{Reading: v.monitor.reading(v.ctx), Def: def, Paused: slices.Contains(orders.Paused, def.Name)}
-	if i := slices.IndexFunc(p.Reading.subscribers, func(s standing) bool { return s.Name == def.Name && s.def != nil }); i >= 0 {
-		p.Standing = &p.Reading.subscribers[i]
-		p.Troubles = v.subscriberTroubles(*p.Standing)
+	p := subscriberPage{Snapshot: req.monitor.snapshot(req.ctx), Def: def, Paused: slices.Contains(desired.Paused, def.Name)}
+	i := slices.IndexFunc(p.Snapshot.subscribers, func(s subscriberView) bool { return s.Name == def.Name && s.def != nil })
+	if i >= 0 {
+		p.View = &p.Snapshot.subscribers[i]
+		p.Alerts = req.subscriberAlerts(*p.View)
 	}
-	if p.Applies, err = v.now.Store.Applies().Latest(v.ctx, def.Name, recentApplies); err != nil {
+	p.Applies, err = req.current.Store.Applies().Latest(req.ctx, def.Name, recentApplies)
+	if err != nil {
 		return err
 	}
-	return render(v, http.StatusOK, "subscriber", p)
+	return render(req, http.StatusOK, "subscriber", p)
 }
 
-func (v *visit) pauseSubscriber() error {
-	def, err := v.subscriber(v.r.PathValue("name"))
+func (req *request) pauseSubscriber() error {
+	def, err := req.subscriber(req.r.PathValue("name"))
 	if err != nil {
 		return err
 	}
-	return v.pause(admin.PauseTarget{Subscriber: def.Name}, "subscriber", "/subscribers/"+def.Name)
+	return req.pause(admin.PauseTarget{Subscriber: def.Name}, "subscriber", "/subscribers/"+def.Name)
 }
 
-func (v *visit) pause(what admin.PauseTarget, kind, back string) error {
-	name, pausing := what.Subscriber+what.Entity, v.field("paused") == "true"
-	action, notice := "resume", phrase("%s goes on from where it was paused.")
+func (req *request) pause(what admin.PauseTarget, kind, back string) error {
+	name := what.Subscriber + what.Entity // only one of the two is set
+	pausing := req.field("paused") == "true"
+	action := "resume"
+	notice := phrase("%s goes on from where it was paused.")
 	if pausing {
-		action, notice = "pause", phrase("%s is paused.")
+		action = "pause"
+		notice = phrase("%s is paused.")
 	}
-	if err := v.audit(action, kind+" "+name); err != nil {
+	if err := req.audit(action, kind+" "+name); err != nil {
 		return err
 	}
-	if err := admin.Pause(v.ctx, v.now, what, pausing); err != nil {
+	if err := admin.Pause(req.ctx, req.current, what, pausing); err != nil {
 		return err
 	}
-	v.monitor.refresh(v.ctx)
-	return v.done(back, v.lang.say(notice, name))
+	req.monitor.refresh(req.ctx)
+	return req.redirect(back, req.lang.say(notice, name))
 }

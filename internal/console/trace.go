@@ -35,36 +35,42 @@ func changeWord(changeType int) phrase {
 	}[strconv.Itoa(changeType)[0]]
 }
 
-func (v *visit) trace() error {
-	p := tracePage{Entity: v.field("entity"), Key: v.field("key"), Entities: v.entityNames()}
+func (req *request) trace() error {
+	p := tracePage{Entity: req.field("entity"), Key: req.field("key"), Entities: req.entityNames()}
 	key := parseKey(p.Key)
 	if key == nil || p.Entity == "" {
-		return render(v, http.StatusOK, "trace", p)
+		return render(req, http.StatusOK, "trace", p)
 	}
-	t, err := status.ReadTraceWithin(v.ctx, v.now, p.Entity, key, v.user.Scope)
+	t, err := status.ReadTraceWithin(req.ctx, req.current, p.Entity, key, req.user.Scope)
 	if bad, ok := errors.AsType[*config.Error](err); ok {
 		p.Problem = bad.Error()
-		return render(v, http.StatusBadRequest, "trace", p)
+		return render(req, http.StatusBadRequest, "trace", p)
 	}
 	if err != nil {
 		return err
 	}
 	var last lastBatches
-	if v.now.Hub != nil {
-		if last, err = v.complete(&t, p.Entity, key); err == nil && v.user.Contents {
-			p.States, err = v.states(p.Entity, key)
-		}
+	if req.current.Hub != nil {
+		last, err = req.fillOperations(&t, p.Entity, key)
 		if err != nil {
 			return err
 		}
 	}
-	p.Trace, p.Arrivals = &t, append(v.arrivals(t.Arrivals, last), v.arrivalsElsewhere(p.Entity, last)...)
-	return render(v, http.StatusOK, "trace", p)
+	if req.current.Hub != nil && req.user.Contents {
+		p.States, err = req.states(p.Entity, key)
+		if err != nil {
+			return err
+		}
+	}
+	p.Trace = &t
+	p.Arrivals = append(req.arrivals(t.Arrivals, last), req.remoteArrivals(p.Entity, last)...)
+	return render(req, http.StatusOK, "trace", p)
 }
 
-// complete adds to a trace the operations of earlier batches, which only the log knows.
-func (v *visit) complete(t *status.Trace, entity string, key wire.Key) (lastBatches, error) {
-	_, catalog, err := v.now.Hub.Current(v.ctx)
+// fillOperations fills in the operations of a trace's earlier batches, which only the log has. It returns the record's last
+// batch in each scope that the user may see.
+func (req *request) fillOperations(t *status.Trace, entity string, key wire.Key) (lastBatches, error) {
+	_, catalog, err := req.current.Hub.Current(req.ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -72,26 +78,31 @@ func (v *visit) complete(t *status.Trace, entity string, key wire.Key) (lastBatc
 	if err != nil {
 		return nil, err
 	}
-	places, err := v.now.Store.Records().Publications(v.ctx, e.ID, key)
+	places, err := req.current.Store.Records().Publications(req.ctx, e.ID, key)
 	if err != nil {
 		return nil, err
 	}
 	s := &search{
-		sieve: store.Sieve{Scope: v.user.Scope, Entity: entity, Holds: key.String()}, from: store.Spot{Batch: math.MaxInt64},
-		chooses: func(f found) bool { return slices.Equal(f.Key, key) },
+		filter:  store.Sieve{Scope: req.user.Scope, Entity: entity, Holds: key.String()},
+		from:    store.Spot{Batch: math.MaxInt64},
+		matches: func(e logEntry) bool { return slices.Equal(e.Key, key) },
 	}
 	last := lastBatches{}
 	for _, place := range places {
-		if v.user.Scope.Contains(place.Scope) {
-			last[place.Scope], s.likely = place.Versions[0], append(s.likely, place.Versions...)
+		if req.user.Scope.Contains(place.Scope) {
+			last[place.Scope] = place.Versions[0]
+			s.candidates = append(s.candidates, place.Versions...)
 		}
 	}
-	if err := v.now.Store.View(v.ctx, func(view *store.View) error { return s.run(v.ctx, view) }); err != nil {
+	if err := req.current.Store.View(req.ctx, func(view *store.View) error { return s.run(req.ctx, view) }); err != nil {
 		return nil, err
 	}
 	for _, f := range s.found {
 		topic := catalog.Topics().Messages(entity, f.Scope)
-		if i := slices.IndexFunc(t.Publications, func(p status.Publication) bool { return p.Batch == f.Batch && p.Topic == topic && p.Op == "" }); i >= 0 {
+		i := slices.IndexFunc(t.Publications, func(p status.Publication) bool {
+			return p.Batch == f.Batch && p.Topic == topic && p.Op == ""
+		})
+		if i >= 0 {
 			t.Publications[i].Op = f.Op
 		}
 	}
@@ -99,14 +110,14 @@ func (v *visit) complete(t *status.Trace, entity string, key wire.Key) (lastBatc
 }
 
 // states returns a record's data in the scopes where the user sees it. Equal data is listed once.
-func (v *visit) states(entity string, key wire.Key) (states []traceState, err error) {
-	e, err := v.entity(entity)
+func (req *request) states(entity string, key wire.Key) (states []traceState, err error) {
+	e, err := req.entity(entity)
 	if err != nil {
 		return nil, err
 	}
-	records, err := v.now.Store.Records().Get(v.ctx, e.ID, key, v.user.Scope)
+	records, err := req.current.Store.Records().Get(req.ctx, e.ID, key, req.user.Scope)
 	for _, r := range records {
-		states = append(states, traceState{r.Scope, r.Version, v.contents(r.Data)})
+		states = append(states, traceState{Scope: r.Scope, Version: r.Version, Contents: req.contents(r.Data)})
 	}
 	return slices.CompactFunc(states, func(a, b traceState) bool {
 		return a.Contents != nil && b.Contents != nil && *a.Contents == *b.Contents

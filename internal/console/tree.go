@@ -19,68 +19,87 @@ func (b branch) Level() string {
 	return string(b.Scope[strings.LastIndexByte(string(b.Scope), '/')+1:])
 }
 
-// fork sorts subscribers into the branches of a scope. Those of the scope itself are its leaves, and so is
-// one that would have a branch to itself.
-func fork(scope wire.Scope, all []standing) (branches []branch, leaves []standing) {
-	depth, groups := len(scope.Prefixes()), map[wire.Scope][]standing{}
+// splitByScope groups subscribers into the branches one level below a scope. The subscribers of the scope itself are returned
+// withResult leaves, and so is one that would be alone in its branch.
+func splitByScope(scope wire.Scope, all []subscriberView) (branches []branch, leaves []subscriberView) {
+	depth := len(scope.Prefixes())
+	groups := map[wire.Scope][]subscriberView{}
 	for _, s := range all {
 		if s.Scope == scope {
 			leaves = append(leaves, s)
 			continue
 		}
 		below := s.Scope.Prefixes()[depth]
-		if groups[below] = append(groups[below], s); len(groups[below]) == 1 {
+		groups[below] = append(groups[below], s)
+		if len(groups[below]) == 1 {
 			branches = append(branches, branch{Scope: below})
 		}
 	}
 	for i, b := range branches {
-		if branches[i].summary = summarize(groups[b.Scope]); branches[i].Count == 1 {
+		branches[i].summary = summarize(groups[b.Scope])
+		if branches[i].Count == 1 {
 			leaves = append(leaves, groups[b.Scope]...)
 		}
 	}
 	branches = slices.DeleteFunc(branches, func(b branch) bool { return b.Count == 1 })
-	slices.SortStableFunc(branches, func(a, b branch) int { return min(b.Troubled, 1) - min(a.Troubled, 1) })
+	// The branches that need attention come first.
+	slices.SortStableFunc(branches, func(a, b branch) int { return min(b.NeedAttention, 1) - min(a.NeedAttention, 1) })
 	return branches, worstFirst(leaves)
 }
 
 type treePage struct {
-	Reading  *reading
-	Scope    wire.Scope
-	Path     []branch // from the user's scope down to this one
-	Query    string
-	Troubled bool
-	Summary  summary
-	Branches []branch
-	Leaves   []standing
-	Pager    pager
+	Snapshot      *snapshot
+	Scope         wire.Scope
+	Path          []branch // from the user's scope down to this one
+	Query         string
+	NeedAttention bool
+	Summary       summary
+	Branches      []branch
+	Leaves        []subscriberView
+	Pager         pager
+}
+
+// matches reports whether a subscriber passes the page's filters.
+func (p *treePage) matches(s subscriberView) bool {
+	if p.NeedAttention && s.Condition < behind {
+		return false
+	}
+	text := s.Name + "\n" + s.Description + "\n" + string(s.Scope)
+	return strings.Contains(strings.ToLower(text), strings.ToLower(p.Query))
 }
 
 // tree shows one level of the scope tree at a time or, for a search, all that matches below it.
-func (v *visit) tree() error {
-	scope, err := v.scope()
+func (req *request) tree() error {
+	scope, err := req.scope()
 	if err != nil {
 		return err
 	}
-	p := treePage{Reading: v.monitor.reading(v.ctx), Scope: scope, Query: v.field("q"), Troubled: v.field("show") == "troubled"}
+	p := treePage{
+		Snapshot:      req.monitor.snapshot(req.ctx),
+		Scope:         scope,
+		Query:         req.field("q"),
+		NeedAttention: req.field("show") == "troubled",
+	}
 	for _, above := range scope.Prefixes() {
-		if v.user.Scope.Contains(above) {
+		if req.user.Scope.Contains(above) {
 			p.Path = append(p.Path, branch{Scope: above})
 		}
 	}
-	all, wanted := p.Reading.within(scope), strings.ToLower(p.Query)
-	if p.Summary = summarize(all); wanted == "" && !p.Troubled {
-		if p.Branches, p.Leaves = fork(scope, all); len(all) <= pageRows {
-			p.Leaves = worstFirst(all) // so few need no walk down the tree
-		}
+	all := p.Snapshot.within(scope)
+	p.Summary = summarize(all)
+	if p.Query != "" || p.NeedAttention {
+		p.Leaves = worstFirst(slices.DeleteFunc(all, func(s subscriberView) bool { return !p.matches(s) }))
 	} else {
-		p.Leaves = worstFirst(slices.DeleteFunc(all, func(s standing) bool {
-			return p.Troubled && s.Condition < behind || !strings.Contains(strings.ToLower(s.Name+"\n"+s.Description+"\n"+string(s.Scope)), wanted)
-		}))
+		p.Branches, p.Leaves = splitByScope(scope, all)
+		if len(all) <= pageRows {
+			p.Leaves = worstFirst(all) // they fit on one page, so the user need not open each branch
+		}
 	}
-	var ofBranches pager
-	p.Branches, ofBranches = pageOf(v, p.Branches)
-	if p.Leaves, p.Pager = pageOf(v, p.Leaves); ofBranches.On != "" {
-		p.Pager = ofBranches
+	var branchPager pager
+	p.Branches, branchPager = pageOf(req, p.Branches)
+	p.Leaves, p.Pager = pageOf(req, p.Leaves)
+	if branchPager.Next != "" {
+		p.Pager = branchPager
 	}
-	return render(v, http.StatusOK, "tree", p)
+	return render(req, http.StatusOK, "tree", p)
 }

@@ -12,48 +12,49 @@ import (
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
-// faults are those of package apply.
+// faults are the values of writer.Fault, in the order of the page's columns.
 var faults = []phrase{phrase("missing"), phrase("different"), phrase("parked"), phrase("extra"), phrase("foreign")}
 
-// attempt is a run of verify that this console started, and that has left no findings in the store.
+// attempt is a run of verify that this console started and that is running or has failed. The store has only finished runs.
 type attempt struct {
 	Subscriber string
 	Since      time.Time
 	Failure    string // empty while it runs
 }
 
-// verifying holds at most one attempt for each subscriber.
-type verifying struct {
+// verifyTracker keeps at most one attempt for each subscriber.
+type verifyTracker struct {
 	mu       sync.Mutex
 	attempts []attempt
 }
 
-// begin reports false if the subscriber is being verified already.
-func (vs *verifying) begin(name string) bool {
-	vs.mu.Lock()
-	defer vs.mu.Unlock()
-	if slices.ContainsFunc(vs.attempts, func(a attempt) bool { return a.Subscriber == name && a.Failure == "" }) {
+// begin records a new attempt. It returns false if the subscriber is being verified already.
+func (t *verifyTracker) begin(name string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if slices.ContainsFunc(t.attempts, func(a attempt) bool { return a.Subscriber == name && a.Failure == "" }) {
 		return false
 	}
-	vs.attempts = append(slices.DeleteFunc(vs.attempts, func(a attempt) bool { return a.Subscriber == name }), attempt{Subscriber: name, Since: time.Now()})
+	t.attempts = slices.DeleteFunc(t.attempts, func(a attempt) bool { return a.Subscriber == name })
+	t.attempts = append(t.attempts, attempt{Subscriber: name, Since: time.Now()})
 	return true
 }
 
-func (vs *verifying) end(name string, err error) {
-	vs.mu.Lock()
-	defer vs.mu.Unlock()
-	i := slices.IndexFunc(vs.attempts, func(a attempt) bool { return a.Subscriber == name })
+func (t *verifyTracker) end(name string, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	i := slices.IndexFunc(t.attempts, func(a attempt) bool { return a.Subscriber == name })
 	if err != nil {
-		vs.attempts[i].Failure = err.Error()
+		t.attempts[i].Failure = err.Error()
 	} else {
-		vs.attempts = slices.Delete(vs.attempts, i, i+1)
+		t.attempts = slices.Delete(t.attempts, i, i+1)
 	}
 }
 
-func (vs *verifying) of(names []string) []attempt {
-	vs.mu.Lock()
-	defer vs.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(vs.attempts), func(a attempt) bool { return !slices.Contains(names, a.Subscriber) })
+func (t *verifyTracker) of(names []string) []attempt {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(t.attempts), func(a attempt) bool { return !slices.Contains(names, a.Subscriber) })
 }
 
 // verifyRun is a finished run.
@@ -65,12 +66,13 @@ type verifyRun struct {
 	Total  int
 }
 
-func runOf(kept store.Verification) (verifyRun, error) {
-	r := verifyRun{Run: kept.Run, Subscriber: kept.Subscriber, At: kept.At}
-	err := json.Unmarshal(kept.Findings, &r.Tally)
+func runOf(stored store.Verification) (verifyRun, error) {
+	r := verifyRun{Run: stored.Run, Subscriber: stored.Subscriber, At: stored.At}
+	err := json.Unmarshal(stored.Findings, &r.Tally)
 	for _, fault := range faults {
 		n := r.Found[writer.Fault(fault)]
-		r.Counts, r.Total = append(r.Counts, n), r.Total+n
+		r.Counts = append(r.Counts, n)
+		r.Total += n
 	}
 	return r, err
 }
@@ -83,21 +85,22 @@ type verifyPage struct {
 	Pager       pager
 }
 
-func (v *visit) verifications() error {
-	names := subscribersIn(v.now, v.user.Scope)
-	p := verifyPage{Subscribers: names, Attempts: v.verifying.of(names), Faults: faults}
-	kept, err := v.now.Store.Verifications().List(v.ctx, names, v.skipped(), pageRows+1)
+func (req *request) verifications() error {
+	names := subscribersIn(req.current, req.user.Scope)
+	p := verifyPage{Subscribers: names, Attempts: req.verifying.of(names), Faults: faults}
+	stored, err := req.current.Store.Verifications().List(req.ctx, names, req.offset(), pageRows+1)
 	if err != nil {
 		return err
 	}
-	kept, p.Pager = paged(v, kept)
-	p.Runs = make([]verifyRun, len(kept))
-	for i := range kept {
-		if p.Runs[i], err = runOf(kept[i]); err != nil {
+	stored, p.Pager = paged(req, stored)
+	p.Runs = make([]verifyRun, len(stored))
+	for i := range stored {
+		p.Runs[i], err = runOf(stored[i])
+		if err != nil {
 			return err
 		}
 	}
-	return render(v, http.StatusOK, "verify", p)
+	return render(req, http.StatusOK, "verify", p)
 }
 
 type findingsPage struct {
@@ -107,44 +110,48 @@ type findingsPage struct {
 	Pager       pager
 }
 
-func (v *visit) verification() error {
-	kept, err := v.now.Store.Verifications().Get(v.ctx, v.r.PathValue("run"))
+func (req *request) verification() error {
+	stored, err := req.current.Store.Verifications().Get(req.ctx, req.r.PathValue("run"))
 	if err != nil {
 		return err
 	}
-	if _, err := v.subscriber(kept.Subscriber); err != nil {
+	if _, err := req.subscriber(stored.Subscriber); err != nil {
 		return err
 	}
 	var p findingsPage
-	var findings writer.Findings
-	if p.verifyRun, err = runOf(kept); err == nil {
-		err = json.Unmarshal(kept.Findings, &findings)
-	}
+	p.verifyRun, err = runOf(stored)
 	if err != nil {
+		return err
+	}
+	var findings writer.Findings
+	if err := json.Unmarshal(stored.Findings, &findings); err != nil {
 		return err
 	}
 	p.Listed = len(findings.Differences)
-	p.Differences, p.Pager = pageOf(v, findings.Differences)
-	return render(v, http.StatusOK, "findings", p)
+	p.Differences, p.Pager = pageOf(req, findings.Differences)
+	return render(req, http.StatusOK, "findings", p)
 }
 
-func (v *visit) startVerify() error {
-	def, err := v.subscriber(v.field("subscriber"))
+func (req *request) startVerify() error {
+	def, err := req.subscriber(req.field("subscriber"))
 	if err != nil {
 		return err
 	}
-	how, action := writer.VerifyOptions{Repair: v.field("repair") == "true"}, "verify"
-	if how.Repair {
+	options := writer.VerifyOptions{Repair: req.field("repair") == "true"}
+	action := "verify"
+	if options.Repair {
 		action = "verify and repair"
 	}
-	if err := v.audit(action, def.Name); err != nil {
+	if err := req.audit(action, def.Name); err != nil {
 		return err
 	}
-	if c, now := v.Console, v.now; c.verifying.begin(def.Name) {
+	c := req.Console
+	started := c.verifying.begin(def.Name)
+	if started {
 		c.background.Go(func() {
-			_, err := c.workflows.Verify(c.life, now, def.Name, how)
+			_, err := c.workflows.Verify(c.backgroundCtx, req.current, def.Name, options)
 			c.verifying.end(def.Name, err)
 		})
 	}
-	return v.done("/verify", "")
+	return req.redirect("/verify", "")
 }

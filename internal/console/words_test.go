@@ -15,13 +15,13 @@ import (
 	"github.com/tidings/tidings/internal/config"
 )
 
-// TestChinese holds zh.tsv to the phrases in the code and the pages, no fewer and no more.
+// TestChinese checks that zh.tsv has exactly the phrases that the code and the pages use.
 func TestChinese(t *testing.T) {
 	used := map[phrase]bool{config.EntityItem: true, config.SubscriberItem: true}
 	for glob, pattern := range map[string]string{
 		"pages/*":      `[{(]t "([^"]+)"`,
-		"*.go":         `(?:phrase\(|say\(|audit\(|action(?:, notice)? :?= |Verifying\{.*\}, )"([^"]+)"`,
-		"account/*.go": `(?:act\(actor|Audit\(ctx, name), "([^"]+)"`,
+		"*.go":         `(?:phrase\(|say\(|audit\(|action :?= )"([^"]+)"`,
+		"account/*.go": `(?:auditEntry\(actor|Audit\(ctx, name), "([^"]+)"`,
 	} {
 		names, _ := filepath.Glob(glob)
 		for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
@@ -45,9 +45,23 @@ func TestKeyTextReadsBack(t *testing.T) {
 }
 
 func TestDiffShowsOnlyTheNeighbourhood(t *testing.T) {
-	var shown strings.Builder
-	for _, line := range nearChanges(diff(strings.Split("abcdefghij", ""), strings.Split("abcdeXghij", ""))) {
-		shown.WriteString(map[string]string{"added": "+", "removed": "-"}[line.Kind] + strings.TrimSpace(line.Text))
+	// Each letter is one line.
+	text := func(letters string) string { return regexp.MustCompile(`.`).ReplaceAllString(letters, "$0\n") }
+	for _, c := range []struct{ before, after, want string }{
+		{before: "abcdefghij", after: "abcdeXghij", want: "…cde-f+Xghi…"},
+		{before: "abcdefghij", after: "XbcdefghiY", want: "-a+Xbcd…ghi-j+Y"},
+		{before: "abcdefg", after: "abcXefg", want: "abc-d+Xefg"},
+		{before: "abcde", after: "abcdeX", want: "…cde+X"},
+		{before: "", after: "ab", want: "+a+b"},
+		{before: "ab", after: "", want: "-a-b"},
+		{before: "ab", after: "ab", want: ""},
+	} {
+		lines, err := diffLines(text(c.before), text(c.after))
+		require.NoError(t, err)
+		var shown strings.Builder
+		for _, line := range lines {
+			shown.WriteString(map[string]string{"added": "+", "removed": "-"}[line.Kind] + strings.TrimSpace(line.Text))
+		}
+		assert.Equal(t, c.want, shown.String())
 	}
-	assert.Equal(t, "…cde-f+Xghi…", shown.String())
 }

@@ -27,29 +27,29 @@ var (
 
 var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.@-]{0,59}$`)
 
-// Book is the accounts of one site. It is safe for concurrent use.
+// Book manages the accounts of one site. It is safe for concurrent use.
 type Book struct {
 	site    store.Site
 	address string
 }
 
-// New returns a site's accounts.
+// New returns the manager of a site's accounts.
 func New(site store.Site) Book { return Book{site: site} }
 
-// From returns the book as a client at some address uses it. Guesses and the audit trail name that address.
-func (b Book) From(address string) Book { return Book{b.site, address} }
+// From returns a copy that acts for a client at an address. Sign-in limits and the audit trail use that address.
+func (m Book) From(address string) Book { return Book{site: m.site, address: address} }
 
-func (b Book) act(actor, action, object string) store.AuditEntry {
-	return store.AuditEntry{Actor: actor, Address: b.address, Action: action, Object: object}
+func (m Book) auditEntry(actor, action, object string) store.AuditEntry {
+	return store.AuditEntry{Actor: actor, Address: m.address, Action: action, Object: object}
 }
 
-// Audit notes something that an actor is about to do.
-func (b Book) Audit(ctx context.Context, actor, action, object string) error {
-	return b.site.AuditTrail().Append(ctx, b.act(actor, action, object))
+// Audit adds to the audit trail something that an actor is about to do.
+func (m Book) Audit(ctx context.Context, actor, action, object string) error {
+	return m.site.AuditTrail().Append(ctx, m.auditEntry(actor, action, object))
 }
 
 // Add makes an account, or fails with store.ErrTaken. An administrator always sees contents.
-func (b Book) Add(ctx context.Context, actor string, a Account, password string) error {
+func (m Book) Add(ctx context.Context, actor string, a Account, password string) error {
 	if !namePattern.MatchString(a.Name) {
 		return ErrName
 	}
@@ -58,33 +58,35 @@ func (b Book) Add(ctx context.Context, actor string, a Account, password string)
 		return err
 	}
 	a.Contents = a.Contents || a.Admin
-	return b.site.Accounts().Add(ctx, a, hashed, b.act(actor, "add account", Describe(a)))
+	return m.site.Accounts().Add(ctx, a, hashed, m.auditEntry(actor, "add account", Describe(a)))
 }
 
 // SetRights changes what an account may do, from its next request on.
-func (b Book) SetRights(ctx context.Context, actor string, a Account) error {
+func (m Book) SetRights(ctx context.Context, actor string, a Account) error {
 	a.Contents = a.Contents || a.Admin
-	return known(b.site.Accounts().SetRights(ctx, a, b.act(actor, "change account", Describe(a))))
+	return mapNotFound(m.site.Accounts().SetRights(ctx, a, m.auditEntry(actor, "change account", Describe(a))))
 }
 
-// SetPassword also ends the account's sessions, and lifts the limit on guesses at its name.
-func (b Book) SetPassword(ctx context.Context, actor, name, password string) error {
+// SetPassword replaces an account's password. It also ends its sessions, and resets the count of wrong guesses at its name.
+func (m Book) SetPassword(ctx context.Context, actor, name, password string) error {
 	hashed, err := hash(ctx, password)
-	if err == nil {
-		err = known(b.site.Accounts().SetPasswordHash(ctx, name, hashed, b.act(actor, "set password", name)))
-	}
 	if err != nil {
 		return err
 	}
-	return b.site.Sessions().ForgiveAttempts(ctx, nameSubject+name, allGuesses)
+	err = mapNotFound(m.site.Accounts().SetPasswordHash(ctx, name, hashed, m.auditEntry(actor, "set password", name)))
+	if err != nil {
+		return err
+	}
+	return m.site.Sessions().ForgiveAttempts(ctx, nameSubject+name, allGuesses)
 }
 
 // Remove deletes an account and ends its sessions.
-func (b Book) Remove(ctx context.Context, actor, name string) error {
-	return known(b.site.Accounts().Remove(ctx, name, b.act(actor, "remove account", name)))
+func (m Book) Remove(ctx context.Context, actor, name string) error {
+	return mapNotFound(m.site.Accounts().Remove(ctx, name, m.auditEntry(actor, "remove account", name)))
 }
 
-func known(err error) error {
+// mapNotFound turns the store's "not found" into ErrUnknown.
+func mapNotFound(err error) error {
 	if errors.Is(err, wire.ErrNotFound) {
 		return ErrUnknown
 	}

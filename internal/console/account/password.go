@@ -22,7 +22,7 @@ const (
 // NewPassword returns a random password of 100 bits.
 func NewPassword() string { return strings.ToLower(rand.Text()[:20]) }
 
-// hashing lets one password be hashed at a time, so that a flood of guesses leaves the sync its cores.
+// hashing lets one password be hashed at a time, so that a flood of guesses cannot take the processor from the sync.
 var hashing = make(chan struct{}, 1)
 
 func derive(ctx context.Context, password, salt string, rounds int) (string, error) {
@@ -43,13 +43,16 @@ func hash(ctx context.Context, password string) (string, error) {
 	return derive(ctx, password, rand.Text(), rounds)
 }
 
-// matches is false for a malformed hash.
+// matches reports whether a password has the given hash. A malformed hash matches nothing.
 func matches(ctx context.Context, password, hash string) (bool, error) {
 	parts := strings.Split(hash, "$")
 	if len(parts) != 4 {
 		return false, nil
 	}
-	n, _ := strconv.Atoi(parts[1]) // zero gives another hash
+	n, _ := strconv.Atoi(parts[1]) // a malformed count becomes zero, which derives a different hash
 	derived, err := derive(ctx, password, parts[2], n)
-	return err == nil && subtle.ConstantTimeCompare([]byte(derived), []byte(hash)) == 1, err
+	if err != nil {
+		return false, err
+	}
+	return subtle.ConstantTimeCompare([]byte(derived), []byte(hash)) == 1, nil
 }

@@ -21,42 +21,44 @@ const (
 	guessPeriod       = 15 * time.Minute
 	allGuesses        = math.MaxInt32
 
+	// The store counts guesses by subject: one of these prefixes, and then the name or the address.
 	nameSubject    = "name "
 	addressSubject = "address "
 )
 
 // SignIn returns the token of a new session, or ErrWrong or ErrLocked.
-func (b Book) SignIn(ctx context.Context, name, password string) (token string, err error) {
-	hashed, err := b.check(ctx, name, password)
-	if err == nil {
-		err = b.Audit(ctx, name, "sign in", "")
-	}
+func (m Book) SignIn(ctx context.Context, name, password string) (token string, err error) {
+	hashed, err := m.checkPassword(ctx, name, password)
 	if err != nil {
 		return "", err
 	}
+	if err := m.Audit(ctx, name, "sign in", ""); err != nil {
+		return "", err
+	}
 	token = rand.Text()
-	return token, b.site.Sessions().Start(ctx, digest(token), name, hashed, SessionLife)
+	return token, m.site.Sessions().Start(ctx, digest(token), name, hashed, SessionLife)
 }
 
 // ChangePassword is SetPassword for a user who must show the old one.
-func (b Book) ChangePassword(ctx context.Context, name, old, password string) error {
-	if _, err := b.check(ctx, name, old); err != nil {
+func (m Book) ChangePassword(ctx context.Context, name, old, password string) error {
+	if _, err := m.checkPassword(ctx, name, old); err != nil {
 		return err
 	}
-	return b.SetPassword(ctx, name, name, password)
+	return m.SetPassword(ctx, name, name, password)
 }
 
-// check counts a guess before it tells the outcome, so that guesses made at once cannot pass the limit.
-func (b Book) check(ctx context.Context, name, password string) (hashed string, err error) {
-	if err := b.guess(ctx, addressSubject+b.address, GuessesPerAddress); err != nil {
+// checkPassword verifies a password and returns its stored hash. It counts the guess before it reveals the outcome, so that
+// concurrent guesses cannot exceed the limit.
+func (m Book) checkPassword(ctx context.Context, name, password string) (hashed string, err error) {
+	if err := m.countGuess(ctx, addressSubject+m.address, GuessesPerAddress); err != nil {
 		return "", err
 	}
 	if !namePattern.MatchString(name) {
 		return "", ErrWrong
 	}
-	hashed, err = b.site.Accounts().PasswordHash(ctx, name)
+	hashed, err = m.site.Accounts().PasswordHash(ctx, name)
 	if errors.Is(err, wire.ErrNotFound) {
-		return "", b.refuseUnknown(ctx, name)
+		return "", m.refuseUnknown(ctx, name)
 	}
 	if err != nil {
 		return "", err
@@ -65,45 +67,52 @@ func (b Book) check(ctx context.Context, name, password string) (hashed string, 
 	if err != nil {
 		return "", err
 	}
-	if err := b.guess(ctx, nameSubject+name, GuessesPerName); err != nil {
+	if err := m.countGuess(ctx, nameSubject+name, GuessesPerName); err != nil {
 		return "", err
 	}
 	if right {
-		return hashed, errors.Join(b.site.Sessions().ForgiveAttempts(ctx, nameSubject+name, allGuesses), b.site.Sessions().ForgiveAttempts(ctx, addressSubject+b.address, 1))
+		// A right guess resets the name's count, and does not count against the address.
+		nameErr := m.site.Sessions().ForgiveAttempts(ctx, nameSubject+name, allGuesses)
+		addressErr := m.site.Sessions().ForgiveAttempts(ctx, addressSubject+m.address, 1)
+		return hashed, errors.Join(nameErr, addressErr)
 	}
-	if err := b.Audit(ctx, name, "wrong password", ""); err != nil {
+	if err := m.Audit(ctx, name, "wrong password", ""); err != nil {
 		return "", err
 	}
 	return "", ErrWrong
 }
 
-// refuseUnknown takes as long and locks as soon as a wrong password does, so that it tells no names.
-// The name may be a password in the wrong field, so the store gets only a password's hash of it.
-func (b Book) refuseUnknown(ctx context.Context, name string) error {
-	hashed, err := derive(ctx, name, "unknown name "+b.site.UID, rounds)
+// refuseUnknown takes as long and locks as soon as a wrong password does, so that it does not reveal which names exist.
+// The name may be a password typed in the wrong field, so the store gets only its hash.
+func (m Book) refuseUnknown(ctx context.Context, name string) error {
+	hashed, err := derive(ctx, name, "unknown name "+m.site.UID, rounds)
 	if err != nil {
 		return err
 	}
-	if err := b.guess(ctx, nameSubject+hashed, GuessesPerName); err != nil {
+	if err := m.countGuess(ctx, nameSubject+hashed, GuessesPerName); err != nil {
 		return err
 	}
-	if err := b.Audit(ctx, "", "wrong password", ""); err != nil {
+	if err := m.Audit(ctx, "", "wrong password", ""); err != nil {
 		return err
 	}
 	return ErrWrong
 }
 
-func (b Book) guess(ctx context.Context, subject string, limit int) error {
-	n, err := b.site.Sessions().CountAttempt(ctx, subject, guessPeriod)
-	if err == nil && n > limit {
+// countGuess counts one guess, and returns ErrLocked if the subject is past its limit.
+func (m Book) countGuess(ctx context.Context, subject string, limit int) error {
+	n, err := m.site.Sessions().CountAttempt(ctx, subject, guessPeriod)
+	if err != nil {
+		return err
+	}
+	if n > limit {
 		return ErrLocked
 	}
-	return err
+	return nil
 }
 
 // Session returns the account behind a token, or ErrExpired.
-func (b Book) Session(ctx context.Context, token string) (Account, error) {
-	a, err := b.site.Sessions().Account(ctx, digest(token))
+func (m Book) Session(ctx context.Context, token string) (Account, error) {
+	a, err := m.site.Sessions().Account(ctx, digest(token))
 	if errors.Is(err, wire.ErrNotFound) {
 		err = ErrExpired
 	}
@@ -111,8 +120,8 @@ func (b Book) Session(ctx context.Context, token string) (Account, error) {
 }
 
 // SignOut ends a session.
-func (b Book) SignOut(ctx context.Context, token string) error {
-	return b.site.Sessions().End(ctx, digest(token))
+func (m Book) SignOut(ctx context.Context, token string) error {
+	return m.site.Sessions().End(ctx, digest(token))
 }
 
 // digest is what the store keeps of a token, so that reading the store signs nobody in.
