@@ -96,7 +96,7 @@ func TestTheShippedFilesNameRealMetrics(t *testing.T) {
 		require.NoError(t, err)
 		return string(content)
 	}
-	manual := read("../../../docs/monitoring.md")
+	manual := read("../../docs/monitoring.md")
 	for _, content := range []string{read("alerts.yaml"), read("alerts_test.yaml"), read("dashboard.json"), manual} {
 		names := regexp.MustCompile(`tidings_\w+`).FindAllString(content, -1)
 		require.NotEmpty(t, names)
