@@ -184,8 +184,8 @@ func TestAccountsRefuseWhatWouldWidenARule(t *testing.T) {
 	t.Parallel()
 	for username, want := range map[string]string{
 		"d07":                `has the name of the hub's own account`,
-		`"hub\ntopic #"`:     "mqtt.username: cannot stand",
-		`"hub:$7$1$abc$def"`: "mqtt.username: cannot stand",
+		`"hub\ntopic #"`:     "mqtt.username: cannot be written",
+		`"hub:$7$1$abc$def"`: "mqtt.username: cannot be written",
 	} {
 		_, err := acl.Accounts(load(t, strings.Replace(province, "the hub", username, 1)))
 		assert.ErrorContains(t, err, want)
