@@ -27,7 +27,7 @@ type Publisher interface {
 
 // Applier is what the activities need of a subscriber.
 type Applier interface {
-	Do(ctx context.Context, job subscriber.Job) (writer.Result, error)
+	Do(ctx context.Context, job subscriber.Job) (subscriber.Outcome, error)
 	Verify(ctx context.Context, run string, options writer.VerifyOptions) (writer.Tally, error)
 }
 

@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -13,19 +14,20 @@ import (
 
 // WriteResult is the result of Write.
 type WriteResult struct {
-	writer.Result
+	subscriber.Outcome
 	Timing
 }
 
 // Write takes one step of a subscriber. A step that has been taken does nothing.
 func (s *Subscriber) Write(ctx context.Context, job subscriber.Job) (WriteResult, error) {
 	a := startAttempt(ctx, s.Board, s.Name)
-	if job.Task == subscriber.Deliver && !job.Loading && job.Last > job.After {
+	outcome, err := s.Subscriber.Do(ctx, job)
+	last := cmp.Or(outcome.LastBatch, job.Last)
+	if job.Task == subscriber.Deliver && !job.Loading && last > job.After {
 		a.Hub, _, _ = strings.Cut(a.Workflow, "/") // an Apply's id starts with the hub's name
-		a.First, a.Last = job.After+1, job.Last
+		a.First, a.Last = job.After+1, last
 	}
-	result, err := s.Subscriber.Do(ctx, job)
-	return WriteResult{Result: result, Timing: a.timing()}, a.end(ctx, telemetry.Counts{Applied: result}, err)
+	return WriteResult{Outcome: outcome, Timing: a.timing()}, a.end(ctx, telemetry.Counts{Applied: outcome.Result}, err)
 }
 
 // Compare verifies a target. The differences name keys, so they go to the store under the workflow's

@@ -10,14 +10,8 @@ import (
 	"go.temporal.io/api/operatorservice/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/temporal"
-)
 
-// The search attributes of workflows. A workflow covers the batches from TidingsFirstBatch to TidingsBatch.
-var (
-	hubAttribute        = temporal.NewSearchAttributeKeyKeyword("TidingsHub")
-	subscriberAttribute = temporal.NewSearchAttributeKeyKeyword("TidingsSubscriber")
-	firstBatchAttribute = temporal.NewSearchAttributeKeyInt64("TidingsFirstBatch")
-	lastBatchAttribute  = temporal.NewSearchAttributeKeyInt64("TidingsBatch")
+	"github.com/tidings/tidings/workflows"
 )
 
 // labels are the values of a workflow's search attributes. Zero values are left out.
@@ -29,13 +23,13 @@ type labels struct {
 func (l labels) attributes() temporal.SearchAttributes {
 	var values []temporal.SearchAttributeUpdate
 	if l.hub != "" {
-		values = append(values, hubAttribute.ValueSet(l.hub))
+		values = append(values, workflows.HubAttribute.ValueSet(l.hub))
 	}
 	if l.subscriber != "" {
-		values = append(values, subscriberAttribute.ValueSet(l.subscriber))
+		values = append(values, workflows.SubscriberAttribute.ValueSet(l.subscriber))
 	}
 	if l.lastBatch > 0 {
-		values = append(values, firstBatchAttribute.ValueSet(l.firstBatch), lastBatchAttribute.ValueSet(l.lastBatch))
+		values = append(values, workflows.FirstBatchAttribute.ValueSet(l.firstBatch), workflows.LastBatchAttribute.ValueSet(l.lastBatch))
 	}
 	return temporal.NewSearchAttributes(values...)
 }
@@ -69,7 +63,10 @@ func (t *Temporal) addAttributes(ctx context.Context) error {
 		return err
 	}
 	missing := map[string]enums.IndexedValueType{}
-	for _, key := range []temporal.SearchAttributeKey{hubAttribute, subscriberAttribute, firstBatchAttribute, lastBatchAttribute} {
+	wanted := []temporal.SearchAttributeKey{
+		workflows.HubAttribute, workflows.SubscriberAttribute, workflows.FirstBatchAttribute, workflows.LastBatchAttribute,
+	}
+	for _, key := range wanted {
 		if _, exists := existing.CustomAttributes[key.GetName()]; !exists {
 			missing[key.GetName()] = key.GetValueType()
 		}

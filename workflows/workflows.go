@@ -17,7 +17,15 @@ var (
 	subscriberActivities *activities.Subscriber
 )
 
-// forever is a number of attempts.
+// The search attributes of workflows. A workflow covers the batches from TidingsFirstBatch to TidingsBatch.
+var (
+	HubAttribute        = temporal.NewSearchAttributeKeyKeyword("TidingsHub")
+	SubscriberAttribute = temporal.NewSearchAttributeKeyKeyword("TidingsSubscriber")
+	FirstBatchAttribute = temporal.NewSearchAttributeKeyInt64("TidingsFirstBatch")
+	LastBatchAttribute  = temporal.NewSearchAttributeKeyInt64("TidingsBatch")
+)
+
+// forever, as a maximum number of attempts, means no limit.
 const forever = 0
 
 // withRetries has regular activities retried every few seconds. A dead worker is noticed by its missing heartbeat.

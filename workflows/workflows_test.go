@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/tidings/tidings/activities"
 	"github.com/tidings/tidings/internal/hub"
@@ -129,8 +130,8 @@ func (s *script) Release(ctx context.Context, at time.Time) error {
 	return s.call(ctx, "release")
 }
 
-func (s *script) Do(ctx context.Context, job subscriber.Job) (writer.Result, error) {
-	return writer.Result{Written: 8}, s.call(ctx, fmt.Sprint("step ", job.Step))
+func (s *script) Do(ctx context.Context, job subscriber.Job) (subscriber.Outcome, error) {
+	return subscriber.Outcome{Result: writer.Result{Written: 8}, LastBatch: 9}, s.call(ctx, fmt.Sprint("step ", job.Step))
 }
 
 func (s *script) Verify(ctx context.Context, _ string, how writer.VerifyOptions) (writer.Tally, error) {
@@ -226,6 +227,24 @@ func TestApplyOutlastsAnOutage(t *testing.T) {
 	s, env := run(map[string][]error{"step 3": slices.Repeat([]error{errOutage}, 7)}, workflows.Apply, subscriber.Job{Step: 3})
 	require.Equal(t, writer.Result{Written: 8}, result[writer.Result](t, env))
 	require.Len(t, s.calls, 8)
+}
+
+func TestAnApplyIsFoundUnderTheBatchesThatItReallyCovered(t *testing.T) {
+	searchedAs := func(started ...temporal.SearchAttributeUpdate) int64 {
+		var suite testsuite.WorkflowTestSuite
+		suite.SetLogger(quiet)
+		env := suite.NewTestWorkflowEnvironment()
+		newScript(nil).register(env.RegisterActivity)
+		require.NoError(t, env.SetTypedSearchAttributesOnStart(temporal.NewSearchAttributes(started...)))
+		env.ExecuteWorkflow(func(ctx workflow.Context) (int64, error) {
+			_, err := workflows.Apply(ctx, subscriber.Job{Task: subscriber.Deliver, After: 6, Last: 7})
+			last, _ := workflow.GetTypedSearchAttributes(ctx).GetInt64(workflows.LastBatchAttribute)
+			return last, err
+		})
+		return result[int64](t, env)
+	}
+	require.EqualValues(t, 9, searchedAs(workflows.LastBatchAttribute.ValueSet(7)))
+	require.Zero(t, searchedAs(), "a namespace without the attribute would refuse it")
 }
 
 func TestArchiveKeepsOneCutOffThroughItsRetries(t *testing.T) {

@@ -41,23 +41,32 @@ type step struct {
 	delivery wire.Delivery
 }
 
+// Outcome is what a step did.
+type Outcome struct {
+	writer.Result
+
+	// LastBatch is the batch that the target reached, or 0 if the step was no longer due. It can differ from
+	// the job's, because a retry reads the feed again and takes the batches that have come since.
+	LastBatch int64 `json:"last_batch,omitempty"`
+}
+
 // Do takes a step. One that has been taken already does nothing.
-func (s *Subscriber) Do(ctx context.Context, job Job) (writer.Result, error) {
+func (s *Subscriber) Do(ctx context.Context, job Job) (Outcome, error) {
 	st, err := s.load(ctx, job)
 	if err != nil || st == nil {
-		return writer.Result{}, err
+		return Outcome{}, err
 	}
 	result, err := s.take(ctx, st)
 	if errors.Is(err, target.ErrStale) { // another worker has taken this step
-		return writer.Result{}, nil
+		return Outcome{}, nil
 	}
 	if err != nil {
-		return writer.Result{}, err
+		return Outcome{}, err
 	}
 	if err := s.saveHistory(ctx, st, result); err != nil {
 		slog.WarnContext(ctx, "a step is applied but missing from the history", "subscriber", job.Subscriber, "error", err)
 	}
-	return result, nil
+	return Outcome{Result: result, LastBatch: st.delivery.Batch}, nil
 }
 
 // load returns what a job needs: from the cache, once, or else from the target and the feed.
