@@ -3,6 +3,8 @@ package activities
 import (
 	"context"
 
+	"go.temporal.io/sdk/activity"
+
 	"github.com/tidings/tidings/internal/hub"
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/monitoring/telemetry"
@@ -39,7 +41,7 @@ func (h *Hub) Transform(ctx context.Context, ref BatchRef) (TransformResult, err
 	return TransformResult{Transformed: transformed, Timing: a.timing()}, a.end(ctx, telemetry.Counts{Transformed: transformed}, err)
 }
 
-// PublishResult is the result of Publish and of Republish.
+// PublishResult is the result of Publish.
 type PublishResult struct {
 	hub.Published
 	Timing
@@ -65,11 +67,21 @@ func (h *Hub) MarkNotified(ctx context.Context, ref BatchRef) (MarkNotifiedResul
 	return MarkNotifiedResult{Notified: notified, Timing: a.timing()}, a.end(ctx, telemetry.Counts{}, err)
 }
 
+// RepublishResult is the result of Republish.
+type RepublishResult struct {
+	PublishResult
+	RunID string `json:"run_id"` // of the workflow run that sent the messages
+}
+
 // Republish sends a logged batch's messages again.
-func (h *Hub) Republish(ctx context.Context, ref BatchRef) (PublishResult, error) {
+func (h *Hub) Republish(ctx context.Context, ref BatchRef) (RepublishResult, error) {
 	a := startAttempt(ctx, h.Board, health.Hub)
 	published, err := h.Hub.Replay(ctx, ref.Batch)
-	return PublishResult{Published: published, Timing: a.timing()}, a.end(ctx, telemetry.Counts{Published: published}, err)
+	result := RepublishResult{
+		PublishResult: PublishResult{Published: published, Timing: a.timing()},
+		RunID:         activity.GetInfo(ctx).WorkflowExecution.RunID,
+	}
+	return result, a.end(ctx, telemetry.Counts{Published: published}, err)
 }
 
 // startBatchAttempt starts an attempt that belongs to a batch's trace.

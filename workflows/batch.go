@@ -23,7 +23,7 @@ type BatchResult struct {
 	Transformed activities.TransformResult    `json:"transformed"`
 	Published   activities.PublishResult      `json:"published"`
 	Notified    activities.MarkNotifiedResult `json:"notified"`
-	Republished activities.PublishResult      `json:"republished,omitzero"`
+	Republished activities.RepublishResult    `json:"republished,omitzero"`
 }
 
 // Batch takes one run of changes from the source to the broker. Scan changes nothing and the other steps
@@ -50,11 +50,15 @@ func Batch(ctx workflow.Context, batch BatchInput) (r BatchResult, err error) {
 		return r, err
 	}
 
-	// This comes last, so that it runs whichever event the workflow was reset to.
-	if wasReset(ctx) {
+	// This comes last, so that it runs whichever event the workflow was reset to. A second reset may
+	// keep the first one's Republish in its history, and that one does not count.
+	for wasReset(ctx) && r.Republished.RunID != workflow.GetInfo(ctx).WorkflowExecution.RunID {
 		r.Republished, err = runStep(ctx, large, hubActivities.Republish, batch.BatchRef)
+		if err != nil {
+			return r, err
+		}
 	}
-	return r, err
+	return r, nil
 }
 
 func wasReset(ctx workflow.Context) bool {

@@ -10,9 +10,11 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/api/temporalproto"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 
@@ -72,26 +74,61 @@ var stickyQueue = regexp.MustCompile(`"[^"]*(:[0-9a-f-]{36}")`)
 
 // historyOf runs a workflow on a real server.
 func historyOf(t *testing.T, s *script, workflow any, input []any) []byte {
-	c, err := client.Dial(client.Options{HostPort: testenv.Temporal(t).Address, Identity: "worker", Logger: quiet})
-	require.NoError(t, err)
-	defer c.Close()
-	w := worker.New(c, t.Name(), worker.Options{})
-	w.RegisterWorkflow(workflow)
-	s.register(w.RegisterActivity)
-	require.NoError(t, w.Start())
-	defer w.Stop()
+	c := startWorker(t, s, workflow)
 	run, err := c.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: t.Name(), TaskQueue: t.Name()}, workflow, input...)
 	require.NoError(t, err)
 
-	var h history.History
-	for events := c.GetWorkflowHistory(t.Context(), run.GetID(), "", true, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
-		event, err := events.Next()
-		require.NoError(t, err)
-		h.Events = append(h.Events, event)
-	}
+	h := history.History{Events: eventsOf(t, c, run.GetID())}
 	text, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(&h)
 	require.NoError(t, err)
 	scrubbed := jsontext.Value(stickyQueue.ReplaceAll(text, []byte(`"host$1`)))
 	require.NoError(t, scrubbed.Compact())
 	return append(scrubbed, '\n')
+}
+
+func TestEveryResetOfABatchPublishesAgain(t *testing.T) {
+	ctx, s := t.Context(), newScript(nil)
+	c := startWorker(t, s, workflows.Batch)
+	run, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: t.Name(), TaskQueue: t.Name()}, workflows.Batch, largeBatch)
+	require.NoError(t, err)
+	require.NoError(t, run.Get(ctx, nil))
+
+	want := []string{"scan 7", "transform 7", "publish 7", "mark 7"}
+	for range 2 {
+		events := eventsOf(t, c, run.GetID())
+		lastTask := events[len(events)-2]
+		reset, err := c.ResetWorkflowExecution(ctx, &workflowservice.ResetWorkflowExecutionRequest{
+			Namespace:                 client.DefaultNamespace,
+			WorkflowExecution:         &common.WorkflowExecution{WorkflowId: run.GetID()},
+			WorkflowTaskFinishEventId: lastTask.EventId,
+		})
+		require.NoError(t, err)
+		require.NoError(t, c.GetWorkflow(ctx, run.GetID(), reset.RunId).Get(ctx, nil))
+		want = append(want, "replay 7")
+		require.Equal(t, want, s.called())
+	}
+}
+
+// startWorker runs a workflow's worker on a real server, with the test's name for its queue.
+func startWorker(t *testing.T, s *script, workflow any) client.Client {
+	c, err := client.Dial(client.Options{HostPort: testenv.Temporal(t).Address, Identity: "worker", Logger: quiet})
+	require.NoError(t, err)
+	t.Cleanup(c.Close)
+	w := worker.New(c, t.Name(), worker.Options{})
+	w.RegisterWorkflow(workflow)
+	s.register(w.RegisterActivity)
+	require.NoError(t, w.Start())
+	t.Cleanup(w.Stop)
+	return c
+}
+
+// eventsOf waits for a workflow's latest run to end, and returns its history.
+func eventsOf(t *testing.T, c client.Client, id string) (all []*history.HistoryEvent) {
+	events := c.GetWorkflowHistory(t.Context(), id, "", true, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	for events.HasNext() {
+		event, err := events.Next()
+		require.NoError(t, err)
+		all = append(all, event)
+	}
+	return all
 }
