@@ -3,7 +3,7 @@ package workers
 import (
 	"context"
 	"errors"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
@@ -36,23 +36,34 @@ func (l labels) attributes() temporal.SearchAttributes {
 
 // registration remembers whether the namespace has the search attributes.
 type registration struct {
-	done    atomic.Bool
-	nextTry atomic.Int64 // in Unix seconds
+	mu      sync.Mutex // locked during a try, so that no workflow starts without the attributes just before they exist
+	done    bool
+	nextTry time.Time
 }
 
-const registerEverySeconds = 10
+const registerInterval = 10 * time.Second
 
-// hasAttributes reports whether the namespace has the search attributes. If not, it adds them, at most every few seconds.
-func (t *Temporal) hasAttributes(ctx context.Context) bool {
+// ensureAttributes reports whether the namespace has the search attributes. If not, it adds them, at most every few seconds.
+func (t *Temporal) ensureAttributes(ctx context.Context) bool {
 	r := &t.registration
-	now, nextTry := time.Now().Unix(), r.nextTry.Load()
-	if r.done.Load() || now < nextTry || !r.nextTry.CompareAndSwap(nextTry, now+registerEverySeconds) {
-		return r.done.Load()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.done || time.Now().Before(r.nextTry) {
+		return r.done
 	}
+	ctx, stop := context.WithTimeout(ctx, callTimeout)
+	defer stop()
 	err := t.addAttributes(ctx)
 	_, denied := errors.AsType[*serviceerror.PermissionDenied](err) // an administrator may have added them
-	r.done.Store(err == nil || denied)
-	return r.done.Load()
+	r.done = err == nil || denied
+	r.nextTry = time.Now().Add(registerInterval)
+	return r.done
+}
+
+func (r *registration) invalidate() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.done = false
 }
 
 // addAttributes adds only the missing ones, since some servers refuse a request that names an existing one.
@@ -84,12 +95,12 @@ func (t *Temporal) addAttributes(ctx context.Context) error {
 // withAttributes makes a request with search attributes, or without them while the server does not know them,
 // since the sync matters more than the search. It reports whether they were sent.
 func (t *Temporal) withAttributes(ctx context.Context, l labels, request func(temporal.SearchAttributes) error) (sent bool, err error) {
-	if t.hasAttributes(ctx) {
+	if t.ensureAttributes(ctx) {
 		err := request(l.attributes())
 		if _, unknown := errors.AsType[*serviceerror.InvalidArgument](err); !unknown {
 			return true, err
 		}
-		t.registration.done.Store(false)
+		t.registration.invalidate()
 	}
 	return false, request(temporal.SearchAttributes{})
 }

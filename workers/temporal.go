@@ -124,7 +124,7 @@ func (t *Temporal) work(ctx context.Context, board *health.Board, role, queue st
 		if err := t.ping(ctx); err != nil {
 			return err
 		}
-		t.hasAttributes(ctx) // adds them before the first workflow needs them
+		t.ensureAttributes(ctx) // before the first workflow needs them
 		w = worker.New(t.Client, queue, workerOptions)
 		register(w)
 		return t.failed(w.Start())
