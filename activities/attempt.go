@@ -27,7 +27,7 @@ const (
 )
 
 var nonRetryable = map[error]string{
-	store.ErrPassed:       Refused,
+	store.ErrNotNextBatch: Refused,
 	hub.ErrNotInLog:       Refused,
 	hub.ErrNoEntity:       Refused,
 	writer.ErrBehind:      Refused,

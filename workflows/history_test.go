@@ -40,7 +40,7 @@ var recordings = []struct {
 	{"batch_small", workflows.Batch, []any{smallBatch}, nil},
 	{"batch_large", workflows.Batch, []any{largeBatch}, nil},
 	{"batch_retried", workflows.Batch, []any{smallBatch}, map[string][]error{"publish 7": {errOutage, errOutage}}},
-	{"batch_refused", workflows.Batch, []any{smallBatch}, map[string][]error{"transform 7": {store.ErrPassed}}},
+	{"batch_refused", workflows.Batch, []any{smallBatch}, map[string][]error{"transform 7": {store.ErrNotNextBatch}}},
 	{"apply_small", workflows.Apply, []any{subscriber.Job{Subscriber: "east", Step: 3, Task: subscriber.Deliver, After: 6, Last: 7}}, nil},
 	{"archive", workflows.Archive, nil, nil},
 	{"replay", workflows.Replay, []any{seventh}, nil},

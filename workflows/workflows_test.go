@@ -203,7 +203,7 @@ func TestANonRetryableFailureEndsAWorkflowAtOnce(t *testing.T) {
 		calls           []string
 		cause           error
 	}{
-		{workflows.Batch, smallBatch, []string{"scan 7", "transform 7"}, store.ErrPassed},
+		{workflows.Batch, smallBatch, []string{"scan 7", "transform 7"}, store.ErrNotNextBatch},
 		{workflows.Replay, seventh, []string{"replay 7"}, hub.ErrNotInLog},
 		{workflows.Verify, writer.VerifyOptions{Repair: true}, []string{"verify true"}, writer.ErrBehind},
 	} {

@@ -3,40 +3,40 @@ package wire
 import "strconv"
 
 // EventSeq is an event's sequence number in its hub: events are ordered by batch, and then within the batch.
-type Turn int64
+type EventSeq int64
 
 // eventIndexBits is the number of low bits that count the events within a batch.
 const eventIndexBits = 24
 
 // EventSeqOf returns the sequence number of a batch's nth event, counting from 1.
-func TurnOf(batch int64, n int) Turn { return Turn(batch<<eventIndexBits + int64(n)) }
+func EventSeqOf(batch int64, n int) EventSeq { return EventSeq(batch<<eventIndexBits + int64(n)) }
 
 // EventSeqAfter returns a sequence number between a batch's events and those of the next.
-func TurnAfter(batch int64) Turn { return TurnOf(batch+1, 0) }
+func EventSeqAfter(batch int64) EventSeq { return EventSeqOf(batch+1, 0) }
 
 // PendingEvents reports whether a load has yet to send events from before its start, and after which sequence number.
-func (l Load) Owed() (after Turn, pending bool) {
+func (l Load) PendingEvents() (after EventSeq, pending bool) {
 	seq, err := strconv.ParseInt(l.Key, 10, 64)
-	return Turn(seq), err == nil
+	return EventSeq(seq), err == nil
 }
 
 // WithPendingEvents returns the load with the events after a sequence number still to be sent.
-func (l Load) Owing(after Turn) Load {
+func (l Load) WithPendingEvents(after EventSeq) Load {
 	l.Key = strconv.FormatInt(int64(after), 10)
 	return l
 }
 
 // EventPosition returns the sequence number up to which a consumer at this cursor is sure to have every event.
-func (c Cursor) EventPlace() Turn {
-	position := TurnAfter(c.Passed())
+func (c Cursor) EventPosition() EventSeq {
+	position := EventSeqAfter(c.Passed())
 	if c.Load == nil {
 		return position
 	}
-	if after, pending := c.Load.Owed(); pending {
+	if after, pending := c.Load.PendingEvents(); pending {
 		return min(position, after)
 	}
 	if c.Load.Since >= 0 {
-		return min(position, TurnAfter(c.Load.Since))
+		return min(position, EventSeqAfter(c.Load.Since))
 	}
 	return position
 }
@@ -52,8 +52,8 @@ func Reload(cursor string) string {
 		return ""
 	}
 	load := Load{Since: -1}
-	if position := c.EventPlace(); position < TurnAfter(c.Passed()) {
-		load = load.Owing(position)
+	if position := c.EventPosition(); position < EventSeqAfter(c.Passed()) {
+		load = load.WithPendingEvents(position)
 	}
 	c.Load = &load
 	return c.String()

@@ -26,7 +26,7 @@ func (a *app) account() *cobra.Command {
 }
 
 // onAccount returns an action that calls do with the account name in the argument. It reports bad input as a usage error.
-func (a *app) onAccount(do func(ctx context.Context, accounts account.Book, name string) error) action {
+func (a *app) onAccount(do func(ctx context.Context, accounts account.Manager, name string) error) action {
 	return a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
 		err := do(ctx, account.New(s.Store), args[0])
 		switch {
@@ -85,7 +85,7 @@ func (a *app) accountAdd() *cobra.Command {
 	}
 	rights := rightsFlags(cmd)
 	withPassword := a.passwordFlag(cmd)
-	cmd.RunE = a.onAccount(func(ctx context.Context, accounts account.Book, name string) error {
+	cmd.RunE = a.onAccount(func(ctx context.Context, accounts account.Manager, name string) error {
 		user, err := rights(name)
 		if err != nil {
 			return err
@@ -101,7 +101,7 @@ func (a *app) accountSet() *cobra.Command {
 		Example: "  tidings account set wuhou-office --scope 5101/07 --admin",
 	}
 	rights := rightsFlags(cmd)
-	cmd.RunE = a.onAccount(func(ctx context.Context, accounts account.Book, name string) error {
+	cmd.RunE = a.onAccount(func(ctx context.Context, accounts account.Manager, name string) error {
 		user, err := rights(name)
 		if err != nil {
 			return err
@@ -121,7 +121,7 @@ func (a *app) accountPassword() *cobra.Command {
 		Example: "  tidings account password ada\n  tidings account password ada --password-stdin < secret.txt",
 	}
 	withPassword := a.passwordFlag(cmd)
-	cmd.RunE = a.onAccount(func(ctx context.Context, accounts account.Book, name string) error {
+	cmd.RunE = a.onAccount(func(ctx context.Context, accounts account.Manager, name string) error {
 		return withPassword(func(password string) error { return accounts.SetPassword(ctx, author(), name, password) })
 	})
 	return cmd
@@ -131,7 +131,7 @@ func (a *app) accountRemove() *cobra.Command {
 	return &cobra.Command{
 		Use: "remove NAME", Short: "Delete an account, and end its sessions", Args: cobra.ExactArgs(1),
 		Example: "  tidings account remove ada",
-		RunE: a.onAccount(func(ctx context.Context, accounts account.Book, name string) error {
+		RunE: a.onAccount(func(ctx context.Context, accounts account.Manager, name string) error {
 			return accounts.Remove(ctx, author(), name)
 		}),
 	}

@@ -74,7 +74,7 @@ func (a *app) runStandalone(ctx context.Context, servers *localserver.Standalone
 	}
 	ctx, stop := context.WithCancel(ctx)
 	var supervising sync.WaitGroup
-	supervising.Go(func() { servers.Tend(ctx) })
+	supervising.Go(func() { servers.Supervise(ctx) })
 	defer supervising.Wait()
 	defer stop()
 

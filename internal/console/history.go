@@ -139,7 +139,8 @@ func (req *request) search(parked map[entryID]bool, resultOf func(logEntry) phra
 	key := parseKey(req.field("key"))
 	op := wire.Op(req.field("op"))
 	result := phrase(req.field("result"))
-	s := &search{filter: store.Sieve{Entity: req.field("entity"), Holds: string(op)}, indexedFrom: math.MaxInt64, from: req.startPosition()}
+	filter := store.MessageFilter{Entity: req.field("entity"), Contains: string(op)}
+	s := &search{filter: filter, indexedFrom: math.MaxInt64, from: req.startPosition()}
 	s.matches = func(e logEntry) bool {
 		return (key == nil || slices.Equal(e.Key, key)) && (op == "" || e.Op == op) && (result == "" || resultOf(e) == result)
 	}
@@ -157,11 +158,11 @@ func (req *request) search(parked map[entryID]bool, resultOf func(logEntry) phra
 	}
 	s.first = req.number("batch", 0)
 	if s.first > 0 && s.first < s.from.Batch {
-		s.from = store.Spot{Batch: s.first}
+		s.from = store.LogPosition{Batch: s.first}
 	}
 	switch {
 	case key != nil:
-		s.filter.Holds = key.String()
+		s.filter.Contains = key.String()
 		return s, req.narrow(s, key)
 	case result == resultParked:
 		s.indexedFrom = 0
@@ -210,14 +211,14 @@ func (req *request) narrow(s *search, key wire.Key) error {
 }
 
 // startPosition returns where an earlier page left the search, or the end of the log.
-func (req *request) startPosition() store.Spot {
+func (req *request) startPosition() store.LogPosition {
 	parts := append(strings.SplitN(req.r.Form.Get("from"), " ", 3), "", "")
 	batch, err := strconv.ParseInt(parts[0], 10, 64)
 	if err != nil {
-		return store.Spot{Batch: math.MaxInt64}
+		return store.LogPosition{Batch: math.MaxInt64}
 	}
 	part, _ := strconv.ParseInt(parts[1], 10, 32) // zero means the whole batch
-	return store.Spot{Batch: batch, Part: int(part), Scope: wire.Scope(parts[2])}
+	return store.LogPosition{Batch: batch, Part: int(part), Scope: wire.Scope(parts[2])}
 }
 
 // timeField parses a form field as a time in the site's zone. An empty field gives the zero time.

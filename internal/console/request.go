@@ -51,7 +51,7 @@ type request struct {
 	w    http.ResponseWriter
 	r    *http.Request
 	ctx  context.Context
-	auth account.Book
+	auth account.Manager
 	lang *language
 
 	// Set once the user is known.

@@ -13,7 +13,7 @@ import (
 
 type revisionsPage struct {
 	Latest    int
-	Revisions []store.Authorship
+	Revisions []store.RevisionInfo
 	Pager     pager
 }
 
@@ -23,13 +23,13 @@ func (req *request) revisions() error {
 		return err
 	}
 	p := revisionsPage{Latest: req.current.Revision.Number}
-	p.Revisions, p.Pager = pagedByNumber(req, all, func(r store.Authorship) int64 { return int64(r.Number) })
+	p.Revisions, p.Pager = pagedByNumber(req, all, func(r store.RevisionInfo) int64 { return int64(r.Number) })
 	return render(req, http.StatusOK, "revisions", p)
 }
 
 type revisionPage struct {
 	proposal // to return to this revision
-	store.Authorship
+	store.RevisionInfo
 	Changes    diffs // from the revision before it
 	HubChanged bool  // in something other than its entities
 
@@ -49,7 +49,7 @@ func (req *request) readRevision() (p revisionPage, err error) {
 	if err != nil {
 		return p, err
 	}
-	p.Authorship = pair[0]
+	p.RevisionInfo = pair[0]
 	p.Base = req.current.Revision.Number
 	var before config.Definitions
 	if len(pair) == 2 {

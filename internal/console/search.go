@@ -21,7 +21,7 @@ const (
 
 // search is one backward pass through the log.
 type search struct {
-	filter  store.Sieve         // selects messages, in the store
+	filter  store.MessageFilter // selects messages, in the store
 	matches func(logEntry) bool // selects entries of those messages
 	since   time.Time
 	until   time.Time
@@ -31,7 +31,7 @@ type search struct {
 	candidates  []int64
 	indexedFrom int64
 
-	from     store.Spot // where the next step starts
+	from     store.LogPosition // where the next step starts
 	finished bool
 	found    []logEntry
 }
@@ -114,13 +114,13 @@ func (s *search) applyBounds(ctx context.Context, view *store.View) (err error) 
 	}
 	s.first = max(s.first, before+1, view.Head.LogFrom+1)
 	if last < s.from.Batch {
-		s.from = store.Spot{Batch: last}
+		s.from = store.LogPosition{Batch: last}
 	}
 	return nil
 }
 
 func (s *search) step(ctx context.Context, view *store.View, batches []int64) error {
-	seen, err := view.Sight(ctx, batches, s.from, s.filter, stepMessages)
+	seen, err := view.SearchMessages(ctx, batches, s.from, s.filter, stepMessages)
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (s *search) step(ctx context.Context, view *store.View, batches []int64) er
 		if len(s.found) >= pageRows {
 			return nil
 		}
-		s.from = m.Spot
+		s.from = m.LogPosition
 		if m.Body == nil {
 			continue // the filter has rejected it
 		}
@@ -144,7 +144,7 @@ func (s *search) step(ctx context.Context, view *store.View, batches []int64) er
 		}
 	}
 	if len(seen) < stepMessages {
-		s.from = store.Spot{Batch: batches[len(batches)-1] - 1}
+		s.from = store.LogPosition{Batch: batches[len(batches)-1] - 1}
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func (req *request) signIn() error {
 	if err != nil {
 		return err
 	}
-	req.setCookie(req.sessionCookie(), token, account.SessionLife)
+	req.setCookie(req.sessionCookie(), token, account.SessionLifetime)
 	return req.redirect(req.field("next"), "")
 }
 

@@ -83,8 +83,8 @@ func (req *request) fillOperations(t *status.Trace, entity string, key wire.Key)
 		return nil, err
 	}
 	s := &search{
-		filter:  store.Sieve{Scope: req.user.Scope, Entity: entity, Holds: key.String()},
-		from:    store.Spot{Batch: math.MaxInt64},
+		filter:  store.MessageFilter{Scope: req.user.Scope, Entity: entity, Contains: key.String()},
+		from:    store.LogPosition{Batch: math.MaxInt64},
 		matches: func(e logEntry) bool { return slices.Equal(e.Key, key) },
 	}
 	last := lastBatches{}

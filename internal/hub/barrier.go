@@ -29,7 +29,7 @@ func (h *Hub) Barrier(ctx context.Context, entities []string) (store.Head, error
 		return store.Head{}, err
 	}
 	behind := func(e store.EntityState) bool {
-		return e.Owed && e.Since <= taken.Batch && slices.Contains(entities, e.Name)
+		return e.HasPending && e.Since <= taken.Batch && slices.Contains(entities, e.Name)
 	}
 	for {
 		states, err := h.site.Entities().States(ctx)

@@ -145,7 +145,7 @@ func (t *transformer) addEntityEvents(ctx context.Context, e *Entity, events []s
 		return err
 	}
 	for _, r := range entries {
-		r.Sequence = wire.TurnOf(r.Version, len(t.Records)+1)
+		r.Sequence = wire.EventSeqOf(r.Version, len(t.Records)+1)
 		t.Records = append(t.Records, *r)
 	}
 	return nil

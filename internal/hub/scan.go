@@ -20,7 +20,7 @@ type Scanned struct {
 // stages the result in memory for Transform. For a batch that is in the log already, it reports that batch.
 func (h *Hub) Scan(ctx context.Context, number int64) (Scanned, error) {
 	s, err := h.scan(ctx, number)
-	if errors.Is(err, store.ErrPassed) {
+	if errors.Is(err, store.ErrNotNextBatch) {
 		b, err := h.loggedBatch(ctx, number)
 		return Scanned{Changes: b.Changes}, err
 	}
@@ -31,14 +31,14 @@ func (h *Hub) Scan(ctx context.Context, number int64) (Scanned, error) {
 	return s.count(), nil
 }
 
-// scan fails with store.ErrPassed unless the batch is the next.
+// scan fails with store.ErrNotNextBatch unless the batch is the next.
 func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 	head, due, err := h.headAndPending(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if head.Batch != number-1 {
-		return nil, store.ErrPassed
+		return nil, store.ErrNotNextBatch
 	}
 	catalog, err := h.Catalog(ctx, head)
 	if err != nil {

@@ -63,7 +63,7 @@ func TestALargeFanOutIsPutOffAndLiveChangesPassIt(t *testing.T) {
 			r.db.Exec("INSERT INTO room VALUES (1, 'prompt')")
 			require.False(t, r.batch().Complete)
 			r.converged("room")
-			require.True(t, r.entityState("ward").Owed)
+			require.True(t, r.entityState("ward").HasPending)
 
 			r.drain()
 			require.Equal(t, r.db.Text(`SELECT id, 'new' FROM pupil ORDER BY id::text COLLATE "C"`), r.consume(r.messages(), "ward", ""))
@@ -129,9 +129,9 @@ func TestEachStepMayBeRepeatedAndRaced(t *testing.T) {
 	r.converged("room")
 
 	_, err := r.Scan(ctx, first+7)
-	require.ErrorIs(t, err, store.ErrPassed, "batches leave no holes")
+	require.ErrorIs(t, err, store.ErrNotNextBatch, "batches leave no holes")
 	_, err = r.Transform(ctx, first+7)
-	require.ErrorIs(t, err, store.ErrPassed, "a workflow that is ahead of a restored store must end, so that a new one scans")
+	require.ErrorIs(t, err, store.ErrNotNextBatch, "a workflow that is ahead of a restored store must end, so that a new one scans")
 }
 
 func TestTransformTakesWhatScanStagedAndLeavesLaterChangesToTheNextBatch(t *testing.T) {

@@ -28,7 +28,7 @@ type Transformed struct {
 // the record table and appends the batch to the log. It scans again if this process has no stage.
 func (h *Hub) Transform(ctx context.Context, number int64) (Transformed, error) {
 	result, err := h.transform(ctx, number)
-	if errors.Is(err, store.ErrPassed) {
+	if errors.Is(err, store.ErrNotNextBatch) {
 		b, err := h.loggedBatch(ctx, number)
 		return Transformed{Changes: b.Changes, Entries: b.Entries, Messages: b.Messages, Complete: b.Complete}, err
 	}
@@ -39,7 +39,7 @@ func (h *Hub) Transform(ctx context.Context, number int64) (Transformed, error) 
 	return result, err
 }
 
-// transform fails with store.ErrPassed unless the batch is the next.
+// transform fails with store.ErrNotNextBatch unless the batch is the next.
 func (h *Hub) transform(ctx context.Context, number int64) (Transformed, error) {
 	if s := h.takeStage(number); s != nil {
 		return h.appendBatch(ctx, s)
@@ -78,11 +78,11 @@ func (h *Hub) appendBatch(ctx context.Context, s *stage) (Transformed, error) {
 	return result, nil
 }
 
-// loggedBatch returns a batch that an earlier attempt has made, or else store.ErrPassed.
+// loggedBatch returns a batch that an earlier attempt has made, or else store.ErrNotNextBatch.
 func (h *Hub) loggedBatch(ctx context.Context, number int64) (store.Batch, error) {
 	b, err := h.site.Log().Batch(ctx, number)
 	if errors.Is(err, wire.ErrNotFound) {
-		err = store.ErrPassed
+		err = store.ErrNotNextBatch
 	}
 	return b, err
 }

@@ -117,7 +117,7 @@ func (s *Standalone) Start(ctx context.Context) error {
 }
 
 // Supervise restarts a server that has died, until the context ends.
-func (s *Standalone) Tend(ctx context.Context) {
+func (s *Standalone) Supervise(ctx context.Context) {
 	for {
 		if err := sleep.For(ctx, time.Second); err != nil {
 			return

@@ -16,8 +16,8 @@ import (
 )
 
 // home tells a subscriber's engine which site owns it and where its records come from.
-func (s *Site) home(def config.Subscriber) writer.Home {
-	return writer.Home{Site: s.Store.UID, Origin: originOf(def, cmp.Or(s.Revision.Hub, s.File.Hub)), Latest: s.latestRevision}
+func (s *Site) home(def config.Subscriber) writer.SiteInfo {
+	return writer.SiteInfo{ID: s.Store.UID, Origin: originOf(def, cmp.Or(s.Revision.Hub, s.File.Hub)), Latest: s.latestRevision}
 }
 
 // latestRevision reads the site's id too, which changes when its store is made anew.

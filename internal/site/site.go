@@ -166,7 +166,7 @@ func (s *Site) Engine(def config.Subscriber) (*writer.Engine, error) {
 		return nil, err
 	}
 	e := writer.New(def, s.FeedOf(def), t)
-	e.Home = s.home(def)
+	e.Site = s.home(def)
 	return e, nil
 }
 

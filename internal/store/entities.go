@@ -29,16 +29,16 @@ func (h Entities) IDs(ctx context.Context) (map[string]int32, error) {
 
 // EntityState tells what work is pending for an entity, and what stops it.
 type EntityState struct {
-	Name     string `json:"name"`
-	Broken   string `json:"broken,omitzero"`
-	Paused   bool   `json:"paused"`
-	Owed     bool   `json:"-"`
-	Since    int64  `json:"-"`        // the batch that deferred the oldest pending work
-	Deferred int64  `json:"deferred"` // the number of deferred changes
-	Loading  bool   `json:"loading"`  // a first load or a resync is under way
-	Loaded   int64  `json:"loaded"`
-	Total    int64  `json:"total"`    // an estimate
-	Problems int64  `json:"problems"` // records that cannot be published
+	Name       string `json:"name"`
+	Broken     string `json:"broken,omitzero"`
+	Paused     bool   `json:"paused"`
+	HasPending bool   `json:"-"`
+	Since      int64  `json:"-"`        // the batch that deferred the oldest pending work
+	Deferred   int64  `json:"deferred"` // the number of deferred changes
+	Loading    bool   `json:"loading"`  // a first load or a resync is under way
+	Loaded     int64  `json:"loaded"`
+	Total      int64  `json:"total"`    // an estimate
+	Problems   int64  `json:"problems"` // records that cannot be published
 }
 
 // States returns the state of each entity.

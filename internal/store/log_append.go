@@ -11,8 +11,8 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
-// ErrPassed says that a batch is no longer the next one: the log has it, or the store was restored.
-var ErrPassed = errors.New("the hub is not at this batch")
+// ErrNotNextBatch says that a batch is no longer the next one: the log has it, or the store was restored.
+var ErrNotNextBatch = errors.New("the hub is not at this batch")
 
 // BatchTx is the transaction that makes the next batch. It holds the hub's lock.
 type BatchTx struct {
@@ -23,7 +23,7 @@ type BatchTx struct {
 	complete bool
 }
 
-// Append runs build, and commits the batch that it returns. It fails with ErrPassed unless the head is
+// Append runs build, and commits the batch that it returns. It fails with ErrNotNextBatch unless the head is
 // still the batch after which it was read, which lets one attempt win and fences those that timed out.
 func (h Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*BatchResult, error)) error {
 	return h.wrap(pgx.BeginTxFunc(ctx, h.pool, writeTx, func(tx pgx.Tx) error {
@@ -32,7 +32,7 @@ func (h Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*Batc
 			return err
 		}
 		if locked.RowsAffected() == 0 {
-			return ErrPassed
+			return ErrNotNextBatch
 		}
 		head, err := queryOne[Head](ctx, tx, headQuery, h.site)
 		if err != nil {

@@ -29,8 +29,8 @@ type Record struct {
 	Data     []byte
 	Ref      string // in place of data that is too large for a message
 	RefBytes int
-	Sequence wire.Turn // an event's place in the order of all events; 0 for other records
-	Expires  time.Time // when an event expires, if it does
+	Sequence wire.EventSeq // an event's place in the order of all events; 0 for other records
+	Expires  time.Time     // when an event expires, if it does
 
 	Old      []byte     // the old values, which go in the message and are not stored here
 	Replaces RowAddress // the row that it replaces, if any

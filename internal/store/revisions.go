@@ -135,16 +135,16 @@ func (h Revisions) queueHub(b *pgx.Batch, r SaveInput) error {
 	return nil
 }
 
-// Authorship says who saved a revision, and when.
-type Authorship struct {
+// RevisionInfo says who saved a revision, and when.
+type RevisionInfo struct {
 	Number int
 	At     time.Time
 	Author string
 }
 
 // List returns the revisions before a number, newest first.
-func (h Revisions) List(ctx context.Context, before int64, limit int) ([]Authorship, error) {
-	all, err := queryAll[Authorship](ctx, h.pool, `
+func (h Revisions) List(ctx context.Context, before int64, limit int) ([]RevisionInfo, error) {
+	all, err := queryAll[RevisionInfo](ctx, h.pool, `
 		SELECT number, applied_at, author FROM tidings_store.revision WHERE site = $1 AND number < $2::bigint
 		ORDER BY number DESC LIMIT $3`,
 		h.site, before, limit)

@@ -48,8 +48,8 @@ func (h Sessions) CountAttempt(ctx context.Context, subject string, period time.
 	return row.Count, h.wrap(err)
 }
 
-// ForgiveAttempts lowers a subject's count of attempts by up to n.
-func (h Sessions) ForgiveAttempts(ctx context.Context, subject string, n int) error {
+// SubtractAttempts lowers a subject's count of attempts by up to n.
+func (h Sessions) SubtractAttempts(ctx context.Context, subject string, n int) error {
 	_, err := h.pool.Exec(ctx, `UPDATE tidings_store.guess SET count = greatest(count - $3, 0) WHERE site = $1 AND subject = $2`,
 		h.site, subject, n)
 	return h.wrap(err)

@@ -40,7 +40,7 @@ func (v *View) SharedBatch(ctx context.Context, c wire.Cursor) (int64, error) {
 // Events returns the next stored events of some entities within a scope, in order, between two sequence numbers.
 // It reports whether the budget has ended the list.
 func (v *View) Events(
-	ctx context.Context, entities []int32, within wire.Scope, after, upTo wire.Turn, budget Budget,
+	ctx context.Context, entities []int32, within wire.Scope, after, upTo wire.EventSeq, budget Budget,
 ) (events []*Record, more bool, err error) {
 	rows, _ := v.tx.Query(ctx, `
 		SELECT bytes + size >= $7, CASE ref WHEN '' THEN 0 ELSE size END, entity, turn, key, scope, version, type, shape, ref, data, expires

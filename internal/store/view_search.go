@@ -7,35 +7,37 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Spot is a place in the log, for reading it backwards. It is just before a message or, if Part is 0, after a whole batch.
-type Spot struct {
+// LogPosition is a place in the log, for reading it backwards. It is just before a message or, if Part is 0, after a whole batch.
+type LogPosition struct {
 	Batch int64
 	Scope wire.Scope
 	Part  int
 }
 
-// Sieve chooses messages.
-type Sieve struct {
-	Scope  wire.Scope
-	Entity string // or any, if empty
-	Holds  string // text that the body must contain
+// MessageFilter chooses messages.
+type MessageFilter struct {
+	Scope    wire.Scope
+	Entity   string // or any, if empty
+	Contains string // text that the body must contain
 }
 
-// Sighting is a message that a search has examined.
-type Sighting struct {
-	Spot
+// SearchedMessage is a message that a search has examined.
+type SearchedMessage struct {
+	LogPosition
 	LoggedAt  time.Time
 	Published bool
 	Body      []byte // nil unless the message matches the filter
 }
 
-// Sight returns the next messages of some batches within the filter's scope, going back from a position.
+// SearchMessages returns the next messages of some batches within the filter's scope, going back from a position.
 // It also returns those that do not match, without their bodies, so that the limit bounds the work.
-func (v *View) Sight(ctx context.Context, batches []int64, from Spot, filter Sieve, limit int) ([]Sighting, error) {
+func (v *View) SearchMessages(
+	ctx context.Context, batches []int64, from LogPosition, filter MessageFilter, limit int,
+) ([]SearchedMessage, error) {
 	if from.Part == 0 {
 		from.Batch++ // which is not among the batches
 	}
-	return queryAll[Sighting](ctx, v.tx, `
+	return queryAll[SearchedMessage](ctx, v.tx, `
 		SELECT number, rtrim(scope, '/'), part, logged_at, published_at IS NOT NULL,
 			CASE WHEN $8 IN ('', entity)
 				THEN (SELECT body FROM tidings_store.message WHERE ctid = address AND position($9::bytea IN body) > 0) END
@@ -51,5 +53,5 @@ func (v *View) Sight(ctx context.Context, batches []int64, from Spot, filter Sie
 			) m ORDER BY b.number DESC, m.scope DESC, m.part DESC LIMIT $10
 		) m ORDER BY number DESC, scope DESC, part DESC`,
 		v.Head.Hub, batches, from.Batch, encodeScope(from.Scope), from.Part,
-		encodeScope(filter.Scope), scopeEnd(filter.Scope), filter.Entity, []byte(filter.Holds), limit)
+		encodeScope(filter.Scope), scopeEnd(filter.Scope), filter.Entity, []byte(filter.Contains), limit)
 }

@@ -44,7 +44,7 @@ func (s *Subscriber) Follow(ctx context.Context, run Runner) {
 		}
 		if err != nil {
 			f.closeStream()
-			s.Engine.Forget()
+			s.Engine.InvalidatePlan()
 		}
 		return err
 	})
@@ -142,7 +142,7 @@ func (f *follower) deliver(ctx context.Context, state writer.State, wait time.Du
 	case errors.Is(err, wire.ErrGone):
 		slog.WarnContext(ctx, "the hub does not know the cursor; loading afresh", "subscriber", f.Engine.Def.Name)
 		f.closeStream()
-		f.Engine.Forget()
+		f.Engine.InvalidatePlan()
 		return f.Engine.Reload(ctx, state)
 	case err != nil || delivery.Cursor == state.Cursor:
 		return err

@@ -1,5 +1,5 @@
 // Package target is the contract between a subscriber and the database that it writes.
-// An engine only writes rows and stores the ledger's notes. The subscriber decides what to write, in the same way for every engine.
+// An engine only writes rows and stores the ledger's entries. The subscriber decides what to write, in the same way for every engine.
 // Each engine implements the contract in a package of its own and passes the suite in targettest.
 package target
 
@@ -27,19 +27,19 @@ type Target interface {
 	// Checkpoint returns a subscriber's last committed checkpoint, the zero one at first.
 	Checkpoint(ctx context.Context, subscriber string) (Checkpoint, error)
 
-	// Notes returns one page of a namespace's committed notes, starting at the cursor from ("" is the start), and the
-	// next page's cursor ("" at the end). A note that exists throughout the scan is returned at least once.
-	Notes(ctx context.Context, subscriber, namespace, from string, limit int) (notes []Note, next string, err error)
+	// LedgerEntries returns one page of a namespace's committed entries, starting at the cursor from ("" is the start), and the
+	// next page's cursor ("" at the end). A ledger entry that exists throughout the scan is returned at least once.
+	LedgerEntries(ctx context.Context, subscriber, namespace, from string, limit int) (entries []LedgerEntry, next string, err error)
 
 	// Begin starts the work that follows the checkpoint with this step. Of all transactions that
 	// follow one step, one commits; the others get ErrStale from Begin, Write or Commit, and none of
 	// their writes overwrites the winner's.
 	Begin(ctx context.Context, subscriber string, step int64) (Tx, error)
 
-	// Atomic reports whether a transaction's rows and notes become visible together or not at all.
+	// Atomic reports whether a transaction's rows and entries become visible together or not at all.
 	Atomic() bool
 
-	// Keys returns up to limit keys of a table's rows, formatted as in Compare. It pages as Notes does.
+	// Keys returns up to limit keys of a table's rows, formatted as in Compare. It pages as LedgerEntries does.
 	Keys(ctx context.Context, table Table, from string, limit int) (keys []wire.Key, next string, err error)
 
 	Close()
@@ -47,8 +47,8 @@ type Target interface {
 
 // Tx is used by one goroutine.
 type Tx interface {
-	// Notes returns the values of a namespace's notes under these keys, nil where there is none.
-	Notes(ctx context.Context, namespace string, keys []string) ([][]byte, error)
+	// LedgerEntries returns the values of a namespace's entries under these keys, nil where there is none.
+	LedgerEntries(ctx context.Context, namespace string, keys []string) ([][]byte, error)
 
 	// Write makes the changes in bulk, in whatever order the target's constraints need. A row that
 	// the target cannot take exactly is refused and left as it was, and the others are written.
@@ -60,9 +60,9 @@ type Tx interface {
 	// the target's columns would hold. It changes nothing.
 	Compare(ctx context.Context, w Write) ([]Comparison, error)
 
-	// Commit saves the notes and the checkpoint of the next step. It returns nil once they and all
+	// Commit saves the entries and the checkpoint of the next step. It returns nil once they and all
 	// writes are durable.
-	Commit(ctx context.Context, notes []Note, state []byte) error
+	Commit(ctx context.Context, entries []LedgerEntry, state []byte) error
 
 	// Rollback ends a transaction that did not commit, and does nothing otherwise.
 	Rollback(ctx context.Context)
@@ -85,10 +85,10 @@ type Checkpoint struct {
 	State []byte
 }
 
-// Note is an item of the ledger, which a target keeps for each subscriber beside the rows: versions,
+// LedgerEntry is an item of the ledger, which a target keeps for each subscriber beside the rows: versions,
 // tombstones, owners and parked records, each kind in a namespace of its own.
-type Note struct {
-	Book  string // at most 200 bytes of ASCII
-	Key   string // at most 2,200 bytes of UTF-8 without NUL, compared byte by byte
-	Value []byte // any bytes, up to wire.MaxRecordBytes and a little; nil deletes the note
+type LedgerEntry struct {
+	Namespace string // at most 200 bytes of ASCII
+	Key       string // at most 2,200 bytes of UTF-8 without NUL, compared byte by byte
+	Value     []byte // any bytes, up to wire.MaxRecordBytes and a little; nil deletes the entry
 }

@@ -16,7 +16,7 @@ type Table struct {
 	JSON    bool          // it has no columns of its own, and any value may be a JSON document
 	Parents []string      // the tables that its foreign keys refer to, named as Describe names them
 
-	Namespace string // the table's schema, which distinguishes it from a table of this name under another search path
+	SchemaName string // the table's schema, which distinguishes it from a table of this name under another search path
 
 	Unique   [][]string // the other unique keys
 	Required []string   // the columns that an insert must name: NOT NULL without a default
@@ -35,9 +35,9 @@ const (
 )
 
 // KeyNormalizer is an optional ability of a Tx, for a target with column types that only the server can parse.
-type Speller interface {
+type KeyNormalizer interface {
 	// Normalize replaces each text of such a type by what the column would store. A text that the column would refuse is left as it is.
-	Spell(ctx context.Context, column wire.Column, texts []string) error
+	Normalize(ctx context.Context, column wire.Column, texts []string) error
 }
 
 // Action is what a Write does to each of its rows.

@@ -27,29 +27,29 @@ var (
 
 var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.@-]{0,59}$`)
 
-// Book manages the accounts of one site. It is safe for concurrent use.
-type Book struct {
+// Manager manages the accounts of one site. It is safe for concurrent use.
+type Manager struct {
 	site    store.Site
 	address string
 }
 
 // New returns the manager of a site's accounts.
-func New(site store.Site) Book { return Book{site: site} }
+func New(site store.Site) Manager { return Manager{site: site} }
 
 // From returns a copy that acts for a client at an address. Sign-in limits and the audit trail use that address.
-func (m Book) From(address string) Book { return Book{site: m.site, address: address} }
+func (m Manager) From(address string) Manager { return Manager{site: m.site, address: address} }
 
-func (m Book) auditEntry(actor, action, object string) store.AuditEntry {
+func (m Manager) auditEntry(actor, action, object string) store.AuditEntry {
 	return store.AuditEntry{Actor: actor, Address: m.address, Action: action, Object: object}
 }
 
 // Audit adds to the audit trail something that an actor is about to do.
-func (m Book) Audit(ctx context.Context, actor, action, object string) error {
+func (m Manager) Audit(ctx context.Context, actor, action, object string) error {
 	return m.site.AuditTrail().Append(ctx, m.auditEntry(actor, action, object))
 }
 
 // Add makes an account, or fails with store.ErrTaken. An administrator always sees contents.
-func (m Book) Add(ctx context.Context, actor string, a Account, password string) error {
+func (m Manager) Add(ctx context.Context, actor string, a Account, password string) error {
 	if !namePattern.MatchString(a.Name) {
 		return ErrName
 	}
@@ -62,13 +62,13 @@ func (m Book) Add(ctx context.Context, actor string, a Account, password string)
 }
 
 // SetRights changes what an account may do, from its next request on.
-func (m Book) SetRights(ctx context.Context, actor string, a Account) error {
+func (m Manager) SetRights(ctx context.Context, actor string, a Account) error {
 	a.Contents = a.Contents || a.Admin
 	return mapNotFound(m.site.Accounts().SetRights(ctx, a, m.auditEntry(actor, "change account", Describe(a))))
 }
 
 // SetPassword replaces an account's password. It also ends its sessions, and resets the count of wrong guesses at its name.
-func (m Book) SetPassword(ctx context.Context, actor, name, password string) error {
+func (m Manager) SetPassword(ctx context.Context, actor, name, password string) error {
 	hashed, err := hash(ctx, password)
 	if err != nil {
 		return err
@@ -77,11 +77,11 @@ func (m Book) SetPassword(ctx context.Context, actor, name, password string) err
 	if err != nil {
 		return err
 	}
-	return m.site.Sessions().ForgiveAttempts(ctx, nameSubject+name, allGuesses)
+	return m.site.Sessions().SubtractAttempts(ctx, nameSubject+name, allGuesses)
 }
 
 // Remove deletes an account and ends its sessions.
-func (m Book) Remove(ctx context.Context, actor, name string) error {
+func (m Manager) Remove(ctx context.Context, actor, name string) error {
 	return mapNotFound(m.site.Accounts().Remove(ctx, name, m.auditEntry(actor, "remove account", name)))
 }
 

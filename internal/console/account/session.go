@@ -11,8 +11,8 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// SessionLife is how long a sign-in lasts.
-const SessionLife = 12 * time.Hour
+// SessionLifetime is how long a sign-in lasts.
+const SessionLifetime = 12 * time.Hour
 
 // Wrong guesses allowed in one period. Many users may share an address.
 const (
@@ -27,7 +27,7 @@ const (
 )
 
 // SignIn returns the token of a new session, or ErrWrong or ErrLocked.
-func (m Book) SignIn(ctx context.Context, name, password string) (token string, err error) {
+func (m Manager) SignIn(ctx context.Context, name, password string) (token string, err error) {
 	hashed, err := m.checkPassword(ctx, name, password)
 	if err != nil {
 		return "", err
@@ -36,11 +36,11 @@ func (m Book) SignIn(ctx context.Context, name, password string) (token string, 
 		return "", err
 	}
 	token = rand.Text()
-	return token, m.site.Sessions().Start(ctx, digest(token), name, hashed, SessionLife)
+	return token, m.site.Sessions().Start(ctx, digest(token), name, hashed, SessionLifetime)
 }
 
 // ChangePassword is SetPassword for a user who must show the old one.
-func (m Book) ChangePassword(ctx context.Context, name, old, password string) error {
+func (m Manager) ChangePassword(ctx context.Context, name, old, password string) error {
 	if _, err := m.checkPassword(ctx, name, old); err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (m Book) ChangePassword(ctx context.Context, name, old, password string) er
 
 // checkPassword verifies a password and returns its stored hash. It counts the guess before it reveals the outcome, so that
 // concurrent guesses cannot exceed the limit.
-func (m Book) checkPassword(ctx context.Context, name, password string) (hashed string, err error) {
+func (m Manager) checkPassword(ctx context.Context, name, password string) (hashed string, err error) {
 	if err := m.countGuess(ctx, addressSubject+m.address, GuessesPerAddress); err != nil {
 		return "", err
 	}
@@ -72,8 +72,8 @@ func (m Book) checkPassword(ctx context.Context, name, password string) (hashed 
 	}
 	if right {
 		// A right guess resets the name's count, and does not count against the address.
-		nameErr := m.site.Sessions().ForgiveAttempts(ctx, nameSubject+name, allGuesses)
-		addressErr := m.site.Sessions().ForgiveAttempts(ctx, addressSubject+m.address, 1)
+		nameErr := m.site.Sessions().SubtractAttempts(ctx, nameSubject+name, allGuesses)
+		addressErr := m.site.Sessions().SubtractAttempts(ctx, addressSubject+m.address, 1)
 		return hashed, errors.Join(nameErr, addressErr)
 	}
 	if err := m.Audit(ctx, name, "wrong password", ""); err != nil {
@@ -84,7 +84,7 @@ func (m Book) checkPassword(ctx context.Context, name, password string) (hashed 
 
 // refuseUnknown takes as long and locks as soon as a wrong password does, so that it does not reveal which names exist.
 // The name may be a password typed in the wrong field, so the store gets only its hash.
-func (m Book) refuseUnknown(ctx context.Context, name string) error {
+func (m Manager) refuseUnknown(ctx context.Context, name string) error {
 	hashed, err := derive(ctx, name, "unknown name "+m.site.UID, rounds)
 	if err != nil {
 		return err
@@ -99,7 +99,7 @@ func (m Book) refuseUnknown(ctx context.Context, name string) error {
 }
 
 // countGuess counts one guess, and returns ErrLocked if the subject is past its limit.
-func (m Book) countGuess(ctx context.Context, subject string, limit int) error {
+func (m Manager) countGuess(ctx context.Context, subject string, limit int) error {
 	n, err := m.site.Sessions().CountAttempt(ctx, subject, guessPeriod)
 	if err != nil {
 		return err
@@ -111,7 +111,7 @@ func (m Book) countGuess(ctx context.Context, subject string, limit int) error {
 }
 
 // Session returns the account behind a token, or ErrExpired.
-func (m Book) Session(ctx context.Context, token string) (Account, error) {
+func (m Manager) Session(ctx context.Context, token string) (Account, error) {
 	a, err := m.site.Sessions().Account(ctx, digest(token))
 	if errors.Is(err, wire.ErrNotFound) {
 		err = ErrExpired
@@ -120,7 +120,7 @@ func (m Book) Session(ctx context.Context, token string) (Account, error) {
 }
 
 // SignOut ends a session.
-func (m Book) SignOut(ctx context.Context, token string) error {
+func (m Manager) SignOut(ctx context.Context, token string) error {
 	return m.site.Sessions().End(ctx, digest(token))
 }
 

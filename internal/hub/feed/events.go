@@ -20,7 +20,7 @@ func (p *pager) reload(ctx context.Context, from wire.Cursor, pastEvents bool) e
 	if err := p.startLoad(ctx, liveRecordsOnly); err != nil {
 		return err
 	}
-	p.cursor.Load = new(p.cursor.Load.Owing(min(from.EventPlace(), wire.TurnAfter(shared))))
+	p.cursor.Load = new(p.cursor.Load.WithPendingEvents(min(from.EventPosition(), wire.EventSeqAfter(shared))))
 	return nil
 }
 
@@ -50,7 +50,7 @@ func hasPendingEvents(c wire.Cursor) bool {
 	if c.Load == nil {
 		return false
 	}
-	_, pending := c.Load.Owed()
+	_, pending := c.Load.PendingEvents()
 	return pending
 }
 
@@ -69,14 +69,14 @@ func (p *pager) fillFromEvents(ctx context.Context) error {
 		}
 	}
 	load := *p.cursor.Load
-	after, _ := load.Owed()
-	events, more, err := p.store.Events(ctx, ids, p.view.Scope, after, wire.TurnAfter(p.cursor.Batch), p.budget)
+	after, _ := load.PendingEvents()
+	events, more, err := p.store.Events(ctx, ids, p.view.Scope, after, wire.EventSeqAfter(p.cursor.Batch), p.budget)
 	if err != nil {
 		return err
 	}
 	load.Key = ""
 	if more {
-		load = load.Owing(events[len(events)-1].Sequence)
+		load = load.WithPendingEvents(events[len(events)-1].Sequence)
 	}
 	p.cursor.Load = &load
 

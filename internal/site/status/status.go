@@ -206,7 +206,7 @@ func readHub(ctx context.Context, s *site.Site, a Activity) (*HubStatus, error) 
 	}
 	loading := false
 	for _, e := range h.Entities {
-		if e.Owed && !e.Paused {
+		if e.HasPending && !e.Paused {
 			loading = true
 		}
 		if e.Broken != "" {

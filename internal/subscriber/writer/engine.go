@@ -27,7 +27,7 @@ import (
 type Engine struct {
 	Def  config.Subscriber
 	Feed client.Feed
-	Home Home // set before the first call
+	Site SiteInfo // set before the first call
 
 	target      target.Target
 	fingerprint string // of the scope and the rules

@@ -47,7 +47,7 @@ func (st *step) parkedPartners(ctx context.Context, tx target.Tx, all ownerIndex
 	keys = slices.Compact(keys)
 	var found recordSet
 	for _, b := range parkedLists {
-		entries, err := tx.Notes(ctx, b.String(), keys)
+		entries, err := tx.LedgerEntries(ctx, b.String(), keys)
 		if err != nil {
 			return nil, err
 		}

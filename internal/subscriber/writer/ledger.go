@@ -25,11 +25,11 @@ func (e *Engine) site() string {
 	if known := e.identity.Load(); known != nil {
 		return known.site
 	}
-	return e.Home.Site
+	return e.Site.ID
 }
 
 func (e *Engine) asLedgerOwner() *LedgerOwner {
-	return &LedgerOwner{Site: e.site(), Origin: e.Home.Origin, Scope: e.Def.Scope, Entities: e.Reads().Entities}
+	return &LedgerOwner{Site: e.site(), Origin: e.Site.Origin, Scope: e.Def.Scope, Entities: e.Reads().Entities}
 }
 
 func (e *Engine) ownsLedger(s State) bool { return s.Owner != nil && s.Owner.Site == e.site() }
@@ -91,7 +91,7 @@ func (e *Engine) inherit(ctx context.Context, latest Revision, ledgers []State, 
 	chosen := free
 	for _, s := range ledgers {
 		sameHub := epoch != "" && s.epoch() == epoch
-		sameOrigin := s.Owner != nil && s.Owner.Origin == e.Home.Origin
+		sameOrigin := s.Owner != nil && s.Owner.Origin == e.Site.Origin
 		switch {
 		case s.Owner == nil && (sameHub || s.Rules == e.fingerprint || s.Cursor == ""):
 			chosen = s
@@ -127,14 +127,14 @@ func (s *State) saveOwnerCursor() {
 
 // displacedCursor returns the furthest cursor at which a site was displaced from any of the ledgers, or "".
 func displacedCursor(site string, ledgers []State) (saved string) {
-	var furthest wire.Turn
+	var furthest wire.EventSeq
 	for _, s := range ledgers {
 		cursor, err := wire.ParseCursor(s.Displaced[site])
-		if err != nil || cursor.EventPlace() < furthest {
+		if err != nil || cursor.EventPosition() < furthest {
 			continue
 		}
 		saved = s.Displaced[site]
-		furthest = cursor.EventPlace()
+		furthest = cursor.EventPosition()
 	}
 	return saved
 }

@@ -29,7 +29,7 @@ func newStore(site, origin string) *siteStore {
 func (s *siteStore) open(t *testing.T, db database, h *hub, def config.Subscriber) *rig {
 	s.Subscribers = []config.Subscriber{def}
 	s.AppliedAt = time.Unix(subscribers.Add(1), 0)
-	return join(t, db, h, def, writer.Home{Site: s.Site, Origin: s.origin,
+	return join(t, db, h, def, writer.SiteInfo{ID: s.Site, Origin: s.origin,
 		Latest: func(context.Context) (writer.Revision, error) { return s.Revision, s.err },
 	})
 }

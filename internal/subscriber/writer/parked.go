@@ -85,7 +85,7 @@ func (st *step) park(rec *record) error {
 	st.countParked(was, -1)
 	st.countParked(is, +1)
 	if was != notParked && was != is {
-		st.ledgerEntries = append(st.ledgerEntries, target.Note{Book: was.String(), Key: key})
+		st.ledgerEntries = append(st.ledgerEntries, target.LedgerEntry{Namespace: was.String(), Key: key})
 	}
 	retried := !rec.parkedSince.IsZero()
 	if is == notParked {
@@ -104,7 +104,7 @@ func (st *step) park(rec *record) error {
 		},
 		Generation: rec.incoming.generation, Schema: rec.schema, Data: rec.data, Event: rec.event, Expires: rec.expires,
 	})
-	st.ledgerEntries = append(st.ledgerEntries, target.Note{Book: is.String(), Key: key, Value: value})
+	st.ledgerEntries = append(st.ledgerEntries, target.LedgerEntry{Namespace: is.String(), Key: key, Value: value})
 	return err
 }
 
@@ -120,7 +120,7 @@ func (st *step) countParked(b parkedList, n int) {
 func (e *Engine) readParked(
 	ctx context.Context, s State, b parkedList, from string, limit int,
 ) (parked []parkedEntry, next string, err error) {
-	entries, next, err := e.target.Notes(ctx, s.ledger, b.String(), from, limit)
+	entries, next, err := e.target.LedgerEntries(ctx, s.ledger, b.String(), from, limit)
 	parked = make([]parkedEntry, len(entries))
 	for i, entry := range entries {
 		if json.Unmarshal(entry.Value, &parked[i]) != nil {

@@ -96,7 +96,7 @@ func (e *Engine) clearFingerprint(ctx context.Context, ledger string) error {
 
 // InvalidatePlan makes the next step read the hub's entities and the target's tables again.
 // currentPlan returns the cached plan. Without one, it compiles the rules and installs what the target lacks.
-func (e *Engine) Forget() { e.plan.Store(nil) }
+func (e *Engine) InvalidatePlan() { e.plan.Store(nil) }
 
 func (e *Engine) currentPlan(ctx context.Context) (*plan, error) {
 	if p := e.plan.Load(); p != nil {

@@ -96,7 +96,7 @@ func readRecordStates(ctx context.Context, tx target.Tx, list []*record) error {
 		for i, rec := range list {
 			keys[i] = rec.keyText
 		}
-		entries, err := tx.Notes(ctx, recordNamespace(entity), keys)
+		entries, err := tx.LedgerEntries(ctx, recordNamespace(entity), keys)
 		if err != nil {
 			return err
 		}

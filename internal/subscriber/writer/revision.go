@@ -11,8 +11,8 @@ import (
 )
 
 // SiteInfo is what a subscriber knows of the site that runs it.
-type Home struct {
-	Site   string // the id, which changes when the store is replaced; empty before the first apply
+type SiteInfo struct {
+	ID     string // the id, which changes when the store is replaced; empty before the first apply
 	Origin string // derived from the address of the source or the feed, so it stays the same when the store is replaced
 
 	// Latest reads the store. It is nil for a subscriber that belongs to no site.
@@ -32,10 +32,10 @@ type Revision struct {
 func (r Revision) precedes(s State) bool { return r.Site != "" && r.AppliedAt.Before(s.Revision) }
 
 func (e *Engine) latestRevision(ctx context.Context) (Revision, error) {
-	if e.Home.Latest == nil {
+	if e.Site.Latest == nil {
 		return Revision{}, nil
 	}
-	latest, err := e.Home.Latest(ctx)
+	latest, err := e.Site.Latest(ctx)
 	if err != nil {
 		return Revision{}, fmt.Errorf("the target is not under this process's rules for %s, which may be older than the target's, "+
 			"so it is left alone until the store can be read: %w", e.Def.Name, err)

@@ -22,7 +22,7 @@ func (t *table) findAmbiguousParts(r *rule.Rule) {
 	for i, given := range r.Columns[:r.KeyLen] {
 		at := slices.IndexFunc(t.Columns, func(c wire.Column) bool { return c.Name == given.Name })
 		known := slices.ContainsFunc(t.ambiguous, func(p ambiguousPart) bool { return p.index == i })
-		if at >= 0 && !known && sqltarget.Respells(given, t.Columns[at]) {
+		if at >= 0 && !known && sqltarget.MayMergeKeys(given, t.Columns[at]) {
 			t.ambiguous = append(t.ambiguous, ambiguousPart{index: i, column: t.Columns[at]})
 			t.shared = true
 		}
@@ -36,7 +36,7 @@ func (t *table) normalKey(key wire.Key) wire.Key {
 		key = slices.Clone(key)
 	}
 	for _, part := range t.ambiguous {
-		key[part.index] = sqltarget.PlainKey(part.column, key[part.index])
+		key[part.index] = sqltarget.CanonicalKey(part.column, key[part.index])
 	}
 	return key
 }
@@ -95,7 +95,7 @@ func (t *table) normalizeKeys(ctx context.Context, tx target.Tx, list []*record)
 
 // normalizeAtTarget has the target normalize the key parts whose types only it can parse.
 func (t *table) normalizeAtTarget(ctx context.Context, tx target.Tx, keys []wire.Key) error {
-	speller, ok := tx.(target.Speller)
+	speller, ok := tx.(target.KeyNormalizer)
 	if !ok || len(keys) == 0 {
 		return nil
 	}
@@ -104,7 +104,7 @@ func (t *table) normalizeAtTarget(ctx context.Context, tx target.Tx, keys []wire
 		for i, key := range keys {
 			texts[i] = key[part.index]
 		}
-		if err := speller.Spell(ctx, part.column, texts); err != nil {
+		if err := speller.Normalize(ctx, part.column, texts); err != nil {
 			return err
 		}
 		for i, key := range keys {

@@ -63,7 +63,7 @@ func (st *step) readOwners(ctx context.Context, tx target.Tx, list []*record) (o
 			continue
 		}
 		keys := slices.Collect(maps.Keys(rows))
-		entries, err := tx.Notes(ctx, ownerNamespace(id), keys)
+		entries, err := tx.LedgerEntries(ctx, ownerNamespace(id), keys)
 		if err != nil {
 			return nil, err
 		}
@@ -173,7 +173,7 @@ func (t *table) columnsOverlap(a, b string) bool {
 	return a == b || slices.ContainsFunc(t.shares[a].columns, func(c wire.Column) bool { return t.shares[b].writes(c.Name) })
 }
 
-func (all ownerIndex) appendEntries(entries []target.Note) ([]target.Note, error) {
+func (all ownerIndex) appendEntries(entries []target.LedgerEntry) ([]target.LedgerEntry, error) {
 	for id, rows := range all {
 		for key, row := range rows {
 			if !row.changed {
@@ -182,7 +182,7 @@ func (all ownerIndex) appendEntries(entries []target.Note) ([]target.Note, error
 			for i := range row.owners {
 				row.owners[i].Waiting = row.vacant && row.upserts == 0
 			}
-			entry := target.Note{Book: ownerNamespace(id), Key: key}
+			entry := target.LedgerEntry{Namespace: ownerNamespace(id), Key: key}
 			if len(row.owners) > 0 {
 				var err error
 				entry.Value, err = json.Marshal(row.owners)

@@ -175,7 +175,7 @@ func possibleOwners(
 	if !shared || len(keys) == 0 {
 		return slices.Collect(maps.Values(records)), nil
 	}
-	entries, err := tx.Notes(ctx, ownerNamespace(table), keys)
+	entries, err := tx.LedgerEntries(ctx, ownerNamespace(table), keys)
 	if err != nil {
 		return nil, err
 	}

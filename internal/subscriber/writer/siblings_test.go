@@ -38,9 +38,9 @@ func (h scoped) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
 }
 
 // join returns another subscriber of a hub and a target.
-func join(t require.TestingT, db database, h *hub, def config.Subscriber, home writer.Home) *rig {
+func join(t require.TestingT, db database, h *hub, def config.Subscriber, home writer.SiteInfo) *rig {
 	r := &rig{t: t, database: db, hub: h, engine: writer.New(def, scoped{h}, db.Target)}
-	r.engine.Home = home
+	r.engine.Site = home
 	_, err := r.engine.View(ctx)
 	require.NoError(t, err)
 	return r
@@ -49,7 +49,7 @@ func join(t require.TestingT, db database, h *hub, def config.Subscriber, home w
 func siblings(t require.TestingT, db database, rules ...config.Rule) (a, b *rig) {
 	h := newHub()
 	open := func(scope wire.Scope) *rig {
-		return join(t, db, h, config.Subscriber{Name: fmt.Sprint(scope, h.epoch), Scope: scope, Rules: rules}, writer.Home{})
+		return join(t, db, h, config.Subscriber{Name: fmt.Sprint(scope, h.epoch), Scope: scope, Rules: rules}, writer.SiteInfo{})
 	}
 	return open("a"), open("b")
 }
@@ -155,7 +155,7 @@ func TestATableThatIsMadeAgainGetsASiblingsRowsBack(t *testing.T) {
 	a.sync(pupil(1, "an", 0), pupil(2, "bo", 0).in("b"))
 	b.sync()
 	a.sql.Exec("DROP TABLE made")
-	a.engine.Forget()
+	a.engine.InvalidatePlan()
 	_, err := a.engine.View(ctx)
 	require.NoError(t, err)
 	a.sync()
@@ -176,7 +176,7 @@ func TestTablesOfOneNameInTwoSchemasAreNotShared(t *testing.T) {
 		require.NoError(t, err)
 		t.Cleanup(to.Close)
 		return join(t, database{Target: to}, h, config.Subscriber{Name: string(scope), Scope: scope, Rules: []config.Rule{copyPupil}},
-			writer.Home{})
+			writer.SiteInfo{})
 	}
 	a, b := open("a"), open("b")
 	a.sync(pupil(1, "an", 0))

@@ -16,8 +16,8 @@ import (
 type step struct {
 	engine        *Engine
 	plan          *plan
-	state         State         // the checkpoint to commit
-	ledgerEntries []target.Note // committed with it
+	state         State                // the checkpoint to commit
+	ledgerEntries []target.LedgerEntry // committed with it
 	records       recordSet
 
 	reloading bool // the step is part of a load or its sweep
@@ -66,14 +66,14 @@ func (st *step) run(ctx context.Context, finish func()) (Result, error) {
 		return st.result, err
 	}
 	// The next attempt compiles a new plan, since an operator may fix the error by altering a table.
-	st.engine.Forget()
+	st.engine.InvalidatePlan()
 	return st.result, err
 }
 
 func (st *step) transact(ctx context.Context, finish func()) error {
 	err := st.engine.applyRules(ctx, st.plan, st.records.list)
 	if errors.Is(err, errNewSchema) {
-		st.engine.Forget()
+		st.engine.InvalidatePlan()
 		return target.ErrStale
 	}
 	if err != nil {
@@ -115,7 +115,7 @@ func (st *step) transact(ctx context.Context, finish func()) error {
 	return commit(ctx, tx, st.ledgerEntries, st.state)
 }
 
-func commit(ctx context.Context, tx target.Tx, entries []target.Note, s State) error {
+func commit(ctx context.Context, tx target.Tx, entries []target.LedgerEntry, s State) error {
 	state, err := json.Marshal(s)
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func commit(ctx context.Context, tx target.Tx, entries []target.Note, s State) e
 // transaction. On a target that is not atomic, a crash after a row is written and before its ledger entry is
 // would otherwise leave a row that no record owns, and that nothing would ever remove.
 func (st *step) commitIntents(ctx context.Context, tx target.Tx, list []*record) (target.Tx, error) {
-	var entries []target.Note
+	var entries []target.LedgerEntry
 	for _, rec := range list {
 		if rec.event {
 			continue
@@ -140,7 +140,7 @@ func (st *step) commitIntents(ctx context.Context, tx target.Tx, list []*record)
 			}
 		}
 		if len(intent.ownedRows) > len(rec.stored.ownedRows) {
-			entries = append(entries, target.Note{Book: recordNamespace(rec.entity), Key: rec.keyText, Value: intent.encode()})
+			entries = append(entries, target.LedgerEntry{Namespace: recordNamespace(rec.entity), Key: rec.keyText, Value: intent.encode()})
 		}
 	}
 	if len(entries) == 0 {
@@ -167,7 +167,7 @@ func (st *step) recordOutcome(rec *record) error {
 		return err
 	}
 	// Swept records and delivered events need no ledger entry. An entry without a value deletes the stored one.
-	entry := target.Note{Book: recordNamespace(rec.entity), Key: rec.keyText}
+	entry := target.LedgerEntry{Namespace: recordNamespace(rec.entity), Key: rec.keyText}
 	if rec.refusal != nil || (!rec.swept && !rec.event) {
 		entry.Value = rec.incoming.encode()
 	}

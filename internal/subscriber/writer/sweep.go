@@ -18,7 +18,7 @@ func (e *Engine) Sweep(ctx context.Context, from State) (Result, error) {
 	}
 	at, entities := *from.Sweep, st.plan.entities
 	entity := entities[len(entities)-1-at.Namespace]
-	entries, next, err := e.target.Notes(ctx, from.ledger, recordNamespace(entity), at.From, sweepPage)
+	entries, next, err := e.target.LedgerEntries(ctx, from.ledger, recordNamespace(entity), at.From, sweepPage)
 	if err != nil {
 		return Result{}, err
 	}

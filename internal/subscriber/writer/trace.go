@@ -40,7 +40,7 @@ func (e *Engine) Trace(ctx context.Context, entity string, key wire.Key) (Trail,
 		if err := readRecordStates(ctx, tx, []*record{rec}); err != nil || rec.stored.parkedIn == notParked {
 			return err
 		}
-		entries, err := tx.Notes(ctx, rec.stored.parkedIn.String(), []string{entity + rec.keyText})
+		entries, err := tx.LedgerEntries(ctx, rec.stored.parkedIn.String(), []string{entity + rec.keyText})
 		if err != nil {
 			return err
 		}

@@ -96,7 +96,7 @@ type candidate struct {
 // Verify compares the target with what the rules make of the hub's records, in constant memory and
 // while both change. It leaves events, and the tables that they fill, alone.
 func (e *Engine) Verify(ctx context.Context, how VerifyOptions) (Findings, error) {
-	e.Forget()
+	e.InvalidatePlan()
 	p, err := e.currentPlan(ctx)
 	if err != nil {
 		return Findings{}, err

@@ -151,7 +151,7 @@ func (v *verifier) classifyExisting(ctx context.Context, tx target.Tx, t *table,
 	if !shared {
 		namespace = recordNamespace(slices.Collect(maps.Keys(t.shares))[0])
 	}
-	entries, err := tx.Notes(ctx, namespace, texts)
+	entries, err := tx.LedgerEntries(ctx, namespace, texts)
 	if err != nil {
 		return nil, err
 	}

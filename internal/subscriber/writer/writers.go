@@ -44,7 +44,7 @@ func (e *Engine) asWriter(p *plan, s State) writer {
 		Tables: map[uint32]writtenTable{},
 	}
 	for id, t := range p.tables {
-		written := writtenTable{Namespace: t.Namespace, Columns: map[string][]string{}}
+		written := writtenTable{Namespace: t.SchemaName, Columns: map[string][]string{}}
 		for entity, share := range t.shares {
 			if !p.events[entity] {
 				written.Columns[entity] = names(share.columns)
@@ -129,12 +129,12 @@ func (e *Engine) register(ctx context.Context, me writer) ([]writer, error) {
 // has it, and reports whether it did. Its ledger then keeps no row from being deleted, and a process that still
 // runs it stalls. If the store cannot be read, the writer stays listed.
 func (e *Engine) unregisterIfRemoved(ctx context.Context, w writer) (bool, error) {
-	if e.Home.Latest == nil || w.Site != e.site() {
+	if e.Site.Latest == nil || w.Site != e.site() {
 		return false, nil
 	}
 	storeCtx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	latest, err := e.Home.Latest(storeCtx)
+	latest, err := e.Site.Latest(storeCtx)
 	current := func(def config.Subscriber) bool { return def.Name == w.Subscriber && def.Target.String() == w.Target }
 	if err != nil || latest.Site != w.Site || slices.ContainsFunc(latest.Subscribers, current) {
 		return false, nil //nolint:nilerr // a subscriber goes on without its store

@@ -74,17 +74,17 @@ func TestNotesLeftByALoserAreReplaced(t *testing.T) {
 	r := newRig(t)
 	keys := []string{"set", "unset"}
 	winner := r.begin()
-	_, err := winner.Notes(t.Context(), "v", keys)
+	_, err := winner.LedgerEntries(t.Context(), "v", keys)
 	require.NoError(t, err)
 
-	// A commit that ends between its notes and its checkpoint.
+	// A commit that ends between its entries and its checkpoint.
 	require.NoError(t, r.begin().Commit(t.Context(),
-		[]target.Note{{Book: "v", Key: "set", Value: []byte{0}}, {Book: "v", Key: "unset", Value: []byte{0}}}, nil))
+		[]target.LedgerEntry{{Namespace: "v", Key: "set", Value: []byte{0}}, {Namespace: "v", Key: "unset", Value: []byte{0}}}, nil))
 	request(t, "DELETE", "/tidings-ledger/_doc/checkpoint%2F"+r.name, "")
 
 	require.NoError(t, winner.Commit(t.Context(),
-		[]target.Note{{Book: "v", Key: "set", Value: []byte{1}}, {Book: "v", Key: "unset"}}, nil))
-	values, err := r.begin().Notes(t.Context(), "v", keys)
+		[]target.LedgerEntry{{Namespace: "v", Key: "set", Value: []byte{1}}, {Namespace: "v", Key: "unset"}}, nil))
+	values, err := r.begin().LedgerEntries(t.Context(), "v", keys)
 	require.NoError(t, err)
 	assert.Equal(t, [][]byte{{1}, nil}, values)
 }

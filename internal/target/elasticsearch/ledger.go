@@ -28,8 +28,8 @@ type checkpoint struct {
 	State  []byte `json:"state"`
 }
 
-// note is the source of a note's document.
-type note struct {
+// entry is the source of a ledger entry's document.
+type entry struct {
 	Namespace string `json:"book"` // prefixed by the subscriber
 	Key       string `json:"key"`
 	Value     []byte `json:"value"`
@@ -39,13 +39,13 @@ func checkpointID(subscriber string) string { return "checkpoint/" + subscriber 
 
 func namespaceName(subscriber, namespace string) string { return subscriber + "/" + namespace }
 
-// noteID is a hash, because a note's key may be longer than an id.
-func noteID(subscriber, namespace, key string) string {
+// entryID is a hash, because a ledger entry's key may be longer than an id.
+func entryID(subscriber, namespace, key string) string {
 	sum := sha256.Sum256([]byte(subscriber + "\x00" + namespace + "\x00" + key))
 	return base64.RawURLEncoding.EncodeToString(sum[:18])
 }
 
-func parseNote(d document) (n note, err error) {
+func parseEntry(d document) (n entry, err error) {
 	if err := json.Unmarshal(d.Source, &n); err != nil {
 		return n, fmt.Errorf("the document %s in %s is no note; delete it", d.ID, ledgerIndex)
 	}
@@ -129,11 +129,11 @@ func (x *tx) swapCheckpoint(ctx context.Context, old document, c checkpoint) err
 	}
 }
 
-func (x *tx) Notes(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
+func (x *tx) LedgerEntries(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
 	ids := make([]string, len(keys))
 	documents := make([]document, len(keys))
 	for i, key := range keys {
-		ids[i] = noteID(x.subscriber, namespace, key)
+		ids[i] = entryID(x.subscriber, namespace, key)
 	}
 	err := inChunks(ctx, len(ids), func(int) int { return 0 }, func(ctx context.Context, from, to int) error {
 		chunk, err := x.target.read(ctx, ledgerIndex, ids[from:to], true)
@@ -149,7 +149,7 @@ func (x *tx) Notes(ctx context.Context, namespace string, keys []string) ([][]by
 		if !d.Found {
 			continue
 		}
-		n, err := parseNote(d)
+		n, err := parseEntry(d)
 		if err != nil {
 			return nil, x.target.wrapErr(err)
 		}
@@ -158,11 +158,11 @@ func (x *tx) Notes(ctx context.Context, namespace string, keys []string) ([][]by
 	return values, nil
 }
 
-// Commit moves the checkpoint last. After a crash some notes may be ahead of it, as rows may be.
-func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) error {
-	ids := make([]string, len(notes))
-	for i, n := range notes {
-		ids[i] = noteID(x.subscriber, n.Book, n.Key)
+// Commit moves the checkpoint last. After a crash some entries may be ahead of it, as rows may be.
+func (x *tx) Commit(ctx context.Context, entries []target.LedgerEntry, state []byte) error {
+	ids := make([]string, len(entries))
+	for i, n := range entries {
+		ids[i] = entryID(x.subscriber, n.Namespace, n.Key)
 		if n.Value == nil && !x.seen[ids[i]].Found {
 			delete(x.seen, ids[i]) // no action would be sent, so no conflict would show that it exists by now
 		}
@@ -172,14 +172,14 @@ func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) erro
 	}
 	err := x.apply(ctx, change{
 		index: ledgerIndex, ids: ids, seen: x.seen,
-		size:   func(i int) int { return len(notes[i].Key) + len(notes[i].Value)*4/3 },
+		size:   func(i int) int { return len(entries[i].Key) + len(entries[i].Value)*4/3 },
 		failed: func(_ int, f *failure) error { return f },
 		next: func(i int, _ document) (jsontext.Value, error) {
-			n := notes[i]
+			n := entries[i]
 			if n.Value == nil {
 				return nil, nil
 			}
-			return encode(note{Namespace: namespaceName(x.subscriber, n.Book), Key: n.Key, Value: n.Value}), nil
+			return encode(entry{Namespace: namespaceName(x.subscriber, n.Namespace), Key: n.Key, Value: n.Value}), nil
 		},
 	})
 	if err != nil {

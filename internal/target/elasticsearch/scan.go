@@ -50,8 +50,8 @@ func (t *Target) page(ctx context.Context, index, query string, source bool, fro
 	return hits, "", err
 }
 
-// Notes pages through a namespace.
-func (t *Target) Notes(ctx context.Context, subscriber, namespace, from string, limit int) ([]target.Note, string, error) {
+// LedgerEntries pages through a namespace.
+func (t *Target) LedgerEntries(ctx context.Context, subscriber, namespace, from string, limit int) ([]target.LedgerEntry, string, error) {
 	query := `{"term":{"book":` + string(encode(namespaceName(subscriber, namespace))) + `}}`
 	documents, next, err := t.page(ctx, ledgerIndex, query, true, from, limit)
 	if failureOf(err).Type == noIndex {
@@ -60,15 +60,15 @@ func (t *Target) Notes(ctx context.Context, subscriber, namespace, from string, 
 	if err != nil {
 		return nil, "", t.wrapErr(err)
 	}
-	notes := make([]target.Note, len(documents))
+	entries := make([]target.LedgerEntry, len(documents))
 	for i, d := range documents {
-		n, err := parseNote(d)
+		n, err := parseEntry(d)
 		if err != nil {
 			return nil, "", t.wrapErr(err)
 		}
-		notes[i] = target.Note{Book: namespace, Key: n.Key, Value: n.Value}
+		entries[i] = target.LedgerEntry{Namespace: namespace, Key: n.Key, Value: n.Value}
 	}
-	return notes, next, nil
+	return entries, next, nil
 }
 
 // Keys pages through an index's ids. An index that no write has made yet has none.

@@ -251,26 +251,26 @@ func TestAPlanIsAScript(t *testing.T) {
 	}
 }
 
-// BenchmarkTransaction reads 20,000 notes, and writes as many notes and rows of ten columns.
+// BenchmarkTransaction reads 20,000 entries, and writes as many entries and rows of ten columns.
 func BenchmarkTransaction(b *testing.B) {
 	r := newRig(b)
 	w := target.Write{Table: target.Table{Name: r.name}, KeyLen: 1, Rows: make([][]wire.Value, 20_000)}
-	keys, notes := make([]string, len(w.Rows)), make([]target.Note, len(w.Rows))
+	keys, entries := make([]string, len(w.Rows)), make([]target.LedgerEntry, len(w.Rows))
 	for c := range 10 {
 		w.Columns = append(w.Columns, wire.Column{Name: "column" + strconv.Itoa(c), Kind: []wire.Kind{wire.BigInt, wire.Text}[c%2]})
 		for i := range w.Rows {
 			keys[i] = strconv.Itoa(1_000_000 + i)
 			w.Rows[i] = append(w.Rows[i], wire.Value{Text: keys[i], Valid: true})
-			notes[i] = target.Note{Book: "v", Key: keys[i], Value: make([]byte, 16)}
+			entries[i] = target.LedgerEntry{Namespace: "v", Key: keys[i], Value: make([]byte, 16)}
 		}
 	}
 	for b.Loop() {
 		tx := r.begin()
-		_, err := tx.Notes(b.Context(), "v", keys)
+		_, err := tx.LedgerEntries(b.Context(), "v", keys)
 		require.NoError(b, err)
 		_, err = tx.Write(b.Context(), []target.Write{w})
 		require.NoError(b, err)
-		require.NoError(b, tx.Commit(b.Context(), notes, nil))
+		require.NoError(b, tx.Commit(b.Context(), entries, nil))
 	}
 	b.ReportMetric(float64(b.N*len(w.Rows))/b.Elapsed().Seconds(), "rows/s")
 }

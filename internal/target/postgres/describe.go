@@ -39,7 +39,7 @@ func (t *Target) Describe(ctx context.Context, table string) (target.Table, erro
 	}
 	description := found[0].Description()
 	err = t.pool.QueryRow(ctx, `SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = $1::text::regclass`,
-		description.Name).Scan(&description.Namespace)
+		description.Name).Scan(&description.SchemaName)
 	return description, t.wrapErr(err)
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
-var _ target.Speller = (*tx)(nil)
+var _ target.KeyNormalizer = (*tx)(nil)
 
 // opaque reports whether only the server knows which texts are one value of a column. Its equality may
 // also join values that it stores differently, such as the intervals 1 day and 24 hours.
@@ -23,7 +23,7 @@ func opaque(c wire.Column) bool {
 
 // Normalize lets the server parse and print the texts. If the server rejects one, it bisects them to leave only that one
 // unchanged. A value that the column would round keeps its digits, so that writing it is still refused.
-func (x *tx) Spell(ctx context.Context, column wire.Column, texts []string) error {
+func (x *tx) Normalize(ctx context.Context, column wire.Column, texts []string) error {
 	if x.conn == nil {
 		return sqltarget.ErrEnded
 	}
@@ -44,10 +44,10 @@ func (x *tx) Spell(ctx context.Context, column wire.Column, texts []string) erro
 	case refused && len(texts) == 1:
 		return nil
 	case refused:
-		if err := x.Spell(ctx, column, texts[:len(texts)/2]); err != nil {
+		if err := x.Normalize(ctx, column, texts[:len(texts)/2]); err != nil {
 			return err
 		}
-		return x.Spell(ctx, column, texts[len(texts)/2:])
+		return x.Normalize(ctx, column, texts[len(texts)/2:])
 	case err != nil:
 		return x.target.wrapErr(err)
 	}

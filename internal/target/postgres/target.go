@@ -76,24 +76,24 @@ func (t *Target) Checkpoint(ctx context.Context, subscriber string) (target.Chec
 	return c, t.wrapErr(sqltarget.CheckFormat(format))
 }
 
-// Notes pages through a namespace in the order of its keys.
-func (t *Target) Notes(ctx context.Context, subscriber, namespace, from string, limit int) ([]target.Note, string, error) {
+// LedgerEntries pages through a namespace in the order of its keys.
+func (t *Target) LedgerEntries(ctx context.Context, subscriber, namespace, from string, limit int) ([]target.LedgerEntry, string, error) {
 	prefix := sqltarget.NamespacePrefix(subscriber, namespace)
-	var notes []target.Note
+	var entries []target.LedgerEntry
 	err := t.read(ctx, func(tx pgx.Tx) (err error) {
 		rows, _ := tx.Query(ctx, `SELECT id, value FROM tidings_target.note WHERE id >= $1 AND id < $2 ORDER BY id LIMIT $3`,
 			[]byte(prefix.ID(from)), []byte(prefix.End()), limit+1)
-		notes, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (target.Note, error) {
+		entries, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (target.LedgerEntry, error) {
 			var id, value []byte
 			if err := row.Scan(&id, &value); err != nil {
-				return target.Note{}, err
+				return target.LedgerEntry{}, err
 			}
-			return target.Note{Book: namespace, Key: string(id[len(prefix):]), Value: value}, nil
+			return target.LedgerEntry{Namespace: namespace, Key: string(id[len(prefix):]), Value: value}, nil
 		})
 		return err
 	})
-	notes, next := sqltarget.Page(notes, limit)
-	return notes, next, t.wrapLedgerErr(err)
+	entries, next := sqltarget.Page(entries, limit)
+	return entries, next, t.wrapLedgerErr(err)
 }
 
 // Keys pages through a table in the order of its key.

@@ -23,13 +23,13 @@ const settings = `; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOC
 
 const begin = pgdb.BeginWrite + settings + `; SELECT coalesce(max(version), 0) FROM tidings_target.format`
 
-// tx locks its subscriber's checkpoint row, so nobody else changes that subscriber's notes.
+// tx locks its subscriber's checkpoint row, so nobody else changes that subscriber's entries.
 type tx struct {
 	target     *Target
 	conn       *pgxpool.Conn // nil once ended
 	subscriber string
 
-	// seen has the ctid of each note that was read, and nil for one that is absent. Commit updates
+	// seen has the ctid of each entry that was read, and nil for one that is absent. Commit updates
 	// by ctid, which saves a second index lookup.
 	seen map[string][]byte
 }
@@ -71,7 +71,7 @@ func (x *tx) claim(ctx context.Context, step int64) error {
 	return nil
 }
 
-func (x *tx) Notes(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
+func (x *tx) LedgerEntries(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
 	if x.conn == nil {
 		return nil, sqltarget.ErrEnded
 	}
@@ -130,13 +130,13 @@ func (x *tx) Compare(ctx context.Context, w target.Write) ([]target.Comparison, 
 }
 
 // Commit takes one round trip.
-func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) error {
+func (x *tx) Commit(ctx context.Context, entries []target.LedgerEntry, state []byte) error {
 	if x.conn == nil {
 		return sqltarget.ErrEnded
 	}
 	defer x.Rollback(ctx)
 	var batch pgconn.Batch
-	x.queueNotes(&batch, notes)
+	x.queueEntries(&batch, entries)
 	batch.ExecParams(`UPDATE tidings_target.checkpoint SET state = $2 WHERE subscriber = $1`,
 		[][]byte{[]byte(x.subscriber), state}, nil, pgdb.AllBinary, nil)
 	batch.ExecParams("COMMIT", nil, nil, nil, nil)
@@ -144,33 +144,33 @@ func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) erro
 	return x.target.wrapLedgerErr(err)
 }
 
-func (x *tx) queueNotes(batch *pgconn.Batch, notes []target.Note) {
-	var gone, changed, added, unread []*sqltarget.NoteRow
-	noteRows := sqltarget.NoteRows(x.subscriber, notes)
-	ctids := make([][]byte, 0, len(notes)) // of the changed notes
-	for i := range noteRows {
-		note := &noteRows[i]
-		ctid, read := x.seen[note.ID]
+func (x *tx) queueEntries(batch *pgconn.Batch, entries []target.LedgerEntry) {
+	var gone, changed, added, unread []*sqltarget.LedgerRow
+	entryRows := sqltarget.LedgerRows(x.subscriber, entries)
+	ctids := make([][]byte, 0, len(entries)) // of the changed entries
+	for i := range entryRows {
+		entry := &entryRows[i]
+		ctid, read := x.seen[entry.ID]
 		switch {
-		case note.Value == nil:
-			gone = append(gone, note)
+		case entry.Value == nil:
+			gone = append(gone, entry)
 		case ctid != nil:
-			changed = append(changed, note)
+			changed = append(changed, entry)
 			ctids = append(ctids, ctid)
 		case read:
-			added = append(added, note)
+			added = append(added, entry)
 		default:
-			unread = append(unread, note)
+			unread = append(unread, entry)
 		}
 	}
-	ids := func(notes []*sqltarget.NoteRow) []byte {
-		return pgdb.Array(pgtype.ByteaOID, notes, func(n *sqltarget.NoteRow) (string, bool) { return n.ID, true })
+	ids := func(entries []*sqltarget.LedgerRow) []byte {
+		return pgdb.Array(pgtype.ByteaOID, entries, func(n *sqltarget.LedgerRow) (string, bool) { return n.ID, true })
 	}
-	values := func(notes []*sqltarget.NoteRow) []byte {
-		return pgdb.Array(pgtype.ByteaOID, notes, func(n *sqltarget.NoteRow) ([]byte, bool) { return n.Value, true })
+	values := func(entries []*sqltarget.LedgerRow) []byte {
+		return pgdb.Array(pgtype.ByteaOID, entries, func(n *sqltarget.LedgerRow) ([]byte, bool) { return n.Value, true })
 	}
-	queue := func(notes []*sqltarget.NoteRow, statement string, params ...[]byte) {
-		if len(notes) > 0 {
+	queue := func(entries []*sqltarget.LedgerRow, statement string, params ...[]byte) {
+		if len(entries) > 0 {
 			batch.ExecParams(statement, params, nil, pgdb.AllBinary, nil)
 		}
 	}

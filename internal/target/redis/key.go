@@ -18,7 +18,7 @@ func checkpointKey(subscriber string) string {
 	return ledgerPrefix + escaper.Replace(subscriber) + ":checkpoint"
 }
 
-// namespaceKey names the hash that holds a namespace's notes.
+// namespaceKey names the hash that holds a namespace's entries.
 func namespaceKey(subscriber, namespace string) string {
 	return ledgerPrefix + escaper.Replace(subscriber) + ":notes:" + namespace
 }

@@ -47,8 +47,8 @@ func parseCursor(from string) (scanCursor uint64, names []string, err error) {
 	return scanCursor, values[extraNames], err
 }
 
-// Notes pages through a namespace.
-func (t *Target) Notes(ctx context.Context, subscriber, namespace, from string, limit int) ([]target.Note, string, error) {
+// LedgerEntries pages through a namespace.
+func (t *Target) LedgerEntries(ctx context.Context, subscriber, namespace, from string, limit int) ([]target.LedgerEntry, string, error) {
 	keys, next, err := page(from, limit, func(cursor uint64) ([]string, uint64, error) {
 		pairs, cursor, err := t.client.HScan(ctx, namespaceKey(subscriber, namespace), cursor, "", int64(limit)).Result()
 		keys := make([]string, len(pairs)/2)
@@ -60,17 +60,17 @@ func (t *Target) Notes(ctx context.Context, subscriber, namespace, from string, 
 	if err != nil {
 		return nil, "", t.wrapErr(err)
 	}
-	values, err := t.notes(ctx, subscriber, namespace, keys)
-	var notes []target.Note
+	values, err := t.entries(ctx, subscriber, namespace, keys)
+	var entries []target.LedgerEntry
 	for i, value := range values {
 		if value != nil {
-			notes = append(notes, target.Note{Book: namespace, Key: keys[i], Value: value})
+			entries = append(entries, target.LedgerEntry{Namespace: namespace, Key: keys[i], Value: value})
 		}
 	}
-	return notes, next, err
+	return entries, next, err
 }
 
-func (t *Target) notes(ctx context.Context, subscriber, namespace string, keys []string) ([][]byte, error) {
+func (t *Target) entries(ctx context.Context, subscriber, namespace string, keys []string) ([][]byte, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}

@@ -124,7 +124,7 @@ func TestAStaleTransactionWritesNothing(t *testing.T) {
 	loser, _ := begin(t, to, 0, seats(target.Upsert, "30", "ghost"))
 	winner, _ := begin(t, to, 0, seats(target.Delete, "30", ""))
 	require.NoError(t, winner.Commit(t.Context(), nil, nil))
-	require.ErrorIs(t, loser.Commit(t.Context(), []target.Note{{Book: "v", Key: "30", Value: []byte{1}}}, nil), target.ErrStale)
+	require.ErrorIs(t, loser.Commit(t.Context(), []target.LedgerEntry{{Namespace: "v", Key: "30", Value: []byte{1}}}, nil), target.ErrStale)
 	assert.Equal(t, []string{"_tidings:reader:checkpoint"}, dial(t, url).Keys(t.Context(), "*").Val())
 }
 
@@ -211,23 +211,23 @@ func TestAServerThatMayEvictIsRefused(t *testing.T) {
 	assert.NotErrorAs(t, as("managed", "").Install(ctx, nil), new(target.UnfitError), "an outage")
 }
 
-// BenchmarkTransaction reads 20,000 notes, and writes as many notes and rows of ten columns.
+// BenchmarkTransaction reads 20,000 entries, and writes as many entries and rows of ten columns.
 func BenchmarkTransaction(b *testing.B) {
 	to, w := open(b, testenv.Redis(b)), target.Write{Table: target.Table{Name: "wide"}, KeyLen: 1, Rows: make([][]wire.Value, 20_000)}
-	keys, notes := make([]string, len(w.Rows)), make([]target.Note, len(w.Rows))
+	keys, entries := make([]string, len(w.Rows)), make([]target.LedgerEntry, len(w.Rows))
 	for c := range 10 {
 		w.Columns = append(w.Columns, wire.Column{Name: "column" + strconv.Itoa(c), Kind: wire.Text})
 		for i := range w.Rows {
 			keys[i] = strconv.Itoa(1_000_000 + i)
 			w.Rows[i] = append(w.Rows[i], wire.Value{Text: keys[i], Valid: true})
-			notes[i] = target.Note{Book: "v", Key: keys[i], Value: make([]byte, 16)}
+			entries[i] = target.LedgerEntry{Namespace: "v", Key: keys[i], Value: make([]byte, 16)}
 		}
 	}
 	for step := int64(0); b.Loop(); step++ {
 		tx, _ := begin(b, to, step, w)
-		_, err := tx.Notes(b.Context(), "v", keys)
+		_, err := tx.LedgerEntries(b.Context(), "v", keys)
 		require.NoError(b, err)
-		require.NoError(b, tx.Commit(b.Context(), notes, nil))
+		require.NoError(b, tx.Commit(b.Context(), entries, nil))
 	}
 	b.ReportMetric(float64(b.N*len(w.Rows))/b.Elapsed().Seconds(), "rows/s")
 }

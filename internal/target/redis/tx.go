@@ -25,8 +25,8 @@ type tx struct {
 	commands   []command
 }
 
-func (x *tx) Notes(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
-	return x.target.notes(ctx, x.subscriber, namespace, keys)
+func (x *tx) LedgerEntries(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
+	return x.target.entries(ctx, x.subscriber, namespace, keys)
 }
 
 // Write queues the commands for Commit. It checks each key's type now, because MULTI goes on after a command has failed.
@@ -153,9 +153,9 @@ func unlessWrongType(results []redis.Cmder, err error) error {
 
 // Commit is as durable as the server's persistence. What a crash loses, it loses with the checkpoint,
 // and the subscriber applies it again.
-func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) error {
+func (x *tx) Commit(ctx context.Context, entries []target.LedgerEntry, state []byte) error {
 	checkpoint := checkpointKey(x.subscriber)
-	commands := append(x.commands, x.noteCommands(notes)...)
+	commands := append(x.commands, x.entryCommands(entries)...)
 	commands = append(commands, command{"hset", checkpoint, "format", ledgerFormat, "step", x.step + 1, "state", state})
 	x.commands = nil
 	err := x.target.client.Watch(ctx, func(conn *redis.Tx) error {
@@ -175,14 +175,14 @@ func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) erro
 	return x.target.wrapErr(err)
 }
 
-// noteCommands makes one command for each namespace and operation.
-func (x *tx) noteCommands(notes []target.Note) []command {
+// entryCommands makes one command for each namespace and operation.
+func (x *tx) entryCommands(entries []target.LedgerEntry) []command {
 	type group struct{ namespace, operation string }
 	var commands []command
 	positions := map[group]int{}
-	for _, note := range notes {
-		g := group{namespace: note.Book, operation: "hset"}
-		if note.Value == nil {
+	for _, entry := range entries {
+		g := group{namespace: entry.Namespace, operation: "hset"}
+		if entry.Value == nil {
 			g.operation = "hdel"
 		}
 		i, known := positions[g]
@@ -191,9 +191,9 @@ func (x *tx) noteCommands(notes []target.Note) []command {
 			positions[g] = i
 			commands = append(commands, command{g.operation, namespaceKey(x.subscriber, g.namespace)})
 		}
-		commands[i] = append(commands[i], note.Key)
-		if note.Value != nil {
-			commands[i] = append(commands[i], note.Value)
+		commands[i] = append(commands[i], entry.Key)
+		if entry.Value != nil {
+			commands[i] = append(commands[i], entry.Value)
 		}
 	}
 	return commands

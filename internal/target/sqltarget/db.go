@@ -158,34 +158,36 @@ func (db *DB) Install(ctx context.Context, create []target.Table) error {
 	return nil
 }
 
-// Notes pages through a namespace in the order of its keys.
-func (db *DB) Notes(ctx context.Context, subscriber, namespace, from string, limit int) (notes []target.Note, next string, err error) {
+// LedgerEntries pages through a namespace in the order of its keys.
+func (db *DB) LedgerEntries(
+	ctx context.Context, subscriber, namespace, from string, limit int,
+) (entries []target.LedgerEntry, next string, err error) {
 	prefix := NamespacePrefix(subscriber, namespace)
 	err = db.withConn(ctx, func(conn *sql.Conn) error {
 		var id, value []byte
 		err := Query(ctx, conn, "SELECT id, value FROM tidings_note WHERE id >= ? AND id < ? ORDER BY id LIMIT ?",
 			[]any{[]byte(prefix.ID(from)), []byte(prefix.End()), limit + 1}, []any{&id, &value}, func() {
-				notes = append(notes, target.Note{Book: namespace, Key: string(id[len(prefix):]), Value: nonNil(value)})
+				entries = append(entries, target.LedgerEntry{Namespace: namespace, Key: string(id[len(prefix):]), Value: nonNil(value)})
 			})
 		if err != nil {
 			return err
 		}
-		notes, next = Page(notes, limit)
-		for i, note := range notes {
-			if len(note.Value) != partBytes {
+		entries, next = Page(entries, limit)
+		for i, entry := range entries {
+			if len(entry.Value) != partBytes {
 				continue
 			}
-			notes[i].Value, err = readParts(ctx, conn, subscriber, prefix.ID(note.Key))
+			entries[i].Value, err = readParts(ctx, conn, subscriber, prefix.ID(entry.Key))
 			if err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	return slices.DeleteFunc(notes, func(note target.Note) bool { return note.Value == nil }), next, err
+	return slices.DeleteFunc(entries, func(entry target.LedgerEntry) bool { return entry.Value == nil }), next, err
 }
 
-// nonNil turns nil into an empty value. A driver may return nil for an empty note, and nil means an absent one.
+// nonNil turns nil into an empty value. A driver may return nil for an empty entry, and nil means an absent one.
 func nonNil(value []byte) []byte {
 	if value == nil {
 		return []byte{}

@@ -7,7 +7,7 @@ import (
 )
 
 // MayMergeKeys reports whether distinct values of the column from can be one key in the column to, as "1" and "01" are in an integer.
-func Respells(from, to wire.Column) bool {
+func MayMergeKeys(from, to wire.Column) bool {
 	switch to.Kind {
 	case wire.Int, wire.BigInt, wire.Decimal, wire.Float:
 		return from.Kind != wire.Int && from.Kind != wire.BigInt
@@ -27,7 +27,7 @@ func padded(c wire.Column) bool {
 
 // CanonicalKey returns one text for all the texts that a column reads as the same value. A text that the column
 // cannot parse is returned as it is, and so is one of a type that only the database can parse.
-func PlainKey(to wire.Column, text string) string {
+func CanonicalKey(to wire.Column, text string) string {
 	switch to.Kind {
 	case wire.Int, wire.BigInt, wire.Decimal, wire.Float:
 		return Reduced(text)

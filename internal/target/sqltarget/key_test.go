@@ -20,6 +20,6 @@ func TestTrailingSpacesRespellAKeyUnlessBothSidesPadAlike(t *testing.T) {
 		{"bpchar", "text", false},
 	} {
 		from, to := wire.Column{Kind: wire.Text, Type: c.from}, wire.Column{Kind: wire.Text, Type: c.to}
-		require.Equal(t, c.respells, sqltarget.Respells(from, to), "%s to %s", c.from, c.to)
+		require.Equal(t, c.respells, sqltarget.MayMergeKeys(from, to), "%s to %s", c.from, c.to)
 	}
 }

@@ -20,7 +20,7 @@ func CheckFormat(found int) error {
 	return nil
 }
 
-// IDPrefix starts the id of every note in one namespace of one subscriber; the note's key follows. An
+// IDPrefix starts the id of every entry in one namespace of one subscriber; the entry's key follows. An
 // index on that one short column is cheap to search, and leaves a planner no choice.
 type IDPrefix string
 
@@ -30,41 +30,41 @@ func NamespacePrefix(subscriber, namespace string) IDPrefix {
 	return IDPrefix(sum[:12])
 }
 
-// ID returns the id of the note with this key.
+// ID returns the id of the entry with this key.
 func (s IDPrefix) ID(key string) string { return string(s) + key }
 
 // End sorts after every id with this prefix, because UTF-8 has no byte 0xFF.
 func (s IDPrefix) End() string { return string(s) + "\xff" }
 
-// Page splits the result of a query for limit+1 notes. The extra note's key is the next page's cursor.
-func Page(notes []target.Note, limit int) (page []target.Note, next string) {
-	if len(notes) > limit {
-		return notes[:limit], notes[limit].Key
+// Page splits the result of a query for limit+1 entries. The extra entry's key is the next page's cursor.
+func Page(entries []target.LedgerEntry, limit int) (page []target.LedgerEntry, next string) {
+	if len(entries) > limit {
+		return entries[:limit], entries[limit].Key
 	}
-	return notes, ""
+	return entries, ""
 }
 
-// NoteRow is a row of the ledger's note table. A nil Value deletes the row.
-type NoteRow struct {
+// LedgerRow is a row of the ledger's entry table. A nil Value deletes the row.
+type LedgerRow struct {
 	ID    string
 	Value []byte
 }
 
-// NoteRows returns the notes in the order of the index. Of several with one key, the last counts.
-func NoteRows(subscriber string, notes []target.Note) []NoteRow {
+// LedgerRows returns the entries in the order of the index. Of several with one key, the last counts.
+func LedgerRows(subscriber string, entries []target.LedgerEntry) []LedgerRow {
 	type numbered struct {
 		id string
 		n  int
 	}
-	ids := make([]numbered, len(notes))
+	ids := make([]numbered, len(entries))
 	prefixes := map[string]IDPrefix{}
-	for i, note := range notes {
-		prefix, known := prefixes[note.Book]
+	for i, entry := range entries {
+		prefix, known := prefixes[entry.Namespace]
 		if !known {
-			prefix = NamespacePrefix(subscriber, note.Book)
-			prefixes[note.Book] = prefix
+			prefix = NamespacePrefix(subscriber, entry.Namespace)
+			prefixes[entry.Namespace] = prefix
 		}
-		ids[i] = numbered{id: prefix.ID(note.Key), n: i}
+		ids[i] = numbered{id: prefix.ID(entry.Key), n: i}
 	}
 	slices.SortFunc(ids, func(a, b numbered) int {
 		if order := strings.Compare(a.id, b.id); order != 0 {
@@ -72,11 +72,11 @@ func NoteRows(subscriber string, notes []target.Note) []NoteRow {
 		}
 		return a.n - b.n
 	})
-	noteRows := make([]NoteRow, 0, len(ids))
+	entryRows := make([]LedgerRow, 0, len(ids))
 	for i, id := range ids {
 		if i+1 == len(ids) || ids[i+1].id != id.id {
-			noteRows = append(noteRows, NoteRow{ID: id.id, Value: notes[id.n].Value})
+			entryRows = append(entryRows, LedgerRow{ID: id.id, Value: entries[id.n].Value})
 		}
 	}
-	return noteRows
+	return entryRows
 }

@@ -76,7 +76,7 @@ func (x *tx) do(ctx context.Context, work func() error) error {
 	return x.db.wrapErr(err)
 }
 
-func (x *tx) Notes(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
+func (x *tx) LedgerEntries(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
 	prefix := NamespacePrefix(x.subscriber, namespace)
 	values := make([][]byte, 0, len(keys))
 	err := x.do(ctx, func() error {
@@ -124,14 +124,14 @@ func (x *tx) Compare(ctx context.Context, w target.Write) (found []target.Compar
 	return found, err
 }
 
-func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) error {
+func (x *tx) Commit(ctx context.Context, entries []target.LedgerEntry, state []byte) error {
 	return x.do(ctx, func() error {
-		rows, err := x.splitLongNotes(ctx, NoteRows(x.subscriber, notes))
+		rows, err := x.splitLongEntries(ctx, LedgerRows(x.subscriber, entries))
 		if err != nil {
 			return err
 		}
-		for notes := range Chunks(rows, x.db.dialect.Syntax().Chunk, func(n NoteRow) int { return len(n.ID) + len(n.Value) }) {
-			if err := x.save(ctx, notes); err != nil {
+		for entries := range Chunks(rows, x.db.dialect.Syntax().Chunk, func(n LedgerRow) int { return len(n.ID) + len(n.Value) }) {
+			if err := x.save(ctx, entries); err != nil {
 				return fmt.Errorf("saving notes: %w", err)
 			}
 		}
@@ -147,13 +147,13 @@ func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) erro
 	})
 }
 
-func (x *tx) save(ctx context.Context, notes []NoteRow) error {
+func (x *tx) save(ctx context.Context, entries []LedgerRow) error {
 	var gone, kept []any
-	for _, note := range notes {
-		if note.Value == nil {
-			gone = append(gone, []byte(note.ID))
+	for _, entry := range entries {
+		if entry.Value == nil {
+			gone = append(gone, []byte(entry.ID))
 		} else {
-			kept = append(kept, []byte(note.ID), note.Value)
+			kept = append(kept, []byte(entry.ID), entry.Value)
 		}
 	}
 	if len(gone) > 0 {

@@ -36,11 +36,11 @@ func Benchmark(b *testing.B, e SQLEngine) {
 }
 
 func batch(r *fixture, w target.Write, first, size int, spent map[string]time.Duration) {
-	keys, notes := make([]string, size), make([]target.Note, size)
+	keys, entries := make([]string, size), make([]target.LedgerEntry, size)
 	for i := range size {
 		id := strconv.Itoa(first + i)
 		keys[i] = wire.Key{id}.String()
-		notes[i] = target.Note{Book: "v/student", Key: keys[i], Value: fmt.Appendf(nil, "%20d", r.step)}
+		entries[i] = target.LedgerEntry{Namespace: "v/student", Key: keys[i], Value: fmt.Appendf(nil, "%20d", r.step)}
 		w.Rows = append(w.Rows, row(id, "5101", "07", "101", "学生"+id, "2010-01-01", strconv.FormatInt(r.step, 10), "12.34",
 			strings.Repeat("0123456789abcdef", 6), "2026-01-01T00:00:01.000001Z"))
 	}
@@ -51,12 +51,12 @@ func batch(r *fixture, w target.Write, first, size int, spent map[string]time.Du
 		start = time.Now()
 	}
 	tx := r.begin()
-	_, err := tx.Notes(r.Context(), "v/student", keys)
+	_, err := tx.LedgerEntries(r.Context(), "v/student", keys)
 	lap("notes", err)
 	refusals, err := tx.Write(r.Context(), []target.Write{w})
 	lap("write", err)
 	require.Empty(r, refusals)
-	r.commit(tx, notes...)
+	r.commit(tx, entries...)
 	lap("commit", nil)
 	r.compare(w)
 	lap("compare", nil)

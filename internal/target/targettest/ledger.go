@@ -36,7 +36,7 @@ func checkpoint(r *fixture) {
 	assert.Zero(r, r.checkpoint(strings.ToUpper(r.subscriber)).Step, "another subscriber")
 }
 
-// apply is a whole transaction, which also keeps its state as a note.
+// apply is a whole transaction, which also keeps its state as a ledger entry.
 func apply(ctx context.Context, to target.Target, subscriber string, step int64, state []byte, writes ...target.Write) error {
 	tx, err := to.Begin(ctx, subscriber, step)
 	if err != nil {
@@ -46,7 +46,7 @@ func apply(ctx context.Context, to target.Target, subscriber string, step int64,
 	if _, err := tx.Write(ctx, writes); err != nil {
 		return err
 	}
-	return tx.Commit(ctx, []target.Note{{Book: "state", Key: "last", Value: state}}, state)
+	return tx.Commit(ctx, []target.LedgerEntry{{Namespace: "state", Key: "last", Value: state}}, state)
 }
 
 func staleStep(r *fixture) {
@@ -113,11 +113,11 @@ func rollback(r *fixture) {
 	assert.EqualValues(r, 1, r.checkpoint(r.subscriber).Step, "a rollback after the commit does nothing")
 }
 
-func (r *fixture) notes(namespace string, keys ...string) [][]byte {
+func (r *fixture) entries(namespace string, keys ...string) [][]byte {
 	r.Helper()
 	tx := r.begin()
 	defer tx.Rollback(r.Context())
-	values, err := tx.Notes(r.Context(), namespace, keys)
+	values, err := tx.LedgerEntries(r.Context(), namespace, keys)
 	require.NoError(r, err)
 	return values
 }
@@ -126,12 +126,12 @@ func (r *fixture) namespace(subscriber, namespace string, limit int) map[string]
 	r.Helper()
 	all := map[string]string{}
 	for from := ""; ; {
-		notes, next, err := r.target.Notes(r.Context(), subscriber, namespace, from, limit)
+		entries, next, err := r.target.LedgerEntries(r.Context(), subscriber, namespace, from, limit)
 		require.NoError(r, err)
-		require.LessOrEqual(r, len(notes), limit)
-		for _, note := range notes {
-			require.Equal(r, namespace, note.Book)
-			all[note.Key] = string(note.Value)
+		require.LessOrEqual(r, len(entries), limit)
+		for _, entry := range entries {
+			require.Equal(r, namespace, entry.Namespace)
+			all[entry.Key] = string(entry.Value)
 		}
 		if next == "" {
 			return all
@@ -140,7 +140,7 @@ func (r *fixture) namespace(subscriber, namespace string, limit int) map[string]
 	}
 }
 
-func notes(r *fixture) {
+func entries(r *fixture) {
 	r.install()
 	var long strings.Builder // random, so that no index can compress it
 	for long.Len() < 2200 {
@@ -148,37 +148,37 @@ func notes(r *fixture) {
 	}
 	keys := []string{"wu", "WU", "wu ", `["学","🎒"]`, `'"\%_*`, long.String(), "empty", "large"}
 	want := [][]byte{{1}, {2}, {3}, {0, 0xff, 0}, []byte(`'\`), {6}, {}, bytes.Repeat([]byte{0, 'x', 0xfe}, 1<<20)}
-	written := []target.Note{{Book: "v/other", Key: "wu", Value: []byte("other")}}
+	written := []target.LedgerEntry{{Namespace: "v/other", Key: "wu", Value: []byte("other")}}
 	for i, key := range keys {
-		written = append(written, target.Note{Book: "v", Key: key, Value: want[i]})
+		written = append(written, target.LedgerEntry{Namespace: "v", Key: key, Value: want[i]})
 	}
 	r.commit(r.begin(), written...)
-	require.True(r, assert.ObjectsAreEqual(append(want, nil, want[0]), r.notes("v", append(keys, "absent", "wu")...)))
+	require.True(r, assert.ObjectsAreEqual(append(want, nil, want[0]), r.entries("v", append(keys, "absent", "wu")...)))
 	assert.Len(r, r.namespace(r.subscriber, "v", 3), len(keys))
 	assert.Empty(r, r.namespace(uniqueName("reader"), "v", 3), "another subscriber")
-	assert.Empty(r, r.notes("v"))
+	assert.Empty(r, r.entries("v"))
 
-	// An engine may treat the notes that it has read differently from the others.
+	// An engine may treat the entries that it has read differently from the others.
 	tx := r.begin()
-	_, err := tx.Notes(r.Context(), "v", []string{"wu", "WU", "new", "never"})
+	_, err := tx.LedgerEntries(r.Context(), "v", []string{"wu", "WU", "new", "never"})
 	require.NoError(r, err)
 	r.commit(tx,
-		target.Note{Book: "v", Key: "wu", Value: []byte("read")}, target.Note{Book: "v", Key: "WU"},
-		target.Note{Book: "v", Key: "new", Value: []byte("added")}, target.Note{Book: "v", Key: "never"},
-		target.Note{Book: "v", Key: "wu ", Value: []byte("unread")}, target.Note{Book: "v", Key: "empty"})
+		target.LedgerEntry{Namespace: "v", Key: "wu", Value: []byte("read")}, target.LedgerEntry{Namespace: "v", Key: "WU"},
+		target.LedgerEntry{Namespace: "v", Key: "new", Value: []byte("added")}, target.LedgerEntry{Namespace: "v", Key: "never"},
+		target.LedgerEntry{Namespace: "v", Key: "wu ", Value: []byte("unread")}, target.LedgerEntry{Namespace: "v", Key: "empty"})
 	assert.Equal(r, [][]byte{[]byte("read"), nil, []byte("added"), nil, []byte("unread"), nil},
-		r.notes("v", "wu", "WU", "new", "never", "wu ", "empty"))
+		r.entries("v", "wu", "WU", "new", "never", "wu ", "empty"))
 	assert.Equal(r, map[string]string{"wu": "other"}, r.namespace(r.subscriber, "v/other", 3))
 }
 
-func pagingNotes(r *fixture) {
+func pagingEntries(r *fixture) {
 	r.install()
 	want := map[string]string{}
-	var written []target.Note
+	var written []target.LedgerEntry
 	for i := range 2500 {
-		note := target.Note{Book: "v", Key: wire.Key{strconv.Itoa(i)}.String(), Value: []byte(strconv.Itoa(-i))}
-		written = append(written, note)
-		want[note.Key] = string(note.Value)
+		entry := target.LedgerEntry{Namespace: "v", Key: wire.Key{strconv.Itoa(i)}.String(), Value: []byte(strconv.Itoa(-i))}
+		written = append(written, entry)
+		want[entry.Key] = string(entry.Value)
 	}
 	r.commit(r.begin(), written...)
 	assert.Equal(r, want, r.namespace(r.subscriber, "v", 500))
@@ -186,10 +186,10 @@ func pagingNotes(r *fixture) {
 	// A sweep deletes each page before it asks for the next.
 	seen := map[string]string{}
 	for from := ""; ; {
-		page, next, err := r.target.Notes(r.Context(), r.subscriber, "v", from, 700)
+		page, next, err := r.target.LedgerEntries(r.Context(), r.subscriber, "v", from, 700)
 		require.NoError(r, err)
-		for i, note := range page {
-			seen[note.Key] = string(note.Value)
+		for i, entry := range page {
+			seen[entry.Key] = string(entry.Value)
 			page[i].Value = nil
 		}
 		r.commit(r.begin(), page...)
@@ -227,13 +227,13 @@ func installingAtOnce(r *fixture) {
 	}
 }
 
-// largestNote is more than a MariaDB server takes in one packet. No part of it outlives it.
-func largestNote(r *sqlFixture) {
+// largestEntry is more than a MariaDB server takes in one packet. No part of it outlives it.
+func largestEntry(r *sqlFixture) {
 	r.install()
 	for i, size := range []int{wire.MaxRecordBytes + 1000, 1<<20 + 1, 1 << 20, 1} {
 		value := bytes.Repeat([]byte{0, '\'', byte(i)}, size/3+1)[:size]
-		r.commit(r.begin(), target.Note{Book: "parked", Key: "k", Value: value})
-		require.True(r, bytes.Equal(value, r.notes("parked", "k")[0]), "%d bytes", size)
+		r.commit(r.begin(), target.LedgerEntry{Namespace: "parked", Key: "k", Value: value})
+		require.True(r, bytes.Equal(value, r.entries("parked", "k")[0]), "%d bytes", size)
 		require.True(r, string(value) == r.namespace(r.subscriber, "parked", 1)["k"], "%d bytes", size)
 	}
 }

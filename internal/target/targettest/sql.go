@@ -48,7 +48,7 @@ func RunSQL(t *testing.T, e SQLEngine) {
 		"required columns":          requiredColumns,
 		"keys equal only here":      foldedKeys,
 		"two subscribers, one row":  twoSubscribers,
-		"largest note":              largestNote,
+		"largest note":              largestEntry,
 		"identity":                  identity,
 		"unique key as the key":     uniqueKeyAsKey,
 		"swapped unique values":     swappedUniques,

@@ -43,8 +43,8 @@ func Run(t *testing.T, engine Engine) {
 		"stale step":               staleStep,
 		"racing workers":           racingWorkers,
 		"rollback":                 rollback,
-		"notes":                    notes,
-		"paging notes":             pagingNotes,
+		"notes":                    entries,
+		"paging notes":             pagingEntries,
 		"installing at once":       installingAtOnce,
 		"actions":                  actions,
 		"order within a call":      orderWithinCall,
@@ -159,9 +159,9 @@ func (r *fixture) begin() target.Tx {
 	return tx
 }
 
-func (r *fixture) commit(tx target.Tx, notes ...target.Note) {
+func (r *fixture) commit(tx target.Tx, entries ...target.LedgerEntry) {
 	r.Helper()
-	require.NoError(r, tx.Commit(r.Context(), notes, nil))
+	require.NoError(r, tx.Commit(r.Context(), entries, nil))
 	r.step++
 }
 

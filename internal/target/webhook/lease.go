@@ -26,7 +26,7 @@ type lease struct {
 	service *service
 	ledger  target.Tx
 	pace    pace
-	notes   []target.Note
+	entries []target.LedgerEntry
 }
 
 // pace says when the service may be called again. All processes share it.
@@ -78,7 +78,7 @@ func (l *lease) receipts(ctx context.Context, messages []*message) (map[string]*
 	for i, m := range messages {
 		rows[i] = m.row
 	}
-	values, err := l.ledger.Notes(ctx, receiptNamespace, rows)
+	values, err := l.ledger.LedgerEntries(ctx, receiptNamespace, rows)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func (l *lease) keepAliveDuring(ctx context.Context, request func() error) error
 		case err := <-done:
 			return err
 		case <-time.After(keepAliveInterval):
-			_, _ = l.ledger.Notes(ctx, receiptNamespace, []string{""})
+			_, _ = l.ledger.LedgerEntries(ctx, receiptNamespace, []string{""})
 		}
 	}
 }
@@ -123,7 +123,7 @@ func (l *lease) record(r *receipt, m *message) error {
 	}
 	r.Outcomes[m.id] = m.refusal
 	value, err := json.Marshal(r)
-	l.notes = append(l.notes, target.Note{Book: receiptNamespace, Key: m.row, Value: value})
+	l.entries = append(l.entries, target.LedgerEntry{Namespace: receiptNamespace, Key: m.row, Value: value})
 	return err
 }
 
@@ -139,7 +139,7 @@ func (l *lease) end(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("encoding the webhook's pace: %w", err)
 	}
-	if err := l.ledger.Commit(ctx, l.notes, state); err != nil {
+	if err := l.ledger.Commit(ctx, l.entries, state); err != nil {
 		return fmt.Errorf("noting what the webhook has received: %w", err)
 	}
 	return nil
@@ -163,7 +163,7 @@ func (x *tx) deleteReceipts(ctx context.Context) error {
 	}
 	defer l.ledger.Rollback(ctx)
 	for _, row := range x.obsoleteReceipts {
-		l.notes = append(l.notes, target.Note{Book: receiptNamespace, Key: row})
+		l.entries = append(l.entries, target.LedgerEntry{Namespace: receiptNamespace, Key: row})
 	}
 	return l.end(ctx)
 }

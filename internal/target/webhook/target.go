@@ -70,9 +70,9 @@ func (t *Target) Checkpoint(ctx context.Context, subscriber string) (target.Chec
 	return t.ledger.Checkpoint(ctx, t.ledgerName(subscriber))
 }
 
-// Notes reads the ledger.
-func (t *Target) Notes(ctx context.Context, subscriber, namespace, from string, limit int) ([]target.Note, string, error) {
-	return t.ledger.Notes(ctx, t.ledgerName(subscriber), namespace, from, limit)
+// LedgerEntries reads the ledger.
+func (t *Target) LedgerEntries(ctx context.Context, subscriber, namespace, from string, limit int) ([]target.LedgerEntry, string, error) {
+	return t.ledger.LedgerEntries(ctx, t.ledgerName(subscriber), namespace, from, limit)
 }
 
 // Keys fails with errors.ErrUnsupported.
@@ -108,26 +108,26 @@ func (x *tx) checkStep(ctx context.Context) error {
 	return nil
 }
 
-func (x *tx) Notes(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
+func (x *tx) LedgerEntries(ctx context.Context, namespace string, keys []string) ([][]byte, error) {
 	ledger, err := x.ledger.Begin(ctx, x.ledgerName(x.subscriber), x.step)
 	if err != nil {
 		return nil, err
 	}
 	defer ledger.Rollback(ctx)
-	return ledger.Notes(ctx, namespace, keys)
+	return ledger.LedgerEntries(ctx, namespace, keys)
 }
 
 func (x *tx) Compare(context.Context, target.Write) ([]target.Comparison, error) {
 	return nil, errWriteOnly
 }
 
-func (x *tx) Commit(ctx context.Context, notes []target.Note, state []byte) error {
+func (x *tx) Commit(ctx context.Context, entries []target.LedgerEntry, state []byte) error {
 	ledger, err := x.ledger.Begin(ctx, x.ledgerName(x.subscriber), x.step)
 	if err != nil {
 		return err
 	}
 	defer ledger.Rollback(ctx)
-	if err := ledger.Commit(ctx, notes, state); err != nil {
+	if err := ledger.Commit(ctx, entries, state); err != nil {
 		return err
 	}
 	x.discardReceipts(ctx)
