@@ -46,7 +46,7 @@ func (h *Hub) findWork(ctx context.Context) (NextBatch, error) {
 	if err != nil {
 		return NextBatch{}, err
 	}
-	if head.HasPending || head.Releasing {
+	if head.HasPending || head.HasReleasedEvents {
 		return NextBatch{Number: head.Batch + 1, Large: head.HasPending}, nil
 	}
 	backlog, err := h.source.Backlog(ctx, head.Position, 1) // the cheapest question, as most polls find nothing

@@ -25,7 +25,7 @@ func emit(scope string, n int, more string) string {
 func (r *rig) events(sql string, later time.Duration) (sent []string) {
 	r.after(sql)
 	require.NoError(r.t, r.site.Events().Release(ctx, time.Now().Add(later)))
-	for r.drain(); r.head().Releasing; {
+	for r.drain(); r.head().HasReleasedEvents; {
 		r.batch()
 	}
 	type numbered struct {
@@ -139,7 +139,7 @@ func TestAPausedEntityLosesNoEvent(t *testing.T) {
 	r.db.Exec(emit("a", 2, ""))
 	require.Zero(t, r.batch().Messages)
 	head := r.head()
-	require.False(t, head.HasPending || head.Releasing, "a paused entity starts no batches")
+	require.False(t, head.HasPending || head.HasReleasedEvents, "a paused entity starts no batches")
 
 	require.NoError(t, r.site.Entities().SetPaused(ctx, ids["notice"], false))
 	require.Equal(t, []string{"a 1", "a 2"}, r.events("SELECT", 0))

@@ -46,7 +46,7 @@ func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 	}
 	now := time.Now()
 	s := &stage{ID: store.NewBatchID(now), At: now, After: head, Pending: store.PendingUpdate{Broken: map[int32]string{}}}
-	if head.Releasing {
+	if head.HasReleasedEvents {
 		s.Pending.Released, err = h.site.Events().Released(ctx, head, h.limits.Deferred)
 		if err != nil {
 			return nil, err
@@ -84,7 +84,7 @@ func (h *Hub) headAndPending(ctx context.Context) (store.Head, []store.Pending, 
 	return head, due, err
 }
 
-// startNewEpoch stages a batch that opens a new epoch and resyncs every entity. The source brings back
+// startNewEpoch stages a batch that opens a new epoch and resyncs every entity. The source queues again
 // the events and cancellations that the store lacks.
 func (h *Hub) startNewEpoch(ctx context.Context, head store.Head, catalog *Catalog, s *stage) error {
 	// An attempt that others have overtaken has an old position, which the source also reports as a rewind.

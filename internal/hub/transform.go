@@ -35,7 +35,7 @@ func (h *Hub) Transform(ctx context.Context, number int64) (Transformed, error) 
 	if err != nil {
 		return result, err
 	}
-	_, err = h.Head(ctx) // wakes those who wait for this batch
+	_, err = h.Head(ctx) // reading the new head wakes those who wait for this batch
 	return result, err
 }
 

@@ -24,8 +24,8 @@ type Head struct {
 	HasPending bool    // pending work is due
 	Suspended  []int32 // the entities that are paused, or broken and not to be tried yet
 
-	Releasing bool       // some waiting events have been released, and no batch has taken them yet
-	NextEvent *time.Time // when the next waiting event is due
+	HasReleasedEvents bool       // some waiting events have been released, and no batch has taken them yet
+	NextEvent         *time.Time // when the next waiting event is due
 
 	// ServerIdentity changes when the store is restored or fails over, which may undo what came after the batch.
 	ServerIdentity string

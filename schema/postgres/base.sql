@@ -38,7 +38,7 @@ CREATE TABLE IF NOT EXISTS tidings.hub (
     notified json           -- the position after it
 );
 
--- One row for each position from the notified one on. A position without its row is from another history.
+-- A token for each position that the hub may still hold. A missing token shows that this database or the store was restored.
 CREATE TABLE IF NOT EXISTS tidings.mark (
     id    bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     token uuid NOT NULL DEFAULT gen_random_uuid()
@@ -73,7 +73,7 @@ BEGIN
 END
 $$;
 
--- Tells whether text spells a value of the sample's type.
+-- Tells whether a text is a valid value of the sample's type.
 CREATE OR REPLACE FUNCTION tidings.accepts(value text, sample anyelement) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     sample := value;
@@ -83,7 +83,7 @@ EXCEPTION WHEN data_exception THEN
 END
 $$;
 
--- Sums up the files of a table's partitions, or of those no newer than a given one.
+-- Hashes the file numbers of a table's partitions, up to a given one. Truncating or dropping a partition changes the hash.
 CREATE OR REPLACE FUNCTION tidings.partitions(root oid, up_to oid, OUT newest oid, OUT digest text) LANGUAGE plpgsql STABLE AS $$
 BEGIN
     WITH RECURSIVE tree(member) AS (
