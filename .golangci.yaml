@@ -50,6 +50,7 @@ linters:
           list-mode: lax
           files: ["$all", "!$test", "!${base-path}/workers/**", "!${base-path}/bench/**"]
           allow:
+            - github.com/tidings/tidings/internal/source/relay # it reads a feed, and no engine
             - github.com/tidings/tidings/internal/target/sqltarget
           deny:
             - {pkg: github.com/tidings/tidings/internal/source/, desc: "only workers knows an engine; use the contract in source"}
@@ -72,8 +73,16 @@ linters:
             - {pkg: github.com/tidings/tidings/workers, desc: "the domain lies below it"}
             - {pkg: github.com/tidings/tidings/workflows, desc: "the domain lies below it"}
             - {pkg: github.com/tidings/tidings/activities, desc: "the domain lies below it"}
+        sides:
+          files: ["${base-path}/internal/hub/**", "${base-path}/internal/source/**", "!$test"]
+          deny:
+            - {pkg: github.com/tidings/tidings/internal/subscriber, desc: "the publishing side does not know the applying side"}
+            - {pkg: github.com/tidings/tidings/internal/target, desc: "the publishing side does not know the applying side"}
+        test-support:
+          files: ["$all", "!$test", "!${base-path}/internal/testing/**", "!${base-path}/bench/**", "!**/sourcetest/**", "!**/targettest/**"]
+          deny:
+            - {pkg: github.com/tidings/tidings/internal/testing, desc: "only tests and benchmarks use it"}
         servers:
           files: ["${base-path}/internal/localserver/**", "!$test"]
           deny:
             - {pkg: testing, desc: "the demo links this package"}
-            - {pkg: github.com/tidings/tidings/internal/testing/testenv, desc: "the demo links this package"}
