@@ -14,7 +14,6 @@ type Table struct {
 	Columns []wire.Column // those that can be written; a Type may be empty in a table to be created
 	Key     []string      // the primary key
 	JSON    bool          // it has no columns of its own, and any value may be a JSON document
-	Parents []string      // the tables that its foreign keys refer to, named as Describe names them
 
 	SchemaName string // the table's schema, which distinguishes it from a table of this name under another search path
 
@@ -22,7 +21,19 @@ type Table struct {
 	Required []string   // the columns that an insert must name: NOT NULL without a default
 	Folded   []string   // the text columns that compare without regard to case or trailing spaces
 
+	ForeignKeys []ForeignKey
+
 	Presence Presence // of a table without fixed columns, such as a search index
+}
+
+// ForeignKey is a reference from a table's columns to those of a parent, which may be the same table.
+type ForeignKey struct {
+	Parent   string // named as Describe names it
+	From, To []string
+
+	// Partial is set when the key is declared on a partition of the table, or Parent is a partition of the table that
+	// the key names, or the reverse. It tells which rows go first, but Parent's rows do not tell whether it is met.
+	Partial bool
 }
 
 // Presence tells whether a table exists, on a target where a write would create a missing one.

@@ -209,8 +209,8 @@ func (p *plan) sortEntities() {
 			}
 			visited[entity] = true
 			for _, r := range p.rules[entity] {
-				for _, parent := range r.table.Parents {
-					visit(fillers[parent])
+				for _, key := range r.table.ForeignKeys {
+					visit(fillers[key.Parent])
 				}
 			}
 			ordered = append(ordered, entity)

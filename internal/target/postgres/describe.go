@@ -73,6 +73,9 @@ func (t *Target) describeAll(ctx context.Context, q pgdb.Querier, names []string
 			if err := readConstraints(ctx, q, known.Table); err != nil {
 				return nil, err
 			}
+			if err := readForeignKeys(ctx, q, known.Table); err != nil {
+				return nil, err
+			}
 			t.mu.Lock()
 			t.tables[now.Name] = known
 			t.mu.Unlock()
@@ -117,36 +120,35 @@ func readColumns(ctx context.Context, q pgdb.Querier, table *sqltarget.Table) er
 	return err
 }
 
+// columnNames returns the SQL for the names of a relation's columns with these numbers.
+func columnNames(relation, numbers string) string {
+	return `ARRAY(SELECT attname::text FROM unnest(` + numbers + `) WITH ORDINALITY k(number, ordinal)
+		JOIN pg_attribute ON attrelid = ` + relation + ` AND attnum = number ORDER BY ordinal)`
+}
+
 func readConstraints(ctx context.Context, q pgdb.Querier, table *sqltarget.Table) error {
-	names := func(relation, numbers string) string {
-		return `ARRAY(SELECT attname::text FROM unnest(` + numbers + `) WITH ORDINALITY k(number, ordinal)
-			JOIN pg_attribute ON attrelid = ` + relation + ` AND attnum = number ORDER BY ordinal)`
-	}
 	rows, _ := q.Query(ctx, `
 		SELECT CASE WHEN indisprimary THEN 'p' ELSE 'u' END, (SELECT relname::text FROM pg_class WHERE oid = indexrelid),
-			`+names("indrelid", "(indkey::int2[])[0:indnkeyatts - 1]")+`, '', NULL::text[]
+			`+columnNames("indrelid", "(indkey::int2[])[0:indnkeyatts - 1]")+`
 		FROM pg_index WHERE indrelid = $1::text::regclass AND indisunique AND indisvalid AND indexprs IS NULL AND indpred IS NULL
 		UNION ALL
-		SELECT contype::text, conname::text, `+names("conrelid", "conkey")+`, confrelid::regclass::text, `+names("confrelid", "confkey")+`
+		SELECT contype::text, conname::text, `+columnNames("conrelid", "conkey")+`
 		FROM pg_constraint WHERE conrelid = $1::text::regclass AND contype IN ('f', 'c')
 		UNION ALL
-		SELECT 'c', conname::text, array_agg(attname::text), '', NULL FROM pg_attribute JOIN pg_constraint ON contypid = atttypid
+		SELECT 'c', conname::text, array_agg(attname::text) FROM pg_attribute JOIN pg_constraint ON contypid = atttypid
 		WHERE attrelid = $1::text::regclass AND NOT attisdropped GROUP BY conname
 		ORDER BY 2`, table.Name)
 	var (
-		kind, name, parent string
-		columns, referred  []string
+		kind, name string
+		columns    []string
 	)
 	table.Constraints = map[string]string{}
-	_, err := pgx.ForEachRow(rows, []any{&kind, &name, &columns, &parent, &referred}, func() error {
+	_, err := pgx.ForEachRow(rows, []any{&kind, &name, &columns}, func() error {
 		switch kind {
 		case "p":
 			table.Key = slices.Clone(columns)
 		case "u":
 			table.Unique = append(table.Unique, slices.Clone(columns))
-		case "f":
-			foreignKey := sqltarget.ForeignKey{Parent: parent, From: slices.Clone(columns), To: slices.Clone(referred)}
-			table.ForeignKeys = append(table.ForeignKeys, foreignKey)
 		}
 		if len(columns) == 1 {
 			table.Constraints[name] = columns[0]

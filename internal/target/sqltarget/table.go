@@ -25,11 +25,8 @@ type Table struct {
 	Constraints map[string]string
 }
 
-// ForeignKey is a reference from a table's columns to those of a parent, which may be the same table.
-type ForeignKey struct {
-	Parent   string
-	From, To []string
-}
+// ForeignKey is the contract's.
+type ForeignKey = target.ForeignKey
 
 // Unlimited is the Scale of a column that keeps every decimal.
 const Unlimited = 1 << 30
@@ -118,7 +115,7 @@ func (t *Table) HasNullableUnique() bool {
 
 // Description returns the table as Target.Describe does.
 func (t *Table) Description() target.Table {
-	out := target.Table{Name: t.Name, Engine: t.Engine, Key: t.Key, Unique: t.Unique}
+	out := target.Table{Name: t.Name, Engine: t.Engine, Key: t.Key, Unique: t.Unique, ForeignKeys: t.ForeignKeys}
 	for _, c := range t.Columns {
 		out.Columns = append(out.Columns, c.Column)
 		if c.Required {
@@ -126,11 +123,6 @@ func (t *Table) Description() target.Table {
 		}
 		if c.Folded {
 			out.Folded = append(out.Folded, c.Name)
-		}
-	}
-	for _, f := range t.ForeignKeys {
-		if !slices.Contains(out.Parents, f.Parent) {
-			out.Parents = append(out.Parents, f.Parent)
 		}
 	}
 	return out

@@ -27,7 +27,8 @@ func describe(r *sqlFixture) {
 	assert.Equal(r, []string{"room", "pos"}, bed.Key)
 	assert.Equal(r, [][]string{{"code"}}, bed.Unique)
 	assert.Equal(r, []string{"pos", "room", "code"}, bed.Required)
-	assert.Equal(r, []string{r.describe(target.Table{Name: "room"}).Name}, bed.Parents)
+	room := r.describe(target.Table{Name: "room"})
+	assert.Equal(r, []target.ForeignKey{{Parent: room.Name, From: []string{"room"}, To: []string{"id"}}}, bed.ForeignKeys)
 	_, err := r.target.Describe(r.Context(), "nowhere")
 	assert.ErrorIs(r, err, target.ErrNoTable)
 	for _, name := range []string{"my bed", "bed-room", "a.b.c.d", `"bed`} {
