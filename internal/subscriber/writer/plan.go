@@ -19,6 +19,7 @@ import (
 type plan struct {
 	hub      wire.Hub
 	entities []string               // parents before children
+	parents  map[string][]string    // by entity: the others that fill the tables which its tables refer to
 	rules    map[string][]boundRule // by entity
 	events   map[string]bool        // the entities of events
 	tables   map[uint32]*table
@@ -188,36 +189,6 @@ func (p *plan) checkRequiredColumns(defs []config.Rule) (problems RuleErrors) {
 		reported[t] = true
 	}
 	return problems
-}
-
-// sortEntities orders the entities by their tables' foreign keys, parents first, so that a load seldom
-// violates one. A cycle is broken at an arbitrary point.
-func (p *plan) sortEntities() {
-	fillers := map[string][]string{}
-	for _, entity := range p.entities {
-		for _, r := range p.rules[entity] {
-			fillers[r.table.Name] = append(fillers[r.table.Name], entity)
-		}
-	}
-	var ordered []string
-	visited := map[string]bool{}
-	var visit func(entities []string)
-	visit = func(entities []string) {
-		for _, entity := range entities {
-			if visited[entity] {
-				continue
-			}
-			visited[entity] = true
-			for _, r := range p.rules[entity] {
-				for _, key := range r.table.ForeignKeys {
-					visit(fillers[key.Parent])
-				}
-			}
-			ordered = append(ordered, entity)
-		}
-	}
-	visit(p.entities)
-	p.entities = ordered
 }
 
 func names(columns []wire.Column) []string {

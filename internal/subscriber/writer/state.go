@@ -35,6 +35,9 @@ type State struct {
 	Sweep      *Position `json:"sweep,omitzero"`     // how far the removal of older generations has come
 	Inherited  int       `json:"inherited,omitzero"` // record states up to this generation may list another hub's rows
 
+	// SweepOrder identifies the order of the entities that Sweep's position counts in.
+	SweepOrder uint32 `json:"sweep_order,omitzero"`
+
 	// Shared lists the tables whose rows have ever needed owner entries. A table is never taken off the list.
 	Shared []uint32 `json:"shared,omitempty"`
 

@@ -17,6 +17,10 @@ func (e *Engine) Sweep(ctx context.Context, from State) (Result, error) {
 		return Result{}, err
 	}
 	at, entities := *from.Sweep, st.plan.entities
+	st.state.SweepOrder = st.plan.orderID()
+	if st.state.SweepOrder != from.SweepOrder { // a new foreign key may have moved an entity behind the position
+		at = Position{}
+	}
 	entity := entities[len(entities)-1-at.Namespace]
 	entries, next, err := e.target.LedgerEntries(ctx, from.ledger, recordNamespace(entity), at.From, sweepPage)
 	if err != nil {
