@@ -83,12 +83,16 @@ subscribers:
 		p.holds(seats, "1|tortoise", "2|overtaken")
 	})
 
-	p.step("check names what triggers miss, and resync finds it", func(t *testing.T, p pair) {
-		mentions(t, p.Run("check").Output(), "member_ibfk_1", "TRUNCATE", "resync")
-		p.source.Exec(`DELETE FROM team WHERE id = 1; UPDATE team SET id = 7; TRUNCATE seat; INSERT INTO seat VALUES (3, 'after')`)
-		p.Must("resync", "member", "seat")
-		p.Wait()
+	p.step("a cascade arrives from a parent that is not published", func(_ *testing.T, p pair) {
+		p.sync(`DELETE FROM team WHERE id = 1; UPDATE team SET id = 7`)
 		p.holds(`TABLE member`, "2|7")
+	})
+
+	p.step("check names what triggers miss, and resync finds it", func(t *testing.T, p pair) {
+		mentions(t, p.Run("check").Output(), "TRUNCATE", "resync")
+		p.source.Exec(`TRUNCATE seat; INSERT INTO seat VALUES (3, 'after')`)
+		p.Must("resync", "seat")
+		p.Wait()
 		p.holds(seats, "3|after")
 	})
 

@@ -18,8 +18,9 @@ const resyncRemedy = `give the entity a "resync" schedule, or run tidings resync
 // checker gathers findings, those of one entity at a time.
 type checker struct {
 	*Source
-	entity   string
-	findings []source.Finding
+	entity      string
+	truncatable []mysqldb.Table // the tables of entities without a resync schedule
+	findings    []source.Finding
 }
 
 func (c *checker) report(severity source.Severity, format string, args ...any) {
@@ -53,18 +54,22 @@ func (s *Source) Check(ctx context.Context, entities []source.Entity) ([]source.
 		c.reportUninstalled("function tidings_emit or table tidings_event_entity is missing, out of date or hidden from this user; " +
 			"run tidings apply, or grant EXECUTE and SELECT")
 	}
+	set := newTriggerSet(s, entities)
 	for _, e := range entities {
 		if e.Events {
 			continue
 		}
 		c.entity = e.Name
-		err := c.checkEntity(ctx, e, newTriggerSet(s, entities), visible)
+		set.reset()
+		err := c.checkEntity(ctx, e, set, visible)
 		if _, broken := errors.AsType[*source.BrokenError](err); broken {
 			c.report(source.Fault, "%s", err)
 		} else if err != nil {
 			return nil, err
 		}
 	}
+	c.entity = ""
+	c.reportTruncatable(set.catalog)
 	return c.findings, nil
 }
 
@@ -75,7 +80,7 @@ func (c *checker) checkEntity(ctx context.Context, e source.Entity, set *trigger
 	if err := c.checkTriggers(ctx, e, set, visible); err != nil {
 		return err
 	}
-	return c.checkRisks(ctx, e)
+	return c.checkRisks(ctx, e, set)
 }
 
 // checkCapture checks the server and the hub's own tables.
@@ -169,25 +174,31 @@ func (c *checker) checkTriggers(ctx context.Context, e source.Entity, set *trigg
 	if err := set.addEntity(ctx, e); err != nil {
 		return err
 	}
+	var uncaptured []string
 	for _, w := range set.triggers {
 		exists, err := c.exists(ctx, w.trigger, visible)
 		if err != nil {
 			return classifyError(err)
 		}
-		if !exists {
+		switch {
+		case exists:
+		case len(w.foreignKeys) == 0:
 			c.reportUninstalled("trigger %s (%s on table %s) is missing or out of date; run tidings apply, then tidings resync %s",
 				w.name, w.when, w.table.Name, e.Name)
+		default:
+			uncaptured = append(uncaptured, w.foreignKeys...)
 		}
+	}
+	if len(uncaptured) > 0 {
+		slices.Sort(uncaptured)
+		c.reportUninstalled("the triggers that capture the cascades of foreign key %s are missing or out of date; run tidings apply",
+			strings.Join(slices.Compact(uncaptured), ", "))
 	}
 	return nil
 }
 
-// cascade finds cascading foreign keys in SHOW CREATE TABLE. MariaDB's information_schema hides them from a user who may
-// only read the table.
-var cascade = regexp.MustCompile("(?m)^  CONSTRAINT (`.+?`) FOREIGN KEY .*?( ON (?:DELETE|UPDATE) (?:CASCADE|SET NULL).*?),?$")
-
 // checkRisks reports the kinds of write that fire no trigger, unless a resync schedule covers them.
-func (c *checker) checkRisks(ctx context.Context, e source.Entity) error {
+func (c *checker) checkRisks(ctx context.Context, e source.Entity, set *triggerSet) error {
 	for _, column := range keyColumns(e) {
 		if column.Nullable {
 			c.report(source.Risk, "key column %q allows NULL, and a row with NULL there is not published; make it NOT NULL", column.Name)
@@ -196,31 +207,62 @@ func (c *checker) checkRisks(ctx context.Context, e source.Entity) error {
 	if e.Resync != "" {
 		return nil
 	}
-	tables := e.Tables()
+	if err := c.checkCascadePrivileges(ctx, set); err != nil {
+		return err
+	}
 	covered := map[mysqldb.Table]bool{}
-	c.report(source.Risk, "TRUNCATE of %s fires no trigger; %s", strings.Join(tables, " or "), resyncRemedy)
-	for _, sqlName := range tables {
+	for _, sqlName := range e.Tables() {
 		name, err := c.resolve(sqlName)
 		if err != nil {
 			return err
 		}
 		covered[name] = true
-		var ddl string
-		err = c.db.QueryRowContext(ctx, "SHOW CREATE TABLE "+name.String()).Scan(new(string), &ddl)
-		if mysqldb.Code(err) == errTableDenied {
-			c.report(source.Risk, "a grant on columns alone hides whether table %s has a foreign key that cascades, "+
-				"which fires no trigger; %s", sqlName, resyncRemedy)
-		} else if err != nil {
-			return classifyError(err)
+		c.truncatable = append(c.truncatable, name)
+		d, err := set.catalog.definition(ctx, name)
+		if err != nil {
+			return err
 		}
-		for _, m := range cascade.FindAllStringSubmatch(ddl, -1) {
-			c.report(source.Risk, "foreign key %s of table %s has%s, and a cascade fires no trigger; %s", m[1], sqlName, m[2], resyncRemedy)
-		}
-		if strings.Contains(ddl, " PARTITION BY ") {
+		if d.partitioned {
 			c.report(source.Risk, "dropping, truncating or exchanging a partition of table %s fires no trigger; %s", sqlName, resyncRemedy)
 		}
 	}
 	return c.checkUnwatched(ctx, e.Query, covered)
+}
+
+// checkCascadePrivileges reports the grants without which a cascade into the entity's tables is missed.
+func (c *checker) checkCascadePrivileges(ctx context.Context, set *triggerSet) error {
+	tables := slices.Clone(set.hidden)
+	for _, w := range set.forbidden {
+		exists, err := c.exists(ctx, w.trigger, nil)
+		if err != nil {
+			return classifyError(err)
+		}
+		if !exists {
+			tables = append(tables, w.table)
+		}
+	}
+	for i, t := range tables {
+		if slices.Index(tables, t) == i {
+			c.report(source.Risk, "this user cannot capture the cascades of foreign keys at table %s; "+
+				`grant SELECT and TRIGGER on it and run tidings apply, or give the entity a "resync" schedule`, t)
+		}
+	}
+	return nil
+}
+
+// reportTruncatable names, in one finding, the tables that TRUNCATE can empty. The server refuses it for a table that
+// another's foreign key refers to.
+func (c *checker) reportTruncatable(tables *catalog) {
+	var names []string
+	for _, t := range c.truncatable {
+		name := c.qualifiedName(t.Database, t.Name)
+		if !tables.isReferenced(t) && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) > 0 {
+		c.report(source.Risk, "TRUNCATE fires no trigger; if the application truncates %s, %s", strings.Join(names, " or "), resyncRemedy)
+	}
 }
 
 var joinedTable = regexp.MustCompile("(?i)\\b(?:FROM|JOIN)\\s+((?:`[^`]+`|[\\pL\\pN_$.])+)")

@@ -84,8 +84,7 @@ func (s *Source) Describe(ctx context.Context, def config.Entity) (source.Entity
 			return e, err
 		}
 	}
-	_, err = s.triggers(ctx, []source.Entity{e})
-	return e, err
+	return e, newTriggerSet(s, []source.Entity{e}).addTables(ctx, e)
 }
 
 // capturable returns a table and its estimated size. It refuses one whose writes cannot commit together with the work table's.

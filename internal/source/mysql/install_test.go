@@ -45,7 +45,7 @@ var kid = config.Entity{Name: "kid", Table: "kid", RVersion: "rversion", Content
 func (r *rig) live() {
 	ctx, e := r.t.Context(), r.entities[0]
 	assert.Empty(r.t, r.findings(source.Fault)+r.findings(source.Drift))
-	assert.Contains(r.t, r.findings(source.Risk), "kid_form")
+	assert.Regexp(r.t, "cannot capture the cascades .*`form`; grant SELECT and TRIGGER", r.findings(source.Risk))
 	r.Exec("INSERT INTO kid VALUES (10, 1, 9000000000, '[]')")
 	backlog, err := r.source.Backlog(ctx, r.position, 5)
 	require.NoError(r.t, err)
@@ -125,19 +125,17 @@ func TestApplicationNeedsNoRightOnTheWorkTable(t *testing.T) {
 	})
 }
 
-func TestCascadesAndTruncateAreNamedAndFoundByALoad(t *testing.T) {
+func TestTruncateIsNamedAndFoundByALoad(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
 		r.Exec(families + "INSERT INTO kid (id, form) VALUES (10, 1), (20, 2); " +
 			"CREATE TABLE duty (id INT PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 2")
 		def := config.Entity{Name: "kid", Table: "kid", Columns: []string{"form"}}
-		r.install(def, whole("duty"))
+		r.install(def, whole("duty"), whole("form"))
 		risks := r.findings(source.Risk)
-		assert.Regexp(t, "kid: foreign key `kid_form` of table kid has ON DELETE CASCADE ON UPDATE CASCADE.*resync", risks)
-		assert.Regexp(t, "kid: TRUNCATE.*resync", risks)
+		assert.Regexp(t, "TRUNCATE .* truncates `kid` or `duty`, .*resync", risks)
+		assert.Equal(t, 2, strings.Count(risks, "\n"), risks)
 		assert.Regexp(t, "duty: .*partition.*resync", risks)
 
-		r.Exec("DELETE FROM form WHERE id = 1; UPDATE form SET id = 3 WHERE id = 2")
-		assert.Equal(t, []string{"20|3"}, r.load())
 		r.Exec("TRUNCATE kid")
 		assert.Empty(t, r.load())
 

@@ -16,7 +16,14 @@ import (
 
 const pupils = `CREATE TABLE pupil (id INT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(5) UNIQUE, born DATE, seen TIMESTAMP NULL,
 	score FLOAT, rversion BIGINT) AUTO_INCREMENT = 100;
-	CREATE TABLE mark (id INT AUTO_INCREMENT PRIMARY KEY, pupil INT) AUTO_INCREMENT = 500;`
+	CREATE TABLE mark (id INT AUTO_INCREMENT PRIMARY KEY, pupil INT) AUTO_INCREMENT = 500;
+	CREATE TABLE club (id INT PRIMARY KEY);
+	CREATE TABLE team (id INT PRIMARY KEY, club INT, FOREIGN KEY (club) REFERENCES club (id) ON DELETE CASCADE ON UPDATE CASCADE);
+	CREATE TABLE player (team INT, no INT, PRIMARY KEY (team, no),
+		FOREIGN KEY (team) REFERENCES team (id) ON DELETE CASCADE ON UPDATE CASCADE);
+	INSERT INTO club VALUES (1), (2), (3), (4), (5), (6), (7), (8);
+	INSERT INTO team SELECT id, id FROM club;
+	INSERT INTO player SELECT id, 1 FROM team;`
 
 // application is what a session does. EMIT stands for a call of tidings_emit, or for a constant.
 var application = []string{
@@ -50,6 +57,23 @@ var application = []string{
 	"XA START 'DATABASE'",
 	"DELETE FROM pupil WHERE name = 'f'",
 	"XA END 'DATABASE'; XA PREPARE 'DATABASE'; XA COMMIT 'DATABASE'",
+	"CREATE TRIGGER renumber AFTER UPDATE ON player FOR EACH ROW UPDATE club SET id = id + 100 WHERE id = NEW.team",
+	"UPDATE player SET no = 2 WHERE team = 8",
+	"UPDATE team SET id = 11 WHERE id = 1",
+	"DELETE FROM club WHERE id = 1",
+	"REPLACE INTO club VALUES (2)",
+	"DELETE club FROM club JOIN team ON team.club = club.id JOIN player ON player.team = team.id WHERE club.id = 3",
+	"UPDATE IGNORE team SET id = 5 WHERE id = 4",
+	"LOCK TABLES club WRITE",
+	"DELETE FROM club WHERE id = 4",
+	"UNLOCK TABLES",
+	"ALTER TABLE player RENAME COLUMN no TO shirt",
+	"DELETE FROM club WHERE id = 5",
+	"RENAME TABLE team TO squad",
+	"DELETE FROM club WHERE id = 6",
+	"DROP TABLE player",
+	"UPDATE squad SET id = 17 WHERE id = 7",
+	"DELETE FROM club WHERE id = 7",
 	"ALTER TABLE pupil DROP born, DROP rversion", // the triggers' handlers run from here on
 	"INSERT INTO pupil (name) VALUES ('g')",
 	"UPDATE pupil SET score = 5",
@@ -96,7 +120,7 @@ func TestApplicationCannotTellThatItIsCaptured(t *testing.T) {
 			plain, captured := database(t), newRig(t, database(t))
 			plain.Exec(pupils)
 			captured.Exec(pupils)
-			captured.install(notice, config.Entity{
+			captured.install(notice, whole("player"), config.Entity{
 				Name: "pupil", Table: "pupil", RVersion: "rversion", Critical: []string{"name", "seen"},
 				Content: []string{"name", "born", "seen", "score"}, Watch: []config.Watch{{Table: "mark", Key: []string{"pupil"}}},
 			})

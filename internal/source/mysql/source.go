@@ -25,6 +25,7 @@ const hubVariable = "@tidings_hub"
 const (
 	errDatabaseDenied = 1044
 	errAccessDenied   = 1045
+	errNoDatabase     = 1049
 	errShutdown       = 1053
 	errNoGrant        = 1141
 	errTableDenied    = 1142
@@ -57,6 +58,7 @@ func New(options source.Options) (*Source, error) {
 	}
 	cfg.Params["sql_mode"] = sqlMode
 	cfg.Params[hubVariable] = "1"
+	cfg.Params["sql_quote_show_create"] = "1"
 	cfg.Params["lock_wait_timeout"] = "1" // a waiting CREATE TRIGGER holds up every writer behind it
 	db, err := mysqldb.Pool(cfg)
 	if err != nil {

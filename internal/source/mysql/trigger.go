@@ -27,34 +27,37 @@ type trigger struct {
 type wantedTrigger struct {
 	trigger
 	entity, when, body string
+	foreignKeys        []string // those of the captured table whose cascades it records, if that is its job
 }
 
-// body is the data for the template "change".
+// body is the data for the templates "change" and "cascade".
 type body struct {
 	Work, Entity string // the work table, and the entity's name as a literal
 	Fallback     int    // the type of the change to every record that the trigger inserts if it cannot read its row
 	Rows         []workRow
+	Cascades     []cascadeInsert
 }
 
 // triggerSet gathers the triggers of a hub.
 type triggerSet struct {
 	source    *Source
 	rversions map[mysqldb.Table][]string
-	triggers  []wantedTrigger
-}
+	tables    map[string]*table
+	catalog   *catalog
+	grants    []string // the user's, once they are needed
 
-func (s *Source) triggers(ctx context.Context, entities []source.Entity) ([]wantedTrigger, error) {
-	set := newTriggerSet(s, entities)
-	for _, e := range entities {
-		if err := set.addEntity(ctx, e); err != nil {
-			return nil, err
-		}
-	}
-	return set.triggers, nil
+	triggers  []wantedTrigger
+	forbidden []wantedTrigger // for cascades, on tables where the user lacks TRIGGER
+	hidden    []mysqldb.Table // where a cascade may start or pass, and whose definition the user cannot read
 }
 
 func newTriggerSet(s *Source, entities []source.Entity) *triggerSet {
-	set := &triggerSet{source: s, rversions: map[mysqldb.Table][]string{}}
+	set := &triggerSet{
+		source:    s,
+		rversions: map[mysqldb.Table][]string{},
+		tables:    map[string]*table{},
+		catalog:   &catalog{db: s.db, definitions: map[mysqldb.Table]definition{}},
+	}
 	for _, e := range entities {
 		if name, err := s.resolve(e.Table); err == nil && e.RVersion != "" {
 			columns := append(set.rversions[name], mysqldb.Quote(e.RVersion))
@@ -65,11 +68,39 @@ func newTriggerSet(s *Source, entities []source.Entity) *triggerSet {
 	return set
 }
 
+// reset empties the set, and keeps what it has read from the server.
+func (set *triggerSet) reset() {
+	set.triggers = nil
+	set.forbidden = nil
+	set.hidden = nil
+}
+
+// table reads each table once.
+func (set *triggerSet) table(ctx context.Context, sqlName string) (*table, error) {
+	if t, ok := set.tables[sqlName]; ok {
+		return t, nil
+	}
+	t, err := set.source.table(ctx, set.source.db, sqlName)
+	if err != nil {
+		return nil, err
+	}
+	set.tables[sqlName] = t
+	return t, nil
+}
+
 func (set *triggerSet) addEntity(ctx context.Context, e source.Entity) error {
 	if e.Events {
 		return nil
 	}
-	t, err := set.source.table(ctx, set.source.db, e.Table)
+	if err := set.addTables(ctx, e); err != nil {
+		return err
+	}
+	return set.addCascades(ctx, e)
+}
+
+// addTables adds the triggers on an entity's own table and on those that it watches.
+func (set *triggerSet) addTables(ctx context.Context, e source.Entity) error {
+	t, err := set.table(ctx, e.Table)
 	if err != nil {
 		return err
 	}
@@ -77,7 +108,7 @@ func (set *triggerSet) addEntity(ctx context.Context, e source.Entity) error {
 		return err
 	}
 	for _, w := range e.Watch {
-		watchedTable, err := set.source.table(ctx, set.source.db, w.Table)
+		watchedTable, err := set.table(ctx, w.Table)
 		if err != nil {
 			return err
 		}
@@ -109,22 +140,28 @@ func (set *triggerSet) addOwn(e source.Entity, t *table) error {
 	return set.addRVersion(e, t)
 }
 
-func (set *triggerSet) addCaptureTriggers(e source.Entity, t *table, rows rowsByStatement) error {
+// newBody starts the body of an entity's trigger on a table.
+func (set *triggerSet) newBody(e source.Entity, t *table) body {
 	// An unqualified name lets a dump be restored under another database's name.
 	work := mysqldb.Table{Name: "tidings_change"}
 	if t.Database != set.source.database {
 		work.Database = set.source.database
 	}
+	return body{Work: work.String(), Entity: mysqldb.Literal(e.Name), Fallback: source.Update.Type(e.Code)}
+}
+
+func (set *triggerSet) addCaptureTriggers(e source.Entity, t *table, rows rowsByStatement) error {
 	for i, row := range rows["UPDATE"] {
 		rows["UPDATE"][i].When = and(set.byApplication(t), row.When)
 	}
 	for _, event := range []string{"INSERT", "UPDATE", "DELETE"} {
-		data := body{Work: work.String(), Entity: mysqldb.Literal(e.Name), Fallback: source.Update.Type(e.Code), Rows: rows[event]}
+		data := set.newBody(e, t)
+		data.Rows = rows[event]
 		var text strings.Builder
 		if err := templates.ExecuteTemplate(&text, "change", data); err != nil {
 			return err
 		}
-		set.add(e, t, e.Name, "AFTER "+event, text.String())
+		set.add(set.newTrigger(e, t, e.Name, "AFTER "+event, text.String()))
 	}
 	return nil
 }
@@ -144,7 +181,7 @@ func (set *triggerSet) addRVersion(e source.Entity, t *table) error {
 		if err := templates.ExecuteTemplate(&text, "rversion "+event, data); err != nil {
 			return err
 		}
-		set.add(e, t, "rversion", "BEFORE "+event, text.String())
+		set.add(set.newTrigger(e, t, "rversion", "BEFORE "+event, text.String()))
 	}
 	return nil
 }
@@ -161,12 +198,15 @@ func (set *triggerSet) byApplication(t *table) string {
 
 var notInName = regexp.MustCompile(`[^a-z0-9_]`)
 
-// add names a trigger and adds it, unless another entity of the same table has added it already.
-func (set *triggerSet) add(e source.Entity, t *table, label, when, text string) {
+func (set *triggerSet) newTrigger(e source.Entity, t *table, label, when, text string) wantedTrigger {
 	sum := sha256.Sum256([]byte(t.Name + "\x00" + when + "\x00" + text))
 	_, event, _ := strings.Cut(strings.ToLower(when), " ")
 	name := fmt.Sprintf("%s%.30s_%s_%x", set.source.prefix(t.Database), notInName.ReplaceAllString(label, "_"), event, sum[:4])
-	w := wantedTrigger{trigger: trigger{name: name, table: t.Table}, entity: e.Name, when: when, body: text}
+	return wantedTrigger{trigger: trigger{name: name, table: t.Table}, entity: e.Name, when: when, body: text}
+}
+
+// add adds a trigger, unless another entity of the same table has added it already.
+func (set *triggerSet) add(w wantedTrigger) {
 	if !slices.ContainsFunc(set.triggers, func(other wantedTrigger) bool { return other.trigger == w.trigger }) {
 		set.triggers = append(set.triggers, w)
 	}

@@ -110,16 +110,28 @@ func cid(key []mysqldb.Column, value func(i int) string) string {
 	return "CONCAT('[', " + strings.Join(parts, ", ',', ") + ", ']')"
 }
 
-// contentJSON returns an expression for the work table's content column: a JSON object with the columns of each side, OLD or
-// NEW. It is built with CONCAT, since MariaDB's JSON_OBJECT would embed a JSON column instead of quoting its text.
+// rowImage is a row before (OLD) or after (NEW) a change, and the name that qualifies its columns.
+type rowImage struct{ side, row string }
+
+// contentJSON is imagesJSON for the trigger's own row.
 func contentJSON(columns []mysqldb.Column, name func(i int) string, sides ...string) string {
+	images := make([]rowImage, len(sides))
+	for i, side := range sides {
+		images[i] = rowImage{side: side, row: side}
+	}
+	return imagesJSON(columns, name, images...)
+}
+
+// imagesJSON returns an expression for the work table's content column: a JSON object with the columns of each image.
+// It is built with CONCAT, since MariaDB's JSON_OBJECT would embed a JSON column instead of quoting its text.
+func imagesJSON(columns []mysqldb.Column, name func(i int) string, images ...rowImage) string {
 	var pieces []string
 	text := "{"
-	for _, side := range sides {
-		text += `"` + strings.ToLower(side) + `":{`
+	for _, image := range images {
+		text += `"` + strings.ToLower(image.side) + `":{`
 		for i, c := range columns {
 			member, _ := jsontext.AppendQuote(nil, name(i)) // the server's names are UTF-8
-			value := "COALESCE(JSON_QUOTE(" + asText(c.Column, side+"."+quoted(c)) + "), 'null')"
+			value := "COALESCE(JSON_QUOTE(" + asText(c.Column, image.row+"."+quoted(c)) + "), 'null')"
 			pieces = append(pieces, mysqldb.Literal(text+string(member)+":"), value)
 			text = ","
 		}
