@@ -34,7 +34,8 @@ func find(outputs []output, name string) int {
 // Compile checks a rule against the entity's schema and the real target table, which has only a name
 // in a target without fixed columns. Its error joins all problems, each with its remedy.
 func Compile(def config.Rule, schema wire.Schema, table target.Table) (*Rule, error) {
-	c := compiler{def: def, schema: schema, table: table}
+	c := compiler{schema: schema, table: table}
+	c.def = c.withStoredNames(def)
 	r := &Rule{Def: def, Table: table}
 	scope := formula.Scope{Columns: schema.Columns}
 	var err error
@@ -52,7 +53,7 @@ func Compile(def config.Rule, schema wire.Schema, table target.Table) (*Rule, er
 			c.fail("where: %w", err)
 		}
 	}
-	live := c.outputs("column", def.Columns, scope)
+	live := c.outputs("column", c.def.Columns, scope)
 	if len(def.Columns) == 0 {
 		live = c.copies()
 	}
@@ -69,7 +70,10 @@ func Compile(def config.Rule, schema wire.Schema, table target.Table) (*Rule, er
 	r.Columns, r.values = unzip(live)
 	r.Deleted, r.deleted = unzip(deleted)
 	r.KeyLen = len(key)
-	r.SameKey = r.each == nil && slices.EqualFunc(live[:r.KeyLen], schema.Key, c.isCopyOf)
+	r.Mismatches = c.mismatches(live)
+	r.padded = c.padded(live)
+	paddedKey := len(r.padded) > 0 && r.padded[0] < r.KeyLen
+	r.SameKey = r.each == nil && !paddedKey && slices.EqualFunc(live[:r.KeyLen], schema.Key, c.isCopyOf)
 	return r, nil
 }
 
@@ -138,12 +142,16 @@ func (c *compiler) outputs(label string, columns []config.Column, scope formula.
 func (c *compiler) copies() []output {
 	var outputs []output
 	for i, column := range c.schema.Columns {
-		into := c.column(column.Name)
+		name := c.storedName(column.Name)
+		into := c.column(name)
+		if find(outputs, name) >= 0 {
+			c.fail(`column %s: PostgreSQL cuts its name to that of another column; give each its own name under "columns"`, column.Name)
+		}
 		if c.hasFixedColumns() && into.Name == "" {
 			c.fail(`column %s: the table has no such column that can be written; `+
 				`list the wanted ones under "columns", or add it to the table`, column.Name)
 		}
-		outputs = append(outputs, c.output("column", column.Name, formula.CopyOf(c.schema.Columns, i), into))
+		outputs = append(outputs, c.output("column", name, formula.CopyOf(c.schema.Columns, i), into))
 	}
 	return outputs
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
@@ -26,8 +27,11 @@ type Rule struct {
 	SameKey bool          // at most one row per record, and its key values are exactly the record's key parts, in order
 	Deleted []wire.Column // the columns that a soft delete writes, without the key
 
+	Mismatches []Mismatch
+
 	where, each     *formula.Formula // nil when absent
 	values, deleted []*formula.Formula
+	padded          []int // the Columns whose values lose the padding of char(n), in order
 }
 
 // Error is a record that a rule cannot turn into rows. It quotes no value.
@@ -125,6 +129,9 @@ func (r *Rule) row(in *formula.Input) ([]wire.Value, error) {
 	row, err := evaluate(r.values, r.Columns, in)
 	if err != nil {
 		return nil, err
+	}
+	for _, i := range r.padded {
+		row[i].Text = strings.TrimRight(row[i].Text, " ")
 	}
 	if i := slices.Index(row[:r.KeyLen], wire.Value{}); i >= 0 {
 		return nil, &Error{Column: r.Columns[i].Name,

@@ -3,13 +3,10 @@ package postgres
 import (
 	"context"
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/sqltarget"
 	"github.com/tidings/tidings/schema"
@@ -76,6 +73,9 @@ func plan(ctx context.Context, tx pgx.Tx, create []target.Table) ([]string, erro
 	if err != nil {
 		return nil, err
 	}
+	if err := checkDistinct(missing); err != nil {
+		return nil, err
+	}
 	made := map[string]bool{}
 	for _, m := range missing {
 		if namespace := quote(m.Name[0]); m.NoSchema && !made[namespace+"."] {
@@ -107,43 +107,4 @@ func missingTables(ctx context.Context, tx pgx.Tx, create []target.Table) ([]mis
 			LATERAL (SELECT CASE cardinality(given) WHEN 1 THEN coalesce(current_schema::text, 'public') || given ELSE given END) p(parts)
 		WHERE to_regclass(name) IS NULL ORDER BY ordinal`, names)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[missingTable])
-}
-
-func createTable(name string, table target.Table) string {
-	var lines []string
-	for _, c := range table.Columns {
-		line := quote(c.Name) + " " + typeFor(table.Engine, c)
-		if slices.Contains(table.Required, c.Name) {
-			line += " NOT NULL"
-		}
-		lines = append(lines, line)
-	}
-	return "CREATE TABLE IF NOT EXISTS " + name + sqltarget.Definition(lines, table, quote)
-}
-
-// builtIn matches the types that every database has. A type comes from a hub, and only one that
-// matches gets into a statement.
-var builtIn = regexp.MustCompile(`^(boolean|smallint|integer|bigint|real|double precision|money|text|name|"char"|bpchar|bytea|uuid|date|` +
-	`jsonb?|jsonpath|xml|inet|cidr|macaddr8?|point|line|lseg|box|path|polygon|circle|tsvector|tsquery|oid|pg_lsn|` +
-	`(int4|int8|num|ts|tstz|date)(multi)?range|(numeric|(character|bit)( varying)?)(\(\d+(,-?\d+)?\))?|` +
-	`time(stamp)?(\(\d\))? with(out)? time zone|interval( (year|month|day|hour|minute|second|to))*(\(\d\))?)(\[\])?$`)
-
-var losslessTypes = map[wire.Kind]string{
-	wire.Bool: "boolean", wire.Int: "bigint", wire.BigInt: "bigint", wire.Decimal: "numeric", wire.Float: "double precision",
-	wire.Bytes: "bytea", wire.UUID: "uuid", wire.Date: "date", wire.Time: "time", wire.Timestamp: "timestamp",
-	wire.Instant: "timestamptz", wire.JSON: "json",
-}
-
-func typeFor(engine string, c wire.Column) string {
-	switch {
-	case engine == "postgres" && builtIn.MatchString(c.Type):
-		return c.Type
-	case c.Kind == wire.Array:
-		return typeFor("", wire.Column{Kind: c.Element}) + "[]"
-	case c.Kind == wire.BigInt && sqltarget.Unsigned(c):
-		return "numeric(20)"
-	case losslessTypes[c.Kind] != "":
-		return losslessTypes[c.Kind]
-	}
-	return "text"
 }

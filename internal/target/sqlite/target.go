@@ -19,7 +19,10 @@ import (
 )
 
 // Target is a SQLite database.
-type Target struct{ *sqltarget.DB }
+type Target struct {
+	*sqltarget.DB
+	pool *sql.DB
+}
 
 // pragmas apply to every connection. Without a write-ahead log, only "extra" makes a commit durable.
 var pragmas = url.Values{"_pragma": {"busy_timeout(30000)", "foreign_keys(on)", "synchronous(extra)", "cache_size(-16000)"}}
@@ -35,7 +38,7 @@ func New(address config.URL) (*Target, error) {
 		return nil, fmt.Errorf("target %s: %w", address, err)
 	}
 	pool.SetMaxOpenConns(4)
-	return &Target{sqltarget.NewDB(address, pool, &dialect{tables: map[string]cachedTable{}})}, nil
+	return &Target{DB: sqltarget.NewDB(address, pool, &dialect{tables: map[string]cachedTable{}}), pool: pool}, nil
 }
 
 type dialect struct {
@@ -72,6 +75,9 @@ func (*dialect) Bind(c *sqltarget.Column, text string) driver.Value {
 	case wire.Int, wire.BigInt, wire.Decimal, wire.Float:
 		if n, ok := integer(text); ok && c.Kind != wire.Float {
 			return n
+		}
+		if c.Kind == wire.Decimal && staysText(c, text) {
+			return sqltarget.Reduced(text)
 		}
 		if f, err := strconv.ParseFloat(text, 64); err == nil {
 			return f

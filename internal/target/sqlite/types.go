@@ -1,8 +1,6 @@
 package sqlite
 
 import (
-	"context"
-	"database/sql"
 	"fmt"
 	"regexp"
 	"slices"
@@ -10,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
@@ -27,6 +24,9 @@ func limits(column wire.Column) *sqltarget.Column {
 		c.Kind = wire.BigInt
 	case has("CHAR", "CLOB", "TEXT"), declared == "":
 		c.Kind = wire.Text
+	case declared == wideDecimal:
+		c.Kind = wire.Decimal
+		c.SpecialValues = true
 	case has("BLOB"):
 		c.Kind = wire.Bytes
 	case has("REAL", "FLOA", "DOUB"):
@@ -40,6 +40,7 @@ func limits(column wire.Column) *sqltarget.Column {
 	case has("NUM", "DEC", "MONEY"):
 		c.Kind = wire.Decimal
 		c.Check = checkNumeric
+		c.SpecialValues = narrowDecimal.MatchString(declared)
 	case has("TIMESTAMPTZ", "WITH TIME ZONE"):
 		c.Kind = wire.Instant
 		c.Scale = 9
@@ -65,7 +66,7 @@ func checkNaN(text string) string {
 }
 
 func checkNumeric(text string) string {
-	if _, whole := integer(text); whole || sqltarget.FitsFloat(text, 64) {
+	if _, whole := integer(text); whole || text == "NaN" || sqltarget.FitsFloat(text, 64) {
 		return ""
 	}
 	return fmt.Sprintf("NUMERIC affinity would round %.60s; declare the column as TEXT", text)
@@ -79,28 +80,4 @@ func checkText(text string) string {
 		return ""
 	}
 	return fmt.Sprintf("NUMERIC affinity would turn %.60q into a number; declare the column as TEXT", text)
-}
-
-// losslessTypes has only the kinds that are not kept as their wire text.
-var losslessTypes = map[wire.Kind]string{
-	wire.Bool: "BOOLEAN", wire.Int: "INTEGER", wire.BigInt: "INTEGER", wire.Float: "REAL", wire.Bytes: "BLOB",
-}
-
-func (*dialect) Create(_ context.Context, _ *sql.Conn, table target.Table) (string, error) {
-	name, err := parseName(table.Name)
-	if err != nil {
-		return "", err
-	}
-	var lines []string
-	for _, c := range table.Columns {
-		typ, ok := losslessTypes[c.Kind]
-		if !ok || c.Kind == wire.BigInt && sqltarget.Unsigned(c) && !strings.HasPrefix(c.Type, "int") {
-			typ = "TEXT"
-		}
-		if slices.Contains(table.Key, c.Name) || slices.Contains(table.Required, c.Name) {
-			typ += " NOT NULL"
-		}
-		lines = append(lines, quote(c.Name)+" "+typ)
-	}
-	return "CREATE TABLE IF NOT EXISTS " + quote(name) + sqltarget.Definition(lines, table, quote), nil
 }

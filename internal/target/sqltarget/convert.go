@@ -8,7 +8,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/target"
 )
+
+// moneySigns leaves the number in PostgreSQL's money, which a hub reads in the C locale.
+var moneySigns = strings.NewReplacer("$", "", ",", "")
 
 // Convert returns a value of another column as the wire text of this column's kind, or the reason
 // why this column cannot hold it exactly.
@@ -31,6 +35,9 @@ func (c *Column) Convert(from *wire.Column, v wire.Value) (converted wire.Value,
 	case wire.Bool:
 		text, reason = boolean(text)
 	case wire.Int, wire.BigInt, wire.Decimal, wire.Float:
+		if target.IsMoney(*from) {
+			text = moneySigns.Replace(text)
+		}
 		text, reason = c.number(from.Kind, text)
 	case wire.Date, wire.Timestamp, wire.Instant:
 		text, reason = c.dateTime(from.Kind, text)
