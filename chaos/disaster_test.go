@@ -195,7 +195,7 @@ func TestWorkflowsAreTerminatedByHand(t *testing.T) {
 	lock.Exec(`BEGIN; LOCK pupil IN SHARE MODE`)
 	mend := r.hub.links["broker"].cut()
 	r.churn(2)
-	terminate("apply/all/" + step + "/" + r.store.Text(`SELECT uid FROM tidings_store.site`))
+	terminate("apply/all/step-" + step + "/" + r.store.Text(`SELECT uid FROM tidings_store.site`))
 	terminate(batch) // in the log, and not at the broker
 	lock.Exec(`COMMIT`)
 	mend()
