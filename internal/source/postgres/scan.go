@@ -29,6 +29,9 @@ func (s *Source) Backlog(ctx context.Context, after source.Position, limit int) 
 }
 
 func (s *Source) backlog(ctx context.Context, after source.Position, limit int) (backlog source.Backlog, err error) {
+	if s.unchangedSinceEmptyPoll(ctx, after) {
+		return backlog, nil
+	}
 	p, err := decodePosition(after)
 	if err != nil {
 		return backlog, err
@@ -43,9 +46,6 @@ func (s *Source) backlog(ctx context.Context, after source.Position, limit int) 
 	}
 	if !current {
 		return backlog, source.ErrRewound
-	}
-	if last := s.lastEmptyPoll.Load(); last != nil && last.now.equal(now) && slices.Equal(last.after, after) {
-		return backlog, nil
 	}
 	var oldest *time.Time
 	for more := true; more && backlog.Changes < limit; {
@@ -76,6 +76,28 @@ func (s *Source) backlog(ctx context.Context, after source.Position, limit int) 
 		s.lastEmptyPoll.Store(&poll{after: after, now: now})
 	}
 	return backlog, nil
+}
+
+// unchangedSinceEmptyPoll reports whether no transaction has ended since a poll found nothing past this position.
+// An idle hub asks this many times a second. It needs none of the pinned settings, which would cost more than it does.
+// After an error it reports false, and the full poll meets that error or gets round it.
+func (s *Source) unchangedSinceEmptyPoll(ctx context.Context, after source.Position) bool {
+	last := s.lastEmptyPoll.Load()
+	if last == nil || !slices.Equal(last.after, after) {
+		return false
+	}
+	conn, err := s.pool.Acquire(ctx)
+	if err != nil {
+		return false
+	}
+	defer conn.Release()
+	const query = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_catalog.pg_current_snapshot(); COMMIT"
+	results, err := conn.Conn().PgConn().Exec(ctx, query).ReadAll()
+	if err != nil {
+		return false
+	}
+	var now xidSnapshot
+	return now.Scan(string(results[1].Rows[0][0])) == nil && now.equal(last.now)
 }
 
 // Scan implements source.Source.
