@@ -173,3 +173,30 @@ func TestCascadesNeedGrantsOnTheParents(t *testing.T) {
 	r.Exec("DELETE FROM form WHERE id = 1; DELETE FROM school WHERE id = 2")
 	assert.Equal(t, []string{"2 10", "2 20"}, r.changes())
 }
+
+func TestCascadePassesThroughKeysOfAnyTypeInAnotherDatabase(t *testing.T) {
+	t.Parallel()
+	home, away := newRig(t, servers["MariaDB"](t)), newRig(t, servers["MariaDB"](t))
+	const middle = "`mid``dle, (x)`"
+	for typ, value := range map[string]string{
+		"BIGINT UNSIGNED":                  "18446744073709551615",
+		"DECIMAL(30, 9)":                   "123456789012345678901.000000001",
+		"VARCHAR(700) COLLATE utf8mb4_bin": "REPEAT('陶', 700)",
+		"ENUM('x', 'y')":                   "'y'",
+		"BIT(9)":                           "257",
+		"TIMESTAMP(6)":                     "'2030-01-01 00:00:00.000007'",
+		"UUID":                             "'123e4567-e89b-12d3-a456-426655440000'",
+	} {
+		away.Exec(fmt.Sprintf(`CREATE TABLE top (id INT PRIMARY KEY);
+			CREATE TABLE %[1]s (id %[2]s PRIMARY KEY, top INT, FOREIGN KEY (top) REFERENCES top (id) ON DELETE CASCADE);
+			INSERT INTO top VALUES (1); INSERT INTO %[1]s VALUES (%[3]s, 1)`, middle, typ, value))
+		home.Exec(fmt.Sprintf(`CREATE TABLE leaf (id INT PRIMARY KEY, up %[1]s NULL,
+			FOREIGN KEY (up) REFERENCES %[2]s.%[3]s (id) ON DELETE SET NULL);
+			INSERT INTO leaf VALUES (5, %[4]s)`, typ, away.Name, middle, value))
+		home.install(whole("leaf"))
+		away.Exec("DELETE FROM top")
+		assert.Equal(t, []string{"3 5"}, home.changes(), typ)
+		home.Exec("DROP TABLE leaf")
+		away.Exec("DROP TABLE " + middle + ", top")
+	}
+}
