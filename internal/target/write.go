@@ -17,9 +17,10 @@ type Table struct {
 
 	SchemaName string // the table's schema, which distinguishes it from a table of this name under another search path
 
-	Unique   [][]string // the other unique keys
-	Required []string   // the columns that an insert must name: NOT NULL without a default
-	Folded   []string   // the text columns that compare without regard to case or trailing spaces
+	Unique    [][]string // the other unique keys
+	Required  []string   // the columns that an insert must name: NOT NULL without a default
+	Generated []string   // the columns that the target computes, which are not among Columns
+	Folded    []string   // the text columns that compare without regard to case or trailing spaces
 
 	ForeignKeys []ForeignKey
 

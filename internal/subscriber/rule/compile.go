@@ -123,7 +123,9 @@ func (c *compiler) outputs(label string, columns []config.Column, scope formula.
 		if find(outputs, column.Name) >= 0 {
 			c.fail("%s %s: is given twice; keep one of the two", label, column.Name)
 		}
-		if c.hasFixedColumns() && into.Name == "" {
+		if slices.Contains(c.table.Generated, column.Name) {
+			c.fail("%s %s: the target generates this column; remove it from the rule", label, column.Name)
+		} else if c.hasFixedColumns() && into.Name == "" {
 			c.fail("%s %s: the table has no such column that can be written; %s", label, column.Name,
 				c.suggest(column.Name, "add it there, or remove it from the rule"))
 		}
@@ -139,9 +141,13 @@ func (c *compiler) outputs(label string, columns []config.Column, scope formula.
 }
 
 // copies returns the outputs of a rule without "columns": each of the entity's columns, under its own name.
+// A column that the target generates is left to it.
 func (c *compiler) copies() []output {
 	var outputs []output
 	for i, column := range c.schema.Columns {
+		if slices.Contains(c.table.Generated, column.Name) {
+			continue
+		}
 		name := c.storedName(column.Name)
 		into := c.column(name)
 		if find(outputs, name) >= 0 {

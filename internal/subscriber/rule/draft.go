@@ -38,8 +38,11 @@ func Draft(schema wire.Schema, table target.Table) (def config.Rule, unmappedSou
 		def.Columns = append(def.Columns, config.Column{Name: c.Name, Value: from[0]})
 		used[from[0]] = true
 	}
+	generated := 0 // source columns that the target computes under the same name
 	for _, c := range schema.Columns {
-		if !used[c.Name] {
+		if slices.Contains(table.Generated, c.Name) {
+			generated++
+		} else if !used[c.Name] {
 			unmappedSource = append(unmappedSource, c.Name)
 		}
 	}
@@ -49,7 +52,7 @@ func Draft(schema wire.Schema, table target.Table) (def config.Rule, unmappedSou
 	if i := slices.IndexFunc(table.Unique, filled); i >= 0 && !filled(table.Key) {
 		def.Key = table.Unique[i]
 	}
-	if exact == len(schema.Columns) && exact == len(def.Columns) {
+	if exact+generated == len(schema.Columns) && exact == len(def.Columns) {
 		def.Columns = nil
 	}
 	return def, unmappedSource, unmappedTarget

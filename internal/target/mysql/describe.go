@@ -130,7 +130,9 @@ func (c catalog) columns(ctx context.Context, s server) error {
 		return err
 	}
 	for _, column := range columns {
-		if !column.Generated {
+		if column.Generated {
+			c.table.Generated = append(c.table.Generated, column.Name)
+		} else {
 			c.table.Columns = append(c.table.Columns, s.limits(column))
 		}
 	}

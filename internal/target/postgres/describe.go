@@ -90,6 +90,12 @@ func readColumns(ctx context.Context, q pgdb.Querier, table *sqltarget.Table) er
 	if err != nil {
 		return err
 	}
+	generated, _ := q.Query(ctx, `SELECT attname::text FROM pg_attribute
+		WHERE attrelid = $1::text::regclass AND NOT attisdropped AND attgenerated <> '' ORDER BY attnum`, table.Name)
+	table.Generated, err = pgx.AppendRows(table.Generated, generated, pgx.RowTo[string])
+	if err != nil {
+		return err
+	}
 	// The columns of an index over expressions are known only from what the index depends on.
 	rows, _ := q.Query(ctx, `
 		SELECT attname::text, atthasdef OR attidentity <> '' OR t.typdefault IS NOT NULL, attidentity = 'a',

@@ -21,6 +21,9 @@ const maxConns = 4
 
 // Target is a PostgreSQL database. Its ledger is in the schema tidings_target.
 type Target struct {
+	// SkipTriggers keeps writes from firing triggers, except those that are ENABLE ALWAYS. Set it before the first call.
+	SkipTriggers bool
+
 	url  config.URL
 	pool *pgdb.DB
 

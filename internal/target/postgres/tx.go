@@ -117,7 +117,11 @@ func (x *tx) Write(ctx context.Context, writes []target.Write) ([]target.Refusal
 	if x.conn == nil {
 		return nil, sqltarget.ErrEnded
 	}
-	refusals, err := sqltarget.Write(ctx, x, writes)
+	session, err := x.writeSession(ctx, writes)
+	if err != nil {
+		return nil, x.target.wrapErr(err)
+	}
+	refusals, err := sqltarget.Write(ctx, session, writes)
 	return refusals, x.target.wrapErr(err)
 }
 

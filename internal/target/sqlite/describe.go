@@ -90,6 +90,12 @@ func (c catalog) columns(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	err = c.query(ctx, "SELECT name FROM pragma_table_xinfo(?) WHERE hidden IN (2, 3) ORDER BY cid", func() {
+		c.table.Generated = append(c.table.Generated, column.Name)
+	}, &column.Name)
+	if err != nil {
+		return err
+	}
 	var key []string
 	err = c.query(ctx, "SELECT name FROM pragma_table_info(?) WHERE pk > 0 ORDER BY pk", func() {
 		key = append(key, column.Name)

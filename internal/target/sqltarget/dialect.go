@@ -19,6 +19,10 @@ type Dialect interface {
 	// Table describes a table as it is now, or fails with target.ErrNoTable.
 	Table(ctx context.Context, conn *sql.Conn, name string) (*Table, error)
 
+	// Triggers and CaptureOwner serve target.TriggerCatalog.
+	Triggers(ctx context.Context, conn *sql.Conn, table string) ([]target.Trigger, error)
+	CaptureOwner(ctx context.Context, conn *sql.Conn) (target.CaptureOwner, error)
+
 	// Create returns the CREATE TABLE IF NOT EXISTS statement of a table.
 	Create(ctx context.Context, conn *sql.Conn, table target.Table) (string, error)
 

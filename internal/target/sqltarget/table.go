@@ -15,6 +15,7 @@ type Table struct {
 	Name          string // quoted as in SQL, and safe in a statement
 	Engine        string
 	Columns       []*Column
+	Generated     []string // the columns that the database computes, which are not among Columns
 	Key           []string
 	Unique        [][]string
 	ForeignKeys   []ForeignKey
@@ -115,7 +116,7 @@ func (t *Table) HasNullableUnique() bool {
 
 // Description returns the table as Target.Describe does.
 func (t *Table) Description() target.Table {
-	out := target.Table{Name: t.Name, Engine: t.Engine, Key: t.Key, Unique: t.Unique, ForeignKeys: t.ForeignKeys}
+	out := target.Table{Name: t.Name, Engine: t.Engine, Key: t.Key, Unique: t.Unique, Generated: t.Generated, ForeignKeys: t.ForeignKeys}
 	for _, c := range t.Columns {
 		out.Columns = append(out.Columns, c.Column)
 		if c.Required {
