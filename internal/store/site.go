@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/db/pgdb"
+	"github.com/tidings/tidings/internal/sleep"
 )
 
 // Site is what one config file defines. Its name is its hub's, or else its first subscriber's.
@@ -78,12 +80,48 @@ func subscriberNames(defs config.Definitions) []string {
 }
 
 // Remove deletes all that the site keeps in the store, and the store itself with its last site.
+//
+// A running process takes the same locks in another order. So Remove gives up a lock's wait before the server would
+// look for a deadlock, and starts again.
 func (s Site) Remove(ctx context.Context) error {
-	return s.wrap(pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
+	deadline := time.Now().Add(removeTimeout)
+	for {
+		err := s.tryRemove(ctx)
+		if code := pgdb.Code(err); code != lockNotAvailable && code != deadlockDetected {
+			return s.wrap(err)
+		}
+		if time.Now().After(deadline) {
+			return s.wrap(fmt.Errorf("a transaction keeps the store locked; stop tidings run, and try again: %w", err))
+		}
+		if err := sleep.For(ctx, removePause); err != nil {
+			return err
+		}
+	}
+}
+
+const (
+	removeTimeout = 2 * time.Minute
+	removePause   = 100 * time.Millisecond
+
+	lockNotAvailable = "55P03"
+	deadlockDetected = "40P01"
+)
+
+func (s Site) tryRemove(ctx context.Context) error {
+	return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
 		others, err := queryOne[struct{ Exist bool }](ctx, tx, `
 			SELECT EXISTS (SELECT FROM tidings_store.site WHERE name <> $1)
 			FROM pg_advisory_xact_lock(hashtext('tidings_store'))`, s.Name)
 		if err != nil {
+			return err
+		}
+		// Only a wait as long as deadlock_timeout cancels an autovacuum, and this lock blocks no process.
+		if !others.Exist {
+			if _, err := tx.Exec(ctx, lockAgainstVacuum); err != nil {
+				return err
+			}
+		}
+		if _, err := tx.Exec(ctx, `SET LOCAL lock_timeout = '300ms'`); err != nil {
 			return err
 		}
 		if !others.Exist {
@@ -98,8 +136,12 @@ func (s Site) Remove(ctx context.Context) error {
 		}
 		b.Queue(`DELETE FROM tidings_store.site WHERE name = $1`, s.Name)
 		return tx.SendBatch(ctx, &b).Close()
-	}))
+	})
 }
+
+const lockAgainstVacuum = `DO $$ BEGIN EXECUTE (
+	SELECT 'LOCK TABLE ' || string_agg(oid::regclass::text, ', ') || ' IN SHARE UPDATE EXCLUSIVE MODE'
+	FROM pg_class WHERE relnamespace = 'tidings_store'::regnamespace AND relkind = 'r'); END $$`
 
 // dropEntitiesExcept deletes a site's other entities with their records.
 func dropEntitiesExcept(b *pgx.Batch, site string, keep []string) {
