@@ -92,7 +92,7 @@ func (a *app) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{title: "Set up:", commands: []*cobra.Command{
-			a.demo(), a.init(), a.rules(), a.check(), a.plan(), a.apply(), a.export(), a.uninstall(),
+			a.demo(), a.init(), a.rules(), a.check(), a.plan(), a.apply(), a.export(), a.promote(), a.uninstall(),
 		}},
 		{title: "Give access:", commands: []*cobra.Command{a.acl(), a.enrol(), a.account(), a.rekey()}},
 		{title: "Run and watch:", commands: []*cobra.Command{

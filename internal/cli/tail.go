@@ -27,6 +27,9 @@ func (a *app) tail() *cobra.Command {
 				return usage("--scope: %v", err)
 			}
 			feed := client.Feed(s.Feed)
+			if s.Hub == nil && len(s.Revision.Subscribers) == 0 {
+				return usage("this config has no hub, and all its subscribers are promoted")
+			}
 			if s.Hub == nil {
 				feed = s.FeedOf(s.Revision.Subscribers[0])
 			}

@@ -20,6 +20,9 @@ func (a *app) wait() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if s.Hub == nil && len(subscribers) == 0 { // all are promoted
+				return nil
+			}
 			return a.waitWithProgress(ctx, s, timeout, func(ctx context.Context) error { return status.Wait(ctx, s, subscribers) })
 		}),
 	}

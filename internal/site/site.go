@@ -105,7 +105,20 @@ func (s *Site) OpenStore(ctx context.Context) error {
 		return err
 	}
 	s.Revision, err = s.Store.Revisions().Latest(ctx)
+	s.File = s.WithoutPromoted(s.File)
 	return err
+}
+
+// WithoutPromoted returns a file without the subscribers that the site has promoted.
+func (s *Site) WithoutPromoted(file *config.File) *config.File {
+	if len(s.Revision.Promoted) == 0 {
+		return file
+	}
+	rest := *file
+	rest.Subscribers = slices.DeleteFunc(slices.Clone(file.Subscribers), func(def config.Subscriber) bool {
+		return s.Revision.IsPromoted(def.Name)
+	})
+	return &rest
 }
 
 // OpenHub wires the source, the hub and the feed of a definition, which may be nil.
@@ -188,6 +201,9 @@ func (s *Site) Subscribers(names ...string) ([]config.Subscriber, error) {
 	var found []config.Subscriber
 	for _, name := range names {
 		i := slices.IndexFunc(s.Revision.Subscribers, func(def config.Subscriber) bool { return def.Name == name })
+		if s.Revision.IsPromoted(name) {
+			return nil, &config.Error{Problems: []string{store.PromotedText(name)}}
+		}
 		if i < 0 {
 			return nil, &config.Error{Problems: []string{fmt.Sprintf(
 				"revision %d has no subscriber %q; check the name, or add it to the file and run: tidings apply", s.Revision.Number, name)}}

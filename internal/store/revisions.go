@@ -26,6 +26,9 @@ type Revision struct {
 	Locked bool `json:"-"` // this machine lacks its key, and has only its outline
 	config.Definitions
 	Entities []source.Entity `json:"shapes,omitempty"`
+
+	// Promoted lists the subscribers that have ended for good. Save keeps them in every later revision.
+	Promoted []config.Subscriber `json:"promoted,omitempty"`
 }
 
 // ErrConflict says that someone else saved a revision first.
@@ -62,12 +65,15 @@ type SaveInput struct {
 
 // Save makes a revision the latest. Its number must follow the latest one's.
 func (h Revisions) Save(ctx context.Context, r SaveInput) error {
+	if err := h.keepPromoted(ctx, &r.Revision); err != nil {
+		return err
+	}
 	text, err := json.Marshal(r.Revision, json.Deterministic(true))
 	if err != nil {
 		return fmt.Errorf("the definitions must be UTF-8: %w", err)
 	}
 	return h.wrap(pgx.BeginFunc(ctx, h.pool, func(tx pgx.Tx) error {
-		names := subscriberNames(r.Definitions)
+		names := subscriberNames(config.Definitions{Subscribers: slices.Concat(r.Subscribers, r.Promoted)})
 		saved, err := tx.Exec(ctx, `
 			INSERT INTO tidings_store.site AS s VALUES ($1, $2, $3, $4)
 			ON CONFLICT (name) DO UPDATE SET revision = $3, subscribers = $4,

@@ -59,6 +59,9 @@ func outline(r Revision) Revision {
 	for _, s := range r.Subscribers {
 		o.Subscribers = append(o.Subscribers, config.Subscriber{Name: s.Name})
 	}
+	for _, s := range r.Promoted {
+		o.Promoted = append(o.Promoted, config.Subscriber{Name: s.Name})
+	}
 	return o
 }
 

@@ -16,6 +16,7 @@ type LedgerOwner struct {
 	Origin   string     `json:"origin"`
 	Scope    wire.Scope `json:"scope"`
 	Entities []string   `json:"entities"`
+	Promoted bool       `json:"promoted,omitzero"` // it has ended, and nobody takes the ledger over
 }
 
 // identity is what an engine has learnt of itself: its site's id, and the name of its ledger once it has one.
@@ -34,8 +35,19 @@ func (e *Engine) asLedgerOwner() *LedgerOwner {
 
 func (e *Engine) ownsLedger(s State) bool { return s.Owner != nil && s.Owner.Site == e.site() }
 
-// State reads the subscriber's state from its target.
+// State reads the subscriber's state from its target. Once the subscriber has ended, it returns ErrPromoted.
 func (e *Engine) State(ctx context.Context) (State, error) {
+	s, err := e.findState(ctx)
+	if err != nil {
+		return State{}, err
+	}
+	if s.promoted() {
+		return State{}, ErrPromoted
+	}
+	return s, nil
+}
+
+func (e *Engine) findState(ctx context.Context) (State, error) {
 	if known := e.identity.Load(); known != nil && known.ledger != "" {
 		s, err := e.readState(ctx, known.ledger)
 		if err != nil || e.ownsLedger(s) {

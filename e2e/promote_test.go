@@ -1,0 +1,117 @@
+//go:build unix
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
+)
+
+func TestPromote(t *testing.T) {
+	t.Parallel()
+	const config = `
+hub: {source: "${SOURCE}", entities: {shelf: {table: shelf}, book: {table: book}}}
+subscribers:
+  own: {target: "${TARGET}", rules: [{entity: shelf}]}
+  made:
+    target: ${TARGET}
+    rules: [{entity: shelf, table: new_shelf, create: true}, {entity: book, table: new_book, create: true}]
+`
+	p := newPair(t, `CREATE TABLE shelf (id serial PRIMARY KEY, name varchar(5) NOT NULL); CREATE SEQUENCE ticket`, config)
+	p.source.Exec(`
+		CREATE TABLE book (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, shelf int NOT NULL REFERENCES shelf ON DELETE CASCADE,
+			title text NOT NULL DEFAULT 'it''s' CHECK (title <> ''));
+		CREATE UNIQUE INDEX book_title ON book (lower(title));
+		INSERT INTO shelf (name) VALUES ('a'), ('b'), ('c'); DELETE FROM shelf WHERE id = 3;
+		INSERT INTO book (shelf, title) VALUES (1, 'One'), (1, 'Two'); DELETE FROM book WHERE id = 2;
+		SELECT setval('ticket', 70)`)
+	process := p.Up()
+	p.Wait()
+	refused := func(t *testing.T, p pair, reason string, args ...string) {
+		t.Helper()
+		result := p.Run(args...)
+		require.NotZero(t, result.Code)
+		require.Contains(t, result.Output(), reason)
+	}
+
+	p.step("refuses", func(t *testing.T, p pair) {
+		refused(t, p, "name the subscriber", "promote")
+		p.target.Exec(`UPDATE shelf SET name = 'x' WHERE id = 1`)
+		refused(t, p, "differs", "promote", "own")
+		p.target.Exec(`UPDATE shelf SET name = 'a' WHERE id = 1; ALTER TABLE shelf ADD CONSTRAINT no CHECK (name <> 'no')`)
+		p.source.Exec(`UPDATE shelf SET name = 'no' WHERE id = 2`)
+		refused(t, p, "parked", "promote", "own")
+		p.source.Exec(`UPDATE shelf SET name = 'b' WHERE id = 2`)
+	})
+	p.step("ends one subscriber of a target", func(t *testing.T, p pair) {
+		const entries = `SELECT count(*) FROM tidings_target.note`
+		p.Must("promote", "own")
+		p.holds(`INSERT INTO shelf (name) VALUES ('mine') RETURNING id, nextval('ticket')`, "4|71")
+		p.holds(entries, "3")
+		p.Must("apply")
+		p.sync(`UPDATE shelf SET name = 'later'`)
+		p.holds(`SELECT name FROM shelf ORDER BY id`, "a", "b", "mine")
+		p.holds(`SELECT DISTINCT name FROM new_shelf`, "later")
+		refused(t, p, "is promoted", "resume", "subscriber", "own")
+	})
+	p.step("completes created tables", func(t *testing.T, p pair) {
+		script := p.Must("promote", "made", "--script")
+		require.Contains(t, script, "Not carried over: new_book: check book_title_check")
+		require.Contains(t, p.Must("promote", "made"), "--apply-schema")
+		p.Must("promote", "made", "--apply-schema")
+		require.NotContains(t, p.Must("promote", "made", "--script"), ";")
+		p.holds(`INSERT INTO new_book (shelf) VALUES (2) RETURNING id, title`, "3|it's")
+		require.ErrorContains(t, p.target.Try(`INSERT INTO new_book (shelf, title) VALUES (1, 'ONE')`), "unique")
+		require.ErrorContains(t, p.target.Try(`INSERT INTO new_book (shelf, title) VALUES (9, 'x')`), "foreign key")
+		require.ErrorContains(t, p.target.Try(`INSERT INTO new_book (title) VALUES ('x')`), "not-null")
+		p.Must("apply")
+		p.holds(`SELECT to_regnamespace('tidings_target') IS NULL`, "t")
+	})
+	p.step("uninstall beside the process", func(t *testing.T, p pair) {
+		require.True(t, process.Running())
+		p.Must("uninstall")
+	})
+}
+
+func TestPromoteFromMariaDB(t *testing.T) {
+	t.Parallel()
+	const config = `
+hub: {source: "${SOURCE}", entities: {shelf: {table: shelf}, book: {table: book}}}
+store: ${STORE}
+subscribers:
+  same: {target: "${SAME}", rules: [{entity: shelf}, {entity: book, create: true}]}
+  other: {target: "${OTHER}", rules: [{entity: shelf, create: true}, {entity: book, create: true}]}
+  lite: {target: "${LITE}", rules: [{entity: shelf}, {entity: book, create: true}]}
+`
+	const shelf = `CREATE TABLE shelf (id int AUTO_INCREMENT PRIMARY KEY, name varchar(5));`
+	source, same, other, lite := testenv.MariaDB(t), testenv.MariaDB(t), testenv.Postgres(t), testenv.SQLite(t)
+	same.Exec(shelf)
+	lite.Exec(`CREATE TABLE shelf (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT)`)
+	source.Exec(shelf + `
+		CREATE TABLE book (id int AUTO_INCREMENT PRIMARY KEY, shelf int NOT NULL, title varchar(20) NOT NULL DEFAULT 'it''s',
+			seen timestamp(3) NOT NULL DEFAULT CURRENT_TIMESTAMP(3) ON UPDATE CURRENT_TIMESTAMP(3),
+			UNIQUE (title), FULLTEXT words (title), FOREIGN KEY (shelf) REFERENCES shelf (id)) AUTO_INCREMENT = 40;
+		INSERT INTO shelf VALUES (1, 'a'), (7, 'b'); DELETE FROM shelf WHERE id = 7;
+		INSERT INTO book (id, shelf, title) VALUES (1, 1, 'One')`)
+	s := testsite.New(t, config, testsite.Var("SOURCE", source.URL), testsite.Var("STORE", testenv.Postgres(t).URL),
+		testsite.Var("SAME", same.URL), testsite.Var("OTHER", other.URL), testsite.Var("LITE", lite.URL))
+	s.Up()
+
+	require.NotContains(t, s.Must("promote", "same", "--apply-schema"), "Not carried over")
+	require.NotContains(t, s.Must("promote", "same", "--script"), ";")
+	require.Equal(t, "book\nshelf", same.Text(`SHOW TABLES`))
+	require.Contains(t, s.Must("promote", "other", "--apply-schema"), "index words: it does not translate")
+	for _, db := range []*testenv.DB{same, other} {
+		require.Equal(t, "40|it's", db.Text(`INSERT INTO book (shelf) VALUES (1) RETURNING id, title`))
+		require.Error(t, db.Try(`INSERT INTO book (shelf, title) VALUES (9, 'x')`))
+	}
+	require.Contains(t, s.Must("promote", "lite", "--apply-schema"), "column shelf, NOT NULL: the target's engine cannot add it")
+	for _, db := range []*testenv.DB{same, other, lite} {
+		require.Equal(t, "8", db.Text(`INSERT INTO shelf (name) VALUES ('mine') RETURNING id`))
+		require.Error(t, db.Try(`INSERT INTO book (id, shelf, title) VALUES (99, 1, 'One')`))
+	}
+}

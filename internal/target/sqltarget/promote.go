@@ -1,0 +1,54 @@
+package sqltarget
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/tidings/tidings/internal/target"
+)
+
+// WithConn lends a connection to an engine's own queries.
+func (db *DB) WithConn(ctx context.Context, use func(*sql.Conn) error) error {
+	return db.withConn(ctx, use)
+}
+
+// Alter runs the statements in order, on one connection.
+func (db *DB) Alter(ctx context.Context, statements []string) error {
+	return db.withConn(ctx, func(conn *sql.Conn) error {
+		for _, statement := range statements {
+			if _, err := conn.ExecContext(ctx, statement); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// DropLedger implements target.Promoter. The checkpoints go last, so that a repeat after a crash finds them.
+func (db *DB) DropLedger(ctx context.Context, inUse func(name string, state []byte) bool) (gone bool, err error) {
+	used := false
+	err = db.withConn(ctx, func(conn *sql.Conn) error {
+		if _, err := db.dialect.Table(ctx, conn, "tidings_checkpoint"); err != nil {
+			return err
+		}
+		var (
+			name  string
+			state []byte
+		)
+		return Query(ctx, conn, "SELECT subscriber, state FROM tidings_checkpoint WHERE subscriber <> ''", nil, []any{&name, &state}, func() {
+			used = used || inUse(name, state)
+		})
+	})
+	if errors.Is(err, target.ErrNoTable) {
+		return true, nil
+	}
+	if err != nil || used {
+		return false, err
+	}
+	// Without the row of the format, the ledger counts as not installed, so a new subscriber makes whichever table is missing.
+	err = db.Alter(ctx, []string{
+		"DELETE FROM tidings_checkpoint", "DROP TABLE IF EXISTS tidings_note", "DROP TABLE IF EXISTS tidings_checkpoint",
+	})
+	return err == nil, err
+}
