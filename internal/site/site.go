@@ -41,6 +41,7 @@ type Site struct {
 	Store    store.Site
 	Revision store.Revision // the latest when the site was opened
 	Broker   *client.Broker // nil without mqtt
+	Ignored  []string       // the promoted subscribers that the file on disk still has; File lacks them
 
 	// Nil or zero in a site without a hub.
 	Source source.Source
@@ -105,20 +106,24 @@ func (s *Site) OpenStore(ctx context.Context) error {
 		return err
 	}
 	s.Revision, err = s.Store.Revisions().Latest(ctx)
-	s.File = s.WithoutPromoted(s.File)
+	s.dropPromoted()
 	return err
 }
 
-// WithoutPromoted returns a file without the subscribers that the site has promoted.
-func (s *Site) WithoutPromoted(file *config.File) *config.File {
-	if len(s.Revision.Promoted) == 0 {
-		return file
+// dropPromoted replaces File with a copy that lacks the subscribers which the site has promoted.
+func (s *Site) dropPromoted() {
+	var rest []config.Subscriber
+	for _, def := range s.File.Subscribers {
+		if s.Revision.IsPromoted(def.Name) {
+			s.Ignored = append(s.Ignored, def.Name)
+		} else {
+			rest = append(rest, def)
+		}
 	}
-	rest := *file
-	rest.Subscribers = slices.DeleteFunc(slices.Clone(file.Subscribers), func(def config.Subscriber) bool {
-		return s.Revision.IsPromoted(def.Name)
-	})
-	return &rest
+	if len(rest) < len(s.File.Subscribers) {
+		s.File = new(*s.File)
+		s.File.Subscribers = rest
+	}
 }
 
 // OpenHub wires the source, the hub and the feed of a definition, which may be nil.

@@ -16,7 +16,8 @@ func (r Revision) IsPromoted(name string) bool {
 
 // PromotedText tells a user why a promoted subscriber cannot be used.
 func PromotedText(name string) string {
-	return fmt.Sprintf("subscriber %s is promoted, and never runs again; take it out of the file, and give a new subscriber another name", name)
+	return fmt.Sprintf("subscriber %s is promoted, and never runs again; "+
+		"take it out of the file, and give a new subscriber another name", name)
 }
 
 // keepPromoted gives a new revision the promoted subscribers of the latest, and refuses one that would run any of them.

@@ -123,7 +123,8 @@ func Sequence(ctx context.Context, q RowQuerier, name string) (tabledef.Counter,
 	case err != nil:
 		return counter, err
 	case maySelect:
-		err = q.QueryRow(ctx, `SELECT last_value - CASE WHEN is_called THEN 0 ELSE $1::int8 END FROM `+name, counter.Step).Scan(&counter.Last)
+		query := `SELECT last_value - CASE WHEN is_called THEN 0 ELSE $1::int8 END FROM ` + name
+		err = q.QueryRow(ctx, query, counter.Step).Scan(&counter.Last)
 	case mayUse:
 		err = q.QueryRow(ctx, `SELECT coalesce(pg_sequence_last_value(seqrelid), seqstart - seqincrement)
 			FROM pg_sequence WHERE seqrelid = $1::text::regclass`, name).Scan(&counter.Last)
@@ -137,7 +138,8 @@ func Sequence(ctx context.Context, q RowQuerier, name string) (tabledef.Counter,
 func FreeSequences(ctx context.Context, q RowQuerier) ([]tabledef.Counter, error) {
 	rows, _ := q.Query(ctx, `
 		SELECT c.oid::regclass::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-		WHERE relkind = 'S' AND relpersistence <> 't' AND nspname NOT IN ('tidings', 'tidings_store') AND has_schema_privilege(n.oid, 'USAGE')
+		WHERE relkind = 'S' AND relpersistence <> 't' AND nspname NOT IN ('tidings', 'tidings_store')
+			AND has_schema_privilege(n.oid, 'USAGE')
 			AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_attrdef'::regclass AND refobjid = c.oid)
 			AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype IN ('a', 'i', 'e'))
 		ORDER BY 1`)

@@ -41,8 +41,8 @@ func startAfter(table tabledef.Table, last int64) string {
 }
 
 var (
-	unbounded = regexp.MustCompile(`(text|blob)$|^json$`)
-	stampType = regexp.MustCompile(`^(?:datetime|timestamp)(\(\d\))?$`)
+	unboundedType = regexp.MustCompile(`(text|blob)$|^json$`)
+	stampType     = regexp.MustCompile(`^(?:datetime|timestamp)(\(\d\))?$`)
 )
 
 // AlterColumn implements target.Promoter.
@@ -63,7 +63,7 @@ func (*Target) AlterColumn(table tabledef.Table, wanted tabledef.Column) []strin
 		line += " DEFAULT " + now
 	case d.Kind != tabledef.Constant:
 		line += " DEFAULT (" + d.Text + ")"
-	case unbounded.MatchString(wanted.Type): // MySQL allows these types only an expression
+	case unboundedType.MatchString(wanted.Type): // MySQL allows these types only an expression
 		line += " DEFAULT (" + mysqldb.Literal(d.Text) + ")"
 	default:
 		line += " DEFAULT " + mysqldb.Literal(d.Text)
@@ -104,6 +104,6 @@ func (*Target) AddForeignKey(table tabledef.Table, key tabledef.ForeignKey) []st
 
 func anyUnbounded(table tabledef.Table, columns []string) bool {
 	return slices.ContainsFunc(table.Columns, func(c tabledef.Column) bool {
-		return slices.Contains(columns, c.Name) && unbounded.MatchString(c.Type)
+		return slices.Contains(columns, c.Name) && unboundedType.MatchString(c.Type)
 	})
 }

@@ -36,7 +36,8 @@ func (db *DB) DropLedger(ctx context.Context, inUse func(name string, state []by
 			name  string
 			state []byte
 		)
-		return Query(ctx, conn, "SELECT subscriber, state FROM tidings_checkpoint WHERE subscriber <> ''", nil, []any{&name, &state}, func() {
+		const query = "SELECT subscriber, state FROM tidings_checkpoint WHERE subscriber <> ''"
+		return Query(ctx, conn, query, nil, []any{&name, &state}, func() {
 			used = used || inUse(name, state)
 		})
 	})
