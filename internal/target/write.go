@@ -95,6 +95,9 @@ type Refusal struct {
 
 	// Conflict is set for a violated foreign key or unique index, which a change to another row may satisfy.
 	Conflict bool
+
+	// References are the parents that the row lacks, or for a delete those that it has. They lead to the other rows of a cycle.
+	References []Reference
 }
 
 // Comparison is the state of one row of a Write. Compare returns one for each, in order.

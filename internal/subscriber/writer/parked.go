@@ -18,6 +18,7 @@ const (
 	retryPage    = 1000 // parked records tried again in one step
 	firstPause   = 2    // seconds
 	longestPause = 300
+	pagePause    = time.Second     // between the steps of a pass that frees nothing, which leaves the time to new changes
 	retrySpan    = 5 * time.Second // how long a step of retries may take at a webhook's rate limit
 )
 
@@ -62,6 +63,8 @@ type parkedEntry struct {
 	Data       jsontext.Value `json:"data,omitzero"`
 	Event      bool           `json:"event,omitzero"`
 	Expires    time.Time      `json:"expires,omitzero"`
+	Links      parkedLinks    `json:"links,omitzero"`
+	Orphan     bool           `json:"orphan,omitzero"` // it lacks a parent row
 }
 
 // record returns the parked record, to be retried as part of a generation.
@@ -69,6 +72,7 @@ func (p parkedEntry) record(generation int) record {
 	return record{
 		entity: p.Entity, key: p.Key, schema: p.Schema, data: p.Data, event: p.Event, expires: p.Expires, parkedSince: p.Since,
 		incoming: recordState{generation: generation, version: p.Version, removed: p.Removal, scope: p.Scope},
+		awaited:  p.Links.Awaits,
 	}
 }
 
@@ -81,7 +85,7 @@ func (st *step) park(rec *record) error {
 		}
 	}
 	was, is := rec.stored.parkedIn, rec.incoming.parkedIn
-	key := rec.entity + rec.keyText
+	key := rec.parkedKey()
 	st.countParked(was, -1)
 	st.countParked(is, +1)
 	if was != notParked && was != is {
@@ -103,6 +107,7 @@ func (st *step) park(rec *record) error {
 			Removal: rec.incoming.removed, Since: rec.parkedSince, Refusal: *rec.refusal,
 		},
 		Generation: rec.incoming.generation, Schema: rec.schema, Data: rec.data, Event: rec.event, Expires: rec.expires,
+		Links: rec.links, Orphan: len(rec.rows) > 0 && len(rec.references) > 0,
 	})
 	st.ledgerEntries = append(st.ledgerEntries, target.LedgerEntry{Namespace: is.String(), Key: key, Value: value})
 	return err
@@ -135,6 +140,10 @@ func (e *Engine) readParked(
 func (st *step) addParked(ctx context.Context, b parkedList, from string, limit int) (next string, err error) {
 	parked, next, err := st.engine.readParked(ctx, st.state, b, from, limit)
 	for _, p := range parked {
+		// Among many conflicts, an orphan would only slow each delivery down. Its link tells when its parent comes.
+		if p.Orphan && !st.retrying && st.state.Conflicts > eagerRetries {
+			continue
+		}
 		rec := p.record(st.state.Generation)
 		if st.plan.rules[p.Entity] == nil {
 			rec.incoming.removed = true
@@ -152,6 +161,7 @@ func (e *Engine) Retry(ctx context.Context, from State) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	st.retrying = true
 	s := &st.state.Retry
 	next, err := st.addParked(ctx, parkedLists[s.Position.Namespace], s.Position.From, e.retryLimit())
 	if err != nil {
@@ -163,7 +173,9 @@ func (e *Engine) Retry(ctx context.Context, from State) (Result, error) {
 		switch {
 		case st.state.Parked == 0:
 			*s = Schedule{}
-		case more: // the next step continues this pass
+		case more && (s.Urgent || s.Freed || next == "" || e.Def.Webhook != nil): // the next step continues this pass
+		case more:
+			s.At = time.Now().Add(pagePause)
 		case s.Freed && st.state.Conflicts > 0:
 			*s = Schedule{At: time.Now(), Urgent: true}
 		default:
@@ -218,7 +230,7 @@ func (e *Engine) RetryAll(ctx context.Context) (before, left int, err error) {
 // updateAfter updates the schedule with the outcome of a step that was not itself a retry.
 func (s *Schedule) updateAfter(st *step, loadEnded bool) {
 	soon := time.Now().Add(firstPause * time.Second)
-	conflictsMayPass := st.state.Conflicts > 0 && (st.unparked || loadEnded)
+	conflictsMayPass := st.state.Conflicts > 0 && (st.unparked || st.parentArrived || loadEnded)
 	// A reload resends records but not events, so only a retry puts parked events through the new rules.
 	eventsMayPass := loadEnded && st.state.Generation > 1 && len(st.plan.events) > 0
 	switch {

@@ -29,6 +29,10 @@ type record struct {
 
 	rows    []row    // what the rules made of it
 	refusal *Refusal // set if it is to be parked
+
+	references []target.Reference // of the rows that the target refused
+	awaited    []string           // the link ids that a retried record was waiting for
+	links      parkedLinks        // what the step will store, if it parks the record
 }
 
 // recordID identifies a record within a subscriber.

@@ -21,11 +21,13 @@ type step struct {
 	records       recordSet
 
 	reloading bool // the step is part of a load or its sweep
+	retrying  bool // the step is a page of a pass through the parked records
 	siblings  siblingShares
 
-	result      Result
-	unparked    bool // a record that was parked has been applied
-	newlyParked bool
+	result        Result
+	unparked      bool // a record that was parked has been applied
+	newlyParked   bool
+	parentArrived bool // the step has brought a row that a parked record waits for
 }
 
 // begin prepares the step that follows a state. The caller adds records to it, then calls run.
@@ -90,6 +92,11 @@ func (st *step) transact(ctx context.Context, finish func()) error {
 		return err
 	}
 	defer func() { tx.Rollback(ctx) }()
+	if st.retrying {
+		if err := st.addParkedParents(ctx, tx); err != nil {
+			return err
+		}
+	}
 	if err := st.plan.readStored(ctx, tx, st.records.list); err != nil {
 		return err
 	}

@@ -113,6 +113,9 @@ func (st *step) write(ctx context.Context, tx target.Tx, list []*record) error {
 	if err := st.send(ctx, tx, &ws, owners); err != nil {
 		return err
 	}
+	if err := st.updateLinks(ctx, tx, list); err != nil {
+		return err
+	}
 	for _, rec := range partners {
 		if err := st.recordOutcome(rec); err != nil {
 			return err
@@ -149,6 +152,7 @@ func (st *step) send(ctx context.Context, tx target.Tx, ws *writeSet, owners own
 		if cause, known := ws.reasons[from]; known {
 			refusal = cause
 		}
+		rec.references = append(rec.references, refusal.References...)
 		if rec.refusal == nil || rec.refusal.Conflict {
 			rec.refusal = &Refusal{Table: write.Table.Name, Column: refusal.Column, Reason: refusal.Reason, Conflict: refusal.Conflict}
 		}

@@ -25,14 +25,17 @@ func params(s sqltarget.RowSet) [][]byte {
 }
 
 // givenRows returns the subquery that turns the params into rows. In a select list, unnest streams; in FROM it would fill a buffer.
-func givenRows(s sqltarget.RowSet) string {
+func givenRows(s sqltarget.RowSet) string { return givenRowsAfter(s, 0) }
+
+// givenRowsAfter is givenRows in a statement that has this many earlier params.
+func givenRowsAfter(s sqltarget.RowSet, earlier int) string {
 	return fmt.Sprintf("(SELECT n, %s FROM (SELECT generate_series(1, %d) AS n, %s) texts)",
 		joinColumns(s.Columns, ", ", func(i int, c *sqltarget.Column) string {
 			return fmt.Sprintf("%s AS c%d", cast(fmt.Sprintf("c%d", i), c), i)
 		}),
 		len(s.Rows),
 		joinColumns(s.Columns, ", ", func(i int, _ *sqltarget.Column) string {
-			return fmt.Sprintf("unnest($%d::text[]) AS c%d", i+1, i)
+			return fmt.Sprintf("unnest($%d::text[]) AS c%d", earlier+i+1, i)
 		}))
 }
 

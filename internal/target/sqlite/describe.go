@@ -133,21 +133,18 @@ func (c catalog) indexes(ctx context.Context) error {
 }
 
 func (c catalog) foreignKeys(ctx context.Context) error {
-	// A reference that names no column is to the parent's primary key.
-	const referred = `(SELECT name FROM pragma_table_info(f."table")
-		WHERE name = f."to" COLLATE NOCASE OR f."to" IS NULL AND pk = f.seq + 1)`
 	var (
 		first            bool
 		from, parent, to string
 	)
-	err := c.query(ctx, `SELECT f.seq = 0, f."from", p.name, coalesce(`+referred+`, '') FROM pragma_foreign_key_list(?) f
+	err := c.query(ctx, `SELECT f.seq = 0, f."from", p.name, coalesce(`+referredColumn+`, '') FROM pragma_foreign_key_list(?) f
 		JOIN sqlite_schema p ON p.type = 'table' AND p.name = f."table" COLLATE NOCASE ORDER BY f.id, f.seq`, func() {
 		c.table.AddReference(first, from, quote(parent), to)
 	}, &first, &from, &parent, &to)
 	if err != nil || !c.table.HasNullableUnique() {
 		return err
 	}
-	return c.query(ctx, `SELECT coalesce(`+referred+`, '') FROM sqlite_schema s, pragma_foreign_key_list(s.name) f
+	return c.query(ctx, `SELECT coalesce(`+referredColumn+`, '') FROM sqlite_schema s, pragma_foreign_key_list(s.name) f
 		WHERE s.type = 'table' AND f."table" = ? COLLATE NOCASE`, func() {
 		if column := c.table.Column(to); column != nil {
 			column.Referenced = true

@@ -7,10 +7,10 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// writeCycles writes rows that refer to each other, which a database accepts only together. The search for a
-// bad row has separated them, so each group that foreign keys connect gets an attempt of its own.
-func writeCycles(ctx context.Context, s Session, conflicting []*change) error {
-	rows := filter(conflicting, func(c *change) bool { return c.rowErr.Cause == ForeignKeyViolation })
+// writeConnected writes rows that a deferred foreign key accepts only together, such as a parent and its children that change
+// the value which joins them. The search for a bad row has separated them, so each connected group gets an attempt of its own.
+func writeConnected(ctx context.Context, s Session, conflicting []*change) error {
+	rows := filter(conflicting, func(c *change) bool { return c.rowErr.Cause == ForeignKeyViolation && !c.blocked })
 	neighbours := map[*change][]*change{}
 	join := func(a, b *change) {
 		neighbours[a] = append(neighbours[a], b)

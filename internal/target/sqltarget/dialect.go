@@ -29,6 +29,12 @@ type Dialect interface {
 	// Change writes the row sets under the caller's savepoint, and checks every constraint.
 	Change(ctx context.Context, conn *sql.Conn, rowSets []RowSet) error
 
+	// ChangeCycle is Change for the rows of Session.AttemptCycle.
+	ChangeCycle(ctx context.Context, conn *sql.Conn, rowSets []RowSet) error
+
+	// Referrers is as in Session.
+	Referrers(ctx context.Context, conn *sql.Conn, t *Table) ([]Referrer, error)
+
 	// RowError classifies an error of the driver. It returns nil if the error was not caused by a row.
 	RowError(err error, s *Shape) *RowError
 

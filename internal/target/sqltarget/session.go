@@ -8,7 +8,7 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// Session is an engine's open transaction. An error of Attempt or Match is a *RowError when one of the
+// Session is an engine's open transaction. An error of an attempt or Match is a *RowError when one of the
 // rows caused it, and then the transaction continues as if the call had not been made. A text key
 // matches only the row with exactly that text, whatever the collation.
 type Session interface {
@@ -17,6 +17,15 @@ type Session interface {
 
 	// Attempt writes all of the row sets in order, or none. It leaves no constraint to be checked later.
 	Attempt(ctx context.Context, rowSets []RowSet) error
+
+	// AttemptCycle is Attempt for new rows that refer to each other, or for the deletes of such rows.
+	AttemptCycle(ctx context.Context, rowSets []RowSet) error
+
+	// Find returns a result for each row of the search. It runs under a savepoint that the caller rolls back.
+	Find(ctx context.Context, search Search) ([]Found, error)
+
+	// Referrers returns the foreign keys that refer to a table, as far as the role can see them.
+	Referrers(ctx context.Context, t *Table) ([]Referrer, error)
 
 	// Match compares each row of the row set with the stored row of its key.
 	Match(ctx context.Context, s RowSet) ([]target.Comparison, error)

@@ -21,7 +21,9 @@ const swapPasses = 8
 // result only if every row then got its real values, so no temporary value is ever committed.
 func swapUniqueValues(ctx context.Context, s Session, conflicting []*change) error {
 	rows := filter(conflicting, func(c *change) bool {
-		return c.rowErr.Cause == UniqueViolation && slices.ContainsFunc(c.shape.Columns[c.shape.KeyLen:], (*Column).inUniqueIndex)
+		// A predicted duplicate wants a value that its holder keeps.
+		return c.rowErr.Cause == UniqueViolation && !c.predicted &&
+			slices.ContainsFunc(c.shape.Columns[c.shape.KeyLen:], (*Column).inUniqueIndex)
 	})
 	for pass := 0; pass < swapPasses && len(rows) > 1; pass++ {
 		if err := s.Exec(ctx, "SAVEPOINT tidings_swap"); err != nil {
@@ -89,14 +91,25 @@ func moveToTemporaryValues(ctx context.Context, s Session, rows []*change) error
 	return nil
 }
 
-// temporaryValues returns generators of values that no row is likely to have, the best first. Each returns the value for the nth row.
+// temporaryValues returns generators of the values that a unique column may pass through, the best first.
 func temporaryValues(t *Table, c *Column) (generators []func(n int) wire.Value) {
+	// An invented value would violate a foreign key.
+	if !slices.ContainsFunc(t.ForeignKeys, func(f ForeignKey) bool { return slices.Contains(f.From, c.Name) }) {
+		generators = UnusedValues(c)
+	}
+	// A NULL would cascade into the rows that refer to the column, and they would not come back.
+	if c.Nullable && !c.Referenced {
+		generators = append(generators, func(int) wire.Value { return wire.Value{} })
+	}
+	return generators
+}
+
+// UnusedValues returns generators of values that no row is likely to have, the best first. Each returns the value for the nth row.
+func UnusedValues(c *Column) (generators []func(n int) wire.Value) {
 	add := func(generate func(n int) string) {
 		generators = append(generators, func(n int) wire.Value { return wire.Value{Text: generate(n), Valid: true} })
 	}
-	refers := slices.ContainsFunc(t.ForeignKeys, func(f ForeignKey) bool { return slices.Contains(f.From, c.Name) })
 	switch {
-	case refers: // an invented value would violate the foreign key
 	case c.Kind == wire.Text, c.Kind == wire.Bytes, c.Kind == wire.UUID:
 		add(c.random)
 		add(c.random)
@@ -113,10 +126,6 @@ func temporaryValues(t *Table, c *Column) (generators []func(n int) wire.Value) 
 		add(func(n int) string { return time.Unix(int64(1+n), 0).UTC().Format(wireLayouts[c.Kind]) })
 	case c.Kind == wire.Time:
 		add(func(n int) string { return time.Unix(int64(1+n), 0).UTC().Format(time.TimeOnly) })
-	}
-	// A NULL would cascade into the rows that refer to the column, and they would not come back.
-	if c.Nullable && !c.Referenced {
-		generators = append(generators, func(int) wire.Value { return wire.Value{} })
 	}
 	return generators
 }

@@ -206,10 +206,19 @@ func (x *tx) Tables(ctx context.Context, names []string) (tables []*Table, err e
 }
 
 func (x *tx) Attempt(ctx context.Context, rowSets []RowSet) error {
+	return x.try(ctx, rowSets[0].Shape, func() error { return x.db.dialect.Change(ctx, x.conn, rowSets) })
+}
+
+func (x *tx) AttemptCycle(ctx context.Context, rowSets []RowSet) error {
+	return x.try(ctx, rowSets[0].Shape, func() error { return x.db.dialect.ChangeCycle(ctx, x.conn, rowSets) })
+}
+
+// try runs write under a savepoint. The shape serves only to name the column of a rejected row.
+func (x *tx) try(ctx context.Context, s *Shape, write func() error) error {
 	if err := x.Exec(ctx, "SAVEPOINT tidings_try"); err != nil {
 		return err
 	}
-	refusal := x.classify(x.db.dialect.Change(ctx, x.conn, rowSets), rowSets[0].Shape)
+	refusal := x.classify(write(), s)
 	if refusal != nil {
 		if _, refused := errors.AsType[*RowError](refusal); !refused {
 			return refusal

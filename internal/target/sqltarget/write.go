@@ -11,7 +11,7 @@ import (
 )
 
 // fanOut is the number of parts into which a rejected set of rows is split. One bad row then costs some dozens
-// of statements, and a set of only bad rows little more than one statement each.
+// of statements, and a set of only bad rows little more than one statement each. Prediction spares most such sets.
 const fanOut = 16
 
 // change is one row of a call of Write.
@@ -20,8 +20,17 @@ type change struct {
 	values     []wire.Value
 	write, row int
 	after      []*change // the changes to the same row that must be settled first
-	rowErr     *RowError // of the last attempt
 	settled    bool      // written, or finally refused
+	outcome
+}
+
+// outcome is what the latest round has found out about a change.
+type outcome struct {
+	rowErr     *RowError
+	predicted  bool // rowErr comes from a query, not from an attempt
+	blocked    bool // it violates a foreign key whichever other changes are written with it
+	waitsFor   []dependency
+	references []target.Reference // as in target.Refusal
 }
 
 func (c *change) markWritten() {
@@ -44,7 +53,7 @@ func Write(ctx context.Context, s Session, writes []target.Write) ([]target.Refu
 	for _, c := range changes {
 		if f := c.rowErr; f != nil {
 			refusals = append(refusals, target.Refusal{
-				Write: c.write, Row: c.row, Column: f.Column, Reason: f.Reason, Conflict: f.Cause != BadValue,
+				Write: c.write, Row: c.row, Column: f.Column, Reason: f.Reason, Conflict: f.Cause != BadValue, References: c.references,
 			})
 		}
 	}
@@ -130,7 +139,7 @@ func settle(ctx context.Context, s Session, waiting []*change) error {
 		if round%2 == 1 {
 			reverseWithinWrites(tried)
 		}
-		if err := writeOrSplit(ctx, s, tried); err != nil {
+		if err := writeAccepted(ctx, s, tried); err != nil {
 			return err
 		}
 		conflicting := settleFinished(tried)
@@ -138,7 +147,7 @@ func settle(ctx context.Context, s Session, waiting []*change) error {
 			if err := swapUniqueValues(ctx, s, conflicting); err != nil {
 				return err
 			}
-			if err := writeCycles(ctx, s, unsettled(conflicting)); err != nil {
+			if err := writeConnected(ctx, s, unsettled(conflicting)); err != nil {
 				return err
 			}
 			conflicting = unsettled(conflicting)
@@ -161,6 +170,36 @@ func settleFinished(tried []*change) []*change {
 		c.settled = c.rowErr == nil || c.rowErr.Cause == BadValue
 	}
 	return unsettled(tried)
+}
+
+// writeAccepted writes the changes that the database accepts, and records the error of each other one. If the database
+// does not take them all, queries find the refusals that constraints cause, and splitting finds the rest.
+func writeAccepted(ctx context.Context, s Session, changes []*change) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	refusalLikely := slices.ContainsFunc(changes, func(c *change) bool { return c.predicted })
+	for _, c := range changes {
+		c.outcome = outcome{}
+	}
+	if !refusalLikely {
+		rowErr, err := attempt(ctx, s, changes)
+		if err != nil || rowErr == nil {
+			return err
+		}
+	}
+	writes := filter(changes, func(c *change) bool { return c.shape.Action != target.Delete })
+	if err := predictWrites(ctx, s, writes); err != nil {
+		return err
+	}
+	if err := writeInLevels(ctx, s, writes); err != nil {
+		return err
+	}
+	deletes := filter(changes, func(c *change) bool { return c.shape.Action == target.Delete })
+	if err := predictDeletes(ctx, s, deletes); err != nil {
+		return err
+	}
+	return writeInLevels(ctx, s, deletes)
 }
 
 // writeOrSplit writes the changes that the database accepts, and records the error of each other one. It finds those by splitting.
@@ -188,7 +227,14 @@ func writeOrSplit(ctx context.Context, s Session, changes []*change) error {
 
 // attempt writes all of the changes, or none if the database rejects one of them.
 func attempt(ctx context.Context, s Session, changes []*change) (*RowError, error) {
-	var rowSets []RowSet
+	err := s.Attempt(ctx, rowSetsOf(changes))
+	if rowErr, refused := errors.AsType[*RowError](err); refused {
+		return rowErr, nil
+	}
+	return nil, err
+}
+
+func rowSetsOf(changes []*change) (rowSets []RowSet) {
 	for i, c := range changes {
 		if i == 0 || c.shape != changes[i-1].shape {
 			rowSets = append(rowSets, RowSet{Shape: c.shape})
@@ -196,9 +242,5 @@ func attempt(ctx context.Context, s Session, changes []*change) (*RowError, erro
 		last := &rowSets[len(rowSets)-1]
 		last.Rows = append(last.Rows, c.values)
 	}
-	err := s.Attempt(ctx, rowSets)
-	if rowErr, refused := errors.AsType[*RowError](err); refused {
-		return rowErr, nil
-	}
-	return nil, err
+	return rowSets
 }

@@ -56,6 +56,9 @@ func RunSQL(t *testing.T, e SQLEngine) {
 		"taken unique value":        takenUnique,
 		"foreign keys":              foreignKeys,
 		"self reference":            selfReference,
+		"cycle of tables":           cycleOfTables,
+		"cycle of rows":             cycleOfRows,
+		"refusals in sets":          refusalsInSets,
 		"no cascade":                noCascade,
 		"deferred foreign keys":     deferredForeignKeys,
 	} {
