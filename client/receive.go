@@ -47,7 +47,7 @@ func (r *reader) filters() []string {
 	}
 	filters := []string{r.hub.Topics.Marker(r.view.Scope)}
 	for _, entity := range r.view.Entities {
-		filters = append(filters, r.hub.Topics.Filter(entity, r.view.Scope))
+		filters = append(filters, r.hub.Topics.Filters(entity, r.view.Scope, slices.Contains(r.hub.Shared, entity))...)
 	}
 	return filters
 }
@@ -87,7 +87,7 @@ func (r *reader) message(topic string, payload []byte) (part, error) {
 	if err != nil {
 		return part{}, err
 	}
-	if !r.belongs(topic, m.Header) || !r.view.Scope.Contains(m.Scope) {
+	if !r.belongs(topic, m.Header) || !r.inScope(m.Header) {
 		return part{}, errForeign
 	}
 	return part{Message: m}, nil
@@ -105,11 +105,16 @@ func (r *reader) sealedMessage(topic string, payload []byte) (part, error) {
 		return part{}, err
 	case !r.belongs(topic, e.Header):
 		return part{}, errForeign
-	case !r.view.Scope.Contains(e.Scope):
+	case !r.inScope(e.Header):
 		return part{}, seal.ErrNoKey
 	}
 	m, err := r.opener.Open(e)
 	return part{Message: m, sum: sha256.Sum256(payload)}, err
+}
+
+// inScope reports whether a message is at or below the view's scope, or is shared from above it.
+func (r *reader) inScope(h wire.Header) bool {
+	return r.view.Scope.Contains(h.Scope) || h.Scope.Contains(r.view.Scope) && slices.Contains(r.hub.Shared, h.Entity)
 }
 
 func (r *reader) belongs(topic string, h wire.Header) bool {

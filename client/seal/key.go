@@ -41,9 +41,12 @@ func deriveScopeKey(key []byte, from, to wire.Scope) []byte {
 	return key
 }
 
-func cipherOf(scopeKey []byte) cipher.AEAD {
-	block, _ := aes.NewCipher(derive(scopeKey, "message")) // cannot fail: the key has AES-256's length
-	aead, _ := cipher.NewGCMWithRandomNonce(block)         // cannot fail for an AES block
+// messageKeyOf returns the key of one scope's messages. It opens no other scope's.
+func messageKeyOf(scopeKey []byte) []byte { return derive(scopeKey, "message") }
+
+func cipherOf(messageKey []byte) cipher.AEAD {
+	block, _ := aes.NewCipher(messageKey)          // cannot fail: the key has AES-256's length
+	aead, _ := cipher.NewGCMWithRandomNonce(block) // cannot fail for an AES block
 	return aead
 }
 

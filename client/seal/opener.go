@@ -59,14 +59,14 @@ type Opener struct {
 
 // Open decrypts a message. Only a marker's digest proves that the hub made it.
 func (o Opener) Open(e Envelope) (wire.Message, error) {
-	key := o.Keys.Entities[e.Entity]
+	key := o.messageKey(e.Entity, e.Scope)
 	switch {
-	case len(key) != keyBytes || !o.Scope.Contains(e.Scope):
+	case len(key) != keyBytes:
 		return wire.Message{}, ErrNoKey
 	case e.Generation != o.Keys.Generation:
 		return wire.Message{}, ErrGeneration
 	}
-	entries, err := e.decrypt(deriveScopeKey(key, o.Scope, e.Scope))
+	entries, err := e.decrypt(key)
 	if err != nil {
 		return wire.Message{}, ErrDamaged
 	}
@@ -74,13 +74,25 @@ func (o Opener) Open(e Envelope) (wire.Message, error) {
 	return wire.ParseMessage(slices.Concat(header[:len(header)-1], []byte(`,"entries":`), entries, []byte("}")))
 }
 
+// messageKey returns nil if the grant has no key for an entity's messages in a scope.
+func (o Opener) messageKey(entity string, scope wire.Scope) []byte {
+	if !o.Scope.Contains(scope) {
+		return o.Keys.Shared[entity][scope]
+	}
+	key := o.Keys.Entities[entity]
+	if len(key) != keyBytes {
+		return nil
+	}
+	return messageKeyOf(deriveScopeKey(key, o.Scope, scope))
+}
+
 // decrypt returns the JSON text of the entries.
-func (e Envelope) decrypt(scopeKey []byte) ([]byte, error) {
+func (e Envelope) decrypt(messageKey []byte) ([]byte, error) {
 	ciphertext, err := base64.StdEncoding.Strict().AppendDecode(nil, e.sealed)
 	if err != nil {
 		return nil, err
 	}
-	plaintext, err := cipherOf(scopeKey).Open(ciphertext[:0], nil, ciphertext, e.header)
+	plaintext, err := cipherOf(messageKey).Open(ciphertext[:0], nil, ciphertext, e.header)
 	if err != nil || !e.Deflated {
 		return plaintext, err
 	}

@@ -41,11 +41,18 @@ func (s *Sealer) key(entity string, scope wire.Scope) []byte {
 	return deriveScopeKey(derive(s.root, "entity:"+entity), "", scope)
 }
 
-// Keys returns the keys that open some entities at and below a scope.
-func (s *Sealer) Keys(view wire.View) *wire.Keys {
+// Keys returns the keys that open some entities at and below a scope, and the shared ones in each scope above it.
+func (s *Sealer) Keys(view wire.View, shared ...string) *wire.Keys {
 	keys := &wire.Keys{Generation: s.generation, Signer: s.signer.Public().(ed25519.PublicKey), Entities: map[string][]byte{}}
 	for _, entity := range view.Entities {
 		keys.Entities[entity] = s.key(entity, view.Scope)
+	}
+	keys.Shared = map[string]map[wire.Scope][]byte{}
+	for _, entity := range shared {
+		keys.Shared[entity] = map[wire.Scope][]byte{}
+		for _, ancestor := range view.Scope.Ancestors() {
+			keys.Shared[entity][ancestor] = messageKeyOf(s.key(entity, ancestor))
+		}
 	}
 	return keys
 }
@@ -55,7 +62,7 @@ func (s *Sealer) Keys(view wire.View) *wire.Keys {
 func (s *Sealer) Seal(entity string, scope wire.Scope, message []byte) ([]byte, bool) {
 	header, entries, found := bytes.Cut(bytes.TrimSuffix(message, []byte("}")), []byte(`,"entries":`))
 	header = slices.Concat(header, []byte(`,"generation":"`+s.generation+`"`))
-	aead := cipherOf(s.key(entity, scope))
+	aead := cipherOf(messageKeyOf(s.key(entity, scope)))
 	size := func() int {
 		return len(header) + len(sealedMember) + base64.StdEncoding.EncodedLen(len(entries)+aead.Overhead()) + len(payloadEnd)
 	}

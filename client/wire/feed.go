@@ -63,6 +63,9 @@ type Hub struct {
 	Scope   Scope    `json:"scope"`
 	Schemas []Schema `json:"schemas"` // the current shape of each entity
 
+	// Shared names the entities whose records also reach every scope below their own.
+	Shared []string `json:"shared,omitempty"`
+
 	Grant       string `json:"grant,omitzero"`        // its name, which is its user at the broker
 	AllEntities bool   `json:"all_entities,omitzero"` // it also covers those that the hub will add
 	PullOnly    bool   `json:"pull_only,omitzero"`    // it has no topics, as it hides columns
@@ -70,11 +73,15 @@ type Hub struct {
 	Setup       string `json:"setup"`                 // changes whenever the topics, the keys or the entities may have
 }
 
-// Keys open the sealed messages at and below a grant's scope.
+// Keys open the sealed messages that reach a grant's scope.
 type Keys struct {
 	Generation string            `json:"generation"`
 	Signer     []byte            `json:"signer"`   // the Ed25519 public key of markers
 	Entities   map[string][]byte `json:"entities"` // each entity's key at the grant's scope
+
+	// Shared has, by shared entity and by scope above the grant's, the key of the messages of exactly that scope.
+	// No other key can be derived from it.
+	Shared map[string]map[Scope][]byte `json:"shared,omitempty"`
 }
 
 // String hides the keys from fmt and from logs.

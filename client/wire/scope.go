@@ -99,3 +99,12 @@ func (s Scope) Prefixes() []Scope {
 	}
 	return prefixes
 }
+
+// Ancestors returns the scopes above s, from the root down. Their shared records reach s.
+func (s Scope) Ancestors() []Scope {
+	prefixes := s.Prefixes()
+	return prefixes[:len(prefixes)-1]
+}
+
+// Depth counts the levels of s.
+func (s Scope) Depth() int { return len(s.Ancestors()) }

@@ -1,6 +1,9 @@
 package wire
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Topics names a hub's MQTT topics.
 type Topics struct {
@@ -27,6 +30,17 @@ func (t Topics) Filter(entity string, scope Scope) string {
 		return t.Messages(entity, scope)
 	}
 	return t.under(entity, scope) + "/#"
+}
+
+// Filters returns Filter and, for a shared entity, the exact topics of the scopes above.
+func (t Topics) Filters(entity string, scope Scope, shared bool) []string {
+	var filters []string
+	if shared {
+		for _, ancestor := range scope.Ancestors() {
+			filters = append(filters, t.Messages(entity, ancestor))
+		}
+	}
+	return slices.Compact(append(filters, t.Filter(entity, scope)))
 }
 
 // Marker returns the topic of a scope's retained marker. It has every level, sealed or not.

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"context"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/setup/acl"
+	"github.com/tidings/tidings/internal/store"
 )
 
 func (a *app) acl() *cobra.Command {
@@ -18,12 +20,20 @@ func (a *app) acl() *cobra.Command {
 		Example: "  tidings acl mosquitto > acl\n  tidings acl mosquitto --accounts > passwords\n  tidings acl emqx > acl.conf\n" +
 			"  tidings acl emqx --accounts > users.csv",
 		ValidArgs: []string{"mosquitto", "emqx"}, Args: cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			file, err := config.Load(a.path)
 			if err != nil {
 				return err
 			}
-			accounts, err := acl.Accounts(file)
+			var shared []string
+			if file.Hub != nil && file.Hub.Follow != nil && !passwords {
+				shared, err = appliedShared(cmd.Context(), file)
+				if err != nil {
+					a.tell("warning: these rules leave out shared records, which consumers then read from the feed; "+
+						"run this again after tidings apply (%v)", err)
+				}
+			}
+			accounts, err := acl.Accounts(file, shared...)
 			if err != nil {
 				return err
 			}
@@ -55,4 +65,27 @@ func (a *app) acl() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&passwords, "accounts", false, "print the accounts with hashed passwords, in place of the rules")
 	return cmd
+}
+
+// appliedShared returns the entities that the latest revision shares.
+func appliedShared(ctx context.Context, file *config.File) (shared []string, err error) {
+	st, err := store.New(file.Store)
+	if err != nil {
+		return nil, err
+	}
+	defer st.Close()
+	s, err := st.FindSite(ctx, file.Definitions)
+	if err != nil {
+		return nil, err
+	}
+	revision, err := s.Revisions().Latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range revision.Entities {
+		if e.Shared {
+			shared = append(shared, e.Name)
+		}
+	}
+	return shared, nil
 }

@@ -46,6 +46,7 @@ type Entity struct {
 	Key         []string `json:"key,omitempty"`   // default: the table's primary key
 	Code        int      `json:"code,omitzero"`
 	Scope       []string `json:"scope,omitempty"`
+	Shared      bool     `json:"shared,omitzero"` // a record also reaches every scope below its own
 	Columns     []string `json:"columns,omitempty" config:"nonempty"`
 	Exclude     []string `json:"exclude,omitempty"`
 	Critical    []string `json:"critical,omitempty"`

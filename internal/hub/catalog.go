@@ -18,6 +18,7 @@ type Catalog struct {
 	config.Hub
 	Revision int
 	Entities []source.Entity
+	Shared   []string     // the names of the shared entities
 	Sealer   *seal.Sealer // nil unless the topics are sealed
 
 	byName  map[string]*Entity
@@ -61,6 +62,9 @@ func (h *Hub) Catalog(ctx context.Context, head store.Head) (*Catalog, error) {
 		entity := &Entity{Entity: e, ID: ids[e.Name]}
 		c.byName[e.Name] = entity
 		c.byID[entity.ID] = entity
+		if e.Shared {
+			c.Shared = append(c.Shared, e.Name)
+		}
 	}
 	c.withdrawn = c.withdrawnColumns(shapes)
 	for _, g := range rev.Hub.Grants {
@@ -79,7 +83,8 @@ func (h *Hub) Catalog(ctx context.Context, head store.Head) (*Catalog, error) {
 	return c, nil
 }
 
-// keyHolders returns a hash of the grants that get keys, so that the keys change whenever those grants do.
+// keyHolders returns a hash of the grants that get keys, so that the keys change whenever those grants do,
+// or what is shared with them.
 func (c *Catalog) keyHolders() []byte {
 	sum := sha256.New()
 	_, _ = fmt.Fprintf(sum, "%q", c.Name)
@@ -88,7 +93,25 @@ func (c *Catalog) keyHolders() []byte {
 			_, _ = fmt.Fprintf(sum, " %q %q %q", string(g.Token), g.Scope, g.Entities)
 		}
 	}
+	for _, period := range c.SharingPeriods(c.Shared) {
+		_, _ = fmt.Fprintf(sum, " %q", period)
+	}
 	return sum.Sum(nil)
+}
+
+// SharedAmong returns those of some entities that are shared.
+func (c *Catalog) SharedAmong(entities []string) []string {
+	return slices.DeleteFunc(slices.Clone(c.Shared), func(name string) bool { return !slices.Contains(entities, name) })
+}
+
+// SharingPeriods describes which of some entities are shared, and since when. The result changes whenever sharing
+// is turned on or off for one of them, even if it is then turned back on.
+func (c *Catalog) SharingPeriods(entities []string) (periods []string) {
+	for _, name := range c.SharedAmong(entities) {
+		periods = append(periods, fmt.Sprintf("%s shared since %d", name, c.byName[name].SharedSince))
+	}
+	slices.Sort(periods)
+	return periods
 }
 
 // Current returns the head and its definitions.

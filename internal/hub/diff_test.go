@@ -62,7 +62,7 @@ func (r *rig) load(entity string, scope wire.Scope) (messages []wire.Message) {
 		var after *store.Record
 		for more := true; more; more = after != nil {
 			var records []*store.Record
-			records, after, err = v.Records(ctx, ids[entity], scope, after, -1, store.Budget{Entries: 5, Bytes: 200})
+			records, after, err = v.Records(ctx, ids[entity], scope, false, after, -1, store.Budget{Entries: 5, Bytes: 200})
 			if err != nil {
 				return err
 			}

@@ -38,8 +38,12 @@ func (c *Catalog) packets(messages []store.Message, markers []wire.Marker) ([]Pa
 // out but stays counted, which sends its consumers to the feed.
 func (c *Catalog) seal(messages []store.Message, markers []wire.Marker) []store.Message {
 	sums := make(map[wire.Scope]map[string][]seal.Sum, len(markers))
+	below := map[wire.Scope][]wire.Scope{} // the markers' scopes, by each scope above them
 	for _, m := range markers {
 		sums[m.Scope] = map[string][]seal.Sum{}
+		for _, ancestor := range m.Scope.Ancestors() {
+			below[ancestor] = append(below[ancestor], m.Scope)
+		}
 	}
 	slices.SortFunc(messages, func(a, b store.Message) int { return cmp.Compare(a.Part, b.Part) })
 	sealed := messages[:0]
@@ -51,7 +55,11 @@ func (c *Catalog) seal(messages []store.Message, markers []wire.Marker) []store.
 		m.Body = body
 		sealed = append(sealed, m)
 		sum := sha256.Sum256(m.Body)
-		for _, scope := range m.Scope.Prefixes() {
+		reached := m.Scope.Prefixes()
+		if slices.Contains(c.Shared, m.Entity) {
+			reached = append(reached, below[m.Scope]...)
+		}
+		for _, scope := range reached {
 			if byEntity := sums[scope]; byEntity != nil {
 				byEntity[m.Entity] = append(byEntity[m.Entity], sum)
 			}

@@ -21,6 +21,9 @@ type Entity struct {
 	// watched, and a load takes the keys from the query.
 	Computed bool `json:"computed,omitzero"`
 
+	// SharedSince is the revision from which the entity has been shared without a break, or 0 if it is not shared.
+	SharedSince int `json:"shared_since,omitzero"`
+
 	// Rows and Bytes estimate the table's size. They are not stored.
 	Rows  int64 `json:"-"`
 	Bytes int64 `json:"-"`

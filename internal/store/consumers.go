@@ -90,9 +90,12 @@ func (h Consumers) List(ctx context.Context) ([]Consumer, error) {
 				seen_at) END
 		FROM tidings_store.hub h
 		JOIN tidings_store.position p ON p.hub = h.id
-		LEFT JOIN tidings_store.tip t ON t.hub = h.id AND t.scope = p.scope
+		CROSS JOIN LATERAL (
+			SELECT max(batch) AS batch FROM tidings_store.tip WHERE hub = h.id AND scope = ANY (p.scope || ARRAY(
+				SELECT $4 || left(p.scope, n) FROM generate_series(0, length(p.scope) - 1) n WHERE n = 0 OR substr(p.scope, n, 1) = '/'))
+		) t
 		CROSS JOIN LATERAL (SELECT p.loading OR p.epoch <> h.epoch AS afresh, coalesce(t.batch > p.batch, false) AS behind) x
-		WHERE h.site = $1 ORDER BY grant_name, consumer`, h.site, SilentAfter, scopeEnd(""))
+		WHERE h.site = $1 ORDER BY grant_name, consumer`, h.site, SilentAfter, scopeEnd(""), sharedHeadPrefix)
 	consumers, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Consumer])
 	return consumers, h.wrap(err)
 }

@@ -133,13 +133,16 @@ type BatchScopes struct {
 	Batch  int64
 	ID     string
 	Scopes []string
+	Shared []string // those with messages of shared entities
 }
 
 // BatchScopes returns the batches from first to last, in order. The first comes without its scopes.
-func (h Log) BatchScopes(ctx context.Context, first, last int64) ([]BatchScopes, error) {
+func (h Log) BatchScopes(ctx context.Context, first, last int64, shared []string) ([]BatchScopes, error) {
 	batches, err := queryAll[BatchScopes](ctx, h.pool, `
-		SELECT number, id, ARRAY(SELECT DISTINCT rtrim(scope, '/') FROM tidings_store.message
-		WHERE hub = b.hub AND batch = b.number AND b.number > $2)
-		FROM tidings_store.batch b WHERE hub = `+siteHub+` AND number BETWEEN $2 AND $3 ORDER BY number`, h.site, first, last)
+		SELECT number, id, m.scopes, m.shared FROM tidings_store.batch b CROSS JOIN LATERAL (
+			SELECT array_agg(DISTINCT rtrim(scope, '/')) AS scopes,
+				array_agg(DISTINCT rtrim(scope, '/')) FILTER (WHERE entity = ANY ($4)) AS shared
+			FROM tidings_store.message WHERE hub = b.hub AND batch = b.number AND b.number > $2
+		) m WHERE hub = `+siteHub+` AND number BETWEEN $2 AND $3 ORDER BY number`, h.site, first, last, shared)
 	return batches, h.wrap(err)
 }

@@ -50,25 +50,6 @@ func (h Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*Batc
 	}))
 }
 
-// SetScopeHeads makes this batch the head of some scopes. It returns the id of each scope's previous head.
-func (t *BatchTx) SetScopeHeads(ctx context.Context, batchID string, scopes []wire.Scope) (map[wire.Scope]string, error) {
-	paths := make([]string, len(scopes))
-	for i, scope := range scopes {
-		paths[i] = encodeScope(scope)
-	}
-	rows, err := queryAll[struct{ Scope, BatchID string }](ctx, t.tx, `
-		WITH touched AS (
-			INSERT INTO tidings_store.tip SELECT $1, unnest($2::text[]), $3, $4
-			ON CONFLICT (hub, scope) DO UPDATE SET batch = $3, batch_id = $4
-		)
-		SELECT scope, batch_id FROM tidings_store.tip WHERE hub = $1 AND scope = ANY ($2)`, t.Head.Hub, paths, t.Head.Batch+1, batchID)
-	previous := make(map[wire.Scope]string, len(rows))
-	for _, row := range rows {
-		previous[decodeScope(row.Scope)] = row.BatchID
-	}
-	return previous, err
-}
-
 // BatchResult is all that one batch changes in the store.
 type BatchResult struct {
 	ID        string

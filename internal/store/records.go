@@ -131,7 +131,8 @@ func (h Records) PruneTombstones(ctx context.Context, entity int32, after string
 
 // Scopes returns every scope in which the hub has published something, and those above them.
 func (h Records) Scopes(ctx context.Context) ([]wire.Scope, error) {
-	rows, err := queryAll[struct{ Scope string }](ctx, h.pool, `SELECT scope FROM tidings_store.tip WHERE hub = `+siteHub, h.site)
+	rows, err := queryAll[struct{ Scope string }](ctx, h.pool,
+		`SELECT scope FROM tidings_store.tip WHERE hub = `+siteHub+` AND NOT starts_with(scope, $2)`, h.site, sharedHeadPrefix)
 	scopes := make([]wire.Scope, len(rows))
 	for i, row := range rows {
 		scopes[i] = decodeScope(row.Scope)
@@ -140,10 +141,12 @@ func (h Records) Scopes(ctx context.Context) ([]wire.Scope, error) {
 }
 
 // Large returns the body behind a reference, or wire.ErrNotFound if the view does not include it.
-func (h Records) Large(ctx context.Context, view wire.View, ref string) ([]byte, error) {
+// For the shared entities, the view includes the scopes above its own.
+func (h Records) Large(ctx context.Context, view wire.View, shared []string, ref string) ([]byte, error) {
 	row, err := queryOne[struct{ Body []byte }](ctx, h.pool, `
 		SELECT l.body FROM tidings_store.large l JOIN tidings_store.entity e ON e.id = l.entity
-		WHERE e.hub = `+siteHub+` AND l.ref = $2 AND l.scope >= $3 AND l.scope < $4 AND e.name = ANY ($5)`,
-		h.site, ref, encodeScope(view.Scope), scopeEnd(view.Scope), view.Entities)
+		WHERE e.hub = `+siteHub+` AND l.ref = $2 AND e.name = ANY ($5)
+			AND (l.scope >= $3 AND l.scope < $4 OR e.name = ANY ($6) AND l.scope = ANY ($7))`,
+		h.site, ref, encodeScope(view.Scope), scopeEnd(view.Scope), view.Entities, shared, encodeAncestors(view.Scope))
 	return row.Body, h.wrap(err)
 }

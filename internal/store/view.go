@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -59,7 +60,8 @@ func (v *View) Before(ctx context.Context, t time.Time) (int64, error) {
 // ScopeHead returns the last batch that touched a scope, and the zero BatchRef if none has.
 func (v *View) ScopeHead(ctx context.Context, scope wire.Scope) (BatchRef, error) {
 	last, err := queryOne[BatchRef](ctx, v.tx,
-		`SELECT batch, batch_id, false FROM tidings_store.tip WHERE hub = $1 AND scope = $2`, v.Head.Hub, encodeScope(scope))
+		`SELECT batch, batch_id, false FROM tidings_store.tip WHERE hub = $1 AND scope = ANY ($2) ORDER BY batch DESC LIMIT 1`,
+		v.Head.Hub, headRows(scope))
 	if errors.Is(err, wire.ErrNotFound) {
 		return BatchRef{}, nil
 	}
@@ -82,7 +84,10 @@ type LoggedMessage struct {
 
 // Messages returns a view's messages in order, from those after a part of batch first to those of
 // batch last. If the budget ends the list, the final one has no body.
-func (v *View) Messages(ctx context.Context, view wire.View, first int64, part int, last int64, budget Budget) ([]LoggedMessage, error) {
+// The shared entities, which must be the view's, add their messages from the scopes above.
+func (v *View) Messages(
+	ctx context.Context, view wire.View, shared []string, first int64, part int, last int64, budget Budget,
+) ([]LoggedMessage, error) {
 	return queryAll[LoggedMessage](ctx, v.tx, `
 		SELECT number, scanned_at, complete, part, entries, size,
 			CASE WHEN fits THEN (SELECT body FROM tidings_store.message WHERE ctid = address) END
@@ -94,23 +99,43 @@ func (v *View) Messages(ctx context.Context, view wire.View, first int64, part i
 						SELECT part, entries, size, ctid FROM tidings_store.message
 						WHERE hub = $1 AND batch = b.number AND scope >= $5 AND scope < $6 AND entity = ANY ($7)
 							AND (batch > $2 OR part > $3)
+						UNION ALL
+						SELECT part, entries, size, ctid FROM tidings_store.message
+						WHERE cardinality($11::text[]) > 0 AND hub = $1 AND batch = b.number AND scope = ANY ($10) AND entity = ANY ($11)
+							AND (batch > $2 OR part > $3)
 						OFFSET 0
 					) m
 					WHERE b.hub = $1 AND b.number BETWEEN $2 AND $4 ORDER BY b.number, m.part LIMIT $8 + 1
 				) m WINDOW earlier AS (ORDER BY number, part)
 			) m
 		) m WHERE wanted ORDER BY number, part`,
-		v.Head.Hub, first, part, last, encodeScope(view.Scope), scopeEnd(view.Scope), view.Entities, budget.Entries, budget.Bytes)
+		v.Head.Hub, first, part, last, encodeScope(view.Scope), scopeEnd(view.Scope), view.Entities, budget.Entries, budget.Bytes,
+		encodeAncestors(view.Scope), shared)
 }
 
 // Records returns the next of an entity's records within a scope, in the order of scope and key.
 // With since at 0 or more, it returns only what changed after that version. That includes tombstones,
 // except those of a record that still exists elsewhere in the scope.
 // The next call continues after last, which is nil once there is nothing more to read.
+//
+// A shared entity's records in the scopes above come first, one scope in a call. At the end of such a scope,
+// last is the start of the next: it has no key.
 func (v *View) Records(
-	ctx context.Context, entity int32, within wire.Scope, after *Record, since int64, budget Budget,
+	ctx context.Context, entity int32, within wire.Scope, shared bool, after *Record, since int64, budget Budget,
 ) (records []*Record, last *Record, err error) {
 	if after == nil {
+		after = &Record{}
+	}
+	var above []string
+	if shared {
+		above = encodeAncestors(within)
+	}
+	from, to := encodeScope(within), scopeEnd(within)
+	inAncestor := slices.Contains(above, encodeScope(after.Scope))
+	if inAncestor {
+		from = encodeScope(after.Scope)
+		to = from + "\x01" // no scope contains a control character, so only this one is in the range
+	} else if after.Key == "" {
 		after = &Record{Scope: within}
 	}
 	rows, _ := v.tx.Query(ctx, `
@@ -122,14 +147,15 @@ func (v *View) Records(
 					SELECT key, scope, version, op, type, shape, ref, data, expires,
 						version > $6 AND (expires IS NULL OR expires > now()) AND (digest IS NOT NULL OR $6 >= 0 AND NOT EXISTS (
 						SELECT FROM tidings_store.record o
-						WHERE o.entity = $1 AND o.key = r.key AND o.scope >= $4 AND o.scope < $5
+						WHERE o.entity = $1 AND o.key = r.key AND (o.scope >= $9 AND o.scope < $10 OR o.scope = ANY ($11))
 							AND o.digest IS NOT NULL OFFSET 0)) AS wanted
 					FROM tidings_store.record r
 					WHERE entity = $1 AND (entity, scope, key) > ($1, $2, $3) AND scope >= $4 AND scope < $5 ORDER BY scope, key LIMIT $7
 				) r
 			) r
 		) r WHERE bytes < $8 ORDER BY scope, key`,
-		entity, encodeScope(after.Scope), after.Key, encodeScope(within), scopeEnd(within), since, budget.Entries, budget.Bytes)
+		entity, encodeScope(after.Scope), after.Key, from, to, since, budget.Entries, budget.Bytes,
+		encodeScope(within), scopeEnd(within), above)
 	var (
 		r            Record
 		scope        string
@@ -149,6 +175,8 @@ func (v *View) Records(
 	})
 	if full || int(tag.RowsAffected()) == budget.Entries {
 		last = &r
+	} else if inAncestor {
+		last = &Record{Scope: childToward(after.Scope, within)}
 	}
 	return records, last, err
 }

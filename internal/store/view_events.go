@@ -38,9 +38,9 @@ func (v *View) SharedBatch(ctx context.Context, c wire.Cursor) (int64, error) {
 }
 
 // Events returns the next stored events of some entities within a scope, in order, between two sequence numbers.
-// It reports whether the budget has ended the list.
+// Those of the shared entities also come from the scopes above. It reports whether the budget has ended the list.
 func (v *View) Events(
-	ctx context.Context, entities []int32, within wire.Scope, after, upTo wire.EventSeq, budget Budget,
+	ctx context.Context, entities, shared []int32, within wire.Scope, after, upTo wire.EventSeq, budget Budget,
 ) (events []*Record, more bool, err error) {
 	rows, _ := v.tx.Query(ctx, `
 		SELECT bytes + size >= $7, CASE ref WHEN '' THEN 0 ELSE size END, entity, turn, key, scope, version, type, shape, ref, data, expires
@@ -49,12 +49,14 @@ func (v *View) Events(
 				SELECT r.*, coalesce(length(r.data), (SELECT length(body) FROM tidings_store.large WHERE large.ref = r.ref)) AS size
 				FROM unnest($1::int[]) e (id) CROSS JOIN LATERAL (
 					SELECT * FROM tidings_store.record
-					WHERE entity = e.id AND turn > $2 AND turn <= $3 AND scope >= $4 AND scope < $5 AND (expires IS NULL OR expires > now())
+					WHERE entity = e.id AND turn > $2 AND turn <= $3 AND (expires IS NULL OR expires > now())
+						AND (scope >= $4 AND scope < $5 OR e.id = ANY ($8) AND scope = ANY ($9))
 					ORDER BY turn LIMIT $6
 				) r ORDER BY turn LIMIT $6
 			) r
 		) r WHERE bytes < $7 ORDER BY turn`,
-		entities, int64(after), int64(upTo), encodeScope(within), scopeEnd(within), budget.Entries, budget.Bytes)
+		entities, int64(after), int64(upTo), encodeScope(within), scopeEnd(within), budget.Entries, budget.Bytes,
+		shared, encodeAncestors(within))
 	var (
 		r       = Record{Op: wire.Event}
 		scope   string

@@ -57,7 +57,7 @@ func hasPendingEvents(c wire.Cursor) bool {
 // fillFromEvents sends the next of a load's pending events, up to the batch at which the load began.
 func (p *pager) fillFromEvents(ctx context.Context) error {
 	names := map[int32]string{}
-	var ids []int32
+	var ids, shared []int32
 	for _, name := range p.view.Entities {
 		e, err := p.catalog.Entity(name)
 		if err != nil {
@@ -67,10 +67,13 @@ func (p *pager) fillFromEvents(ctx context.Context) error {
 			names[e.ID] = name
 			ids = append(ids, e.ID)
 		}
+		if e.Shared {
+			shared = append(shared, e.ID)
+		}
 	}
 	load := *p.cursor.Load
 	after, _ := load.PendingEvents()
-	events, more, err := p.store.Events(ctx, ids, p.view.Scope, after, wire.EventSeqAfter(p.cursor.Batch), p.budget)
+	events, more, err := p.store.Events(ctx, ids, shared, p.view.Scope, after, wire.EventSeqAfter(p.cursor.Batch), p.budget)
 	if err != nil {
 		return err
 	}

@@ -132,11 +132,15 @@ func (f Feed) permit(view wire.View) (wire.View, error) {
 	return view, nil
 }
 
-// cursorAt returns the cursor just after a batch.
-func (f Feed) cursorAt(epoch string, batch int64, id string) wire.Cursor {
+// cursorAt returns the cursor just after a batch. It stays valid for as long as the grant covers the same,
+// and the same is shared with the view from above.
+func (f Feed) cursorAt(view wire.View, epoch string, batch int64, id string) wire.Cursor {
 	covered := append(slices.Sorted(slices.Values(f.grant.Entities)), string(f.grant.Scope))
 	for _, entity := range slices.Sorted(maps.Keys(f.grant.Hide)) {
 		covered = append(covered, pack.HiddenSchemaID(entity, f.grant.Hide[entity]))
+	}
+	if view.Scope != "" {
+		covered = append(covered, f.state.catalog.SharingPeriods(view.Entities)...)
 	}
 	return wire.Cursor{Epoch: epoch, Batch: batch, BatchID: id, Grant: fingerprint(covered)}
 }
@@ -174,8 +178,9 @@ func (f Feed) Hub(ctx context.Context) (wire.Hub, error) {
 			view.Entities = append(view.Entities, e.Name)
 		}
 	}
+	about.Shared = catalog.SharedAmong(view.Entities)
 	if catalog.Sealer != nil && !about.PullOnly {
-		about.Keys = catalog.Sealer.Keys(view)
+		about.Keys = catalog.Sealer.Keys(view, about.Shared...)
 	}
 	return about, nil
 }
@@ -209,7 +214,7 @@ func (f Feed) Large(ctx context.Context, ref string) (wire.Body, error) {
 	if err != nil {
 		return wire.Body{}, err
 	}
-	text, err := f.site.Records().Large(ctx, view, ref)
+	text, err := f.site.Records().Large(ctx, view, f.state.catalog.Shared, ref)
 	if err != nil {
 		return wire.Body{}, err
 	}
@@ -238,5 +243,5 @@ func (f Feed) Barrier(ctx context.Context, view wire.View) (wire.Barrier, error)
 		return wire.Barrier{}, err
 	}
 	head, err := f.hub.Barrier(ctx, view.Entities)
-	return wire.Barrier{Cursor: f.cursorAt(head.Epoch, head.Batch, head.BatchID).String(), Batch: head.Batch}, err
+	return wire.Barrier{Cursor: f.cursorAt(view, head.Epoch, head.Batch, head.BatchID).String(), Batch: head.Batch}, err
 }

@@ -106,7 +106,7 @@ func (p *pager) moveTo(ctx context.Context, batch int64, part int) error {
 	if err != nil {
 		return err
 	}
-	cursor := p.feed.cursorAt(p.store.Head.Epoch, batch, ref.ID)
+	cursor := p.feed.cursorAt(p.view, p.store.Head.Epoch, batch, ref.ID)
 	cursor.Part = part
 	cursor.Load = p.cursor.Load
 	p.cursor = cursor
@@ -157,7 +157,8 @@ func (p *pager) fill(ctx context.Context) error {
 }
 
 func (p *pager) fillFromLog(ctx context.Context, last int64) error {
-	messages, err := p.store.Messages(ctx, p.view, p.cursor.Passed()+1, p.cursor.Part, last, p.budget)
+	shared := p.catalog.SharedAmong(p.view.Entities)
+	messages, err := p.store.Messages(ctx, p.view, shared, p.cursor.Passed()+1, p.cursor.Part, last, p.budget)
 	if err != nil {
 		return err
 	}
@@ -195,11 +196,8 @@ func (p *pager) fillFromRecords(ctx context.Context) error {
 		p.cursor.Load = &load
 		return nil
 	}
-	var after *store.Record
-	if load.Key != "" {
-		after = &store.Record{Scope: load.Scope, Key: load.Key}
-	}
-	records, last, err := p.store.Records(ctx, e.ID, p.view.Scope, after, load.Since, p.budget)
+	after := &store.Record{Scope: load.Scope, Key: load.Key}
+	records, last, err := p.store.Records(ctx, e.ID, p.view.Scope, e.Shared, after, load.Since, p.budget)
 	if err != nil {
 		return err
 	}
@@ -209,6 +207,8 @@ func (p *pager) fillFromRecords(ctx context.Context) error {
 		load.Scope, load.Key = "", ""
 	} else {
 		load.Scope, load.Key = last.Scope, last.Key
+	}
+	if load.Key != "" {
 		p.budget = store.Budget{} // the page is full
 	}
 	p.cursor.Load = &load

@@ -48,10 +48,10 @@ func (f Feed) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
 // next reads the store, unless the watcher knows that there is nothing to send.
 func (f Feed) next(ctx context.Context, q wire.Query, view wire.View) (wire.Page, error) {
 	given, err := wire.ParseCursor(q.Cursor)
-	sameGrant := err == nil && given == f.cursorAt(given.Epoch, given.Batch, given.BatchID)
+	sameGrant := err == nil && given == f.cursorAt(view, given.Epoch, given.Batch, given.BatchID)
 	if sameGrant {
 		if head, scopeHeadID, ok := f.watcher.untouchedSince(view.Scope, given); ok {
-			cursor := f.cursorAt(head.Epoch, head.Batch, head.BatchID)
+			cursor := f.cursorAt(view, head.Epoch, head.Batch, head.BatchID)
 			return wire.Page{Cursor: cursor.String(), CaughtUp: true, Complete: head.Complete, Tip: scopeHeadID}, nil
 		}
 	}

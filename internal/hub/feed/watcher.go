@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -41,12 +42,13 @@ type watcher struct {
 	readAt      time.Time
 	err         error
 
-	mu         sync.Mutex
-	state      hubState
-	batchIDs   map[int64]string              // the ids of the latest batches by number, without a gap
-	scopeHeads map[wire.Scope]store.BatchRef // no batch after Batch has touched the scope; ID is of the last that did
-	waiting    map[wire.Scope]*waitList
-	polling    bool
+	mu          sync.Mutex
+	state       hubState
+	batchIDs    map[int64]string              // the ids of the latest batches by number, without a gap
+	scopeHeads  map[wire.Scope]store.BatchRef // no batch after Batch has touched the scope; ID is of the last that did
+	sharedHeads map[wire.Scope]store.BatchRef // the last cached batch with shared messages in exactly this scope
+	waiting     map[wire.Scope]*waitList
+	polling     bool
 }
 
 // waitList is shared by the requests that wait on one scope. Its channel is closed to wake them.
@@ -106,7 +108,7 @@ func (w *watcher) advance(ctx context.Context) error {
 	var batches []store.BatchScopes
 	stride := head.Batch - was.head.Batch
 	if head.Epoch == was.head.Epoch && stride > 0 && stride <= maxStride && head.LogFrom <= was.head.Batch {
-		batches, err = w.site.Log().BatchScopes(ctx, was.head.Batch, head.Batch)
+		batches, err = w.site.Log().BatchScopes(ctx, was.head.Batch, head.Batch, catalog.Shared)
 		if err != nil {
 			return err
 		}
@@ -118,17 +120,22 @@ func (w *watcher) advance(ctx context.Context) error {
 	continuous := len(batches) > 0 && batches[0].ID == was.head.BatchID && batches[len(batches)-1].ID == head.BatchID
 	switch {
 	case unchanged:
-	case continuous && len(w.scopeHeads) < maxScopeHeads:
+	case continuous && sameSharing(was.catalog, catalog) && len(w.scopeHeads) < maxScopeHeads:
 		w.cacheBatches(batches[1:])
 	default:
 		w.batchIDs = map[int64]string{head.Batch: head.BatchID}
 		w.scopeHeads = map[wire.Scope]store.BatchRef{}
+		w.sharedHeads = map[wire.Scope]store.BatchRef{}
 		w.wakeAll()
 	}
 	if catalog != was.catalog {
 		w.wakeAll()
 	}
 	return nil
+}
+
+func sameSharing(a, b *hub.Catalog) bool {
+	return a == b || slices.Equal(a.SharingPeriods(a.Shared), b.SharingPeriods(b.Shared))
 }
 
 func (w *watcher) cacheBatches(batches []store.BatchScopes) {
@@ -141,7 +148,36 @@ func (w *watcher) cacheBatches(batches []store.BatchScopes) {
 				w.wake(scope)
 			}
 		}
+		for _, scope := range b.Shared {
+			w.sharedHeads[wire.Scope(scope)] = store.BatchRef{Batch: b.Batch, ID: b.ID}
+		}
+		if len(b.Shared) > 0 {
+			w.wakeSharedWith(b.Batch)
+		}
 	}
+}
+
+// wakeSharedWith wakes the scopes that a batch's shared messages reach from above.
+func (w *watcher) wakeSharedWith(batch int64) {
+	for scope := range w.waiting {
+		if last, _ := w.scopeHead(scope); last.Batch == batch {
+			w.wake(scope)
+		}
+	}
+}
+
+// scopeHead returns the last batch that the cache knows to have touched a scope, also by sharing from above.
+func (w *watcher) scopeHead(scope wire.Scope) (last store.BatchRef, known bool) {
+	last, known = w.scopeHeads[scope]
+	if len(w.sharedHeads) == 0 {
+		return last, known
+	}
+	for _, ancestor := range scope.Ancestors() {
+		if shared := w.sharedHeads[ancestor]; shared.Batch > last.Batch {
+			last = shared
+		}
+	}
+	return last, known
 }
 
 func (w *watcher) wake(scope wire.Scope) {
@@ -176,7 +212,7 @@ func (w *watcher) atCachedBatch(c wire.Cursor) bool {
 func (w *watcher) untouchedSince(scope wire.Scope, c wire.Cursor) (head store.Head, scopeHeadID string, ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	last, known := w.scopeHeads[scope]
+	last, known := w.scopeHead(scope)
 	return w.state.head, last.ID, known && last.Batch <= c.Batch && w.atCachedBatch(c)
 }
 
@@ -184,7 +220,7 @@ func (w *watcher) untouchedSince(scope wire.Scope, c wire.Cursor) (head store.He
 func (w *watcher) mayBeTouchedSince(scope wire.Scope, after int64) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	last, known := w.scopeHeads[scope]
+	last, known := w.scopeHead(scope)
 	return !known || last.Batch > after
 }
 

@@ -23,8 +23,8 @@ type Account struct {
 
 // Accounts returns the hub's account and then one for each grant that may use the broker.
 // If the file names no user for the hub, that account is called "tidings-HUB" and has no password.
-// Every failure is a *config.Error.
-func Accounts(file *config.File) ([]Account, error) {
+// A relay's file does not say which entities are shared, so the caller names them. Every failure is a *config.Error.
+func Accounts(file *config.File, relayedShared ...string) ([]Account, error) {
 	refuse := func(path, format string, args ...any) ([]Account, error) {
 		return nil, &config.Error{Problems: []string{file.Locate(path, fmt.Sprintf(format, args...))}}
 	}
@@ -36,19 +36,25 @@ func Accounts(file *config.File) ([]Account, error) {
 	if len(entities) == 0 {
 		return refuse("hub.follow", `the broker's rules name each entity; list those that this relay serves under "entities"`)
 	}
+	shared := slices.Clone(relayedShared)
+	for _, e := range h.Entities {
+		if e.Shared {
+			shared = append(shared, e.Name)
+		}
+	}
 	topics := TopicsOf(h)
 	own := hubAccount(file)
 	if isInvalidName(own.Name) {
 		return refuse("mqtt.username", invalidNameRemedy)
 	}
-	own.Filters = append(messageFilters(topics, entities, ""), controlPrefix(topics)+"/#")
+	own.Filters = append(messageFilters(topics, entities, shared, ""), controlPrefix(topics)+"/#")
 	accounts := []Account{own}
 	if needsReaderAccount(file, own.Name) {
 		m := file.MQTT.Subscribers
 		if isInvalidName(m.Username) {
 			return refuse("mqtt.subscribers.username", invalidNameRemedy)
 		}
-		filters := append(messageFilters(topics, entities, ""), topics.MarkerFilter(""))
+		filters := append(messageFilters(topics, entities, shared, ""), topics.MarkerFilter(""))
 		accounts = append(accounts, Account{Name: m.Username, Password: m.Password, Filters: filters})
 	}
 	for _, g := range h.Grants {
@@ -62,7 +68,7 @@ func Accounts(file *config.File) ([]Account, error) {
 		if len(g.Entities) == 0 {
 			g.Entities = entities
 		}
-		filters := append(messageFilters(topics, g.Entities, g.Scope), topics.MarkerFilter(g.Scope))
+		filters := append(messageFilters(topics, g.Entities, shared, g.Scope), topics.MarkerFilter(g.Scope))
 		accounts = append(accounts, Account{Name: g.Name, Password: g.Token, Filters: filters})
 	}
 	return accounts, nil
@@ -95,10 +101,9 @@ func Probe(topics wire.Topics, id string) string { return controlPrefix(topics) 
 
 func controlPrefix(topics wire.Topics) string { return topics.Prefix + "_tidings/" + topics.Hub }
 
-func messageFilters(topics wire.Topics, entities []string, scope wire.Scope) []string {
-	filters := make([]string, len(entities), len(entities)+1)
-	for i, entity := range entities {
-		filters[i] = topics.Filter(entity, scope)
+func messageFilters(topics wire.Topics, entities, shared []string, scope wire.Scope) (filters []string) {
+	for _, entity := range entities {
+		filters = append(filters, topics.Filters(entity, scope, slices.Contains(shared, entity))...)
 	}
 	return filters
 }

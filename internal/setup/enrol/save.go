@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 )
 
@@ -110,9 +111,20 @@ func siteConfig(name string, g *grant, hub *config.Hub, at Addresses) string {
 		entities = entitiesOf(hub)
 	}
 	for _, entity := range entities {
+		if isAbove(hub, entity, g.Scope) {
+			line("      # %s is not shared with this scope", entity)
+			continue
+		}
 		line("      - {entity: %s, create: true}", quote(entity))
 	}
 	return text.String()
+}
+
+// isAbove reports whether the hub's file shows that none of an entity's records can reach a scope.
+func isAbove(hub *config.Hub, entity, scope string) bool {
+	return slices.ContainsFunc(hub.Entities, func(e config.Entity) bool {
+		return e.Name == entity && !e.Events && !e.Shared && len(e.Scope) < wire.Scope(scope).Depth()
+	})
 }
 
 // write replaces a file atomically, unless it already has this text. A file that a rerun would write again need not be durable.

@@ -81,6 +81,7 @@ func planAll(ctx context.Context, s *site.Site, file *config.File, defs config.D
 	if err != nil {
 		return nil, err
 	}
+	setSharedSince(p.Revision, s.Revision)
 	if len(problems) == 0 {
 		problems = publishProblems(p.Entities, publish)
 	}
@@ -182,6 +183,7 @@ func planSource(ctx context.Context, s *site.Site, p *Plan) (err error) {
 // withoutMetadata leaves out of an entity what has no bearing on its records.
 func withoutMetadata(e source.Entity) source.Entity {
 	e.Description, e.Resync = "", ""
+	e.Shared, e.SharedSince = false, 0
 	return e
 }
 

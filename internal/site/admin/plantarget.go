@@ -31,8 +31,14 @@ type TargetPlan struct {
 // LocalHub describes a file's own hub to its subscribers.
 func LocalHub(def config.Hub, entities []source.Entity) wire.Hub {
 	hub := wire.Hub{Name: def.Name}
+	if def.Follow != nil {
+		hub.Scope = def.Follow.Scope
+	}
 	for _, e := range entities {
 		hub.Schemas = append(hub.Schemas, e.Schema)
+		if e.Shared {
+			hub.Shared = append(hub.Shared, e.Name)
+		}
 	}
 	return hub
 }
@@ -54,6 +60,7 @@ func planTargets(ctx context.Context, s *site.Site, file *config.File, entities 
 		group.Go(func() error {
 			err := s.With(def, func(e *writer.Engine) error { return t.plan(ctx, e) })
 			t.recordError(file, def, err)
+			t.problems = append(t.problems, unreachableRules(file, t.Subscriber, t.hub)...)
 			return nil
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -22,8 +23,11 @@ func ReadTraceWithin(ctx context.Context, s *site.Site, entity string, key wire.
 			return Trace{}, err
 		}
 	}
+	shared := slices.ContainsFunc(s.Revision.Entities, func(e source.Entity) bool { return e.Name == entity && e.Shared })
 	asked := slices.DeleteFunc(slices.Clone(s.Revision.Subscribers), func(def config.Subscriber) bool {
-		covers := slices.ContainsFunc(stored, func(p store.Publication) bool { return def.Scope.Contains(p.Scope) })
+		covers := slices.ContainsFunc(stored, func(p store.Publication) bool {
+			return def.Scope.Contains(p.Scope) || shared && p.Scope.Contains(def.Scope)
+		})
 		return !readsEntity(def, entity) || !within.Contains(def.Scope) || def.Feed == "" && !covers && !events
 	})
 	t.Arrivals = make([]Arrival, len(asked))

@@ -78,7 +78,7 @@ func (r *Relay) Entities(ctx context.Context) ([]source.Entity, error) {
 	}
 	entities := make([]source.Entity, len(hub.Schemas))
 	for i, schema := range hub.Schemas {
-		entities[i] = entityOf(schema)
+		entities[i] = entityOf(hub, schema)
 	}
 	return entities, nil
 }
@@ -92,8 +92,9 @@ func schemaOf(hub wire.Hub, entity string) *wire.Schema {
 
 // entityOf keeps the followed shape. A record's scope is read from synthetic columns, since the real
 // ones need not be published, and any column's old value may be passed on.
-func entityOf(schema wire.Schema) source.Entity {
+func entityOf(hub wire.Hub, schema wire.Schema) source.Entity {
 	e := source.Entity{Entity: config.Entity{Name: schema.Entity, Code: schema.Code, Events: schema.Events}, Schema: schema}
+	e.Shared = slices.Contains(hub.Shared, schema.Entity)
 	if schema.Events {
 		return e
 	}
@@ -119,7 +120,7 @@ func (r *Relay) Describe(ctx context.Context, def config.Entity) (source.Entity,
 		return source.Entity{}, err
 	}
 	if schema := schemaOf(hub, def.Name); schema != nil {
-		return entityOf(*schema), nil
+		return entityOf(hub, *schema), nil
 	}
 	return source.Entity{}, source.Broken("hub %s no longer offers it; run tidings apply to drop it", hub.Name)
 }
@@ -161,6 +162,8 @@ func (r *Relay) Check(ctx context.Context, entities []source.Entity) (findings [
 			note(e.Name, source.Fault, "no longer offers it")
 		case now.ID != e.Schema.ID:
 			note(e.Name, source.Drift, "has changed its shape")
+		case slices.Contains(hub.Shared, e.Name) != e.Shared:
+			note(e.Name, source.Drift, `has changed its setting "shared"`)
 		}
 	}
 	return findings, nil
