@@ -13,6 +13,7 @@ import (
 
 // FollowWithdrawals saves a revision of a relay without the columns that the upstream hub no longer offers.
 // The relay's copy and log still contain their values, and would serve them until someone ran apply.
+// The revision also shares exactly the entities that the upstream hub shares.
 func FollowWithdrawals(ctx context.Context, s *site.Site, relay source.Copy) error {
 	latest, err := s.Current(ctx)
 	if err != nil {
@@ -25,7 +26,12 @@ func FollowWithdrawals(ctx context.Context, s *site.Site, relay source.Copy) err
 	offered := index(upstream, func(e source.Entity) string { return e.Name })
 	applied := latest.Revision
 	next := store.SaveInput{Author: "tidings", Revision: store.Revision{Number: applied.Number + 1, Definitions: applied.Definitions}}
+	sharingChanged := false
 	for _, e := range applied.Entities {
+		if now, known := offered[e.Name]; known && now.Shared != e.Shared {
+			e.Shared, e.SharedSince = now.Shared, 0
+			sharingChanged = true
+		}
 		withdrawn := withdrawnColumns(e.Schema, offered[e.Name].Schema)
 		if len(withdrawn) > 0 {
 			e = e.Holding(withdrawn)
@@ -34,9 +40,10 @@ func FollowWithdrawals(ctx context.Context, s *site.Site, relay source.Copy) err
 		}
 		next.Entities = append(next.Entities, e)
 	}
-	if len(next.Resync) == 0 {
+	if len(next.Resync) == 0 && !sharingChanged {
 		return nil
 	}
+	setSharedSince(next.Revision, applied)
 	err = s.Store.Revisions().Save(ctx, next)
 	if errors.Is(err, store.ErrConflict) { // the next call looks at that revision
 		return nil
