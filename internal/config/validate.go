@@ -106,7 +106,9 @@ func (v *validator) entity(e Entity) {
 	v.name(path, e.Name)
 	v.require(e.Code >= 0 && e.Code <= 9999, path+".code", "must be between 1 and 9999")
 	if e.Events {
-		bare := Entity{Name: e.Name, Description: e.Description, Code: e.Code, Shared: e.Shared, Events: true, Window: e.Window, Expire: e.Expire}
+		bare := Entity{
+			Name: e.Name, Description: e.Description, Code: e.Code, Shared: e.Shared, Events: true, Window: e.Window, Expire: e.Expire,
+		}
 		v.require(reflect.DeepEqual(e, bare), path+".events",
 			"an entity of events has no table; beside this key keep only description, code, shared, window and expire")
 		return
