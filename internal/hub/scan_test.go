@@ -236,10 +236,10 @@ func TestALargeRecordTravelsByReferenceWithinItsScope(t *testing.T) {
 	ref := r.messages()[0].Entries[0].Ref
 	_, err := r.Prune(ctx, time.Now().Add(time.Hour))
 	require.NoError(t, err)
-	body, err := r.site.Records().Large(ctx, wire.View{Scope: "a", Entities: []string{"pupil"}}, ref)
+	body, err := r.site.Records().Large(ctx, wire.View{Scope: "a", Entities: []string{"pupil"}}, nil, ref)
 	require.NoError(t, err, "a current record's body outlives the log")
 	require.Greater(t, len(body), 120_000)
-	_, err = r.site.Records().Large(ctx, wire.View{Scope: "a/10", Entities: []string{"pupil"}}, ref)
+	_, err = r.site.Records().Large(ctx, wire.View{Scope: "a/10", Entities: []string{"pupil"}}, nil, ref)
 	require.ErrorIs(t, err, wire.ErrNotFound)
 
 	r.after("DELETE FROM pupil")
