@@ -37,7 +37,11 @@ func (t *Target) Describe(ctx context.Context, table string) (target.Table, erro
 	if err != nil {
 		return target.Table{}, t.wrapErr(err)
 	}
-	description := found[0].Description()
+	current := *found[0]
+	if err := readForeignKeys(ctx, t.pool, &current); err != nil { // the cache's stamp does not cover partitions
+		return target.Table{}, t.wrapErr(err)
+	}
+	description := current.Description()
 	err = t.pool.QueryRow(ctx, `SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = $1::text::regclass`,
 		description.Name).Scan(&description.SchemaName)
 	return description, t.wrapErr(err)
