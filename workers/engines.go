@@ -36,7 +36,12 @@ func openTarget(def config.Subscriber, site string, store config.URL) (target.Ta
 	url := def.Target
 	switch url.Scheme() {
 	case "postgres":
-		return postgres.New(url)
+		t, err := postgres.New(url)
+		if err != nil {
+			return nil, err
+		}
+		t.SkipTriggers = def.Triggers == config.SkipTriggers
+		return t, nil
 	case "mysql":
 		return mysql.New(url)
 	case "sqlite":

@@ -129,6 +129,9 @@ func (a *app) summarize(p *admin.Plan, prefix, verb string) {
 		a.tell("warning: only grants change, and any other change would be refused:\n%v", p.Obstacle)
 	}
 	for _, t := range p.Targets {
+		for _, warning := range t.Warnings {
+			a.tell("warning: subscriber %s: %s", t.Subscriber.Name, printable(warning))
+		}
 		if t.Unchecked != nil {
 			a.tell("warning: the rules of %s are not checked, and it stalls until this is fixed: %v", t.Subscriber.Name, t.Unchecked)
 		}

@@ -63,7 +63,7 @@ func (a *app) verifyOne(ctx context.Context, s *site.Site, t *workers.Temporal, 
 	if !options.Repair || findings.Found[writer.Extra] == 0 {
 		return nil
 	}
-	// The repair has started a reload, whose sweep removes the extra rows.
+	// The repair has started a reload, whose sweep removes the ledger entries of the extra rows.
 	return a.waitWithProgress(ctx, s, 0, func(ctx context.Context) error { return status.Wait(ctx, s, []config.Subscriber{def}) })
 }
 
@@ -92,7 +92,8 @@ func (a *app) printFindings(name string, options writer.VerifyOptions, f writer.
 	case left == 0:
 		return nil
 	case options.Repair:
-		return fmt.Errorf("the target refused to have %s repaired; see: tidings parked list", count(left, "difference"))
+		return fmt.Errorf("%s could not be repaired. For a row that the target refused, see: tidings parked list. "+
+			`For one that a trigger rewrites, give the subscriber "triggers: skip" or remove the trigger`, count(left, "difference"))
 	case left == f.Found[writer.Foreign]:
 		return fmt.Errorf("the target has %s that the subscriber never wrote; --delete-foreign deletes such rows", count(left, "extra row"))
 	case left == f.Found[writer.Refused]:

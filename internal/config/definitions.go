@@ -78,6 +78,7 @@ type Subscriber struct {
 	Target      URL        `json:"target"`
 	Verify      string     `json:"verify,omitempty" config:"nonempty"` // a cron expression
 	PastEvents  bool       `json:"past_events,omitzero"`               // its first load brings the events that the hub still keeps
+	Triggers    Triggers   `json:"triggers,omitempty" config:"nonempty"`
 	Webhook     *Webhook   `json:"webhook,omitzero"`
 	Rules       []Rule     `json:"rules"`
 }

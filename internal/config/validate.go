@@ -141,6 +141,7 @@ func (v *validator) subscriber(s Subscriber) {
 		v.require(s.Token == "", path+".token", `has no use without "feed"; add the feed's URL, or remove the token`)
 	}
 	v.cron(path+".verify", s.Verify)
+	v.triggers(path, s)
 	v.require(len(s.Rules) > 0, path+".rules", "missing; list at least one, such as - entity: student")
 	local := s.Feed == "" && v.Hub != nil
 	intoSource := local && s.Target.SameDatabase(v.Hub.Source)

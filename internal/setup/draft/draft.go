@@ -49,13 +49,18 @@ func Make(ctx context.Context, engines site.Engines, from, to config.URL) (Confi
 		return Config{}, err
 	}
 	var mappings []mapping
+	var triggers targetTriggers
 	if to != "" {
 		mappings, err = match(ctx, engines, to, destination, entities)
 		if err != nil {
 			return Config{}, err
 		}
+		triggers, err = compareTriggers(ctx, engines, from, destination, entities, mappings)
+		if err != nil {
+			return Config{}, err
+		}
 	}
-	return write(from, to, entities, mappings), nil
+	return write(from, to, entities, mappings, triggers), nil
 }
 
 func describe(ctx context.Context, engines site.Engines, url config.URL) ([]entity, error) {

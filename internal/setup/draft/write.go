@@ -24,12 +24,12 @@ func (w *writer) note(format string, args ...any) {
 	w.notes = append(w.notes, printable(fmt.Sprintf(format, args...)))
 }
 
-func write(from, to config.URL, entities []entity, mappings []mapping) Config {
+func write(from, to config.URL, entities []entity, mappings []mapping, triggers targetTriggers) Config {
 	w := new(writer)
 	w.note("tidings needs two more servers: Temporal and an MQTT broker. To try it, start: temporal server start-dev, and: mosquitto")
 	w.settings(from)
 	w.hub(from, entities)
-	w.subscriber(to, entities, mappings)
+	w.subscriber(to, entities, mappings, triggers)
 	w.note("Then run: tidings apply && tidings run. Before that, tidings check tries everything and tidings plan shows the SQL.")
 	return Config{Text: "# " + strings.Join(w.notes, "\n# ") + "\n\n" + w.text.String(), Notes: w.notes}
 }
@@ -79,7 +79,7 @@ func (w *writer) hub(from config.URL, entities []entity) {
 	}
 }
 
-func (w *writer) subscriber(to config.URL, entities []entity, mappings []mapping) {
+func (w *writer) subscriber(to config.URL, entities []entity, mappings []mapping, triggers targetTriggers) {
 	indent := ""
 	target := "postgres://user@host/database"
 	if to == "" {
@@ -95,7 +95,9 @@ func (w *writer) subscriber(to config.URL, entities []entity, mappings []mapping
 	if to == "" || !slices.ContainsFunc(mappings, func(m mapping) bool { return m.problem == "" }) {
 		indent = "# " // a subscriber needs a rule
 	}
-	w.line("\n%ssubscribers:\n%[1]s  %s:\n%[1]s    target: %[3]s\n%[1]s    rules:", indent, subscriberName, target)
+	w.line("\n%ssubscribers:\n%[1]s  %s:\n%[1]s    target: %[3]s", indent, subscriberName, target)
+	w.triggers(indent+"    ", triggers)
+	w.line("%s    rules:", indent)
 	for _, m := range mappings {
 		w.rule(indent+"      ", m)
 	}

@@ -50,6 +50,7 @@ func Check(ctx context.Context, file *config.File, engines site.Engines) []Check
 	for _, t := range planTargets(ctx, s, file, entities) {
 		result := NewCheckResult(fmt.Sprintf("subscriber %s, target %s", t.Subscriber.Name, t.Subscriber.Target), t.Unchecked, reachRemedy)
 		result.Problems = append(result.Problems, t.problems...)
+		result.Warnings = t.Warnings
 		results = append(results, result)
 	}
 	return results

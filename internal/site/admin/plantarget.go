@@ -21,6 +21,7 @@ import (
 type TargetPlan struct {
 	Subscriber config.Subscriber
 	Statements []string
+	Warnings   []string
 	Unchecked  error // why its feed or target could not be asked; "tidings run" prepares the target once it can
 
 	hub            wire.Hub
@@ -83,6 +84,10 @@ func (t *TargetPlan) plan(ctx context.Context, e *writer.Engine) (err error) {
 	}
 	t.rulesAppliedAt, _ = e.LaterRevision(ctx) // a target without a ledger has none, and Plan reports an outage
 	t.Statements, err = e.Plan(ctx, t.hub)
+	if err != nil {
+		return err
+	}
+	t.Warnings, err = e.Warnings(ctx, t.hub)
 	return err
 }
 

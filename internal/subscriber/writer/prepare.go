@@ -17,8 +17,11 @@ import (
 // Plan checks the rules against a hub's entities and the real target, and returns the statements
 // that Install would run. Mistakes in the rules are returned as RuleErrors.
 func (e *Engine) Plan(ctx context.Context, hub wire.Hub) ([]string, error) {
-	_, tables, err := e.compile(ctx, hub)
+	p, tables, err := e.compile(ctx, hub)
 	if err != nil {
+		return nil, err
+	}
+	if _, err := e.checkTriggers(ctx, p); err != nil {
 		return nil, err
 	}
 	return e.target.Plan(ctx, tables.create)
@@ -28,6 +31,9 @@ func (e *Engine) Plan(ctx context.Context, hub wire.Hub) ([]string, error) {
 func (e *Engine) Install(ctx context.Context, hub wire.Hub) error {
 	p, tables, err := e.compile(ctx, hub)
 	if err != nil {
+		return err
+	}
+	if _, err := e.checkTriggers(ctx, p); err != nil {
 		return err
 	}
 	if tables.missing {

@@ -43,7 +43,7 @@ type Difference struct {
 	Table   string   `json:"table"`
 	Key     wire.Key `json:"key"` // of the row; of the record, if that is parked
 	Columns []string `json:"columns,omitempty"`
-	Mended  bool     `json:"mended,omitzero"` // Verify has repaired it
+	Mended  bool     `json:"mended,omitzero"` // Verify has repaired it, and has read the row back
 }
 
 // Tally counts what Verify found.
@@ -85,6 +85,7 @@ type verifier struct {
 	cursor     string
 	seen       *bloomFilter
 	candidates map[recordID]candidate // by entity and key
+	extras     map[*table][]wire.Key  // the subscriber's own extra rows, which a repair has yet to delete
 }
 
 // candidate is a record that differs from the target, and may only have been changing when it was compared.
@@ -109,12 +110,15 @@ func (e *Engine) Verify(ctx context.Context, how VerifyOptions) (Findings, error
 	v := verifier{
 		VerifyOptions: how, Findings: Findings{Tally: Tally{Found: map[Fault]int{}}}, engine: e, plan: p,
 		view: wire.View{Scope: e.Def.Scope, Entities: records}, seen: newBloomFilter(), candidates: map[recordID]candidate{},
+		extras: map[*table][]wire.Key{},
 	}
 	if err := v.catchUp(ctx); err != nil {
 		return v.Findings, err
 	}
-	err = v.findExtras(ctx)
-	return v.Findings, err
+	if err := v.findExtras(ctx); err != nil {
+		return v.Findings, err
+	}
+	return v.finishRepair(ctx)
 }
 
 // catchUp compares all that the feed has past the cursor.
@@ -188,33 +192,10 @@ func (v *verifier) compare(ctx context.Context, list []*record, batch int64) err
 	if err := errors.Join(v.await(ctx, batch), v.engine.applyRules(ctx, v.plan, list)); err != nil {
 		return err
 	}
-	var ws writeSet
-	for _, rec := range list {
-		for _, r := range rec.rows {
-			ws.add(r.rule, target.Upsert, r.rule.Columns, r.values, origin{record: rec, ref: r.ref})
-		}
-	}
 	return v.engine.inspect(ctx, func(s State, tx target.Tx) error {
-		found, rows := map[*record][]Difference{}, 0
-		for i, w := range ws.list {
-			comparisons, err := tx.Compare(ctx, w)
-			if err != nil {
-				return err
-			}
-			for j, c := range comparisons {
-				from := ws.origins[i][j]
-				d := Difference{Fault: Different, Table: w.Table.Name, Key: keyOf(w.Rows[j][:w.KeyLen]), Columns: c.Differs}
-				v.seen.add(from.ref.table, d.Key)
-				if c.Key == nil {
-					d.Fault = Missing
-				} else if !slices.Equal(c.Key, d.Key) {
-					v.seen.add(from.ref.table, c.Key)
-				}
-				if c.Key == nil || len(c.Differs) > 0 {
-					found[from.record] = append(found[from.record], d)
-				}
-			}
-			rows += len(comparisons)
+		found, rows, err := v.compareRows(ctx, tx, list)
+		if err != nil {
+			return err
 		}
 		mismatched := slices.DeleteFunc(slices.Clone(list), func(rec *record) bool { return found[rec] == nil && rec.refusal == nil })
 		if err := readRecordStates(ctx, tx, mismatched); err != nil {
@@ -229,6 +210,38 @@ func (v *verifier) compare(ctx context.Context, list []*record, batch int64) err
 		}
 		return nil
 	})
+}
+
+// compareRows returns the differences of each record that has any, and the number of rows compared.
+func (v *verifier) compareRows(ctx context.Context, tx target.Tx, list []*record) (found map[*record][]Difference, rows int, err error) {
+	var ws writeSet
+	for _, rec := range list {
+		for _, r := range rec.rows {
+			ws.add(r.rule, target.Upsert, r.rule.Columns, r.values, origin{record: rec, ref: r.ref})
+		}
+	}
+	found = map[*record][]Difference{}
+	for i, w := range ws.list {
+		comparisons, err := tx.Compare(ctx, w)
+		if err != nil {
+			return nil, 0, err
+		}
+		for j, c := range comparisons {
+			from := ws.origins[i][j]
+			d := Difference{Fault: Different, Table: w.Table.Name, Key: keyOf(w.Rows[j][:w.KeyLen]), Columns: c.Differs}
+			v.seen.add(from.ref.table, d.Key)
+			if c.Key == nil {
+				d.Fault = Missing
+			} else if !slices.Equal(c.Key, d.Key) {
+				v.seen.add(from.ref.table, c.Key)
+			}
+			if c.Key == nil || len(c.Differs) > 0 {
+				found[from.record] = append(found[from.record], d)
+			}
+		}
+		rows += len(comparisons)
+	}
+	return found, rows, nil
 }
 
 // addOwnedRowsToSeen keeps the rows that a parked record has left from counting as extra.
@@ -258,31 +271,14 @@ func (v *verifier) addCandidate(rec *record, generation int, differences []Diffe
 // reportCandidates reports the candidates, which the hub has not changed since they were compared.
 // With Repair it rewrites them first.
 func (v *verifier) reportCandidates(ctx context.Context) error {
-	var rewritten recordSet
+	defer clear(v.candidates)
 	if v.Repair && len(v.candidates) > 0 {
-		err := v.engine.withCurrentState(ctx, func(s State) error {
-			st, err := v.engine.begin(ctx, s)
-			if err != nil {
-				return err
-			}
-			for _, c := range v.candidates {
-				rec := c.record
-				st.records.add(record{entity: rec.entity, key: rec.key, schema: rec.schema, data: rec.data, incoming: rec.incoming})
-			}
-			rewritten = st.records
-			_, err = st.run(ctx, func() { st.state.Retry.updateAfter(st, false) })
-			return err
-		})
-		if err != nil {
-			return err
-		}
+		return v.repairCandidates(ctx)
 	}
-	for name, s := range v.candidates {
-		for _, d := range s.differences {
-			d.Mended = v.Repair && rewritten.index[name].refusal == nil
+	for _, c := range v.candidates {
+		for _, d := range c.differences {
 			v.add(d)
 		}
 	}
-	clear(v.candidates)
 	return nil
 }

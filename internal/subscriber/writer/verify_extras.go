@@ -16,7 +16,7 @@ func (v *verifier) findExtras(ctx context.Context) error {
 	if err := v.findParkedRemovals(ctx); err != nil {
 		return err
 	}
-	for _, t := range slices.SortedFunc(maps.Values(v.plan.tables), func(a, b *table) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, t := range slices.SortedFunc(maps.Values(v.plan.tables), byName) {
 		if v.keepsOldRows(t) {
 			continue
 		}
@@ -24,11 +24,10 @@ func (v *verifier) findExtras(ctx context.Context) error {
 			return err
 		}
 	}
-	if v.Repair && v.Found[Extra] > 0 {
-		return v.engine.withCurrentState(ctx, func(s State) error { return v.engine.Reload(ctx, s) })
-	}
-	return nil
+	return v.removeExtras(ctx)
 }
+
+func byName(a, b *table) int { return cmp.Compare(a.Name, b.Name) }
 
 func (v *verifier) scanTable(ctx context.Context, t *table) error {
 	keyed := t.Table
@@ -135,8 +134,14 @@ func (v *verifier) checkKeys(ctx context.Context, t *table, keys []wire.Key) err
 		}
 	}
 	for _, d := range found {
-		d.Mended = d.Mended || d.Fault == Extra && v.Repair
-		v.add(d)
+		if d.Fault == Extra && v.Repair {
+			v.extras[t] = append(v.extras[t], d.Key)
+		} else {
+			v.add(d)
+		}
+	}
+	if len(v.extras[t]) >= verifyPage {
+		return v.removeExtras(ctx)
 	}
 	return nil
 }
@@ -200,12 +205,12 @@ func (v *verifier) deleteForeign(ctx context.Context, t *table, found []Differen
 				toDelete = append(toDelete, d.Key)
 			}
 		}
-		refusals, err := tx.Write(ctx, []target.Write{t.deletion(toDelete)})
+		remaining, err := deleteAndReadBack(ctx, tx, []target.Write{t.deletion(toDelete)})
 		if err != nil {
 			return err
 		}
-		for _, r := range refusals {
-			kept[toDelete[r.Row].String()] = true
+		for i, row := range remaining[0] {
+			kept[toDelete[i].String()] = row.Key != nil
 		}
 		return commit(ctx, tx, nil, s)
 	})
