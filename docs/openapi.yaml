@@ -226,6 +226,10 @@ components:
         all_entities: {type: boolean, description: The grant also covers the entities that the hub will add.}
         pull_only: {type: boolean, description: "The grant hides columns, and has no topics."}
         keys: {$ref: "#/components/schemas/Keys"}
+        loading:
+          type: array
+          items: {type: string}
+          description: The grant's entities whose load or resync is under way, except those that are paused or stalled.
         setup: {type: string, description: "Changes whenever the topics, the keys or the entities may have."}
     Topics:
       type: object

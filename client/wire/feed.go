@@ -63,6 +63,9 @@ type Hub struct {
 	Scope   Scope    `json:"scope"`
 	Schemas []Schema `json:"schemas"` // the current shape of each entity
 
+	// Loading names the entities whose load or resync is under way, except those that are paused or stalled.
+	Loading []string `json:"loading,omitempty"`
+
 	// Shared names the entities whose records also reach every scope below their own.
 	Shared []string `json:"shared,omitempty"`
 

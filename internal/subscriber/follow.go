@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/internal/target"
 )
@@ -96,6 +97,13 @@ func (f *follower) next(ctx context.Context) error {
 	}
 	if state.Unclaimed {
 		return f.Engine.Claim(ctx, state)
+	}
+	awaitsHub, err := f.Engine.AwaitsHub(ctx, state)
+	if err != nil {
+		return err
+	}
+	if awaitsHub {
+		return sleep.For(ctx, shortWait)
 	}
 	upkeep, wait, err := f.dueUpkeep(ctx, state)
 	if err != nil {

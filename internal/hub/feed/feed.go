@@ -182,7 +182,8 @@ func (f Feed) Hub(ctx context.Context) (wire.Hub, error) {
 	if catalog.Sealer != nil && !about.PullOnly {
 		about.Keys = catalog.Sealer.Keys(view, about.Shared...)
 	}
-	return about, nil
+	about.Loading, err = f.loadingEntities(ctx)
+	return about, err
 }
 
 // Schema returns a shape that one of the grant's entities has or had.
