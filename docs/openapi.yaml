@@ -222,6 +222,7 @@ components:
         topics: {$ref: "#/components/schemas/Topics"}
         scope: {type: string, description: The grant's.}
         schemas: {type: array, items: {$ref: "#/components/schemas/Schema"}, description: The current schema of each of the grant's entities.}
+        shared: {type: array, items: {type: string}, description: The grant's entities whose records also reach every scope below their own.}
         grant: {type: string, description: "The grant's name, which is its user at the broker."}
         all_entities: {type: boolean, description: The grant also covers the entities that the hub will add.}
         pull_only: {type: boolean, description: "The grant hides columns, and has no topics."}
@@ -245,6 +246,10 @@ components:
         generation: {type: string}
         signer: {type: string, format: byte, description: The Ed25519 public key of markers.}
         entities: {type: object, additionalProperties: {type: string, format: byte}, description: Each entity's key at the grant's scope.}
+        shared:
+          type: object
+          description: By shared entity and by scope above the grant's, the key of the messages of exactly that scope.
+          additionalProperties: {type: object, additionalProperties: {type: string, format: byte}}
     Schema:
       type: object
       required: [id, entity, engine, columns, key, scope]
