@@ -13,7 +13,7 @@ import (
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
-var _ sqltarget.CheckFinder = (*tx)(nil)
+var _ sqltarget.Evaluator = (*tx)(nil)
 
 // Find fails on a table with row security, which hides rows that a constraint sees. The caller's savepoint undoes the setting.
 func (x *tx) Find(ctx context.Context, search sqltarget.Search) ([]sqltarget.Found, error) {
@@ -62,6 +62,15 @@ func (x *tx) Referrers(ctx context.Context, t *sqltarget.Table) ([]sqltarget.Ref
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[sqltarget.Referrer])
 }
 
+// Referrers makes every key restrict, as a replica runs no cascade.
+func (r *replicaSession) Referrers(ctx context.Context, t *sqltarget.Table) ([]sqltarget.Referrer, error) {
+	referrers, err := r.tx.Referrers(ctx, t)
+	for i := range referrers {
+		referrers[i].Restricts = true
+	}
+	return referrers, err
+}
+
 // FailedChecks evaluates the constraints for which the rows have all columns. It skips those on a column with a
 // collation of its own, which the given values lack.
 func (x *tx) FailedChecks(ctx context.Context, s sqltarget.RowSet) ([]*sqltarget.RowError, error) {
@@ -78,27 +87,53 @@ func (x *tx) FailedChecks(ctx context.Context, s sqltarget.RowSet) ([]*sqltarget
 	if err != nil {
 		return nil, err
 	}
-	named := joinColumns(s.Columns, ", ", func(i int, c *sqltarget.Column) string {
-		return fmt.Sprintf("v.c%d::%s AS %s", i, c.Type, quote(c.Name))
-	})
 	failed := make([]*sqltarget.RowError, len(s.Rows))
 	for _, c := range checks {
 		if slices.ContainsFunc(c.Columns, func(name string) bool { return s.Index(name) < 0 }) {
 			continue
 		}
-		query := fmt.Sprintf("SELECT v.n FROM %s v WHERE (SELECT NOT (%s) FROM (SELECT %s) t)", givenRows(s), c.Expression, named)
-		result := x.conn.Conn().PgConn().ExecParams(ctx, query, params(s), nil, pgdb.AllBinary, nil).Read()
-		if result.Err != nil {
-			return nil, result.Err
+		violates, err := x.evaluate(ctx, s, "NOT ("+c.Expression+")")
+		if err != nil {
+			return nil, err
 		}
 		rowErr := &sqltarget.RowError{
 			Column: s.Table.Constraints[c.Name],
 			Reason: fmt.Sprintf("new row for relation %s violates check constraint %q", s.Table.Name, c.Name),
 		}
-		for _, row := range result.Rows {
-			n, _ := strconv.Atoi(string(row[0]))
-			failed[n-1] = rowErr
+		for i := range failed {
+			if violates[i] && failed[i] == nil {
+				failed[i] = rowErr
+			}
 		}
 	}
 	return failed, nil
+}
+
+// Bound counts only the keys that name the parent itself, not the copies that the server makes for the parent's partitions.
+func (x *tx) Bound(ctx context.Context, s sqltarget.RowSet, f sqltarget.ForeignKey) ([]bool, error) {
+	var condition string
+	err := x.conn.QueryRow(ctx, `SELECT coalesce(string_agg('(' || pg_get_partition_constraintdef(conrelid) || ')', ' OR '), 'false')
+		FROM pg_partition_tree($1::text::regclass) JOIN pg_constraint c ON conrelid = relid
+		WHERE contype = 'f' AND conparentid = 0 AND confrelid = $2::text::regclass
+			AND `+columnNames("c.conrelid", "c.conkey")+` = $3 AND `+columnNames("c.confrelid", "c.confkey")+` = $4`,
+		s.Table.Name, f.Parent, f.From, f.To).Scan(&condition)
+	if err != nil {
+		return nil, err
+	}
+	return x.evaluate(ctx, s, condition)
+}
+
+// evaluate reports for each row whether a condition on the table's columns is true.
+func (x *tx) evaluate(ctx context.Context, s sqltarget.RowSet, condition string) ([]bool, error) {
+	named := joinColumns(s.Columns, ", ", func(i int, c *sqltarget.Column) string {
+		return fmt.Sprintf("v.c%d::%s AS %s", i, c.Type, quote(c.Name))
+	})
+	query := fmt.Sprintf("SELECT v.n FROM %s v WHERE (SELECT %s FROM (SELECT %s) t)", givenRows(s), condition, named)
+	result := x.conn.Conn().PgConn().ExecParams(ctx, query, params(s), nil, pgdb.AllBinary, nil).Read()
+	holds := make([]bool, len(s.Rows))
+	for _, row := range result.Rows {
+		n, _ := strconv.Atoi(string(row[0]))
+		holds[n-1] = true
+	}
+	return holds, result.Err
 }

@@ -13,8 +13,11 @@ import (
 // maxWitnesses bounds the rows that are tried to confirm one prediction.
 const maxWitnesses = 3
 
-// CheckFinder is an optional ability of a Session.
-type CheckFinder interface {
+// Evaluator is an optional ability of a Session: it applies a table's conditions to rows without writing them.
+type Evaluator interface {
+	// Bound reports for each row whether it goes to a partition that has this Partial foreign key.
+	Bound(ctx context.Context, s RowSet, f ForeignKey) ([]bool, error)
+
 	// FailedChecks returns the error of each row that violates one of its table's CHECK constraints, and nil for the others.
 	FailedChecks(ctx context.Context, s RowSet) ([]*RowError, error)
 }
@@ -101,13 +104,13 @@ func predictNulls(ctx context.Context, s Session, group []*change) error {
 }
 
 func predictChecks(ctx context.Context, s Session, group []*change) error {
-	finder, able := s.(CheckFinder)
+	evaluator, able := s.(Evaluator)
 	if !able || len(group) == 0 {
 		return nil
 	}
 	var failed []*RowError
 	ok, err := tryQuery(ctx, s, func() (err error) {
-		failed, err = finder.FailedChecks(ctx, rowSetsOf(group)[0])
+		failed, err = evaluator.FailedChecks(ctx, rowSetsOf(group)[0])
 		return err
 	})
 	if err != nil || !ok {
@@ -136,6 +139,10 @@ func predictOrphans(ctx context.Context, s Session, group []*change, f ForeignKe
 	if err != nil || found == nil {
 		return err
 	}
+	bound, err := boundRows(ctx, s, children.changes, f)
+	if err != nil {
+		return err
+	}
 	parents := indexRows(groups, f.Parent, f.To)
 	var suspects []*change
 	for i, c := range children.changes {
@@ -144,19 +151,37 @@ func predictOrphans(ctx context.Context, s Session, group []*change, f ForeignKe
 		if found[key].Count > 0 || parent == c {
 			continue
 		}
+		if parent == nil && !bound[i] {
+			continue
+		}
 		reference := target.Reference{Table: f.Parent, Columns: f.To, Key: keyOf(children.rows[i])}
 		c.references = append(c.references, reference)
 		rowErr := foreignKeyError(f.From, fmt.Sprintf("%s is not present in table %s", describeKey(f.From, children.rows[i]), f.Parent))
 		switch {
 		case parent != nil:
 			c.waitsFor = append(c.waitsFor, dependency{on: parent, rowErr: rowErr})
-		case c.untried() && c.shape.Action == target.Upsert && !f.Partial:
+		case c.untried() && c.shape.Action == target.Upsert:
 			c.predict(rowErr)
 			c.blocked = true
 			suspects = append(suspects, c)
 		}
 	}
 	return confirm(ctx, s, suspects)
+}
+
+// boundRows reports for each row whether it is certain that the foreign key applies to it.
+func boundRows(ctx context.Context, s Session, group []*change, f ForeignKey) ([]bool, error) {
+	bound := slices.Repeat([]bool{!f.Partial}, len(group))
+	evaluator, able := s.(Evaluator)
+	if !f.Partial || !able {
+		return bound, nil
+	}
+	_, err := tryQuery(ctx, s, func() error {
+		found, err := evaluator.Bound(ctx, rowSetsOf(group)[0], f)
+		copy(bound, found)
+		return err
+	})
+	return bound, err
 }
 
 // indexRows returns the changes to a table by the matchKey of these columns. Of several with one key, the first counts.

@@ -1,6 +1,8 @@
 package targettest
 
 import (
+	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -64,6 +66,58 @@ func cycleOfRows(r *sqlFixture) {
 	r.requireRows("1201", "SELECT count(*) FROM ring")
 	r.write(gone)
 	r.requireRows("0", "SELECT count(*) FROM ring")
+}
+
+// randomReferences writes and deletes random graphs. Exactly the rows that cannot be consistent are refused.
+func randomReferences(r *sqlFixture) {
+	r.given(`CREATE TABLE node (id int PRIMARY KEY, a int NOT NULL, b int,
+		FOREIGN KEY (a) REFERENCES node (id), FOREIGN KEY (b) REFERENCES node (id))`)
+	const size = 24
+	random := rand.New(rand.NewPCG(3, 4))
+	refusedRows := func(w target.Write) []bool {
+		refused := make([]bool, size)
+		for _, f := range r.try(w) {
+			refused[f.Row] = true
+		}
+		return refused
+	}
+	for graph := range 8 {
+		id := func(n int) string { return strconv.Itoa(100*graph + n) }
+		w, gone := r.upsert("node id a b"), r.to(target.Delete, "node id")
+		parents := make([][]int, size)
+		for n := range size {
+			parents[n] = []int{random.IntN(size + 1)} // the last is missing
+			b := null
+			if random.IntN(4) == 0 {
+				parents[n] = append(parents[n], random.IntN(size))
+				b = id(parents[n][1])
+			}
+			w.Rows = append(w.Rows, row(id(n), id(parents[n][0]), b))
+		}
+		absent := append(make([]bool, size), true)
+		for range size {
+			for n := range size {
+				absent[n] = slices.ContainsFunc(parents[n], func(p int) bool { return absent[p] })
+			}
+		}
+		require.Equal(r, absent[:size], refusedRows(w), "graph %d", graph)
+
+		// Row 0 stays, and so must all that it refers to.
+		inUse := make([]bool, size+1)
+		gone.Rows = append(gone.Rows, row("-1"))
+		for range size {
+			for n := range size {
+				for _, p := range parents[n] {
+					inUse[p] = inUse[p] || inUse[n] || n == 0 && !absent[0]
+				}
+			}
+		}
+		inUse[0] = false
+		for n := 1; n < size; n++ {
+			gone.Rows = append(gone.Rows, row(id(n)))
+		}
+		require.Equal(r, inUse[:size], refusedRows(gone), "graph %d", graph)
+	}
 }
 
 // refusalsInSets has each kind of refusal that queries find, many times over and mixed with good rows.

@@ -57,6 +57,7 @@ func RunSQL(t *testing.T, e SQLEngine) {
 		"foreign keys":              foreignKeys,
 		"self reference":            selfReference,
 		"cycle of tables":           cycleOfTables,
+		"random references":         randomReferences,
 		"cycle of rows":             cycleOfRows,
 		"refusals in sets":          refusalsInSets,
 		"no cascade":                noCascade,
