@@ -69,7 +69,7 @@ func readSample(ctx context.Context, tables source.Snapshot, e source.Entity, ke
 func newSampleRecord(e source.Entity, row [][]byte) sampleRecord {
 	levels := make([]string, len(e.Scope))
 	for i, name := range e.Scope {
-		levels[i] = string(row[wire.Schema{Columns: e.Selected}.Index(name)])
+		levels[i] = e.ScopeLevel(i, row[wire.Schema{Columns: e.Selected}.Index(name)])
 	}
 	values := make([]*string, len(e.Schema.Columns))
 	for i := range values {

@@ -25,6 +25,7 @@ type rowCodec struct {
 	schema                   wire.Schema
 	keyAt, scopeAt, critical []int // indexes into a row's values
 	rversionAt               int   // -1 if the entity has no rversion
+	scopeLevel               func(i int, value []byte) string
 
 	levels  []string
 	scratch []byte
@@ -46,6 +47,7 @@ func newRowCodec(e source.Entity) *rowCodec {
 		scopeAt:    indexes(e.Scope),
 		critical:   indexes(e.Critical),
 		rversionAt: selected.Index(e.RVersion),
+		scopeLevel: e.ScopeLevel,
 		levels:     make([]string, len(e.Scope)),
 	}
 }
@@ -62,7 +64,7 @@ func (c *rowCodec) key(values [][]byte) wire.Key {
 // tells why the row cannot be published; the row then has only its scope.
 func (c *rowCodec) encode(values [][]byte, keyBytes int, tooLarge bool) (r row, receipt *int64, err error) {
 	for i, at := range c.scopeAt {
-		c.levels[i] = string(values[at])
+		c.levels[i] = c.scopeLevel(i, values[at])
 	}
 	r.Scope = wire.NewScope(c.levels...)
 	if tooLarge {

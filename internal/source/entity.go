@@ -24,6 +24,9 @@ type Entity struct {
 	// SharedSince is the revision from which the entity has been shared without a break, or 0 if it is not shared.
 	SharedSince int `json:"shared_since,omitzero"`
 
+	// Padded lists the scope columns of PostgreSQL's char(n), whose padding is no part of a scope.
+	Padded []string `json:"padded,omitempty"`
+
 	// Rows and Bytes estimate the table's size. They are not stored.
 	Rows  int64 `json:"-"`
 	Bytes int64 `json:"-"`
@@ -89,7 +92,21 @@ func NewEntity(def config.Entity, engine string, available []wire.Column, primar
 			hidden = append(hidden, c)
 		}
 	}
-	return Entity{Entity: def, Schema: schema.Identified(), Selected: slices.Concat(schema.Columns, hidden)}, nil
+	e := Entity{Entity: def, Schema: schema.Identified(), Selected: slices.Concat(schema.Columns, hidden)}
+	for _, name := range def.Scope {
+		if strings.HasPrefix(available[all.Index(name)].Type, "character(") {
+			e.Padded = append(e.Padded, name)
+		}
+	}
+	return e, nil
+}
+
+// ScopeLevel returns the level of a scope that a value of its i-th column stands for.
+func (e *Entity) ScopeLevel(i int, value []byte) string {
+	if slices.Contains(e.Padded, e.Scope[i]) {
+		return strings.TrimRight(string(value), " ")
+	}
+	return string(value)
 }
 
 // PlaceKey sets Computed if the entity's table lacks a key column, and checks that the definition allows that.

@@ -52,7 +52,7 @@ func install(ctx context.Context, s *site.Site, p *Plan) error {
 	var group errgroup.Group
 	group.SetLimit(site.MaxParallel)
 	for _, t := range p.Targets {
-		if len(t.Statements) > 0 {
+		if t.needsInstall() {
 			group.Go(func() error {
 				return s.With(t.Subscriber, func(e *writer.Engine) error { return e.Install(ctx, t.hub) })
 			})

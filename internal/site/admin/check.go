@@ -90,7 +90,7 @@ func checkSource(ctx context.Context, s *site.Site, result *CheckResult) ([]sour
 	if err != nil {
 		return entities, err
 	}
-	result.Problems = slices.Concat(problems, hiddenProblems(s.File, entities))
+	result.Problems = slices.Concat(problems, hiddenProblems(s.File, entities), paddedScopeProblems(s.File, entities))
 	findings, err := sourceFindings(ctx, s, entities)
 	for _, f := range findings {
 		text := f.Text

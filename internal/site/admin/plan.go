@@ -34,7 +34,7 @@ type Plan struct {
 // Idle reports whether all is in place.
 func (p *Plan) Idle() bool {
 	return len(p.Changes)+len(p.Store)+len(p.Source)+len(p.Resync) == 0 &&
-		!slices.ContainsFunc(p.Targets, func(t TargetPlan) bool { return len(t.Statements) > 0 })
+		!slices.ContainsFunc(p.Targets, TargetPlan.needsInstall)
 }
 
 // StoreBytes estimates the size of the store's copy of the records: their JSON, and a row and two
@@ -89,7 +89,7 @@ func planAll(ctx context.Context, s *site.Site, file *config.File, defs config.D
 	if err != nil {
 		return nil, err
 	}
-	problems = slices.Concat(storeProblems, problems, hiddenProblems(file, p.Entities))
+	problems = slices.Concat(storeProblems, problems, hiddenProblems(file, p.Entities), paddedScopeProblems(file, p.Entities))
 	p.Targets = planTargets(ctx, s, file, p.Entities)
 	for _, t := range p.Targets {
 		problems = append(problems, t.problems...)

@@ -26,8 +26,12 @@ type TargetPlan struct {
 
 	hub            wire.Hub
 	problems       []string
+	types          writer.TypeReview
 	rulesAppliedAt time.Time // when the target's rules were applied, if that was after the store's latest revision
 }
+
+// needsInstall reports whether apply has anything to do in the target.
+func (t TargetPlan) needsInstall() bool { return len(t.Statements) > 0 || t.types.Corrects }
 
 // LocalHub describes a file's own hub to its subscribers.
 func LocalHub(def config.Hub, entities []source.Entity) wire.Hub {
@@ -61,6 +65,7 @@ func planTargets(ctx context.Context, s *site.Site, file *config.File, entities 
 		group.Go(func() error {
 			err := s.With(def, func(e *writer.Engine) error { return t.plan(ctx, e) })
 			t.recordError(file, def, err)
+			t.reportMismatches(file, s.Revision, def.Rules)
 			t.problems = append(t.problems, unreachableRules(file, t.Subscriber, t.hub)...)
 			return nil
 		})
@@ -83,6 +88,10 @@ func (t *TargetPlan) plan(ctx context.Context, e *writer.Engine) (err error) {
 		}
 	}
 	t.rulesAppliedAt, _ = e.LaterRevision(ctx) // a target without a ledger has none, and Plan reports an outage
+	t.types, err = e.ReviewTypes(ctx, t.hub)
+	if err != nil {
+		return err
+	}
 	t.Statements, err = e.Plan(ctx, t.hub)
 	if err != nil {
 		return err

@@ -96,6 +96,7 @@ func (e *Engine) Reload(ctx context.Context, from State) error {
 		return err
 	}
 	from.Rules = e.fingerprint
+	from.ValueFormat = valueFormat
 	from.Outdated = false
 	st, err := e.begin(ctx, from)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 // Plan checks the rules against a hub's entities and the real target, and returns the statements
@@ -44,7 +45,11 @@ func (e *Engine) Install(ctx context.Context, hub wire.Hub) error {
 	if err := e.target.Install(ctx, tables.create); err != nil {
 		return err
 	}
-	if tables.missing {
+	retyped, err := e.correct(ctx, p)
+	if err != nil {
+		return err
+	}
+	if tables.missing || retyped {
 		p, _, err = e.compile(ctx, hub) // against the tables as they were really created
 		if err != nil {
 			return err
@@ -228,8 +233,12 @@ func (f *tableFinder) draft(ctx context.Context, defs []config.Rule, schemas map
 // key can be required.
 func merged(t, other target.Table) target.Table {
 	for _, c := range other.Columns {
-		if !slices.Contains(names(t.Columns), c.Name) {
+		i := slices.Index(names(t.Columns), c.Name)
+		switch {
+		case i < 0:
 			t.Columns = append(t.Columns, c)
+		case t.Columns[i].Type != c.Type && !sqltarget.Unsigned(t.Columns[i]):
+			t.Columns[i].Type = "" // the widest type of its kind holds the values of both
 		}
 	}
 	for i, c := range t.Columns {

@@ -30,6 +30,8 @@ type State struct {
 	Loading bool   `json:"loading,omitzero"`
 	Rules   string `json:"rules"` // the fingerprint of the rules that the rows were loaded under
 
+	ValueFormat int `json:"value_format,omitzero"` // the valueFormat that the rows were loaded under
+
 	// Generation counts the loads. Versions compare only within one, as the epoch may have changed.
 	Generation int       `json:"generation"`
 	Sweep      *Position `json:"sweep,omitzero"`     // how far the removal of older generations has come
