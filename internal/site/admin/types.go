@@ -19,7 +19,8 @@ func (t *TargetPlan) reportMismatches(file *config.File, applied store.Revision,
 	running := index(applied.Subscribers, func(s config.Subscriber) string { return s.Name })[name].Rules
 	for i, mismatches := range t.types.Mismatches {
 		sameCopies := func(r config.Rule) bool {
-			return r.Entity == checked[i].Entity && r.Table == checked[i].Table && slices.EqualFunc(r.Columns, checked[i].Columns, sameColumn)
+			sameEnds := r.Entity == checked[i].Entity && r.Table == checked[i].Table
+			return sameEnds && slices.EqualFunc(r.Columns, checked[i].Columns, sameColumn)
 		}
 		path := fmt.Sprintf("subscribers.%s.rules[%d]", name, slices.IndexFunc(t.Subscriber.Rules, sameCopies))
 		for _, m := range mismatches {

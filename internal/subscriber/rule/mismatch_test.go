@@ -17,7 +17,8 @@ import (
 func copyRule(t *testing.T, from, into string) *rule.Rule {
 	side := func(spec string) (engine string, columns []wire.Column) {
 		words := strings.SplitN(spec, " ", 3)
-		return words[0], []wire.Column{{Name: "id", Kind: wire.Int, Type: "smallint"}, {Name: "v", Kind: wire.Kind(words[1]), Type: words[2]}}
+		v := wire.Column{Name: "v", Kind: wire.Kind(words[1]), Type: words[2]}
+		return words[0], []wire.Column{{Name: "id", Kind: wire.Int, Type: "smallint"}, v}
 	}
 	schema := wire.Schema{Entity: "e", Key: []string{"id"}}
 	schema.Engine, schema.Columns = side(from)

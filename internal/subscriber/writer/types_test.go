@@ -43,7 +43,8 @@ func TestRowsOfTheFirstValueFormatAreCorrected(t *testing.T) {
 	}
 
 	// Reading both columns as text writes what that format did.
-	db.Exec("CREATE TABLE IF NOT EXISTS `fee` (\n    `code` TEXT NOT NULL,\n    `narrow` TEXT,\n    `wide` TEXT,\n    PRIMARY KEY (`code`)\n)")
+	db.Exec("CREATE TABLE IF NOT EXISTS `fee` (\n" +
+		"    `code` TEXT NOT NULL,\n    `narrow` TEXT,\n    `wide` TEXT,\n    PRIMARY KEY (`code`)\n)")
 	r := &rig{t: t, database: database{Target: to}, hub: newHub()}
 	r.hub.reshape(shape(wire.Column{Kind: wire.Text, Type: "text"}, wire.Column{Kind: wire.Text, Type: "text"}))
 	r.engine = writer.New(config.Subscriber{Name: "s", Rules: rules}, r.hub, to)
