@@ -69,7 +69,8 @@ func (w *writer) triggers(indent string, found targetTriggers) {
 	if len(found.shared) == 0 {
 		return
 	}
-	w.line("%striggers: skip # or fire. These have already run in the source: %s", indent, list(found.shared))
+	w.line("%striggers: skip # or fire. The target has triggers that have already run in the source, such as %s",
+		indent, printable(found.shared[0]))
 	if found.cannotSkip != "" {
 		w.note("The target has the source's triggers, which would run a second time: %s. They cannot be skipped yet, "+
 			"so apply will refuse and name the remedies: %s.", list(found.shared), found.cannotSkip)
