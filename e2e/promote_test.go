@@ -52,7 +52,7 @@ subscribers:
 		p.Must("promote", "own")
 		p.holds(`INSERT INTO shelf (name) VALUES ('mine') RETURNING id, nextval('ticket')`, "4|71")
 		p.holds(entries, "3")
-		p.Must("apply")
+		require.Contains(t, p.Run("apply").Stderr, "subscriber own is promoted")
 		p.sync(`UPDATE shelf SET name = 'later'`)
 		p.holds(`SELECT name FROM shelf ORDER BY id`, "a", "b", "mine")
 		p.holds(`SELECT DISTINCT name FROM new_shelf`, "later")
@@ -61,6 +61,12 @@ subscribers:
 	p.step("completes created tables", func(t *testing.T, p pair) {
 		script := p.Must("promote", "made", "--script")
 		require.Contains(t, script, "Not carried over: new_book: check book_title_check")
+		// What a promotion leaves if it dies right after its mark.
+		p.target.Exec(`UPDATE tidings_target.checkpoint SET step = step + 1,
+			state = convert_to(jsonb_set(convert_from(state, 'UTF8')::jsonb, '{holder,promoted}', 'true')::text, 'UTF8')
+			WHERE subscriber = 'made'`)
+		p.source.Exec(`DELETE FROM book`)
+		process.AwaitLog("if tidings promote was interrupted")
 		require.Contains(t, p.Must("promote", "made"), "--apply-schema")
 		p.Must("promote", "made", "--apply-schema")
 		require.NotContains(t, p.Must("promote", "made", "--script"), ";")
@@ -94,6 +100,7 @@ subscribers:
 	source.Exec(shelf + `
 		CREATE TABLE book (id int AUTO_INCREMENT PRIMARY KEY, shelf int NOT NULL, title varchar(20) NOT NULL DEFAULT 'it''s',
 			seen timestamp(3) NOT NULL DEFAULT CURRENT_TIMESTAMP(3) ON UPDATE CURRENT_TIMESTAMP(3),
+			day date DEFAULT (CURRENT_DATE), note text DEFAULT ('none'), flag bit(1) DEFAULT b'1',
 			UNIQUE (title), FULLTEXT words (title), FOREIGN KEY (shelf) REFERENCES shelf (id)) AUTO_INCREMENT = 40;
 		INSERT INTO shelf VALUES (1, 'a'), (7, 'b'); DELETE FROM shelf WHERE id = 7;
 		INSERT INTO book (id, shelf, title) VALUES (1, 1, 'One')`)
@@ -106,12 +113,14 @@ subscribers:
 	require.Equal(t, "book\nshelf", same.Text(`SHOW TABLES`))
 	require.Contains(t, s.Must("promote", "other", "--apply-schema"), "index words: it does not translate")
 	for _, db := range []*testenv.DB{same, other} {
-		require.Equal(t, "40|it's", db.Text(`INSERT INTO book (shelf) VALUES (1) RETURNING id, title`))
+		db.Exec(`INSERT INTO book (shelf) VALUES (1)`)
+		require.Equal(t, "40|it's", db.Text(`SELECT id, title FROM book WHERE id > 1 AND day IS NOT NULL`))
 		require.Error(t, db.Try(`INSERT INTO book (shelf, title) VALUES (9, 'x')`))
 	}
 	require.Contains(t, s.Must("promote", "lite", "--apply-schema"), "column shelf, NOT NULL: the target's engine cannot add it")
 	for _, db := range []*testenv.DB{same, other, lite} {
-		require.Equal(t, "8", db.Text(`INSERT INTO shelf (name) VALUES ('mine') RETURNING id`))
+		db.Exec(`INSERT INTO shelf (name) VALUES ('mine')`)
+		require.Equal(t, "8", db.Text(`SELECT max(id) FROM shelf`))
 		require.Error(t, db.Try(`INSERT INTO book (id, shelf, title) VALUES (99, 1, 'One')`))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 )
 
@@ -117,6 +118,9 @@ func (a *app) planAndApply(ctx context.Context, s *site.Site, publish []string) 
 	}
 	if err := admin.Apply(ctx, s, p, author()); err != nil {
 		return err
+	}
+	for _, name := range s.Ignored {
+		a.tell("warning: %s", store.PromotedText(name))
 	}
 	a.summarize(p, "", "is")
 	return nil

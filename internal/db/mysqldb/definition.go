@@ -116,6 +116,8 @@ func (r *definitionReader) parseDefault(value sql.NullString, typ, extra string)
 		return tabledef.Default{}
 	case isSQL && nowDefault.MatchString(text):
 		return tabledef.Default{Kind: tabledef.Now, Text: text}
+	case isSQL && text == "curdate()":
+		return tabledef.Default{Kind: tabledef.Today, Text: text}
 	case isSQL && !r.mariaDB:
 		return tabledef.Default{Kind: tabledef.Native, Text: unescape.Replace(text)}
 	case binaryType.MatchString(typ) && text != "":

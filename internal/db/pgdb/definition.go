@@ -106,6 +106,8 @@ func (c definedColumn) parseDefault() tabledef.Default {
 		return tabledef.Default{Kind: tabledef.Constant, Text: strings.ReplaceAll(text[1], "''", "'")}
 	case nowDefault.MatchString(c.Default):
 		return tabledef.Default{Kind: tabledef.Now, Text: c.Default}
+	case c.Default == "CURRENT_DATE":
+		return tabledef.Default{Kind: tabledef.Today, Text: c.Default}
 	case c.Local:
 		return tabledef.Default{Kind: tabledef.Local, Text: c.Default}
 	}

@@ -44,6 +44,7 @@ const (
 	NoDefault DefaultKind = iota
 	Constant              // a number or a text; a boolean is 1 or 0
 	Now                   // the current date and time
+	Today                 // the current date
 	Native                // an expression that any database of the same engine understands
 	Local                 // an expression that needs other objects of its database
 )

@@ -40,7 +40,7 @@ func (p Promotion) Schema(ctx context.Context) (Schema, error) {
 	if err != nil {
 		return Schema{}, err
 	}
-	d := &differ{promoter: promoter}
+	d := &differ{promoter: promoter, warnHidden: p.warnHidden}
 	created := d.selectPairs(pairs)
 	// A foreign key needs its parent's unique index, and MySQL refuses to modify a column that one uses.
 	for _, add := range []func(pair){d.columns, d.indexes, d.foreignKeys} {
@@ -70,8 +70,9 @@ func (p Promotion) ApplySchema(ctx context.Context, schema Schema) error {
 // differ builds a Schema.
 type differ struct {
 	Schema
-	promoter target.Promoter
-	copies   []pair // the tables whose rows are those of one source table
+	promoter   target.Promoter
+	warnHidden func(counter string)
+	copies     []pair // the tables whose rows are those of one source table
 }
 
 // The reasons for which something is left out.
@@ -182,6 +183,9 @@ func (d *differ) carryDefault(p pair, subject string, from tabledef.Column, want
 	default:
 		wanted.Default = from.Default
 		wanted.Counter = from.Counter
+		if from.Counter != nil && from.Counter.Hidden {
+			d.warnHidden(p.source.Name + "." + from.Name)
+		}
 	}
 }
 

@@ -127,7 +127,7 @@ func ledgerInUse(name string, state []byte) bool {
 }
 
 func (e *Engine) namespaces(s State) []string {
-	var all []string
+	all := []string{linkNamespace}
 	for _, entity := range e.Reads().Entities {
 		all = append(all, recordNamespace(entity))
 	}

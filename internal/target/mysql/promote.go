@@ -74,23 +74,41 @@ func (*Target) AlterColumn(table tabledef.Table, wanted tabledef.Column) []strin
 	if wanted.Counter == nil {
 		return []string{"ALTER TABLE " + table.Name + " MODIFY " + line + wanted.Attributes}
 	}
-	leads := func(i tabledef.Index) bool { return i.Plain && i.Columns[0] == wanted.Name }
-	if !strings.Contains(wanted.Type, "int") || wanted.Counter.Step < 0 || !slices.ContainsFunc(table.Indexes, leads) {
+	if !strings.Contains(wanted.Type, "int") || wanted.Counter.Step < 0 {
 		return nil
+	}
+	line += " AUTO_INCREMENT" + wanted.Attributes
+	// InnoDB needs an index that starts with the column.
+	if !slices.ContainsFunc(table.Indexes, func(i tabledef.Index) bool { return i.Plain && i.Columns[0] == wanted.Name }) {
+		line += ", ADD INDEX (" + mysqldb.Quote(wanted.Name) + ")"
 	}
 	return []string{
 		// Otherwise the server would renumber a row whose value is 0.
 		"SET sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'NO_AUTO_VALUE_ON_ZERO')",
-		"ALTER TABLE " + table.Name + " MODIFY " + line + " AUTO_INCREMENT" + wanted.Attributes,
+		"ALTER TABLE " + table.Name + " MODIFY " + line,
 		startAfter(table, wanted.Counter.Last),
 	}
 }
 
-// AddIndex implements target.Promoter. An index cannot hold the whole of an unbounded column.
+// indexPrefix is how many characters of an unbounded column an index gets. Four such columns fit in one.
+const indexPrefix = 191
+
+// AddIndex implements target.Promoter. An index holds only a prefix of an unbounded column, so it cannot make one unique.
 func (*Target) AddIndex(table tabledef.Table, index tabledef.Index) []string {
-	if index.Plain && anyUnbounded(table, index.Columns) {
+	if !index.Plain || !anyUnbounded(table, index.Columns) {
+		return []string{index.Create(table.Name, mysqldb.Quote)}
+	}
+	if index.Unique {
 		return nil
 	}
+	parts := make([]string, len(index.Columns))
+	for i, column := range index.Columns {
+		parts[i] = mysqldb.Quote(column)
+		if anyUnbounded(table, []string{column}) {
+			parts[i] += fmt.Sprintf("(%d)", indexPrefix)
+		}
+	}
+	index.Native = "(" + strings.Join(parts, ", ") + ")"
 	return []string{index.Create(table.Name, mysqldb.Quote)}
 }
 

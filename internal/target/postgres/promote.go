@@ -127,6 +127,8 @@ func defaultSQL(d tabledef.Default) string {
 		return literal(d.Text)
 	case tabledef.Now:
 		return "CURRENT_TIMESTAMP"
+	case tabledef.Today:
+		return "CURRENT_DATE"
 	}
 	return d.Text
 }
