@@ -47,7 +47,7 @@ func Check(ctx context.Context, file *config.File, engines site.Engines) []Check
 	if s.Broker != nil {
 		results = append(results, checkBroker(ctx, s))
 	}
-	for _, t := range planTargets(ctx, s, file, entities) {
+	for _, t := range planTargets(ctx, s, s.File, entities) {
 		result := NewCheckResult(fmt.Sprintf("subscriber %s, target %s", t.Subscriber.Name, t.Subscriber.Target), t.Unchecked, reachRemedy)
 		result.Problems = append(result.Problems, t.problems...)
 		result.Warnings = t.Warnings
