@@ -27,14 +27,16 @@ func (e *PartialError) Unwrap() error { return e.Cause }
 
 // planRestrictions is the fallback when definitions cannot be applied, for whatever cause: taking access
 // away must not wait for a table or a server to be repaired. It plans a revision that keeps the applied
-// entities and subscribers, and so needs only the store. It returns nil if no grant loses anything.
+// entities, less any sharing that ends, and subscribers, and so needs only the store.
+// It returns nil if no grant loses anything.
 func planRestrictions(s *site.Site, wanted config.Definitions, publish []string, cause error) *Plan {
 	applied := s.Revision
 	if applied.Hub == nil || wanted.Hub == nil || applied.Locked { // a locked revision lacks its secrets, so it must not be saved again
 		return nil
 	}
 	grants := restrictGrants(applied, *wanted.Hub)
-	if same(grants, applied.Hub.Grants) {
+	entities := restrictSharing(applied.Entities, *wanted.Hub)
+	if same(grants, applied.Hub.Grants) && same(entities, applied.Entities) {
 		return nil
 	}
 	onlyGrantsDiffer := len(publish) == 0 && same(withGrants(wanted, applied.Hub.Grants), applied.Definitions)
@@ -42,7 +44,11 @@ func planRestrictions(s *site.Site, wanted config.Definitions, publish []string,
 	if complete {
 		grants = wanted.Hub.Grants
 	}
-	next := store.Revision{Number: applied.Number + 1, Definitions: withGrants(applied.Definitions, grants), Entities: applied.Entities}
+	next := store.Revision{Number: applied.Number + 1, Definitions: withGrants(applied.Definitions, grants), Entities: entities}
+	next.Hub.Entities = slices.Clone(next.Hub.Entities)
+	for i, def := range next.Hub.Entities {
+		next.Hub.Entities[i].Shared = def.Shared && isShared(*wanted.Hub, def.Name)
+	}
 	return &Plan{SaveInput: store.SaveInput{Revision: next}, Changes: changes(applied, next), Obstacle: cause, Partial: !complete}
 }
 

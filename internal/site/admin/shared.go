@@ -21,6 +21,22 @@ func setSharedSince(next, applied store.Revision) {
 	}
 }
 
+// restrictSharing returns the applied entities, shared only where the wanted hub shares them too.
+// A relay's file has no say in that.
+func restrictSharing(applied []source.Entity, wanted config.Hub) []source.Entity {
+	entities := slices.Clone(applied)
+	for i, e := range entities {
+		if wanted.Follow == nil && !isShared(wanted, e.Name) {
+			entities[i].Shared, entities[i].SharedSince = false, 0
+		}
+	}
+	return entities
+}
+
+func isShared(hub config.Hub, entity string) bool {
+	return slices.ContainsFunc(hub.Entities, func(e config.Entity) bool { return e.Name == entity && e.Shared })
+}
+
 // unreachableRules returns a problem for each rule that can never get a record, because all of its entity's records
 // lie above the subscriber's scope and are not shared. An event may have any scope.
 func unreachableRules(file *config.File, def config.Subscriber, hub wire.Hub) (problems []string) {
