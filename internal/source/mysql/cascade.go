@@ -69,12 +69,18 @@ type cascadeInsert struct {
 	Guard string
 }
 
-// inserts returns the statements that record what the steps do to this table.
+// tablesRead lists the tables that the statements read, once for each alias.
+func tablesRead(inserts []cascadeInsert) (tables []string) {
+	for _, insert := range inserts {
+		tables = append(tables, insert.tables...)
+	}
+	slices.Sort(tables)
+	return slices.Compact(tables)
+}
+
+// inserts returns the statements that record what the steps, which all end at this table, do to it.
 func (t capturedTable) inserts(q cascadeQuery, steps []*step) (inserts []cascadeInsert) {
 	for _, s := range steps {
-		if s.key.child != t.Table {
-			continue
-		}
 		op := t.operation(s)
 		if q.side == "NEW" {
 			if s.action != cascade || !t.moves(s) {
@@ -167,20 +173,25 @@ func (set *triggerSet) addCascadesFrom(ctx context.Context, name mysqldb.Table, 
 		{when: "AFTER UPDATE", query: cascadeQuery{root: root, side: "NEW", updates: true}},
 	} {
 		steps := cascadeFrom(name, !timing.query.updates, keys)
+		steps = slices.DeleteFunc(steps, func(s *step) bool { return s.key.child != t.Table })
 		data := set.newBody(t.entity, root)
 		data.Cascades = t.inserts(timing.query, steps)
 		if len(data.Cascades) == 0 {
 			continue
 		}
+		data.Locked = tablesRead(data.Cascades)
 		var text strings.Builder
 		if err := templates.ExecuteTemplate(&text, "cascade", data); err != nil {
 			return err
 		}
 		w := set.newTrigger(t.entity, root, t.entity.Name, timing.when, text.String())
 		for _, s := range steps {
-			if s.key.child == t.Table && !slices.Contains(w.foreignKeys, s.key.name) {
+			if !slices.Contains(w.foreignKeys, s.key.name) {
 				w.foreignKeys = append(w.foreignKeys, s.key.name)
 			}
+		}
+		if timing.when == "BEFORE UPDATE" {
+			w.referenced = referencedColumns(name, keys)
 		}
 		if forbidden {
 			set.forbidden = append(set.forbidden, w)

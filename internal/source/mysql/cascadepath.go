@@ -71,15 +71,30 @@ func (s *step) earlier() []*step {
 	return steps
 }
 
+// chain returns the steps from the trigger's row to this one, or nil if more than one way leads here.
+func (s *step) chain() []*step {
+	steps := []*step{s}
+	for !steps[0].first && len(steps[0].after) == 1 {
+		steps = slices.Insert(steps, 0, steps[0].after[0])
+	}
+	if len(steps[0].after) > 0 {
+		return nil
+	}
+	return steps
+}
+
 // childAlias names the rows that a step reaches.
 const childAlias = "tidings_child"
 
-// shareLock makes a read see the rows that the cascade sees, which may be newer than the transaction's snapshot. InnoDB
-// takes the same lock when it follows a key. FOR UPDATE would fail on a table that the application's statement uses.
+// shareLock makes a read see the rows that the cascade sees, which may be newer than the transaction's snapshot. FOR
+// UPDATE would fail on a table that the application's statement uses, so the template "cascade" has another way to that lock.
 const shareLock = " LOCK IN SHARE MODE"
 
 // rowSource is the part of a query that finds a step's rows: an optional WITH clause, and everything from FROM on.
-type rowSource struct{ With, From string }
+type rowSource struct {
+	With, From string
+	tables     []string // those that it reads, each with its alias
+}
 
 // cascadeQuery writes the queries with which a trigger on root follows a cascade.
 type cascadeQuery struct {
@@ -91,14 +106,41 @@ type cascadeQuery struct {
 
 // sources returns queries that together find the rows that a step reaches.
 func (q cascadeQuery) sources(last *step) (sources []rowSource) {
-	if last.first {
-		sources = append(sources, rowSource{From: q.fromRoot(last)})
+	if chain := last.chain(); chain != nil {
+		return []rowSource{q.join(chain)}
 	}
-	if len(last.after) == 0 {
-		return sources
+	if last.first {
+		sources = append(sources, q.join([]*step{last}))
 	}
 	reached := newReachedRows(last)
-	return append(sources, rowSource{With: q.with(reached), From: q.fromReached(reached, last)})
+	recursive := rowSource{With: q.with(reached), From: q.fromReached(reached, last)}
+	for _, s := range append(last.earlier(), last) {
+		recursive.tables = append(recursive.tables, q.aliased(s.key, childAlias))
+	}
+	return append(sources, recursive)
+}
+
+// join finds the rows at the end of a chain. Unlike a recursive query, it needs no temporary table for each parent.
+func (q cascadeQuery) join(chain []*step) (rows rowSource) {
+	var joined []string
+	var condition string
+	parent := q.side
+	for i, s := range chain {
+		alias := childAlias
+		if i < len(chain)-1 {
+			alias = fmt.Sprint("tidings_step", i+1)
+		}
+		rows.tables = append(rows.tables, q.aliased(s.key, alias))
+		joined = append(joined, q.child(s.key, alias))
+		inParent := func(referenced string) string { return parent + "." + mysqldb.Quote(referenced) }
+		condition = and(condition, refersTo(s.key, alias, inParent))
+		parent = alias
+	}
+	if q.updates {
+		condition = and(condition, q.changed(chain[0].key))
+	}
+	rows.From = "FROM " + strings.Join(joined, " STRAIGHT_JOIN ") + " WHERE " + condition
+	return rows
 }
 
 // guard returns the condition under which the trigger's row sets off a cascade that includes the step.
@@ -133,9 +175,13 @@ func (q cascadeQuery) tableName(t mysqldb.Table) string {
 	return t.String()
 }
 
+func (q cascadeQuery) aliased(key *foreignKey, alias string) string {
+	return q.tableName(key.child) + " AS " + alias
+}
+
 // child forces the key's index, since a scan of the table would lock every row.
-func (q cascadeQuery) child(key *foreignKey) string {
-	name := q.tableName(key.child) + " AS " + childAlias
+func (q cascadeQuery) child(key *foreignKey, alias string) string {
+	name := q.aliased(key, alias)
 	if key.index == "" {
 		return name
 	}
@@ -143,28 +189,20 @@ func (q cascadeQuery) child(key *foreignKey) string {
 }
 
 // refersTo returns the condition that a child row refers to the parent whose columns have these values.
-func refersTo(key *foreignKey, value func(referenced string) string) (condition string) {
+func refersTo(key *foreignKey, alias string, value func(referenced string) string) (condition string) {
 	for i, column := range key.columns {
-		condition = and(condition, childAlias+"."+mysqldb.Quote(column)+" = "+value(key.referenced[i]))
+		condition = and(condition, alias+"."+mysqldb.Quote(column)+" = "+value(key.referenced[i]))
 	}
 	return condition
 }
 
-func (q cascadeQuery) fromRoot(s *step) string {
-	condition := refersTo(s.key, func(referenced string) string { return q.side + "." + mysqldb.Quote(referenced) })
-	if q.updates {
-		condition = and(condition, q.changed(s.key))
-	}
-	return "FROM " + q.child(s.key) + " WHERE " + condition
-}
-
 func (q cascadeQuery) fromReached(reached reachedRows, s *step) string {
-	condition := refersTo(s.key, func(referenced string) string {
+	condition := refersTo(s.key, childAlias, func(referenced string) string {
 		return fmt.Sprint("tidings_reached.c", slices.Index(reached.columns, tableColumn{table: s.key.parent, name: referenced}))
 	})
 	numbers := joinEach(s.after, ", ", reached.number)
 	return fmt.Sprintf("FROM tidings_reached STRAIGHT_JOIN %s WHERE tidings_reached.step IN (%s) AND %s",
-		q.child(s.key), numbers, condition)
+		q.child(s.key, childAlias), numbers, condition)
 }
 
 type tableColumn struct {
@@ -214,7 +252,7 @@ func (q cascadeQuery) with(reached reachedRows) string {
 	selects := []string{types + " FROM DUAL WHERE FALSE"}
 	for _, s := range reached.steps {
 		if s.first {
-			selects = append(selects, reached.selectFrom(s, q.fromRoot(s)))
+			selects = append(selects, reached.selectFrom(s, q.join([]*step{s}).From))
 		}
 	}
 	for _, s := range reached.steps {

@@ -180,8 +180,12 @@ func (c *checker) checkTriggers(ctx context.Context, e source.Entity, set *trigg
 		if err != nil {
 			return classifyError(err)
 		}
+		tooEarly, err := c.runsTooEarly(ctx, w)
+		if err != nil {
+			return classifyError(err)
+		}
 		switch {
-		case exists:
+		case exists && !tooEarly:
 		case len(w.foreignKeys) == 0:
 			c.reportUninstalled("trigger %s (%s on table %s) is missing or out of date; run tidings apply, then tidings resync %s",
 				w.name, w.when, w.table.Name, e.Name)

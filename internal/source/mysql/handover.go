@@ -92,8 +92,7 @@ func (o *ownership) createTrigger(w wantedTrigger) string {
 	return fmt.Sprintf("CREATE %sTRIGGER %s %s ON %s FOR EACH ROW\n%s", o.definerClause(w.trigger), name, w.when, onTable, w.body)
 }
 
-// handOverTrigger recreates an existing trigger if it needs a new definer. A temporary copy, the twin, captures changes
-// between the drop and the create. A twin that an interrupted apply left behind is dropped as stale.
+// handOverTrigger recreates an existing trigger if it needs a new definer.
 func (o *ownership) handOverTrigger(w wantedTrigger) []string {
 	needed := slices.ContainsFunc(o.objects, func(object definedObject) bool {
 		return object.trigger == w.trigger && o.needsNewDefiner(object)
@@ -101,6 +100,12 @@ func (o *ownership) handOverTrigger(w wantedTrigger) []string {
 	if !needed {
 		return nil
 	}
+	return o.recreateTrigger(w)
+}
+
+// recreateTrigger drops a trigger and creates it again. A temporary copy, the twin, captures changes in between. A twin that
+// an interrupted apply left behind is dropped as stale.
+func (o *ownership) recreateTrigger(w wantedTrigger) []string {
 	twin := w
 	twin.name = o.source.prefix(w.table.Database) + "twin" + triggerSuffix.FindString(w.name)
 	drop := o.source.drop

@@ -77,12 +77,20 @@ func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, 
 			}
 			stale = slices.Delete(stale, i, i+1)
 		}
-		if exists {
+		tooEarly, err := s.runsTooEarly(ctx, w)
+		if err != nil {
+			return nil, err
+		}
+		if exists && !tooEarly {
 			statements = append(statements, owners.handOverTrigger(w)...)
 			continue
 		}
 		if err := owners.checkDefiner(w.trigger); err != nil {
 			return nil, err
+		}
+		if tooEarly {
+			statements = append(statements, owners.recreateTrigger(w)...)
+			continue
 		}
 		statements = append(statements, owners.createTrigger(w))
 	}

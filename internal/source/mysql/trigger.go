@@ -28,6 +28,7 @@ type wantedTrigger struct {
 	trigger
 	entity, when, body string
 	foreignKeys        []string // those of the captured table whose cascades it records, if that is its job
+	referenced         []string // the columns whose new values it must see before they set off a cascade
 }
 
 // body is the data for the templates "change" and "cascade".
@@ -36,6 +37,7 @@ type body struct {
 	Fallback     int    // the type of the change to every record that the trigger inserts if it cannot read its row
 	Rows         []workRow
 	Cascades     []cascadeInsert
+	Locked       []string // the tables that Cascades read, with their aliases
 }
 
 // triggerSet gathers the triggers of a hub.
