@@ -29,6 +29,7 @@ const (
 // link is the ledger's entry for a parent row, under its linkID.
 type link struct {
 	Waiting int    `json:"waiting,omitzero"` // how many parked records refer to the row
+	First   string `json:"first,omitzero"`   // the lowest key that one of them had in the list of conflicts
 	Parked  string `json:"parked,omitzero"`  // the key, in the list of conflicts, of the record that writes or removes the row
 }
 
@@ -181,11 +182,21 @@ func (st *step) updateLinks(ctx context.Context, tx target.Tx, list []*record) e
 	for key, p := range before {
 		links.remove(key, p.Links)
 	}
-	st.parentArrived = st.parentArrived || slices.ContainsFunc(arrived, func(id string) bool { return links[id].Waiting > 0 })
+	for _, id := range arrived {
+		st.firstAwakened = lowerKey(st.firstAwakened, links[id].First)
+	}
 	for _, rec := range list {
 		links.add(rec.parkedKey(), rec.links)
 	}
 	return st.saveLinks(stored, links)
+}
+
+// lowerKey returns the lower of two keys, where "" stands for none.
+func lowerKey(a, b string) string {
+	if a == "" || b == "" {
+		return a + b
+	}
+	return min(a, b)
 }
 
 // linkSet holds links by id.
@@ -193,20 +204,31 @@ type linkSet map[string]link
 
 func (set linkSet) add(parkedKey string, links parkedLinks) {
 	for _, id := range links.Awaits {
-		set[id] = link{Waiting: set[id].Waiting + 1, Parked: set[id].Parked}
+		l := set[id]
+		l.Waiting++
+		l.First = lowerKey(l.First, parkedKey)
+		set[id] = l
 	}
 	for _, id := range links.Holds {
-		set[id] = link{Waiting: set[id].Waiting, Parked: parkedKey}
+		l := set[id]
+		l.Parked = parkedKey
+		set[id] = l
 	}
 }
 
 func (set linkSet) remove(parkedKey string, links parkedLinks) {
 	for _, id := range links.Awaits {
-		set[id] = link{Waiting: max(set[id].Waiting-1, 0), Parked: set[id].Parked}
+		l := set[id]
+		l.Waiting--
+		if l.Waiting <= 0 {
+			l = link{Parked: l.Parked}
+		}
+		set[id] = l
 	}
 	for _, id := range links.Holds {
-		if set[id].Parked == parkedKey {
-			set[id] = link{Waiting: set[id].Waiting}
+		if l := set[id]; l.Parked == parkedKey {
+			l.Parked = ""
+			set[id] = l
 		}
 	}
 }

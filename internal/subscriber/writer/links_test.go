@@ -41,8 +41,12 @@ func TestCycleAmongManyParked(t *testing.T) {
 	r.sync(pupil(9, "", 20_000))
 	r.expect("shop", "id", "8", "9")
 	r.sync(card(20_001, "", 10))
-	r.sync(pupil(10, "", 2))
-	assert.Len(t, r.parked(), orphans, "a child follows its parent")
+	r.hub.commit(pupil(10, "", 2))
+	for range 2 {
+		_, err = r.step()
+		require.NoError(t, err)
+	}
+	assert.Len(t, r.parked(), orphans, "a child follows its parent in the next step")
 
 	r.sync(pupil(404, "", 2))
 	assert.Empty(t, r.parked())

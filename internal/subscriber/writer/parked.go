@@ -230,13 +230,17 @@ func (e *Engine) RetryAll(ctx context.Context) (before, left int, err error) {
 // updateAfter updates the schedule with the outcome of a step that was not itself a retry.
 func (s *Schedule) updateAfter(st *step, loadEnded bool) {
 	soon := time.Now().Add(firstPause * time.Second)
-	conflictsMayPass := st.state.Conflicts > 0 && (st.unparked || st.parentArrived || loadEnded)
+	conflictsMayPass := st.state.Conflicts > 0 && (st.unparked || st.firstAwakened != "" || loadEnded)
 	// A reload resends records but not events, so only a retry puts parked events through the new rules.
 	eventsMayPass := loadEnded && st.state.Generation > 1 && len(st.plan.events) > 0
 	switch {
 	case st.state.Parked == 0:
 		*s = Schedule{}
 	case conflictsMayPass || eventsMayPass:
+		// The pass starts at the records that can go in. Only SQL targets have links, and their page cursors are keys.
+		if st.firstAwakened != "" && !s.Urgent {
+			s.Position = Position{From: st.firstAwakened}
+		}
 		s.At = time.Now()
 		s.Pause = 0
 		s.Urgent = true

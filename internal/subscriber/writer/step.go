@@ -27,7 +27,7 @@ type step struct {
 	result        Result
 	unparked      bool // a record that was parked has been applied
 	newlyParked   bool
-	parentArrived bool // the step has brought a row that a parked record waits for
+	firstAwakened string // the lowest key of the parked records that wait for a row which the step has brought
 }
 
 // begin prepares the step that follows a state. The caller adds records to it, then calls run.
