@@ -192,7 +192,6 @@ func (v *verifier) deleteForeign(ctx context.Context, t *table, found []Differen
 	if len(keys) == 0 {
 		return nil
 	}
-	kept := map[string]bool{}
 	err := v.engine.inspect(ctx, func(s State, tx target.Tx) error {
 		now, err := v.classifyExisting(ctx, tx, t, slices.Contains(s.Shared, t.id), keys)
 		if err != nil {
@@ -200,24 +199,30 @@ func (v *verifier) deleteForeign(ctx context.Context, t *table, found []Differen
 		}
 		var toDelete []wire.Key
 		for _, d := range now {
-			kept[d.Key.String()] = d.Fault != Foreign
 			if d.Fault == Foreign {
 				toDelete = append(toDelete, d.Key)
 			}
 		}
-		remaining, err := deleteAndReadBack(ctx, tx, []target.Write{t.deletion(toDelete)})
-		if err != nil {
+		if _, err := tx.Write(ctx, []target.Write{t.deletion(toDelete)}); err != nil {
 			return err
-		}
-		for i, row := range remaining[0] {
-			kept[toDelete[i].String()] = row.Key != nil
 		}
 		return commit(ctx, tx, nil, s)
 	})
-	for i, d := range found {
-		found[i].Mended = d.Fault == Foreign && !kept[d.Key.String()]
+	if err != nil {
+		return err
 	}
-	return err
+	remaining, err := v.readBack(ctx, []target.Write{t.deletion(keys)})
+	if err != nil {
+		return err
+	}
+	gone := map[string]bool{}
+	for i, row := range remaining[0] {
+		gone[keys[i].String()] = row.Key == nil
+	}
+	for i, d := range found {
+		found[i].Mended = gone[d.Key.String()]
+	}
+	return nil
 }
 
 // withoutSiblings drops the keys of the rows that another subscriber owns.

@@ -78,18 +78,20 @@ func (v *verifier) removeExtras(ctx context.Context) error {
 		return nil
 	}
 	tables := slices.SortedFunc(maps.Keys(v.extras), byName)
-	var remaining [][]target.Comparison
-	err := v.engine.inspect(ctx, func(s State, tx target.Tx) (err error) {
-		var deletions []target.Write
-		for _, t := range tables {
-			deletions = append(deletions, t.deletion(v.extras[t]))
-		}
-		remaining, err = deleteAndReadBack(ctx, tx, deletions)
-		if err != nil {
+	var deletions []target.Write
+	for _, t := range tables {
+		deletions = append(deletions, t.deletion(v.extras[t]))
+	}
+	err := v.engine.inspect(ctx, func(s State, tx target.Tx) error {
+		if _, err := tx.Write(ctx, deletions); err != nil {
 			return err
 		}
 		return commit(ctx, tx, nil, s)
 	})
+	if err != nil {
+		return err
+	}
+	remaining, err := v.readBack(ctx, deletions)
 	if err != nil {
 		return err
 	}
@@ -102,21 +104,21 @@ func (v *verifier) removeExtras(ctx context.Context) error {
 	return nil
 }
 
-// deleteAndReadBack makes the deletions, and returns for each of their rows whether it still exists. The target may have
-// refused the deletion, or a trigger may have cancelled it without an error.
-func deleteAndReadBack(ctx context.Context, tx target.Tx, deletions []target.Write) (remaining [][]target.Comparison, err error) {
-	if _, err := tx.Write(ctx, deletions); err != nil {
-		return nil, err
-	}
-	for _, probe := range deletions {
-		probe.Action = target.Upsert
-		rows, err := tx.Compare(ctx, probe)
-		if err != nil {
-			return nil, err
+// readBack returns, for each row of the deletions, whether it still exists: the target may have refused the deletion, or a
+// trigger may have cancelled it without an error. The deletions must be committed, since Redis shows no write before that.
+func (v *verifier) readBack(ctx context.Context, deletions []target.Write) (remaining [][]target.Comparison, err error) {
+	remaining = make([][]target.Comparison, len(deletions))
+	err = v.engine.inspect(ctx, func(_ State, tx target.Tx) (err error) {
+		for i, probe := range deletions {
+			probe.Action = target.Upsert
+			remaining[i], err = tx.Compare(ctx, probe)
+			if err != nil {
+				return err
+			}
 		}
-		remaining = append(remaining, rows)
-	}
-	return remaining, nil
+		return nil
+	})
+	return remaining, err
 }
 
 // finishRepair returns the findings. If extra rows were to be removed, it starts a reload, whose sweep removes their ledger entries.

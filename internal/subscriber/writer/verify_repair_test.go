@@ -7,6 +7,8 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/subscriber/writer"
+	"github.com/tidings/tidings/internal/target/redis"
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 func TestRepairReportsWhatTriggersUndo(t *testing.T) {
@@ -21,7 +23,8 @@ func TestRepairReportsWhatTriggersUndo(t *testing.T) {
 		END $$;
 		CREATE TRIGGER meddle BEFORE INSERT OR UPDATE OR DELETE ON pupil FOR EACH ROW EXECUTE FUNCTION meddle()`)
 	require.ElementsMatch(t, []string{
-		"different|1|name|false", "different|2|name|true", "extra|3||false", "missing|4||true", "different|5|name|false", "foreign|9||false",
+		"different|1|name|false", "different|2|name|true", "extra|3||false", "missing|4||true",
+		"different|5|name|false", "foreign|9||false",
 	}, r.verify(writer.VerifyOptions{Repair: true, DeleteForeign: true}))
 	r.expect("pupil", "id,name", "1|AN", "2|bo", "3|cy", "4|di", "5|counted", "9|theirs")
 }
@@ -34,6 +37,17 @@ func TestRepairReadsBack(t *testing.T) {
 		CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.name = upper(NEW.name); RETURN NEW; END';
 		CREATE TRIGGER shout BEFORE UPDATE ON pupil FOR EACH ROW EXECUTE FUNCTION shout()`)
 	require.ElementsMatch(t, []string{"different|1|name|false", "extra|2||false"}, r.verify(writer.VerifyOptions{Repair: true}))
+}
+
+func TestRepairReadsRedisBackAfterTheCommit(t *testing.T) {
+	t.Parallel()
+	to, err := redis.New(testenv.Redis(t))
+	require.NoError(t, err)
+	t.Cleanup(to.Close)
+	r := newRig(t, database{Target: to}, copyPupil)
+	r.sync(pupil(1, "an", 1), pupil(2, "bo", 2))
+	delete(r.hub.records, pupil(2, "", 0).name())
+	require.Equal(t, []string{"extra|2||true"}, r.verify(writer.VerifyOptions{Repair: true}))
 }
 
 func TestGeneratedColumnsAreLeftToTheTarget(t *testing.T) {
