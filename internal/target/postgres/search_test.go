@@ -29,8 +29,8 @@ func TestManyRefusalsTakeFewStatements(t *testing.T) {
 		"check": {script: "CREATE TABLE t (id int PRIMARY KEY, v int CHECK (v % 2 = 0))", refused: rows / 2},
 		"unique index": {refused: rows, script: `CREATE TABLE t (id int PRIMARY KEY, v int UNIQUE);
 			INSERT INTO t SELECT -n - 1, n FROM generate_series(0, 999) n`},
-		"row in use": {action: target.Delete, refused: rows, script: "CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t " + numbers +
-			"; CREATE TABLE child (id int, t int REFERENCES t); INSERT INTO child " + numbers},
+		"row in use": {action: target.Delete, refused: rows, script: "CREATE TABLE t (id int PRIMARY KEY, v int); " +
+			"INSERT INTO t " + numbers + "; CREATE TABLE child (id int, t int REFERENCES t); INSERT INTO child " + numbers},
 		"a trigger adds the parent": {refused: 1, script: `CREATE TABLE t (id int PRIMARY KEY, v int REFERENCES parent CHECK (v <> 7));
 			CREATE FUNCTION adopt() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO parent VALUES (NEW.v); RETURN NEW; END';
 			CREATE TRIGGER adopt BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION adopt()`},
