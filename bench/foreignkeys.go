@@ -101,7 +101,8 @@ func createRentals(d *database) {
 		}
 		d.exec(fmt.Sprintf("CREATE TABLE %s (%s) PARTITION BY HASH (id)", t.name, columns))
 		for i, name := range t.storedIn() {
-			d.exec(fmt.Sprintf("CREATE TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %d, REMAINDER %d)", name, t.name, rentalPartitions, i))
+			d.exec(fmt.Sprintf("CREATE TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %d, REMAINDER %d)",
+				name, t.name, rentalPartitions, i))
 		}
 	}
 }
@@ -124,7 +125,8 @@ func constrainRentals(d *database) {
 	for _, t := range rentalTables {
 		for _, name := range t.storedIn() {
 			for _, parent := range t.parents {
-				d.exec(fmt.Sprintf("ALTER TABLE %s ADD FOREIGN KEY (%s_id) REFERENCES %[2]s; CREATE INDEX ON %[1]s (%[2]s_id)", name, parent))
+				d.exec(fmt.Sprintf("ALTER TABLE %s ADD FOREIGN KEY (%s_id) REFERENCES %[2]s", name, parent))
+				d.exec(fmt.Sprintf("CREATE INDEX ON %s (%s_id)", name, parent))
 			}
 		}
 	}
