@@ -75,11 +75,15 @@ subscribers:
 		require.ErrorContains(t, p.target.Try(`INSERT INTO new_book (shelf, title) VALUES (9, 'x')`), "foreign key")
 		require.ErrorContains(t, p.target.Try(`INSERT INTO new_book (title) VALUES ('x')`), "not-null")
 		p.Must("apply")
-		p.holds(`SELECT to_regnamespace('tidings_target') IS NULL`, "t")
+		p.holds(`SELECT tablename FROM pg_tables WHERE schemaname = 'tidings_target'`, "promoted")
 	})
 	p.step("uninstall beside the process", func(t *testing.T, p pair) {
 		require.True(t, process.Running())
 		p.Must("uninstall")
+	})
+	p.step("the target outlives the store", func(t *testing.T, p pair) {
+		refused(t, p, "promoted from subscriber own", "apply")
+		refused(t, p, "promoted from subscriber made", "check")
 	})
 }
 
@@ -110,7 +114,7 @@ subscribers:
 
 	require.NotContains(t, s.Must("promote", "same", "--apply-schema"), "Not carried over")
 	require.NotContains(t, s.Must("promote", "same", "--script"), ";")
-	require.Equal(t, "book\nshelf", same.Text(`SHOW TABLES`))
+	require.Equal(t, "book\nshelf\ntidings_promoted", same.Text(`SHOW TABLES`))
 	require.Contains(t, s.Must("promote", "other", "--apply-schema"), "index words: it does not translate")
 	for _, db := range []*testenv.DB{same, other} {
 		db.Exec(`INSERT INTO book (shelf) VALUES (1)`)
@@ -122,5 +126,11 @@ subscribers:
 		db.Exec(`INSERT INTO shelf (name) VALUES ('mine')`)
 		require.Equal(t, "8", db.Text(`SELECT max(id) FROM shelf`))
 		require.Error(t, db.Try(`INSERT INTO book (id, shelf, title) VALUES (99, 1, 'One')`))
+	}
+
+	s.Must("uninstall")
+	refusals := s.Run("apply").Stderr
+	for _, name := range []string{"same", "other", "lite"} {
+		require.Contains(t, refusals, "promoted from subscriber "+name)
 	}
 }

@@ -25,7 +25,11 @@ type Promoter interface {
 	Alter(ctx context.Context, statements []string) error
 
 	// DropLedger drops the ledger's tables unless inUse is true of some checkpoint, and reports whether they are gone.
+	// It leaves a list of the checkpoints' names.
 	DropLedger(ctx context.Context, inUse func(name string, state []byte) bool) (gone bool, err error)
+
+	// WasPromoted reports whether a subscriber is on the list that DropLedger leaves.
+	WasPromoted(ctx context.Context, subscriber string) (bool, error)
 }
 
 // SequenceAdvancer is an optional ability of a Promoter whose engine has sequences.

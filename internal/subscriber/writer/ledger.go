@@ -96,6 +96,9 @@ func (e *Engine) inherit(ctx context.Context, latest Revision, ledgers []State, 
 	if len(ledgers) == 0 {
 		return free, nil
 	}
+	if slices.ContainsFunc(ledgers, State.promoted) {
+		return State{}, ErrPromoted
+	}
 	epoch, err := e.hubEpoch(ctx, ledgers)
 	if err != nil {
 		return State{}, err

@@ -18,6 +18,9 @@ import (
 // Plan checks the rules against a hub's entities and the real target, and returns the statements
 // that Install would run. Mistakes in the rules are returned as RuleErrors.
 func (e *Engine) Plan(ctx context.Context, hub wire.Hub) ([]string, error) {
+	if err := e.refusePromoted(ctx); err != nil {
+		return nil, err
+	}
 	p, tables, err := e.compile(ctx, hub)
 	if err != nil {
 		return nil, err
@@ -30,6 +33,9 @@ func (e *Engine) Plan(ctx context.Context, hub wire.Hub) ([]string, error) {
 
 // Install makes the target's ledger and the tables that rules ask for.
 func (e *Engine) Install(ctx context.Context, hub wire.Hub) error {
+	if err := e.refusePromoted(ctx); err != nil {
+		return err
+	}
 	p, tables, err := e.compile(ctx, hub)
 	if err != nil {
 		return err

@@ -27,6 +27,27 @@ func (e *Engine) Promoter() (target.Promoter, bool) {
 	return p, ok
 }
 
+// refusePromoted returns a target.UnfitError if the target says that the subscriber was promoted. The store cannot
+// say so once it has been removed, or restored from before the promotion.
+func (e *Engine) refusePromoted(ctx context.Context) error {
+	refusal := target.UnfitError("this target was promoted from subscriber " + e.Def.Name + ", and a load would overwrite the " +
+		"application's writes; take the subscriber out of the file, or rename it to load the target afresh " +
+		"(if tidings promote was interrupted, run it again)")
+	_, err := e.State(ctx) // any other error, such as that of a target without a ledger, is left to the next step
+	if errors.Is(err, ErrPromoted) {
+		return refusal
+	}
+	p, ok := e.Promoter()
+	if !ok {
+		return nil
+	}
+	listed, err := p.WasPromoted(ctx, e.Def.Name)
+	if listed {
+		return refusal
+	}
+	return err
+}
+
 // Mapping is what one rule writes.
 type Mapping struct {
 	Rule   config.Rule
@@ -77,7 +98,7 @@ func (e *Engine) End(ctx context.Context, from State) error {
 }
 
 // RemoveLedger removes an ended subscriber's bookkeeping, and may be repeated. With the target's last subscriber,
-// the ledger's tables go. Otherwise the checkpoint stays, since those of namesakes are found by counting up from it.
+// the ledger's tables go, and only the names stay. Otherwise the checkpoint stays, as the mark of the promotion.
 func (e *Engine) RemoveLedger(ctx context.Context) error {
 	var dropErr error
 	if p, ok := e.Promoter(); ok {

@@ -179,11 +179,25 @@ func (t *Target) DropLedger(ctx context.Context, inUse func(name string, state [
 			return err
 		}
 		gone = true
-		_, err := tx.Exec(ctx, `DROP TABLE tidings_target.checkpoint, tidings_target.note, tidings_target.format;
-			DO $$ BEGIN DROP SCHEMA tidings_target; EXCEPTION WHEN dependent_objects_still_exist THEN NULL; END $$`)
+		_, err := tx.Exec(ctx, `
+			CREATE TABLE IF NOT EXISTS tidings_target.promoted (subscriber text PRIMARY KEY);
+			INSERT INTO tidings_target.promoted
+			SELECT subscriber FROM tidings_target.checkpoint WHERE subscriber NOT LIKE '/%' ON CONFLICT DO NOTHING;
+			DROP TABLE tidings_target.checkpoint, tidings_target.note, tidings_target.format`)
 		return err
 	})
 	return gone && err == nil, t.wrapErr(err)
+}
+
+// WasPromoted implements target.Promoter.
+func (t *Target) WasPromoted(ctx context.Context, subscriber string) (bool, error) {
+	var hasList, listed bool
+	const findList = "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'tidings_target' AND tablename = 'promoted')"
+	if err := t.pool.QueryRow(ctx, findList).Scan(&hasList); err != nil || !hasList {
+		return false, t.wrapErr(err)
+	}
+	err := t.pool.QueryRow(ctx, "SELECT count(*) > 0 FROM tidings_target.promoted WHERE subscriber = $1", subscriber).Scan(&listed)
+	return listed, t.wrapErr(err)
 }
 
 func ledgerInUse(ctx context.Context, tx pgx.Tx, inUse func(name string, state []byte) bool) (used bool, err error) {

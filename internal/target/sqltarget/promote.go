@@ -49,7 +49,23 @@ func (db *DB) DropLedger(ctx context.Context, inUse func(name string, state []by
 	}
 	// Without the row of the format, the ledger counts as not installed, so a new subscriber makes whichever table is missing.
 	err = db.Alter(ctx, []string{
+		"CREATE TABLE IF NOT EXISTS tidings_promoted (subscriber varchar(191) PRIMARY KEY)",
+		"REPLACE INTO tidings_promoted SELECT subscriber FROM tidings_checkpoint WHERE subscriber <> '' AND subscriber NOT LIKE '/%'",
 		"DELETE FROM tidings_checkpoint", "DROP TABLE IF EXISTS tidings_note", "DROP TABLE IF EXISTS tidings_checkpoint",
 	})
 	return err == nil, err
+}
+
+// WasPromoted implements target.Promoter.
+func (db *DB) WasPromoted(ctx context.Context, subscriber string) (listed bool, err error) {
+	err = db.withConn(ctx, func(conn *sql.Conn) error {
+		if _, err := db.dialect.Table(ctx, conn, "tidings_promoted"); err != nil {
+			return err
+		}
+		return conn.QueryRowContext(ctx, "SELECT count(*) > 0 FROM tidings_promoted WHERE subscriber = ?", subscriber).Scan(&listed)
+	})
+	if errors.Is(err, target.ErrNoTable) {
+		return false, nil
+	}
+	return listed, err
 }
