@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +17,8 @@ hub:
   source: ${SOURCE}
   entities:
     seat: {table: seat, scope: [school]}
+  grants:
+    all: {token: a-token-for-all-the-schools}
 subscribers:
   copy:
     target: ${TARGET}
@@ -46,4 +49,7 @@ func TestTypesAreComparedAndAScopeHasNoPadding(t *testing.T) {
 	p.Start()
 	p.Wait()
 	p.holds(`SELECT * FROM seat`, "1|101|7")
+
+	padded := p.Get("/v1/feed?scope=101%20%20%20", "a-token-for-all-the-schools")
+	assert.Equal(t, http.StatusBadRequest, padded.Status, "an empty answer would make a consumer remove its rows")
 }

@@ -2,6 +2,7 @@ package source
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -107,6 +108,20 @@ func (e *Entity) ScopeLevel(i int, value []byte) string {
 		return strings.TrimRight(string(value), " ")
 	}
 	return string(value)
+}
+
+// SpellsPadding reports whether a scope includes the padding of a char(n) column, and so has none of the entity's records.
+func (e *Entity) SpellsPadding(scope wire.Scope) bool {
+	if len(e.Padded) == 0 {
+		return false
+	}
+	for i, level := range strings.Split(string(scope), "/") {
+		text, _ := url.PathUnescape(level) // a malformed level is not padded
+		if i < len(e.Scope) && slices.Contains(e.Padded, e.Scope[i]) && strings.HasSuffix(text, " ") {
+			return true
+		}
+	}
+	return false
 }
 
 // PlaceKey sets Computed if the entity's table lacks a key column, and checks that the definition allows that.

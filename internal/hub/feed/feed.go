@@ -129,6 +129,13 @@ func (f Feed) permit(view wire.View) (wire.View, error) {
 			}
 		}
 	}
+	for _, e := range catalog.Entities {
+		// An empty answer would make the consumer remove its rows.
+		if e.SpellsPadding(view.Scope) && slices.Contains(view.Entities, e.Name) {
+			return view, fmt.Errorf("%w: scope %q: a scope from a char(n) column has no padding; take the spaces out",
+				wire.ErrBadRequest, view.Scope)
+		}
+	}
 	return view, nil
 }
 

@@ -2,9 +2,7 @@ package admin
 
 import (
 	"fmt"
-	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
@@ -39,7 +37,7 @@ func sameColumn(a, b config.Column) bool { return a.Name == b.Name && a.Value ==
 // record has such a scope, so their rows would be removed.
 func paddedScopeProblems(file *config.File, entities []source.Entity) (problems []string) {
 	check := func(path string, scope wire.Scope) {
-		if slices.ContainsFunc(entities, func(e source.Entity) bool { return spellsPadding(scope, e) }) {
+		if slices.ContainsFunc(entities, func(e source.Entity) bool { return e.SpellsPadding(scope) }) {
 			problems = append(problems, file.Locate(path+".scope", "a scope from a char(n) column has no padding; take the spaces out"))
 		}
 	}
@@ -55,14 +53,4 @@ func paddedScopeProblems(file *config.File, entities []source.Entity) (problems 
 		}
 	}
 	return problems
-}
-
-func spellsPadding(scope wire.Scope, e source.Entity) bool {
-	for i, level := range strings.Split(string(scope), "/") {
-		text, _ := url.PathUnescape(level) // a malformed level is not padded
-		if i < len(e.Scope) && slices.Contains(e.Padded, e.Scope[i]) && strings.HasSuffix(text, " ") {
-			return true
-		}
-	}
-	return false
 }
