@@ -49,12 +49,14 @@ subscribers:
 	})
 	p.step("ends one subscriber of a target", func(t *testing.T, p pair) {
 		const entries = `SELECT count(*) FROM tidings_target.note`
-		p.Must("promote", "own")
+		p.target.Exec(`INSERT INTO shelf VALUES (-1, 'alien')`)
+		refused(t, p, "--keep-foreign", "promote", "own")
+		p.Must("promote", "own", "--keep-foreign")
 		p.holds(`INSERT INTO shelf (name) VALUES ('mine') RETURNING id, nextval('ticket')`, "4|71")
 		p.holds(entries, "3")
 		require.Contains(t, p.Run("apply").Stderr, "subscriber own is promoted")
 		p.sync(`UPDATE shelf SET name = 'later'`)
-		p.holds(`SELECT name FROM shelf ORDER BY id`, "a", "b", "mine")
+		p.holds(`SELECT name FROM shelf ORDER BY id`, "alien", "a", "b", "mine")
 		p.holds(`SELECT DISTINCT name FROM new_shelf`, "later")
 		refused(t, p, "is promoted", "resume", "subscriber", "own")
 	})
@@ -96,6 +98,7 @@ subscribers:
   same: {target: "${SAME}", rules: [{entity: shelf}, {entity: book, create: true}]}
   other: {target: "${OTHER}", rules: [{entity: shelf, create: true}, {entity: book, create: true}]}
   lite: {target: "${LITE}", rules: [{entity: shelf}, {entity: book, create: true}]}
+  cache: {target: "${CACHE}", rules: [{entity: shelf}]}
 `
 	const shelf = `CREATE TABLE shelf (id int AUTO_INCREMENT PRIMARY KEY, name varchar(5));`
 	source, same, other, lite := testenv.MariaDB(t), testenv.MariaDB(t), testenv.Postgres(t), testenv.SQLite(t)
@@ -109,7 +112,8 @@ subscribers:
 		INSERT INTO shelf VALUES (1, 'a'), (7, 'b'); DELETE FROM shelf WHERE id = 7;
 		INSERT INTO book (id, shelf, title) VALUES (1, 1, 'One')`)
 	s := testsite.New(t, config, testsite.Var("SOURCE", source.URL), testsite.Var("STORE", testenv.Postgres(t).URL),
-		testsite.Var("SAME", same.URL), testsite.Var("OTHER", other.URL), testsite.Var("LITE", lite.URL))
+		testsite.Var("SAME", same.URL), testsite.Var("OTHER", other.URL), testsite.Var("LITE", lite.URL),
+		testsite.Var("CACHE", testenv.Redis(t)))
 	s.Up()
 
 	require.NotContains(t, s.Must("promote", "same", "--apply-schema"), "Not carried over")
@@ -128,9 +132,10 @@ subscribers:
 		require.Error(t, db.Try(`INSERT INTO book (id, shelf, title) VALUES (99, 1, 'One')`))
 	}
 
+	s.Must("promote", "cache")
 	s.Must("uninstall")
 	refusals := s.Run("apply").Stderr
-	for _, name := range []string{"same", "other", "lite"} {
+	for _, name := range []string{"same", "other", "lite", "cache"} {
 		require.Contains(t, refusals, "promoted from subscriber "+name)
 	}
 }

@@ -33,8 +33,14 @@ func (e *Engine) refusePromoted(ctx context.Context) error {
 	refusal := target.UnfitError("this target was promoted from subscriber " + e.Def.Name + ", and a load would overwrite the " +
 		"application's writes; take the subscriber out of the file, or rename it to load the target afresh " +
 		"(if tidings promote was interrupted, run it again)")
-	_, err := e.State(ctx) // any other error, such as that of a target without a ledger, is left to the next step
-	if errors.Is(err, ErrPromoted) {
+	// State would need the store, which may be gone. An error, such as that of a target without a ledger, is left to the next step.
+	ledgers, _, _ := e.ledgersWithName(ctx)
+	isLive := func(s State) bool { return e.ownsLedger(s) && !s.promoted() }
+	isMark := func(s State) bool { return s.promoted() && s.Owner.overlaps(e.asLedgerOwner()) }
+	if slices.ContainsFunc(ledgers, isLive) {
+		return nil
+	}
+	if slices.ContainsFunc(ledgers, isMark) {
 		return refusal
 	}
 	p, ok := e.Promoter()
