@@ -94,6 +94,7 @@ type constraintCheck struct {
 
 // Attempt undoes the writes if they leave a constraint violated.
 func (r *replicaSession) Attempt(ctx context.Context, rowSets []sqltarget.RowSet) error {
+	rowSets = deletesFirst(rowSets)
 	checks, err := r.checksFor(ctx, rowSets)
 	if err != nil {
 		return err
@@ -115,6 +116,19 @@ func (r *replicaSession) Attempt(ctx context.Context, rowSets []sqltarget.RowSet
 		return err
 	}
 	return outcome
+}
+
+// deletesFirst frees the unique values of a row whose key changes. That is safe on a replica, where no delete cascades.
+func deletesFirst(rowSets []sqltarget.RowSet) []sqltarget.RowSet {
+	var deletes, writes []sqltarget.RowSet
+	for _, s := range rowSets {
+		if s.Action == target.Delete {
+			deletes = append(deletes, s)
+		} else {
+			writes = append(writes, s)
+		}
+	}
+	return append(deletes, writes...)
 }
 
 func (r *replicaSession) writeAndCheck(ctx context.Context, rowSets []sqltarget.RowSet, checks []constraintCheck) error {
@@ -159,7 +173,7 @@ func (r *replicaSession) checksFor(ctx context.Context, rowSets []sqltarget.RowS
 			if s.Action != target.Delete && !overwritten {
 				continue
 			}
-			query := "SELECT json_agg(p) FROM " + storedRows(keys, c.Parent, c.To) + " p"
+			query := "SELECT json_agg(p.*) FROM " + storedRows(keys, c.Parent, c.To) + " p"
 			results, err := r.try(ctx, s, []statement{{sql: query, params: keyParams}})
 			if err != nil {
 				return nil, err

@@ -23,6 +23,8 @@ func TestSkippingTriggersKeepsConstraints(t *testing.T) {
 		ALTER TABLE bill_old ADD FOREIGN KEY (payer) REFERENCES payer ON DELETE CASCADE;
 		CREATE TABLE card (id int PRIMARY KEY, code int REFERENCES payer (code));
 		CREATE TABLE seat (id int PRIMARY KEY, place int UNIQUE DEFERRABLE);
+		CREATE TABLE owner (id int PRIMARY KEY, p int UNIQUE);
+		CREATE TABLE pet (id int PRIMARY KEY, c int REFERENCES owner (p));
 		CREATE TABLE fired (name text);
 		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO fired VALUES (TG_NAME); RETURN NULL; END';
 		CREATE TRIGGER ordinary AFTER INSERT OR UPDATE OR DELETE ON payer FOR EACH ROW EXECUTE FUNCTION note();
@@ -71,6 +73,10 @@ func TestSkippingTriggersKeepsConstraints(t *testing.T) {
 	assert.Empty(t, refused(put("seat", "1", "1"), put("seat", "2", "2")))
 	assert.Empty(t, refused(put("seat", "1", "2"), put("seat", "2", "1")))
 	assert.Equal(t, []int{0}, refused(put("seat", "3", "1")))
+
+	assert.Empty(t, refused(put("owner", "1", "7"), put("pet", "1", "7")))
+	assert.Equal(t, []int{0}, refused(remove("owner", "1")), "columns may have the names of the checks' aliases")
+	assert.Empty(t, refused(put("owner", "2", "7"), remove("owner", "1")), "a key changes, and the value that is referred to stays")
 
 	assert.Equal(t, "always", sql.Text("SELECT string_agg(name, ',') FROM fired"))
 }
