@@ -189,13 +189,24 @@ func writeAccepted(ctx context.Context, s Session, changes []*change) error {
 		}
 	}
 	writes := filter(changes, func(c *change) bool { return c.shape.Action != target.Delete })
-	if err := predictWrites(ctx, s, writes); err != nil {
-		return err
-	}
-	if err := writeInLevels(ctx, s, writes); err != nil {
+	if err := applyWrites(ctx, s, writes); err != nil {
 		return err
 	}
 	deletes := filter(changes, func(c *change) bool { return c.shape.Action == target.Delete })
+	if err := replaceParents(ctx, s, writes, deletes); err != nil {
+		return err
+	}
+	return applyDeletes(ctx, s, unsettled(deletes))
+}
+
+func applyWrites(ctx context.Context, s Session, writes []*change) error {
+	if err := predictWrites(ctx, s, writes); err != nil {
+		return err
+	}
+	return writeInLevels(ctx, s, writes)
+}
+
+func applyDeletes(ctx context.Context, s Session, deletes []*change) error {
 	if err := predictDeletes(ctx, s, deletes); err != nil {
 		return err
 	}

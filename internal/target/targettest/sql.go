@@ -61,6 +61,7 @@ func RunSQL(t *testing.T, e SQLEngine) {
 		"cycle of rows":             cycleOfRows,
 		"refusals in sets":          refusalsInSets,
 		"no cascade":                noCascade,
+		"changed key of a parent":   changedParentKey,
 		"deferred foreign keys":     deferredForeignKeys,
 	} {
 		if name == "deferred foreign keys" && !e.DefersForeignKeys {
