@@ -79,6 +79,15 @@ subscribers:
 		p.Must("apply")
 		p.holds(`SELECT tablename FROM pg_tables WHERE schemaname = 'tidings_target'`, "promoted")
 	})
+	p.step("repeats with a store from before the promotion", func(t *testing.T, p pair) {
+		process.Stop()
+		p.source.Exec(`DELETE FROM tidings_store.revision WHERE number > 1; UPDATE tidings_store.site SET revision = 1`)
+		process.Restart()
+		process.AwaitLog("this target was promoted")
+		p.Must("promote", "own")
+		p.Must("promote", "made")
+		p.holds(`SELECT name FROM shelf ORDER BY id`, "alien", "a", "b", "mine")
+	})
 	p.step("uninstall beside the process", func(t *testing.T, p pair) {
 		require.True(t, process.Running())
 		p.Must("uninstall")

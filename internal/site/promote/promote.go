@@ -43,10 +43,11 @@ func (p Promotion) Ended(ctx context.Context) (bool, error) {
 	if p.Site.Revision.IsPromoted(p.name()) {
 		return true, nil
 	}
-	_, err := p.Engine.State(ctx)
-	if errors.Is(err, writer.ErrPromoted) {
-		return true, nil
+	promoted, err := p.Engine.WasPromoted(ctx)
+	if err != nil || promoted {
+		return promoted, err
 	}
+	_, err = p.Engine.State(ctx) // an outage is better reported now than after the wait
 	return false, err
 }
 

@@ -27,31 +27,34 @@ func (e *Engine) Promoter() (target.Promoter, bool) {
 	return p, ok
 }
 
-// refusePromoted returns a target.UnfitError if the target says that the subscriber was promoted. The store cannot
-// say so once it has been removed, or restored from before the promotion.
-func (e *Engine) refusePromoted(ctx context.Context) error {
-	refusal := target.UnfitError("this target was promoted from subscriber " + e.Def.Name + ", and a load would overwrite the " +
-		"application's writes; take the subscriber out of the file, or rename it to load the target afresh " +
-		"(if tidings promote was interrupted, run it again)")
-	// State would need the store, which may be gone. An error, such as that of a target without a ledger, is left to the next step.
+// WasPromoted reports whether the target says that the subscriber was promoted. The store cannot say so once it has
+// been removed, or restored from before the promotion.
+func (e *Engine) WasPromoted(ctx context.Context) (bool, error) {
+	// State would need the store. An error, such as that of a target without a ledger, is left to the caller's next step.
 	ledgers, _, _ := e.ledgersWithName(ctx)
 	isLive := func(s State) bool { return e.ownsLedger(s) && !s.promoted() }
 	isMark := func(s State) bool { return s.promoted() && s.Owner.overlaps(e.asLedgerOwner()) }
 	if slices.ContainsFunc(ledgers, isLive) {
-		return nil
+		return false, nil
 	}
 	if slices.ContainsFunc(ledgers, isMark) {
-		return refusal
+		return true, nil
 	}
 	p, ok := e.Promoter()
 	if !ok {
-		return nil
+		return false, nil
 	}
-	listed, err := p.WasPromoted(ctx, e.Def.Name)
-	if listed {
-		return refusal
+	return p.WasPromoted(ctx, e.Def.Name)
+}
+
+func (e *Engine) refusePromoted(ctx context.Context) error {
+	promoted, err := e.WasPromoted(ctx)
+	if err != nil || !promoted {
+		return err
 	}
-	return err
+	return target.UnfitError("this target was promoted from subscriber " + e.Def.Name + ", and a load would overwrite the " +
+		"application's writes; take the subscriber out of the file, or rename it to load the target afresh " +
+		"(if tidings promote was interrupted, run it again)")
 }
 
 // Mapping is what one rule writes.
