@@ -112,6 +112,15 @@ func (w writer) update(ctx context.Context, rows [][]wire.Value) error {
 	if len(w.Columns) == w.KeyLen {
 		return nil
 	}
+	// A single row may be changing its key, which a later CASE would no longer find.
+	if len(rows) == 1 {
+		set := w.Columns[w.KeyLen:]
+		sets := sqltarget.Join(set, ", ", func(c *sqltarget.Column) string { return name(c) + " = ?" })
+		statement := "UPDATE " + w.Shape.Table.Name + " SET " + sets + " WHERE " + sqltarget.AnyKey(w.dialect, w.key(), 1)
+		args := sqltarget.Args(nil, w.dialect, set, rows[0][w.KeyLen:])
+		_, err := w.conn.ExecContext(ctx, statement, sqltarget.Args(args, w.dialect, w.key(), rows[0])...)
+		return err
+	}
 	when := "WHEN " + sqltarget.Equals(w.dialect, w.key(), " AND ") + " THEN ?"
 	size := func(row []wire.Value) int { return sqltarget.Size(row) + len(row)*sqltarget.Size(row[:w.KeyLen]) }
 	for rows := range sqltarget.Chunks(rows, min(caseRows, maxArgs/len(w.Columns)/(w.KeyLen+1)), size) {

@@ -23,6 +23,11 @@ type replicaSession struct {
 	constraints map[string][]constraint // by table
 }
 
+// SkipsCascades keeps keys from being updated, which would leave orphans here.
+func (*replicaSession) SkipsCascades() {}
+
+var _ sqltarget.CascadeSkipper = (*replicaSession)(nil)
+
 // constraintKind says how a constraint concerns a table.
 type constraintKind string
 

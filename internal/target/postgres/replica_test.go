@@ -77,6 +77,8 @@ func TestSkippingTriggersKeepsConstraints(t *testing.T) {
 	assert.Empty(t, refused(put("owner", "1", "7"), put("pet", "1", "7")))
 	assert.Equal(t, []int{0}, refused(remove("owner", "1")), "columns may have the names of the checks' aliases")
 	assert.Empty(t, refused(put("owner", "2", "7"), remove("owner", "1")), "a key changes, and the value that is referred to stays")
+	assert.Empty(t, refused(put("payer", "5", "500"), put("bill", "5", "5")))
+	assert.Equal(t, []int{0, 1}, refused(put("payer", "6", "500"), remove("payer", "5")), "a new key would leave the bill an orphan")
 
-	assert.Equal(t, "always", sql.Text("SELECT string_agg(name, ',') FROM fired"))
+	assert.Equal(t, "always,always", sql.Text("SELECT string_agg(name, ',') FROM fired"))
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// replaceParents writes the change of a parent's key, which comes as a new row and a delete. The new row needs the old one's
+// replaceParents writes a parent's changed key that rekeyParents could not: a new row and a delete. The new row needs the old one's
 // unique values, and the old one must stay until its children have moved, or its delete would be refused or would cascade.
 // So the old row gets temporary values first. The result is kept only if that row is gone at the end.
 func replaceParents(ctx context.Context, s Session, writes, deletes []*change) error {

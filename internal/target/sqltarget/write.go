@@ -193,7 +193,10 @@ func writeAccepted(ctx context.Context, s Session, changes []*change) error {
 		return err
 	}
 	deletes := filter(changes, func(c *change) bool { return c.shape.Action == target.Delete })
-	if err := replaceParents(ctx, s, writes, deletes); err != nil {
+	if err := rekeyParents(ctx, s, writes, deletes); err != nil {
+		return err
+	}
+	if err := replaceParents(ctx, s, writes, unsettled(deletes)); err != nil {
 		return err
 	}
 	return applyDeletes(ctx, s, unsettled(deletes))

@@ -62,6 +62,9 @@ func RunSQL(t *testing.T, e SQLEngine) {
 		"refusals in sets":          refusalsInSets,
 		"no cascade":                noCascade,
 		"changed key of a parent":   changedParentKey,
+		"changed key, same value":   changedKeyOfReferredValue,
+		"changed key, late child":   changedKeyBeforeChildren,
+		"replaced parent":           replacedParent,
 		"deferred foreign keys":     deferredForeignKeys,
 	} {
 		if name == "deferred foreign keys" && !e.DefersForeignKeys {
