@@ -162,7 +162,7 @@ func (f *follower) deliver(ctx context.Context, state writer.State, wait time.Du
 }
 
 func (f *follower) start(ctx context.Context, task Task, state writer.State, delivery wire.Delivery) error {
-	job := newJob(f.Engine.Def, task, state, delivery)
+	job := newJob(f.Engine, task, state, delivery)
 	f.cached.Store(&step{job: job, state: state, delivery: delivery})
 	defer f.cached.Store(nil)
 	return f.run(ctx, f.hub, job)

@@ -1,10 +1,7 @@
 package subscriber
 
 import (
-	"strings"
-
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
@@ -32,7 +29,7 @@ type Job struct {
 // manyRecords is the number of records from which a step counts as long.
 const manyRecords = 2000
 
-func newJob(def config.Subscriber, task Task, state writer.State, delivery wire.Delivery) Job {
+func newJob(e *writer.Engine, task Task, state writer.State, delivery wire.Delivery) Job {
 	records := 0
 	for _, m := range delivery.Messages {
 		records += len(m.Entries)
@@ -40,15 +37,15 @@ func newJob(def config.Subscriber, task Task, state writer.State, delivery wire.
 	if task == Retry {
 		records = state.Parked
 	}
-	// A call to a webhook cannot be rolled back, so a slow one must not be cut short and made again.
-	webhook := strings.HasPrefix(def.Target.Scheme(), "webhook+")
+	// What a webhook or a search index has taken cannot be rolled back, so a slow step must not be cut short and made again.
+	long := records >= manyRecords || task == Sweep || !e.Atomic()
 	return Job{
-		Subscriber: def.Name,
+		Subscriber: e.Def.Name,
 		Step:       state.Step,
 		Task:       task,
 		After:      state.Batch,
 		Last:       delivery.Batch,
 		Loading:    state.Loading,
-		Long:       records >= manyRecords || task == Sweep || webhook,
+		Long:       long,
 	}
 }

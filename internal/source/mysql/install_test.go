@@ -45,7 +45,6 @@ var kid = config.Entity{Name: "kid", Table: "kid", RVersion: "rversion", Content
 func (r *rig) live() {
 	ctx, e := r.t.Context(), r.entities[0]
 	assert.Empty(r.t, r.findings(source.Fault)+r.findings(source.Drift))
-	assert.Regexp(r.t, "cannot capture the cascades .*`form`; grant SELECT and TRIGGER", r.findings(source.Risk))
 	r.Exec("INSERT INTO kid VALUES (10, 1, 9000000000, '[]')")
 	backlog, err := r.source.Backlog(ctx, r.position, 5)
 	require.NoError(r.t, err)
@@ -80,6 +79,7 @@ func TestLeastPrivileges(t *testing.T) {
 			defer r.Exec("SET GLOBAL log_bin_trust_function_creators = 0")
 		}
 		r.install(kid)
+		assert.Regexp(t, "cannot capture the cascades .*`form`; grant SELECT and TRIGGER", r.findings(source.Risk))
 		r.live()
 		require.NoError(t, r.source.Uninstall(t.Context()))
 		assert.Equal(t, "form\nkid", r.Text("SHOW TABLES"))
@@ -103,6 +103,7 @@ func TestAdministratorRunsThePlan(t *testing.T) {
 
 		r.connect(r.user("hub", append(onOwnTables("SELECT, INSERT, UPDATE, DELETE"), "SELECT, UPDATE (rversion) ON kid")...))
 		r.install(kid)
+		assert.Regexp(t, "cannot capture the cascades .*`form`; grant SELECT and TRIGGER", r.findings(source.Risk))
 		r.live()
 
 		require.Error(t, r.source.Uninstall(t.Context()))

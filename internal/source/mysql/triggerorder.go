@@ -26,7 +26,7 @@ func (s *Source) runsTooEarly(ctx context.Context, w wantedTrigger) (tooEarly bo
 	}
 	column := "NEW`?\\s*\\.\\s*[`\"]?(?:" + joinEach(w.referenced, "|", regexp.QuoteMeta) + ")[`\"]?"
 	assigns := regexp.MustCompile(`(?i)` + column + `\s*:?=|\bCALL\b[^;]*` + column + `\s*[,)]`)
-	query := fmt.Sprintf(`SELECT trigger_name, action_statement FROM information_schema.triggers
+	query := fmt.Sprintf(`SELECT trigger_name, COALESCE(action_statement, '') FROM information_schema.triggers
 		WHERE event_object_schema = %s AND event_object_table = %s AND action_timing = 'BEFORE' AND event_manipulation = 'UPDATE'
 		ORDER BY action_order`, mysqldb.Literal(w.table.Database), mysqldb.Literal(w.table.Name))
 	other := trigger{table: w.table}

@@ -60,6 +60,9 @@ func fingerprint(def config.Subscriber) string {
 	return hex.EncodeToString(sum.Sum(nil)[:8])
 }
 
+// Atomic reports whether a step that is cut short leaves no trace in the target.
+func (e *Engine) Atomic() bool { return e.target.Atomic() }
+
 // Result counts what a step did to records.
 type Result struct {
 	Written int `json:"written"`

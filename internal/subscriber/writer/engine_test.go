@@ -83,6 +83,23 @@ func TestARefusedRecordIsParkedUntilTheTargetTakesIt(t *testing.T) {
 	require.Zero(t, r.state().Retry)
 }
 
+func TestParkedRecordsAreCountedWhenOnlyTheirEntriesSurviveACrash(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, openLoose(t), copyPupil)
+	r.sync(pupil(1, "an", 1))
+	r.sql.Exec(`CREATE TABLE earlier AS TABLE tidings_target.checkpoint`)
+	r.sync(pupil(2, "bad", 1), pupil(3, "bad", 1))
+	r.sql.Exec(`UPDATE tidings_target.checkpoint c SET state = e.state FROM earlier e WHERE e.subscriber = c.subscriber`)
+	require.Zero(t, r.state().Parked)
+
+	r.sync()
+	require.Positive(t, r.state().Parked)
+	require.False(t, r.state().Retry.At.IsZero(), "a retry is scheduled")
+	_, err := r.engine.Retry(ctx, r.state())
+	require.NoError(t, err)
+	require.Len(t, r.parked(), 2)
+}
+
 func TestAParkedEventThatIsGivenUpKeepsWhatItDelivered(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, openPostgres(t), copyPupil)

@@ -96,6 +96,7 @@ func (st *step) park(rec *record) error {
 		st.unparked = st.unparked || retried
 		return nil
 	}
+	st.state.Parked = max(st.state.Parked, 1) // the count may lag behind the entries; see recountParked
 	if !retried {
 		rec.parkedSince = time.Now()
 		st.newlyParked = true
@@ -115,11 +116,28 @@ func (st *step) park(rec *record) error {
 
 func (st *step) countParked(b parkedList, n int) {
 	if b != notParked {
-		st.state.Parked += n
+		st.state.Parked = max(st.state.Parked+n, 0)
 	}
 	if b == conflictList {
-		st.state.Conflicts += n
+		st.state.Conflicts = max(st.state.Conflicts+n, 0)
 	}
+}
+
+// recountParked corrects the checkpoint's counts from the ledger. On a target without transactions, a step that is
+// cut short can leave its entries without its checkpoint, and its repeat then finds nothing to count.
+func (st *step) recountParked(ctx context.Context) error {
+	st.state.Parked = 0
+	st.state.Conflicts = 0
+	for at, more := (Position{}), true; more; {
+		list := parkedLists[at.Namespace]
+		entries, next, err := st.engine.target.LedgerEntries(ctx, st.state.ledger, list.String(), at.From, retryPage)
+		if err != nil {
+			return err
+		}
+		st.countParked(list, len(entries))
+		more = at.advance(next, len(parkedLists))
+	}
+	return nil
 }
 
 func (e *Engine) readParked(
@@ -163,6 +181,11 @@ func (e *Engine) Retry(ctx context.Context, from State) (Result, error) {
 	}
 	st.retrying = true
 	s := &st.state.Retry
+	if !e.Atomic() && s.Position == (Position{}) {
+		if err := st.recountParked(ctx); err != nil {
+			return Result{}, err
+		}
+	}
 	next, err := st.addParked(ctx, parkedLists[s.Position.Namespace], s.Position.From, e.retryLimit())
 	if err != nil {
 		return Result{}, err

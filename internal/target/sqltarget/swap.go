@@ -109,22 +109,22 @@ func UnusedValues(c *Column) (generators []func(n int) wire.Value) {
 	add := func(generate func(n int) string) {
 		generators = append(generators, func(n int) wire.Value { return wire.Value{Text: generate(n), Valid: true} })
 	}
-	switch {
-	case c.Kind == wire.Text, c.Kind == wire.Bytes, c.Kind == wire.UUID:
+	switch c.Kind {
+	case wire.Text, wire.Bytes, wire.UUID:
 		add(c.random)
 		add(c.random)
-	case c.Kind == wire.Int, c.Kind == wire.BigInt, c.Kind == wire.Decimal, c.Kind == wire.Float:
+	case wire.Int, wire.BigInt, wire.Decimal, wire.Float:
 		if !c.Unsigned {
 			add(func(n int) string { return strconv.Itoa(n - c.largeValue()) })
 		}
 		if !c.AutoIncrement {
 			add(func(n int) string { return strconv.Itoa(c.largeValue() - n) })
 		}
-	case c.Kind == wire.Date:
+	case wire.Date:
 		add(func(n int) string { return time.Date(1000, 1, 1+n, 0, 0, 0, 0, time.UTC).Format(time.DateOnly) })
-	case c.Kind == wire.Timestamp, c.Kind == wire.Instant:
+	case wire.Timestamp, wire.Instant:
 		add(func(n int) string { return time.Unix(int64(1+n), 0).UTC().Format(wireLayouts[c.Kind]) })
-	case c.Kind == wire.Time:
+	case wire.Time:
 		add(func(n int) string { return time.Unix(int64(1+n), 0).UTC().Format(time.TimeOnly) })
 	}
 	return generators
