@@ -8,7 +8,6 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/setup/acl"
-	"github.com/tidings/tidings/internal/store"
 )
 
 func (a *app) acl() *cobra.Command {
@@ -69,15 +68,11 @@ func (a *app) acl() *cobra.Command {
 
 // appliedShared returns the entities that the latest revision shares.
 func appliedShared(ctx context.Context, file *config.File) (shared []string, err error) {
-	st, err := store.New(file.Store)
+	s, err := openStoredSite(ctx, file)
 	if err != nil {
 		return nil, err
 	}
-	defer st.Close()
-	s, err := st.FindSite(ctx, file.Definitions)
-	if err != nil {
-		return nil, err
-	}
+	defer s.Close()
 	revision, err := s.Revisions().Latest(ctx)
 	if err != nil {
 		return nil, err

@@ -14,7 +14,6 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/setup/enrol"
-	"github.com/tidings/tidings/internal/store"
 )
 
 // enrolment is what the flags of enrol ask for.
@@ -87,15 +86,11 @@ func isPublic(address config.URL, schemes ...string) bool {
 }
 
 func publishedScopes(ctx context.Context, file *config.File) ([]wire.Scope, error) {
-	st, err := store.New(file.Store)
+	s, err := openStoredSite(ctx, file)
 	if err != nil {
 		return nil, err
 	}
-	defer st.Close()
-	s, err := st.FindSite(ctx, file.Definitions)
-	if err != nil {
-		return nil, err
-	}
+	defer s.Close()
 	return s.Records().Scopes(ctx)
 }
 

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tidings/tidings/internal/db/sqlrows"
 	"github.com/tidings/tidings/internal/db/tabledef"
 )
 
@@ -56,18 +57,7 @@ func (r *definitionReader) shortName(t Table) string {
 
 // each runs a query whose arguments are the table's database and name, and calls use once each row is in the fields.
 func (r *definitionReader) each(ctx context.Context, query string, use func(), fields ...any) error {
-	rows, err := r.conn.QueryContext(ctx, query, r.name.Database, r.name.Name)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = rows.Close() }()
-	for rows.Next() {
-		if err := rows.Scan(fields...); err != nil {
-			return err
-		}
-		use()
-	}
-	return rows.Err()
+	return sqlrows.ForEach(ctx, r.conn, query, []any{r.name.Database, r.name.Name}, fields, use)
 }
 
 func (r *definitionReader) columns(ctx context.Context) error {

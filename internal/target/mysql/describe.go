@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/internal/db/mysqldb"
+	"github.com/tidings/tidings/internal/db/sqlrows"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )
@@ -84,7 +85,7 @@ type catalog struct {
 }
 
 func (c catalog) query(ctx context.Context, query string, each func(), fields ...any) error {
-	return sqltarget.Query(ctx, c.conn, query, []any{c.database, c.name}, fields, each)
+	return sqlrows.ForEach(ctx, c.conn, query, []any{c.database, c.name}, fields, each)
 }
 
 // tableName returns a table's quoted name. It leaves out the connection's own database, so that a table has one name.

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/internal/db/mysqldb"
+	"github.com/tidings/tidings/internal/db/sqlrows"
 	"github.com/tidings/tidings/internal/target"
-	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 const tableAccessDenied = 1142
@@ -25,7 +25,7 @@ func (*dialect) Triggers(ctx context.Context, conn *sql.Conn, sqlName string) (t
 	query := "SELECT trigger_name FROM information_schema.triggers WHERE event_object_schema = " + database +
 		" AND event_object_table = " + mysqldb.Literal(table.Name) + " ORDER BY trigger_name"
 	var name string
-	err = sqltarget.Query(ctx, conn, query, nil, []any{&name}, func() {
+	err = sqlrows.ForEach(ctx, conn, query, nil, []any{&name}, func() {
 		triggers = append(triggers, target.Trigger{
 			Name:       name,
 			Capture:    strings.HasPrefix(name, "tidings_"),

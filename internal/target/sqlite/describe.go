@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/db/sqlrows"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )
@@ -74,7 +75,7 @@ type catalog struct {
 }
 
 func (c catalog) query(ctx context.Context, query string, each func(), fields ...any) error {
-	return sqltarget.Query(ctx, c.conn, query, []any{c.name}, fields, each)
+	return sqlrows.ForEach(ctx, c.conn, query, []any{c.name}, fields, each)
 }
 
 func (c catalog) columns(ctx context.Context) error {

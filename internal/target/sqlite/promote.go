@@ -5,9 +5,9 @@ import (
 	"database/sql"
 	"regexp"
 
+	"github.com/tidings/tidings/internal/db/sqlrows"
 	"github.com/tidings/tidings/internal/db/tabledef"
 	"github.com/tidings/tidings/internal/target"
-	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 var _ target.Promoter = (*Target)(nil)
@@ -42,7 +42,7 @@ func readDefinedColumns(ctx context.Context, conn *sql.Conn, table *tabledef.Tab
 		inKey   bool
 		primary = tabledef.Index{Unique: true, Plain: true}
 	)
-	err := sqltarget.Query(ctx, conn, `SELECT name, type, "notnull", pk > 0 FROM pragma_table_info(?) ORDER BY pk, cid`,
+	err := sqlrows.ForEach(ctx, conn, `SELECT name, type, "notnull", pk > 0 FROM pragma_table_info(?) ORDER BY pk, cid`,
 		[]any{table.BareName}, []any{&column.Name, &column.Type, &column.NotNull, &inKey}, func() {
 			column.Counter = nil
 			if inKey && counts {
@@ -62,7 +62,7 @@ func readDefinedIndexes(ctx context.Context, conn *sql.Conn, table *tabledef.Tab
 		name, column    string
 		unique, partial bool
 	)
-	return sqltarget.Query(ctx, conn, `
+	return sqlrows.ForEach(ctx, conn, `
 		SELECT i.name, i."unique", i.partial, coalesce(c.name, '') FROM pragma_index_list(?) i, pragma_index_info(i.name) c
 		ORDER BY i.name, c.seqno`, []any{table.BareName}, []any{&name, &unique, &partial, &column}, func() {
 		if table.Indexes[len(table.Indexes)-1].Name != name {

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/db/sqlrows"
 	"github.com/tidings/tidings/internal/target"
-	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 var _ target.Retyper = (*Target)(nil)
@@ -102,6 +102,6 @@ func retypeColumns(definition string, table target.Table) (changed string, retyp
 
 func queryTexts(ctx context.Context, conn *sql.Conn, query, table string) (texts []string, err error) {
 	var text string
-	err = sqltarget.Query(ctx, conn, query, []any{table}, []any{&text}, func() { texts = append(texts, text) })
+	err = sqlrows.ForEach(ctx, conn, query, []any{table}, []any{&text}, func() { texts = append(texts, text) })
 	return texts, err
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"database/sql"
 
+	"github.com/tidings/tidings/internal/db/sqlrows"
 	"github.com/tidings/tidings/internal/target"
-	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 func (*dialect) Triggers(ctx context.Context, conn *sql.Conn, sqlName string) (triggers []target.Trigger, err error) {
@@ -15,7 +15,7 @@ func (*dialect) Triggers(ctx context.Context, conn *sql.Conn, sqlName string) (t
 	}
 	const query = "SELECT name FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE ORDER BY name"
 	var name string
-	err = sqltarget.Query(ctx, conn, query, []any{table}, []any{&name}, func() {
+	err = sqlrows.ForEach(ctx, conn, query, []any{table}, []any{&name}, func() {
 		trigger := target.Trigger{Name: name, CannotSkip: "a SQLite target fires every trigger", Drop: "DROP TRIGGER " + quote(name)}
 		triggers = append(triggers, trigger)
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/db/sqlrows"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/schema"
 )
@@ -82,7 +83,7 @@ func (db *DB) checkpoint(ctx context.Context, conn *sql.Conn, subscriber string)
 		format int
 	)
 	query := func() error {
-		return Query(ctx, conn, "SELECT subscriber, step, state FROM tidings_checkpoint WHERE subscriber IN ('', ?)",
+		return sqlrows.ForEach(ctx, conn, "SELECT subscriber, step, state FROM tidings_checkpoint WHERE subscriber IN ('', ?)",
 			[]any{subscriber}, []any{&name, &row.Step, &row.State}, func() {
 				if name == "" {
 					format = int(row.Step)
@@ -165,7 +166,7 @@ func (db *DB) LedgerEntries(
 	prefix := NamespacePrefix(subscriber, namespace)
 	err = db.withConn(ctx, func(conn *sql.Conn) error {
 		var id, value []byte
-		err := Query(ctx, conn, "SELECT id, value FROM tidings_note WHERE id >= ? AND id < ? ORDER BY id LIMIT ?",
+		err := sqlrows.ForEach(ctx, conn, "SELECT id, value FROM tidings_note WHERE id >= ? AND id < ? ORDER BY id LIMIT ?",
 			[]any{[]byte(prefix.ID(from)), []byte(prefix.End()), limit + 1}, []any{&id, &value}, func() {
 				entries = append(entries, target.LedgerEntry{Namespace: namespace, Key: string(id[len(prefix):]), Value: nonNil(value)})
 			})

@@ -134,19 +134,3 @@ func Args(args []any, d Dialect, columns []*Column, rows ...[]wire.Value) []any 
 	}
 	return args
 }
-
-// Query scans each row of a result into the fields, and then calls each.
-func Query(ctx context.Context, conn *sql.Conn, query string, args, fields []any, each func()) error {
-	rows, err := conn.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = rows.Close() }()
-	for rows.Next() {
-		if err := rows.Scan(fields...); err != nil {
-			return err
-		}
-		each()
-	}
-	return rows.Err()
-}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/db/sqlrows"
 )
 
 // searchRows is the most rows in one query of Find. SQLite joins at most 500 SELECTs.
@@ -36,7 +37,7 @@ func (x *tx) Find(ctx context.Context, search Search) ([]Found, error) {
 		for i := range rows {
 			selects[i] = "SELECT " + strconv.Itoa(i) + rest
 		}
-		err := Query(ctx, x.conn, strings.Join(selects, " UNION ALL "), Args(nil, d, search.Columns, rows...), fields, func() {
+		err := sqlrows.ForEach(ctx, x.conn, strings.Join(selects, " UNION ALL "), Args(nil, d, search.Columns, rows...), fields, func() {
 			values := make([]wire.Value, len(texts))
 			for i, text := range texts {
 				if text.Valid {

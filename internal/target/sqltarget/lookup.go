@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/db/sqlrows"
 )
 
 // Lookup returns for each row of a row set the first width columns of the stored row with exactly its
@@ -37,7 +38,7 @@ func read(ctx context.Context, conn *sql.Conn, d Dialect, t *Table, columns []*C
 		fields[i] = &texts[i]
 	}
 	var rows [][]wire.Value
-	err := Query(ctx, conn, "SELECT "+Join(columns, ", ", d.Read)+" FROM "+t.Name+" WHERE "+where, args, fields, func() {
+	err := sqlrows.ForEach(ctx, conn, "SELECT "+Join(columns, ", ", d.Read)+" FROM "+t.Name+" WHERE "+where, args, fields, func() {
 		row := make([]wire.Value, len(columns))
 		for i, text := range texts {
 			if text.Valid {

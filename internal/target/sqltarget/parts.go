@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"slices"
+
+	"github.com/tidings/tidings/internal/db/sqlrows"
 )
 
 // partBytes is the most that one row of tidings_note holds. A parked record may be larger than the
@@ -31,7 +33,7 @@ func (x *tx) splitLongEntries(ctx context.Context, entries []LedgerRow) ([]Ledge
 	prefix := overflowPrefix(x.subscriber)
 	stored := map[IDPrefix][]LedgerRow{}
 	const query = "SELECT id FROM tidings_note WHERE id >= ? AND id < ?"
-	err := Query(ctx, x.conn, query, []any{[]byte(prefix), []byte(prefix.End())}, []any{&id}, func() {
+	err := sqlrows.ForEach(ctx, x.conn, query, []any{[]byte(prefix), []byte(prefix.End())}, []any{&id}, func() {
 		owner := IDPrefix(id[:len(id)-1])
 		stored[owner] = append(stored[owner], LedgerRow{ID: string(id)})
 	})
@@ -57,7 +59,7 @@ func (x *tx) splitLongEntries(ctx context.Context, entries []LedgerRow) ([]Ledge
 func readParts(ctx context.Context, conn *sql.Conn, subscriber, id string) ([]byte, error) {
 	var row, part, first, rest []byte
 	prefix := partsPrefix(subscriber, id)
-	err := Query(ctx, conn, "SELECT id, value FROM tidings_note WHERE id = ? OR id >= ? AND id < ? ORDER BY id",
+	err := sqlrows.ForEach(ctx, conn, "SELECT id, value FROM tidings_note WHERE id = ? OR id >= ? AND id < ? ORDER BY id",
 		[]any{[]byte(id), []byte(prefix), []byte(prefix.End())}, []any{&row, &part}, func() {
 			if string(row) == id {
 				first = nonNil(part)

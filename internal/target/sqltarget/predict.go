@@ -224,7 +224,7 @@ func predictDuplicates(ctx context.Context, s Session, group []*change, groups [
 		return nil
 	}
 	changing := indexRows(groups, shape.Table.Name, shape.keyNames())
-	for _, unique := range append([][]string{shape.Table.Key}, shape.Table.Unique...) {
+	for _, unique := range shape.Table.uniqueKeys() {
 		if len(unique) == 0 || shape.KeyedBy(unique) {
 			continue
 		}

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 
+	"github.com/tidings/tidings/internal/db/sqlrows"
 	"github.com/tidings/tidings/internal/target"
 )
 
@@ -37,7 +38,7 @@ func (db *DB) DropLedger(ctx context.Context, inUse func(name string, state []by
 			state []byte
 		)
 		const query = "SELECT subscriber, state FROM tidings_checkpoint WHERE subscriber <> ''"
-		return Query(ctx, conn, query, nil, []any{&name, &state}, func() {
+		return sqlrows.ForEach(ctx, conn, query, nil, []any{&name, &state}, func() {
 			used = used || inUse(name, state)
 		})
 	})

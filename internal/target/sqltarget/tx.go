@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tidings/tidings/internal/db/sqlrows"
 	"github.com/tidings/tidings/internal/target"
 )
 
@@ -88,7 +89,7 @@ func (x *tx) LedgerEntries(ctx context.Context, namespace string, keys []string)
 			}
 			var id, value []byte
 			query := "SELECT id, value FROM tidings_note WHERE id IN (" + Repeat("?", ",", len(ids)) + ")"
-			err := Query(ctx, x.conn, query, ids, []any{&id, &value}, func() { found[string(id[len(prefix):])] = nonNil(value) })
+			err := sqlrows.ForEach(ctx, x.conn, query, ids, []any{&id, &value}, func() { found[string(id[len(prefix):])] = nonNil(value) })
 			if err != nil {
 				return err
 			}
