@@ -43,6 +43,9 @@ type State struct {
 	// Shared lists the tables whose rows have ever needed owner entries. A table is never taken off the list.
 	Shared []uint32 `json:"shared,omitempty"`
 
+	// Aside has the entities that do not follow Cursor, because the target cannot take them or they are catching up.
+	Aside map[string]Aside `json:"aside,omitempty"`
+
 	Parked    int      `json:"parked,omitzero"`
 	Conflicts int      `json:"conflicts,omitzero"` // those among the parked that another record's change may unblock
 	Retry     Schedule `json:"retry,omitzero"`
@@ -96,7 +99,9 @@ func (s State) epoch() string {
 }
 
 // Settled reports whether the subscriber has no work pending other than the changes after its cursor.
-func (s State) Settled() bool { return !s.Outdated && !s.Loading && s.Sweep == nil && !s.Retry.Urgent }
+func (s State) Settled() bool {
+	return !s.Outdated && !s.Loading && s.Sweep == nil && !s.Retry.Urgent && len(s.Aside) == 0
+}
 
 // withCurrentState calls f with the subscriber's state, and again with a newer one whenever f returns target.ErrStale.
 func (e *Engine) withCurrentState(ctx context.Context, f func(State) error) error {
