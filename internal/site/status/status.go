@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
@@ -24,66 +23,6 @@ const (
 	maxProblems = 20
 	stuckAfter  = 30 * time.Second // without progress while work waits
 )
-
-// State is a role's condition in one word.
-type State string
-
-// The states.
-const (
-	Stopped  State = "stopped"
-	Paused   State = "paused"
-	Stalled  State = "stalled"
-	Loading  State = "loading"
-	Behind   State = "behind"
-	UpToDate State = "up to date"
-)
-
-// Status is the state of a site.
-type Status struct {
-	Revision    int                `json:"revision"`
-	Processes   []string           `json:"processes"`
-	Hub         *HubStatus         `json:"hub,omitzero"`
-	Subscribers []SubscriberStatus `json:"subscribers"`
-	Consumers   []ConsumerStatus   `json:"consumers"` // the holders of the hub's grants
-}
-
-// Activity is what hubs and subscribers have in common.
-type Activity struct {
-	State      State    `json:"state"`
-	Running    bool     `json:"running"`
-	LagSeconds float64  `json:"lag_seconds"` // the age of the oldest change that waits
-	Stalls     []string `json:"stalls"`
-}
-
-// HubStatus is the state of a hub.
-type HubStatus struct {
-	Name string `json:"name"`
-	Activity
-	Epoch       string              `json:"epoch"`
-	Batch       int64               `json:"batch"`
-	Backlog     int                 `json:"backlog"`     // changes not yet in a batch
-	Unpublished int64               `json:"unpublished"` // batches that are in the feed and not yet at the broker
-	Entities    []store.EntityState `json:"entities"`
-	Drift       []string            `json:"drift"`
-	Problems    []store.Problem     `json:"problems"` // the oldest records that cannot be published
-	Archive     *ArchiveStatus      `json:"archive,omitzero"`
-}
-
-// ArchiveStatus tells how much room notified changes take in the source.
-type ArchiveStatus struct {
-	Bytes int64           `json:"bytes"`
-	Keep  config.Duration `json:"keep,omitzero"` // zero is for ever
-}
-
-// SubscriberStatus is the state of a subscriber.
-type SubscriberStatus struct {
-	Name string `json:"name"`
-	Activity
-	Target  string `json:"target"`
-	Batch   int64  `json:"batch"` // it has all of its records up to this one
-	Parked  int    `json:"parked"`
-	Skipped int    `json:"skipped"` // malformed or foreign messages since its processes started
-}
 
 // Read returns a site's status. It fails only when the store does: any other server's failure is reported as a stall.
 func Read(ctx context.Context, s *site.Site) (Status, error) {
@@ -154,6 +93,7 @@ func activityOf(reports []health.Report, role string) Activity {
 func (a *Activity) addStall(err error) {
 	if err != nil && !slices.Contains(a.Stalls, err.Error()) {
 		a.Stalls = append(a.Stalls, err.Error())
+		a.Reasons = append(a.Reasons, Reason{Part: PartProcess, Text: err.Error()})
 	}
 }
 
