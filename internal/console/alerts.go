@@ -152,7 +152,10 @@ func (req *request) retry() error {
 			return err
 		}
 		req.monitor.refresh(req.ctx)
-		return req.redirect("/errors",
-			req.lang.say("%s: tried %s again; still parked: %s.", def.Name, formatCount(before), formatCount(left)))
+		outcome := req.lang.say("%s: tried %s again; still parked: %s.", def.Name, formatCount(before), formatCount(left))
+		if left > 0 {
+			return req.warn("/errors", outcome)
+		}
+		return req.redirect("/errors", outcome)
 	})
 }

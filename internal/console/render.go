@@ -48,11 +48,12 @@ func (l *language) parsePages() map[string]*template.Template {
 
 // frame is what every page knows besides its own data.
 type frame struct {
-	Language, Site, Here, Notice string
-	User                         account.Account
-	Owner, WholeSite, HasHub     bool
-	Zone                         *time.Location
-	Menu                         [][]menuItem
+	Language, Site, Here     string
+	Notice, Warning          string
+	User                     account.Account
+	Owner, WholeSite, HasHub bool
+	Zone                     *time.Location
+	Menu                     [][]menuItem
 }
 
 // Time writes an instant in the site's zone.
@@ -72,7 +73,8 @@ type menuItem struct {
 // render writes a whole page. If the template fails, it writes nothing and returns the error.
 func render[T any](req *request, status int, name string, data T) error {
 	f := frame{
-		Language: req.lang.tag, Here: req.r.URL.RequestURI(), Notice: req.cookie(noticeCookie), User: req.user,
+		Language: req.lang.tag, Here: req.r.URL.RequestURI(), User: req.user,
+		Notice: req.cookie(noticeCookie), Warning: req.cookie(warningCookie),
 		Owner: req.may(owner), WholeSite: req.may(wholeSite), HasHub: req.site.Hub != nil, Zone: time.UTC,
 	}
 	if req.r.Method != http.MethodGet {
@@ -93,6 +95,9 @@ func render[T any](req *request, status int, name string, data T) error {
 	}
 	if f.Notice != "" {
 		req.setCookie(noticeCookie, "", -time.Second)
+	}
+	if f.Warning != "" {
+		req.setCookie(warningCookie, "", -time.Second)
 	}
 	req.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	req.w.WriteHeader(status)

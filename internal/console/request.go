@@ -187,7 +187,10 @@ func (req *request) setCookie(name, value string, maxAge time.Duration) {
 	})
 }
 
-const noticeCookie = "tidings_notice"
+const (
+	noticeCookie  = "tidings_notice"
+	warningCookie = "tidings_warning"
+)
 
 // redirect ends an action by sending the browser to a page, which shows the notice once.
 func (req *request) redirect(to, notice string) error {
@@ -196,6 +199,12 @@ func (req *request) redirect(to, notice string) error {
 	}
 	http.Redirect(req.w, req.r, localPath(to), http.StatusSeeOther)
 	return nil
+}
+
+// warn is redirect for an action that did not achieve all that was asked.
+func (req *request) warn(to, warning string) error {
+	req.setCookie(warningCookie, warning, time.Minute)
+	return req.redirect(to, "")
 }
 
 // localPath returns the address if it is a path on this server, and "/" otherwise, so that no redirect leaves the console.
