@@ -15,6 +15,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
@@ -108,6 +109,7 @@ func (e *Engine) Reload(ctx context.Context, from State) error {
 	// A first load needs no sweep, except on a target without transactions. There a crash during the first
 	// page can leave a row whose record is gone by the next attempt.
 	st.state.Generation++
+	st.state.LoadStarted = time.Now().UnixMilli()
 	if st.state.Generation > 1 || !e.target.Atomic() {
 		st.state.Sweep = new(Position)
 	}

@@ -37,6 +37,8 @@ type State struct {
 	Sweep      *Position `json:"sweep,omitzero"`     // how far the removal of older generations has come
 	Inherited  int       `json:"inherited,omitzero"` // record states up to this generation may list another hub's rows
 
+	LoadStarted int64 `json:"load_started,omitzero"` // in Unix milliseconds
+
 	// SweepOrder identifies the order of the entities that Sweep's position counts in.
 	SweepOrder uint32 `json:"sweep_order,omitzero"`
 
