@@ -178,6 +178,9 @@ func (c *Consumer) deliverToBarrier(ctx context.Context, stream *Stream) (caught
 	barrierCtx, cancel := context.WithTimeout(ctx, barrierTimeout)
 	defer cancel()
 	barrier, err := c.Feed.Barrier(barrierCtx, c.view())
+	if _, stalled := errors.AsType[*wire.StalledError](err); stalled {
+		<-barrierCtx.Done() // the answer came at once, and the caller asks again without a pause
+	}
 	if err != nil && barrierCtx.Err() != nil {
 		return false, ctx.Err()
 	}

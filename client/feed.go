@@ -32,6 +32,9 @@ type Feed interface {
 
 	// Barrier returns once the feed contains all that was committed to a view before the call.
 	Barrier(ctx context.Context, view wire.View) (wire.Barrier, error)
+
+	// State tells what keeps changes to a view from the feed.
+	State(ctx context.Context, view wire.View) (wire.State, error)
 }
 
 const (
@@ -39,6 +42,8 @@ const (
 	answerTimeout  = time.Minute // beyond the time that the hub was asked to wait
 	maxAnswerBytes = 3 * wire.MaxRecordBytes
 )
+
+var errNoRoute = errors.New("answered 404 Not Found, and not as a hub does; check the URL and any proxy on the way")
 
 // HTTPFeed reads a hub's feed over HTTP.
 type HTTPFeed struct {
@@ -71,6 +76,20 @@ func (f HTTPFeed) Large(ctx context.Context, ref string) (wire.Body, error) {
 // Barrier returns once the feed contains all that was committed to a view before the call.
 func (f HTTPFeed) Barrier(ctx context.Context, view wire.View) (wire.Barrier, error) {
 	return getUntilCaughtUp[wire.Barrier](ctx, f, "/v1/barrier", view)
+}
+
+// State tells what keeps changes to a view from the feed. For a hub that lacks the route, the state is Unreported.
+func (f HTTPFeed) State(ctx context.Context, view wire.View) (wire.State, error) {
+	state, err := get[wire.State](ctx, f, "/v1/state", wire.Query{View: view})
+	if errors.Is(err, errNoRoute) {
+		_, err = f.Hub(ctx) // a wrong URL has no routes either
+		return wire.State{Unreported: true}, err
+	}
+	state.Blocked.Text = wire.Clip(state.Blocked.Text)
+	for i, e := range state.Entities {
+		state.Entities[i].Stalled = wire.Clip(e.Stalled)
+	}
+	return state, err
 }
 
 // Origins returns what an entity is a copy of, searching at most hops hubs upstream.
@@ -151,6 +170,9 @@ func readRefusal(resp *http.Response, body io.Reader) error {
 		refusal.Text = cmp.Or(refusal.Text, resp.Status)
 		refusal.RetryAfter = time.Duration(max(seconds, 1)) * time.Second
 		return refusal
+	}
+	if refusal.Text == "" && resp.StatusCode == http.StatusNotFound {
+		return errNoRoute
 	}
 	if err != nil || refusal.Text == "" {
 		return fmt.Errorf("answered %s, and not as a hub does; check the URL and any proxy on the way", resp.Status)

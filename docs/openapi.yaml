@@ -47,6 +47,21 @@ paths:
         "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/Unavailable"}
         "504": {$ref: "#/components/responses/Behind"}
+  /v1/state:
+    get:
+      operationId: state
+      summary: What keeps changes to a view from the feed
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/entities"
+      responses:
+        "200": {description: The state., content: {application/json: {schema: {$ref: "#/components/schemas/State"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/hub:
     get:
       operationId: hub
@@ -133,7 +148,7 @@ components:
       description: The grant has exceeded its rate.
       headers: {Retry-After: {schema: {type: integer}, description: Seconds.}}
       content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}
-    Unavailable: {description: A server behind the feed has failed. Try again., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
+    Unavailable: {description: "A server behind the feed has failed, or an entity is stalled. Try again.", content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
     Behind: {description: The wait timed out. Ask again., content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}}
   schemas:
     Origin:
@@ -149,6 +164,45 @@ components:
       required: [error]
       properties:
         error: {type: string, description: "The cause and the remedy, for a person."}
+        stalled: {$ref: "#/components/schemas/StalledError"}
+    StalledError:
+      type: object
+      description: An entity of the view is stalled at the hub, so no barrier can be given.
+      required: [entity, reason]
+      properties:
+        entity: {type: string}
+        reason: {type: string}
+    State:
+      type: object
+      required: [entities]
+      properties:
+        blocked: {$ref: "#/components/schemas/Block"}
+        backlog: {type: integer, description: "The changes that are in no batch yet, up to 100,000. Only for a grant that covers everything."}
+        waiting_since: {type: string, format: date-time, description: "When the oldest of those was made, whatever its entity and scope."}
+        entities: {type: array, items: {$ref: "#/components/schemas/EntityState"}}
+        unreported: {type: boolean, description: "A hub above this relay lacks this route, so its trouble is unknown."}
+    Block:
+      type: object
+      description: Why the hub makes no batches.
+      required: [part, text]
+      properties:
+        part: {type: string, enum: [source, hub, temporal, process, feed]}
+        text: {type: string}
+        since: {type: string, format: date-time}
+    EntityState:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        paused: {type: boolean}
+        stalled: {type: string, description: Why the hub cannot read it.}
+        loading: {type: boolean, description: A first load or a resync is under way.}
+        percent: {type: integer, description: An estimate of how far that load has come.}
+        loaded: {type: integer, format: int64, description: The records that the load has read. Only for a grant without a scope.}
+        total: {type: integer, format: int64, description: About how many it will read. Only for a grant without a scope.}
+        waiting_since: {type: string, format: date-time, description: When the oldest deferred change was taken from the source.}
+        unpublishable: {type: integer, format: int64, description: The view's records that cannot be published as they are.}
+        audited_at: {type: string, format: date-time, description: When the hub last compared its records with the source.}
     Page:
       type: object
       required: [messages, batches, cursor, caught_up, partial, loading, complete]

@@ -39,9 +39,16 @@ type Refusal struct {
 	Status int    `json:"-"`
 	Text   string `json:"error"`
 
+	Stalled *StalledError `json:"stalled,omitzero"` // with 503, from a barrier
+
 	RetryAfter time.Duration `json:"-"` // with ErrTooMany
 }
 
 func (r *Refusal) Error() string { return r.Text }
 
-func (r *Refusal) Unwrap() error { return statuses[r.Status] }
+func (r *Refusal) Unwrap() error {
+	if r.Stalled != nil {
+		return r.Stalled
+	}
+	return statuses[r.Status]
+}

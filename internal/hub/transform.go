@@ -143,6 +143,7 @@ func (t *transformer) addRecords(ctx context.Context, e *Entity, read entityReco
 		if r.Problem != "" {
 			problems.Faulty = append(problems.Faulty, r.Key)
 			problems.Reasons = append(problems.Reasons, r.Problem)
+			problems.Scopes = append(problems.Scopes, store.JoinScopes(r.scopes()))
 			t.Records = appendRetraction(t.Records, base, e.Code, r, stored[i])
 			continue
 		}
@@ -199,4 +200,13 @@ func (t *transformer) storeLargeBody(r *store.Record) error {
 	r.Data, r.Old = nil, nil
 	t.Large = append(t.Large, store.LargeBody{Ref: r.Ref, Entity: r.Entity, Key: r.Key, Scope: r.Scope, Body: body})
 	return nil
+}
+
+// scopes returns the scopes of a record's rows.
+func (r record) scopes() []wire.Scope {
+	scopes := make([]wire.Scope, len(r.Rows))
+	for i, row := range r.Rows {
+		scopes[i] = row.Scope
+	}
+	return scopes
 }

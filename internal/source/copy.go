@@ -1,6 +1,10 @@
 package source
 
-import "context"
+import (
+	"context"
+
+	"github.com/tidings/tidings/client/wire"
+)
 
 // Copy is a source that stores what another hub has published: a relay.
 type Copy interface {
@@ -12,4 +16,7 @@ type Copy interface {
 
 	// CatchUp returns once the copy has all that was committed to these entities before the call.
 	CatchUp(ctx context.Context, entities []string) error
+
+	// Upstream returns the state of the other hub.
+	Upstream(ctx context.Context) (wire.State, error)
 }

@@ -102,6 +102,7 @@ type ProblemUpdate struct {
 	Read    []string // the keys whose earlier problems are cleared
 	Faulty  []string // the keys that have a problem now
 	Reasons []string // one for each of Faulty
+	Scopes  []string // one for each of Faulty, from JoinScopes
 }
 
 // UpdatePending applies a batch's changes to the pending work. It reports whether the batch is complete,
@@ -145,9 +146,9 @@ func (t *BatchTx) write(ctx context.Context, o *BatchResult) error {
 	for _, v := range o.Problems {
 		b.Queue(`DELETE FROM tidings_store.problem WHERE entity = $1 AND key = ANY ($2)`, v.Entity, v.Read)
 		b.Queue(`
-			INSERT INTO tidings_store.problem (entity, key, reason)
-			SELECT DISTINCT ON (key) $1::int, * FROM unnest($2::text[], $3::text[]) p (key, reason)
-			ON CONFLICT (entity, key) DO UPDATE SET reason = excluded.reason`, v.Entity, v.Faulty, v.Reasons)
+			INSERT INTO tidings_store.problem (entity, key, reason, scopes)
+			SELECT DISTINCT ON (key) $1::int, * FROM unnest($2::text[], $3::text[], $4::text[]) p (key, reason, scopes)
+			ON CONFLICT (entity, key) DO UPDATE SET reason = excluded.reason, scopes = excluded.scopes`, v.Entity, v.Faulty, v.Reasons, v.Scopes)
 	}
 	b.Queue(`
 		INSERT INTO tidings_store.batch (hub, number, id, position, complete, changes, entries, messages, markers, scanned_at)

@@ -22,3 +22,6 @@ CREATE TABLE tidings_store.early (
   size   bigint NOT NULL,
   body   bytea NOT NULL
 );
+
+-- The scopes of the record's rows, joined by "#". The empty scope concerns every view.
+ALTER TABLE tidings_store.problem ADD scopes text NOT NULL DEFAULT '';

@@ -38,6 +38,7 @@ type Feed struct {
 	watcher   *watcher
 	limiters  *grantLimiters
 	positions *positions
+	surveyor  *surveyor
 
 	token config.Secret // empty for the whole feed
 
@@ -55,6 +56,7 @@ func New(site store.Site, h *hub.Hub) Feed {
 		watcher:   w,
 		limiters:  &grantLimiters{byGrant: map[string]*grantLimiter{}},
 		positions: &positions{site: site, watcher: w, reported: map[string]map[string]store.Position{}},
+		surveyor:  &surveyor{site: site, hub: h, lock: make(chan struct{}, 1)},
 	}
 }
 
@@ -251,5 +253,9 @@ func (f Feed) Barrier(ctx context.Context, view wire.View) (wire.Barrier, error)
 		return wire.Barrier{}, err
 	}
 	head, err := f.hub.Barrier(ctx, view.Entities)
-	return wire.Barrier{Cursor: f.cursorAt(view, head.Epoch, head.Batch, head.BatchID).String(), Batch: head.Batch}, err
+	if err != nil {
+		return wire.Barrier{}, f.hideStall(err)
+	}
+	f.surveyor.barriers.Add(1)
+	return wire.Barrier{Cursor: f.cursorAt(view, head.Epoch, head.Batch, head.BatchID).String(), Batch: head.Batch}, nil
 }

@@ -46,6 +46,13 @@ func (f Feed) Handler() http.Handler {
 		}
 		return barrier, err
 	}))
+	mux.Handle("GET /v1/state", Granted(f, func(f Feed, r *http.Request) (wire.State, error) {
+		q, err := ParseQuery(r.URL.RawQuery)
+		if err != nil {
+			return wire.State{}, err
+		}
+		return f.State(r.Context(), q.View)
+	}))
 	mux.Handle("GET /v1/hub", Granted(f, func(f Feed, r *http.Request) (wire.Hub, error) { return f.Hub(r.Context()) }))
 	mux.Handle("GET /v1/schemas/{id}", Granted(f, func(f Feed, r *http.Request) (wire.Schema, error) {
 		return f.Schema(r.Context(), r.PathValue("id"))
@@ -104,6 +111,7 @@ func Route[T any](answer func(r *http.Request, token config.Secret) (T, error)) 
 // refuse answers with an error that a consumer can act on. It reveals no internal detail.
 func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	status, text := wire.StatusOf(err), err.Error()
+	stalled, _ := errors.AsType[*wire.StalledError](err)
 	switch status {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")
@@ -112,11 +120,15 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	case http.StatusNotFound:
 		text = "no such entity, schema, reference or subscriber; /v1/hub lists what this grant covers"
 	case http.StatusServiceUnavailable:
+		if stalled != nil {
+			text = stalled.Error()
+			break
+		}
 		text = "the hub cannot answer now; try again"
 		if !errors.Is(err, context.Canceled) {
 			slog.WarnContext(r.Context(), "a feed request failed", "route", r.Pattern, "error", err)
 		}
 	}
 	w.WriteHeader(status)
-	_ = json.MarshalWrite(w, wire.Refusal{Text: strings.ToValidUTF8(text, "?")})
+	_ = json.MarshalWrite(w, wire.Refusal{Text: strings.ToValidUTF8(text, "?"), Stalled: stalled})
 }

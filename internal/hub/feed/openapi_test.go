@@ -49,6 +49,7 @@ func TestOpenAPINamesEveryMemberAndParameter(t *testing.T) {
 	for _, value := range []any{
 		wire.Page{}, wire.BatchEnd{}, wire.Message{}, wire.Entry{}, wire.Body{}, wire.Barrier{}, wire.Applied{},
 		wire.Hub{}, wire.Topics{}, wire.Keys{}, wire.Schema{}, wire.Column{}, wire.Refusal{}, wire.Origin{},
+		wire.State{}, wire.Block{}, wire.EntityState{}, wire.StalledError{},
 	} {
 		typ := reflect.TypeOf(value)
 		assert.ElementsMatch(t, members(typ), slices.Collect(maps.Keys(doc.Components.Schemas[typ.Name()].Value.Properties)), typ.Name())
@@ -116,6 +117,8 @@ func TestOpenAPIDescribesTheAnswers(t *testing.T) {
 	ask("/v1/feed", "?entities=none", "d07", 404)
 	ask("/v1/hub", "", "d07", 200)
 	ask("/v1/barrier", "", "d07", 200)
+	ask("/v1/state", "", "d07", 200)
+	ask("/v1/state", "?scope=5101", "d07", 403)
 	ask("/v1/origins/{entity}/{hops}", "pupil/8", "d07", 200)
 	ask("/v1/origins/{entity}/{hops}", "pupil/9", "d07", 400)
 	ask("/v1/origins/{entity}/{hops}", "pupil/8", "school", 404)

@@ -71,6 +71,9 @@ func (r *Relay) Pull(ctx context.Context) error {
 	if s.Sweep > 0 && !s.Loading {
 		barrierCtx, stop := context.WithTimeout(ctx, barrierTimeout)
 		_, err := r.upstream.Barrier(barrierCtx, view)
+		if _, stalled := errors.AsType[*wire.StalledError](err); stalled {
+			<-barrierCtx.Done() // the answer came at once, and the next Pull asks again without a pause
+		}
 		stop()
 		barrierPassed = err == nil
 		q.Wait = 0

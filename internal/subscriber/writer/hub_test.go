@@ -150,6 +150,8 @@ func (h *hub) Barrier(context.Context, wire.View) (wire.Barrier, error) {
 	return wire.Barrier{Batch: h.head()}, nil
 }
 
+func (h *hub) State(context.Context, wire.View) (wire.State, error) { return wire.State{}, nil }
+
 func (h *hub) Page(_ context.Context, q wire.Query) (page wire.Page, err error) {
 	at := wire.Cursor{Epoch: strconv.Itoa(h.epoch), Batch: h.head(), Load: &wire.Load{}}
 	if q.Cursor != "" {
