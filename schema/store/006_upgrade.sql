@@ -25,3 +25,17 @@ CREATE TABLE tidings_store.early (
 
 -- The scopes of the record's rows, joined by "#". The empty scope concerns every view.
 ALTER TABLE tidings_store.problem ADD scopes text NOT NULL DEFAULT '';
+
+-- What verify last established about each subscriber. A target that was never proven equal has the year 1 in equal_at.
+CREATE TABLE tidings_store.proof (
+  site         text NOT NULL REFERENCES tidings_store.site ON DELETE CASCADE,
+  subscriber   text NOT NULL,
+  definition   text NOT NULL,
+  load         text NOT NULL,
+  run          text NOT NULL,
+  checked_at   timestamptz NOT NULL DEFAULT now(),
+  equal_at     timestamptz NOT NULL,
+  differences  bigint NOT NULL,
+  foreign_rows bigint NOT NULL,
+  PRIMARY KEY (site, subscriber)
+);
