@@ -33,6 +33,10 @@ type Feed interface {
 	// Barrier returns once the feed contains all that was committed to a view before the call.
 	Barrier(ctx context.Context, view wire.View) (wire.Barrier, error)
 
+	// Audit has the hub compare its records of a view's entities with its source and mend them, and waits for that.
+	// An answer that is not Fresh says why, and has the time of the last proof. A stalled or paused entity is an error.
+	Audit(ctx context.Context, q wire.AuditQuery) (wire.Audit, error)
+
 	// State tells what keeps changes to a view from the feed.
 	State(ctx context.Context, view wire.View) (wire.State, error)
 }

@@ -152,6 +152,10 @@ func (h *hub) Barrier(context.Context, wire.View) (wire.Barrier, error) {
 
 func (h *hub) State(context.Context, wire.View) (wire.State, error) { return wire.State{}, nil }
 
+func (h *hub) Audit(_ context.Context, q wire.AuditQuery) (wire.Audit, error) {
+	return wire.Audit{At: time.Now(), Fresh: !q.Latest}, nil
+}
+
 func (h *hub) Page(_ context.Context, q wire.Query) (page wire.Page, err error) {
 	at := wire.Cursor{Epoch: strconv.Itoa(h.epoch), Batch: h.head(), Load: &wire.Load{}}
 	if q.Cursor != "" {
