@@ -87,6 +87,8 @@ func summary(job subscriber.Job) string {
 		return "Remove from " + job.Subscriber + " the rows that its load did not mention"
 	case job.Task == subscriber.Retry:
 		return "Retry the parked records of " + job.Subscriber
+	case job.Task == subscriber.CatchUp:
+		return "Catch up the entities that " + job.Subscriber + " had set aside"
 	case job.Loading:
 		return fmt.Sprintf("Load records as of batch %d into %s", job.Last, job.Subscriber)
 	case job.Last <= job.After+1:

@@ -32,6 +32,9 @@ type follower struct {
 	stream         *client.Stream
 	lastWasUpkeep  bool // upkeep and deliveries alternate, so that neither starves
 	barrierOfSweep *sweepBarrier
+	reviewAt       time.Time        // when the next review is due
+	loadStarted    int64            // of the latest load that the follower has seen
+	stalled        []writer.Trouble // at the last review
 }
 
 // Follow runs until the context ends.
@@ -45,6 +48,7 @@ func (s *Subscriber) Follow(ctx context.Context, run Runner) {
 		}
 		if err != nil {
 			f.closeStream()
+			f.reviewAt = time.Time{}
 			s.Engine.InvalidatePlan()
 		}
 		return err
@@ -98,6 +102,10 @@ func (f *follower) next(ctx context.Context) error {
 	if state.Unclaimed {
 		return f.Engine.Claim(ctx, state)
 	}
+	state, err = f.reviewIfDue(ctx, state)
+	if err != nil {
+		return err
+	}
 	awaitsHub, err := f.Engine.AwaitsHub(ctx, state)
 	if err != nil {
 		return err
@@ -120,13 +128,17 @@ func (f *follower) next(ctx context.Context) error {
 	return f.deliver(ctx, state, wait)
 }
 
-// dueUpkeep returns a Sweep or a Retry if one is due, or else how long none will be.
+// dueUpkeep returns a CatchUp, a Sweep or a Retry if one is due, or else how long none will be.
 func (f *follower) dueUpkeep(ctx context.Context, state writer.State) (task Task, wait time.Duration, err error) {
 	wait = idleWait
 	if state.Loading {
 		return "", wait, nil
 	}
+	if len(state.CatchingUp()) > 0 {
+		return CatchUp, 0, nil
+	}
 	if state.Sweep != nil {
+		state.Aside = nil // the sweep leaves those entities out, so it does not wait for them
 		allowed, err := f.maySweep(ctx, state)
 		if allowed || err != nil {
 			return Sweep, 0, err
@@ -145,6 +157,10 @@ func (f *follower) dueUpkeep(ctx context.Context, state writer.State) (task Task
 // deliver waits for the messages that follow the cursor, and has them applied.
 func (f *follower) deliver(ctx context.Context, state writer.State, wait time.Duration) error {
 	f.stream.Parked = state.Parked
+	f.stream.Name = f.Engine.Def.Name
+	if len(state.Aside) > 0 {
+		f.stream.Name = "" // see reportSlowest
+	}
 	delivery, err := f.stream.Next(ctx, state.Cursor, wait)
 	switch {
 	case errors.Is(err, wire.ErrGone):

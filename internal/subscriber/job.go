@@ -13,6 +13,8 @@ const (
 	Deliver Task = "deliver" // apply what follows the cursor
 	Sweep   Task = "sweep"   // remove what the latest load did not mention
 	Retry   Task = "retry"   // try parked records again
+
+	CatchUp Task = "catch-up" // apply what follows the cursor of entities that were set aside
 )
 
 // Job names a step. It is a workflow's input, so it holds no cursor, key or row.
@@ -38,7 +40,7 @@ func newJob(e *writer.Engine, task Task, state writer.State, delivery wire.Deliv
 		records = state.Parked
 	}
 	// What a webhook or a search index has taken cannot be rolled back, so a slow step must not be cut short and made again.
-	long := records >= manyRecords || task == Sweep || !e.Atomic()
+	long := records >= manyRecords || task == Sweep || task == CatchUp || !e.Atomic()
 	return Job{
 		Subscriber: e.Def.Name,
 		Step:       state.Step,

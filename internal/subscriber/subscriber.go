@@ -3,6 +3,7 @@
 package subscriber
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -57,7 +58,10 @@ func (s *Subscriber) Do(ctx context.Context, job Job) (Outcome, error) {
 		return Outcome{}, err
 	}
 	result, err := s.take(ctx, st)
-	if errors.Is(err, target.ErrStale) { // another worker has taken this step
+	if err != nil && !errors.Is(err, target.ErrStale) {
+		err = cmp.Or(s.Engine.Isolate(ctx, st.state, err), target.ErrStale)
+	}
+	if errors.Is(err, target.ErrStale) { // another worker has taken this step, or entities were set aside in its place
 		return Outcome{}, nil
 	}
 	if err != nil {
@@ -101,6 +105,8 @@ func (s *Subscriber) take(ctx context.Context, st *step) (writer.Result, error) 
 	switch st.job.Task {
 	case Sweep:
 		return s.Engine.Sweep(ctx, st.state)
+	case CatchUp:
+		return s.Engine.CatchUp(ctx, st.state)
 	case Retry:
 		return s.Engine.Retry(ctx, st.state)
 	}

@@ -100,9 +100,12 @@ func (p *plan) currentRules(defs []config.Rule) []*rule.Rule {
 			byEntity[schema.Entity] = known.(*schemaRules).rules
 		}
 	}
-	rules := make([]*rule.Rule, len(defs))
-	for i, def := range defs {
-		rules[i] = byEntity[def.Entity][0]
+	var rules []*rule.Rule
+	for _, def := range defs {
+		if _, stalls := p.stalls[def.Entity]; stalls {
+			continue
+		}
+		rules = append(rules, byEntity[def.Entity][0])
 		byEntity[def.Entity] = byEntity[def.Entity][1:]
 	}
 	return rules

@@ -6,6 +6,7 @@
 //
 // A subscriber advances in numbered steps. A step writes rows, ledger entries and the next checkpoint. Any
 // process may take the next step; a step that repeats fails with target.ErrStale and changes nothing.
+// An entity that the target cannot take is set aside at its own cursor while the others flow (aside.go).
 // To follow a delivery, read Engine.Apply, then step.go and write.go.
 package writer
 
@@ -33,6 +34,9 @@ type Engine struct {
 	target      target.Target
 	fingerprint string // of the scope and the rules
 	plan        atomic.Pointer[plan]
+
+	lastTies atomic.Pointer[ties] // of the latest plan that left out no entity
+	reviewed atomic.Pointer[reviewed]
 
 	identity atomic.Pointer[identity]
 }
@@ -83,7 +87,7 @@ func (e *Engine) Apply(ctx context.Context, from State, d wire.Delivery) (Result
 	st.state.Cursor = d.Cursor
 	st.state.Batch = d.Batch
 	st.state.Loading = d.Loading
-	st.addMessages(d.Messages)
+	st.addMessages(d.Messages, func(m wire.Message) bool { return !st.state.isAside(m.Entity) })
 	// Records parked on a constraint are retried now, because the row that they need may be in this delivery.
 	if len(st.records.list) > 0 && from.Conflicts > 0 {
 		if _, err := st.addParked(ctx, conflictList, "", eagerRetries); err != nil {
@@ -108,17 +112,28 @@ func (e *Engine) Reload(ctx context.Context, from State) error {
 	}
 	// A first load needs no sweep, except on a target without transactions. There a crash during the first
 	// page can leave a row whose record is gone by the next attempt.
+	for entity := range from.Reloads {
+		st.state.Generation = max(st.state.Generation, from.GenerationOf(entity))
+	}
 	st.state.Generation++
+	st.state.Reloads = nil
+	st.state.SweepOnly = nil
 	st.state.LoadStarted = time.Now().UnixMilli()
 	if st.state.Generation > 1 || !e.target.Atomic() {
 		st.state.Sweep = new(Position)
 	}
-	st.state.Cursor, err = st.loadCursor(ctx)
+	st.state.Cursor, err = st.loadCursor(ctx, from.Cursor, e.Def.PastEvents && st.state.Generation == 1)
 	if err != nil {
 		return err
 	}
 	st.state.Batch = 0
 	st.state.Loading = true
+	if err := st.reloadAside(ctx, from); err != nil {
+		return err
+	}
+	if _, stamped := e.target.(target.Stamper); stamped { // the load fills the tables that are there now
+		st.ledgerEntries = append(st.ledgerEntries, target.LedgerEntry{Namespace: stampNamespace, Key: stampKey})
+	}
 	_, err = st.run(ctx, func() {})
 	return err
 }

@@ -25,12 +25,12 @@ func (e *Engine) Start(ctx context.Context) error {
 
 // loadCursor returns the cursor that starts a load. A load sends only records, so for a subscriber that reads
 // events the cursor keeps its position in the event stream. Without a valid position it starts at the hub's head.
-func (st *step) loadCursor(ctx context.Context) (string, error) {
+func (st *step) loadCursor(ctx context.Context, from string, pastEvents bool) (string, error) {
 	if len(st.plan.events) == 0 {
 		return "", nil
 	}
 	feed, view := st.engine.Feed, st.engine.Reads()
-	if reload := wire.Reload(st.state.Cursor); reload != "" {
+	if reload := wire.Reload(from); reload != "" {
 		_, err := feed.Page(ctx, wire.Query{View: view, Cursor: reload, Limit: 1})
 		if !errors.Is(err, wire.ErrGone) {
 			return reload, err
@@ -42,7 +42,7 @@ func (st *step) loadCursor(ctx context.Context) (string, error) {
 	}
 	cursor, err := wire.ParseCursor(head.Cursor)
 	cursor.Load = &wire.Load{Since: -1}
-	if st.engine.Def.PastEvents && st.state.Generation == 1 {
+	if pastEvents {
 		cursor.Load.Since = 0
 	}
 	return cursor.String(), err

@@ -56,7 +56,7 @@ func (st *step) parkedPartners(ctx context.Context, tx target.Tx, all ownerIndex
 			if entry != nil && json.Unmarshal(entry, &p) != nil {
 				return nil, errDamaged
 			}
-			if p.Generation == st.state.Generation {
+			if p.Generation == st.state.GenerationOf(p.Entity) {
 				found.add(p.record(p.Generation))
 			}
 		}

@@ -7,8 +7,9 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
-// Lag asks the feed how far a state is behind the hub. It does not touch the target.
+// Lag asks the feed how far a state's slowest entity is behind the hub. It does not touch the target.
 func (e *Engine) Lag(ctx context.Context, s State) (client.Lag, error) {
+	s = s.Slowest()
 	if s.Outdated || s.Loading {
 		return client.Lag{Loading: true}, nil
 	}

@@ -282,7 +282,7 @@ func (st *step) addParkedParents(ctx context.Context, tx target.Tx) error {
 		for _, key := range keys {
 			p := parents[key]
 			inStep := st.records.index[recordID{entity: p.Entity, key: p.Key.String()}] != nil
-			if !inStep && p.Generation == st.state.Generation && st.plan.rules[p.Entity] != nil {
+			if !inStep && p.Generation == st.state.GenerationOf(p.Entity) && !st.state.isAside(p.Entity) && st.plan.rules[p.Entity] != nil {
 				st.records.add(p.record(p.Generation))
 			}
 		}

@@ -53,8 +53,8 @@ func (p *plan) addParents(entity string, parents []string) {
 }
 
 // orderID returns a hash of the entities' order.
-func (p *plan) orderID() uint32 {
+func orderID(entities []string) uint32 {
 	id := fnv.New32a()
-	_, _ = fmt.Fprintf(id, "%q", p.entities)
+	_, _ = fmt.Fprintf(id, "%q", entities)
 	return id.Sum32()
 }

@@ -154,7 +154,7 @@ func (e *Engine) readParked(
 }
 
 // addParked adds a page of parked records to the step. Those of an earlier load wait for the new load
-// or its sweep, and those of an entity that has lost its rules are dropped.
+// or its sweep, and those of an entity that has lost its rules are dropped. Those of an entity that is set aside wait for it.
 func (st *step) addParked(ctx context.Context, b parkedList, from string, limit int) (next string, err error) {
 	parked, next, err := st.engine.readParked(ctx, st.state, b, from, limit)
 	for _, p := range parked {
@@ -162,10 +162,13 @@ func (st *step) addParked(ctx context.Context, b parkedList, from string, limit 
 		if p.Orphan && !st.retrying && st.state.Conflicts > eagerRetries {
 			continue
 		}
-		rec := p.record(st.state.Generation)
+		if st.state.isAside(p.Entity) {
+			continue
+		}
+		rec := p.record(st.state.GenerationOf(p.Entity))
 		if st.plan.rules[p.Entity] == nil {
 			rec.incoming.removed = true
-		} else if p.Generation != st.state.Generation && !p.Event {
+		} else if p.Generation != rec.incoming.generation && !p.Event {
 			continue
 		}
 		st.records.add(rec)
@@ -255,7 +258,7 @@ func (s *Schedule) updateAfter(st *step, loadEnded bool) {
 	soon := time.Now().Add(firstPause * time.Second)
 	conflictsMayPass := st.state.Conflicts > 0 && (st.unparked || st.firstAwakened != "" || loadEnded)
 	// A reload resends records but not events, so only a retry puts parked events through the new rules.
-	eventsMayPass := loadEnded && st.state.Generation > 1 && len(st.plan.events) > 0
+	eventsMayPass := loadEnded && (st.state.Generation > 1 || len(st.state.Reloads) > 0) && len(st.plan.events) > 0
 	switch {
 	case st.state.Parked == 0:
 		*s = Schedule{}

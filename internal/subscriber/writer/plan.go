@@ -24,6 +24,11 @@ type plan struct {
 	events   map[string]bool        // the entities of events
 	tables   map[uint32]*table
 	schemas  sync.Map // *schemaRules by schema id
+
+	ties   ties
+	stalls map[string]stall // the entities that the plan leaves out
+	view   []string         // the entities that are read from the feed, which include those
+	stamps stamps           // read before the tables were described
 }
 
 // boundRule is a rule with the table that it writes.
@@ -77,19 +82,24 @@ func (es RuleErrors) Error() string {
 func asciiName(name string) string { return url.PathEscape(name) }
 
 // compile checks the rules and returns their plan, with the tables that they ask to have created.
+// With RuleErrors it returns the tables too.
 func (e *Engine) compile(ctx context.Context, hub wire.Hub) (*plan, *tableFinder, error) {
+	return e.compileRules(ctx, hub, e.Def.Rules)
+}
+
+func (e *Engine) compileRules(ctx context.Context, hub wire.Hub, defs []config.Rule) (*plan, *tableFinder, error) {
 	p := &plan{hub: hub, rules: map[string][]boundRule{}, events: map[string]bool{}, tables: map[uint32]*table{}}
 	schemas := map[string]wire.Schema{}
 	for _, s := range hub.Schemas {
 		schemas[s.Entity] = s
 	}
 	tables := newTableFinder(e.target)
-	if err := tables.draft(ctx, e.Def.Rules, schemas); err != nil {
+	if err := tables.draft(ctx, defs, schemas); err != nil {
 		return nil, nil, err
 	}
 	var problems RuleErrors
 	byName := map[string]*table{}
-	for i, def := range e.Def.Rules {
+	for i, def := range defs {
 		schema, known := schemas[def.Entity]
 		if !known {
 			err := fmt.Errorf("hub %s offers no entity %q to this subscriber; check the name and the grant", hub.Name, def.Entity)
@@ -101,12 +111,14 @@ func (e *Engine) compile(ctx context.Context, hub wire.Hub) (*plan, *tableFinder
 		}
 	}
 	if len(problems) == 0 {
-		problems = p.checkRequiredColumns(e.Def.Rules)
+		problems = p.checkRequiredColumns(defs)
 	}
 	if len(problems) > 0 {
-		return nil, nil, problems
+		return nil, tables, problems
 	}
 	p.sortEntities()
+	p.view = p.entities
+	p.ties = tables.tiesOf(defs)
 	return p, tables, nil
 }
 

@@ -33,10 +33,21 @@ func (e *Engine) Plan(ctx context.Context, hub wire.Hub) ([]string, error) {
 
 // Install makes the target's ledger and the tables that rules ask for.
 func (e *Engine) Install(ctx context.Context, hub wire.Hub) error {
+	return e.install(ctx, hub, e.compile)
+}
+
+// compiler is compile or compileFitting.
+type compiler func(context.Context, wire.Hub) (*plan, *tableFinder, error)
+
+func (e *Engine) install(ctx context.Context, hub wire.Hub, compile compiler) error {
 	if err := e.refusePromoted(ctx); err != nil {
 		return err
 	}
-	p, tables, err := e.compile(ctx, hub)
+	stamps, err := e.readStamps(ctx)
+	if err != nil {
+		return err
+	}
+	p, tables, err := compile(ctx, hub)
 	if err != nil {
 		return err
 	}
@@ -56,10 +67,18 @@ func (e *Engine) Install(ctx context.Context, hub wire.Hub) error {
 		return err
 	}
 	if tables.missing || retyped {
-		p, _, err = e.compile(ctx, hub) // against the tables as they were really created
+		stamps, err = e.readStamps(ctx)
 		if err != nil {
 			return err
 		}
+		p, _, err = compile(ctx, hub) // against the tables as they were really created
+		if err != nil {
+			return err
+		}
+	}
+	p.stamps = stamps
+	if len(p.stalls) == 0 {
+		e.lastTies.Store(&p.ties)
 	}
 	e.plan.Store(p)
 	return nil
@@ -112,9 +131,22 @@ func (e *Engine) clearFingerprint(ctx context.Context, ledger string) error {
 }
 
 // InvalidatePlan makes the next step read the hub's entities and the target's tables again.
-// currentPlan returns the cached plan. Without one, it compiles the rules and installs what the target lacks.
 func (e *Engine) InvalidatePlan() { e.plan.Store(nil) }
 
+// planFor returns the plan for a step. A cached one that would stall an entity which is not stalled is compiled again,
+// since another process may have seen the trouble end.
+func (e *Engine) planFor(ctx context.Context, s State) (*plan, error) {
+	if cached := e.plan.Load(); cached != nil {
+		for entity := range cached.stalls {
+			if s.Aside[entity].Reason == "" {
+				e.InvalidatePlan()
+			}
+		}
+	}
+	return e.currentPlan(ctx)
+}
+
+// currentPlan returns the cached plan. Without one, it compiles the rules that fit and installs what the target lacks.
 func (e *Engine) currentPlan(ctx context.Context) (*plan, error) {
 	if p := e.plan.Load(); p != nil {
 		return p, nil
@@ -123,7 +155,7 @@ func (e *Engine) currentPlan(ctx context.Context) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := e.Install(ctx, hub); err != nil {
+	if err := e.install(ctx, hub, e.compileFitting); err != nil {
 		return nil, err
 	}
 	return e.currentPlan(ctx)
@@ -135,7 +167,7 @@ func (e *Engine) View(ctx context.Context) (wire.View, error) {
 	if err != nil {
 		return wire.View{}, err
 	}
-	return wire.View{Scope: e.Def.Scope, Entities: p.entities}, nil
+	return wire.View{Scope: e.Def.Scope, Entities: p.view}, nil
 }
 
 // errNewSchema asks for the step to be taken again under a fresh plan.

@@ -127,7 +127,7 @@ func (rec *record) isOwner(o rowOwner) bool { return o.Entity == rec.entity && o
 
 // claim makes each record an owner of its rows. If another record already fills the same columns, the row is not
 // overwritten and the later record is parked. An owner from an earlier generation is replaced.
-func (all ownerIndex) claim(generation int, list []*record) {
+func (all ownerIndex) claim(generationOf func(entity string) int, list []*record) {
 	for _, rec := range list {
 		rec.rows = slices.DeleteFunc(rec.rows, func(r row) bool {
 			row := all[r.ref.table][rec.rowKeyText(r.ref)]
@@ -136,7 +136,7 @@ func (all ownerIndex) claim(generation int, list []*record) {
 			}
 			rival := func(o rowOwner) bool { return !rec.isOwner(o) && r.table.columnsOverlap(rec.entity, o.Entity) }
 			for _, o := range row.owners {
-				if rival(o) && o.Generation == generation {
+				if rival(o) && o.Generation == generationOf(o.Entity) {
 					reason := fmt.Sprintf("row %s is already written by %s %s; give the rule a key that tells the two apart",
 						rec.rowKeyText(r.ref), o.Entity, o.Key)
 					rec.refusal = &Refusal{Table: r.table.Name, Conflict: true, Reason: reason}
@@ -144,7 +144,7 @@ func (all ownerIndex) claim(generation int, list []*record) {
 				}
 			}
 			row.upserts++
-			me := rowOwner{Entity: rec.entity, Key: rec.keyText, Generation: generation}
+			me := rowOwner{Entity: rec.entity, Key: rec.keyText, Generation: generationOf(rec.entity)}
 			if !slices.Contains(row.owners, me) {
 				row.owners = slices.DeleteFunc(row.owners, rival)
 				row.owners = slices.DeleteFunc(row.owners, rec.isOwner)

@@ -37,7 +37,7 @@ func (st *step) lockSiblings(ctx context.Context) (release func(), err error) {
 	}
 	e := st.engine
 	me := e.asWriter(st.plan, st.state)
-	siblings, err := e.register(ctx, me)
+	siblings, err := e.register(ctx, me, len(st.plan.stalls) > 0)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func (e *Engine) sharesOf(ctx context.Context, me, sibling writer, rows map[rowR
 			return nil, err
 		}
 		for _, rec := range records {
-			current := sameHub && s.epoch() == me.Epoch && rec.stored.generation == s.Generation
+			current := sameHub && s.epoch() == me.Epoch && rec.stored.generation == s.GenerationOf(rec.entity)
 			for _, o := range rec.stored.ownedRows {
 				ref := rec.fullRef(o)
 				if _, wanted := rows[ref]; wanted && o.table == id && !rec.stored.removed {
@@ -196,7 +196,7 @@ func possibleOwners(
 func (st *step) sharesKeepingRow(rec *record, o rowRef) []siblingShare {
 	return slices.DeleteFunc(slices.Clone(st.siblings[rec.fullRef(o)]), func(s siblingShare) bool {
 		if !s.sameHub {
-			return rec.stored.generation > st.state.Inherited || rec.stored.generation == st.state.Generation
+			return rec.stored.generation > st.state.Inherited || rec.stored.generation == st.state.GenerationOf(rec.entity)
 		}
 		sameRecord := s.record.entity == rec.entity && s.record.keyText == rec.keyText
 		resent := rec.incoming.removed || s.record.stored.scope == rec.incoming.scope

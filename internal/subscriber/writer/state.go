@@ -39,6 +39,10 @@ type State struct {
 
 	LoadStarted int64 `json:"load_started,omitzero"` // in Unix milliseconds
 
+	// Reloads counts, by entity, the loads of that entity alone since the last load of all.
+	Reloads   map[string]int `json:"reloads,omitempty"`
+	SweepOnly []string       `json:"sweep_only,omitempty"` // the entities that Sweep is for; nil stands for all
+
 	// SweepOrder identifies the order of the entities that Sweep's position counts in.
 	SweepOrder uint32 `json:"sweep_order,omitzero"`
 
@@ -95,8 +99,10 @@ func (e *Engine) readState(ctx context.Context, ledger string) (State, error) {
 }
 
 // epoch returns the cursor's epoch, or "" if there is no cursor.
-func (s State) epoch() string {
-	cursor, _ := wire.ParseCursor(s.Cursor)
+func (s State) epoch() string { return epochOf(s.Cursor) }
+
+func epochOf(text string) string {
+	cursor, _ := wire.ParseCursor(text)
 	return cursor.Epoch
 }
 

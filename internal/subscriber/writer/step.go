@@ -37,7 +37,7 @@ func (e *Engine) begin(ctx context.Context, from State) (*step, error) {
 	if from.Outdated {
 		return nil, target.ErrStale
 	}
-	p, err := e.currentPlan(ctx)
+	p, err := e.planFor(ctx, from)
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +46,10 @@ func (e *Engine) begin(ctx context.Context, from State) (*step, error) {
 			return nil, err
 		}
 		from.Inherited = from.Generation
+	}
+	// Whichever step is the first under a plan that leaves entities out sets them aside, so none passes over their messages.
+	for entity, why := range p.stalls {
+		from.setStall(entity, why)
 	}
 	from.Owner = e.asLedgerOwner()
 	from.Shared = slices.Clone(from.Shared)
@@ -57,8 +61,17 @@ func (e *Engine) begin(ctx context.Context, from State) (*step, error) {
 	return &step{engine: e, plan: p, state: from, reloading: from.Loading || from.Sweep != nil}, nil
 }
 
-func (st *step) addMessages(messages []wire.Message) {
+// addMessages adds a delivery to a step that has no records yet. wanted is asked only while entities are set aside.
+func (st *step) addMessages(messages []wire.Message, wanted func(wire.Message) bool) {
+	if len(st.state.Aside) > 0 {
+		messages = slices.DeleteFunc(slices.Clone(messages), func(m wire.Message) bool { return !wanted(m) })
+	}
 	st.records.addMessages(st.plan, st.state.Generation, messages)
+	if len(st.state.Reloads) > 0 {
+		for _, rec := range st.records.list {
+			rec.incoming.generation = st.state.GenerationOf(rec.entity)
+		}
+	}
 }
 
 // run commits the step. finish may change the state last, when the outcome is known.
@@ -102,6 +115,7 @@ func (st *step) transact(ctx context.Context, finish func()) error {
 	}
 	// Skip the records of which the target already has a later state.
 	list := slices.DeleteFunc(st.records.list, func(rec *record) bool { return !rec.stored.supersededBy(rec.incoming) })
+	st.records.list = list
 	if !t.Atomic() {
 		next, err := st.commitIntents(ctx, tx, list)
 		if err != nil {

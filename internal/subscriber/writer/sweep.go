@@ -2,6 +2,7 @@ package writer
 
 import (
 	"context"
+	"slices"
 
 	"github.com/tidings/tidings/client/wire"
 )
@@ -16,8 +17,15 @@ func (e *Engine) Sweep(ctx context.Context, from State) (Result, error) {
 	if err != nil || from.Sweep == nil {
 		return Result{}, err
 	}
-	at, entities := *from.Sweep, st.plan.entities
-	st.state.SweepOrder = st.plan.orderID()
+	entities := slices.DeleteFunc(slices.Clone(st.plan.entities), func(entity string) bool {
+		return st.state.isAside(entity) || !st.state.progressOf(entity).Unswept
+	})
+	if len(entities) == 0 {
+		st.state.endSweep()
+		return st.run(ctx, func() {})
+	}
+	at := *from.Sweep
+	st.state.SweepOrder = orderID(entities)
 	if st.state.SweepOrder != from.SweepOrder { // a new foreign key may have moved an entity behind the position
 		at = Position{}
 	}
@@ -30,22 +38,28 @@ func (e *Engine) Sweep(ctx context.Context, from State) (Result, error) {
 		entries = nil
 		next = ""
 	}
+	generation := from.GenerationOf(entity)
 	for _, entry := range entries {
 		m, err := decodeRecordState(entry.Value)
 		if err != nil {
 			return Result{}, err
 		}
-		if m.generation < from.Generation {
+		if m.generation < generation {
 			key, err := wire.ParseKey(entry.Key)
 			if err != nil {
 				return Result{}, errDamaged
 			}
-			st.records.add(record{entity: entity, key: key, swept: true, incoming: recordState{generation: from.Generation, removed: true}})
+			st.records.add(record{entity: entity, key: key, swept: true, incoming: recordState{generation: generation, removed: true}})
 		}
 	}
 	st.state.Sweep = &at
 	if !at.advance(next, len(entities)) {
-		st.state.Sweep = nil
+		st.state.endSweep()
 	}
 	return st.run(ctx, func() { st.state.Retry.updateAfter(st, st.state.Sweep == nil) })
+}
+
+func (s *State) endSweep() {
+	s.Sweep = nil
+	s.SweepOnly = nil
 }

@@ -91,7 +91,7 @@ func (st *step) write(ctx context.Context, tx target.Tx, list []*record) error {
 		}
 	}
 	released := st.releaseRows(owners, list)
-	owners.claim(st.state.Generation, list)
+	owners.claim(st.state.GenerationOf, list)
 
 	var ws writeSet
 	for _, from := range released {
@@ -136,7 +136,7 @@ func (st *step) send(ctx context.Context, tx target.Tx, ws *writeSet, owners own
 	}
 	refusals, err := tx.Write(ctx, ws.list)
 	if err != nil {
-		return err
+		return &writeError{error: err, records: st.records.list}
 	}
 	apart := writeSet{reasons: map[origin]target.Refusal{}}
 	for _, refusal := range refusals {

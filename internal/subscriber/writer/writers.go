@@ -91,7 +91,8 @@ func (e *Engine) saveWriters(ctx context.Context, stepNumber int64, all []writer
 
 // register adds the subscriber to its target's list of writers, and returns its siblings. It fences them,
 // so that a step which a sibling began without knowing of this subscriber cannot commit afterwards.
-func (e *Engine) register(ctx context.Context, me writer) ([]writer, error) {
+// Under a partial plan the subscriber stays listed for the tables that the plan leaves out, where it still owns rows.
+func (e *Engine) register(ctx context.Context, me writer, partial bool) ([]writer, error) {
 	// Webhooks all keep their ledgers in the store, and share no rows.
 	if strings.HasPrefix(e.Def.Target.Scheme(), "webhook") || len(me.Tables) == 0 {
 		return nil, nil
@@ -100,6 +101,11 @@ func (e *Engine) register(ctx context.Context, me writer) ([]writer, error) {
 		all, stepNumber, err := e.readWriters(ctx)
 		if err != nil {
 			return nil, err
+		}
+		if i := slices.IndexFunc(all, func(w writer) bool { return w.Ledger == me.Ledger }); partial && i >= 0 {
+			tables := maps.Clone(all[i].Tables)
+			maps.Copy(tables, me.Tables)
+			me.Tables = tables
 		}
 		siblings := siblingsOf(me, all)
 		if slices.ContainsFunc(all, func(w writer) bool { return reflect.DeepEqual(w, me) }) {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
@@ -27,6 +28,8 @@ func New(url config.URL) (*Target, error) {
 	}
 	// A worker that vanishes does not keep its checkpoint locked for long.
 	cfg.Params["wait_timeout"] = "12"
+	// A table that is locked for long fails the step with a reason.
+	cfg.Params["lock_wait_timeout"] = "10"
 	pool, err := mysqldb.Pool(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("target %s: %w", url, err)
@@ -37,6 +40,8 @@ func New(url config.URL) (*Target, error) {
 }
 
 type dialect struct {
+	withoutIDs atomic.Bool // the role may not read InnoDB's table ids
+
 	mu     sync.Mutex
 	tables map[mysqldb.Table]cachedTable
 }

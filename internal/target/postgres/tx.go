@@ -23,6 +23,9 @@ const settings = `; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOC
 
 const begin = pgdb.BeginWrite + settings + `; SELECT coalesce(max(version), 0) FROM tidings_target.format`
 
+// limitLockWaits ends the claim, which itself may wait. From there on, a lock that is held for long fails the step with a reason.
+const limitLockWaits = ` RETURNING set_config('lock_timeout', '5s', true)`
+
 // tx locks its subscriber's checkpoint row, so nobody else changes that subscriber's entries.
 type tx struct {
 	target     *Target
@@ -61,7 +64,7 @@ func (x *tx) claim(ctx context.Context, step int64) error {
 	if step == 0 {
 		claim = `INSERT INTO tidings_target.checkpoint (subscriber, step) VALUES ($1, $2::int8 + 1) ON CONFLICT DO NOTHING`
 	}
-	tag, err := x.conn.Exec(ctx, claim, x.subscriber, step)
+	tag, err := x.conn.Exec(ctx, claim+limitLockWaits, x.subscriber, step)
 	if err != nil {
 		return err
 	}

@@ -73,6 +73,15 @@ func (db *DB) Describe(ctx context.Context, name string) (table target.Table, er
 	return table, err
 }
 
+// Stamps returns the stamps of those of the tables that exist.
+func (db *DB) Stamps(ctx context.Context, tables []string) (stamps map[string]target.Stamp, err error) {
+	err = db.withConn(ctx, func(conn *sql.Conn) error {
+		stamps, err = db.dialect.Stamps(ctx, conn, tables)
+		return err
+	})
+	return stamps, err
+}
+
 var errNotInstalled = errors.New(`the table tidings_checkpoint is not installed; run "tidings apply"`)
 
 // checkpoint also checks the ledger's format, which is stored as the step of the subscriber with the empty name.

@@ -19,6 +19,9 @@ type Dialect interface {
 	// Table describes a table as it is now, or fails with target.ErrNoTable.
 	Table(ctx context.Context, conn *sql.Conn, name string) (*Table, error)
 
+	// Stamps serves target.Stamper.
+	Stamps(ctx context.Context, conn *sql.Conn, tables []string) (map[string]target.Stamp, error)
+
 	// Triggers and CaptureOwner serve target.TriggerCatalog.
 	Triggers(ctx context.Context, conn *sql.Conn, table string) ([]target.Trigger, error)
 	CaptureOwner(ctx context.Context, conn *sql.Conn) (target.CaptureOwner, error)

@@ -1,0 +1,36 @@
+package postgres
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tidings/tidings/internal/target"
+)
+
+// stampQuery follows pg_inherits itself, because pg_partition_tree would wait for a locked partition.
+const stampQuery = `
+	WITH RECURSIVE part(name, id) AS (
+		SELECT name, id::oid FROM unnest($1::text[]) name, to_regclass(name) id WHERE id IS NOT NULL
+		UNION ALL
+		SELECT name, inhrelid FROM part JOIN pg_inherits ON inhparent = id)
+	SELECT name, array_agg(id || '/' || c.relfilenode ORDER BY id),
+		md5(string_agg(concat(c.xmin, ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = id AND attnum > 0 ORDER BY attnum)), '' ORDER BY id))
+	FROM part, LATERAL (SELECT xmin, relfilenode FROM pg_class WHERE oid = id OFFSET 0) c GROUP BY name`
+
+// Stamps identifies a table's storage by its files and those of its partitions. TRUNCATE gives a table a new file.
+func (t *Target) Stamps(ctx context.Context, tables []string) (map[string]target.Stamp, error) {
+	valid := slices.DeleteFunc(slices.Clone(tables), func(name string) bool { return !tableName.MatchString(name) })
+	stamps := map[string]target.Stamp{}
+	var (
+		name  string
+		stamp target.Stamp
+	)
+	rows, _ := t.pool.Query(ctx, stampQuery, valid)
+	_, err := pgx.ForEachRow(rows, []any{&name, &stamp.Storage, &stamp.Shape}, func() error {
+		stamps[name] = target.Stamp{Storage: slices.Clone(stamp.Storage), Shape: stamp.Shape}
+		return nil
+	})
+	return stamps, t.wrapErr(err)
+}
