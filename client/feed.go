@@ -135,10 +135,14 @@ func get[T any](ctx context.Context, f HTTPFeed, path string, q wire.Query) (T, 
 }
 
 func getOnce[T any](ctx context.Context, f HTTPFeed, path string, q wire.Query) (T, error) {
-	var answer T
 	ctx, stop := context.WithTimeout(ctx, q.Wait+answerTimeout)
 	defer stop()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(f.URL, "/")+path+"?"+encodeQuery(q), nil)
+	return request[T](ctx, f, http.MethodGet, path+"?"+encodeQuery(q), nil)
+}
+
+func request[T any](ctx context.Context, f HTTPFeed, method, pathAndQuery string, body io.Reader) (T, error) {
+	var answer T
+	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(f.URL, "/")+pathAndQuery, body)
 	if err != nil {
 		return answer, errors.New("the feed's URL is malformed; write it as https://host:port")
 	}

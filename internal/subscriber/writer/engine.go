@@ -87,6 +87,7 @@ func (e *Engine) Apply(ctx context.Context, from State, d wire.Delivery) (Result
 	st.state.Cursor = d.Cursor
 	st.state.Batch = d.Batch
 	st.state.Loading = d.Loading
+	st.state.Progress = from.Progress.after(d)
 	st.addMessages(d.Messages, func(m wire.Message) bool { return !st.state.isAside(m.Entity) })
 	// Records parked on a constraint are retried now, because the row that they need may be in this delivery.
 	if len(st.records.list) > 0 && from.Conflicts > 0 {
@@ -128,6 +129,7 @@ func (e *Engine) Reload(ctx context.Context, from State) error {
 	}
 	st.state.Batch = 0
 	st.state.Loading = true
+	st.state.Progress = LoadProgress{}
 	if err := st.reloadAside(ctx, from); err != nil {
 		return err
 	}

@@ -39,6 +39,8 @@ type State struct {
 
 	LoadStarted int64 `json:"load_started,omitzero"` // in Unix milliseconds
 
+	Progress LoadProgress `json:"progress,omitzero"`
+
 	// Reloads counts, by entity, the loads of that entity alone since the last load of all.
 	Reloads   map[string]int `json:"reloads,omitempty"`
 	SweepOnly []string       `json:"sweep_only,omitempty"` // the entities that Sweep is for; nil stands for all
