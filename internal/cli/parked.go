@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -94,7 +95,14 @@ func (a *app) parkedRetry() *cobra.Command {
 		Use: "retry [SUBSCRIBER...]", Short: "Try every parked record again now",
 		Example: "  tidings parked retry wuhou",
 		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, names []string) error {
+			desired, err := s.Store.DesiredState(ctx)
+			if err != nil {
+				return err
+			}
 			return eachEngine(s, names, func(e *writer.Engine) error {
+				if slices.Contains(desired.Paused, e.Def.Name) {
+					return fmt.Errorf("the subscriber is paused, so nothing was tried; run tidings resume subscriber %s first", e.Def.Name)
+				}
 				before, left, err := e.RetryAll(ctx)
 				if err != nil {
 					return err

@@ -21,6 +21,7 @@ func (f *follower) reviewIfDue(ctx context.Context, state writer.State) (writer.
 	if started.Before(f.reviewAt) && state.LoadStarted == f.loadStarted {
 		return state, nil
 	}
+	f.Board.Note(ctx, f.Engine.Def.Name, "target", f.Engine.Ping(ctx))
 	if err := f.Engine.Review(ctx, state); err != nil {
 		return state, err
 	}

@@ -12,6 +12,12 @@ type Stamper interface {
 	Stamps(ctx context.Context, tables []string) (map[string]Stamp, error)
 }
 
+// Pinger is an optional ability of a Target whose checkpoint can be read while the target itself is down.
+type Pinger interface {
+	// Ping returns an error if the target is certainly down. It sends nothing that could be taken for a write.
+	Ping(ctx context.Context) error
+}
+
 // Stamp is what a catalog tells of a table. Writing rows does not change it.
 type Stamp struct {
 	// Storage identifies each place that holds the table's rows. There is at least one.

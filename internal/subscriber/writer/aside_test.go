@@ -15,6 +15,7 @@ import (
 	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/internal/target"
 	"github.com/tidings/tidings/internal/target/mysql"
+	"github.com/tidings/tidings/internal/target/postgres"
 	"github.com/tidings/tidings/internal/target/sqlite"
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
@@ -181,6 +182,48 @@ func TestAFailingWriteStallsOnlyItsEntity(t *testing.T) {
 	r.follow()
 	r.expect("badge", "id,name", "1|red", "2|blue")
 	require.True(t, r.state().Settled())
+}
+
+func TestALockedTableIsNamedAsTheReason(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	r := twoTables(t, openSQL(t, db, postgres.New))
+	holder := db.Session()
+	holder.Exec("BEGIN; LOCK TABLE badge")
+	r.review()
+	r.drain(pupil(2, "bo", 1), card(2, "blue", 1))
+	r.expectStalled("lock timeout", "card")
+	r.expect("kid", "id,name", "1|an", "2|bo")
+	holder.Exec("ROLLBACK")
+	r.follow()
+	r.expect("badge", "id,name", "1|red", "2|blue")
+}
+
+func TestACreatedTableThatIsDroppedIsLoadedAgainAlone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, openPostgres(t), copyPupil, with(untied[1], func(r *config.Rule) { r.Create = true }))
+	r.follow(pupil(1, "an", 1), card(1, "red", 1))
+	r.sql.Exec("DROP TABLE badge; UPDATE pupil SET name = 'untouched'")
+	require.Equal(t, []string{"card"}, r.probe())
+	r.follow()
+	r.expect("badge", "id,name", "1|red")
+	r.expect("pupil", "id,name", "1|untouched")
+	require.True(t, r.state().Settled())
+}
+
+func TestANewShapeThatARuleDoesNotFitStallsOnlyItsEntity(t *testing.T) {
+	t.Parallel()
+	r := twoTables(t, openPostgres(t))
+	nameless := schemaOf("card")
+	nameless.Columns = nameless.Columns[:1]
+	r.hub.reshape(nameless.Identified())
+	r.drain(pupil(2, "bo", 1), card(2, "blue", 1))
+	r.expectStalled("name", "card")
+	r.expect("kid", "id,name", "1|an", "2|bo")
+	r.hub.reshape(schemaOf("card"))
+	r.follow(card(2, "blue", 1))
+	r.expect("badge", "id,name", "1|red", "2|blue")
+	require.Empty(t, r.parked())
 }
 
 // forgetful refuses the cursors before a batch, as a hub does whose log is short.

@@ -55,7 +55,7 @@ func (e *Engine) install(ctx context.Context, hub wire.Hub, compile compiler) er
 		return err
 	}
 	if tables.missing {
-		if err := e.forceReload(ctx); err != nil {
+		if err := e.ensureReload(ctx, tables.absent); err != nil {
 			return err
 		}
 	}
@@ -84,6 +84,44 @@ func (e *Engine) install(ctx context.Context, hub wire.Hub, compile compiler) er
 	return nil
 }
 
+// ensureReload sees to it that tables which are about to be created get their rows. Where the ledger has their stamps,
+// the next Review reloads only their entities. A sibling may have no stamps yet, so with one all is loaded again.
+func (e *Engine) ensureReload(ctx context.Context, tables []string) error {
+	if err := e.target.Install(ctx, nil); err != nil {
+		return err
+	}
+	s, err := e.State(ctx)
+	if err != nil {
+		return err
+	}
+	saved, err := e.savedStamps(ctx, s)
+	if err != nil {
+		return err
+	}
+	siblings, err := e.siblingLedgers(ctx, s)
+	if err != nil {
+		return err
+	}
+	unstamped := slices.ContainsFunc(tables, func(table string) bool { return saved[table].Storage == nil })
+	if unstamped || len(siblings) > 0 {
+		return e.forceReload(ctx)
+	}
+	return nil
+}
+
+func (e *Engine) siblingLedgers(ctx context.Context, s State) (ledgers []string, err error) {
+	all, _, err := e.readWriters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(all, func(w writer) bool { return w.Ledger == s.ledger }); i >= 0 {
+		for _, sibling := range siblingsOf(all[i], all) {
+			ledgers = append(ledgers, sibling.Ledger)
+		}
+	}
+	return ledgers, nil
+}
+
 // forceReload makes the subscriber and its siblings load again, so that a dropped table gets its rows back when it
 // is recreated. It must run before the table is created, or a crash in between would leave the table empty.
 func (e *Engine) forceReload(ctx context.Context) error {
@@ -94,17 +132,11 @@ func (e *Engine) forceReload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	all, _, err := e.readWriters(ctx)
+	siblings, err := e.siblingLedgers(ctx, s)
 	if err != nil {
 		return err
 	}
-	ledgers := []string{s.ledger}
-	if i := slices.IndexFunc(all, func(w writer) bool { return w.Ledger == s.ledger }); i >= 0 {
-		for _, sibling := range siblingsOf(all[i], all) {
-			ledgers = append(ledgers, sibling.Ledger)
-		}
-	}
-	for _, ledger := range ledgers {
+	for _, ledger := range append([]string{s.ledger}, siblings...) {
 		if err := e.clearFingerprint(ctx, ledger); err != nil {
 			return err
 		}
@@ -212,6 +244,7 @@ type tableFinder struct {
 
 	create  []target.Table // the missing tables, and those without fixed columns, which might be missing
 	missing bool           // at least one table is known to be missing
+	absent  []string       // those tables, as their rules name them
 }
 
 func newTableFinder(t target.Target) *tableFinder {
@@ -260,9 +293,11 @@ func (f *tableFinder) draft(ctx context.Context, defs []config.Rule, schemas map
 		if !schemaless {
 			f.found[name] = f.create[at]
 			f.problems[name] = nil
-			f.missing = true
 		}
-		f.missing = f.missing || f.found[name].Presence == target.Absent
+		if !schemaless || f.found[name].Presence == target.Absent {
+			f.missing = true
+			f.absent = append(f.absent, name)
+		}
 	}
 	return nil
 }

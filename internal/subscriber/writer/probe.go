@@ -32,6 +32,9 @@ type reviewed struct {
 // Probe looks at the target now, and returns the trouble of each entity that it cannot take or has lost. It changes nothing.
 // An error means that the target or the hub cannot be asked.
 func (e *Engine) Probe(ctx context.Context) ([]Trouble, error) {
+	if err := e.Ping(ctx); err != nil {
+		return nil, err
+	}
 	hub, err := e.Feed.Hub(ctx)
 	if err != nil {
 		return nil, err
@@ -56,7 +59,7 @@ func (e *Engine) Probe(ctx context.Context) ([]Trouble, error) {
 	found := map[string]Trouble{}
 	for _, def := range e.Def.Rules {
 		name := rule.TableName(def)
-		if saved.lost(name, now) {
+		if saved.lost(name, now) || slices.Contains(tables.absent, name) {
 			reason := "table " + name + " was dropped, emptied or replaced, and is not loaded again yet"
 			found[def.Entity] = Trouble{Entity: def.Entity, Reason: reason, Since: time.Now(), Reloads: true}
 		}
@@ -74,6 +77,14 @@ func (e *Engine) Probe(ctx context.Context) ([]Trouble, error) {
 		troubles = append(troubles, found[entity])
 	}
 	return troubles, nil
+}
+
+// Ping returns an error if a target that keeps its ledger elsewhere cannot be reached. For any other, State does.
+func (e *Engine) Ping(ctx context.Context) error {
+	if pinger, ok := e.target.(target.Pinger); ok {
+		return pinger.Ping(ctx)
+	}
+	return nil
 }
 
 // Review looks at the target's tables, and acts on what it finds: it stalls entities, lets them catch up, or has them
