@@ -88,10 +88,8 @@ subscribers:
 		p.holds(`TABLE member`, "2|7")
 	})
 
-	p.step("check names what triggers miss, and resync finds it", func(t *testing.T, p pair) {
-		mentions(t, p.Run("check").Output(), "TRUNCATE", "resync")
+	p.step("TRUNCATE fires no trigger, and the next wait notices it", func(_ *testing.T, p pair) {
 		p.source.Exec(`TRUNCATE seat; INSERT INTO seat VALUES (3, 'after')`)
-		p.Must("resync", "seat")
 		p.Wait()
 		p.holds(seats, "3|after")
 	})

@@ -171,12 +171,9 @@ subscribers:
 		}
 	})
 
-	p.step("a scheduled resync finds what a disabled trigger missed", func(t *testing.T, p pair) {
-		p.source.Exec(`ALTER TABLE seat DISABLE TRIGGER USER`)
-		fails(t, p.Run("check"), 1, "seat", "trigger")
-		p.source.Exec(`INSERT INTO seat VALUES ('private-3', 'private unseen');
-			DO $$ DECLARE n name; BEGIN FOR n IN SELECT tgname FROM pg_trigger WHERE tgrelid = 'seat'::regclass LOOP
-				EXECUTE format('ALTER TABLE seat ENABLE ALWAYS TRIGGER %I', n); END LOOP; END $$`)
+	p.step("a scheduled resync finds a write that left no trace", func(t *testing.T, p pair) {
+		p.source.Exec(`BEGIN; INSERT INTO seat VALUES ('private-3', 'private unseen');
+			DELETE FROM tidings.change WHERE xid = pg_current_xact_id(); COMMIT`)
 		temporalCLI(t, p.Site, "schedule", "trigger", "--schedule-id", p.Hub+"/schedule/resync/seat")
 		eventually(t, p.target, seats, "private-1|private late", "private-3|private unseen")
 	})

@@ -47,6 +47,7 @@ func (d *dispatcher) run(ctx context.Context) {
 		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "dispatch", d.startNext) })
 		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "recover", d.restartOverdue) })
 		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "timer", events.update) })
+		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "watch", d.hub.Watch) })
 		loops.Wait()
 	})
 }

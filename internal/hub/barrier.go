@@ -1,11 +1,13 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
+	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
@@ -14,12 +16,16 @@ import (
 const barrierPoll = 25 * time.Millisecond
 
 // Barrier returns the head once the log holds all that was committed to these entities before the
-// call, loads included.
+// call, loads included, and what their triggers missed as far as the source's catalog shows it.
+// It fails with a *wire.StalledError if one of them is stalled.
 func (h *Hub) Barrier(ctx context.Context, entities []string) (store.Head, error) {
 	if relay, ok := h.source.(source.Copy); ok && len(entities) > 0 {
 		if err := relay.CatchUp(ctx, entities); err != nil {
 			return store.Head{}, err
 		}
+	}
+	if err := h.checkCapture(ctx, entities); err != nil {
+		return store.Head{}, err
 	}
 	if err := h.awaitTaken(ctx); err != nil {
 		return store.Head{}, err
@@ -28,19 +34,58 @@ func (h *Hub) Barrier(ctx context.Context, entities []string) (store.Head, error
 	if err != nil {
 		return store.Head{}, err
 	}
-	behind := func(e store.EntityState) bool {
-		return e.HasPending && e.Since <= taken.Batch && slices.Contains(entities, e.Name)
+	if err := h.awaitPending(ctx, entities, taken.Batch); err != nil {
+		return taken, err
 	}
+	return h.Head(ctx)
+}
+
+// checkCapture looks at the source's catalog, and fails if changes to one of the entities are being missed.
+func (h *Hub) checkCapture(ctx context.Context, entities []string) error {
+	if len(entities) == 0 {
+		return nil
+	}
+	if err := h.Look(ctx); err != nil {
+		return err
+	}
+	states, err := h.site.Entities().States(ctx)
+	if err != nil {
+		return err
+	}
+	for _, e := range states {
+		if e.Uncaptured && slices.Contains(entities, e.Name) {
+			return &wire.StalledError{Entity: e.Name, Reason: e.Broken}
+		}
+	}
+	return nil
+}
+
+// awaitPending returns once the entities have no work left that was deferred up to a batch.
+func (h *Hub) awaitPending(ctx context.Context, entities []string, batch int64) error {
+	brokenSince := map[string]time.Time{}
 	for {
 		states, err := h.site.Entities().States(ctx)
 		if err != nil {
-			return taken, err
+			return err
 		}
-		if !slices.ContainsFunc(states, behind) {
-			return h.Head(ctx)
+		done := true
+		for _, e := range states {
+			behind := e.HasPending && e.Since <= batch && slices.Contains(entities, e.Name)
+			done = done && !behind
+			if !behind || e.Broken == "" {
+				delete(brokenSince, e.Name)
+				continue
+			}
+			brokenSince[e.Name] = cmp.Or(brokenSince[e.Name], time.Now())
+			if time.Since(brokenSince[e.Name]) >= h.limits.StallGrace {
+				return &wire.StalledError{Entity: e.Name, Reason: e.Broken}
+			}
+		}
+		if done {
+			return nil
 		}
 		if err := sleep.For(ctx, 4*barrierPoll); err != nil {
-			return taken, err
+			return err
 		}
 	}
 }

@@ -20,10 +20,14 @@ type Limits struct {
 	Bytes    int // of records' data; the last record may pass it
 	FanOut   int // records that watched tables may touch at once before the whole entity is resynced instead
 	Waiting  int // workflows that wait for the broker before a later one takes over their work
+
+	// StallGrace is how long a barrier waits for an entity that cannot be read. It outlasts a brief lock, and the
+	// pause after which a mended entity is tried again.
+	StallGrace time.Duration
 }
 
 // DefaultLimits are the limits of a running hub.
-var DefaultLimits = Limits{Changes: 20_000, Deferred: 10_000, Bytes: 12 << 20, FanOut: 100_000, Waiting: 16}
+var DefaultLimits = Limits{Changes: 20_000, Deferred: 10_000, Bytes: 12 << 20, FanOut: 100_000, Waiting: 16, StallGrace: 8 * time.Second}
 
 // Hub is safe for concurrent use.
 type Hub struct {
@@ -36,6 +40,7 @@ type Hub struct {
 	stage       atomic.Pointer[stage]    // from Scan, until a Transform takes it
 	cachedBatch atomic.Pointer[outbound] // from Transform, until a Publish takes it
 	publishing  chan struct{}            // locked while publishing, to keep the batches in order
+	looks       looks
 
 	mu     sync.Mutex
 	head   store.Head // the latest that this process has read
@@ -45,7 +50,10 @@ type Hub struct {
 
 // New returns the hub of a site.
 func New(site store.Site, src source.Source, broker Broker, limits Limits) *Hub {
-	return &Hub{site: site, source: src, broker: broker, limits: limits, publishing: make(chan struct{}, 1), moved: make(chan struct{})}
+	return &Hub{
+		site: site, source: src, broker: broker, limits: limits,
+		publishing: make(chan struct{}, 1), looks: looks{running: make(chan struct{}, 1)}, moved: make(chan struct{}),
+	}
 }
 
 // Head reads the hub's state from the store, and wakes the callers of Await if it has moved.

@@ -40,6 +40,10 @@ func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 	if head.Batch != number-1 {
 		return nil, store.ErrNotNextBatch
 	}
+	looked := h.lookAtNewRevision(ctx, head)
+	if looked { // which may have changed the pending work
+		return h.scan(ctx, number)
+	}
 	catalog, err := h.Catalog(ctx, head)
 	if err != nil {
 		return nil, err

@@ -31,6 +31,7 @@ func (h Entities) IDs(ctx context.Context) (map[string]int32, error) {
 type EntityState struct {
 	Name       string `json:"name"`
 	Broken     string `json:"broken,omitzero"`
+	Uncaptured bool   `json:"-"` // Broken is a fault of capture: changes are missed, and not only deferred
 	Paused     bool   `json:"paused"`
 	HasPending bool   `json:"-"`
 	Since      int64  `json:"-"`        // the batch that deferred the oldest pending work
@@ -44,11 +45,13 @@ type EntityState struct {
 // States returns the state of each entity.
 func (h Entities) States(ctx context.Context) ([]EntityState, error) {
 	states, err := queryAll[EntityState](ctx, h.pool, `
-		SELECT e.name, e.broken, e.paused, count(p.id) > 0, coalesce(min(p.since), 0), coalesce(sum(p.size) FILTER (WHERE NOT p.resync), 0),
+		SELECT e.name, coalesce(s.fault, e.broken), s.fault IS NOT NULL, e.paused,
+			count(p.id) > 0, coalesce(min(p.since), 0), coalesce(sum(p.size) FILTER (WHERE NOT p.resync), 0),
 			coalesce(bool_or(p.resync), false), coalesce(max(p.size) FILTER (WHERE p.resync), 0), coalesce(max(p.total), 0),
 			(SELECT count(*) FROM tidings_store.problem WHERE entity = e.id)
 		FROM tidings_store.entity e LEFT JOIN tidings_store.pending p ON p.entity = e.id
-		WHERE e.hub = `+siteHub+` GROUP BY e.id ORDER BY e.id`, h.site)
+			LEFT JOIN tidings_store.stamp s ON s.entity = e.id AND s.fault <> ''
+		WHERE e.hub = `+siteHub+` GROUP BY e.id, s.entity ORDER BY e.id`, h.site)
 	return states, h.wrap(err)
 }
 

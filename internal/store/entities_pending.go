@@ -41,19 +41,24 @@ func (h Entities) Resync(ctx context.Context, entities []source.Entity) error {
 	return h.wrap(h.pool.SendBatch(ctx, &b).Close())
 }
 
-// queueResync replaces any resync under way, whose earlier pages may be out of date.
 func queueResync(b *pgx.Batch, site string, entities []source.Entity) {
 	for _, e := range entities {
-		b.Queue(`
-			WITH e AS (
-				UPDATE tidings_store.entity SET retry_at = DEFAULT WHERE hub = `+siteHub+` AND name = $2 RETURNING id
-			), replaced AS (
-				DELETE FROM tidings_store.pending WHERE entity = (TABLE e) AND resync RETURNING since
-			)
-			INSERT INTO tidings_store.pending (entity, since, resync, size, total, body)
-			SELECT e.id, coalesce((SELECT min(since) FROM replaced), h.head), true, 0, $3, ''
-			FROM e, tidings_store.hub h WHERE h.site = $1`, site, e.Name, e.Rows)
+		queueEntityResync(b, site, e.Name, e.Rows)
 	}
+}
+
+// queueEntityResync replaces any resync under way, whose earlier pages may be out of date. rows is an estimate, or 0.
+func queueEntityResync(b *pgx.Batch, site, entity string, rows int64) {
+	b.Queue(`
+		WITH e AS (
+			UPDATE tidings_store.entity SET retry_at = DEFAULT WHERE hub = `+siteHub+` AND name = $2 RETURNING id
+		), replaced AS (
+			DELETE FROM tidings_store.pending WHERE entity = (TABLE e) AND resync RETURNING since, total
+		)
+		INSERT INTO tidings_store.pending (entity, since, resync, size, total, body)
+		SELECT e.id, coalesce((SELECT min(since) FROM replaced), h.head), true, 0,
+			coalesce(nullif($3::bigint, 0), (SELECT max(total) FROM replaced), 0), ''
+		FROM e, tidings_store.hub h WHERE h.site = $1`, site, entity, rows)
 }
 
 // PendingUpdate is how a batch changes the pending work.
@@ -75,11 +80,13 @@ func (o PendingUpdate) queue(b *pgx.Batch, hub int) {
 		b.Queue(`UPDATE tidings_store.pending SET size = $2, body = $3 WHERE id = $1`, p.ID, p.Size, p.Body)
 	}
 	for _, p := range o.Added {
+		// A resync that was queued after the batch's scan must not inherit the pages that the batch has read.
 		b.Queue(`
-			WITH replaced AS (DELETE FROM tidings_store.pending WHERE entity = $1 AND resync AND $3 RETURNING since)
+			WITH replaced AS (DELETE FROM tidings_store.pending WHERE entity = $1 AND resync AND $3 RETURNING id, since)
 			INSERT INTO tidings_store.pending (entity, since, resync, size, total, body)
-			SELECT id, least($2, (SELECT min(since) FROM replaced)), $3, $4, 0, coalesce($5::bytea, '')
-			FROM tidings_store.entity WHERE id = $1`, p.Entity, p.Since, p.Resync, p.Size, p.Body)
+			SELECT id, least($2, (SELECT min(since) FROM replaced)), $3, $4, 0,
+				CASE WHEN EXISTS (SELECT FROM replaced r WHERE r.id <> ALL (coalesce($6::bigint[], '{}'))) THEN '' ELSE coalesce($5::bytea, '') END
+			FROM tidings_store.entity WHERE id = $1`, p.Entity, p.Since, p.Resync, p.Size, p.Body, o.Done)
 	}
 	if len(o.Done) > 0 {
 		b.Queue(`DELETE FROM tidings_store.pending WHERE id = ANY ($1)`, o.Done)

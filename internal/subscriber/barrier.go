@@ -2,14 +2,19 @@ package subscriber
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // barrierWait is how long deliveries are held up for the answer to a barrier, at each step.
 const barrierWait = 20 * time.Millisecond
+
+// stalledHubPause is the time between barriers while an entity is stalled at the hub.
+const stalledHubPause = 5 * time.Second
 
 // sweepBarrier is a barrier that was requested after a load. A hub that is itself still loading has not
 // mentioned all its records yet, so a sweep before the barrier would remove rows that still exist.
@@ -49,8 +54,20 @@ func (f *follower) requestBarrier(ctx context.Context, generation int, view wire
 	b := &sweepBarrier{generation: generation, answered: make(chan struct{})}
 	go func() {
 		defer close(b.answered)
-		barrier, err := f.Engine.Feed.Barrier(ctx, view)
-		b.batch, b.err = barrier.Batch, err
+		b.batch, b.err = f.awaitBarrier(ctx, view)
 	}()
 	return b
+}
+
+// awaitBarrier asks again for as long as an entity is stalled at the hub. Only the sweep waits for that entity.
+func (f *follower) awaitBarrier(ctx context.Context, view wire.View) (batch int64, err error) {
+	for {
+		barrier, err := f.Engine.Feed.Barrier(ctx, view)
+		if _, stalled := errors.AsType[*wire.StalledError](err); !stalled {
+			return barrier.Batch, err
+		}
+		if err := sleep.For(ctx, stalledHubPause); err != nil {
+			return 0, err
+		}
+	}
 }

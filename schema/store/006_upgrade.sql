@@ -39,3 +39,12 @@ CREATE TABLE tidings_store.proof (
   foreign_rows bigint NOT NULL,
   PRIMARY KEY (site, subscriber)
 );
+
+-- What the source's catalog last said about each entity's tables. An entity without a row here is resynced when it gets one.
+CREATE TABLE tidings_store.stamp (
+  entity  int PRIMARY KEY REFERENCES tidings_store.entity ON DELETE CASCADE,
+  digest  text NOT NULL, -- of the three columns below
+  tables  text[] NOT NULL,
+  columns text[] NOT NULL,
+  fault   text NOT NULL -- why capture misses changes, or empty
+);

@@ -13,13 +13,14 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
-const resyncRemedy = `give the entity a "resync" schedule, or run tidings resync afterwards`
+const storageRemedy = `on MariaDB, GRANT PROCESS ON *.* to the source's user; on MySQL, give the table a tablespace of its own`
 
 // checker gathers findings, those of one entity at a time.
 type checker struct {
 	*Source
 	entity      string
-	truncatable []mysqldb.Table // the tables of entities without a resync schedule
+	facts       *serverFacts
+	truncatable []mysqldb.Table // the tables whose storage is hidden, of entities without a resync schedule
 	findings    []source.Finding
 }
 
@@ -35,7 +36,7 @@ func (c *checker) reportUninstalled(format string, args ...any) {
 
 // Check changes nothing and locks no row.
 func (s *Source) Check(ctx context.Context, entities []source.Entity) ([]source.Finding, error) {
-	c := &checker{Source: s}
+	c := &checker{Source: s, facts: &serverFacts{source: s, databases: map[string]*databaseFacts{}}}
 	if err := c.checkCapture(ctx); err != nil {
 		return nil, err
 	}
@@ -187,8 +188,7 @@ func (c *checker) checkTriggers(ctx context.Context, e source.Entity, set *trigg
 		switch {
 		case exists && !tooEarly:
 		case len(w.foreignKeys) == 0:
-			c.reportUninstalled("trigger %s (%s on table %s) is missing or out of date; run tidings apply, then tidings resync %s",
-				w.name, w.when, w.table.Name, e.Name)
+			c.reportUninstalled("trigger %s (%s on table %s) is missing or out of date; run tidings apply", w.name, w.when, w.table.Name)
 		default:
 			uncaptured = append(uncaptured, w.foreignKeys...)
 		}
@@ -221,13 +221,20 @@ func (c *checker) checkRisks(ctx context.Context, e source.Entity, set *triggerS
 			return err
 		}
 		covered[name] = true
+		t, err := c.facts.table(ctx, name)
+		if err != nil {
+			return err
+		}
+		if len(t.storage) > 0 {
+			continue
+		}
 		c.truncatable = append(c.truncatable, name)
 		d, err := set.catalog.definition(ctx, name)
 		if err != nil {
 			return err
 		}
 		if d.partitioned {
-			c.report(source.Risk, "dropping, truncating or exchanging a partition of table %s fires no trigger; %s", sqlName, resyncRemedy)
+			c.report(source.Risk, "truncating or exchanging a partition of table %s may go unnoticed; %s", sqlName, storageRemedy)
 		}
 	}
 	return c.checkUnwatched(ctx, e.Query, covered)
@@ -265,7 +272,7 @@ func (c *checker) reportTruncatable(tables *catalog) {
 		}
 	}
 	if len(names) > 0 {
-		c.report(source.Risk, "TRUNCATE fires no trigger; if the application truncates %s, %s", strings.Join(names, " or "), resyncRemedy)
+		c.report(source.Risk, "TRUNCATE of %s goes unnoticed if rows are inserted soon after; %s", strings.Join(names, " or "), storageRemedy)
 	}
 }
 

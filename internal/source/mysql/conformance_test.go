@@ -14,7 +14,7 @@ func TestConformance(t *testing.T) {
 	for name, database := range servers {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			sourcetest.Run(t, sourcetest.Engine{
+			engine := sourcetest.Engine{
 				Database:         database,
 				New:              func(options source.Options) (source.Source, error) { return mysql.New(options) },
 				Work:             "tidings_change",
@@ -26,7 +26,9 @@ func TestConformance(t *testing.T) {
 				InvalidTime:      "'0000-00-00'",
 				ShortLockTimeout: "SET innodb_lock_wait_timeout = 1, lock_wait_timeout = 1",
 				Upgrade:          "UPDATE tidings_capture SET format = format + 1",
-			})
+			}
+			sourcetest.Run(t, engine)
+			sourcetest.RunStamps(t, engine)
 		})
 	}
 }

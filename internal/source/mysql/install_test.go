@@ -126,24 +126,17 @@ func TestApplicationNeedsNoRightOnTheWorkTable(t *testing.T) {
 	})
 }
 
-func TestTruncateIsNamedAndFoundByALoad(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
-		r.Exec(families + "INSERT INTO kid (id, form) VALUES (10, 1), (20, 2); " +
-			"CREATE TABLE duty (id INT PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 2")
-		def := config.Entity{Name: "kid", Table: "kid", Columns: []string{"form"}}
-		r.install(def, whole("duty"), whole("form"))
-		risks := r.findings(source.Risk)
-		assert.Regexp(t, "TRUNCATE .* truncates `kid` or `duty`, .*resync", risks)
-		assert.Equal(t, 2, strings.Count(risks, "\n"), risks)
-		assert.Regexp(t, "duty: .*partition.*resync", risks)
+func TestTruncateIsARiskWhereStorageIsHidden(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, servers["MariaDB"](t))
+	r.Exec(families + "CREATE TABLE duty (id INT PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 2")
+	r.install(config.Entity{Name: "kid", Table: "kid", Columns: []string{"form"}}, whole("duty"), whole("form"))
+	assert.Empty(t, r.findings(source.Risk))
 
-		r.Exec("TRUNCATE kid")
-		assert.Empty(t, r.load())
-
-		def.Resync = "0 3 * * *"
-		r.install(def)
-		assert.Empty(t, r.findings(source.Risk))
-	})
+	r.connect(r.user("hub", "ALL ON "+r.Name+".*"))
+	risks := r.findings(source.Risk)
+	assert.Regexp(t, "TRUNCATE of `kid` or `duty` goes .*GRANT PROCESS", risks)
+	assert.Regexp(t, "duty: .*partition.*GRANT PROCESS", risks)
 }
 
 func TestSchemaChangeFailsNoWrite(t *testing.T) {

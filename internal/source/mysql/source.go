@@ -46,6 +46,7 @@ type Source struct {
 	db       *sql.DB
 	database string
 	hub      string
+	needed   triggerCache
 }
 
 var _ source.Source = (*Source)(nil)

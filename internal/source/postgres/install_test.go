@@ -121,7 +121,7 @@ func TestCheckAndApplyMendTriggers(t *testing.T) {
 		"DROP TABLE seat; CREATE TABLE seat (LIKE former INCLUDING ALL)",
 	} {
 		r.DB.Exec(damage)
-		assert.Contains(t, r.Findings(source.Fault), "tidings resync seat", damage)
+		assert.Contains(t, r.Findings(source.Fault), "on table public.seat, trigger", damage)
 		r.Apply(config.Entity{Name: "seat"})
 		assert.Empty(t, r.Findings(source.Fault, source.Drift, source.Risk), damage)
 	}

@@ -185,7 +185,7 @@ func (in installed) triggerSteps(functions []triggerFunction) (steps []step) {
 			st.table = fn.table.name
 			st.finding.Severity = source.Fault
 			st.finding.Text = fmt.Sprintf("on table %s, trigger %s is missing, disabled or no longer ENABLE ALWAYS; "+
-				"run tidings apply, then tidings resync %s", fn.table.name, strings.Join(missing, ", "), fn.entity)
+				"run tidings apply", fn.table.name, strings.Join(missing, ", "))
 		}
 		if len(st.statements) > 0 {
 			steps = append(steps, st)

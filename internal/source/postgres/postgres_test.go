@@ -30,4 +30,5 @@ func newRig(t testing.TB) *sourcetest.Rig { return sourcetest.NewRig(t, engine, 
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	sourcetest.Run(t, engine)
+	sourcetest.RunStamps(t, engine)
 }

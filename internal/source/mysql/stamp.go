@@ -1,0 +1,148 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tidings/tidings/internal/db/mysqldb"
+	"github.com/tidings/tidings/internal/source"
+)
+
+var _ source.Stamper = (*Source)(nil)
+
+// triggerCache remembers the triggers that entities need, since working them out takes several queries for each table.
+type triggerCache struct {
+	mu       sync.Mutex
+	entities []source.Entity
+	needs    map[string]triggerNeeds // by entity
+}
+
+// triggerNeeds are the triggers of one entity. They hold while the definitions of their tables do.
+type triggerNeeds struct {
+	triggers    []trigger
+	definitions map[mysqldb.Table]string
+}
+
+// Stamps implements source.Stamper.
+func (s *Source) Stamps(ctx context.Context, entities []source.Entity) (map[string]source.Stamp, error) {
+	s.needed.mu.Lock()
+	defer s.needed.mu.Unlock()
+	if !reflect.DeepEqual(s.needed.entities, entities) {
+		s.needed.entities = slices.Clone(entities)
+		s.needed.needs = map[string]triggerNeeds{}
+	}
+	facts := &serverFacts{source: s, databases: map[string]*databaseFacts{}}
+	set := newTriggerSet(s, entities)
+	stamps := make(map[string]source.Stamp, len(entities))
+	for _, e := range entities {
+		if e.Events {
+			continue
+		}
+		stamp, err := s.stampEntity(ctx, e, facts, set)
+		if broken, ok := errors.AsType[*source.BrokenError](err); ok {
+			stamp = source.Stamp{Fault: broken.Reason}
+		} else if err != nil {
+			return nil, err
+		}
+		stamps[e.Name] = stamp
+	}
+	return stamps, nil
+}
+
+// stampEntity returns a fault as a BrokenError.
+func (s *Source) stampEntity(ctx context.Context, e source.Entity, facts *serverFacts, set *triggerSet) (stamp source.Stamp, err error) {
+	work, err := facts.table(ctx, mysqldb.Table{Database: s.database, Name: "tidings_change"})
+	if err != nil {
+		return stamp, err
+	}
+	if len(work.columns) == 0 {
+		return stamp, source.Broken("%s", errNotInstalled)
+	}
+	stamp.Tables = []string{work.identity()}
+	for _, sqlName := range e.Tables() {
+		name, err := s.resolve(sqlName)
+		if err != nil {
+			return stamp, err
+		}
+		t, err := facts.table(ctx, name)
+		if err != nil {
+			return stamp, err
+		}
+		if len(t.columns) == 0 {
+			return stamp, source.Broken("table %s does not exist, or this user may not read it; restore it or grant SELECT on it", sqlName)
+		}
+		stamp.Tables = append(stamp.Tables, t.contents()...)
+		stamp.Columns = append(stamp.Columns, t.columns...)
+	}
+	triggers, err := s.neededTriggers(ctx, e, facts, set)
+	if err != nil {
+		return stamp, err
+	}
+	for _, t := range triggers {
+		created, exists, err := facts.trigger(ctx, t)
+		if err != nil {
+			return stamp, err
+		}
+		if !exists {
+			return stamp, source.Broken("trigger %s on table %s is missing or out of date, so changes may be missed; run tidings apply",
+				t.name, t.table.Name)
+		}
+		stamp.Tables = append(stamp.Tables, fmt.Sprintf("trigger %s %s", t.name, created))
+	}
+	return stamp, nil
+}
+
+// neededTriggers returns an entity's triggers, those for cascades included. The caller holds the cache's lock.
+func (s *Source) neededTriggers(ctx context.Context, e source.Entity, facts *serverFacts, set *triggerSet) ([]trigger, error) {
+	needs, valid := s.needed.needs[e.Name]
+	for name, definition := range needs.definitions {
+		t, err := facts.table(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		valid = valid && t.definition() == definition
+	}
+	if valid {
+		return needs.triggers, nil
+	}
+	set.reset()
+	if err := set.addEntity(ctx, e); err != nil {
+		return nil, err
+	}
+	needs = triggerNeeds{definitions: map[mysqldb.Table]string{}}
+	for _, w := range set.triggers {
+		t, err := facts.table(ctx, w.table)
+		if err != nil {
+			return nil, err
+		}
+		needs.triggers = append(needs.triggers, w.trigger)
+		needs.definitions[w.table] = t.definition()
+	}
+	s.needed.needs[e.Name] = needs
+	return needs.triggers, nil
+}
+
+// definition changes with each ALTER TABLE, except for one in the second of the last that leaves the columns alone.
+func (t *tableFacts) definition() string { return t.created + strings.Join(t.columns, "\n") }
+
+// identity changes when the table is replaced or rebuilt, and when it is truncated if its storage is known.
+func (t *tableFacts) identity() string {
+	if len(t.storage) == 0 {
+		return fmt.Sprintf("table %s created %s", t.name, t.created)
+	}
+	return slices.Min(t.storage)
+}
+
+// contents returns facts of which one disappears when the table or a partition loses its rows or gets another's.
+// Without the storage, a truncation shows only if a look finds the table empty.
+func (t *tableFacts) contents() []string {
+	if len(t.storage) > 0 {
+		return t.storage
+	}
+	return append([]string{t.identity()}, t.filled...)
+}
