@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +20,9 @@ func (a *app) verify() *cobra.Command {
 	var options writer.VerifyOptions
 	cmd := &cobra.Command{
 		Use: "verify [SUBSCRIBER...]", Short: "Compare targets with what the rules should have written",
-		Long: "Verify lists missing, different, parked and extra rows, and exits with 1 if there are any.\n" +
+		Long: "Verify has the hub compare its records with the source, and then compares each target with those records.\n" +
+			"It lists missing, different, parked and extra rows and unusable tables, and exits with 1 if there are any.\n" +
+			"It writes to a target only with --repair or --delete-foreign. It waits for a run of the same subscriber that is under way.\n" +
 			"A foreign row is an extra one that the subscriber never wrote: --repair leaves it, and does not count it as a failure.",
 		Example: "  tidings verify\n  tidings verify wuhou --repair\n  tidings verify wuhou --repair --delete-foreign",
 		RunE: a.onTemporal(func(ctx context.Context, s *site.Site, t *workers.Temporal, names []string) error {
@@ -67,38 +70,79 @@ func (a *app) verifyOne(ctx context.Context, s *site.Site, t *workers.Temporal, 
 	return a.waitWithProgress(ctx, s, 0, func(ctx context.Context) error { return status.Wait(ctx, s, []config.Subscriber{def}) })
 }
 
-// printFindings prints what verify found, and fails if differences are left.
+// printFindings prints what verify found, and fails if differences are left or the hub cannot reach the source.
 func (a *app) printFindings(name string, options writer.VerifyOptions, f writer.Findings) error {
-	found := 0
-	for _, n := range f.Found {
-		found += n
-	}
 	for _, d := range f.Differences {
 		line := fmt.Sprintf("%s: %s %s %s %s", name, d.Fault, d.Table, d.Key, strings.Join(d.Columns, ", "))
+		if d.Fault == writer.Unusable {
+			line = fmt.Sprintf("%s: %s table %s: %s", name, d.Fault, d.Table, d.Reason)
+		}
 		line = strings.TrimSpace(line)
 		if d.Mended {
 			line += " (repaired)"
 		}
 		a.say("%s", printable(line))
 	}
-	if found > len(f.Differences) {
-		a.say("%s: and %d more", name, found-len(f.Differences))
+	if unlisted := f.Total() - len(f.Differences); unlisted > 0 {
+		a.say("%s: and %d more", name, unlisted)
 	}
-	a.say("%s: compared %s, found %s, repaired %d", name, count(f.Rows, "row"), count(found, "difference"), f.Mended)
-	if options.Repair && !options.DeleteForeign {
-		found -= f.Found[writer.Foreign]
+	a.say("%s: compared %s, found %s, repaired %d", name, count(f.Rows, "row"), count(f.Total(), "difference"), f.Mended)
+	for _, line := range coverage(f) {
+		a.say("%s: %s", name, printable(line))
 	}
-	switch left := found - f.Mended; {
+	if err := leftDifferences(options, f.Tally); err != nil {
+		return err
+	}
+	if f.Source.Blocked {
+		return fmt.Errorf("the target could not be compared with the source: %s", f.Source.Reason)
+	}
+	return nil
+}
+
+// coverage says what a run compared, as of when, and what it left out.
+func coverage(f writer.Findings) (lines []string) {
+	asOf := func(t time.Time) string { return "as of " + t.Local().Format("2006-01-02 15:04:05 MST") }
+	if f.Source.Mended > 0 {
+		lines = append(lines, fmt.Sprintf("the hub found %s out of step with the source, and sent the changes before the comparison",
+			count(int(f.Source.Mended), "record")))
+	}
+	if f.Source.Reason != "" {
+		lines = append(lines, "the source was not read for this run: "+f.Source.Reason)
+	}
+	if len(f.Unsearched) > 0 {
+		lines = append(lines, "not searched for extra rows, since their rules keep old ones: "+strings.Join(f.Unsearched, ", "))
+	}
+	switch foreign := f.Left(writer.Foreign); {
+	case f.Source.At.IsZero():
+		return append(lines, "compared with the hub only, "+asOf(f.ComparedAt))
+	case f.EqualAt().IsZero():
+		return append(lines, fmt.Sprintf("compared with the hub %s, which was equal to the source %s", asOf(f.ComparedAt), asOf(f.Source.At)))
+	case foreign > 0:
+		return append(lines, fmt.Sprintf("equal to the source %s, apart from %s", asOf(f.EqualAt()), count(foreign, "foreign row")))
+	}
+	return append(lines, "equal to the source "+asOf(f.EqualAt()))
+}
+
+// leftDifferences returns an error with the remedy if the run has left any.
+func leftDifferences(options writer.VerifyOptions, t writer.Tally) error {
+	left := t.Unmended()
+	if !options.Repair || options.DeleteForeign {
+		left += t.Left(writer.Foreign)
+	}
+	switch {
 	case left == 0:
 		return nil
+	case t.Left(writer.Unusable) > 0:
+		return fmt.Errorf("found %s, with %s that could not be compared; follow the remedy above, then run verify --repair",
+			count(left, "difference"), count(t.Left(writer.Unusable), "table"))
 	case options.Repair:
 		return fmt.Errorf("%s could not be repaired. For a row that the target refused, see: tidings parked list. "+
-			`For one that a trigger rewrites, give the subscriber "triggers: skip" or remove the trigger`, count(left, "difference"))
-	case left == f.Found[writer.Foreign]:
+			`For one that a trigger rewrites, give the subscriber "triggers: skip" or remove the trigger. `+
+			"For a stalled entity, see: tidings status", count(left, "difference"))
+	case left == t.Left(writer.Foreign):
 		return fmt.Errorf("the target has %s that the subscriber never wrote; --delete-foreign deletes such rows", count(left, "extra row"))
-	case left == f.Found[writer.Refused]:
+	case left == t.Left(writer.Refused):
 		return fmt.Errorf("found %s; see why with: tidings parked list", count(left, "parked record"))
-	default:
-		return fmt.Errorf("found %s; fix with --repair", count(left, "difference"))
 	}
+	return fmt.Errorf("found %s; fix with --repair, or by hand and then verify again", count(left, "difference"))
 }

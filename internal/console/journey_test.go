@@ -106,15 +106,21 @@ func pauseAndResume(t *testing.T, s school, b browser) {
 }
 
 func verifyAndRepair(t *testing.T, s school, b browser) {
-	s.north.Exec(`UPDATE pupil SET name = 'Tampered' WHERE id = 1`)
+	s.south.Exec(`UPDATE pupil SET name = 'Tampered'; INSERT INTO pupil (id, name) VALUES (900, 'Theirs')`)
 	b.open("/verify")
+	b.fill("subscriber", "south")
+	question := evaluate[string](b, `var asked; window.confirm = (text) => { asked = text; return false };
+		document.querySelector("[name=repair]").click(); asked`)
+	assert.Contains(t, question, "Repair south?")
 	b.press("Verify")
 	b.sees("differences: 1")
+	b.press("Verify and repair")
+	b.sees("repaired: 1 foreign rows: 1")
+	assert.Equal(t, "0", s.south.Text(`SELECT count(*) FROM pupil WHERE name = 'Tampered'`))
 	b.press("20") // the run's year
 	b.sees("different")
-	b.press("Verify and repair")
-	b.sees("repaired: 1")
-	assert.Equal(t, "Ada", s.north.Text(`SELECT name FROM pupil WHERE id = 1`))
+	assert.NotContains(t, b.text(), "Verify and repair")
+	s.south.Exec(`DELETE FROM pupil WHERE id = 900`)
 }
 
 func cancelEvent(t *testing.T, s school, b browser) {

@@ -1,49 +1,54 @@
 package console
 
 import (
+	"errors"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // faults are the values of writer.Fault, in the order of the page's columns.
-var faults = []phrase{phrase("missing"), phrase("different"), phrase("parked"), phrase("extra"), phrase("foreign")}
+var faults = []phrase{phrase("missing"), phrase("different"), phrase("parked"), phrase("extra"), phrase("foreign"), phrase("unusable")}
 
 // attempt is a run of verify that this console started and that is running or has failed. The store has only finished runs.
 type attempt struct {
 	Subscriber string
+	Repair     bool
 	Since      time.Time
 	Failure    string // empty while it runs
 }
 
-// verifyTracker keeps at most one attempt for each subscriber.
+// verifyTracker keeps at most one verify and one repair for each subscriber. The subscriber runs them one after the other.
 type verifyTracker struct {
 	mu       sync.Mutex
 	attempts []attempt
 }
 
-// begin records a new attempt. It returns false if the subscriber is being verified already.
-func (t *verifyTracker) begin(name string) bool {
+// begin records a new attempt. It returns false if one that does as much is running already.
+func (t *verifyTracker) begin(name string, repair bool) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if slices.ContainsFunc(t.attempts, func(a attempt) bool { return a.Subscriber == name && a.Failure == "" }) {
+	covers := func(a attempt) bool { return a.Subscriber == name && a.Failure == "" && (a.Repair || !repair) }
+	if slices.ContainsFunc(t.attempts, covers) {
 		return false
 	}
-	t.attempts = slices.DeleteFunc(t.attempts, func(a attempt) bool { return a.Subscriber == name })
-	t.attempts = append(t.attempts, attempt{Subscriber: name, Since: time.Now()})
+	t.attempts = slices.DeleteFunc(t.attempts, func(a attempt) bool { return a.Subscriber == name && a.Failure != "" })
+	t.attempts = append(t.attempts, attempt{Subscriber: name, Repair: repair, Since: time.Now()})
 	return true
 }
 
-func (t *verifyTracker) end(name string, err error) {
+func (t *verifyTracker) end(name string, repair bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	i := slices.IndexFunc(t.attempts, func(a attempt) bool { return a.Subscriber == name })
+	i := slices.IndexFunc(t.attempts, func(a attempt) bool { return a.Subscriber == name && a.Repair == repair })
 	if err != nil {
 		t.attempts[i].Failure = err.Error()
 	} else {
@@ -61,24 +66,24 @@ func (t *verifyTracker) of(names []string) []attempt {
 type verifyRun struct {
 	Run, Subscriber string
 	At              time.Time
-	writer.Tally
-	Counts []int // by fault
-	Total  int
+	writer.Findings
+	Counts      []int // by fault
+	ForeignRows int   // that are still there
 }
 
 func runOf(stored store.Verification) (verifyRun, error) {
 	r := verifyRun{Run: stored.Run, Subscriber: stored.Subscriber, At: stored.At}
-	err := json.Unmarshal(stored.Findings, &r.Tally)
+	err := json.Unmarshal(stored.Findings, &r.Findings)
 	for _, fault := range faults {
-		n := r.Found[writer.Fault(fault)]
-		r.Counts = append(r.Counts, n)
-		r.Total += n
+		r.Counts = append(r.Counts, r.Found[writer.Fault(fault)])
 	}
+	r.ForeignRows = r.Left(writer.Foreign)
 	return r, err
 }
 
 type verifyPage struct {
 	Subscribers []string
+	Chosen      string
 	Attempts    []attempt
 	Faults      []phrase
 	Runs        []verifyRun
@@ -88,6 +93,10 @@ type verifyPage struct {
 func (req *request) verifications() error {
 	names := subscribersIn(req.current, req.user.Scope)
 	p := verifyPage{Subscribers: names, Attempts: req.verifying.of(names), Faults: faults}
+	p.Chosen = req.field("subscriber")
+	if len(names) > 0 && !slices.Contains(names, p.Chosen) {
+		p.Chosen = names[0]
+	}
 	stored, err := req.current.Store.Verifications().List(req.ctx, names, req.offset(), pageRows+1)
 	if err != nil {
 		return err
@@ -123,12 +132,8 @@ func (req *request) verification() error {
 	if err != nil {
 		return err
 	}
-	var findings writer.Findings
-	if err := json.Unmarshal(stored.Findings, &findings); err != nil {
-		return err
-	}
-	p.Listed = len(findings.Differences)
-	p.Differences, p.Pager = pageOf(req, findings.Differences)
+	p.Listed = len(p.Findings.Differences)
+	p.Differences, p.Pager = pageOf(req, p.Findings.Differences)
 	return render(req, http.StatusOK, "findings", p)
 }
 
@@ -142,16 +147,27 @@ func (req *request) startVerify() error {
 	if options.Repair {
 		action = "verify and repair"
 	}
-	if err := req.audit(action, def.Name); err != nil {
+	page := "/verify?" + url.Values{"subscriber": {def.Name}}.Encode()
+	err = status.NeedRunning(req.ctx, req.current, def.Name)
+	if errors.Is(err, status.ErrNotRunning) {
+		return req.warn(page, req.lang.say("Nothing was started, because %s is not running.", def.Name))
+	}
+	if err != nil {
 		return err
 	}
 	c := req.Console
-	started := c.verifying.begin(def.Name)
-	if started {
-		c.background.Go(func() {
-			_, err := c.workflows.Verify(c.backgroundCtx, req.current, def.Name, options)
-			c.verifying.end(def.Name, err)
-		})
+	started := c.verifying.begin(def.Name, options.Repair)
+	if !started {
+		refusal := req.lang.say("Nothing was started, because %s is being verified already. Ask again when that has ended.", def.Name)
+		return req.warn(page, refusal)
 	}
-	return req.redirect("/verify", "")
+	if err := req.audit(action, def.Name); err != nil {
+		c.verifying.end(def.Name, options.Repair, err)
+		return err
+	}
+	c.background.Go(func() {
+		_, err := c.workflows.Verify(c.backgroundCtx, req.current, def.Name, options)
+		c.verifying.end(def.Name, options.Repair, err)
+	})
+	return req.redirect(page, "")
 }

@@ -41,14 +41,16 @@ func (h Verifications) Proofs(ctx context.Context) (map[string]Proof, error) {
 	return proofs, h.wrap(err)
 }
 
-// SaveProof replaces a subscriber's proof. It keeps a later EqualAt of the same definition and load.
-func (h Verifications) SaveProof(ctx context.Context, p Proof) error {
+// SaveProof replaces a subscriber's proof with that of a run which took so long. It keeps a later EqualAt of the same
+// definition and load. A run without differences does not clear those that another has reported while it ran.
+func (h Verifications) SaveProof(ctx context.Context, p Proof, took time.Duration) error {
 	_, err := h.pool.Exec(ctx, `
 		INSERT INTO tidings_store.proof AS p (site, subscriber, definition, load, run, equal_at, differences, foreign_rows)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 		ON CONFLICT (site, subscriber) DO UPDATE
 		SET definition = $3, load = $4, run = $5, checked_at = now(), differences = $7, foreign_rows = $8,
-		    equal_at = CASE WHEN p.definition = $3 AND p.load = $4 THEN greatest(p.equal_at, $6) ELSE $6 END`,
-		h.site, p.Subscriber, p.Definition, p.Load, p.Run, p.EqualAt, p.Differences, p.Foreign)
+		    equal_at = CASE WHEN p.definition = $3 AND p.load = $4 THEN greatest(p.equal_at, $6) ELSE $6 END
+		WHERE excluded.differences > 0 OR p.differences = 0 OR p.checked_at <= now() - $9::interval`,
+		h.site, p.Subscriber, p.Definition, p.Load, p.Run, p.EqualAt, p.Differences, p.Foreign, took)
 	return h.wrap(err)
 }

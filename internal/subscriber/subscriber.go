@@ -7,11 +7,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
@@ -33,6 +31,8 @@ type Subscriber struct {
 
 	// cached is the step whose workflow this process has started. It saves reading the feed again.
 	cached atomic.Pointer[step]
+
+	verifying sync.Mutex
 }
 
 // step is a job with the target's state and the messages that it needs.
@@ -130,19 +130,4 @@ func (s *Subscriber) saveHistory(ctx context.Context, st *step, result writer.Re
 		return err
 	}
 	return s.Site.Events().AddCounts(ctx, st.job.Subscriber, *result.Events)
-}
-
-// Verify compares the target with the hub. The findings name keys, so it keeps them in the store under
-// a workflow run's id, and returns only their counts.
-func (s *Subscriber) Verify(ctx context.Context, run string, options writer.VerifyOptions) (writer.Tally, error) {
-	findings, err := s.Engine.Verify(ctx, options)
-	if err != nil {
-		return writer.Tally{}, err
-	}
-	body, err := json.Marshal(findings, jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		return writer.Tally{}, err
-	}
-	verification := store.Verification{Run: run, Subscriber: s.Engine.Def.Name, Findings: body}
-	return findings.Tally, s.Site.Verifications().Save(ctx, verification, KeepHistory)
 }

@@ -47,8 +47,10 @@ const current = document.querySelector("nav [aria-current]");
 if (current) current.closest("nav").scrollLeft = current.offsetLeft - innerWidth / 3; // on a phone, the menu is one row
 
 document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  if (!event.submitter?.dataset.confirm) return;
+  const chosen = event.target.querySelector("option[data-confirm]:checked"); // its question names it
+  const question = (chosen ?? event.submitter).dataset.confirm;
+  if (!confirm(question)) event.preventDefault();
 });
 
 document.addEventListener("keydown", (event) => {

@@ -1,9 +1,10 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,57 +17,14 @@ import (
 const (
 	verifyPage         = 10_000
 	verifyStallTimeout = 30 * time.Second // for a subscriber that does not move
-	maxListed          = 1000
+	maxCandidates      = 2 * verifyPage
 )
 
 // VerifyOptions says what Verify may change.
 type VerifyOptions struct {
 	Repair        bool `json:"repair,omitempty"`         // rewrite missing and different rows, and remove the subscriber's own extra ones
 	DeleteForeign bool `json:"delete_foreign,omitempty"` // delete rows that the subscriber never wrote
-}
-
-// Fault is a way in which a row is not as the rules would have it.
-type Fault string
-
-// The faults.
-const (
-	Missing   Fault = "missing"
-	Different Fault = "different"
-	Refused   Fault = "parked"
-	Extra     Fault = "extra"   // written by the subscriber, for a record that no longer produces it
-	Foreign   Fault = "foreign" // an extra row that the subscriber never wrote
-)
-
-// Difference is one finding.
-type Difference struct {
-	Fault   Fault    `json:"fault"`
-	Table   string   `json:"table"`
-	Key     wire.Key `json:"key"` // of the row; of the record, if that is parked
-	Columns []string `json:"columns,omitempty"`
-	Mended  bool     `json:"mended,omitzero"` // Verify has repaired it, and has read the row back
-}
-
-// Tally counts what Verify found.
-type Tally struct {
-	Rows   int           `json:"rows"`
-	Found  map[Fault]int `json:"found"`
-	Mended int           `json:"mended"`
-}
-
-// Findings is a tally with the first of its differences.
-type Findings struct {
-	Tally
-	Differences []Difference `json:"differences"`
-}
-
-func (f *Findings) add(d Difference) {
-	f.Found[d.Fault]++
-	if d.Mended {
-		f.Mended++
-	}
-	if len(f.Differences) < maxListed {
-		f.Differences = append(f.Differences, d)
-	}
+	Scheduled     bool `json:"scheduled,omitempty"`      // rely on the hub's latest audit, and start none
 }
 
 // ErrBehind says that a target cannot be verified, as its subscriber is not applying what the hub has.
@@ -78,14 +36,17 @@ var ErrBehind = errors.New("the subscriber is behind its hub and not moving; see
 type verifier struct {
 	VerifyOptions
 	Findings
-	engine *Engine
+	engine *Engine // only repairs use it
+	reader *Engine
 	plan   *plan
 	view   wire.View
 
 	cursor     string
-	seen       *bloomFilter
+	stalled    []Trouble // the entities that the subscriber has set aside, which cannot be repaired
+	seen       *keySet
 	candidates map[recordID]candidate // by entity and key
 	extras     map[*table][]wire.Key  // the subscriber's own extra rows, which a repair has yet to delete
+	extraCount int
 }
 
 // candidate is a record that differs from the target, and may only have been changing when it was compared.
@@ -94,60 +55,101 @@ type candidate struct {
 	differences []Difference
 }
 
-// Verify compares the target with what the rules make of the hub's records, in constant memory and
-// while both change. It leaves events, and the tables that they fill, alone.
+// Verify has the hub audit its source, then compares the target with what the rules make of the hub's records, in bounded
+// memory and while both change. It leaves events, and the tables that they fill, alone. Unless asked to, it writes nothing.
 func (e *Engine) Verify(ctx context.Context, how VerifyOptions) (Findings, error) {
-	e.InvalidatePlan()
-	p, err := e.currentPlan(ctx)
+	if err := e.checkVerifiable(); err != nil {
+		return Findings{}, err
+	}
+	hub, err := e.Feed.Hub(ctx)
 	if err != nil {
 		return Findings{}, err
 	}
-	records := slices.DeleteFunc(slices.Clone(p.entities), func(entity string) bool { return p.events[entity] })
-	if len(records) == 0 {
-		return Findings{}, fmt.Errorf("%w: %s gets only events, and the hub has no current state of those to compare with",
-			errors.ErrUnsupported, e.Def.Name)
+	source, err := e.auditSource(ctx, hub, how.Scheduled)
+	if err != nil {
+		return Findings{}, err
 	}
-	v := verifier{
-		VerifyOptions: how, Findings: Findings{Tally: Tally{Found: map[Fault]int{}}}, engine: e, plan: p,
-		view: wire.View{Scope: e.Def.Scope, Entities: records}, seen: newBloomFilter(), candidates: map[recordID]candidate{},
-		extras: map[*table][]wire.Key{},
+	var created []Difference
+	if how.Repair {
+		created, err = e.recreateTables(ctx)
+		if err != nil {
+			return Findings{}, err
+		}
+	}
+	v, err := e.compareTarget(ctx, how)
+	if err != nil {
+		return Findings{}, err
+	}
+	findings, err := v.finishRepair(ctx)
+	findings.Source = source
+	for _, d := range created {
+		findings.add(d)
+	}
+	return findings, err
+}
+
+// compareTarget compares the target with the hub once, and returns the verifier with its findings.
+func (e *Engine) compareTarget(ctx context.Context, how VerifyOptions) (*verifier, error) {
+	hub, err := e.Feed.Hub(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, unusable, err := e.comparablePlan(ctx, hub)
+	if err != nil {
+		return nil, err
+	}
+	records := slices.DeleteFunc(slices.Clone(p.entities), func(entity string) bool { return p.events[entity] })
+	v := &verifier{
+		VerifyOptions: how,
+		Findings:      Findings{Tally: Tally{Found: map[Fault]int{}, MendedByFault: map[Fault]int{}}, ComparedAt: time.Now()},
+		engine:        e,
+		reader:        e.reader(),
+		plan:          p,
+		view:          wire.View{Scope: e.Def.Scope, Entities: records},
+		seen:          newKeySet(keysInMemory),
+		candidates:    map[recordID]candidate{},
+		extras:        map[*table][]wire.Key{},
+	}
+	defer v.seen.close()
+	for _, d := range unusable {
+		v.add(d)
+	}
+	if len(records) == 0 {
+		s, err := v.reader.State(ctx)
+		v.load = s.loadID()
+		return v, err
 	}
 	if err := v.catchUp(ctx); err != nil {
-		return v.Findings, err
+		return nil, err
 	}
 	if err := v.findExtras(ctx); err != nil {
-		return v.Findings, err
+		return nil, err
 	}
-	return v.finishRepair(ctx)
+	return v, v.seen.err
 }
 
 // catchUp compares all that the feed has past the cursor.
 func (v *verifier) catchUp(ctx context.Context) error {
 	caughtUp := false
 	for {
-		page, err := client.Fetch(ctx, v.engine.Feed, wire.Query{View: v.view, Cursor: v.cursor, Limit: verifyPage})
+		page, err := v.fetch(ctx, v.cursor)
 		if err != nil {
 			return err
 		}
-		var records recordSet
-		records.addMessages(v.plan, 0, page.Messages)
-		for id, rec := range records.index {
-			if c, ok := v.candidates[id]; ok && rec.incoming.version > c.record.incoming.version {
-				delete(v.candidates, id)
-			}
-		}
-		// The feed sends current records (which have no batch id) only after all the changes in its log.
-		n := len(page.Messages)
-		allChangesSeen := page.CaughtUp || (n > 0 && page.Messages[n-1].BatchID == "")
-		if allChangesSeen {
+		if page.allChangesSeen {
 			if err := v.reportCandidates(ctx); err != nil || caughtUp {
 				return err
 			}
 		}
-		if err := v.compare(ctx, records.list, page.Batch); err != nil {
+		if err := v.compare(ctx, page.records, page.Batch); err != nil {
 			return err
 		}
 		v.cursor = page.Cursor
+		if len(v.candidates) >= maxCandidates {
+			if err := v.settleCandidates(ctx); err != nil {
+				return err
+			}
+		}
 		caughtUp = caughtUp || page.CaughtUp
 		if caughtUp && len(v.candidates) == 0 {
 			return nil
@@ -155,20 +157,65 @@ func (v *verifier) catchUp(ctx context.Context) error {
 	}
 }
 
+// recordPage is a page of the feed, with the latest state of each of its records.
+type recordPage struct {
+	client.Fetched
+	records        []*record
+	allChangesSeen bool // no change in the hub's log follows the page
+}
+
+// fetch reads a page, and drops the candidates of which it has a newer version.
+func (v *verifier) fetch(ctx context.Context, cursor string) (recordPage, error) {
+	page, err := client.Fetch(ctx, v.reader.Feed, wire.Query{View: v.view, Cursor: cursor, Limit: verifyPage})
+	if err != nil {
+		return recordPage{}, err
+	}
+	var records recordSet
+	records.addMessages(v.plan, 0, page.Messages)
+	for id, rec := range records.index {
+		if c, ok := v.candidates[id]; ok && rec.incoming.version > c.record.incoming.version {
+			delete(v.candidates, id)
+		}
+	}
+	// The feed sends current records (which have no batch id) only after all the changes in its log.
+	n := len(page.Messages)
+	allChangesSeen := page.CaughtUp || (n > 0 && page.Messages[n-1].BatchID == "")
+	return recordPage{Fetched: page, records: records.list, allChangesSeen: allChangesSeen}, nil
+}
+
+// settleCandidates reads ahead to the end of the hub's log and reports the candidates, so that a long run of
+// changes does not pile them up. The cursor stays, since those pages have yet to be compared.
+func (v *verifier) settleCandidates(ctx context.Context) error {
+	for cursor := v.cursor; ; {
+		page, err := v.fetch(ctx, cursor)
+		if err != nil {
+			return err
+		}
+		if page.allChangesSeen {
+			return v.reportCandidates(ctx)
+		}
+		cursor = page.Cursor
+	}
+}
+
 // await returns once the subscriber has reached a batch, or ErrBehind if it stops advancing.
+// It does not wait for stalled entities, whose rows are compared as they are.
 func (v *verifier) await(ctx context.Context, batch int64) error {
 	lastStep := int64(-1)
 	movedAt := time.Now()
 	for time.Since(movedAt) < verifyStallTimeout {
-		s, err := v.engine.State(ctx)
+		s, err := v.reader.State(ctx)
 		if err != nil {
 			return err
 		}
+		v.stalled = s.Stalled()
+		maps.DeleteFunc(s.Aside, func(entity string, _ Aside) bool { return v.isStalled(entity) })
 		if s.Settled() {
+			v.load = cmp.Or(v.load, s.loadID())
 			if s.Batch >= batch {
 				return nil
 			}
-			reached, err := v.engine.Reached(ctx, s, batch)
+			reached, err := v.reader.Reached(ctx, s, batch)
 			if err != nil || reached {
 				return err
 			}
@@ -184,15 +231,19 @@ func (v *verifier) await(ctx context.Context, batch int64) error {
 	return ErrBehind
 }
 
+func (v *verifier) isStalled(entity string) bool {
+	return slices.ContainsFunc(v.stalled, func(t Trouble) bool { return t.Entity == entity })
+}
+
 // compare waits for the subscriber to reach a batch, then adds the records whose rows differ to the candidates.
 func (v *verifier) compare(ctx context.Context, list []*record, batch int64) error {
+	if err := errors.Join(v.seen.err, v.await(ctx, batch), v.reader.applyRules(ctx, v.plan, list)); err != nil {
+		return err
+	}
 	if len(list) == 0 {
 		return nil
 	}
-	if err := errors.Join(v.await(ctx, batch), v.engine.applyRules(ctx, v.plan, list)); err != nil {
-		return err
-	}
-	return v.engine.inspect(ctx, func(s State, tx target.Tx) error {
+	return v.reader.inspect(ctx, func(s State, tx target.Tx) error {
 		found, rows, err := v.compareRows(ctx, tx, list)
 		if err != nil {
 			return err
@@ -259,10 +310,13 @@ func (v *verifier) addCandidate(rec *record, generation int, differences []Diffe
 	if !rec.stored.supersededBy(rec.incoming) {
 		return
 	}
+	parked := rec.stored.parkedIn != notParked
 	switch {
-	case rec.refusal != nil:
+	case rec.refusal != nil && parked:
 		differences = []Difference{{Fault: Refused, Table: rec.refusal.Table, Key: rec.key}}
-	case rec.stored.parkedIn != notParked:
+	case rec.refusal != nil: // the rules fail on it now, and did not when it was written
+		differences = []Difference{{Fault: Different, Table: rec.refusal.Table, Key: rec.key}}
+	case parked:
 		differences = []Difference{{Fault: Refused, Table: differences[0].Table, Key: rec.key}}
 	}
 	v.candidates[rec.id()] = candidate{record: rec, differences: differences}
@@ -272,13 +326,17 @@ func (v *verifier) addCandidate(rec *record, generation int, differences []Diffe
 // With Repair it rewrites them first.
 func (v *verifier) reportCandidates(ctx context.Context) error {
 	defer clear(v.candidates)
-	if v.Repair && len(v.candidates) > 0 {
-		return v.repairCandidates(ctx)
-	}
-	for _, c := range v.candidates {
+	for id, c := range v.candidates {
+		if v.Repair && !v.isStalled(id.entity) {
+			continue
+		}
 		for _, d := range c.differences {
 			v.add(d)
 		}
+		delete(v.candidates, id)
 	}
-	return nil
+	if len(v.candidates) == 0 {
+		return nil
+	}
+	return v.repairCandidates(ctx)
 }

@@ -3,6 +3,7 @@ package writer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -18,6 +19,7 @@ func (v *verifier) findExtras(ctx context.Context) error {
 	}
 	for _, t := range slices.SortedFunc(maps.Values(v.plan.tables), byName) {
 		if v.keepsOldRows(t) {
+			v.Unsearched = append(v.Unsearched, t.Name)
 			continue
 		}
 		if err := v.scanTable(ctx, t); err != nil {
@@ -34,7 +36,7 @@ func (v *verifier) scanTable(ctx context.Context, t *table) error {
 	keyed.Key = t.key
 	from := ""
 	for {
-		keys, next, err := v.engine.target.Keys(ctx, keyed, from, verifyPage)
+		keys, next, err := v.reader.target.Keys(ctx, keyed, from, verifyPage)
 		if err != nil {
 			return err
 		}
@@ -57,23 +59,33 @@ func (v *verifier) findParkedRemovals(ctx context.Context) error {
 		}
 	}
 	var removals []*record
-	for p, err := range v.engine.Parked(ctx) {
+	for p, err := range v.reader.Parked(ctx) {
 		if err != nil {
 			return err
 		}
 		if p.Removal {
 			removals = append(removals, &record{entity: p.Entity, key: p.Key, keyText: p.Key.String(), refusal: &p.Refusal})
 		}
-	}
-	for page := range slices.Chunk(removals, verifyPage) {
-		if err := v.engine.inspect(ctx, func(_ State, tx target.Tx) error { return readRecordStates(ctx, tx, page) }); err != nil {
+		if len(removals) < verifyPage {
+			continue
+		}
+		if err := v.reportRemovals(ctx, removals); err != nil {
 			return err
 		}
-		for _, rec := range page {
-			if rec.stored.removed && rec.stored.parkedIn != notParked {
-				v.addOwnedRowsToSeen(rec)
-				v.add(Difference{Fault: Refused, Table: rec.refusal.Table, Key: rec.key})
-			}
+		removals = nil
+	}
+	return v.reportRemovals(ctx, removals)
+}
+
+// reportRemovals reports those of the removals that are still parked.
+func (v *verifier) reportRemovals(ctx context.Context, removals []*record) error {
+	if err := v.reader.inspect(ctx, func(_ State, tx target.Tx) error { return readRecordStates(ctx, tx, removals) }); err != nil {
+		return err
+	}
+	for _, rec := range removals {
+		if rec.stored.removed && rec.stored.parkedIn != notParked {
+			v.addOwnedRowsToSeen(rec)
+			v.add(Difference{Fault: Refused, Table: rec.refusal.Table, Key: rec.key})
 		}
 	}
 	return nil
@@ -107,7 +119,7 @@ func (v *verifier) checkKeys(ctx context.Context, t *table, keys []wire.Key) err
 	}
 	keys = slices.DeleteFunc(keys, explained)
 	if len(keys) == 0 {
-		return nil
+		return v.seen.err
 	}
 	keys, err := v.withoutSiblings(ctx, t, keys)
 	if err != nil || len(keys) == 0 {
@@ -117,7 +129,7 @@ func (v *verifier) checkKeys(ctx context.Context, t *table, keys []wire.Key) err
 		return err
 	}
 	var found []Difference
-	err = v.engine.inspect(ctx, func(s State, tx target.Tx) (err error) {
+	err = v.reader.inspect(ctx, func(s State, tx target.Tx) (err error) {
 		found, err = v.classifyExisting(ctx, tx, t, slices.Contains(s.Shared, t.id), keys)
 		return err
 	})
@@ -136,11 +148,12 @@ func (v *verifier) checkKeys(ctx context.Context, t *table, keys []wire.Key) err
 	for _, d := range found {
 		if d.Fault == Extra && v.Repair {
 			v.extras[t] = append(v.extras[t], d.Key)
+			v.extraCount++
 		} else {
 			v.add(d)
 		}
 	}
-	if len(v.extras[t]) >= verifyPage {
+	if v.extraCount >= maxCandidates {
 		return v.removeExtras(ctx)
 	}
 	return nil
@@ -227,7 +240,7 @@ func (v *verifier) deleteForeign(ctx context.Context, t *table, found []Differen
 
 // withoutSiblings drops the keys of the rows that another subscriber owns.
 func (v *verifier) withoutSiblings(ctx context.Context, t *table, keys []wire.Key) ([]wire.Key, error) {
-	e := v.engine
+	e := v.reader
 	s, err := e.State(ctx)
 	if err != nil {
 		return nil, err
@@ -242,6 +255,17 @@ func (v *verifier) withoutSiblings(ctx context.Context, t *table, keys []wire.Ke
 		rows[name(key)] = nil
 	}
 	me := e.asWriter(v.plan, s)
-	shares, err := e.readShares(ctx, me, siblingsOf(me, all), rows)
-	return slices.DeleteFunc(keys, func(key wire.Key) bool { return len(shares[name(key)]) > 0 }), err
+	for _, sibling := range siblingsOf(me, all) {
+		shares, err := e.sharesOf(ctx, me, sibling, rows)
+		for errors.Is(err, target.ErrStale) {
+			shares, err = e.sharesOf(ctx, me, sibling, rows)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if len(shares) > 0 && !e.isRemoved(ctx, sibling) {
+			keys = slices.DeleteFunc(keys, func(key wire.Key) bool { return len(shares[name(key)]) > 0 })
+		}
+	}
+	return keys, nil
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/target"
 )
 
@@ -33,7 +32,7 @@ func (v *verifier) repairCandidates(ctx context.Context) error {
 		list = append(list, c.record)
 	}
 	var left map[*record][]Difference
-	err = v.engine.inspect(ctx, func(_ State, tx target.Tx) (err error) {
+	err = v.reader.inspect(ctx, func(_ State, tx target.Tx) (err error) {
 		left, _, err = v.compareRows(ctx, tx, list)
 		if err != nil {
 			return err
@@ -46,9 +45,7 @@ func (v *verifier) repairCandidates(ctx context.Context) error {
 	for id, c := range v.candidates {
 		switch {
 		case rewritten.index[id].refusal != nil:
-			for _, d := range c.differences {
-				v.add(d)
-			}
+			v.add(Difference{Fault: Refused, Table: c.differences[0].Table, Key: c.record.key})
 		case !c.record.stored.supersededBy(c.record.incoming): // the record has changed meanwhile, so it was a write in flight
 		default:
 			v.reportRepair(c.differences, left[c.record])
@@ -100,7 +97,8 @@ func (v *verifier) removeExtras(ctx context.Context) error {
 			v.add(Difference{Fault: Extra, Table: t.Name, Key: key, Mended: remaining[i][j].Key == nil})
 		}
 	}
-	v.extras = map[*table][]wire.Key{}
+	clear(v.extras)
+	v.extraCount = 0
 	return nil
 }
 
@@ -108,7 +106,7 @@ func (v *verifier) removeExtras(ctx context.Context) error {
 // trigger may have cancelled it without an error. The deletions must be committed, since Redis shows no write before that.
 func (v *verifier) readBack(ctx context.Context, deletions []target.Write) (remaining [][]target.Comparison, err error) {
 	remaining = make([][]target.Comparison, len(deletions))
-	err = v.engine.inspect(ctx, func(_ State, tx target.Tx) (err error) {
+	err = v.reader.inspect(ctx, func(_ State, tx target.Tx) (err error) {
 		for i, probe := range deletions {
 			probe.Action = target.Upsert
 			remaining[i], err = tx.Compare(ctx, probe)
@@ -140,16 +138,22 @@ func (v *verifier) finishRepair(ctx context.Context) (Findings, error) {
 	if !v.Repair || v.Found[Extra] == 0 {
 		return findings, nil
 	}
-	return findings, e.withCurrentState(ctx, func(s State) error { return e.Reload(ctx, s) })
+	if err := e.withCurrentState(ctx, func(s State) error { return e.Reload(ctx, s) }); err != nil {
+		return findings, err
+	}
+	s, err := e.State(ctx)
+	findings.load = s.loadID() // this reload changes no row, so the findings hold for it
+	return findings, err
 }
 
 // verifyAgain compares everything once more after a repair that fired triggers, since those may have changed any row.
 // It keeps the repairs that have held, and takes all other findings from the second comparison.
 func (e *Engine) verifyAgain(ctx context.Context, repaired Findings) (Findings, error) {
-	after, err := e.Verify(ctx, VerifyOptions{})
+	second, err := e.compareTarget(ctx, VerifyOptions{})
 	if err != nil {
 		return repaired, err
 	}
+	after := second.Findings
 	left := slices.Clone(after.Differences)
 	complete := len(left) < maxListed // otherwise any repair may have been undone
 	for _, d := range repaired.Differences {
@@ -160,10 +164,8 @@ func (e *Engine) verifyAgain(ctx context.Context, repaired Findings) (Findings, 
 	}
 	if len(left) == 0 { // the tally also counts the repairs that are not listed
 		after.Tally = repaired.Tally
-		after.Mended = 0
-		for _, n := range after.Found {
-			after.Mended += n
-		}
+		after.Mended = after.Total()
+		after.MendedByFault = maps.Clone(after.Found)
 	}
 	return after, nil
 }

@@ -135,15 +135,8 @@ func (e *Engine) register(ctx context.Context, me writer, partial bool) ([]write
 // has it, and reports whether it did. Its ledger then keeps no row from being deleted, and a process that still
 // runs it stalls. If the store cannot be read, the writer stays listed.
 func (e *Engine) unregisterIfRemoved(ctx context.Context, w writer) (bool, error) {
-	if e.Site.Latest == nil || w.Site != e.site() {
+	if !e.isRemoved(ctx, w) {
 		return false, nil
-	}
-	storeCtx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	latest, err := e.Site.Latest(storeCtx)
-	current := func(def config.Subscriber) bool { return def.Name == w.Subscriber && def.Target.String() == w.Target }
-	if err != nil || latest.Site != w.Site || slices.ContainsFunc(latest.Subscribers, current) {
-		return false, nil //nolint:nilerr // a subscriber goes on without its store
 	}
 	if err := e.clearFingerprint(ctx, w.Ledger); err != nil {
 		return false, err
@@ -153,4 +146,19 @@ func (e *Engine) unregisterIfRemoved(ctx context.Context, w writer) (bool, error
 		return false, err
 	}
 	return true, e.saveWriters(ctx, stepNumber, slices.DeleteFunc(all, func(other writer) bool { return reflect.DeepEqual(other, w) }))
+}
+
+// isRemoved reports whether a writer belongs to this site, whose latest revision no longer has it.
+func (e *Engine) isRemoved(ctx context.Context, w writer) bool {
+	if e.Site.Latest == nil || w.Site != e.site() {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	latest, err := e.Site.Latest(ctx)
+	if err != nil { // a subscriber goes on without its store
+		return false
+	}
+	current := func(def config.Subscriber) bool { return def.Name == w.Subscriber && def.Target.String() == w.Target }
+	return latest.Site == w.Site && !slices.ContainsFunc(latest.Subscribers, current)
 }

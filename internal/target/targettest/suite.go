@@ -43,6 +43,7 @@ func Run(t *testing.T, engine Engine) {
 		"stale step":               staleStep,
 		"racing workers":           racingWorkers,
 		"rollback":                 rollback,
+		"snapshot":                 snapshotHoldsUpNoStep,
 		"notes":                    entries,
 		"paging notes":             pagingEntries,
 		"installing at once":       installingAtOnce,

@@ -1,0 +1,107 @@
+package writer_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
+)
+
+// auditedHub answers audits as a test wishes.
+type auditedHub struct {
+	*hub
+	audit func(wire.AuditQuery) (wire.Audit, error)
+}
+
+func (h auditedHub) Audit(_ context.Context, q wire.AuditQuery) (wire.Audit, error) {
+	return h.audit(q)
+}
+
+func (r *rig) verifyAudited(how writer.VerifyOptions, audit wire.Audit, failure error) writer.Findings {
+	feed := auditedHub{hub: r.hub, audit: func(q wire.AuditQuery) (wire.Audit, error) {
+		require.Equal(r.t, how.Scheduled, q.Latest)
+		return audit, failure
+	}}
+	found, err := writer.New(r.engine.Def, feed, r.Target).Verify(ctx, how)
+	require.NoError(r.t, err)
+	return found
+}
+
+func TestAProofIsAsOldAsItsWeakestLink(t *testing.T) {
+	t.Parallel()
+	r := loaded(t, []config.Rule{copyPupil}, pupil(1, "an", 1))
+	yesterday := time.Now().Add(-24 * time.Hour)
+	require.Equal(t, yesterday, r.verifyAudited(writer.VerifyOptions{Scheduled: true}, wire.Audit{At: yesterday}, nil).EqualAt())
+
+	found := r.verifyAudited(writer.VerifyOptions{}, wire.Audit{At: time.Now().Add(time.Hour), Fresh: true, Mended: 2}, nil)
+	require.Equal(t, found.ComparedAt, found.EqualAt())
+	require.EqualValues(t, 2, found.Source.Mended)
+
+	require.Zero(t, r.verifyAudited(writer.VerifyOptions{}, wire.Audit{Reason: "an old hub"}, nil).EqualAt())
+
+	found = r.verifyAudited(writer.VerifyOptions{}, wire.Audit{}, &wire.StalledError{Entity: "pupil", Reason: "no triggers"})
+	require.True(t, found.Source.Blocked)
+	require.Equal(t, 1, found.Rows)
+	require.Zero(t, found.EqualAt())
+}
+
+func TestAProofCountsNeitherParkedNorForeignRows(t *testing.T) {
+	t.Parallel()
+	r := loaded(t, []config.Rule{copyPupil}, pupil(1, "an", 1), pupil(2, "bad", 2), pupil(3, "cy", 3))
+	prove := func(how writer.VerifyOptions) store.Proof {
+		proof := r.verifyAudited(how, wire.Audit{At: time.Now(), Fresh: true}, nil).Proof(r.engine.Def, "run")
+		r.sync()
+		return writer.CurrentProof(proof, r.engine.Def, r.state())
+	}
+	r.sql.Exec("UPDATE pupil SET name = 'x' WHERE id = 1; INSERT INTO pupil VALUES (9, 'theirs')")
+	proof := prove(writer.VerifyOptions{})
+	require.Equal(t, 1, proof.Differences)
+	require.Equal(t, 1, proof.Foreign)
+
+	proof = prove(writer.VerifyOptions{Repair: true})
+	require.Zero(t, proof.Differences)
+	require.Zero(t, proof.EqualAt, "a record is parked")
+
+	r.sync(pupil(2, "bo", 2))
+	delete(r.hub.records, pupil(3, "", 0).name())
+	proof = prove(writer.VerifyOptions{Repair: true})
+	require.NotZero(t, proof.EqualAt, "the reload that the repair starts voids nothing")
+	require.Equal(t, 1, proof.Foreign)
+
+	require.Equal(t, proof, writer.CurrentProof(proof, r.engine.Def, writer.State{}), "the target cannot be asked")
+	for _, change := range []func(*config.Subscriber){
+		func(def *config.Subscriber) { def.Scope = "51" },
+		func(def *config.Subscriber) { def.Target = "postgres://elsewhere/db" },
+		func(def *config.Subscriber) { def.Rules = []config.Rule{pupilDesk} },
+	} {
+		def := r.engine.Def
+		change(&def)
+		require.Zero(t, writer.CurrentProof(proof, def, writer.State{}))
+	}
+	require.NoError(t, r.engine.Reload(ctx, r.state()))
+	require.Zero(t, writer.CurrentProof(proof, r.engine.Def, r.state()))
+}
+
+func TestVerifyReportsUnusableTablesAndComparesTheOthers(t *testing.T) {
+	t.Parallel()
+	created := with(rule("pupil", "made", "id", "name"), func(r *config.Rule) { r.Create = true })
+	r := loaded(t, []config.Rule{created, pupilDesk, rule("pupil", "locker", "id", "seat"), copyPupil}, pupil(1, "an", 1))
+	r.sql.Exec("DROP TABLE made, desk; ALTER TABLE locker DROP seat; UPDATE pupil SET name = 'x'")
+	before := r.state().Step
+	found, err := r.engine.Verify(ctx, writer.VerifyOptions{})
+	require.NoError(t, err)
+	var lines []string
+	for _, d := range found.Differences {
+		lines = append(lines, line(d.Fault, d.Table, strings.Contains(d.Reason, "create")))
+	}
+	require.ElementsMatch(t, []string{"unusable|made|true", "unusable|desk|true", "unusable|locker|false", "different|pupil|false"}, lines)
+	require.Equal(t, "0", r.sql.Text("SELECT count(*) FROM pg_tables WHERE tablename = 'made'"))
+	require.Equal(t, before, r.state().Step)
+}
