@@ -17,8 +17,8 @@ func NewBatchID(scannedAt time.Time) string {
 	return NewID() + "-" + strconv.FormatInt(scannedAt.UnixMilli(), 36)
 }
 
-// scanTime returns the start of 1970 for an id that includes no time.
-func scanTime(batchID string) time.Time {
+// ScanTime returns the time in a batch's id, or the start of 1970 for an id that includes no time.
+func ScanTime(batchID string) time.Time {
 	_, digits, _ := strings.Cut(batchID, "-")
 	millis, err := strconv.ParseInt(digits, 36, 46)
 	if err != nil {
@@ -33,7 +33,7 @@ func (v *View) SharedBatch(ctx context.Context, c wire.Cursor) (int64, error) {
 	row, err := queryOne[struct{ Number int64 }](ctx, v.tx, `
 		SELECT coalesce((
 			SELECT number FROM tidings_store.batch WHERE hub = $1 AND number <= $2 AND (id = $3 OR scanned_at < $4)
-			ORDER BY number DESC LIMIT 1), 0)`, v.Head.Hub, c.Batch, c.BatchID, scanTime(c.BatchID))
+			ORDER BY number DESC LIMIT 1), 0)`, v.Head.Hub, c.Batch, c.BatchID, ScanTime(c.BatchID))
 	return row.Number, err
 }
 

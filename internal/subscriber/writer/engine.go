@@ -127,6 +127,7 @@ func (e *Engine) Reload(ctx context.Context, from State) error {
 	if err != nil {
 		return err
 	}
+	st.state.EventViews = st.eventViewsFrom(from.Cursor)
 	st.state.Batch = 0
 	st.state.Loading = true
 	st.state.Progress = LoadProgress{}

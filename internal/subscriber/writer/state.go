@@ -48,6 +48,8 @@ type State struct {
 	// SweepOrder identifies the order of the entities that Sweep's position counts in.
 	SweepOrder uint32 `json:"sweep_order,omitzero"`
 
+	EventViews EventViews `json:"event_views,omitempty"`
+
 	// Shared lists the tables whose rows have ever needed owner entries. A table is never taken off the list.
 	Shared []uint32 `json:"shared,omitempty"`
 

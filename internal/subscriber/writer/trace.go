@@ -16,9 +16,12 @@ type Trail struct {
 	Rows    []Row   `json:"rows"`
 	Parked  *Parked `json:"parked,omitzero"`
 
-	// An event has no ledger entry unless it is parked, so all that is known is the batch that the subscriber has reached.
-	Event   bool  `json:"event,omitzero"`
-	Reached int64 `json:"reached"`
+	// An event has no ledger entry unless it is parked, so all that is known is what the subscriber has read, and how far.
+	Event      bool       `json:"event,omitzero"`
+	EventViews EventViews `json:"-"`
+	Reached    int64      `json:"reached"`
+	Loading    bool       `json:"loading,omitzero"` // a load is under way, so Reached proves nothing
+	Stalled    string     `json:"-"`                // why the target cannot take the entity
 }
 
 // Row names a row of the target.
@@ -36,7 +39,11 @@ func (e *Engine) Trace(ctx context.Context, entity string, key wire.Key) (Trail,
 	trail := Trail{Event: p.events[entity]}
 	rec := &record{entity: entity, keyText: key.String()}
 	err = e.inspect(ctx, func(s State, tx target.Tx) error {
-		trail.Reached = s.Batch
+		trail.Reached = s.BatchOf(entity)
+		aside := s.Aside[entity]
+		trail.Loading = s.Loading || aside.Loading
+		trail.Stalled = aside.Reason
+		trail.EventViews = s.EventViews
 		if err := readRecordStates(ctx, tx, []*record{rec}); err != nil || rec.stored.parkedIn == notParked {
 			return err
 		}
