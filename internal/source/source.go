@@ -109,4 +109,17 @@ type Trace struct {
 	Type     int
 	At       time.Time
 	Archived bool
+
+	Table  string `json:",omitzero"` // the watched table, if the change was made there
+	Whole  bool   `json:",omitzero"` // it stands for every record, as a TRUNCATE does
+	Values string `json:"-"`         // as in Change
+	Event  *Event `json:"-"`         // if the row is an emitted event
+}
+
+// WithContent returns the trace with the event that its row's content describes, if it describes one.
+func (t Trace) WithContent(content []byte) Trace {
+	if c, isEvent := Emitted("", "", content, t.At); isEvent {
+		t.Event = c.Event
+	}
+	return t
 }

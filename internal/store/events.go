@@ -100,13 +100,29 @@ type WaitingEvent struct {
 	Data     string     `json:"data"`
 }
 
+// WaitingFilter selects a page of the events that wait.
+type WaitingFilter struct {
+	Within        wire.Scope
+	Entity        string // or any, if empty
+	ID            string // or any, if empty
+	MergeKey      string // with ID, an event matches if it has either
+	Offset, Limit int
+}
+
 // Waiting returns the events within a scope that are due soonest.
 func (h Events) Waiting(ctx context.Context, within wire.Scope, limit int) ([]WaitingEvent, error) {
+	return h.Search(ctx, WaitingFilter{Within: within, Limit: limit})
+}
+
+// Search returns the waiting events that match a filter, soonest first.
+func (h Events) Search(ctx context.Context, f WaitingFilter) ([]WaitingEvent, error) {
 	events, err := queryAll[WaitingEvent](ctx, h.pool, `
 		SELECT e.name, h.key::json ->> 0, rtrim(h.scope, '/'), h.merge_key, h.due_at, convert_from(h.data, 'UTF8')
 		FROM tidings_store.held h JOIN tidings_store.entity e ON e.id = h.entity
-		WHERE h.hub = `+siteHub+` AND h.scope >= $2 AND h.scope < $3 ORDER BY h.due_at LIMIT $4`,
-		h.site, encodeScope(within), scopeEnd(within), limit)
+		WHERE h.hub = `+siteHub+` AND h.scope >= $2 AND h.scope < $3 AND $4 IN ('', e.name)
+			AND ($5 OR h.key = $6 OR h.merge_key = nullif($7, ''))
+		ORDER BY h.due_at, h.turn OFFSET $8 LIMIT $9`,
+		h.site, encodeScope(f.Within), scopeEnd(f.Within), f.Entity, f.ID == "", wire.Key{f.ID}.String(), f.MergeKey, f.Offset, f.Limit)
 	return events, h.wrap(err)
 }
 

@@ -41,9 +41,13 @@ type EventTally map[EventKind]int
 
 // Add counts some events.
 func (t EventTally) Add(entity string, scope wire.Scope, outcome EventOutcome, n int) {
+	t[EventKind{Entity: entity, Scope: CountedScope(scope), Outcome: outcome}] += n
+}
+
+// CountedScope returns the scope under which a scope's events are counted. A deeper scope has no counts of its own.
+func CountedScope(scope wire.Scope) wire.Scope {
 	prefixes := scope.Prefixes()
-	counted := prefixes[min(len(prefixes)-1, countedLevels)]
-	t[EventKind{Entity: entity, Scope: counted, Outcome: outcome}] += n
+	return prefixes[min(len(prefixes)-1, countedLevels)]
 }
 
 func (t EventTally) queue(b *pgx.Batch, site, channel string) {

@@ -88,13 +88,15 @@ func (s *Source) History(ctx context.Context, e source.Entity, key wire.Key, lim
 	// The collation ignores trailing spaces, so the lengths are compared too.
 	where := fmt.Sprintf("WHERE entity = %s AND cid = %s AND LENGTH(cid) = %d",
 		mysqldb.Literal(e.Name), mysqldb.Literal(keyText.String), len(keyText.String))
-	query := fmt.Sprintf(`SELECT id, type, made_at, FALSE FROM tidings_change %[1]s
-		UNION ALL SELECT id, type, made_at, TRUE FROM tidings_change_archive %[1]s ORDER BY id DESC LIMIT %d`, where, limit)
+	query := fmt.Sprintf(`SELECT id, type, made_at, FALSE, IF(%[3]t, content, NULL) FROM tidings_change %[1]s
+		UNION ALL SELECT id, type, made_at, TRUE, IF(%[3]t, content, NULL) FROM tidings_change_archive %[1]s
+		ORDER BY id DESC LIMIT %[2]d`, where, limit, e.Events)
 	var trace source.Trace
 	var at string
-	err = forEachRow(ctx, s.db, query, []any{&trace.ID, &trace.Type, &at, &trace.Archived}, func() (err error) {
+	var content []byte
+	err = forEachRow(ctx, s.db, query, []any{&trace.ID, &trace.Type, &at, &trace.Archived, &content}, func() (err error) {
 		trace.At, err = time.Parse(time.DateTime, at)
-		traces = append(traces, trace)
+		traces = append(traces, trace.WithContent(content))
 		return err
 	})
 	return traces, err

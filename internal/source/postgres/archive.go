@@ -95,11 +95,17 @@ func (s *Source) History(ctx context.Context, e source.Entity, key wire.Key, lim
 		if err := tx.QueryRow(ctx, "SELECT "+cidOf("k", columns)+" FROM "+inputs.from("k"), inputs.args()...).Scan(&cid); err != nil {
 			return err
 		}
-		traces, err = queryAll[source.Trace](ctx, tx, `
-			SELECT id, type, made_at, archived
+		rows, _ := tx.Query(ctx, `
+			SELECT id, type, made_at, archived, CASE WHEN $4 THEN content::text END
 			FROM (SELECT *, false AS archived FROM tidings.change UNION ALL SELECT *, true FROM tidings.change_archive) c
 			WHERE left(cid, 100) COLLATE "C" = left($2, 100) AND cid = $2 AND entity = $1 AND watched IS NULL
-			ORDER BY id DESC LIMIT $3`, e.Name, cid, limit)
+			ORDER BY id DESC LIMIT $3`, e.Name, cid, limit, e.Events)
+		var t source.Trace
+		var content []byte
+		_, err := pgx.ForEachRow(rows, []any{&t.ID, &t.Type, &t.At, &t.Archived, &content}, func() error {
+			traces = append(traces, t.WithContent(content))
+			return nil
+		})
 		return err
 	})
 	return traces, s.wrapError(err)

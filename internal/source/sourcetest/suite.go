@@ -63,6 +63,7 @@ func Run(t *testing.T, engine Engine) {
 		"interleaved transactions lose nothing":        interleavedTransactionsLoseNothing,
 		"the archive takes only notified changes":      archiveTakesOnlyNotified,
 		"history, age and pruning":                     historyAgeAndPruning,
+		"indirect changes are found":                   indirectChangesAreFound,
 		"a restored store is a rewind":                 restoredStoreIsARewind,
 		"another database's position is a rewind":      foreignPositionIsARewind,
 		"an unused origin disturbs no running hub":     unusedOriginDisturbsNothing,
