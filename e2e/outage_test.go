@@ -73,6 +73,7 @@ func TestNeitherTheBrokerNorASubscriberHoldsUpTheRest(t *testing.T) {
 		p.Wait("copy")
 		p.mirrors("seat")
 		mentions(t, awaitStatus(t, p.Site, broker.Address), "unpublished batches 3")
+		fails(t, p.Run("status", "--check"), 1, "broker: down", "subscriber copy: up to date")
 		p.Must("archive")
 		require.Equal(t, "2\n3\n4", p.source.Text(`SELECT cid FROM tidings.change ORDER BY cid`), "an unsent change is not archived")
 
@@ -194,4 +195,9 @@ func TestTemporalIsWaitedFor(t *testing.T) {
 	require.NoError(t, temporal.Restart(t.Context()))
 	p.Wait()
 	p.holds(seats, "1|queued")
+
+	testenv.Until(t, "all is well", func() bool { return p.Run("status", "--check").Code == 0 })
+	temporal.Kill()
+	awaitStatus(t, p.Site, "Temporal: down")
+	fails(t, p.Run("status", "--check"), 1, "not all is well", temporal.Address)
 }

@@ -32,11 +32,13 @@ func (o Options) includes(role string) bool { return o.Only == "" || o.Only == r
 func Run(ctx context.Context, file *config.File, o Options) error {
 	tuneGC()
 	board := health.NewBoard()
+	board.RunsOnly(o.Only)
 	for ctx.Err() == nil {
 		s, err := openSite(ctx, file, board, o)
 		if s == nil {
 			return err
 		}
+		_ = board.Post(ctx, s.Store) // so that its roles show as starting, even to its own console; repeated anyway
 		running, reopen := context.WithCancel(ctx)
 		err = runApp(running, fx.New(assemble(s, board, o, reopen), fx.NopLogger))
 		reopen()
@@ -86,7 +88,7 @@ var fatalErrors = []error{store.ErrNotApplied, store.ErrTooOld, store.ErrTooNew,
 
 // openSite returns no site and no error if the context ends first.
 func openSite(ctx context.Context, file *config.File, board *health.Board, o Options) (s *site.Site, fatal error) {
-	board.RetryUntilOK(ctx, processRole, "store", func(ctx context.Context) (err error) {
+	board.RetryUntilOK(ctx, health.Process, "store", func(ctx context.Context) (err error) {
 		s, err = site.Open(ctx, file, Engines)
 		if slices.ContainsFunc(fatalErrors, func(target error) bool { return errors.Is(err, target) }) {
 			fatal = err

@@ -21,9 +21,6 @@ const (
 	revisionPoll   = 500 * time.Millisecond
 	schedulePoll   = 15 * time.Second
 	withdrawalPoll = 2 * time.Second
-
-	// processRole owns the stalls that belong to no hub or subscriber.
-	processRole = "process"
 )
 
 // supervisor keeps a process's roles in step with the latest revision.
@@ -81,7 +78,10 @@ func (sv *supervisor) runsHub() bool { return sv.site.Hub != nil && sv.options.i
 func (sv *supervisor) run(ctx context.Context) {
 	var others sync.WaitGroup
 	others.Go(func() { sv.board.KeepPosted(ctx, sv.site.Store) })
+	others.Go(func() { sv.probe(ctx, health.Temporal, sv.temporal.ping) })
 	if sv.runsHub() {
+		others.Go(func() { sv.probe(ctx, health.Broker, sv.site.PingBroker) })
+		others.Go(func() { sv.inspectSource(ctx) })
 		d := &dispatcher{name: sv.site.Revision.Hub.Name, hub: sv.site.Hub, temporal: sv.temporal, board: sv.board}
 		others.Go(func() { d.run(ctx) })
 		if relay, ok := sv.site.Source.(source.Copy); ok {
@@ -89,7 +89,7 @@ func (sv *supervisor) run(ctx context.Context) {
 			others.Go(func() { sv.followWithdrawals(ctx, relay) })
 		}
 	}
-	sv.board.Repeat(ctx, processRole, "revisions", func(ctx context.Context) error {
+	sv.board.Repeat(ctx, health.Process, "revisions", func(ctx context.Context) error {
 		defer sleep.For(ctx, revisionPoll)
 		desired, err := sv.site.Store.DesiredState(ctx)
 		if err != nil || reflect.DeepEqual(desired, sv.desired) {
@@ -161,7 +161,7 @@ func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 func (sv *supervisor) keepSchedules(ctx context.Context, rev store.Revision) {
 	wanted := schedulesOf(sv.site.Store, rev)
 	inPlace := false
-	sv.board.Repeat(ctx, processRole, "schedules", func(ctx context.Context) (err error) {
+	sv.board.Repeat(ctx, health.Process, "schedules", func(ctx context.Context) (err error) {
 		if !inPlace || len(wanted) > 0 && sv.temporal.lacksSchedule(ctx, wanted[0].action.ID) {
 			inPlace, err = sv.temporal.setSchedules(ctx, schedulePrefix(sv.site.Store, rev), wanted)
 		}

@@ -66,7 +66,7 @@ func (t *Temporal) failed(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("temporal %s: %w", t.settings.Address, err)
+	return health.Temporal.Failed(fmt.Errorf("temporal %s: %w", t.settings.Address, err))
 }
 
 func (t *Temporal) ping(ctx context.Context) error {

@@ -10,15 +10,25 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.subscriber }} is more than five minutes behind"}
       - alert: TidingsSubscriberStalled
-        expr: max by (site, subscriber) (tidings_subscriber_state{state=~"stalled|stopped"})
+        expr: max by (site, subscriber) (tidings_subscriber_state{state=~"stalled|stopped|unknown"})
         for: 2m
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.subscriber }} is stalled or stopped; tidings status says why"}
+        annotations: {summary: "{{ $labels.subscriber }} is stalled, stopped or out of reach; tidings status says why"}
       - alert: TidingsHubStalled
-        expr: max by (site) (tidings_hub_state{state=~"stalled|stopped"})
+        expr: max by (site) (tidings_hub_state{state=~"stalled|stopped|unknown"})
         for: 2m
         labels: {severity: critical}
-        annotations: {summary: "hub {{ $labels.site }} is stalled or stopped; tidings status says why"}
+        annotations: {summary: "hub {{ $labels.site }} is stalled, stopped or out of reach; tidings status says why"}
+      - alert: TidingsServiceDown
+        expr: min by (site, service) (tidings_service_up) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.site }} cannot reach {{ $labels.service }}; tidings status says why"}
+      - alert: TidingsTargetDifferent
+        expr: max by (site, subscriber) (tidings_subscriber_differences) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.subscriber }} differs from the source; see tidings verify"}
       - alert: TidingsHubBehind
         expr: max by (site) (tidings_hub_lag_seconds) > 300
         for: 5m

@@ -10,6 +10,8 @@ tests:
       - {series: 'tidings_status_up{site="edu",instance="b"}', values: 0x30}
       - {series: 'tidings_status_age_seconds{site="edu"}', values: 2x30}
       - {series: 'tidings_hub_lag_seconds{site="edu"}', values: 1x30}
+      - {series: 'tidings_service_up{site="edu",service="broker"}', values: 1x19 0 1x9}
+      - {series: 'tidings_subscriber_differences{site="edu",subscriber="old"}', values: 0x30}
       - {series: 'tidings_hub_unpublished_batches{site="edu"}', values: 2x30}
       - {series: 'tidings_hub_state{site="edu",state="behind"}', values: 1x30}
       - {series: 'tidings_entity_problems{site="edu",entity="student"}', values: 0x30}
@@ -29,6 +31,9 @@ tests:
       - {series: 'tidings_status_up{site="cut"}', values: 0x30}
       - {series: 'tidings_status_age_seconds{site="frozen"}', values: 0+60x30}
       - {series: 'tidings_hub_lag_seconds{site="edu"}', values: 0+60x30}
+      - {series: 'tidings_service_up{site="edu",service="temporal"}', values: 0x30}
+      - {series: 'tidings_subscriber_differences{site="edu",subscriber="city"}', values: 4x30}
+      - {series: 'tidings_subscriber_state{site="far",subscriber="copy",state="unknown"}', values: 1x30}
       - {series: 'tidings_hub_unpublished_batches{site="edu"}', values: 0+10x30}
       - {series: 'tidings_hub_state{site="edu",state="stopped"}', values: 1x30}
       - {series: 'tidings_entity_problems{site="edu",entity="student"}', values: 2x30}
@@ -44,6 +49,9 @@ tests:
         exp_samples:
           - {labels: '{alertname="TidingsSubscriberBehind",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsSubscriberStalled",site="edu"}', value: 1}
+          - {labels: '{alertname="TidingsSubscriberStalled",site="far"}', value: 1}
+          - {labels: '{alertname="TidingsServiceDown",site="edu"}', value: 1}
+          - {labels: '{alertname="TidingsTargetDifferent",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsHubStalled",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsHubBehind",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsBrokerBehind",site="edu"}', value: 1}

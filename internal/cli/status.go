@@ -3,8 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,69 +19,164 @@ import (
 )
 
 func (a *app) status() *cobra.Command {
-	var asJSON bool
+	var asJSON, check bool
 	cmd := &cobra.Command{
 		Use: "status", Short: "Show backlog, lag, parked records and the reason for any stall", Args: cobra.NoArgs,
-		Example: "  tidings status\n  tidings status --json",
+		Long: "Show the state of the hub, the subscribers and the servers that they need.\n\n" +
+			"With --check, also look at every table of the source and the targets, and exit with 1 unless all is well.\n" +
+			"Changes that have been in flight for less than " + status.MaxHealthyLag.String() + " pass; tidings wait waits for them.",
+		Example: "  tidings status\n  tidings status --json\n  tidings wait && tidings status --check",
 		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, _ []string) error {
-			current, err := status.Read(ctx, s)
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return sayJSON(a, current)
-			}
-			printStatus(a.say, current)
-			return nil
+			return a.showStatus(ctx, s, asJSON, check)
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVar(&check, "check", false, "exit with 1 unless all is well, and say why")
 	return cmd
+}
+
+func (a *app) showStatus(ctx context.Context, s *site.Site, asJSON, check bool) error {
+	effort := status.Normal
+	if check {
+		effort = status.Thorough
+	}
+	current, err := status.ReadWith(ctx, s, effort)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		err = sayJSON(a, current)
+	} else {
+		printStatus(a.say, current)
+	}
+	if err != nil || !check {
+		return err
+	}
+	return concernsError(current.Concerns())
+}
+
+// concernsListed is how many concerns status --check names.
+const concernsListed = 20
+
+// concernsError returns nil if there are no concerns.
+func concernsError(concerns []status.Concern) error {
+	if len(concerns) == 0 {
+		return nil
+	}
+	lines := []string{"not all is well:"}
+	for _, c := range concerns[:min(len(concerns), concernsListed)] {
+		lines = append(lines, printable(c.String()))
+	}
+	if len(concerns) > concernsListed {
+		lines = append(lines, fmt.Sprintf("and %d more", len(concerns)-concernsListed))
+	}
+	return errors.New(strings.Join(lines, "\n  "))
 }
 
 func printStatus(say func(string, ...any), current status.Status) {
 	say("revision %d, processes running: %d", current.Revision, len(current.Processes))
-	stalls := func(a status.Activity) {
-		if !a.Running && a.State != status.Paused {
-			say("  no process runs it; %v", status.ErrNotRunning)
-		}
-		for _, reason := range a.Stalls {
-			say("  stall: %s", printable(reason))
-		}
+	for _, r := range current.Reasons {
+		say("  stall: %s", printable(r.Text))
 	}
-	if h := current.Hub; h != nil {
-		say("hub %s: %s; batch %d, backlog %d, lag %.1f s, unpublished batches %d", h.Name, h.State, h.Batch, h.Backlog, h.LagSeconds,
-			h.Unpublished)
-		stalls(h.Activity)
-		for _, e := range h.Entities {
-			if e.Paused {
-				say("  %s: paused, %s put off", e.Name, count(e.Deferred, "change"))
-			} else if e.Loading || e.Deferred > 0 {
-				say("  %s", loadProgress(e))
-			}
-			if e.Problems > 0 {
-				say("  %s: %s cannot be published", e.Name, count(e.Problems, "record"))
-			}
-		}
-		for _, p := range h.Problems {
-			say("    %s %s: %s", p.Entity, printable(p.Key), p.Reason)
-		}
-		for _, text := range h.Drift {
-			say("  drift: %s", printable(text))
-		}
-		if h.Archive != nil {
-			say("  archive in the source: %s, %s", formatSize(h.Archive.Bytes), retention(h.Archive.Keep))
-		}
+	printService(say, "Temporal", current.Temporal)
+	printService(say, "broker", current.Broker)
+	if current.Hub != nil {
+		printHub(say, current.Hub)
 	}
 	for _, sub := range current.Subscribers {
-		say("subscriber %s: %s; batch %d, lag %.1f s, parked %d, skipped messages %d", sub.Name, sub.State, sub.Batch, sub.LagSeconds,
-			sub.Parked, sub.Skipped)
-		stalls(sub.Activity)
-		if sub.Parked > 0 {
-			say("  see why with: tidings parked list")
-		}
+		printSubscriber(say, sub)
 	}
 	printConsumers(say, current.Consumers)
+}
+
+func printService(say func(string, ...any), name string, s status.Service) {
+	if s.State == status.Down {
+		say("%s: down for %s; %s", name, age(s.Since), printable(s.Text))
+	} else if s.State != "" {
+		say("%s: %s", name, s.State)
+	}
+}
+
+func age(t time.Time) time.Duration { return max(time.Since(t), 0).Round(time.Second) }
+
+func printReasons(say func(string, ...any), a status.Activity) {
+	if a.State == status.Stopped {
+		say("  no process runs it; %v", status.ErrNotRunning)
+	}
+	for _, r := range a.Reasons {
+		if slices.Contains(a.Stalls, r.String()) {
+			say("  stall: %s", printable(r.String()))
+		} else {
+			say("  held up: %s", printable(r.String()))
+		}
+	}
+}
+
+// formatLag never shows a lag of 0 for an end that could not be asked.
+func formatLag(a status.Activity) string {
+	switch {
+	case !a.Stale:
+		return fmt.Sprintf("lag %.1f s", a.LagSeconds)
+	case a.LagSeconds > 0:
+		return fmt.Sprintf("lag at least %.1f s", a.LagSeconds)
+	}
+	return "lag unknown"
+}
+
+func printHub(say func(string, ...any), h *status.HubStatus) {
+	backlog := strconv.Itoa(h.Backlog)
+	if h.Stale && h.Backlog == 0 {
+		backlog = "unknown"
+	}
+	say("hub %s: %s; batch %d, backlog %s, %s, unpublished batches %d", h.Name, h.State, h.Batch, backlog, formatLag(h.Activity),
+		h.Unpublished)
+	printReasons(say, h.Activity)
+	for _, e := range h.Entities {
+		if e.Paused {
+			say("  %s: paused, %s put off", e.Name, count(e.Deferred, "change"))
+		} else if e.Loading || e.Deferred > 0 {
+			say("  %s", loadProgress(e))
+		}
+		if e.Problems > 0 {
+			say("  %s: %s cannot be published", e.Name, count(e.Problems, "record"))
+		}
+	}
+	for _, p := range h.Problems {
+		say("    %s %s: %s", p.Entity, printable(p.Key), p.Reason)
+	}
+	for _, text := range h.Drift {
+		say("  drift: %s", printable(text))
+	}
+	if h.Archive != nil {
+		say("  archive in the source: %s, %s", formatSize(h.Archive.Bytes), retention(h.Archive.Keep))
+	}
+}
+
+func printSubscriber(say func(string, ...any), sub status.SubscriberStatus) {
+	if sub.KnownAt.IsZero() {
+		say("subscriber %s: %s; its target has not answered yet", sub.Name, sub.State)
+	} else {
+		say("subscriber %s: %s; batch %d, %s, parked %d, skipped messages %d", sub.Name, sub.State, sub.Batch, formatLag(sub.Activity),
+			sub.Parked, sub.Skipped)
+	}
+	printReasons(say, sub.Activity)
+	if sub.Stale && !sub.KnownAt.IsZero() {
+		say("  the batch and the parked count are from %s ago", age(sub.KnownAt))
+	}
+	if sub.Parked > 0 {
+		say("  see why records are parked with: tidings parked list")
+	}
+	if sub.Differences > 0 {
+		say("  the last verify left %s; run: tidings verify %s --repair", count(sub.Differences, "difference"), sub.Name)
+	}
+	switch {
+	case sub.VerifiedAt.IsZero():
+		say("  not yet proven equal to the source")
+	case sub.Foreign > 0:
+		say("  proven equal to the source %s ago, apart from %s that tidings never wrote", age(sub.VerifiedAt), count(sub.Foreign, "row"))
+	default:
+		say("  proven equal to the source %s ago", age(sub.VerifiedAt))
+	}
 }
 
 func retention(keep config.Duration) string {

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"context"
 	"net/http"
 	"sync"
 
@@ -64,3 +65,6 @@ func feedClient(t *config.TLS) *http.Client {
 	}
 	return c.(*http.Client)
 }
+
+// PingBroker fails if the hub has lost its connection to the broker and cannot make another. It sends no message.
+func (s *Site) PingBroker(ctx context.Context) error { return s.publisher.Publish(ctx, nil) }

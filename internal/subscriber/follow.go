@@ -9,6 +9,7 @@ import (
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/sleep"
+	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/internal/target"
 )
@@ -96,6 +97,8 @@ func (f *follower) next(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	slowest := state.Slowest()
+	f.Board.NoteFigures(store.Figures{Subscriber: f.Engine.Def.Name, Cursor: slowest.Cursor, Batch: slowest.Batch, Parked: state.Parked})
 	if state.Outdated {
 		return f.Engine.Reload(ctx, state)
 	}

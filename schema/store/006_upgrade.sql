@@ -48,3 +48,14 @@ CREATE TABLE tidings_store.stamp (
   columns text[] NOT NULL,
   fault   text NOT NULL -- why capture misses changes, or empty
 );
+
+-- What each subscriber's target last said, for the status to show while the target is out of reach.
+CREATE TABLE tidings_store.figures (
+  site       text NOT NULL REFERENCES tidings_store.site ON DELETE CASCADE,
+  subscriber text NOT NULL,
+  cursor     text NOT NULL,
+  batch      bigint NOT NULL,
+  parked     int NOT NULL,
+  read_at    timestamptz NOT NULL,
+  PRIMARY KEY (site, subscriber)
+);

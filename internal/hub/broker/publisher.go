@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/internal/hub"
+	"github.com/tidings/tidings/internal/monitoring/health"
 )
 
 // inFlight is the number of publishes that may await their acknowledgement.
@@ -33,7 +34,7 @@ func (p *Publisher) Publish(ctx context.Context, packets []hub.Packet) error {
 	if p.conn == nil || p.conn.Lost.Err() != nil {
 		conn, err := p.broker.Connect(ctx, nil)
 		if err != nil {
-			return err
+			return health.Broker.Failed(err)
 		}
 		p.conn = conn
 	}
@@ -42,7 +43,7 @@ func (p *Publisher) Publish(ctx context.Context, packets []hub.Packet) error {
 		if oldest := i - inFlight; oldest >= 0 {
 			if err := p.conn.Await(ctx, tokens[oldest]); err != nil {
 				p.conn.Close()
-				return fmt.Errorf("%s: %w", p.broker, err)
+				return health.Broker.Failed(fmt.Errorf("%s: %w", p.broker, err))
 			}
 		}
 		if i < len(packets) {

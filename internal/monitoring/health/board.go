@@ -30,33 +30,18 @@ const stallExpiry = time.Minute
 // localAddress matches a connection's local address, whose port would make each attempt's failure look like a new one.
 var localAddress = regexp.MustCompile(`\b(tcp[46]?|udp[46]?) \S+:\d+->`)
 
-// Stall is why one step of a role is failing.
-type Stall struct {
-	Role   string    `json:"role"`
-	Step   string    `json:"step"`
-	Reason string    `json:"reason"`
-	Since  time.Time `json:"since"`
-
-	lastFailed time.Time
-}
-
-// Report is one process's state, as the store keeps it for the status.
-type Report struct {
-	Process string         `json:"process"`
-	Roles   []string       `json:"roles"`
-	Stalls  []Stall        `json:"stalls"`
-	Skipped map[string]int `json:"skipped"` // malformed and foreign messages, by subscriber
-}
-
 // Board collects this process's roles and stalls, and posts them to the store for the status. It is safe for concurrent use.
 type Board struct {
 	process string
+	only    string
 	changed chan struct{}
 
-	mu      sync.Mutex
-	roles   map[string]bool
-	stalls  map[[2]string]Stall
-	skipped map[string]int
+	mu         sync.Mutex
+	roles      map[string]bool
+	stalls     map[[2]string]Stall
+	skipped    map[string]int
+	figures    map[string]figures
+	inspection Inspection
 }
 
 // NewBoard returns the board of this process.
@@ -64,9 +49,12 @@ func NewBoard() *Board {
 	host, _ := os.Hostname()
 	return &Board{
 		process: fmt.Sprintf("%s:%d", host, os.Getpid()), changed: make(chan struct{}, 1),
-		roles: map[string]bool{}, stalls: map[[2]string]Stall{}, skipped: map[string]int{},
+		roles: map[string]bool{}, stalls: map[[2]string]Stall{}, skipped: map[string]int{}, figures: map[string]figures{},
 	}
 }
+
+// RunsOnly records that the process was started for one role, or with "" for all. Call it before the board is shared.
+func (b *Board) RunsOnly(role string) { b.only = role }
 
 // Runs records whether the process runs a role. A role that has stopped loses its stalls.
 func (b *Board) Runs(role string, runs bool) {
@@ -96,9 +84,12 @@ func (b *Board) Note(ctx context.Context, role, step string, err error) {
 		reason := localAddress.ReplaceAllString(err.Error(), "$1 ")
 		if stall.Reason != reason {
 			slog.Warn("stalled; retrying", "role", role, "step", step, "reason", reason)
+			b.markUnsaved(role) // with the time of the target's last answer
 			b.notify()
 		}
-		b.stalls[key] = Stall{Role: role, Step: step, Reason: reason, Since: cmp.Or(stall.Since, now), lastFailed: now}
+		b.stalls[key] = Stall{
+			Role: role, Step: step, Service: serviceOf(step, err), Reason: reason, Since: cmp.Or(stall.Since, now), lastFailed: now,
+		}
 	case stalled:
 		slog.Info("flowing again", "role", role, "step", step)
 		delete(b.stalls, key)
@@ -114,6 +105,13 @@ func (b *Board) Skip(subscriber string) {
 	b.notify()
 }
 
+// NoteInspection records the latest full check of the source.
+func (b *Board) NoteInspection(i Inspection) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.inspection = i
+}
+
 func (b *Board) notify() {
 	select {
 	case b.changed <- struct{}{}:
@@ -127,18 +125,22 @@ func (b *Board) Report() Report {
 	defer b.mu.Unlock()
 	maps.DeleteFunc(b.stalls, func(_ [2]string, s Stall) bool { return time.Since(s.lastFailed) > stallExpiry })
 	return Report{
-		Process: b.process, Roles: slices.Sorted(maps.Keys(b.roles)), Skipped: maps.Clone(b.skipped),
+		Process: b.process, PID: os.Getpid(), PIDSpace: pidSpace(), Only: b.only, Inspection: b.inspection,
+		Roles: slices.Sorted(maps.Keys(b.roles)), Skipped: maps.Clone(b.skipped),
 		Stalls: slices.SortedFunc(maps.Values(b.stalls), func(a, b Stall) int { return a.Since.Compare(b.Since) }),
 	}
 }
 
-// Post saves the report in the store.
+// Post saves the report, and the figures that have changed, in the store.
 func (b *Board) Post(ctx context.Context, site store.Site) error {
 	report, err := json.Marshal(b.Report(), jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return err
 	}
-	return site.Processes().Report(ctx, b.process, report)
+	if err := site.Processes().Report(ctx, b.process, report); err != nil {
+		return err
+	}
+	return b.saveFigures(ctx, site)
 }
 
 // KeepPosted posts the report whenever it changes, and periodically as a heartbeat. It deletes the report when ctx ends.
@@ -155,19 +157,5 @@ func (b *Board) KeepPosted(ctx context.Context, site store.Site) {
 	last, stop := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer stop()
 	_ = site.Processes().Report(last, b.process, nil) // if this fails, the report expires by itself
-}
-
-// Reports returns the reports of a site's running processes.
-func Reports(ctx context.Context, site store.Site) ([]Report, error) {
-	bodies, err := site.Processes().Reports(ctx)
-	if err != nil {
-		return nil, err
-	}
-	reports := make([]Report, len(bodies))
-	for i, body := range bodies {
-		if err := json.Unmarshal(body, &reports[i]); err != nil {
-			return nil, err
-		}
-	}
-	return reports, nil
+	_ = b.saveFigures(last, site)                     // if this fails, earlier figures remain
 }

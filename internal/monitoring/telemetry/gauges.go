@@ -20,7 +20,13 @@ var (
 	subscriberParked  = describe("tidings_subscriber_parked", "Records that the target or the rules refuse.", "subscriber")
 	subscriberSkipped = describe("tidings_subscriber_skipped_messages",
 		"Malformed or foreign messages that its running processes have dropped.", "subscriber")
-	consumerLag = describe("tidings_consumer_lag_seconds", "The largest lag among a grant's holders, as the hub sees it.", "grant")
+	subscriberKnown = describe("tidings_subscriber_known_timestamp_seconds",
+		"When the target gave the batch and the parked count.", "subscriber")
+	subscriberVerified = describe("tidings_subscriber_verified_timestamp_seconds",
+		"When the target was last proven equal to the source.", "subscriber")
+	subscriberDifferences = describe("tidings_subscriber_differences", "Differences that the last verify left.", "subscriber")
+	consumerLag           = describe("tidings_consumer_lag_seconds",
+		"The largest lag among a grant's holders, as the hub sees it.", "grant")
 
 	hubLag         = describe("tidings_hub_lag_seconds", "The age of the oldest change that is in no batch.")
 	hubState       = describe("tidings_hub_state", "1 for the state that the hub is in.", "state")
@@ -33,6 +39,8 @@ var (
 	entityDeferred = describe("tidings_entity_deferred", "Changes that are put off to later batches.", "entity")
 	entityProblems = describe("tidings_entity_problems", "Records that cannot be published.", "entity")
 
+	serviceUp = describe("tidings_service_up", "1 if the site's processes reach Temporal or the broker.", "service")
+	concerns  = describe("tidings_concerns", "The number of things for which tidings status --check would fail.")
 	statusUp  = describe("tidings_status_up", "1 if the latest reading of the status succeeded, which needs the store.")
 	statusAge = describe("tidings_status_age_seconds", "The time since that reading.")
 	revision  = describe("tidings_revision", "The latest revision of the definitions.")
@@ -55,13 +63,11 @@ func (g gauges) report(r snapshot) {
 	g.set(statusAge, time.Since(r.at).Seconds())
 	g.set(revision, float64(r.status.Revision))
 	g.set(processes, float64(len(r.status.Processes)))
+	g.set(concerns, float64(len(r.status.Concerns())))
+	g.service("temporal", r.status.Temporal)
+	g.service("broker", r.status.Broker)
 	for _, s := range r.status.Subscribers {
-		g.set(subscriberLag, s.LagSeconds, s.Name)
-		g.set(subscriberState, 1, s.Name, string(s.State))
-		g.set(subscriberStalls, float64(len(s.Stalls)), s.Name)
-		g.set(subscriberBatch, float64(s.Batch), s.Name)
-		g.set(subscriberParked, float64(s.Parked), s.Name)
-		g.set(subscriberSkipped, float64(s.Skipped), s.Name)
+		g.subscriber(s)
 	}
 	worst := map[string]float64{} // by grant, since holders choose their own names
 	for _, c := range r.status.Consumers {
@@ -77,12 +83,51 @@ func (g gauges) report(r snapshot) {
 	}
 }
 
+// setTime leaves out the zero time.
+func (g gauges) setTime(d *prometheus.Desc, t time.Time, labels ...string) {
+	if !t.IsZero() {
+		g.set(d, float64(t.Unix()), labels...)
+	}
+}
+
+// setLag leaves out a lag of 0 while an end cannot be asked.
+func (g gauges) setLag(d *prometheus.Desc, a status.Activity, labels ...string) {
+	if !a.Stale || a.LagSeconds > 0 {
+		g.set(d, a.LagSeconds, labels...)
+	}
+}
+
+func (g gauges) service(name string, s status.Service) {
+	switch s.State {
+	case status.Up:
+		g.set(serviceUp, 1, name)
+	case status.Down:
+		g.set(serviceUp, 0, name)
+	}
+}
+
+func (g gauges) subscriber(s status.SubscriberStatus) {
+	g.setLag(subscriberLag, s.Activity, s.Name)
+	g.set(subscriberState, 1, s.Name, string(s.State))
+	g.set(subscriberStalls, float64(len(s.Stalls)), s.Name)
+	g.set(subscriberSkipped, float64(s.Skipped), s.Name)
+	g.set(subscriberDifferences, float64(s.Differences), s.Name)
+	g.setTime(subscriberVerified, s.VerifiedAt, s.Name)
+	g.setTime(subscriberKnown, s.KnownAt, s.Name)
+	if !s.KnownAt.IsZero() {
+		g.set(subscriberBatch, float64(s.Batch), s.Name)
+		g.set(subscriberParked, float64(s.Parked), s.Name)
+	}
+}
+
 func (g gauges) hub(h *status.HubStatus) {
-	g.set(hubLag, h.LagSeconds)
+	g.setLag(hubLag, h.Activity)
 	g.set(hubState, 1, string(h.State))
 	g.set(hubStalls, float64(len(h.Stalls)))
 	g.set(hubBatch, float64(h.Batch))
-	g.set(hubBacklog, float64(h.Backlog))
+	if !h.Stale || h.Backlog > 0 {
+		g.set(hubBacklog, float64(h.Backlog))
+	}
 	g.set(hubUnpublished, float64(h.Unpublished))
 	g.set(hubDrift, float64(len(h.Drift)))
 	if h.Archive != nil {

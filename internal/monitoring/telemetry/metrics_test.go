@@ -30,9 +30,13 @@ const monitoring = "../../../deploy/monitoring"
 
 func fullStatus(context.Context) (status.Status, error) {
 	return status.Status{
-		Hub: &status.HubStatus{Backlog: 7, Archive: &status.ArchiveStatus{Bytes: 8192}, Entities: []store.EntityState{{Name: "student"}}},
+		Temporal: status.Service{State: status.Down, Text: "cannot reach somewhere"},
+		Hub: &status.HubStatus{Backlog: 7, Archive: &status.ArchiveStatus{Bytes: 8192},
+			Entities: []store.EntityState{{Name: "student"}}},
 		Subscribers: []status.SubscriberStatus{{Name: "city", Target: "postgres://somewhere", Parked: 3,
-			Activity: status.Activity{State: status.Stalled, LagSeconds: 1.5, Stalls: []string{"cannot write somewhere"}}}},
+			KnownAt: time.Unix(2000, 0), VerifiedAt: time.Unix(1000, 0), Differences: 4,
+			Activity: status.Activity{State: status.Stalled, LagSeconds: 1.5, Stalls: []string{"cannot write somewhere"}}},
+			{Name: "away", Activity: status.Activity{State: status.Unknown, Stale: true}}},
 		Consumers: []status.ConsumerStatus{{Grant: "wuhou", LagSeconds: 9}, {Grant: "wuhou", LagSeconds: 2},
 			{Grant: "idle", State: status.Unseen}},
 	}, nil
@@ -59,11 +63,16 @@ func TestGaugesTellTheStatus(t *testing.T) {
 	for _, line := range []string{
 		`tidings_subscriber_state{site="edu",state="stalled",subscriber="city"} 1`,
 		`tidings_subscriber_parked{site="edu",subscriber="city"} 3`,
+		`tidings_subscriber_verified_timestamp_seconds{site="edu",subscriber="city"} 1000`,
+		`tidings_subscriber_differences{site="edu",subscriber="city"} 4`,
+		`tidings_subscriber_state{site="edu",state="unknown",subscriber="away"} 1`,
+		`tidings_service_up{service="temporal",site="edu"} 0`,
 		`tidings_hub_backlog{site="edu"} 7`, `tidings_consumer_lag_seconds{grant="wuhou",site="edu"} 9`,
 	} {
 		assert.Contains(t, text, line+"\n")
 	}
-	assert.NotRegexp(t, `somewhere|grant="idle"`, text)
+	assert.NotRegexp(t, `somewhere|grant="idle"|service="broker"`, text)
+	assert.NotRegexp(t, `_(seconds|batch|parked)\{site="edu",subscriber="away"`, text, "what is not known is not reported as 0")
 }
 
 func TestScrapesShareOneReadingAndOutlastASilentStore(t *testing.T) {

@@ -19,20 +19,32 @@ type Concern struct {
 func (c Concern) String() string { return c.Who + ": " + c.Text }
 
 // Concerns lists what keeps status --check from passing. It is empty when all is well.
+// What a subscriber only suffers from Temporal or from this site's hub is listed once, at its cause.
 func (s Status) Concerns() []Concern {
 	var all []Concern
+	shared := map[string]bool{}
 	add := func(who string, texts []string) {
 		for _, text := range texts {
-			all = append(all, Concern{Who: who, Text: text})
+			if !shared[text] {
+				all = append(all, Concern{Who: who, Text: text})
+			}
 		}
 	}
 	add("Temporal", s.Temporal.concerns())
 	add("broker", s.Broker.concerns())
+	add("process", textsOf(s.Reasons))
+	shared[s.Temporal.Text] = true
 	if s.Hub != nil {
 		add("hub "+s.Hub.Name, s.Hub.concerns())
+		for _, text := range textsOf(s.Hub.Reasons) {
+			shared[text] = true
+		}
 	}
 	for _, sub := range s.Subscribers {
 		add("subscriber "+sub.Name, sub.concerns())
+	}
+	for _, c := range s.Consumers {
+		add("grant "+c.Grant+", consumer "+c.Name, c.concerns())
 	}
 	return all
 }
@@ -40,11 +52,9 @@ func (s Status) Concerns() []Concern {
 // NeedsAttention reports whether the service is down.
 func (s Service) NeedsAttention() bool { return s.State == Down }
 
-// NeedsAttention reports whether the role will not become up to date unless someone acts. A pause alone is someone's choice.
+// NeedsAttention reports whether the role will not become up to date unless someone acts.
+// A pause alone is someone's choice.
 func (a Activity) NeedsAttention() bool {
-	if slices.Contains([]State{Paused, Starting}, a.State) {
-		return false
-	}
 	return len(a.Reasons) > 0 || slices.Contains([]State{Stopped, Stalled, Different, Unknown, Silent}, a.State)
 }
 
@@ -63,27 +73,33 @@ func (s Service) concerns() []string {
 	return []string{s.Text}
 }
 
-func (a Activity) concerns() []string {
-	var texts []string
-	for _, r := range a.Reasons {
+func textsOf(reasons []Reason) (texts []string) {
+	for _, r := range reasons {
 		texts = append(texts, r.String())
 	}
+	return texts
+}
+
+func (a Activity) concerns() []string {
+	texts := textsOf(a.Reasons)
 	lag := time.Duration(a.LagSeconds * float64(time.Second))
 	switch {
-	case len(texts) > 0, a.State == UpToDate, a.State == Different:
-		return texts
-	case a.State != Behind:
-		return []string{"it is " + string(a.State)}
-	case lag > MaxHealthyLag:
+	case a.State == Stopped:
+		return append(texts, "no process runs it; "+ErrNotRunning.Error())
+	case slices.Contains([]State{Paused, Starting, Loading}, a.State):
+		return append(texts, "it is "+string(a.State))
+	case len(texts) == 0 && lag > MaxHealthyLag:
 		return []string{fmt.Sprintf("a change has waited for %s", lag.Round(time.Second))}
 	}
-	return nil
+	return texts
 }
 
 func (h HubStatus) concerns() []string {
 	texts := h.Activity.concerns()
-	if len(h.Problems) > 0 {
-		texts = append(texts, "some records cannot be published; tidings status lists them")
+	for _, e := range h.Entities {
+		if e.Paused && !e.HasPending { // with work pending, the pause is among the reasons
+			texts = append(texts, "entity "+e.Name+": it is paused")
+		}
 	}
 	return texts
 }
@@ -91,10 +107,24 @@ func (h HubStatus) concerns() []string {
 func (sub SubscriberStatus) concerns() []string {
 	texts := sub.Activity.concerns()
 	if sub.Parked > 0 {
-		texts = append(texts, fmt.Sprintf("parked records: %d; see: tidings parked %s", sub.Parked, sub.Name))
+		texts = append(texts, fmt.Sprintf("parked records: %d; see why with: tidings parked list", sub.Parked))
 	}
 	if sub.Differences > 0 {
-		texts = append(texts, fmt.Sprintf("differences at the last verify: %d; run: tidings verify --repair %s", sub.Differences, sub.Name))
+		texts = append(texts, fmt.Sprintf(
+			"differences at the last verify: %d; run tidings verify %s --repair, or verify again if you have fixed the rows",
+			sub.Differences, sub.Name))
 	}
 	return texts
+}
+
+// concerns has only what the consumer reports itself. The hub cannot tell a silent or slow one from one that
+// has been retired, or that reads once a day.
+func (c ConsumerStatus) concerns() []string {
+	if c.State == Silent {
+		return nil
+	}
+	if c.Parked > 0 {
+		return []string{fmt.Sprintf("parked records: %d", c.Parked)}
+	}
+	return nil
 }

@@ -13,13 +13,13 @@ type State string
 // The states of hubs, subscribers and consumers.
 const (
 	UpToDate  State = "up to date" // both ends have just answered, nothing waits, and nothing blocks
-	Behind    State = "behind"     // changes wait; Reasons tell when something upstream holds them back
+	Behind    State = "behind"     // changes wait, or the hub cannot pass them on for one of the Reasons
 	Loading   State = "loading"    // it, or the hub on its behalf, copies whole entities
 	Starting  State = "starting"   // a process is about to run it
 	Paused    State = "paused"
 	Stopped   State = "stopped"   // no process runs it
 	Stalled   State = "stalled"   // a failure blocks it, or one of its entities
-	Different State = "different" // the last verification left differences
+	Different State = "different" // records are parked, or the last verification left differences
 	Unknown   State = "unknown"   // an end cannot be asked; the figures are those of KnownAt
 )
 
@@ -65,6 +65,7 @@ type Status struct {
 	Processes   []string           `json:"processes"`
 	Temporal    Service            `json:"temporal"`
 	Broker      Service            `json:"broker,omitzero"` // zero when the site uses none
+	Reasons     []Reason           `json:"reasons"`         // failures of processes that belong to no role, such as making Schedules
 	Hub         *HubStatus         `json:"hub,omitzero"`
 	Subscribers []SubscriberStatus `json:"subscribers"`
 	Consumers   []ConsumerStatus   `json:"consumers"` // the holders of the hub's grants
@@ -81,6 +82,7 @@ type Service struct {
 type Activity struct {
 	State      State    `json:"state"`
 	Running    bool     `json:"running"`
+	Stale      bool     `json:"stale"`       // an end could not be asked, so the lag may be higher; set in any State
 	LagSeconds float64  `json:"lag_seconds"` // the age of the oldest change that waits
 	Reasons    []Reason `json:"reasons"`     // all that blocks it, here or upstream
 	Stalls     []string `json:"stalls"`      // the texts of the reasons that are its own failures
@@ -117,4 +119,5 @@ type SubscriberStatus struct {
 	Skipped     int       `json:"skipped"`              // malformed or foreign messages since its processes started
 	VerifiedAt  time.Time `json:"verified_at,omitzero"` // when it was last proven equal to the source
 	Differences int       `json:"differences"`          // what the last verification found and did not repair
+	Foreign     int       `json:"foreign"`              // rows that tidings never wrote, of which VerifiedAt says nothing
 }

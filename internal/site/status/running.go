@@ -18,7 +18,7 @@ func NeedRunning(ctx context.Context, s *site.Site, role string) error {
 	if err != nil {
 		return err
 	}
-	if !activityOf(reports, role).Running {
+	if !evidenceOf(reports, role).Running {
 		return fmt.Errorf("no process runs %s; %w", describeRole(role), ErrNotRunning)
 	}
 	return nil
