@@ -71,8 +71,10 @@ func (e *Engine) Verify(ctx context.Context, how VerifyOptions) (Findings, error
 	}
 	var created []Difference
 	if how.Repair {
-		created, err = e.recreateTables(ctx)
-		if err != nil {
+		created, err = e.restoreTables(ctx)
+		if _, allStalled := errors.AsType[RuleErrors](err); allStalled {
+			how = VerifyOptions{} // no step can be taken; the comparison reports why
+		} else if err != nil {
 			return Findings{}, err
 		}
 	}
@@ -257,7 +259,7 @@ func (v *verifier) compare(ctx context.Context, list []*record, batch int64) err
 			if rec.stored.parkedIn != notParked {
 				v.addOwnedRowsToSeen(rec)
 			}
-			v.addCandidate(rec, s.Generation, found[rec])
+			v.addCandidate(rec, s.GenerationOf(rec.entity), found[rec])
 		}
 		return nil
 	})
@@ -326,17 +328,13 @@ func (v *verifier) addCandidate(rec *record, generation int, differences []Diffe
 // With Repair it rewrites them first.
 func (v *verifier) reportCandidates(ctx context.Context) error {
 	defer clear(v.candidates)
-	for id, c := range v.candidates {
-		if v.Repair && !v.isStalled(id.entity) {
-			continue
-		}
+	if v.Repair && len(v.candidates) > 0 {
+		return v.repairCandidates(ctx)
+	}
+	for _, c := range v.candidates {
 		for _, d := range c.differences {
 			v.add(d)
 		}
-		delete(v.candidates, id)
 	}
-	if len(v.candidates) == 0 {
-		return nil
-	}
-	return v.repairCandidates(ctx)
+	return nil
 }

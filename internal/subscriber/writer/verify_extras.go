@@ -145,8 +145,9 @@ func (v *verifier) checkKeys(ctx context.Context, t *table, keys []wire.Key) err
 			return err
 		}
 	}
+	stalled := slices.ContainsFunc(slices.Collect(maps.Keys(t.shares)), v.isStalled)
 	for _, d := range found {
-		if d.Fault == Extra && v.Repair {
+		if d.Fault == Extra && v.Repair && !stalled {
 			v.extras[t] = append(v.extras[t], d.Key)
 			v.extraCount++
 		} else {

@@ -80,15 +80,22 @@ func hasTable(differences []Difference, table string) bool {
 	return slices.ContainsFunc(differences, func(d Difference) bool { return d.Table == table })
 }
 
-// recreateTables creates the missing tables that rules ask for, and returns those that now exist. The subscriber loads them.
-func (e *Engine) recreateTables(ctx context.Context) ([]Difference, error) {
-	e.InvalidatePlan()
+// restoreTables does now what the subscriber's next review would: it creates the missing tables that rules ask for, starts
+// their load, and ends the stalls whose cause is gone. It returns the tables that it has created.
+func (e *Engine) restoreTables(ctx context.Context) ([]Difference, error) {
 	before, err := e.missingTables(ctx)
-	if err != nil || len(before) == 0 {
+	if err != nil {
 		return nil, err
 	}
-	_, err = e.currentPlan(ctx)
-	if _, reportedLater := errors.AsType[RuleErrors](err); err != nil && !reportedLater {
+	e.InvalidatePlan()
+	s, err := e.State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !s.Outdated {
+		err = e.Review(ctx, s)
+	}
+	if err != nil && !errors.Is(err, target.ErrStale) {
 		return nil, err
 	}
 	after, err := e.missingTables(ctx)

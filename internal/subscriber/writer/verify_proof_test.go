@@ -105,3 +105,27 @@ func TestVerifyReportsUnusableTablesAndComparesTheOthers(t *testing.T) {
 	require.Equal(t, "0", r.sql.Text("SELECT count(*) FROM pg_tables WHERE tablename = 'made'"))
 	require.Equal(t, before, r.state().Step)
 }
+
+func TestVerifyAfterAnEntityHasReloadedAlone(t *testing.T) {
+	t.Parallel()
+	r := loaded(t, []config.Rule{copyPupil}, pupil(1, "an", 1))
+	require.NoError(t, r.engine.ReloadEntities(ctx, r.state(), []string{"pupil"}))
+	r.drain()
+	r.sql.Exec("UPDATE pupil SET name = 'x'")
+	require.Equal(t, []string{"different|1|name|true"}, r.verify(writer.VerifyOptions{Repair: true}))
+	r.expect("pupil", "id,name", "1|an")
+}
+
+func TestRepairLeavesAStalledEntityAlone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, openPostgres(t), copyPupil, pupilDesk, rule("card", "member", "id", "club=name"))
+	r.follow(pupil(1, "an", 1), pupil(2, "bo", 2), card(7, "red", 1))
+	delete(r.hub.records, pupil(2, "", 0).name())
+	r.sql.Exec("ALTER TABLE desk RENAME TO gone; UPDATE pupil SET name = 'x'; DELETE FROM member")
+	left := []string{"unusable|||false", "different|1|name|false", "extra|2||false"}
+	require.ElementsMatch(t, append(left, "missing|7,red||true"), r.verify(writer.VerifyOptions{Repair: true}))
+	r.expect("pupil", "id,name", "1|x", "2|x")
+
+	r.sql.Exec("ALTER TABLE member RENAME TO gone_too") // now every entity is stalled
+	require.ElementsMatch(t, append(left, "unusable|||false"), r.verify(writer.VerifyOptions{Repair: true}))
+}

@@ -18,6 +18,9 @@ func (v *verifier) repairCandidates(ctx context.Context) error {
 		}
 		for _, c := range v.candidates {
 			rec := c.record
+			if s.isAside(rec.entity) || st.plan.rules[rec.entity] == nil { // stalled, so its differences stay
+				continue
+			}
 			st.records.add(record{entity: rec.entity, key: rec.key, schema: rec.schema, data: rec.data, incoming: rec.incoming})
 		}
 		rewritten = st.records
@@ -44,7 +47,7 @@ func (v *verifier) repairCandidates(ctx context.Context) error {
 	}
 	for id, c := range v.candidates {
 		switch {
-		case rewritten.index[id].refusal != nil:
+		case rewritten.index[id] != nil && rewritten.index[id].refusal != nil:
 			v.add(Difference{Fault: Refused, Table: c.differences[0].Table, Key: c.record.key})
 		case !c.record.stored.supersededBy(c.record.incoming): // the record has changed meanwhile, so it was a write in flight
 		default:
@@ -135,7 +138,7 @@ func (v *verifier) finishRepair(ctx context.Context) (Findings, error) {
 			return findings, err
 		}
 	}
-	if !v.Repair || v.Found[Extra] == 0 {
+	if !v.Repair || v.Found[Extra] == 0 || len(v.stalled) > 0 && v.MendedByFault[Extra] == 0 {
 		return findings, nil
 	}
 	if err := e.withCurrentState(ctx, func(s State) error { return e.Reload(ctx, s) }); err != nil {
