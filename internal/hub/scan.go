@@ -37,12 +37,15 @@ func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 	if err != nil {
 		return nil, err
 	}
+	looked := h.lookBeforeResync(ctx, due)
+	if looked { // which may have changed the pending work
+		head, due, err = h.headAndPending(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
 	if head.Batch != number-1 {
 		return nil, store.ErrNotNextBatch
-	}
-	looked := h.lookAtNewRevision(ctx, head)
-	if looked { // which may have changed the pending work
-		return h.scan(ctx, number)
 	}
 	catalog, err := h.Catalog(ctx, head)
 	if err != nil {

@@ -21,9 +21,9 @@ const (
 
 // looks is what a process remembers of its looks at the source's catalog.
 type looks struct {
-	running  chan struct{} // locked during a look
-	began    time.Time     // of the last look that succeeded; guarded by running
-	revision atomic.Int64  // of the last scan
+	running chan struct{} // locked during a look
+	began   time.Time     // of the last look that succeeded; guarded by running
+	resync  atomic.Int64  // the id of the newest resync that a look has preceded
 }
 
 // Watch takes one look at the source's catalog, and pauses until the next is due.
@@ -91,18 +91,24 @@ func (h *Hub) compareStamps(ctx context.Context, stamper source.Stamper) error {
 		return err
 	}
 	if len(missed) > 0 {
-		slog.InfoContext(ctx, "reading entities again, since their tables or triggers have changed", "hub", catalog.Name, "entities", missed)
+		slog.InfoContext(ctx, "reading entities again, as their tables or triggers changed", "hub", catalog.Name, "entities", missed)
 	}
 	return nil
 }
 
-// lookAtNewRevision looks before a process's first scan of a revision, and reports whether it did. A load then begins
-// after its entity's first stamp, which would otherwise restart it.
-func (h *Hub) lookAtNewRevision(ctx context.Context, head store.Head) bool {
-	previous := h.looks.revision.Swap(int64(head.Revision))
-	if previous == int64(head.Revision) {
+// lookBeforeResync looks before a queued resync reads its first page, and reports whether it did. A load, or the resync after
+// a repair of capture, then begins after its entity's new stamp, which would otherwise cause another.
+func (h *Hub) lookBeforeResync(ctx context.Context, due []store.Pending) bool {
+	var newest int64
+	for _, p := range due {
+		if p.Resync && len(p.Body) == 0 {
+			newest = max(newest, p.ID)
+		}
+	}
+	if newest <= h.looks.resync.Load() {
 		return false
 	}
+	h.looks.resync.Store(newest)
 	_ = h.Look(ctx) // Watch repeats a look that fails, and reports it
 	return true
 }

@@ -59,6 +59,19 @@ func TestAFaultStallsItsEntityUntilItGoes(t *testing.T) {
 	r.converged("room")
 }
 
+func TestAResyncAfterARepairServesTheWatchToo(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, tiny, twoRooms, rooms)
+	r.db.Exec("ALTER TABLE room DISABLE TRIGGER USER")
+	require.NoError(t, r.Look(ctx))
+	r.db.Exec("ALTER TABLE room ENABLE TRIGGER USER")
+	require.NoError(t, r.Resync(ctx, nil))
+	r.drain()
+	require.Empty(t, r.entityState("room").Broken)
+	require.NoError(t, r.Look(ctx))
+	require.False(t, r.head().HasPending)
+}
+
 func TestABarrierNamesAnEntityThatCannotBeRead(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tiny, twoRooms, rooms)
@@ -76,8 +89,9 @@ func TestAnEntityWithoutAStampIsResyncedInItsEpoch(t *testing.T) {
 	r := newRig(t, tiny, twoRooms, rooms)
 	epoch := r.head().Epoch
 	r.storeDB.Exec("DELETE FROM tidings_store.stamp")
-	r.Hub = r.process()
-	require.Equal(t, []string{"update room 2"}, r.after("ALTER TABLE room ALTER name TYPE text USING replace(name, 'b', 'c')"))
+	r.db.Exec("ALTER TABLE room ALTER name TYPE text USING replace(name, 'b', 'c')")
+	require.NoError(t, r.Look(ctx))
+	require.Equal(t, []string{"update room 2"}, r.after("SELECT"))
 	require.Equal(t, epoch, r.head().Epoch)
 }
 

@@ -36,7 +36,7 @@ func (c *checker) reportUninstalled(format string, args ...any) {
 
 // Check changes nothing and locks no row.
 func (s *Source) Check(ctx context.Context, entities []source.Entity) ([]source.Finding, error) {
-	c := &checker{Source: s, facts: &serverFacts{source: s, databases: map[string]*databaseFacts{}}}
+	c := &checker{Source: s, facts: newServerFacts(s, s.db)}
 	if err := c.checkCapture(ctx); err != nil {
 		return nil, err
 	}
@@ -272,7 +272,8 @@ func (c *checker) reportTruncatable(tables *catalog) {
 		}
 	}
 	if len(names) > 0 {
-		c.report(source.Risk, "TRUNCATE of %s goes unnoticed if rows are inserted soon after; %s", strings.Join(names, " or "), storageRemedy)
+		c.report(source.Risk, "TRUNCATE of %s goes unnoticed if rows are inserted soon after; %s",
+			strings.Join(names, " or "), storageRemedy)
 	}
 }
 

@@ -176,12 +176,17 @@ func (s *Source) visibleTriggers(ctx context.Context) (found []trigger, err erro
 }
 
 // exists reports whether a trigger exists, even one that an administrator created and that the user may not see.
-// SHOW CREATE TRIGGER gives different errors for a hidden trigger and a missing one.
 func (s *Source) exists(ctx context.Context, t trigger, visible []trigger) (bool, error) {
 	if i := slices.IndexFunc(visible, t.sameName); i >= 0 {
 		return visible[i] == t, nil
 	}
-	rows, err := s.db.QueryContext(ctx, "SHOW CREATE TRIGGER "+s.qualifiedName(t.table.Database, t.name))
+	return s.nameExists(ctx, s.db, t)
+}
+
+// nameExists reports whether any table has a trigger of this name. SHOW CREATE TRIGGER gives different errors for a hidden
+// trigger and a missing one.
+func (s *Source) nameExists(ctx context.Context, q mysqldb.Querier, t trigger) (bool, error) {
+	rows, err := q.QueryContext(ctx, "SHOW CREATE TRIGGER "+s.qualifiedName(t.table.Database, t.name))
 	switch mysqldb.Code(err) {
 	case errNoTrigger:
 		return false, nil

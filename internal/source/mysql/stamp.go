@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"reflect"
@@ -29,14 +30,22 @@ type triggerNeeds struct {
 }
 
 // Stamps implements source.Stamper.
-func (s *Source) Stamps(ctx context.Context, entities []source.Entity) (map[string]source.Stamp, error) {
+func (s *Source) Stamps(ctx context.Context, entities []source.Entity) (stamps map[string]source.Stamp, err error) {
 	s.needed.mu.Lock()
 	defer s.needed.mu.Unlock()
 	if !reflect.DeepEqual(s.needed.entities, entities) {
 		s.needed.entities = slices.Clone(entities)
 		s.needed.needs = map[string]triggerNeeds{}
 	}
-	facts := &serverFacts{source: s, databases: map[string]*databaseFacts{}}
+	// Outside a transaction, each probe for a hidden trigger would take three round trips.
+	err = s.view(ctx, func(tx *sql.Tx) error {
+		stamps, err = s.stampEntities(ctx, entities, newServerFacts(s, tx))
+		return err
+	})
+	return stamps, err
+}
+
+func (s *Source) stampEntities(ctx context.Context, entities []source.Entity, facts *serverFacts) (map[string]source.Stamp, error) {
 	set := newTriggerSet(s, entities)
 	stamps := make(map[string]source.Stamp, len(entities))
 	for _, e := range entities {

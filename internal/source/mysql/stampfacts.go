@@ -12,7 +12,12 @@ import (
 // serverFacts is one look at information_schema. It reads each database once, when a table in it is first asked for.
 type serverFacts struct {
 	source    *Source
+	probes    mysqldb.Querier // asks for hidden triggers
 	databases map[string]*databaseFacts
+}
+
+func newServerFacts(s *Source, probes mysqldb.Querier) *serverFacts {
+	return &serverFacts{source: s, probes: probes, databases: map[string]*databaseFacts{}}
 }
 
 type databaseFacts struct {
@@ -52,7 +57,7 @@ func (f *serverFacts) trigger(ctx context.Context, t trigger) (created string, e
 	if visible, ok := d.triggers[t.name]; ok {
 		return visible.created, visible.table == d.table(t.table), nil
 	}
-	exists, err = f.source.exists(ctx, t, nil)
+	exists, err = f.source.nameExists(ctx, f.probes, t)
 	return "", exists, err
 }
 

@@ -39,7 +39,8 @@ const stampQuery = `
 	)
 	SELECT root, format('%s.%I', relnamespace::regnamespace, relname), concat('table ', c.oid, ' ', relfilenode),
 		inherits, inherits AND relispartition,
-		relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid) OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
+		relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid)
+			OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
 		EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid),
 		CASE WHEN NOT (inherits AND relispartition) THEN ARRAY(
 			SELECT concat_ws(' ', c.oid, attnum, attname, atttypid,
@@ -112,7 +113,7 @@ func stampEntity(e source.Entity, trees map[string][]stampedTable) source.Stamp 
 	stamp := source.Stamp{Tables: []string{trees[workTable][0].Storage}}
 	for _, name := range e.Tables() {
 		if len(trees[name]) == 0 {
-			return source.Stamp{Fault: fmt.Sprintf("table %s does not exist; restore it or correct the config, then run tidings apply", name)}
+			return source.Stamp{Fault: fmt.Sprintf("table %s does not exist; restore it, or correct the config and apply it", name)}
 		}
 	}
 	if !e.Computed {

@@ -41,7 +41,7 @@ func TestStampsNoticeWhatTriggersMiss(t *testing.T) {
 		{sql: `ALTER TABLE cat INHERIT pet`, want: "resync pet"},
 		{sql: `CREATE TABLE dog () INHERITS (pet)`, want: "stall pet"},
 		{sql: `DROP TABLE dog`, want: "resync pet"},
-		{sql: `CREATE OR REPLACE FUNCTION ` + function + ` RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'`, want: "stall seat"},
+		{sql: `CREATE OR REPLACE FUNCTION ` + function + ` RETURNS trigger LANGUAGE plpgsql AS 'BEGIN END'`, want: "stall seat"},
 	} {
 		require.Equal(t, "["+step.want+"]", fmt.Sprint(r.Noticed(step.sql)), step.sql)
 	}
