@@ -87,7 +87,7 @@ subscribers:
 	eventually(t, target, bodies, "a+b+c", "apart", "twin", "twin")
 
 	twin := target.Text(`SELECT min(id::text) FROM inbox WHERE body = 'twin'`)
-	mentions(t, s.Must("trace", "notice", twin), "event on", "subscriber inbox: not parked")
+	mentions(t, s.Must("trace", "notice", twin), "event on", "subscriber inbox: taken")
 	mentions(t, s.Must("rules", "try", "inbox", "notice", "--key", twin), `body = "twin"`)
 	fails(t, s.Run("rules", "try", "inbox", "flash"), 1, "--event")
 	mentions(t, s.Must("rules", "try", "inbox", "flash", "--event", `{"text": "made up"}`), `body = "made up"`)

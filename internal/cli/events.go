@@ -12,6 +12,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/store"
 )
 
 // eventFlags are the flags that every events command has.
@@ -108,6 +109,9 @@ func (a *app) eventsCount(flags *eventFlags) *cobra.Command {
 		Use: "count", Short: "Count events by hour, entity, channel and outcome", Args: cobra.NoArgs,
 		Example: "  tidings events count --last 7d",
 		RunE: a.onEvents(flags, func(ctx context.Context, s *site.Site, scope wire.Scope, _ []string) error {
+			if counted := store.CountedScope(scope); counted != scope {
+				return usage("events are counted for scopes of up to three levels; use --scope %s, which includes %s", counted, scope)
+			}
 			counts, err := s.Store.Events().Counts(ctx, scope, time.Now().Add(-time.Duration(last)))
 			if err != nil {
 				return err
@@ -116,7 +120,8 @@ func (a *app) eventsCount(flags *eventFlags) *cobra.Command {
 				return sayJSON(a, counts)
 			}
 			for _, c := range counts {
-				a.say("%s  %s  %s  %s  %d", c.Hour.Local().Format("2006-01-02 15:04"), c.Entity, c.Channel, c.Outcome, c.Events)
+				hour := c.Hour.Local().Format("2006-01-02 15:04")
+				a.say("%s  %s  %s  %s  %d events", hour, c.Entity, c.Channel, c.Outcome, c.Events)
 			}
 			return nil
 		}),

@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +23,11 @@ func (a *app) trace() *cobra.Command {
 			if parsed, err := wire.ParseKey(args[1]); err == nil && len(args) == 2 && len(parsed) > 0 {
 				key = parsed // as other commands print it
 			}
-			t, err := status.ReadTrace(ctx, s, args[0], key)
+			current, err := status.Read(ctx, s)
+			if err != nil {
+				return err
+			}
+			t, err := status.ReadTrace(ctx, s, current, status.TraceQuery{Entity: args[0], Key: key, OtherSites: true})
 			switch {
 			case errors.Is(err, wire.ErrNotFound):
 				return usage("%v", err)
@@ -31,7 +37,7 @@ func (a *app) trace() *cobra.Command {
 				return sayJSON(a, t)
 			}
 			if s.Hub != nil {
-				a.printPublications(t)
+				a.printHubTrace(t)
 			}
 			for _, arrival := range t.Arrivals {
 				a.printArrival(arrival)
@@ -43,12 +49,21 @@ func (a *app) trace() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printPublications(t status.Trace) {
+func (a *app) printHubTrace(t status.Trace) {
 	if t.Unread != "" {
-		a.say("changes unknown: %s", t.Unread)
+		a.say("changes unknown: %s", printable(t.Unread))
 	}
 	for _, c := range t.Changes {
-		a.say("change %d: type %d, made %s, archived: %t", c.ID, c.Type, formatTime(c.At), c.Archived)
+		through := ""
+		if c.Whole {
+			through = " of the whole table, such as a truncate"
+		} else if c.Table != "" {
+			through = " of the watched table " + c.Table
+		}
+		a.say("change %d%s: type %d, made %s, archived: %t", c.ID, through, c.Type, formatTime(c.At), c.Archived)
+	}
+	if t.Origin.Format != "" {
+		a.say("%s", t.Origin)
 	}
 	for _, p := range t.Publications {
 		if p.Op == "" {
@@ -56,29 +71,38 @@ func (a *app) printPublications(t status.Trace) {
 		}
 		a.say("batch %d: %s on %s, logged %s, published %s", p.Batch, p.Op, p.Topic, formatTime(p.Logged), formatTime(p.Published))
 	}
-	if len(t.Publications) == 0 {
-		a.say("no batch has had this record; check the key, and tidings status")
+	var details []string
+	if !t.DueAt.IsZero() {
+		details = append(details, "due "+formatTime(t.DueAt))
 	}
+	a.printJudgement("hub", t.Judgement, details)
 }
 
 func (a *app) printArrival(r status.Arrival) {
-	prefix := "subscriber " + r.Subscriber
-	switch {
-	case r.Unread != "":
-		a.say("%s: unknown: %s", prefix, printable(r.Unread))
-	case r.Parked != nil:
-		a.say("%s: version %d parked since %s: %s", prefix, r.Version, formatTime(r.Parked.Since), formatRefusal(r.Parked.Refusal))
-	case r.Event:
-		a.say("%s: not parked; it has taken the events of its scope up to batch %d", prefix, r.Reached)
-	case r.Version == 0:
-		a.say("%s: not received; it is outside the scope, or still on its way", prefix)
-	case r.Removed:
-		a.say("%s: version %d applied %s: removed", prefix, r.Version, formatTime(r.Applied))
-	case len(r.Rows) == 0:
-		a.say("%s: version %d applied %s: no rule made a row of it", prefix, r.Version, formatTime(r.Applied))
-	default:
+	who := "subscriber "
+	if r.Grant != "" {
+		who = "consumer "
+	}
+	var details []string
+	if r.Parked != nil {
+		since := formatTime(r.Parked.Since)
+		details = append(details, fmt.Sprintf("version %d parked since %s: %s", r.Version, since, formatRefusal(r.Parked.Refusal)))
+	} else {
 		for _, row := range r.Rows {
-			a.say("%s: version %d applied %s: row %s of %s", prefix, r.Version, formatTime(r.Applied), printable(row.Key), row.Table)
+			applied := formatTime(r.Applied)
+			details = append(details, fmt.Sprintf("version %d applied %s: row %s of %s", r.Version, applied, printable(row.Key), row.Table))
 		}
+	}
+	a.printJudgement(who+printable(r.Subscriber), r.Judgement, details)
+}
+
+// printJudgement prints a verdict on one line, with its reasons and details indented below.
+func (a *app) printJudgement(who string, j status.Judgement, details []string) {
+	a.say("%s", strings.TrimSuffix(fmt.Sprintf("%s: %s. %s", who, j.Verdict, j.Note), ". "))
+	for _, reason := range j.Reasons {
+		a.say("  %s", printable(reason.String()))
+	}
+	for _, detail := range details {
+		a.say("  %s", detail)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
@@ -43,15 +44,18 @@ type waitingRow struct {
 }
 
 type eventsPage struct {
-	Defined     bool // the hub has an entity of events
-	Scope       wire.Scope
-	Periods     []period
-	Period      period
-	Outcomes    []phrase
-	Rows        []eventRow
-	Pager       pager
-	Waiting     []waitingRow
-	MoreWaiting bool
+	Defined      bool // the hub has an entity of events
+	Scope        wire.Scope
+	Periods      []period
+	Period       period
+	Outcomes     []phrase
+	Key          string
+	Uncounted    bool       // the scope is too deep to have counts
+	CountedIn    wire.Scope // the scope whose counts include it, if the user may see that
+	Rows         []eventRow
+	Pager        pager
+	Waiting      []waitingRow
+	WaitingPager pager
 }
 
 func (req *request) events() error {
@@ -59,20 +63,31 @@ func (req *request) events() error {
 	if err != nil {
 		return err
 	}
-	p := eventsPage{Scope: scope, Periods: periods, Outcomes: outcomes}
+	p := eventsPage{Scope: scope, Key: req.field("key"), Periods: periods, Outcomes: outcomes}
 	p.Defined = slices.ContainsFunc(req.current.Revision.Entities, func(e source.Entity) bool { return e.Schema.Events })
 	p.Period = periods[max(0, slices.IndexFunc(periods, func(p period) bool { return p.Name == req.field("period") }))]
+	counted := store.CountedScope(scope)
+	p.Uncounted = counted != scope
+	if req.user.Scope.Contains(counted) {
+		p.CountedIn = counted
+	}
 	counts, err := req.current.Store.Events().Counts(req.ctx, scope, time.Now().Add(-p.Period.span))
 	if err != nil {
 		return err
 	}
-	p.Rows, p.Pager = pageOf(req, eventRows(counts))
-	waiting, err := req.current.Store.Events().Waiting(req.ctx, scope, pageRows+1)
+	rows := eventRows(counts)
+	p.Rows, p.Pager = pagedBy(req, "counts", rows[min(len(rows), req.offsetBy("counts")):])
+
+	filter := store.WaitingFilter{Within: scope, ID: strings.ToLower(p.Key), Offset: req.offset(), Limit: pageRows + 1}
+	if req.user.Contents {
+		filter.MergeKey = p.Key
+	}
+	waiting, err := req.current.Store.Events().Search(req.ctx, filter)
 	if err != nil {
 		return err
 	}
-	p.MoreWaiting = len(waiting) > pageRows
-	for _, e := range waiting[:min(len(waiting), pageRows)] {
+	waiting, p.WaitingPager = paged(req, waiting)
+	for _, e := range waiting {
 		p.Waiting = append(p.Waiting, waitingRow{WaitingEvent: e, Contents: req.contents([]byte(e.Data))})
 	}
 	return render(req, http.StatusOK, "events", p)
@@ -110,5 +125,5 @@ func (req *request) cancelEvent() error {
 	if err != nil {
 		return err
 	}
-	return req.redirect("/events", req.lang.say("The event is cancelled."))
+	return req.redirect(cmp.Or(req.field("next"), "/events"), req.lang.say("The event is cancelled."))
 }

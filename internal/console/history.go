@@ -79,8 +79,9 @@ type historyPage struct {
 	Operations, Results []phrase
 	Problem             string
 	Rows                []historyRow
-	Further             string // the address at which the search continues
-	Reached             int64  // the batch at which it stopped
+	Further             string    // the address at which the search continues
+	Reached             int64     // the batch at which it stopped
+	LogStart            time.Time // set if the search asks about a time of which the log tells nothing
 }
 
 // entryID identifies an entry of the log, apart from its scope.
@@ -127,6 +128,10 @@ func (req *request) history() error {
 	for _, e := range s.found {
 		p.Rows = append(p.Rows, historyRow{logEntry: e, Result: resultOf(e), Contents: req.contents(e.Data)})
 	}
+	asksEarlier := s.pruned || !s.since.IsZero() || !s.until.IsZero()
+	if s.finished && asksEarlier {
+		p.LogStart = s.logStart
+	}
 	if !s.finished {
 		p.Reached = s.from.Batch
 		p.Further = req.urlWith("from", fmt.Sprintf("%d %d %s", s.from.Batch, s.from.Part, string(s.from.Scope)))
@@ -148,11 +153,11 @@ func (req *request) search(parked map[entryID]bool, resultOf func(logEntry) phra
 	if err != nil {
 		return nil, err
 	}
-	s.since, err = req.timeField("since")
+	s.since, _, err = req.timeField("since")
 	if err != nil {
 		return nil, err
 	}
-	s.until, err = req.timeField("until")
+	_, s.until, err = req.timeField("until")
 	if err != nil {
 		return nil, err
 	}
@@ -221,17 +226,23 @@ func (req *request) startPosition() store.LogPosition {
 	return store.LogPosition{Batch: batch, Part: int(part), Scope: wire.Scope(parts[2])}
 }
 
-// timeField parses a form field as a time in the site's zone. An empty field gives the zero time.
-func (req *request) timeField(field string) (time.Time, error) {
-	if req.field(field) == "" {
-		return time.Time{}, nil
+// timeField parses a form field as a day, a minute or a second in the site's zone, and returns its start and the
+// start of the next. An empty field gives zero times.
+func (req *request) timeField(field string) (start, end time.Time, err error) {
+	text := strings.Replace(req.field(field), " ", "T", 1)
+	if text == "" {
+		return start, end, nil
 	}
-	for _, layout := range []string{"2006-01-02T15:04", "2006-01-02T15:04:05"} {
-		if t, err := time.ParseInLocation(layout, req.field(field), zoneOf(req.current)); err == nil {
-			return t, nil
+	for layout, next := range map[string]func(time.Time) time.Time{
+		time.DateOnly:         func(t time.Time) time.Time { return t.AddDate(0, 0, 1) },
+		"2006-01-02T15:04":    func(t time.Time) time.Time { return t.Add(time.Minute) },
+		"2006-01-02T15:04:05": func(t time.Time) time.Time { return t.Add(time.Second) },
+	} {
+		if t, err := time.ParseInLocation(layout, text, zoneOf(req.current)); err == nil {
+			return t, next(t), nil
 		}
 	}
-	return time.Time{}, newUserError(http.StatusBadRequest, phrase("That is not a time. Write it as 2026-03-05T08:00."))
+	return start, end, newUserError(http.StatusBadRequest, phrase("That is not a time. Write it as 2026-03-05T08:00."))
 }
 
 // entityNames names the hub's entities or, without a hub, those that the subscribers read.

@@ -11,18 +11,26 @@ const (
 type pager struct{ Newest, Previous, Next string }
 
 // offset returns how many rows come before the page that the request asks for.
-func (req *request) offset() int { return int(min(req.number("page", 0), lastPage)) * pageRows }
+func (req *request) offset() int { return req.offsetBy("page") }
+
+// offsetBy is offset for a second list on a page, which has a form field of its own.
+func (req *request) offsetBy(field string) int {
+	return int(min(req.number(field, 0), lastPage)) * pageRows
+}
 
 // paged takes rows that start at the requested page, and returns that page. An extra row shows that there is a next page.
-func paged[T any](req *request, rows []T) ([]T, pager) {
+func paged[T any](req *request, rows []T) ([]T, pager) { return pagedBy(req, "page", rows) }
+
+// pagedBy is paged for the list whose page a form field selects.
+func pagedBy[T any](req *request, field string, rows []T) ([]T, pager) {
 	var p pager
-	page := req.offset() / pageRows
+	page := req.offsetBy(field) / pageRows
 	if page > 0 {
-		p.Previous = req.urlWith("page", strconv.Itoa(page-1))
+		p.Previous = req.urlWith(field, strconv.Itoa(page-1))
 	}
 	if len(rows) > pageRows {
 		rows = rows[:pageRows]
-		p.Next = req.urlWith("page", strconv.Itoa(page+1))
+		p.Next = req.urlWith(field, strconv.Itoa(page+1))
 	}
 	return rows, p
 }

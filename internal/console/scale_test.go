@@ -118,7 +118,7 @@ func TestLongLists(t *testing.T) {
 	const batches, entries = 230, 12
 	get := seeded(t, batches, entries, 300)
 	for query, wanted := range map[string]func(batch, district, key int) bool{
-		"until=2026-01-01T00:08":            func(b, _, _ int) bool { return b < 8 },
+		"until=2026-01-01T00:08":            func(b, _, _ int) bool { return b <= 8 },
 		"scope=51/3&since=2026-01-01T03:20": func(b, d, _ int) bool { return b >= 200 && d == 3 },
 		"key=3020":                          func(_, _, key int) bool { return key == 3020 }, // more versions than the record keeps
 		"key=3020&scope=51/4":               func(int, int, int) bool { return false },

@@ -24,8 +24,8 @@ type search struct {
 	filter  store.MessageFilter // selects messages, in the store
 	matches func(logEntry) bool // selects entries of those messages
 	since   time.Time
-	until   time.Time
-	first   int64 // the oldest batch to look at
+	until   time.Time // exclusive
+	first   int64     // the oldest batch to look at
 
 	// From batch indexedFrom on, only the candidates can have a match. Older batches are all read.
 	candidates  []int64
@@ -34,6 +34,9 @@ type search struct {
 	from     store.LogPosition // where the next step starts
 	finished bool
 	found    []logEntry
+
+	logStart time.Time // zero unless the search goes back that far
+	pruned   bool      // the log has had earlier batches
 }
 
 // logEntry is an entry of the log, with what its message and its batch say of it.
@@ -116,7 +119,11 @@ func (s *search) applyBounds(ctx context.Context, view *store.View) (err error) 
 	if last < s.from.Batch {
 		s.from = store.LogPosition{Batch: last}
 	}
-	return nil
+	s.pruned = view.Head.LogFrom > 0
+	if s.first == view.Head.LogFrom+1 {
+		s.logStart, err = view.LogStart(ctx)
+	}
+	return err
 }
 
 func (s *search) step(ctx context.Context, view *store.View, batches []int64) error {

@@ -1,11 +1,13 @@
 package console
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
@@ -24,8 +26,57 @@ type tracePage struct {
 	Entities    []string
 	Problem     string
 	Trace       *status.Trace
-	Arrivals    []arrival
+	AtHub       judgementView
+	Origin      string
+	Arrivals    []arrivalView
+	Pager       pager
 	States      []traceState
+}
+
+// verdictTones are the CSS classes of the verdicts' colours. Any other verdict is "idle".
+var verdictTones = map[status.Verdict]string{
+	status.VerdictPublished: "good", status.VerdictMerged: "good", status.VerdictWritten: "good", status.VerdictTaken: "good",
+	status.VerdictWaiting: "busy", status.VerdictUnpublishable: "bad",
+	status.VerdictOnItsWay: "warn", status.VerdictParked: "warn", status.VerdictUnknown: "warn",
+	status.VerdictExpired: "warn", status.VerdictNotReceived: "warn",
+}
+
+// judgementView is a judgement in the user's language.
+type judgementView struct {
+	Verdict, Tone, Note string
+	Reasons             []status.Reason
+}
+
+type arrivalView struct {
+	status.Arrival
+	Link   string
+	Result judgementView
+}
+
+func (req *request) judgementView(j status.Judgement) judgementView {
+	return judgementView{
+		Verdict: req.lang.say(phrase(j.Verdict)), Tone: cmp.Or(verdictTones[j.Verdict], "idle"), Note: req.note(j.Note), Reasons: j.Reasons,
+	}
+}
+
+func (req *request) note(n status.Note) string { return req.lang.say(phrase(n.Format), n.Args...) }
+
+// arrivalView leaves out what the user may not see of a record's contents.
+func (req *request) arrivalView(a status.Arrival) arrivalView {
+	view := arrivalView{Arrival: a, Link: "/subscribers/" + a.Subscriber, Result: req.judgementView(a.Judgement)}
+	if a.Grant != "" {
+		view.Link = link("/subscribers", "scope", string(a.Scope), "q", a.Subscriber)
+	}
+	for i, row := range view.Rows {
+		view.Rows[i].Table = strings.ReplaceAll(row.Table, "`", "")
+		if !req.user.Contents {
+			view.Rows[i].Key = "" // a rule may have made it of any column
+		}
+	}
+	if view.Parked != nil {
+		req.redact(&view.Parked.Refusal)
+	}
+	return view
 }
 
 // changeWord names the operation that a change's type starts with.
@@ -41,7 +92,8 @@ func (req *request) trace() error {
 	if key == nil || p.Entity == "" {
 		return render(req, http.StatusOK, "trace", p)
 	}
-	t, err := status.ReadTraceWithin(req.ctx, req.current, p.Entity, key, req.user.Scope)
+	query := status.TraceQuery{Entity: p.Entity, Key: key, Within: req.user.Scope}
+	t, err := status.ReadTrace(req.ctx, req.current, req.monitor.snapshot(req.ctx).Status, query)
 	if bad, ok := errors.AsType[*config.Error](err); ok {
 		p.Problem = bad.Error()
 		return render(req, http.StatusBadRequest, "trace", p)
@@ -49,10 +101,8 @@ func (req *request) trace() error {
 	if err != nil {
 		return err
 	}
-	var last lastBatches
 	if req.current.Hub != nil {
-		last, err = req.fillOperations(&t, p.Entity, key)
-		if err != nil {
+		if err := req.fillOperations(t.Publications, p.Entity, key); err != nil {
 			return err
 		}
 	}
@@ -63,50 +113,38 @@ func (req *request) trace() error {
 		}
 	}
 	p.Trace = &t
-	p.Arrivals = append(req.arrivals(t.Arrivals, last), req.remoteArrivals(p.Entity, last)...)
+	p.AtHub = req.judgementView(t.Judgement)
+	p.Origin = req.note(t.Origin)
+	var shown []status.Arrival
+	shown, p.Pager = pageOf(req, t.Arrivals)
+	for _, a := range shown {
+		p.Arrivals = append(p.Arrivals, req.arrivalView(a))
+	}
 	return render(req, http.StatusOK, "trace", p)
 }
 
-// fillOperations fills in the operations of a trace's earlier batches, which only the log has. It returns the record's last
-// batch in each scope that the user may see.
-func (req *request) fillOperations(t *status.Trace, entity string, key wire.Key) (lastBatches, error) {
-	_, catalog, err := req.current.Hub.Current(req.ctx)
-	if err != nil {
-		return nil, err
-	}
-	e, err := catalog.Entity(entity)
-	if err != nil {
-		return nil, err
-	}
-	places, err := req.current.Store.Records().Publications(req.ctx, e.ID, key)
-	if err != nil {
-		return nil, err
-	}
+// fillOperations fills in the operations of a trace's earlier batches, which only the log has.
+func (req *request) fillOperations(publications []status.Publication, entity string, key wire.Key) error {
 	s := &search{
 		filter:  store.MessageFilter{Scope: req.user.Scope, Entity: entity, Contains: key.String()},
 		from:    store.LogPosition{Batch: math.MaxInt64},
 		matches: func(e logEntry) bool { return slices.Equal(e.Key, key) },
 	}
-	last := lastBatches{}
-	for _, place := range places {
-		if req.user.Scope.Contains(place.Scope) {
-			last[place.Scope] = place.Versions[0]
-			s.candidates = append(s.candidates, place.Versions...)
-		}
+	for _, p := range publications {
+		s.candidates = append(s.candidates, p.Batch)
 	}
 	if err := req.current.Store.View(req.ctx, func(view *store.View) error { return s.run(req.ctx, view) }); err != nil {
-		return nil, err
+		return err
 	}
 	for _, f := range s.found {
-		topic := catalog.Topics().Messages(entity, f.Scope)
-		i := slices.IndexFunc(t.Publications, func(p status.Publication) bool {
-			return p.Batch == f.Batch && p.Topic == topic && p.Op == ""
+		i := slices.IndexFunc(publications, func(p status.Publication) bool {
+			return p.Batch == f.Batch && p.Scope == f.Scope && p.Op == ""
 		})
 		if i >= 0 {
-			t.Publications[i].Op = f.Op
+			publications[i].Op = f.Op
 		}
 	}
-	return last, nil
+	return nil
 }
 
 // states returns a record's data in the scopes where the user sees it. Equal data is listed once.

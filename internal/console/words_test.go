@@ -19,9 +19,10 @@ import (
 func TestChinese(t *testing.T) {
 	used := map[phrase]bool{config.EntityItem: true, config.SubscriberItem: true}
 	for glob, pattern := range map[string]string{
-		"pages/*":      `[{(]t "([^"]+)"`,
-		"*.go":         `(?:phrase\(|say\(|audit\(|action :?= )"([^"]+)"`,
-		"account/*.go": `(?:auditEntry\(actor|Audit\(ctx, name), "([^"]+)"`,
+		"pages/*":                  `[{(]t "([^"]+)"`,
+		"*.go":                     `(?:phrase\(|say\(|audit\(|action :?= )"([^"]+)"`,
+		"../site/status/trace*.go": `(?:note\(|Verdict = )"([^"]+)"`,
+		"account/*.go":             `(?:auditEntry\(actor|Audit\(ctx, name), "([^"]+)"`,
 	} {
 		names, _ := filepath.Glob(glob)
 		for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
