@@ -116,7 +116,7 @@ func coverage(f writer.Findings) (lines []string) {
 	case f.Source.At.IsZero():
 		return append(lines, "compared with the hub only, "+asOf(f.ComparedAt))
 	case f.EqualAt().IsZero():
-		return append(lines, fmt.Sprintf("compared with the hub %s, which was equal to the source %s", asOf(f.ComparedAt), asOf(f.Source.At)))
+		return append(lines, "compared with the hub "+asOf(f.ComparedAt)+", which was equal to the source "+asOf(f.Source.At))
 	case foreign > 0:
 		return append(lines, fmt.Sprintf("equal to the source %s, apart from %s", asOf(f.EqualAt()), count(foreign, "foreign row")))
 	}

@@ -43,7 +43,7 @@ func Run(t *testing.T, engine Engine) {
 		"stale step":               staleStep,
 		"racing workers":           racingWorkers,
 		"rollback":                 rollback,
-		"snapshot":                 snapshotHoldsUpNoStep,
+		"snapshot":                 snapshotSeesOneStep,
 		"notes":                    entries,
 		"paging notes":             pagingEntries,
 		"installing at once":       installingAtOnce,
