@@ -146,3 +146,31 @@ func TestVerifyRaisesNoFalseAlarmUnderLiveWrites(t *testing.T) {
 		m.check(r, r.hub.all("pupil"), nil)
 	})
 }
+
+func TestVerifyIsExactWhenMoreChangesDifferThanItKeeps(t *testing.T) {
+	t.Parallel()
+	const batches, size = 3, 10_000
+	r := loaded(t, []config.Rule{copyPupil}, pupil(0, "AN", 0))
+	r.hub.pageSize = size
+	r.sql.Exec(`INSERT INTO pupil VALUES (-1, 'theirs');
+		CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.name = upper(NEW.name); RETURN NEW; END';
+		CREATE TRIGGER shout BEFORE INSERT OR UPDATE ON pupil FOR EACH ROW EXECUTE FUNCTION shout()`)
+	committed := false
+	live := busyHub{r.hub, func(q wire.Query) {
+		if committed || q.Cursor == "" || q.Limit == 1 { // until the foreign row makes verify read the feed again
+			return
+		}
+		committed = true
+		for batch := range batches {
+			changes := make([]record, size)
+			for i := range changes {
+				changes[i] = pupil(1+batch*size+i, "bo", 1)
+			}
+			r.hub.commit(changes...)
+		}
+		r.sync(pupil(1, "BO", 1))
+	}}
+	found, err := writer.New(r.engine.Def, live, r.Target).Verify(ctx, writer.VerifyOptions{})
+	require.NoError(t, err)
+	require.Equal(t, map[writer.Fault]int{writer.Foreign: 1, writer.Different: batches*size - 1}, found.Found)
+}
