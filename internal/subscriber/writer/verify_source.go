@@ -34,7 +34,8 @@ func (e *Engine) auditSource(ctx context.Context, hub wire.Hub, latest bool) (So
 		return SourceCheck{Reason: "the hub offers none of the subscriber's records"}, nil
 	}
 	audit, err := e.Feed.Audit(ctx, wire.AuditQuery{View: view, Latest: latest})
-	if err == nil && audit.Fresh {
+	// Even where the hub has started no audit, a barrier has it look at the catalog and take in what was committed.
+	if err == nil && !latest && !audit.At.IsZero() {
 		_, err = e.Feed.Barrier(ctx, view)
 	}
 	if stalled, ok := errors.AsType[*wire.StalledError](err); ok {
