@@ -24,6 +24,7 @@ type looks struct {
 	running chan struct{} // locked during a look
 	began   time.Time     // of the last look that succeeded; guarded by running
 	resync  atomic.Int64  // the id of the newest resync that a look has preceded
+	took    atomic.Int64  // the duration of Watch's last look
 }
 
 // Watch takes one look at the source's catalog, and pauses until the next is due.
@@ -32,7 +33,10 @@ func (h *Hub) Watch(ctx context.Context) error {
 	if err := h.Look(ctx); err != nil {
 		return err
 	}
-	return sleep.For(ctx, min(max(time.Since(began)*lookPauseRate, minLookPause), maxLookPause))
+	took := time.Since(began)
+	previous := time.Duration(h.looks.took.Swap(int64(took)))
+	cost := min(took, previous) // one slow look says more about the moment than about the catalog
+	return sleep.For(ctx, min(max(cost*lookPauseRate, minLookPause), maxLookPause))
 }
 
 // Look compares the source's catalog with the stored stamps. It queues a resync of each entity whose triggers may have
