@@ -28,7 +28,7 @@ func TestCommandsSayWhatHoldsThemUp(t *testing.T) {
 	r.hub.process.Stop()
 	r.churn(1)
 	wait := r.hub.Spawn("wait")
-	wait.AwaitLog("no process runs this config")
+	wait.AwaitLog("no process runs it")
 	wait.Kill()
 
 	r.store.Exec(`UPDATE tidings_store.format SET version = version + 1`)

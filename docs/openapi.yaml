@@ -62,6 +62,18 @@ paths:
         "404": {$ref: "#/components/responses/NotFound"}
         "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/condition:
+    post:
+      operationId: tell
+      summary: Tell the hub's status why a consumer is stalled
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Condition"}}}}
+      responses:
+        "200": {description: It holds until the next one., content: {application/json: {schema: {type: object}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/hub:
     get:
       operationId: hub
@@ -181,6 +193,24 @@ components:
         waiting_since: {type: string, format: date-time, description: "When the oldest of those was made, whatever its entity and scope."}
         entities: {type: array, items: {$ref: "#/components/schemas/EntityState"}}
         unreported: {type: boolean, description: "A hub above this relay lacks this route, so its trouble is unknown."}
+    Condition:
+      type: object
+      required: [consumer]
+      properties:
+        consumer: {type: string, maxLength: 100}
+        scope: {type: string, description: The default is the grant's.}
+        paused: {type: boolean}
+        reasons: {type: array, items: {$ref: "#/components/schemas/Reason"}, description: Why it is stalled. The hub keeps the first 5.}
+        parked: {type: integer, minimum: 0}
+        differences: {type: integer, minimum: 0, description: What its last comparison with the hub left unmended.}
+        verified_at: {type: string, format: date-time, description: When it was last proven equal to the source.}
+    Reason:
+      type: object
+      required: [text]
+      properties:
+        entity: {type: string}
+        text: {type: string, description: "For the hub's operator, without rows or secrets. The hub keeps 500 bytes."}
+        since: {type: string, format: date-time}
     Block:
       type: object
       description: Why the hub makes no batches.

@@ -86,6 +86,20 @@ func (p pair) sync(statements string) {
 	p.Wait()
 }
 
+// syncParked is sync for statements after which records may be parked.
+func (p pair) syncParked(statements string) {
+	p.t.Helper()
+	p.source.Exec(statements)
+	p.WaitParked()
+}
+
+// syncUnpublishable is sync for statements that leave a record which the hub cannot publish.
+func (p pair) syncUnpublishable(statements string) {
+	p.t.Helper()
+	p.source.Exec(statements)
+	require.Contains(p.t, p.Run("wait").Stderr, "the hub cannot publish")
+}
+
 // holds requires the target's answer to a query.
 func (p pair) holds(query string, rows ...string) {
 	p.t.Helper()

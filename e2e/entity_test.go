@@ -194,8 +194,8 @@ hub:
       query: "SELECT id, claim.who FROM seat JOIN claim ON claim.seat = id"
       watch: {claim: {key: [seat]}}`+seatCopy)
 	p.Up()
-	p.sync(`INSERT INTO seat VALUES (1), (2); INSERT INTO claim VALUES (1, 'me'), (1, 'you'), (2, 'alone')`)
-	p.holds(seats, "2|alone")
+	p.syncUnpublishable(`INSERT INTO seat VALUES (1), (2); INSERT INTO claim VALUES (1, 'me'), (1, 'you'), (2, 'alone')`)
+	eventually(t, p.target, seats, "2|alone")
 	mentions(t, p.Must("status"), "seat: 1 record cannot be published")
 	p.sync(`DELETE FROM claim WHERE who = 'you'`)
 	p.holds(seats, "1|me", "2|alone")
@@ -221,8 +221,8 @@ func TestOversizedRows(t *testing.T) {
 		}
 	}
 
-	p.sync(fmt.Sprintf(`INSERT INTO seat VALUES (31, repeat('x', %d)), (32, 'behind it')`, wire.MaxRecordBytes+1))
-	p.holds(`SELECT * FROM seat WHERE id > 30`, "32|behind it")
+	p.syncUnpublishable(fmt.Sprintf(`INSERT INTO seat VALUES (31, repeat('x', %d)), (32, 'behind it')`, wire.MaxRecordBytes+1))
+	eventually(t, p.target, `SELECT * FROM seat WHERE id > 30`, "32|behind it")
 	mentions(t, p.Must("status"), "1 record cannot be published", "31", "32 MiB")
 	p.sync(`UPDATE seat SET who = left(who, 16 << 20) WHERE id = 31`)
 	p.mirrors("seat")

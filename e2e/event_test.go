@@ -43,7 +43,7 @@ subscribers:
 	s.Up()
 	source.Exec(`SELECT tidings.emit('notice', '51', '{"text": "rude"}'),
 		tidings.emit('notice', '51', '{"text": "kind", "to": ["li", 7]}')`)
-	s.Wait()
+	s.WaitParked()
 	require.Len(t, bodies, 1)
 	assert.JSONEq(t, `{"text": {"content": "kind", "to": ["li", 7]}}`, <-bodies)
 	mentions(t, s.Must("parked", "list"), "400 Bad Request")

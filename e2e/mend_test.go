@@ -41,14 +41,15 @@ func TestParkingVerifyingAndChangingRules(t *testing.T) {
 	})
 
 	p.step("a refused record is parked until a newer version or a retry", func(t *testing.T, p pair) {
-		p.sync(`INSERT INTO seat VALUES (4, 'Dongfang Shuo'), (5, 'Ouyang Xiu'), (6, 'Fu')`)
+		p.syncParked(`INSERT INTO seat VALUES (4, 'Dongfang Shuo'), (5, 'Ouyang Xiu'), (6, 'Fu')`)
 		p.holds(`SELECT id FROM seat WHERE id BETWEEN 4 AND 6`, "6")
 		require.Equal(t, []string{"seat 4 who", "seat 5 who"}, p.parked("copy"))
 		mentions(t, p.Must("status"), "parked 2")
+		fails(t, p.Run("wait"), 1, "records are parked (2)")
 		mentions(t, p.Must("trace", "seat", "4"), "parked", "seat.who")
 		require.NotContains(t, process.Log(), "Dongfang")
 
-		p.sync(`UPDATE seat SET who = 'Dong' WHERE id = 4`)
+		p.syncParked(`UPDATE seat SET who = 'Dong' WHERE id = 4`)
 		mentions(t, p.Must("parked", "retry"), "still parked 1")
 		p.target.Exec(`ALTER TABLE seat ALTER who TYPE varchar(10)`)
 		p.Must("parked", "retry")
@@ -57,7 +58,7 @@ func TestParkingVerifyingAndChangingRules(t *testing.T) {
 	})
 
 	p.step("a parked record is retried by itself", func(t *testing.T, p pair) {
-		p.sync(`UPDATE seat SET who = 'Sima Xiangru' WHERE id = 6`)
+		p.syncParked(`UPDATE seat SET who = 'Sima Xiangru' WHERE id = 6`)
 		require.Len(t, p.parked("copy"), 1)
 		p.target.Exec(`ALTER TABLE seat ALTER who TYPE text`)
 		eventually(t, p.target, `SELECT who FROM seat WHERE id = 6`, "Sima Xiangru")
@@ -72,6 +73,7 @@ func TestParkingVerifyingAndChangingRules(t *testing.T) {
 			require.Regexp(t, line, r.Stdout)
 		}
 		p.holds(`SELECT who FROM seat WHERE id < 3`, "forged")
+		fails(t, p.Run("wait"), 1, "the last verify left differences (2)")
 
 		p.Must("verify", "--repair")
 		p.holds(`SELECT * FROM seat WHERE id IN (1, 2, 3, 900) ORDER BY id`, "1|Ai|kept", "2|Bao|NULL", "900|local|NULL")

@@ -49,7 +49,7 @@ subscribers:
 `, testsite.Var("SOURCE", source.URL), testsite.Var("TARGET", p.target.URL), testsite.Var("TZ", "America/St_Johns"))
 	source.Exec(values)
 	p.Up()
-	p.Wait()
+	p.WaitParked()
 	arrived := func(t *testing.T, p pair) {
 		p.holds(`SELECT id, day, at AT TIME ZONE 'UTC', scan, wide, legacy FROM visit ORDER BY n`,
 			`\xab000000|2019-02-28|2030-01-01 00:00:00.000007|\x00fe27|𩸽🛝|陶喆`, `\x62000000|NULL|2030-01-01 00:00:00.000007|\x||NULL`)
@@ -62,8 +62,9 @@ subscribers:
 		p.sync(`DELETE FROM visit`)
 		p.holds(`TABLE visit`)
 		require.Empty(t, p.parked("copy"))
-		p.sync(values)
+		p.syncParked(values)
 		arrived(t, p)
+		p.sync(`DELETE FROM visit`)
 	})
 
 	p.step("a key that changes only its case leaves no old row", func(_ *testing.T, p pair) {

@@ -160,7 +160,7 @@ func TestEveryTarget(t *testing.T) {
 	f.source.Exec(values + `INSERT INTO unit VALUES (8, NULL), (2, 8); INSERT INTO peg VALUES (1, 'red'), (2, 'blue');
 		INSERT INTO hall VALUES (1, 'old'); INSERT INTO desk VALUES (1, 1)`)
 	f.Up()
-	f.Wait()
+	f.WaitParked()
 
 	f.step("values arrive exactly by a first load", arrived)
 
@@ -173,7 +173,7 @@ func TestEveryTarget(t *testing.T) {
 		f.allHold(t, `SELECT count(*) FROM ledger`, "0")
 		require.Empty(t, f.hash(t, "photo:1"))
 		require.Empty(t, f.document(t, "photo", "1"))
-		p.sync(`SET extra_float_digits = -3; SET bytea_output = 'escape';` + values)
+		p.syncParked(`SET extra_float_digits = -3; SET bytea_output = 'escape';` + values)
 		arrived(t, p)
 		p.sync(`DELETE FROM probe WHERE id = 1`)
 	})
@@ -241,7 +241,7 @@ func TestEveryTarget(t *testing.T) {
 	})
 
 	f.step("a parent may come in a later batch", func(t *testing.T, p pair) {
-		p.sync(`ALTER TABLE unit DROP CONSTRAINT unit_parent_fkey; INSERT INTO unit VALUES (5, 6)`)
+		p.syncParked(`ALTER TABLE unit DROP CONSTRAINT unit_parent_fkey; INSERT INTO unit VALUES (5, 6)`)
 		p.sync(`INSERT INTO unit VALUES (6, NULL)`)
 		f.allHold(t, `SELECT * FROM unit WHERE id > 4 ORDER BY id`, "5|6", "6|NULL")
 	})
@@ -270,7 +270,7 @@ func TestEveryTarget(t *testing.T) {
 
 	f.step("a document that does not fit its index is parked alone", func(t *testing.T, p pair) {
 		p.sync(`INSERT INTO form VALUES (1, '{"bus": {"line": "K7"}}')`)
-		p.sync(`INSERT INTO form VALUES (2, '{"bus": "none"}'), (3, '{"bike": true}')`)
+		p.syncParked(`INSERT INTO form VALUES (2, '{"bus": "none"}'), (3, '{"bike": true}')`)
 		require.Len(t, p.parked("search"), 1)
 		mentions(t, f.document(t, "form", "3"), "bike")
 		poisoned := p.Status().Hub.Batch

@@ -127,8 +127,8 @@ subscribers:
 
 	testenv.Until(t, "the hub to know its subscriber", func() bool {
 		c := hub.Status().Consumers[0]
-		return c.Name == "far" && c.State == status.UpToDate && c.Parked == 1
+		return c.Name == "far" && c.State == status.Different && c.Parked == 1
 	})
-	assert.Contains(t, hub.Must("status"), "grant d07, consumer far: up to date")
+	assert.Contains(t, hub.Must("status"), "grant d07, consumer far: different")
 	assert.Empty(t, far.Status().Subscribers[0].Stalls)
 }

@@ -70,9 +70,9 @@ func (f frozen) freeze(t *testing.T, folder string) {
 	p.source.Exec(seatTable + `INSERT INTO seat VALUES (1, 'ada'), (2, 'bo'), (3, NULL)`)
 	p.target.Exec(`CREATE TABLE seat (id int PRIMARY KEY, who text NOT NULL)`)
 	process := p.Up()
-	p.Wait()
+	p.WaitParked()
 	p.source.Exec(f.later)
-	p.sync(`DELETE FROM seat WHERE id = 2`)
+	p.syncParked(`DELETE FROM seat WHERE id = 2`)
 	p.Must("account", "add", "operator")
 	process.Stop()
 

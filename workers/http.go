@@ -13,6 +13,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/hub/feed"
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/site/admin"
@@ -48,6 +49,7 @@ func serve(lc fx.Lifecycle, s *site.Site, t *Temporal, o Options, routes adminRo
 	adminMux.Handle("/", routes.Console)
 	if s.Hub != nil {
 		public.Handle("/v1/", s.Feed.Handler())
+		public.Handle(feed.ConditionRoute, s.Feed.ConditionHandler())
 		public.Handle("GET /v1/origins/{entity}/{hops}", admin.OriginsHandler(s))
 	}
 	awaiter := status.NewAppliedRoute(s)

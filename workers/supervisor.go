@@ -12,6 +12,7 @@ import (
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/site/admin"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
@@ -79,6 +80,7 @@ func (sv *supervisor) run(ctx context.Context) {
 	var others sync.WaitGroup
 	others.Go(func() { sv.board.KeepPosted(ctx, sv.site.Store) })
 	others.Go(func() { sv.probe(ctx, health.Temporal, sv.temporal.ping) })
+	others.Go(func() { status.NewTeller(sv.site, sv.options.includes).Run(ctx) })
 	if sv.runsHub() {
 		others.Go(func() { sv.probe(ctx, health.Broker, sv.site.PingBroker) })
 		others.Go(func() { sv.inspectSource(ctx) })

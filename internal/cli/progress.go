@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/site/status"
@@ -42,8 +43,10 @@ func (a *app) showProgress(ctx context.Context, s *site.Site, doing string) (sto
 	})
 }
 
-// waitWithProgress shows the progress of loads while it waits, and the status if the time runs out.
-func (a *app) waitWithProgress(ctx context.Context, s *site.Site, timeout time.Duration, wait func(context.Context) error) error {
+// waitWithProgress shows what some subscribers, or given none the hub, are waiting for, until wait returns.
+func (a *app) waitWithProgress(
+	ctx context.Context, s *site.Site, subscribers []config.Subscriber, timeout time.Duration, wait func(context.Context) error,
+) error {
 	waiting, stop := context.WithCancelCause(ctx)
 	if timeout > 0 {
 		timer := time.AfterFunc(timeout, func() { stop(fmt.Errorf("gave up after %s", timeout)) })
@@ -51,34 +54,19 @@ func (a *app) waitWithProgress(ctx context.Context, s *site.Site, timeout time.D
 	}
 	defer stop(nil)
 	stopProgress := showPeriodically(waiting, func(ctx context.Context, passed time.Duration) {
-		a.tell("still waiting after %s", passed)
-		a.showLoads(ctx, s)
-		a.showStalls(ctx, s)
+		lines := status.Progress(ctx, s, subscribers)
+		if ctx.Err() != nil {
+			return
+		}
+		if len(lines) == 0 {
+			a.tell("still waiting after %s", passed)
+		}
+		for _, line := range lines {
+			a.tell("after %s, %s", passed, line)
+		}
 	})
-	err := wait(waiting)
-	stopProgress()
-	if err != nil && ctx.Err() == nil {
-		if current, err := status.Read(ctx, s); err == nil {
-			printStatus(a.tell, current)
-		}
-	}
-	return err
-}
-
-// showLoads prints the progress of each load. It ignores a failure of the store, which the wait itself reports.
-func (a *app) showLoads(ctx context.Context, s *site.Site) {
-	states, _ := s.Store.Entities().States(ctx)
-	waiting := 0
-	for _, e := range states {
-		if e.Loaded > 0 || e.Deferred > 0 {
-			a.tell("%s", loadProgress(e))
-		} else if e.Loading {
-			waiting++
-		}
-	}
-	if waiting > 0 {
-		a.tell("entities yet to be read: %d", waiting)
-	}
+	defer stopProgress()
+	return wait(waiting)
 }
 
 func (a *app) showStalls(ctx context.Context, s *site.Site) {

@@ -111,7 +111,8 @@ func (a *app) verifyAndEnd(ctx context.Context, p promote.Promotion, flags promo
 	if err := status.NeedRunning(ctx, p.Site, p.Engine.Def.Name); err != nil {
 		return err
 	}
-	if err := a.waitWithProgress(ctx, p.Site, flags.timeout, p.CatchUp); err != nil {
+	subscribers := []config.Subscriber{p.Engine.Def}
+	if err := a.waitWithProgress(ctx, p.Site, subscribers, flags.timeout, p.CatchUp); err != nil {
 		return err
 	}
 	verified, err := p.Ready(ctx)
@@ -125,7 +126,7 @@ func (a *app) verifyAndEnd(ctx context.Context, p promote.Promotion, flags promo
 	if err := p.Advance(ctx); err != nil {
 		return err
 	}
-	return a.waitWithProgress(ctx, p.Site, flags.timeout, func(ctx context.Context) error { return p.End(ctx, verified) })
+	return a.waitWithProgress(ctx, p.Site, subscribers, flags.timeout, func(ctx context.Context) error { return p.End(ctx, verified) })
 }
 
 func (a *app) verifyForPromotion(ctx context.Context, p promote.Promotion, flags promoteFlags) error {

@@ -34,7 +34,7 @@ func (a *app) resync() *cobra.Command {
 				return err
 			}
 			resync := func(ctx context.Context) error { return admin.Resync(ctx, s, entities) }
-			if err := a.waitWithProgress(ctx, s, timeout, resync); err != nil {
+			if err := a.waitWithProgress(ctx, s, nil, timeout, resync); err != nil {
 				return err
 			}
 			a.say("What differed is published.")

@@ -199,7 +199,14 @@ func printConsumers(say func(string, ...any), consumers []status.ConsumerStatus)
 			continue
 		}
 		say("grant %s, consumer %s: %s; batch %d, lag %.1f s, parked %d, seen %s ago",
-			c.Grant, printable(c.Name), c.State, c.Batch, c.LagSeconds, c.Parked, time.Since(c.SeenAt).Round(time.Second))
+			c.Grant, printable(c.Name), c.State, c.Batch, c.LagSeconds, c.Parked, age(c.SeenAt))
+		printReasons(say, status.Activity{Reasons: c.Reasons, Stalls: c.Stalls})
+		if c.Differences > 0 {
+			say("  its last verify left %s", count(c.Differences, "difference"))
+		}
+		if !c.VerifiedAt.IsZero() {
+			say("  proven equal to the source %s ago", age(c.VerifiedAt))
+		}
 	}
 }
 
@@ -215,14 +222,17 @@ func summarizeConsumers(say func(string, ...any), consumers []status.ConsumerSta
 		}
 	}
 	var counts []string
-	for _, state := range []status.State{status.UpToDate, status.Behind, status.Loading, status.Silent, status.Unseen} {
+	for _, state := range []status.State{
+		status.UpToDate, status.Behind, status.Loading, status.Different, status.Stalled, status.Unknown, status.Paused,
+		status.Silent, status.Unseen,
+	} {
 		if states[state] > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s", states[state], state))
 		}
 	}
 	say("%d consumers: %s; parked %d; list them all with --json", len(consumers), strings.Join(counts, ", "), parked)
 	slices.SortStableFunc(worst, func(a, b status.ConsumerStatus) int {
-		return cmp.Or(cmp.Compare(b.LagSeconds, a.LagSeconds), cmp.Compare(b.Parked, a.Parked))
+		return cmp.Or(cmp.Compare(len(b.Stalls), len(a.Stalls)), cmp.Compare(b.LagSeconds, a.LagSeconds), cmp.Compare(b.Parked, a.Parked))
 	})
 	return worst[:min(len(worst), consumersListed)]
 }

@@ -67,7 +67,7 @@ func (a *app) verifyOne(ctx context.Context, s *site.Site, t *workers.Temporal, 
 		return nil
 	}
 	// The repair has started a reload, whose sweep removes the ledger entries of the extra rows.
-	return a.waitWithProgress(ctx, s, 0, func(ctx context.Context) error { return status.Wait(ctx, s, []config.Subscriber{def}) })
+	return a.waitWithProgress(ctx, s, []config.Subscriber{def}, 0, func(ctx context.Context) error { return status.CatchUp(ctx, s, def) })
 }
 
 // printFindings prints what verify found, and fails if differences are left or the hub cannot reach the source.

@@ -12,8 +12,13 @@ import (
 
 func (a *app) wait() *cobra.Command {
 	var timeout time.Duration
+	var options status.WaitOptions
 	cmd := &cobra.Command{
 		Use: "wait [SUBSCRIBER...]", Short: "Return once the subscribers have all that was committed before the call",
+		Long: `Return once the subscribers have all that was committed before the call.
+
+It fails at once if a record is parked or cannot be published, an entity is paused, or the last verify left differences.
+It waits out other trouble, such as a stalled entity or a missing table, and names the cause when the time is up.`,
 		Example: "  tidings wait --timeout 10m",
 		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, names []string) error {
 			subscribers, err := s.Subscribers(names...)
@@ -23,9 +28,11 @@ func (a *app) wait() *cobra.Command {
 			if s.Hub == nil && len(subscribers) == 0 { // all are promoted
 				return nil
 			}
-			return a.waitWithProgress(ctx, s, timeout, func(ctx context.Context) error { return status.Wait(ctx, s, subscribers) })
+			wait := func(ctx context.Context) error { return status.Wait(ctx, s, subscribers, options) }
+			return a.waitWithProgress(ctx, s, subscribers, timeout, wait)
 		}),
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", time.Minute, "give up after this long; 0 for never")
+	cmd.Flags().BoolVar(&options.AllowParked, "allow-parked", false, "succeed even if records are parked")
 	return cmd
 }

@@ -27,7 +27,7 @@ func TestRights(t *testing.T) {
 	s := newSchool(t)
 	assert.Contains(t, s.stranger(t).get("/").text, "tidings account add", "a new site has no account, and says how to make one")
 	admin := s.signedIn(t, "ada", "--admin")
-	s.Wait()
+	s.WaitParked()
 	admin.await("/errors", "polite")
 
 	for name, test := range map[string]func(*testing.T, school, user){

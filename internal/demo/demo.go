@@ -115,7 +115,7 @@ func (d *demo) present(ctx context.Context, duration time.Duration) error {
 func (d *demo) waitForSubscribers(ctx context.Context) error {
 	ctx, stop := context.WithTimeoutCause(ctx, waitTimeout, fmt.Errorf("gave up after %s", waitTimeout))
 	defer stop()
-	return status.Wait(ctx, d.site, d.site.Revision.Subscribers)
+	return status.Wait(ctx, d.site, d.site.Revision.Subscribers, status.WaitOptions{})
 }
 
 func (d *demo) printInstructions(ctx context.Context) error {

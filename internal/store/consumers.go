@@ -41,7 +41,7 @@ type Position struct {
 // SavePositions writes any number of positions in one statement. A later one that another process saved stays.
 func (h Consumers) SavePositions(ctx context.Context, positions []Position) error {
 	_, err := h.pool.Exec(ctx, `
-		INSERT INTO tidings_store.position AS p
+		INSERT INTO tidings_store.position AS p (hub, grant_name, consumer, scope, epoch, batch, loading, parked, seen_at)
 		SELECT `+siteHub+`, * FROM unnest($2::text[], $3::text[], $4::text[], $5::text[],
 			$6::bigint[], $7::boolean[], $8::bigint[], $9::timestamptz[])
 		ORDER BY 2, 3
@@ -62,15 +62,17 @@ func (h Consumers) SavePositions(ctx context.Context, positions []Position) erro
 
 // Prune forgets the consumers that have not been seen for KeepPositions.
 func (h Consumers) Prune(ctx context.Context) error {
-	_, err := h.pool.Exec(ctx, `DELETE FROM tidings_store.position WHERE hub = `+siteHub+` AND seen_at < now() - $2::interval`,
-		h.site, KeepPositions)
+	_, err := h.pool.Exec(ctx, `
+		DELETE FROM tidings_store.position WHERE hub = `+siteHub+`
+		AND greatest(seen_at, told_at) < now() - $2::interval`, h.site, KeepPositions)
 	return h.wrap(err)
 }
 
 // Consumer is a position as the log sees it. Batch is the head if nothing has touched the scope since.
 type Consumer struct {
 	Position
-	Waiting *time.Time // when the oldest batch that it lacks was made
+	Waiting   *time.Time     // when the oldest batch that it lacks was made
+	Condition wire.Condition // zero if it has told none
 }
 
 // List returns every consumer's position. To bound the cost, it searches only 20 batches for the first one that a
@@ -78,7 +80,7 @@ type Consumer struct {
 func (h Consumers) List(ctx context.Context) ([]Consumer, error) {
 	rows, _ := h.pool.Query(ctx, `
 		SELECT grant_name, consumer, rtrim(p.scope, '/'), p.epoch,
-			CASE WHEN afresh OR behind THEN p.batch ELSE h.head END, afresh, parked, seen_at,
+			CASE WHEN afresh OR behind THEN p.batch ELSE h.head END, afresh, parked, greatest(seen_at, told_at),
 			CASE WHEN behind AND NOT afresh THEN coalesce(
 				(SELECT scanned_at FROM tidings_store.batch b
 				 WHERE b.hub = h.id AND number > p.batch AND number <= least(t.batch, p.batch + 20) AND EXISTS (
@@ -87,7 +89,8 @@ func (h Consumers) List(ctx context.Context) ([]Consumer, error) {
 				 ORDER BY number LIMIT 1),
 				least((SELECT scanned_at FROM tidings_store.batch WHERE hub = h.id AND number = t.batch),
 				      CASE WHEN seen_at < now() - $2::interval THEN seen_at END),
-				seen_at) END
+				seen_at) END,
+			condition
 		FROM tidings_store.hub h
 		JOIN tidings_store.position p ON p.hub = h.id
 		CROSS JOIN LATERAL (

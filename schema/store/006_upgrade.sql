@@ -59,3 +59,6 @@ CREATE TABLE tidings_store.figures (
   read_at    timestamptz NOT NULL,
   PRIMARY KEY (site, subscriber)
 );
+
+-- What a consumer last said of itself, and when.
+ALTER TABLE tidings_store.position ADD condition json NOT NULL DEFAULT '{}', ADD told_at timestamptz;

@@ -151,6 +151,7 @@ func TestARateBindsOneGrant(t *testing.T) {
 func TestTheHubKnowsItsConsumers(t *testing.T) {
 	t.Parallel()
 	h := feedtest.New(t, engines, "", "d07: scope: 5101/07", "d08: scope: 5101/08")
+	runHub(t, h)
 	standing := func(state status.State) status.ConsumerStatus {
 		var all []status.ConsumerStatus
 		testenv.Until(t, string(state), func() bool {
@@ -167,8 +168,10 @@ func TestTheHubKnowsItsConsumers(t *testing.T) {
 	q.Cursor = page(t, h.As("d07"), q).Cursor
 	standing(status.Loading)
 	page(t, h.As("d07"), q)
-	first := standing(status.UpToDate)
+	first := standing(status.Different)
 	assert.Equal(t, []any{"copy", 3}, []any{first.Name, first.Parked})
+	q.Report.Parked = 0
+	page(t, h.As("d07"), q)
 
 	h.Commit(pupils(1, 1, "08"))
 	assert.Equal(t, first.Batch+1, standing(status.UpToDate).Batch, "a neighbour's batch")

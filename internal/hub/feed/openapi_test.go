@@ -1,6 +1,7 @@
 package feed_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -49,7 +50,7 @@ func TestOpenAPINamesEveryMemberAndParameter(t *testing.T) {
 	for _, value := range []any{
 		wire.Page{}, wire.BatchEnd{}, wire.Message{}, wire.Entry{}, wire.Body{}, wire.Barrier{}, wire.Applied{},
 		wire.Hub{}, wire.Topics{}, wire.Keys{}, wire.Schema{}, wire.Column{}, wire.Refusal{}, wire.Origin{},
-		wire.State{}, wire.Block{}, wire.EntityState{}, wire.StalledError{},
+		wire.State{}, wire.Block{}, wire.EntityState{}, wire.StalledError{}, wire.Condition{}, wire.Reason{},
 	} {
 		typ := reflect.TypeOf(value)
 		assert.ElementsMatch(t, members(typ), slices.Collect(maps.Keys(doc.Components.Schemas[typ.Name()].Value.Properties)), typ.Name())
@@ -76,6 +77,7 @@ func TestOpenAPIDescribesTheAnswers(t *testing.T) {
 	awaiter, mux := status.NewAppliedRoute(h.Site), http.NewServeMux()
 	t.Cleanup(awaiter.Close)
 	mux.Handle("/", h.Feed.Handler())
+	mux.Handle(feed.ConditionRoute, h.Feed.ConditionHandler())
 	mux.Handle("GET /v1/applied/{subscriber}", awaiter.Handler())
 	mux.Handle("GET /v1/origins/{entity}/{hops}", admin.OriginsHandler(h.Site))
 	server := httptest.NewServer(mux)
@@ -84,7 +86,8 @@ func TestOpenAPIDescribesTheAnswers(t *testing.T) {
 	answered := map[string]bool{}
 	holds := func(route string, a answer) {
 		t.Helper()
-		response := doc.Paths.Value(route).Get.Responses.Status(a.status)
+		item := doc.Paths.Value(route)
+		response := cmp.Or(item.Get, item.Post).Responses.Status(a.status)
 		require.NotNil(t, response, "%s answered %d", route, a.status)
 		var body any
 		require.NoError(t, json.Unmarshal(a.body, &body))
@@ -97,7 +100,11 @@ func TestOpenAPIDescribesTheAnswers(t *testing.T) {
 	ask := func(route, rest, grant string, status int) {
 		t.Helper()
 		path, _, _ := strings.Cut(route, "{")
-		a := get(t, server.URL+path+rest, feedtest.Token(grant))
+		method, content := http.MethodGet, ""
+		if route == "/v1/condition" {
+			method, content = http.MethodPost, `{"consumer": "copy"}`
+		}
+		a := request(t, method, server.URL+path+rest, feedtest.Token(grant), content)
 		require.Equal(t, status, a.status, "%s%s: %s", path, rest, a.body)
 		holds(route, a)
 	}
@@ -118,6 +125,7 @@ func TestOpenAPIDescribesTheAnswers(t *testing.T) {
 	ask("/v1/hub", "", "d07", 200)
 	ask("/v1/barrier", "", "d07", 200)
 	ask("/v1/state", "", "d07", 200)
+	ask("/v1/condition", "", "d07", 200)
 	ask("/v1/state", "?scope=5101", "d07", 403)
 	ask("/v1/origins/{entity}/{hops}", "pupil/8", "d07", 200)
 	ask("/v1/origins/{entity}/{hops}", "pupil/9", "d07", 400)

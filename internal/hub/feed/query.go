@@ -16,6 +16,12 @@ import (
 
 const maxConsumerBytes = 100
 
+var consumerRemedy = fmt.Sprintf("write a name of up to %d bytes of UTF-8, without control characters", maxConsumerBytes)
+
+func validConsumer(name string) bool {
+	return len(name) <= maxConsumerBytes && utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl)
+}
+
 // ParseQuery refuses an unknown parameter, since a misspelt cursor would silently start a load.
 func ParseQuery(raw string) (wire.Query, error) {
 	var q wire.Query
@@ -96,8 +102,8 @@ func setParam(q *wire.Query, name, text string) (remedy string) {
 		}
 	case "consumer":
 		q.Report.Consumer = text
-		if len(text) > maxConsumerBytes || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
-			return fmt.Sprintf("write a name of up to %d bytes of UTF-8, without control characters", maxConsumerBytes)
+		if !validConsumer(text) {
+			return consumerRemedy
 		}
 	case "parked":
 		parked, err := strconv.ParseUint(text, 10, 31)

@@ -27,7 +27,7 @@ const (
 
 // blockingSteps are the steps without which no batch reaches the feed. Publishing to the broker is not one of them.
 var blockingSteps = map[string]wire.Part{
-	"temporal": wire.PartTemporal, "follow": wire.PartFeed, "dispatch": wire.PartHub, "Scan": wire.PartHub, "Transform": wire.PartHub,
+	"follow": wire.PartFeed, "dispatch": wire.PartHub, "Scan": wire.PartHub, "Transform": wire.PartHub,
 }
 
 // survey is the state of the whole hub at one time, from which each view's is taken. It is not changed once it is read.
@@ -149,6 +149,17 @@ func (s *surveyor) readEntities(ctx context.Context, sv *survey) error {
 	return err
 }
 
+// blockedBy returns the part of the hub that a stall blocks, or "".
+func blockedBy(stall health.Stall) wire.Part {
+	switch {
+	case stall.Role != health.Hub && stall.Role != health.Process:
+		return ""
+	case stall.Service == health.Temporal:
+		return wire.PartTemporal
+	}
+	return blockingSteps[stall.Step]
+}
+
 // findBlock returns why the hub's processes make no batches, or the zero Block.
 func (s *surveyor) findBlock(ctx context.Context, sv *survey) (wire.Block, error) {
 	reports, err := health.Reports(ctx, s.site)
@@ -161,8 +172,7 @@ func (s *surveyor) findBlock(ctx context.Context, sv *survey) (wire.Block, error
 	}
 	for _, r := range reports {
 		for _, stall := range r.Stalls {
-			part, blocks := blockingSteps[stall.Step]
-			if blocks && (stall.Role == health.Hub || part == wire.PartTemporal) {
+			if part := blockedBy(stall); part != "" {
 				return wire.Block{Part: part, Text: stall.Reason, Since: stall.Since.UTC()}, nil
 			}
 		}

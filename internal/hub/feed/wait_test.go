@@ -96,6 +96,7 @@ func TestIdleConsumersDoNotReadTheLog(t *testing.T) {
 func TestALongPollIsNotBehindForOtherEntities(t *testing.T) {
 	t.Parallel()
 	h := feedtest.New(t, engines, "", "d07: scope: 5101/07")
+	runHub(t, h)
 	q := wire.Query{View: wire.View{Entities: []string{"class"}}}
 	q.Cursor, q.Wait, q.Report.Consumer = page(t, h.As("d07"), q).Cursor, feed.MaxWait, "timetable"
 	result := make(chan error, 1)

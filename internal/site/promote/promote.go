@@ -23,7 +23,6 @@ import (
 const (
 	stopTimeout = 10 * time.Second // for processes to drop the subscriber
 	stopPoll    = 100 * time.Millisecond
-	maxProblems = 10_000 // of the hub's, that are looked through
 )
 
 // Promotion promotes one subscriber.
@@ -63,7 +62,12 @@ func (p Promotion) CatchUp(ctx context.Context) error {
 			return err
 		}
 	}
-	return status.Wait(ctx, p.Site, []config.Subscriber{p.Engine.Def})
+	return p.wait(ctx)
+}
+
+// wait accepts the differences of an earlier verify, since a promotion has its own.
+func (p Promotion) wait(ctx context.Context) error {
+	return status.Wait(ctx, p.Site, []config.Subscriber{p.Engine.Def}, status.WaitOptions{AllowDifferences: true})
 }
 
 func (p Promotion) recordEntities() (names []string) {
@@ -85,24 +89,13 @@ func (p Promotion) Ready(ctx context.Context) (writer.State, error) {
 	if state.Parked > 0 {
 		return state, fmt.Errorf("records are parked (%d); see why with: tidings parked list", state.Parked)
 	}
-	if !p.hasSource() {
-		return state, nil
-	}
-	problems, err := p.Site.Store.Records().Problems(ctx, maxProblems)
-	if err != nil {
-		return state, err
-	}
-	entities := p.recordEntities()
-	if i := slices.IndexFunc(problems, func(problem store.Problem) bool { return slices.Contains(entities, problem.Entity) }); i >= 0 {
-		return state, fmt.Errorf("the hub cannot publish some records of %s; see why with: tidings status", problems[i].Entity)
-	}
 	return state, nil
 }
 
 // End stops the subscriber for good, unless the hub has had anything for it since the state that was verified.
 func (p Promotion) End(ctx context.Context, verified writer.State) error {
 	for {
-		if err := status.Wait(ctx, p.Site, []config.Subscriber{p.Engine.Def}); err != nil {
+		if err := p.wait(ctx); err != nil {
 			return err
 		}
 		state, err := p.Ready(ctx)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
@@ -52,14 +53,28 @@ func (a *AppliedRoute) Handler() http.Handler {
 		}
 		waiting, stop := context.WithTimeout(r.Context(), cmp.Or(q.Wait, feed.MaxWait))
 		defer stop()
-		if err := waitForSubscriber(waiting, e); err != nil {
+		state, err := catchUp(waiting, e)
+		if err != nil {
 			// The error may name internal servers, so the caller gets a fixed text.
 			const text = "the subscriber has not caught up yet; ask again, or see tidings status"
 			return wire.Applied{}, &wire.Refusal{Status: http.StatusGatewayTimeout, Text: text}
 		}
-		state, err := e.State(r.Context())
-		return wire.Applied{Batch: state.Batch, Parked: state.Parked}, err
+		return appliedOf(r.Context(), e, state)
 	})
+}
+
+// appliedOf counts the records that the hub cannot publish among the parked, since the caller's write may be one of either.
+func appliedOf(ctx context.Context, e *writer.Engine, state writer.State) (wire.Applied, error) {
+	hub, err := e.Feed.State(ctx, e.Reads())
+	if err != nil {
+		// The feed's own status, such as 401, would be taken for an answer to the caller's request.
+		return wire.Applied{}, errors.New("asking the subscriber's hub: " + err.Error())
+	}
+	applied := wire.Applied{Batch: state.Batch, Parked: state.Parked}
+	for _, entity := range hub.Entities {
+		applied.Parked += int(entity.Unpublishable)
+	}
+	return applied, nil
 }
 
 // engine authorizes a request and returns the subscriber's cached engine, which is replaced when its definition changes.

@@ -123,8 +123,12 @@ func (c ConsumerStatus) concerns() []string {
 	if c.State == Silent {
 		return nil
 	}
+	texts := slices.Clone(c.Stalls)
 	if c.Parked > 0 {
-		return []string{fmt.Sprintf("parked records: %d", c.Parked)}
+		texts = append(texts, fmt.Sprintf("parked records: %d", c.Parked))
 	}
-	return nil
+	if c.Differences > 0 {
+		texts = append(texts, fmt.Sprintf("differences at its last verify: %d", c.Differences))
+	}
+	return texts
 }

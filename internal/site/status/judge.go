@@ -100,7 +100,7 @@ func (e *evidence) addEntityState(entity wire.EntityState) {
 		e.addReason(Reason{Part: PartSource, Entity: entity.Name, Text: entity.Stalled, Since: entity.WaitingSince})
 	}
 	if entity.Paused && (entity.Loading || !entity.WaitingSince.IsZero()) {
-		const text = "it is paused at the hub, and changes wait; resume it in the hub's console"
+		text := "it is paused at the hub, and changes wait; resume it there with: tidings resume entity " + entity.Name
 		e.addReason(Reason{Part: PartHub, Entity: entity.Name, Text: text, Since: entity.WaitingSince})
 	}
 	if entity.Unpublishable > 0 {
@@ -111,5 +111,3 @@ func (e *evidence) addEntityState(entity wire.EntityState) {
 		e.loading = true
 	}
 }
-
-func (a *Activity) setState(loading bool) { *a = evidence{Activity: *a, loading: loading}.judge() }

@@ -18,6 +18,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/hub"
 	"github.com/tidings/tidings/internal/hub/broker"
+	"github.com/tidings/tidings/internal/hub/feed"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/store"
@@ -69,7 +70,9 @@ func New(t *testing.T, engines site.Engines, secret string, grants ...string) *H
 	h.publisher = broker.NewPublisher(*h.Broker)
 	t.Cleanup(h.publisher.Close)
 
-	routes := h.Feed.Handler()
+	routes := http.NewServeMux()
+	routes.Handle("/", h.Feed.Handler())
+	routes.Handle(feed.ConditionRoute, h.Feed.ConditionHandler())
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h.Requests.Add(1)
 		if h.Down.Load() {

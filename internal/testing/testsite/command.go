@@ -20,6 +20,12 @@ func (s *Site) Wait(subscribers ...string) {
 	s.Must(append([]string{"wait", "--timeout", (s.timeout / 2).String()}, subscribers...)...)
 }
 
+// WaitParked is Wait for a site in which records may be parked.
+func (s *Site) WaitParked(subscribers ...string) {
+	s.t.Helper()
+	s.Wait(append(subscribers, "--allow-parked")...)
+}
+
 // Status returns what "tidings status" knows.
 func (s *Site) Status() (current status.Status) {
 	s.t.Helper()
