@@ -167,7 +167,8 @@ func printSubscriber(say func(string, ...any), sub status.SubscriberStatus) {
 		say("  see why records are parked with: tidings parked list")
 	}
 	if sub.Differences > 0 {
-		say("  the last verify left %s; run: tidings verify %s --repair", count(sub.Differences, "difference"), sub.Name)
+		say("  the last verify left %s; run: tidings verify %s --repair (if you fixed the rows by hand, verify again)",
+			count(sub.Differences, "difference"), sub.Name)
 	}
 	switch {
 	case sub.VerifiedAt.IsZero():
