@@ -131,7 +131,7 @@ func (t *tracer) judgeConsumer(c ConsumerStatus, latest Publication) Judgement {
 	}
 	upstream, decided := t.judgeUpstream(c.Scope)
 	batch := batchText(latest.Batch)
-	reasons := t.relevant(nil)
+	reasons := t.relevant(c.Reasons)
 	switch {
 	case decided:
 		return upstream
@@ -139,7 +139,7 @@ func (t *tracer) judgeConsumer(c ConsumerStatus, latest Publication) Judgement {
 		return yetToTake(latest, Activity{State: c.State, Reasons: reasons})
 	case c.Parked > 0:
 		return judged(VerdictUnknown, note("It has read past batch %s, but has parked some records. Its own console lists them.", batch))
-	case slices.ContainsFunc(reasons, func(r Reason) bool { return r.Part == PartTarget }):
+	case c.Differences > 0 || slices.ContainsFunc(reasons, func(r Reason) bool { return r.Part == PartTarget }):
 		return judged(VerdictUnknown, note("It has read past batch %s, but reports trouble at its target.", batch), reasons...)
 	case t.entity.Events:
 		return judged(VerdictUnknown, note("It has read past batch %s, but may have started after it.", batch))
