@@ -95,8 +95,10 @@ func hubLoads(state wire.State) (texts []string) {
 	for _, e := range state.Entities {
 		switch {
 		case !e.Loading:
+		case e.Loaded > e.Total: // the source's estimate is missing or stale
+			texts = append(texts, fmt.Sprintf("loading %s, %d read", e.Name, e.Loaded))
 		case e.Loaded > 0:
-			texts = append(texts, fmt.Sprintf("loading %s, %d of about %d read", e.Name, e.Loaded, max(e.Total, e.Loaded)))
+			texts = append(texts, fmt.Sprintf("loading %s, %d of about %d read", e.Name, e.Loaded, e.Total))
 		case e.Percent > 0:
 			texts = append(texts, fmt.Sprintf("loading %s, about %d%% read", e.Name, e.Percent))
 		default:
