@@ -1,12 +1,11 @@
 package console
 
 import (
-	"net/http"
 	"slices"
+	"time"
 
 	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/store"
-	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // alert is one reason why some data is not where it belongs.
@@ -14,30 +13,68 @@ type alert struct {
 	Who, Link string
 	Condition condition
 	Reason    string
+	Since     time.Time // zero if it is not known
 }
 
-// alerts returns the alerts that the user may see, the most urgent first.
+// alerts returns the alerts that the user may see, the most urgent first. A cause is listed once, where it lies,
+// and not again for each subscriber that it holds back.
 func (req *request) alerts(snap *snapshot) []alert {
-	var all []alert
-	if hub := snap.Status.Hub; hub != nil {
-		all = req.hubAlerts(hub)
+	current := snap.Status
+	all := req.serviceAlerts(current)
+	var listed []status.Reason
+	isListed := func(r status.Reason) bool {
+		return r.Part == status.PartTemporal && current.Temporal.NeedsAttention() ||
+			r.Part == status.PartBroker && current.Broker.NeedsAttention() ||
+			slices.ContainsFunc(listed, func(l status.Reason) bool { return l.Entity == r.Entity && l.Text == r.Text })
+	}
+	if current.Hub != nil {
+		all = append(all, req.hubAlerts(current.Hub, isListed)...)
+		// A scoped account does not get the hub's count of unpublishable records, so it needs those of its subscribers.
+		listed = slices.DeleteFunc(slices.Clone(current.Hub.Reasons), func(r status.Reason) bool {
+			return !req.may(wholeSite) && hasEntityAlert(current.Hub, r)
+		})
 	}
 	for _, s := range worstFirst(snap.within(req.user.Scope)) {
-		all = append(all, req.subscriberAlerts(s)...)
+		all = append(all, req.subscriberAlerts(s, isListed)...)
 	}
 	slices.SortStableFunc(all, func(a, b alert) int { return int(b.Condition - a.Condition) })
 	return all
 }
 
-func (req *request) hubAlerts(hub *status.HubStatus) []alert {
-	all := req.roleAlerts(req.lang.say("Hub %s", hub.Name), "/errors", conditionOf(hub.Activity, 0), hub.Activity)
+// serviceAlerts covers Temporal, the broker and the processes. Their errors may name any subscriber, so a scoped account gets none.
+func (req *request) serviceAlerts(current status.Status) (all []alert) {
+	add := func(who string, s status.Service, c condition, effect phrase) {
+		if !s.NeedsAttention() {
+			return
+		}
+		reason := req.lang.say(effect)
+		if req.may(wholeSite) {
+			reason += " " + s.Text
+		}
+		all = append(all, alert{Who: who, Link: "/errors", Condition: c, Reason: reason, Since: s.Since})
+	}
+	add("Temporal", current.Temporal, temporalDown, phrase("Changes wait until it is back. None is lost."))
+	add(req.lang.say("Broker"), current.Broker, brokerDown, phrase("Subscribers still receive, from the feed. MQTT listeners wait."))
+	if !req.may(wholeSite) {
+		return all
+	}
+	for _, r := range current.Reasons {
+		all = append(all, alert{Who: req.lang.say("Process"), Link: "/errors", Condition: stalled, Reason: r.String(), Since: r.Since})
+	}
+	return all
+}
+
+func (req *request) hubAlerts(hub *status.HubStatus, omit func(status.Reason) bool) []alert {
+	all := req.roleAlerts(req.lang.say("Hub %s", hub.Name), "/errors", hub.Activity, func(r status.Reason) bool {
+		return omit(r) || hasEntityAlert(hub, r)
+	})
 	entities := "/errors"
 	if req.may(wholeSite) {
 		entities = "/entities"
 	}
 	for _, e := range hub.Entities {
 		if e.Paused {
-			all = append(all, req.roleAlerts(e.Name, entities, paused, status.Activity{})...)
+			all = append(all, alert{Who: e.Name, Link: entities, Condition: paused, Reason: req.lang.say(explanations[paused])})
 		}
 		if e.Problems > 0 && req.may(wholeSite) {
 			reason := req.lang.say("Records that cannot be published: %s.", formatCount(e.Problems))
@@ -47,115 +84,57 @@ func (req *request) hubAlerts(hub *status.HubStatus) []alert {
 	return all
 }
 
-func (req *request) subscriberAlerts(s subscriberView) []alert {
-	all := req.roleAlerts(s.Name, s.Link(), s.Condition, s.Activity)
+// hasEntityAlert reports whether a reason is an entity's pause or its unpublishable records, which hubAlerts puts in its own words.
+func hasEntityAlert(hub *status.HubStatus, r status.Reason) bool {
+	return r.Part == status.PartHub && slices.ContainsFunc(hub.Entities, func(e store.EntityState) bool {
+		return e.Name == r.Entity && (e.Paused || e.Problems > 0)
+	})
+}
+
+func (req *request) subscriberAlerts(s subscriberView, omit func(status.Reason) bool) []alert {
+	all := req.roleAlerts(s.Name, s.Link(), s.Activity, omit)
+	add := func(c condition, to, reason string) {
+		if s.def == nil {
+			to = s.Link()
+		}
+		all = append(all, alert{Who: s.Name, Link: to, Condition: c, Reason: reason})
+	}
 	if s.Parked > 0 {
-		to := s.Link()
-		if s.def != nil {
-			to = link("/errors", "subscriber", s.Name)
-		}
-		reason := req.lang.say("Records that its target refused: %s.", formatCount(s.Parked))
-		all = append(all, alert{Who: s.Name, Link: to, Condition: hasParked, Reason: reason})
+		add(hasParked, link("/errors", "subscriber", s.Name), req.lang.say("Records that its target refused: %s.", formatCount(s.Parked)))
+	}
+	if s.Differences > 0 {
+		add(different, link("/verify", "subscriber", s.Name),
+			req.lang.say("Differences that its last verification left: %s. Repair them, or verify again.", formatCount(s.Differences)))
 	}
 	return all
 }
 
-func (req *request) roleAlerts(who, to string, c condition, a status.Activity) (all []alert) {
-	add := func(c condition, reason string) {
-		all = append(all, alert{Who: who, Link: to, Condition: c, Reason: reason})
+// explanations are shown for the conditions that need no other reason.
+var explanations = map[condition]phrase{
+	starting: phrase("A process is about to run it."),
+	stopped:  phrase("No process runs it. Start one with: tidings run"),
+	silent:   phrase("It has not asked the feed for some minutes. Look at its process and its network."),
+	paused:   phrase("An administrator has paused it. Its changes are kept until it resumes."),
+}
+
+func (req *request) roleAlerts(who, to string, a status.Activity, omit func(status.Reason) bool) (all []alert) {
+	c := conditionOf(a)
+	if c == different { // the differences have an alert of their own; any reason here holds changes back
+		c = behind
 	}
-	for _, reason := range a.Stalls {
-		add(stalled, reason)
+	add := func(reason string, since time.Time) {
+		all = append(all, alert{Who: who, Link: to, Condition: c, Reason: reason, Since: since})
 	}
-	switch {
-	case c == stopped:
-		add(c, req.lang.say("No process runs it. Start one with: tidings run"))
-	case c == silent:
-		add(c, req.lang.say("It has not asked the feed for some minutes. Look at its process and its network."))
-	case c == paused:
-		add(c, req.lang.say("An administrator has paused it. Its changes are kept until it resumes."))
-	case c != stalled && c != loading && a.LagSeconds > briefLag:
-		add(behind, req.lang.say("Its oldest change has waited for %s.", req.lang.seconds(a.LagSeconds)))
+	if explanation, exists := explanations[c]; exists {
+		add(req.lang.say(explanation), time.Time{})
+	}
+	for _, r := range a.Reasons {
+		if !omit(r) {
+			add(r.String(), r.Since)
+		}
+	}
+	if conditionOf(a) == behind && len(a.Reasons) == 0 {
+		add(req.lang.say("Its oldest change has waited for %s.", req.lang.seconds(a.LagSeconds)), time.Time{})
 	}
 	return all
-}
-
-type errorsPage struct {
-	Snapshot   *snapshot
-	Subscriber string // if the page lists all the parked records of one
-	Alerts     []alert
-	Unlisted   int
-	Drift      []string
-	Problems   []store.Problem
-	WithParked []subscriberView // the subscribers with parked records
-	Parked     []parkedRecord
-	Pager      pager
-}
-
-func (req *request) errorsPage() error {
-	snap := req.monitor.snapshot(req.ctx)
-	p := errorsPage{Snapshot: snap, Subscriber: req.field("subscriber")}
-	p.WithParked = slices.DeleteFunc(snap.within(req.user.Scope), func(s subscriberView) bool {
-		return s.Parked == 0 || p.Subscriber != "" && s.Name != p.Subscriber
-	})
-	p.WithParked = p.WithParked[:min(len(p.WithParked), pageRows)]
-	if p.Subscriber != "" {
-		def, err := req.subscriber(p.Subscriber)
-		if err != nil {
-			return err
-		}
-		p.Parked, err = readParkedFrom(req.ctx, req.current, def, req.offset(), pageRows+1)
-		if err != nil {
-			return err
-		}
-		p.Parked, p.Pager = paged(req, p.Parked)
-	} else {
-		p.Parked, p.Pager = pageOf(req, req.parked(snap))
-		// Parked records have their own list on this page.
-		all := slices.DeleteFunc(req.alerts(snap), func(t alert) bool { return t.Condition == hasParked })
-		p.Alerts, p.Unlisted = firstRows(all, pageRows)
-		if hub := snap.Status.Hub; hub != nil && req.may(wholeSite) {
-			p.Drift = hub.Drift
-			p.Problems = hub.Problems
-		}
-	}
-	for i := range p.Parked {
-		req.redact(&p.Parked[i].Refusal)
-	}
-	return render(req, http.StatusOK, "errors", p)
-}
-
-// parked returns a copy of a snapshot's parked records, for the subscribers in the user's scope.
-func (req *request) parked(snap *snapshot) []parkedRecord {
-	return slices.DeleteFunc(slices.Clone(snap.parked), func(p parkedRecord) bool { return !req.user.Scope.Contains(p.within) })
-}
-
-// redact removes a refusal's reason, which may quote a value, if the user may not see records' contents.
-func (req *request) redact(refusal *writer.Refusal) {
-	if !req.user.Contents {
-		refusal.Reason = ""
-	}
-}
-
-// retry applies a subscriber's parked records again.
-func (req *request) retry() error {
-	def, err := req.subscriber(req.r.PathValue("name"))
-	if err != nil {
-		return err
-	}
-	if err := req.audit("retry parked records", def.Name); err != nil {
-		return err
-	}
-	return req.current.With(def, func(e *writer.Engine) error {
-		before, left, err := e.RetryAll(req.ctx)
-		if err != nil {
-			return err
-		}
-		req.monitor.refresh(req.ctx)
-		outcome := req.lang.say("%s: tried %s again; still parked: %s.", def.Name, formatCount(before), formatCount(left))
-		if left > 0 {
-			return req.warn("/errors", outcome)
-		}
-		return req.redirect("/errors", outcome)
-	})
 }

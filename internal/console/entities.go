@@ -2,6 +2,7 @@ package console
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/tidings/tidings/internal/hub"
 	"github.com/tidings/tidings/internal/site/admin"
@@ -13,12 +14,14 @@ import (
 type entityRow struct {
 	Def source.Entity
 	store.EntityState
-	Condition condition
+	Badges  badges
+	Reasons []status.Reason // its own
 }
 
 type entitiesPage struct {
-	Rows  []entityRow
-	Relay bool // the hub is a relay, so its entities are defined by the hub that it follows
+	Snapshot *snapshot
+	Rows     []entityRow
+	Relay    bool // the hub is a relay, so its entities are defined by the hub that it follows
 }
 
 func (req *request) entities() error {
@@ -30,21 +33,16 @@ func (req *request) entities() error {
 	for _, state := range states {
 		byName[state.Name] = state
 	}
-	p := entitiesPage{Relay: req.current.Revision.Hub.Follow != nil}
-	current := req.monitor.snapshot(req.ctx).Status.Hub
+	p := entitiesPage{Snapshot: req.monitor.snapshot(req.ctx), Relay: req.current.Revision.Hub.Follow != nil}
 	for _, e := range req.current.Revision.Entities {
-		row := entityRow{Def: e, EntityState: byName[e.Name], Condition: upToDate}
-		switch {
-		case row.Paused:
-			row.Condition = paused
-		case row.Broken != "":
-			row.Condition = stalled
-		case row.Loading:
-			row.Condition = loading
-		case row.Problems > 0:
-			row.Condition = hasParked
-		case current != nil && current.State != status.Loading: // an entity moves only as its hub does
-			row.Condition = conditionOf(current.Activity, 0)
+		row := entityRow{Def: e, EntityState: byName[e.Name], Badges: badges{unknown}}
+		if current := p.Snapshot.Status.Hub; current != nil {
+			activity := current.Entity(row.EntityState)
+			row.Badges = badges{conditionOf(activity)}
+			row.Reasons = slices.DeleteFunc(activity.Reasons, func(r status.Reason) bool { return r.Entity == "" })
+		}
+		if row.Problems > 0 {
+			row.Badges = row.Badges.with(hasParked)
 		}
 		p.Rows = append(p.Rows, row)
 	}

@@ -47,7 +47,7 @@ func signIn(_ *testing.T, _ school, b browser) {
 	b.do(chromedp.SendKeys("[name=name]", "ada"))
 	b.leave(chromedp.SendKeys("[name=password]", password+"\r"))
 	b.sees("Some records have not arrived")
-	b.sees("Totals by day\nDay")
+	b.sees("Totals by day entries that the hub has logged\nDay")
 }
 
 func retryParked(t *testing.T, s school, b browser) {

@@ -20,18 +20,41 @@ var (
 )
 
 type overviewPage struct {
-	Snapshot    *snapshot
-	Headline    phrase
-	Tone        string
-	Alerts      []alert
-	Unlisted    int // alerts that are left out
-	Hub         *status.HubStatus
-	HubState    condition
-	Source      string
-	Summary     summary
-	Subscribers []subscriberView
-	Charts      []chart
-	Totals      dayTable
+	Snapshot     *snapshot
+	Headline     phrase
+	Tone         string
+	Alerts       []alert
+	Unlisted     int // alerts that are left out
+	Hub          *status.HubStatus
+	HubState     condition
+	BacklogKnown bool
+	Temporal     serviceCard
+	Broker       serviceCard
+	Source       string
+	Summary      summary
+	Subscribers  []subscriberView
+	Charts       []chart
+	Totals       dayTable
+	TotalsUnit   phrase
+}
+
+// serviceCard shows Temporal or the broker. Its word is empty if the site does not use the service.
+type serviceCard struct {
+	Word  phrase
+	Tone  string
+	Since time.Time
+}
+
+func newServiceCard(s status.Service) serviceCard {
+	switch s.State {
+	case "":
+		return serviceCard{}
+	case status.Up:
+		return serviceCard{Word: phrase("up"), Tone: "good"}
+	case status.Down:
+		return serviceCard{Word: phrase("down"), Tone: "bad", Since: s.Since}
+	}
+	return serviceCard{Word: phrase("unknown"), Tone: "idle"}
 }
 
 func (req *request) overview() error {
@@ -40,23 +63,26 @@ func (req *request) overview() error {
 	data := snap.chartData[req.user.Scope]
 	p := overviewPage{Snapshot: snap, Hub: snap.Status.Hub, Summary: summarize(subscribers)}
 	p.Subscribers, _ = firstRows(subscribers, overviewRows)
+	p.Temporal = newServiceCard(snap.Status.Temporal)
+	p.Broker = newServiceCard(snap.Status.Broker)
 	alerts := req.alerts(snap)
 	p.Alerts, p.Unlisted = firstRows(alerts, overviewAlerts)
 
-	worst := max(p.Summary.Worst, upToDate)
+	worst := p.Summary.Worst
 	if p.Hub != nil {
-		p.HubState = conditionOf(p.Hub.Activity, 0)
+		p.HubState = conditionOf(p.Hub.Activity)
+		p.BacklogKnown = !p.Hub.Stale
 		p.Source = req.current.Revision.Hub.Source.Scheme()
 		if req.current.Revision.Hub.Follow != nil {
 			p.Source = req.lang.say("another hub")
 		}
-		worst = max(worst, p.HubState)
+		worst = max(worst, min(p.HubState, behind)) // anything more urgent has an alert, which names the part at fault
 		p.Charts = append(p.Charts, newChart(phrase("Changes waiting"), data.backlog, snap.At, 10, decimal))
 	}
 	for _, t := range alerts {
 		worst = max(worst, t.Condition)
 	}
-	p.Headline = headlines[worst]
+	p.Headline = conditions[worst].headline
 	p.Tone = worst.Tone()
 	if snap.Stale() {
 		p.Headline = phrase("The present state is not known yet")
@@ -64,7 +90,9 @@ func (req *request) overview() error {
 	}
 	kinds := writeOutcomes
 	rateTitle := phrase("Records written per second")
+	p.TotalsUnit = phrase("records written to targets or removed from them")
 	if data.ofHub {
+		p.TotalsUnit = phrase("entries that the hub has logged")
 		kinds = recordOperations
 		rateTitle = phrase("Entries per second")
 	}
@@ -73,16 +101,4 @@ func (req *request) overview() error {
 		newChart(phrase("Longest lag"), data.lag, snap.At, 1, req.lang.seconds))
 	p.Totals = newDayTable(data.totals, kinds, time.Now().In(zoneOf(req.current)))
 	return render(req, http.StatusOK, "overview", p)
-}
-
-var headlines = map[condition]phrase{
-	upToDate:  phrase("Everything is up to date"),
-	syncing:   phrase("Changes are flowing"),
-	loading:   phrase("Records are being loaded"),
-	paused:    phrase("Part of the sync is paused"),
-	behind:    phrase("Some data is late"),
-	hasParked: phrase("Some records have not arrived"),
-	silent:    phrase("A consumer has gone silent"),
-	stopped:   phrase("Part of the sync is not running"),
-	stalled:   phrase("The sync is stalled"),
 }

@@ -106,7 +106,7 @@ func scoped(t *testing.T, s school, _ user) {
 	assert.Contains(t, u.get("/history").text, "Grace")
 	assert.Contains(t, u.get("/trace?entity=pupil&key=2").text, "pupil/51/south")
 	assert.Contains(t, u.post("/subscribers/south/retry").text, "south: tried 0 again")
-	u.await("/", "Totals by day</h2>\n  <div")
+	u.await("/", "removed from them</small></h2>\n  <div")
 }
 
 func otherOrigin(t *testing.T, _ school, admin user) {

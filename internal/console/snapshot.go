@@ -7,15 +7,13 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/site/status"
-	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 const (
 	parkedEach        = 100 // the most parked records that a snapshot keeps of one subscriber
-	parkedSubscribers = 20  // the most subscribers whose parked records it reads
+	parkedSubscribers = 20  // the most subscribers whose parked records a snapshot or a page reads
 	targetTimeout     = 5 * time.Second
 	staleAfter        = 20 * time.Second
 )
@@ -33,14 +31,6 @@ type snapshot struct {
 	began    time.Time
 	took     time.Duration
 	replaced chan struct{} // closed when the next snapshot is published
-}
-
-// parkedRecord is a record that one subscriber could not apply.
-type parkedRecord struct {
-	Subscriber string
-	writer.Parked
-
-	within wire.Scope // the subscriber's
 }
 
 // Stale reports whether the next snapshot is overdue, so that this one must not be shown as the present state.
@@ -83,16 +73,13 @@ func (snap *snapshot) fill(ctx context.Context, s *site.Site, last *snapshot) er
 	if err != nil {
 		return err
 	}
+	askedAt := time.Now()
 	snap.Status, err = status.Read(ctx, s)
 	if err != nil {
 		return err
 	}
-	desired, err := s.Store.DesiredState(ctx)
-	if err != nil {
-		return err
-	}
 	snap.At = time.Now()
-	snap.subscribers = subscriberViews(s.Revision.Definitions, snap.Status, desired.Paused)
+	snap.subscribers = subscriberViews(s.Revision.Definitions, snap.Status, askedAt)
 	snap.readParked(ctx, s)
 	snap.chartData = map[wire.Scope]chartData{}
 	for _, a := range accounts {
@@ -110,31 +97,11 @@ func (snap *snapshot) fill(ctx context.Context, s *site.Site, last *snapshot) er
 func (snap *snapshot) readParked(ctx context.Context, s *site.Site) {
 	asked := 0
 	for _, sub := range snap.subscribers {
-		if sub.Parked > 0 && sub.def != nil && asked < parkedSubscribers {
-			records, _ := readParkedFrom(ctx, s, *sub.def, 0, parkedEach) // the status already reports a target that fails
+		if sub.Parked > 0 && sub.def != nil && !sub.Outdated && asked < parkedSubscribers {
+			records, _, _ := parkedQuery{limit: parkedEach}.read(ctx, s, *sub.def) // the status already reports a target that fails
 			snap.parked = append(snap.parked, records...)
 			asked++
 		}
 	}
 	slices.SortStableFunc(snap.parked, func(a, b parkedRecord) int { return cmp.Compare(b.Version, a.Version) })
-}
-
-// readParkedFrom reads some of a subscriber's parked records from its target.
-func readParkedFrom(ctx context.Context, s *site.Site, def config.Subscriber, skip, limit int) (records []parkedRecord, err error) {
-	ctx, stop := context.WithTimeout(ctx, targetTimeout)
-	defer stop()
-	err = s.With(def, func(e *writer.Engine) error {
-		for p, err := range e.Parked(ctx) {
-			if err != nil || len(records) == limit {
-				return err
-			}
-			if skip > 0 {
-				skip--
-				continue
-			}
-			records = append(records, parkedRecord{Subscriber: def.Name, Parked: p, within: def.Scope})
-		}
-		return nil
-	})
-	return records, err
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site/admin"
+	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -33,7 +34,7 @@ func (req *request) subscriberPage() error {
 	i := slices.IndexFunc(p.Snapshot.subscribers, func(s subscriberView) bool { return s.Name == def.Name && s.def != nil })
 	if i >= 0 {
 		p.View = &p.Snapshot.subscribers[i]
-		p.Alerts = req.subscriberAlerts(*p.View)
+		p.Alerts = req.subscriberAlerts(*p.View, func(status.Reason) bool { return false })
 	}
 	p.Applies, err = req.current.Store.Applies().Latest(req.ctx, def.Name, recentApplies)
 	if err != nil {

@@ -10,74 +10,14 @@ import (
 	"github.com/tidings/tidings/internal/site/status"
 )
 
-// briefLag is the longest lag, in seconds, that counts as normal while changes flow.
-const briefLag = 10
-
-// condition is the state that the console shows for a hub, an entity or a subscriber. A higher one is more urgent.
-type condition int
-
-const (
-	unseen condition = iota // a grant that nobody uses, or whose consumer reports no position
-	upToDate
-	syncing
-	loading
-	paused
-	behind
-	hasParked
-	silent
-	stopped
-	stalled
-)
-
-var conditions = [...]struct {
-	word phrase
-	tone string
-}{
-	unseen:    {phrase("never seen"), "idle"},
-	upToDate:  {phrase("up to date"), "good"},
-	syncing:   {phrase("syncing"), "good"},
-	loading:   {phrase("loading"), "busy"},
-	paused:    {phrase("paused"), "idle"},
-	behind:    {phrase("behind"), "warn"},
-	hasParked: {phrase("parked"), "warn"},
-	silent:    {phrase("silent"), "bad"},
-	stopped:   {phrase("stopped"), "bad"},
-	stalled:   {phrase("stalled"), "bad"},
-}
-
-func (c condition) String() string { return string(conditions[c].word) }
-
-// Tone returns the CSS class of the condition's colour.
-func (c condition) Tone() string { return conditions[c].tone }
-
-func conditionOf(a status.Activity, parked int) condition {
-	switch {
-	case a.State == status.Unseen:
-		return unseen
-	case a.State == status.Silent:
-		return silent
-	case a.State == status.Stalled:
-		return stalled
-	case a.State == status.Stopped:
-		return stopped
-	case parked > 0:
-		return hasParked
-	case a.State == status.Loading:
-		return loading
-	case a.LagSeconds > briefLag:
-		return behind
-	case a.LagSeconds > 0:
-		return syncing
-	}
-	return upToDate
-}
-
 // subscriberView is what the pages show of a subscriber of this site, or of a remote consumer of its feed.
 type subscriberView struct {
 	status.SubscriberStatus
 	Scope       wire.Scope
 	Description string
-	Condition   condition
+	Badges      badges
+	Condition   condition // the most urgent of Badges
+	Outdated    bool      // its figures are the last known ones, if any
 
 	// Only a remote consumer has a grant, and only a subscriber of this site has a definition.
 	Grant    string
@@ -86,8 +26,30 @@ type subscriberView struct {
 	def      *config.Subscriber
 }
 
-// Known reports whether it has ever reported its position.
-func (s subscriberView) Known() bool { return s.Condition != unseen }
+// Known reports whether it has ever told its position.
+func (s subscriberView) Known() bool { return !s.KnownAt.IsZero() }
+
+// Paused reports whether an administrator has paused it.
+func (s subscriberView) Paused() bool { return s.State == status.Paused }
+
+// LagKnown reports whether its lag is a present figure.
+func (s subscriberView) LagKnown() bool { return s.Known() && !s.Stale && s.State != status.Unknown }
+
+func newSubscriberView(s status.SubscriberStatus, scope wire.Scope, description string) subscriberView {
+	view := subscriberView{SubscriberStatus: s, Scope: scope, Description: description}
+	hasFindings := s.Differences > 0 || s.Parked > 0
+	if s.State != status.Different || !hasFindings { // the findings say in which way it is different
+		view.Badges = badges{conditionOf(s.Activity)}
+	}
+	if s.Differences > 0 {
+		view.Badges = view.Badges.with(different)
+	}
+	if s.Parked > 0 {
+		view.Badges = view.Badges.with(hasParked)
+	}
+	view.Condition = slices.Max(view.Badges)
+	return view
+}
 
 // Link returns the address of the page that tells most about it.
 func (s subscriberView) Link() string {
@@ -98,7 +60,8 @@ func (s subscriberView) Link() string {
 }
 
 // subscriberViews lists the site's subscribers and its remote consumers, sorted by scope and name.
-func subscriberViews(defs config.Definitions, current status.Status, pausedNames []string) []subscriberView {
+// askedAt is when the reading of the status began.
+func subscriberViews(defs config.Definitions, current status.Status, askedAt time.Time) []subscriberView {
 	byName := map[string]*config.Subscriber{}
 	for i, def := range defs.Subscribers {
 		byName[def.Name] = &defs.Subscribers[i]
@@ -109,17 +72,9 @@ func subscriberViews(defs config.Definitions, current status.Status, pausedNames
 		if def == nil {
 			continue
 		}
-		s.Target = def.Target.String()
-		view := subscriberView{
-			SubscriberStatus: s,
-			Scope:            def.Scope,
-			Description:      def.Description,
-			Condition:        conditionOf(s.Activity, s.Parked),
-			def:              def,
-		}
-		if slices.Contains(pausedNames, s.Name) {
-			view.Condition = paused
-		}
+		view := newSubscriberView(s, def.Scope, def.Description)
+		view.def = def
+		view.Outdated = s.KnownAt.Before(askedAt)
 		all = append(all, view)
 	}
 	grants := map[string]config.Grant{}
@@ -133,16 +88,12 @@ func subscriberViews(defs config.Definitions, current status.Status, pausedNames
 		if c.Name != "" && c.Name != c.Grant {
 			name += " · " + c.Name
 		}
-		activity := status.Activity{State: c.State, LagSeconds: c.LagSeconds}
-		all = append(all, subscriberView{
-			SubscriberStatus: status.SubscriberStatus{Name: name, Activity: activity, Batch: c.Batch, Parked: c.Parked},
-			Scope:            c.Scope,
-			Description:      grants[c.Grant].Description,
-			Condition:        conditionOf(activity, c.Parked),
-			Grant:            c.Grant,
-			SeenAt:           c.SeenAt,
-			entities:         grants[c.Grant].Entities,
-		})
+		view := newSubscriberView(asSubscriber(name, c), c.Scope, grants[c.Grant].Description)
+		view.Grant = c.Grant
+		view.Outdated = c.State == status.Silent
+		view.SeenAt = c.SeenAt
+		view.entities = grants[c.Grant].Entities
+		all = append(all, view)
 	}
 	slices.SortStableFunc(all, func(a, b subscriberView) int {
 		return cmp.Or(cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.Name, b.Name))
@@ -150,16 +101,29 @@ func subscriberViews(defs config.Definitions, current status.Status, pausedNames
 	return all
 }
 
-// worstFirst sorts the most urgent first. It ignores brief lags, so that rows do not jump about as a page refreshes.
+// asSubscriber returns a consumer's status in the shape that the pages show.
+func asSubscriber(name string, c status.ConsumerStatus) status.SubscriberStatus {
+	return status.SubscriberStatus{
+		Name: name, Activity: status.Activity{State: c.State, LagSeconds: c.LagSeconds, Reasons: c.Reasons, Stalls: c.Stalls},
+		Batch: c.Batch, Parked: c.Parked, KnownAt: c.SeenAt, VerifiedAt: c.VerifiedAt, Differences: c.Differences,
+	}
+}
+
+// worstFirst sorts the most urgent first. It ignores changes in flight, so that rows do not jump about as a page refreshes.
 func worstFirst(all []subscriberView) []subscriberView {
-	rank := func(s subscriberView) condition {
-		if s.Condition == syncing {
-			return upToDate
+	rank := func(s subscriberView) (condition, float64) {
+		switch s.Condition {
+		case unseen:
+			return upToDate, -1
+		case syncing:
+			return upToDate, 0
 		}
-		return s.Condition
+		return s.Condition, s.LagSeconds
 	}
 	slices.SortStableFunc(all, func(a, b subscriberView) int {
-		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(max(b.LagSeconds, briefLag), max(a.LagSeconds, briefLag)))
+		conditionA, lagA := rank(a)
+		conditionB, lagB := rank(b)
+		return cmp.Or(cmp.Compare(conditionB, conditionA), cmp.Compare(lagB, lagA))
 	})
 	return all
 }
@@ -167,7 +131,7 @@ func worstFirst(all []subscriberView) []subscriberView {
 // summary adds up some subscribers.
 type summary struct {
 	Count, Parked int
-	NeedAttention int // those that are behind, or worse
+	NeedAttention int
 	Unseen        int
 	Worst         condition
 	LagSeconds    float64
@@ -178,7 +142,7 @@ func (sum *summary) add(s subscriberView) {
 	sum.Parked += s.Parked
 	sum.Worst = max(sum.Worst, s.Condition)
 	sum.LagSeconds = max(sum.LagSeconds, s.LagSeconds)
-	if s.Condition >= behind {
+	if s.NeedsAttention() {
 		sum.NeedAttention++
 	} else if s.Condition == unseen {
 		sum.Unseen++

@@ -20,7 +20,7 @@ func (b branch) Level() string {
 }
 
 // splitByScope groups subscribers into the branches one level below a scope. The subscribers of the scope itself are returned
-// withResult leaves, and so is one that would be alone in its branch.
+// as leaves, and so is one that would be alone in its branch.
 func splitByScope(scope wire.Scope, all []subscriberView) (branches []branch, leaves []subscriberView) {
 	depth := len(scope.Prefixes())
 	groups := map[wire.Scope][]subscriberView{}
@@ -61,7 +61,7 @@ type treePage struct {
 
 // matches reports whether a subscriber passes the page's filters.
 func (p *treePage) matches(s subscriberView) bool {
-	if p.NeedAttention && s.Condition < behind {
+	if p.NeedAttention && !s.NeedsAttention() {
 		return false
 	}
 	text := s.Name + "\n" + s.Description + "\n" + string(s.Scope)
