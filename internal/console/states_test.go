@@ -68,7 +68,8 @@ subscribers:
 `, testsite.Var("MYSQL", mysql.URL), testsite.Var("REDIS", testenv.Redis(t)), testsite.Var("HOOK", service(t, http.StatusOK)))
 	s.Up()
 	admin, other := s.signedIn(t, "ada", "--admin"), s.signedIn(t, "bea", "--scope", "b")
-	admin.shows("/", allWell+`.* Broker up .* Temporal up .* mysql up to date .* hook up to date .* redis up to date .* entries that the hub`)
+	admin.shows("/", allWell+`.* Broker up .* Temporal up .* mysql up to date .* hook up to date .* redis up to date`)
+	admin.shows("/", `Totals by day entries that the hub has logged`)
 
 	admin.post("/entities/pupil/pause", "paused", "true")
 	s.source.Exec(`UPDATE pupil SET name = upper(name)`)
