@@ -12,6 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
+
+	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
 const (
@@ -42,13 +44,16 @@ func (r *rig) startApplication(seed uint64) *application {
 	return a
 }
 
-// check holds the writers while the targets are compared.
+// check holds the writers while the targets are compared. Equal targets must also come to be reported as such.
 func (a *application) check() {
 	a.rig.Helper()
 	a.pause.Lock()
 	defer a.pause.Unlock()
 	a.rig.converges()
 	a.rig.audit()
+	for _, c := range a.rig.copies() {
+		testenv.Until(a.rig, c.name+" passes status --check", func() bool { return c.node.Run("status", "--check").Code == 0 })
+	}
 }
 
 type writer struct {

@@ -31,6 +31,7 @@ func faults(a *application, private map[string]*localserver.Process) (all []faul
 	}
 	all = append(all, r.hub.faults("hub", r.feed)...)
 	all = append(all, r.far.faults("subscriber")...)
+	all = append(all, mistakes(a)...)
 	for _, activity := range []string{"Scan", "Transform", "Publish", "MarkNotified", "Write"} {
 		all = append(all, r.crash("hub", r.hub, activity, func() {}))
 	}

@@ -172,10 +172,14 @@ func beyond(rows, others map[string]bool) (found []string) {
 type copyOf struct {
 	name, where string
 	db          *testenv.DB
+	node        *node
 }
 
 func (r *rig) copies() []copyOf {
-	return []copyOf{{"all", "", r.all}, {"north", " WHERE region = 'north'", r.north}}
+	return []copyOf{
+		{name: "all", db: r.all, node: r.hub},
+		{name: "north", where: " WHERE region = 'north'", db: r.north, node: r.far},
+	}
 }
 
 // converges requires that once "tidings wait" returns, each target has exactly its scope's rows.
@@ -184,10 +188,15 @@ func (r *rig) converges() {
 	r.hub.Wait()
 	r.far.Wait()
 	for _, c := range r.copies() {
-		want, got := rowsOf(r.source, `SELECT * FROM pupil`+c.where), rowsOf(c.db, `SELECT * FROM pupil`)
-		require.Empty(r, append(beyond(want, got), beyond(got, want)...),
-			"%s has not converged: it lacks %v and has %v", c.name, beyond(want, got), beyond(got, want))
+		r.requireEqual(c)
 	}
+}
+
+func (r *rig) requireEqual(c copyOf) {
+	r.Helper()
+	want, got := rowsOf(r.source, `SELECT * FROM pupil`+c.where), rowsOf(c.db, `SELECT * FROM pupil`)
+	require.Empty(r, append(beyond(want, got), beyond(got, want)...),
+		"%s has not converged: it lacks %v and has %v", c.name, beyond(want, got), beyond(got, want))
 }
 
 // audit checks all that the targets and the broker have ever had against the source's committed history.

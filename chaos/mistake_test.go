@@ -1,0 +1,98 @@
+//go:build unix
+
+package chaos
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/tidings/tidings/internal/testing/testenv"
+)
+
+// mistakes are what an administrator may do to a table behind tidings' back. No cursor shows any of them.
+func mistakes(a *application) []fault {
+	r := a.rig
+	onTriggers := func(statement string) string {
+		return fmt.Sprintf(`DO $$ DECLARE name text; BEGIN
+			FOR name IN SELECT tgname FROM pg_trigger WHERE tgrelid = 'pupil'::regclass AND tgname <> 'see' LOOP
+				EXECUTE format('%s', name);
+			END LOOP;
+		END $$;`, statement)
+	}
+	const (
+		// Nothing fires for these writes, so the source's history is brought up to date by hand.
+		noteStates = `INSERT INTO seen (id, region, school, serial) SELECT * FROM pupil;`
+		swap       = `CREATE TABLE fresh (LIKE pupil INCLUDING ALL); INSERT INTO fresh SELECT * FROM pupil WHERE id % 7 <> 1;
+			DROP TABLE pupil; ALTER TABLE fresh RENAME TO pupil;
+			CREATE TRIGGER see AFTER INSERT OR UPDATE ON pupil FOR EACH ROW EXECUTE FUNCTION see();`
+	)
+	disable := onTriggers(`ALTER TABLE pupil DISABLE TRIGGER %I`)
+	enable := onTriggers(`ALTER TABLE pupil ENABLE ALWAYS TRIGGER %I`)
+	nextSchool := fmt.Sprintf(`(school + 1) %% %d`, schools)
+	transfer := `UPDATE pupil SET school = ` + nextSchool + ` WHERE id % 9 = 1;`
+	unasked := func() {}
+	apply := func() { r.hub.Must("apply") }
+	return []fault{
+		a.mistake("disable capture in", "source", r.source, disable+transfer, func() { a.alter(r.source, enable) }),
+		a.mistake("write past capture in", "source", r.source, disable+transfer+enable, unasked),
+		a.mistake("drop capture in", "source", r.source, onTriggers(`DROP TRIGGER %I ON pupil`)+transfer, apply),
+		a.mistake("rewrite table in", "source", r.source, `ALTER TABLE pupil ALTER school TYPE int USING `+nextSchool+`;`+noteStates, unasked),
+		a.mistake("swap table in", "source", r.source, swap, apply),
+		a.mistake("swap table in", "target", r.north, swap, unasked),
+		a.mistake("truncate table in", "target", r.all, `TRUNCATE pupil`, unasked),
+		a.mistake("rename table in", "target", r.all, `ALTER TABLE pupil RENAME TO gone`, func() {
+			a.alter(r.all, `ALTER TABLE gone RENAME TO pupil`)
+		}),
+		a.mistake("refuse rows in", "target", r.north, `ALTER TABLE pupil ADD CONSTRAINT picky CHECK (school = 0) NOT VALID`, func() {
+			a.alter(r.north, `ALTER TABLE pupil DROP CONSTRAINT picky`)
+			r.far.Must("parked", "retry")
+		}),
+	}
+}
+
+// mistake runs a script in a database. Before the remedy, tidings must have either mended the harm or owned up to it.
+func (a *application) mistake(kind, part string, db *testenv.DB, script string, remedy func()) fault {
+	return fault{kind: kind, part: part, needsFlow: true, strike: func() func() {
+		a.alter(db, script)
+		return func() {
+			a.greenMeansEqual()
+			remedy()
+		}
+	}}
+}
+
+// alter holds the writers, whom the script's locks would fail.
+func (a *application) alter(db *testenv.DB, script string) {
+	a.pause.Lock()
+	defer a.pause.Unlock()
+	db.Exec(script)
+}
+
+// greenMeansEqual requires that on a quiet source, a target is equal if its site passes "wait" and "status --check".
+func (a *application) greenMeansEqual() {
+	r := a.rig
+	r.Helper()
+	a.pause.Lock()
+	defer a.pause.Unlock()
+	for _, c := range r.copies() {
+		green := c.node.Run("wait", "--timeout", "2s").Code == 0 && c.node.Run("status", "--check").Code == 0
+		r.Logf("%s is green: %v", c.name, green)
+		if green {
+			r.requireEqual(c)
+		}
+	}
+}
+
+func TestGreenMeansEqualAfterEachMistake(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, servers{})
+	app := r.startApplication(1)
+	for _, mistake := range mistakes(app) {
+		t.Log(mistake)
+		mend := mistake.strike()
+		r.probe()
+		mend()
+		r.flows()
+		app.check()
+	}
+}
