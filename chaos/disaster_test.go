@@ -124,7 +124,10 @@ func TestATargetIsRestoredOrEmptied(t *testing.T) {
 	r.all.Exec(`TRUNCATE pupil; DROP SCHEMA tidings_target CASCADE`)
 	r.converges()
 
-	r.all.Exec(`TRUNCATE pupil`) // the cursor stays, so nothing but a comparison can tell
+	r.all.Exec(`TRUNCATE pupil`)
+	r.converges()
+
+	r.all.Exec(`DELETE FROM pupil WHERE id > 0`) // it leaves no trace in the catalog, so only a comparison can tell
 	found := r.hub.Run("verify")
 	assert.Equal(t, 1, found.Code)
 	assert.Contains(t, found.Output(), "fix with --repair")
