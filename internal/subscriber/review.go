@@ -50,7 +50,8 @@ func (f *follower) reviewIfDue(ctx context.Context, state writer.State) (writer.
 func (f *follower) logStalls(ctx context.Context, stalled []writer.Trouble) {
 	for _, t := range stalled {
 		if !slices.ContainsFunc(f.stalled, func(was writer.Trouble) bool { return was.Entity == t.Entity && was.Reason == t.Reason }) {
-			slog.WarnContext(ctx, "an entity is stalled; the others flow", "role", f.Engine.Def.Name, "entity", t.Entity, "reason", t.Reason)
+			slog.WarnContext(ctx, "an entity is stalled; the others flow",
+				"role", f.Engine.Def.Name, "entity", t.Entity, "reason", t.Reason)
 		}
 	}
 	for _, was := range f.stalled {

@@ -69,7 +69,8 @@ func (f *tableFinder) loadOrder(defs []config.Rule, entities []string) []string 
 }
 
 func tiedStall(entity, reason string) stall {
-	return stall{reason: fmt.Sprintf("it waits for %s, to which a foreign key or a shared table ties it: %s", entity, reason), tiedTo: entity}
+	text := fmt.Sprintf("it waits for %s, to which a foreign key or a shared table ties it: %s", entity, reason)
+	return stall{reason: text, tiedTo: entity}
 }
 
 // compileFitting is compile for a running subscriber. It leaves out the entities whose rules do not fit, and those

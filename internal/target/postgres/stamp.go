@@ -16,7 +16,8 @@ const stampQuery = `
 		UNION ALL
 		SELECT name, inhrelid FROM part JOIN pg_inherits ON inhparent = id)
 	SELECT name, array_agg(id || '/' || c.relfilenode ORDER BY id),
-		md5(string_agg(concat(c.xmin, ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = id AND attnum > 0 ORDER BY attnum)), '' ORDER BY id))
+		md5(string_agg(concat(c.xmin, ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = id AND attnum > 0 ORDER BY attnum)),
+			'' ORDER BY id))
 	FROM part, LATERAL (SELECT xmin, relfilenode FROM pg_class WHERE oid = id OFFSET 0) c GROUP BY name`
 
 // Stamps identifies a table's storage by its files and those of its partitions. TRUNCATE gives a table a new file.
