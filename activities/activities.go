@@ -22,6 +22,7 @@ type Publisher interface {
 	MoveChanges(ctx context.Context, before time.Time) (int, error)
 	Prune(ctx context.Context, now time.Time) (hub.Pruned, error)
 	Resync(ctx context.Context, entities []string) error
+	ScheduleAudit(ctx context.Context, entities []string) error
 	Release(ctx context.Context, at time.Time) error
 }
 

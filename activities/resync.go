@@ -18,3 +18,10 @@ func (h *Hub) RequestResync(ctx context.Context, list EntityList) error {
 	err := h.Hub.Resync(ctx, list.Entities)
 	return a.end(ctx, telemetry.Counts{}, err)
 }
+
+// RequestAudit makes the hub compare entities with its source, at a pace that spares the source.
+func (h *Hub) RequestAudit(ctx context.Context, list EntityList) error {
+	a := startAttempt(ctx, h.Board, health.Hub)
+	err := h.Hub.ScheduleAudit(ctx, list.Entities)
+	return a.end(ctx, telemetry.Counts{}, err)
+}

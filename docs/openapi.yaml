@@ -74,6 +74,38 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/audit:
+    get:
+      operationId: audit
+      summary: Have the hub compare its records with the source and mend them, and wait for that
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/entities"
+        - $ref: "#/components/parameters/wait"
+        - {name: since, in: query, schema: {type: string, format: date-time}, description: The last answer's running.}
+      responses:
+        "200": {description: The proof or the audit under way., content: {application/json: {schema: {$ref: "#/components/schemas/Audit"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/audit/latest:
+    get:
+      operationId: latestAudit
+      summary: As of when the last audits proved the hub's records equal to the source
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/entities"
+      responses:
+        "200": {description: The last proof., content: {application/json: {schema: {$ref: "#/components/schemas/Audit"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/hub:
     get:
       operationId: hub
@@ -291,6 +323,15 @@ components:
       properties:
         cursor: {type: string}
         batch: {type: integer, format: int64}
+    Audit:
+      type: object
+      required: [fresh, mended]
+      properties:
+        at: {type: string, format: date-time, description: The records were proven equal as of this time. Absent if an entity has no proof.}
+        fresh: {type: boolean, description: The audit began after the question.}
+        reason: {type: string, description: Why it is not fresh.}
+        mended: {type: integer, format: int64, description: The view's records that audits have mended since the question.}
+        running: {type: string, format: date-time, description: The audit has outlasted the request. Ask again with this as since.}
     Applied:
       type: object
       required: [batch, parked]

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"fmt"
 	"maps"
 	"strings"
 	"testing"
@@ -37,11 +38,18 @@ func TestSchedulesAreAsTheConfigSays(t *testing.T) {
 		return store.Revision{Definitions: config.Definitions{
 			Hub: &config.Hub{Name: hub, Archive: config.Archive{At: at, Zone: "Asia/Shanghai"},
 				Entities: []config.Entity{{Name: "pupil", Resync: resync}, {Name: "room"}}},
-			Subscribers: []config.Subscriber{{Name: "east", Verify: "@daily"}, {Name: "west"}},
+			Subscribers: []config.Subscriber{
+				{Name: "east", Verify: "@daily"}, {Name: "west"}, {Name: "north", Verify: config.Off}, {Name: "hook"},
+			},
 		}}
 	}
+	verifiable := func(def config.Subscriber) bool { return def.Name != "hook" }
+	var minute, hour int
+	_, err = fmt.Sscan(spreadDaily("uid/west"), &minute, &hour)
+	require.NoError(t, err)
+	west := fmt.Sprintf("Verify tidings-apply-west-uid %02d:%02d", hour, minute)
 	follow := func(rev store.Revision) {
-		_, err := temporal.setSchedules(ctx, schedulePrefix(home, rev), schedulesOf(home, rev))
+		_, err := temporal.setSchedules(ctx, schedulePrefix(home, rev), schedulesOf(home, rev, verifiable))
 		require.NoError(t, err)
 	}
 	// await waits for the listing, which lags, to hold each id with its workflow, queue and next time in UTC.
@@ -68,7 +76,9 @@ func TestSchedulesAreAsTheConfigSays(t *testing.T) {
 	follow(revision("edu", "02:00", "30 9 * * *"))
 	follow(revision("edu2", "08:00", ""))
 	want := map[string]string{
-		"edu/schedule/archive": "Archive tidings-edu 18:00", "edu/schedule/resync/pupil": "Resync tidings-edu 01:30",
+		"edu/schedule/archive": "Archive tidings-edu 18:00", "edu/schedule/resync/pupil": "Audit tidings-edu 01:30",
+		"edu/schedule/audit": "Audit tidings-edu 18:00", "edu2/schedule/audit": "Audit tidings-edu2 00:00",
+		"edu/schedule/daily-verify/west/uid": west, "edu2/schedule/daily-verify/west/uid": west,
 		"edu/schedule/verify/east": "Verify tidings-apply-east-uid 16:00",
 		"edu2/schedule/archive":    "Archive tidings-edu2 00:00", "edu2/schedule/verify/east": "Verify tidings-apply-east-uid 16:00",
 	}
@@ -76,7 +86,10 @@ func TestSchedulesAreAsTheConfigSays(t *testing.T) {
 
 	archive := temporal.ScheduleClient().GetHandle(ctx, "edu/schedule/archive")
 	require.NoError(t, archive.Pause(ctx, client.SchedulePauseOptions{}))
-	follow(revision("edu", "03:15", ""))
+	changed := revision("edu", "03:15", "")
+	changed.Hub.Audit = config.Off
+	follow(changed)
+	delete(want, "edu/schedule/audit")
 	want["edu/schedule/archive"] = "Archive tidings-edu 19:15"
 	delete(want, "edu/schedule/resync/pupil")
 	await(want)

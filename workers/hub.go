@@ -38,6 +38,7 @@ func (d *dispatcher) run(ctx context.Context) {
 		w.RegisterWorkflow(workflows.Archive)
 		w.RegisterWorkflow(workflows.Replay)
 		w.RegisterWorkflow(workflows.Resync)
+		w.RegisterWorkflow(workflows.Audit)
 		w.RegisterWorkflow(workflows.Timer)
 		w.RegisterActivity(&activities.Hub{Name: d.name, Hub: d.hub, Board: d.board})
 	}
@@ -48,6 +49,7 @@ func (d *dispatcher) run(ctx context.Context) {
 		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "recover", d.restartOverdue) })
 		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "timer", events.update) })
 		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "watch", d.hub.Watch) })
+		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "audit", d.hub.KeepAuditing) })
 		loops.Wait()
 	})
 }

@@ -1,9 +1,13 @@
 package workers
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -12,6 +16,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/tidings/tidings/activities"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
@@ -19,11 +25,17 @@ import (
 // scheduledTimeout ends a run that hangs, since a Schedule skips while its last run is open.
 const scheduledTimeout = 20 * time.Hour
 
+// schedulePause precedes the creation of each default Schedule, so that hundreds do not crowd out a site's first batches.
+const schedulePause = 500 * time.Millisecond
+
 // schedule is a Temporal Schedule that a revision asks for.
 type schedule struct {
 	spec   client.ScheduleSpec
 	action client.ScheduleWorkflowAction // its id is the Schedule's too
 	labels labels
+
+	// fixed says that its id decides all the rest, so one that exists is left alone. Hundreds then cost one listing.
+	fixed bool
 }
 
 // schedulePrefix starts the id of each of a site's Schedules, and of no other site's.
@@ -34,10 +46,10 @@ func schedulePrefix(s store.Site, rev store.Revision) string {
 	return s.UID + "/schedule/"
 }
 
-func schedulesOf(s store.Site, rev store.Revision) (wanted []schedule) {
+func schedulesOf(s store.Site, rev store.Revision, verifiable func(config.Subscriber) bool) (wanted []schedule) {
 	zone := "UTC"
 	add := func(name, cron string, l labels, action client.ScheduleWorkflowAction) {
-		if cron == "" {
+		if cron == "" || cron == config.Off {
 			return
 		}
 		action.ID = schedulePrefix(s, rev) + name
@@ -50,18 +62,37 @@ func schedulesOf(s store.Site, rev store.Revision) (wanted []schedule) {
 		at, _ := time.Parse("15:04", h.Archive.At) // the config was validated
 		daily := fmt.Sprintf("%d %d * * *", at.Minute(), at.Hour())
 		add("archive", daily, labels{hub: h.Name}, client.ScheduleWorkflowAction{Workflow: "Archive", TaskQueue: hubQueue(h.Name)})
+		audit := func(entities ...string) client.ScheduleWorkflowAction {
+			list := activities.EntityList{Entities: entities}
+			return client.ScheduleWorkflowAction{Workflow: "Audit", TaskQueue: hubQueue(h.Name), Args: []any{list}}
+		}
+		add("audit", cmp.Or(h.Audit, daily), labels{hub: h.Name}, audit())
 		for _, e := range h.Entities {
-			add("resync/"+e.Name, e.Resync, labels{hub: h.Name}, client.ScheduleWorkflowAction{
-				Workflow: "Resync", TaskQueue: hubQueue(h.Name), Args: []any{activities.EntityList{Entities: []string{e.Name}}},
-			})
+			add("resync/"+e.Name, e.Resync, labels{hub: h.Name}, audit(e.Name))
 		}
 	}
+	verify := func(name string) client.ScheduleWorkflowAction {
+		options := writer.VerifyOptions{Scheduled: true}
+		return client.ScheduleWorkflowAction{Workflow: "Verify", TaskQueue: subscriberQueue(s, name), Args: []any{options}}
+	}
 	for _, def := range rev.Subscribers {
-		add("verify/"+def.Name, def.Verify, subscriberLabels(rev, def.Name), client.ScheduleWorkflowAction{
-			Workflow: "Verify", TaskQueue: subscriberQueue(s, def.Name), Args: []any{writer.VerifyOptions{}},
-		})
+		add("verify/"+def.Name, def.Verify, subscriberLabels(rev, def.Name), verify(def.Name))
+	}
+	zone = "UTC"
+	for _, def := range rev.Subscribers {
+		if def.Verify == "" && verifiable(def) {
+			add("daily-verify/"+def.Name+"/"+s.UID, spreadDaily(s.UID+"/"+def.Name), subscriberLabels(rev, def.Name), verify(def.Name))
+			wanted[len(wanted)-1].fixed = true
+		}
 	}
 	return wanted
+}
+
+// spreadDaily returns a cron line for a minute of the day that a name's hash picks.
+func spreadDaily(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	minute := binary.BigEndian.Uint32(sum[:]) % (24 * 60)
+	return fmt.Sprintf("%d %d * * *", minute%60, minute/60)
 }
 
 // subscriberLabels names the hub too, if the subscriber follows the one in its own site.
@@ -76,12 +107,22 @@ func subscriberLabels(rev store.Revision, name string) labels {
 
 // setSchedules makes the Schedules under a prefix the wanted ones. It reports whether all have their search attributes.
 func (t *Temporal) setSchedules(ctx context.Context, prefix string, wanted []schedule) (searchable bool, err error) {
-	ctx, stop := context.WithTimeout(ctx, 2*callTimeout+time.Duration(len(wanted))*time.Second)
+	ctx, stop := context.WithTimeout(ctx, 2*callTimeout+time.Duration(len(wanted))*(time.Second+schedulePause))
 	defer stop()
 	searchable = true
-	keep := map[string]bool{}
+	existing, err := t.listSchedules(ctx, prefix)
+	if err != nil {
+		return false, t.failed(err)
+	}
+	unwanted := maps.Clone(existing)
 	for _, s := range wanted {
-		keep[s.action.ID] = true
+		delete(unwanted, s.action.ID)
+		if s.fixed && existing[s.action.ID] {
+			continue
+		}
+		if s.fixed {
+			sleep.For(ctx, schedulePause)
+		}
 		sent, err := t.withAttributes(ctx, s.labels, func(attributes temporal.SearchAttributes) error {
 			s.action.TypedSearchAttributes = attributes
 			return t.upsertSchedule(ctx, s)
@@ -91,7 +132,7 @@ func (t *Temporal) setSchedules(ctx context.Context, prefix string, wanted []sch
 		}
 		searchable = searchable && sent
 	}
-	return searchable, t.failed(t.deleteOtherSchedules(ctx, prefix, keep))
+	return searchable, t.failed(t.deleteSchedules(ctx, unwanted))
 }
 
 // upsertSchedule leaves a Schedule paused that an operator has paused.
@@ -110,20 +151,28 @@ func (t *Temporal) upsertSchedule(ctx context.Context, s schedule) error {
 	})
 }
 
-func (t *Temporal) deleteOtherSchedules(ctx context.Context, prefix string, keep map[string]bool) error {
+// listSchedules returns the ids under a prefix. Temporal's listing may be a few seconds old.
+func (t *Temporal) listSchedules(ctx context.Context, prefix string) (map[string]bool, error) {
 	all, err := t.ScheduleClient().List(ctx, client.ScheduleListOptions{})
 	if err != nil {
-		return err
+		return nil, err
 	}
+	ids := map[string]bool{}
 	for all.HasNext() {
 		entry, err := all.Next()
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if !strings.HasPrefix(entry.ID, prefix) || keep[entry.ID] {
-			continue
+		if strings.HasPrefix(entry.ID, prefix) {
+			ids[entry.ID] = true
 		}
-		if err := t.ScheduleClient().GetHandle(ctx, entry.ID).Delete(ctx); err != nil && !isNotFound(err) {
+	}
+	return ids, nil
+}
+
+func (t *Temporal) deleteSchedules(ctx context.Context, ids map[string]bool) error {
+	for id := range ids {
+		if err := t.ScheduleClient().GetHandle(ctx, id).Delete(ctx); err != nil && !isNotFound(err) {
 			return err
 		}
 	}

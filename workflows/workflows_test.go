@@ -121,6 +121,10 @@ func (s *script) Prune(ctx context.Context, _ time.Time) (hub.Pruned, error) {
 	return hub.Pruned{Log: 6}, s.call(ctx, "prune")
 }
 
+func (s *script) ScheduleAudit(ctx context.Context, entities []string) error {
+	return s.call(ctx, fmt.Sprint("audit ", entities))
+}
+
 func (s *script) Resync(ctx context.Context, entities []string) error {
 	return s.call(ctx, fmt.Sprint("resync ", entities))
 }

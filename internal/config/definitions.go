@@ -17,9 +17,13 @@ type Hub struct {
 	Sealed      *Sealed  `json:"sealed,omitzero"`
 	TopicPrefix string   `json:"topic_prefix,omitempty"`
 	Archive     Archive  `json:"archive,omitzero"`
+	Audit       string   `json:"audit,omitempty" config:"nonempty"` // a cron expression or Off; default: daily at the archive's time
 	Entities    []Entity `json:"entities,omitempty"`
 	Grants      []Grant  `json:"grants,omitempty"`
 }
+
+// Off, in place of a cron expression, turns off a schedule that is on by default.
+const Off = "off"
 
 // Follow names the part of another hub that a relay serves again.
 type Follow struct {
@@ -54,7 +58,7 @@ type Entity struct {
 	RVersion    string   `json:"rversion,omitempty" config:"nonempty"`
 	Query       string   `json:"query,omitempty" config:"nonempty"`
 	Watch       []Watch  `json:"watch,omitempty"`
-	Resync      string   `json:"resync,omitempty" config:"nonempty"` // a cron expression, in the archive's zone
+	Resync      string   `json:"resync,omitempty" config:"nonempty"` // when else to audit it: a cron expression, in the archive's zone
 
 	Events bool     `json:"events,omitzero"` // the application emits these; there is no table
 	Window Duration `json:"window,omitzero"` // how long events with one merge key are gathered
@@ -76,7 +80,7 @@ type Subscriber struct {
 	Token       Secret     `json:"token,omitempty"`
 	Scope       wire.Scope `json:"scope,omitempty"`
 	Target      URL        `json:"target"`
-	Verify      string     `json:"verify,omitempty" config:"nonempty"` // a cron expression
+	Verify      string     `json:"verify,omitempty" config:"nonempty"` // a cron expression or Off; default: daily
 	PastEvents  bool       `json:"past_events,omitzero"`               // its first load brings the events that the hub still keeps
 	Triggers    Triggers   `json:"triggers,omitempty" config:"nonempty"`
 	Webhook     *Webhook   `json:"webhook,omitzero"`

@@ -98,6 +98,7 @@ func (v *validator) hub(h Hub) {
 	for _, e := range h.Entities {
 		v.entity(e)
 	}
+	v.cronOrOff("hub.audit", h.Audit)
 	v.access(h)
 }
 
@@ -140,7 +141,7 @@ func (v *validator) subscriber(s Subscriber) {
 		v.require(v.Hub != nil, path+".feed", "missing; this file has no hub, so give the URL of the hub's feed, and a token")
 		v.require(s.Token == "", path+".token", `has no use without "feed"; add the feed's URL, or remove the token`)
 	}
-	v.cron(path+".verify", s.Verify)
+	v.cronOrOff(path+".verify", s.Verify)
 	v.triggers(path, s)
 	v.require(len(s.Rules) > 0, path+".rules", "missing; list at least one, such as - entity: student")
 	local := s.Feed == "" && v.Hub != nil
@@ -212,6 +213,11 @@ func isHostAndPort(address string) bool {
 func (v *validator) cron(path, expression string) {
 	v.require(expression == "" || isSchedule(expression), path,
 		`not a schedule that ever comes due; write a cron line such as "30 3 * * *", or "@every 6h"`)
+}
+
+func (v *validator) cronOrOff(path, expression string) {
+	v.require(expression == "" || expression == Off || isSchedule(expression), path,
+		`not a schedule that ever comes due; write a cron line such as "30 3 * * *", "@every 6h", or "off"`)
 }
 
 var sunday = regexp.MustCompile(`\b7$`)

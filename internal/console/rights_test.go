@@ -130,7 +130,7 @@ func guesses(t *testing.T, s school, admin user) {
 
 	misplaced := account.NewPassword()
 	assert.Equal(t, http.StatusUnauthorized, u.post("/sign-in", "name", misplaced, "password", "gus").status)
-	assert.NotContains(t, s.source.Text(`SELECT subject FROM tidings_store.guess UNION SELECT actor FROM tidings_store.audit`), misplaced)
+	assert.NotContains(t, s.source.Text(`SELECT subject FROM tidings_store.guess UNION SELECT actor FROM tidings_store.action`), misplaced)
 
 	fresh := strings.TrimSpace(s.In(t).Must("account", "password", "gus"))
 	assert.Equal(t, "/", u.post("/sign-in", "name", "gus", "password", fresh).path)
@@ -156,7 +156,7 @@ func sessions(t *testing.T, s school, admin user) {
 	assert.Equal(t, "/sign-in", u.get("/").path, "a removed account has no session")
 	assert.Equal(t, http.StatusConflict, admin.post("/accounts", "do", "remove", "name", "ada").status)
 	assert.Equal(t, "ada|add account\nsue|set password\nada|remove account",
-		s.source.Text(`SELECT actor, action FROM tidings_store.audit WHERE object LIKE 'sue%' ORDER BY id`))
+		s.source.Text(`SELECT actor, action FROM tidings_store.action WHERE object LIKE 'sue%' ORDER BY id`))
 }
 
 func typedText(t *testing.T, _ school, admin user) {

@@ -14,7 +14,7 @@ type changedRecords struct {
 
 // changedRecord is one changed record, with what has been read of it.
 type changedRecord struct {
-	source.Change        // its first change, made critical if any was
+	source.Change        // its first change, made critical if any was, and a suspect only if all were
 	name          string // the key's text
 	rows          []row
 	problem       string
@@ -30,19 +30,26 @@ func (rs *changedRecords) add(c source.Change) int {
 	if len(c.Key) != len(rs.entity.Schema.Key) {
 		return -1
 	}
+	i := rs.place(c)
+	first := &rs.list[i]
+	first.Suspect = first.Suspect && c.Suspect
+	if c.Op == source.Critical {
+		first.Op = source.Critical
+	}
+	if first.Old == nil {
+		first.Old = c.Old
+	}
+	return i
+}
+
+// place returns the place of a change's record in the list, and adds the record if it is new.
+func (rs *changedRecords) place(c source.Change) int {
 	name := c.Key.String()
 	i, known := rs.index[name]
 	if !known {
 		i = len(rs.list)
 		rs.index[name] = i
 		rs.list = append(rs.list, changedRecord{Change: c, name: name})
-	}
-	first := &rs.list[i]
-	if c.Op == source.Critical {
-		first.Op = source.Critical
-	}
-	if first.Old == nil {
-		first.Old = c.Old
 	}
 	return i
 }

@@ -33,7 +33,7 @@ func (sc *scanner) read(ctx context.Context, changed *changedRecords) (entityRec
 		err := sc.snapshot.Read(ctx, e.Entity, keys, func(values [][]byte, tooLarge bool) error {
 			// A source that ignores case may answer with a key that nobody asked for.
 			key := rows.key(values)
-			i := changed.add(source.Change{Op: source.Update, Key: key})
+			i := changed.place(source.Change{Op: source.Update, Key: key})
 			if i != last && sc.capacity.bytes <= 0 {
 				return errFull
 			}
@@ -75,7 +75,7 @@ func (sc *scanner) read(ctx context.Context, changed *changedRecords) (entityRec
 
 // toRecord makes a record of its rows.
 func toRecord(e *Entity, t changedRecord) record {
-	r := record{Key: t.name, Critical: t.Op == source.Critical, Problem: t.problem, Rows: t.rows}
+	r := record{Key: t.name, SourceKey: t.Key, Suspect: t.Suspect, Critical: t.Op == source.Critical, Problem: t.problem, Rows: t.rows}
 	if len(r.Rows) > 1 {
 		if r.Problem == "" {
 			r.Problem = disagreement(e.Schema, r.Rows)

@@ -13,8 +13,8 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// ErrNoEntity says that a resync was asked of an unknown entity.
-var ErrNoEntity = errors.New("nothing to resync")
+// ErrNoEntity says that a resync or an audit was asked of an unknown entity.
+var ErrNoEntity = errors.New("nothing to read again")
 
 // Resync makes ordinary batches read entities again, all of them if none is named, and publish
 // what differs. A first load is the same operation.
@@ -60,16 +60,28 @@ func (sc *scanner) advanceResync(ctx context.Context, changed *changedRecords, r
 			return false, err
 		}
 	}
+	inSource, finished, err := sc.nextKeys(ctx, changed, &at)
+	if err != nil {
+		return false, err
+	}
+	resync.Size += int64(inSource)
+	resync.Body, err = json.Marshal(at)
+	return finished, err
+}
+
+// nextKeys adds the keys that follow a resync's or an audit's progress, and moves that. It returns how many
+// came from the source, and whether they were the last.
+func (sc *scanner) nextKeys(ctx context.Context, changed *changedRecords, at *resyncProgress) (inSource int, finished bool, err error) {
 	e := changed.entity
 	if !at.InSource && sc.capacity.deferred > 0 {
 		keys, err := sc.hub.site.Records().Keys(ctx, e.ID, at.Published, sc.capacity.deferred)
 		if err != nil {
-			return false, err
+			return 0, false, err
 		}
 		for _, text := range keys {
 			key, err := wire.ParseKey(text)
 			if err != nil {
-				return false, err
+				return 0, false, err
 			}
 			changed.add(source.Change{Op: source.Update, Key: key})
 			at.Published = text
@@ -80,7 +92,7 @@ func (sc *scanner) advanceResync(ctx context.Context, changed *changedRecords, r
 	if at.InSource && sc.capacity.deferred > 0 {
 		keys, err := sc.snapshot.Keys(ctx, e.Entity, at.Source, sc.capacity.deferred)
 		if err != nil {
-			return false, err
+			return 0, false, err
 		}
 		changed.addKeys(keys)
 		if len(keys) > 0 {
@@ -88,8 +100,7 @@ func (sc *scanner) advanceResync(ctx context.Context, changed *changedRecords, r
 		}
 		finished = len(keys) < sc.capacity.deferred
 		sc.capacity.deferred -= len(keys)
-		resync.Size += int64(len(keys))
+		inSource = len(keys)
 	}
-	resync.Body, err = json.Marshal(at)
-	return finished, err
+	return inSource, finished, nil
 }

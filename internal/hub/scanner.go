@@ -25,6 +25,8 @@ type scanner struct {
 	head     store.Head
 	stage    *stage
 	capacity capacity
+
+	tookAll bool // the batch has every change that the snapshot shows, and all the deferred ones that are due
 }
 
 // task is what a batch has to do for one entity.
@@ -35,6 +37,7 @@ type task struct {
 }
 
 func (sc *scanner) scan(ctx context.Context, catalog *Catalog, changes []source.Change, due []store.Pending) error {
+	sc.tookAll = sc.stage.Drained && store.IsAllPending(due, sc.hub.limits.Deferred)
 	fresh := map[string][]source.Change{}
 	counts := map[string]int{}
 	for _, c := range changes {
@@ -157,10 +160,12 @@ func (sc *scanner) run(ctx context.Context, t task) error {
 	if err != nil {
 		return err
 	}
+	read.AllNoted = sc.tookAll && resync == nil && len(overflow) == 0
 
 	update := &sc.stage.Pending
 	switch {
 	case finished:
+		update.Resynced = append(update.Resynced, resync.ID)
 		done = append(done, resync.ID)
 	case whole:
 		update.Added = append(update.Added, *resync)

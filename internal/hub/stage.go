@@ -30,15 +30,27 @@ type entityRecords struct {
 	Schema   string
 	Records  []record
 	Receipts []source.Receipt
+
+	AllNoted bool // the batch has every change that its snapshot shows, so a suspect that differs was missed by capture
+}
+
+func (read entityRecords) keys() []string {
+	keys := make([]string, len(read.Records))
+	for i, r := range read.Records {
+		keys[i] = r.Key
+	}
+	return keys
 }
 
 // record has a row for each scope that it is in, in the order of scopes, and none if it is gone.
 type record struct {
-	Key      string
-	Critical bool   // a trigger saw a critical column change
-	Old      []byte // the content columns before its first change
-	Rows     []row
-	Problem  string // why it cannot be published; only its rows' scopes are then of use
+	Key       string
+	SourceKey wire.Key
+	Suspect   bool   // an audit has found it different, and the batch has no change of it
+	Critical  bool   // a trigger saw a critical column change
+	Old       []byte // the content columns before its first change
+	Rows      []row
+	Problem   string // why it cannot be published; only its rows' scopes are then of use
 }
 
 // row is a record in one scope.

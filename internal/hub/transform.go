@@ -126,10 +126,7 @@ func (t *transformer) transform(ctx context.Context, s *stage) (Transformed, err
 
 // addRecords logs the differences between an entity's records as they were read and as they were last published.
 func (t *transformer) addRecords(ctx context.Context, e *Entity, read entityRecords) error {
-	keys := make([]string, len(read.Records))
-	for i, r := range read.Records {
-		keys[i] = r.Key
-	}
+	keys := read.keys()
 	stored, err := t.tx.RecordStates(ctx, e.ID, keys)
 	if err != nil {
 		return err
@@ -138,6 +135,7 @@ func (t *transformer) addRecords(ctx context.Context, e *Entity, read entityReco
 	first := len(t.Records)
 	problems := store.ProblemUpdate{Entity: e.ID, Read: keys}
 	t.Records = slices.Grow(t.Records, len(keys))
+	mended := map[string]int64{}
 	for i, r := range read.Records {
 		base := store.Record{Entity: e.ID, Version: number, Schema: read.Schema}
 		if r.Problem != "" {
@@ -147,7 +145,14 @@ func (t *transformer) addRecords(ctx context.Context, e *Entity, read entityReco
 			t.Records = appendRetraction(t.Records, base, e.Code, r, stored[i])
 			continue
 		}
+		before := len(t.Records)
 		t.Records = appendDiff(t.Records, base, e.Code, r, stored[i])
+		if r.Suspect && read.AllNoted && len(t.Records) > before {
+			mended[mendedScopes(t.Records[before:])]++
+		}
+	}
+	if err := t.tx.CountMended(ctx, e.ID, mended); err != nil {
+		return err
 	}
 	if len(problems.Faulty) > 0 || slices.Contains(t.withProblems, e.ID) {
 		t.Problems = append(t.Problems, problems)

@@ -42,6 +42,8 @@ type Change struct {
 	Values string `json:"values,omitempty"` // what Lookup needs of the row, in the engine's own form
 
 	Event *Event `json:"event,omitempty"` // if set, Op is Insert and Key is the event's unique id
+
+	Suspect bool `json:"suspect,omitzero"` // no write was noted: the hub's audit has found the record different
 }
 
 // Changes is what one Scan took. An engine also bounds their bytes, and may drop or keep the

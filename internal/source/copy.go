@@ -19,4 +19,7 @@ type Copy interface {
 
 	// Upstream returns the state of the other hub.
 	Upstream(ctx context.Context) (wire.State, error)
+
+	// AuditUpstream asks the other hub for an audit.
+	AuditUpstream(ctx context.Context, q wire.AuditQuery) (wire.Audit, error)
 }

@@ -21,6 +21,7 @@ type Options struct {
 // transactions. Its errors never quote a row or a password.
 type Source interface {
 	Installer
+	Inspector
 
 	// Origin returns a position from which no later commit is missed. Whoever starts there must
 	// resync every entity. Events that still wait come after it, and some may come a second time.

@@ -18,7 +18,7 @@ type AuditEntry struct {
 	Actor, Address, Action, Object string
 }
 
-const insertAuditEntry = `INSERT INTO tidings_store.audit (site, actor, address, action, object) VALUES ($1, $2, $3, $4, $5)`
+const insertAuditEntry = `INSERT INTO tidings_store.action (site, actor, address, action, object) VALUES ($1, $2, $3, $4, $5)`
 
 // Append adds an entry to the audit trail.
 func (h AuditTrail) Append(ctx context.Context, entry AuditEntry) error {
@@ -29,7 +29,7 @@ func (h AuditTrail) Append(ctx context.Context, entry AuditEntry) error {
 // List returns the lines of the audit trail before an id, newest first.
 func (h AuditTrail) List(ctx context.Context, before int64, limit int) ([]AuditEntry, error) {
 	entries, err := queryAll[AuditEntry](ctx, h.pool, `
-		SELECT id, at, actor, address, action, object FROM tidings_store.audit WHERE site = $1 AND id < $2 ORDER BY id DESC LIMIT $3`,
+		SELECT id, at, actor, address, action, object FROM tidings_store.action WHERE site = $1 AND id < $2 ORDER BY id DESC LIMIT $3`,
 		h.site, before, limit)
 	return entries, h.wrap(err)
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -40,7 +41,16 @@ type EntityState struct {
 	Loaded     int64  `json:"loaded"`
 	Total      int64  `json:"total"`    // an estimate
 	Problems   int64  `json:"problems"` // records that cannot be published
+
+	AuditedAt       *time.Time `json:"audited_at,omitzero"` // its records were proven equal to the source as of then
+	AuditFinishedAt *time.Time `json:"audit_finished_at,omitzero"`
+	Auditing        bool       `json:"auditing"` // an audit is due or under way
+	Mended          int64      `json:"mended"`   // the records that its last audit found different with no change noted
+	MendedTotal     int64      `json:"mended_total"`
 }
+
+// ProvenAt returns AuditedAt, and the zero time if there is none.
+func (e EntityState) ProvenAt() time.Time { return timeOrZero(e.AuditedAt).UTC() }
 
 // States returns the state of each entity.
 func (h Entities) States(ctx context.Context) ([]EntityState, error) {
@@ -48,10 +58,13 @@ func (h Entities) States(ctx context.Context) ([]EntityState, error) {
 		SELECT e.name, coalesce(s.fault, e.broken), s.fault IS NOT NULL, e.paused,
 			count(p.id) > 0, coalesce(min(p.since), 0), coalesce(sum(p.size) FILTER (WHERE NOT p.resync), 0),
 			coalesce(bool_or(p.resync), false), coalesce(max(p.size) FILTER (WHERE p.resync), 0), coalesce(max(p.total), 0),
-			(SELECT count(*) FROM tidings_store.problem WHERE entity = e.id)
+			(SELECT count(*) FROM tidings_store.problem WHERE entity = e.id),
+			nullif(a.audited_at, '-infinity'), a.finished_at, coalesce(greatest(a.scheduled_at, a.asked_at) > a.audited_at, false),
+			coalesce(a.mended, 0), coalesce(a.mended_total, 0)
 		FROM tidings_store.entity e LEFT JOIN tidings_store.pending p ON p.entity = e.id
+			LEFT JOIN tidings_store.entity_audit a ON a.entity = e.id
 			LEFT JOIN tidings_store.stamp s ON s.entity = e.id AND s.fault <> ''
-		WHERE e.hub = `+siteHub+` GROUP BY e.id, s.entity ORDER BY e.id`, h.site)
+		WHERE e.hub = `+siteHub+` GROUP BY e.id, s.entity, a.entity ORDER BY e.id`, h.site)
 	return states, h.wrap(err)
 }
 

@@ -29,8 +29,22 @@ func (h Entities) Pending(ctx context.Context, changes int) ([]Pending, error) {
 			FROM tidings_store.pending p JOIN tidings_store.entity e ON e.id = p.entity
 			WHERE e.hub = `+siteHub+` AND e.retry_at <= now() AND NOT e.paused
 			WINDOW earlier AS (PARTITION BY p.resync ORDER BY p.id)
-		) p WHERE resync OR changes < $2 AND bytes < 8 << 20 ORDER BY resync, id`, h.site, changes)
+		) p WHERE resync OR changes < $2 AND bytes < $3 ORDER BY resync, id`, h.site, changes, maxPendingBytes)
 	return due, h.wrap(err)
+}
+
+const maxPendingBytes = 8 << 20
+
+// IsAllPending reports whether Pending, asked for this many changes, has certainly left out none that are due.
+func IsAllPending(due []Pending, changes int) bool {
+	bytes := 0
+	for _, p := range due {
+		if !p.Resync {
+			changes -= int(p.Size)
+			bytes += len(p.Body)
+		}
+	}
+	return changes > 0 && bytes < maxPendingBytes
 }
 
 // Resync makes later batches read these entities again from the start.
@@ -55,15 +69,16 @@ func queueEntityResync(b *pgx.Batch, site, entity string, rows int64) {
 		), replaced AS (
 			DELETE FROM tidings_store.pending WHERE entity = (TABLE e) AND resync RETURNING since, total
 		)
-		INSERT INTO tidings_store.pending (entity, since, resync, size, total, body)
+		INSERT INTO tidings_store.pending (entity, since, resync, size, total, body, asked_at)
 		SELECT e.id, coalesce((SELECT min(since) FROM replaced), h.head), true, 0,
-			coalesce(nullif($3::bigint, 0), (SELECT max(total) FROM replaced), 0), ''
+			coalesce(nullif($3::bigint, 0), (SELECT max(total) FROM replaced), 0), '', now()
 		FROM e, tidings_store.hub h WHERE h.site = $1`, site, entity, rows)
 }
 
 // PendingUpdate is how a batch changes the pending work.
 type PendingUpdate struct {
 	Done     []int64          // the ids of the work that is finished
+	Resynced []int64          // those among them of resyncs that have read every key
 	Advanced []Pending        // resyncs that have come further
 	Added    []Pending        // a resync among them replaces any under way
 	Broken   map[int32]string // by entity: why it cannot be read, or "" now that it can
@@ -85,9 +100,11 @@ func (o PendingUpdate) queue(b *pgx.Batch, hub int) {
 			WITH replaced AS (DELETE FROM tidings_store.pending WHERE entity = $1 AND resync AND $3 RETURNING id, since)
 			INSERT INTO tidings_store.pending (entity, since, resync, size, total, body)
 			SELECT id, least($2, (SELECT min(since) FROM replaced)), $3, $4, 0,
-				CASE WHEN EXISTS (SELECT FROM replaced r WHERE r.id <> ALL (coalesce($6::bigint[], '{}'))) THEN '' ELSE coalesce($5::bytea, '') END
+				CASE WHEN EXISTS (SELECT FROM replaced r WHERE r.id <> ALL (coalesce($6::bigint[], '{}')))
+					THEN '' ELSE coalesce($5::bytea, '') END
 			FROM tidings_store.entity WHERE id = $1`, p.Entity, p.Since, p.Resync, p.Size, p.Body, o.Done)
 	}
+	queueResynced(b, o.Resynced)
 	if len(o.Done) > 0 {
 		b.Queue(`DELETE FROM tidings_store.pending WHERE id = ANY ($1)`, o.Done)
 	}

@@ -21,7 +21,30 @@ type RecordState struct {
 
 // RecordStates returns, for each key, its rows in every scope.
 func (t *BatchTx) RecordStates(ctx context.Context, entity int32, keys []string) ([][]RecordState, error) {
-	rows, _ := t.tx.Query(ctx, `
+	return recordStates(ctx, t.tx, entity, keys)
+}
+
+// States is RecordStates outside a batch. It also returns the keys that have a problem.
+func (h Records) States(ctx context.Context, entity int32, keys []string) (states [][]RecordState, problems map[string]bool, err error) {
+	problems = map[string]bool{}
+	err = pgx.BeginTxFunc(ctx, h.pool, snapshotTx, func(tx pgx.Tx) error {
+		states, err = recordStates(ctx, tx, entity, keys)
+		if err != nil {
+			return err
+		}
+		var key string
+		rows, _ := tx.Query(ctx, `SELECT key FROM tidings_store.problem WHERE entity = $1 AND key = ANY ($2)`, entity, keys)
+		_, err = pgx.ForEachRow(rows, []any{&key}, func() error {
+			problems[key] = true
+			return nil
+		})
+		return err
+	})
+	return states, problems, h.wrap(err)
+}
+
+func recordStates(ctx context.Context, tx pgx.Tx, entity int32, keys []string) ([][]RecordState, error) {
+	rows, _ := tx.Query(ctx, `
 		SELECT k.n, r.scope, r.digest, r.ctid FROM unnest($2::text[]) WITH ORDINALITY k (key, n)
 		CROSS JOIN LATERAL (SELECT scope, digest, ctid FROM tidings_store.record WHERE entity = $1 AND key = k.key ORDER BY scope) r`,
 		entity, keys)

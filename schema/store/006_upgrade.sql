@@ -62,3 +62,44 @@ CREATE TABLE tidings_store.figures (
 
 -- What a consumer last said of itself, and when.
 ALTER TABLE tidings_store.position ADD condition json NOT NULL DEFAULT '{}', ADD told_at timestamptz;
+
+-- "Audit" means the comparison of the hub's records with its source. The console's trail is a table of actions.
+ALTER TABLE tidings_store.audit RENAME TO action;
+
+-- When a resync was asked for. Once it has finished, the entity's records are proven equal to the source as of then.
+ALTER TABLE tidings_store.pending ADD asked_at timestamptz;
+
+CREATE TABLE tidings_store.entity_audit (
+  entity         int PRIMARY KEY REFERENCES tidings_store.entity ON DELETE CASCADE,
+  audited_at     timestamptz NOT NULL DEFAULT '-infinity', -- the records were proven equal to the source as of this time
+  scheduled_at   timestamptz NOT NULL DEFAULT '-infinity', -- a paced pass is due while this is later than audited_at
+  asked_at       timestamptz NOT NULL DEFAULT '-infinity', -- an unpaced one is due while this is
+  started_at     timestamptz, -- of the pass under way
+  finished_at    timestamptz, -- of the last pass
+  page           bigint NOT NULL DEFAULT 0, -- counts the saved pages, which fences a process that has outlived its lease
+  progress       bytea NOT NULL DEFAULT '',
+  suspects_batch bigint NOT NULL DEFAULT -1, -- the "since" of the pending work that the pass waits for
+  leased_until   timestamptz NOT NULL DEFAULT '-infinity',
+  rest_until     timestamptz NOT NULL DEFAULT '-infinity',
+  mended         bigint NOT NULL DEFAULT 0, -- by the last pass
+  mended_before  bigint NOT NULL DEFAULT 0, -- mended_total when the last pass finished
+  mended_total   bigint NOT NULL DEFAULT 0
+);
+
+-- How many records a batch has mended in the same scopes, so that a grant learns only of its own.
+CREATE TABLE tidings_store.mended (
+  id        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  entity    int NOT NULL REFERENCES tidings_store.entity ON DELETE CASCADE,
+  mended_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+  scopes    text NOT NULL,
+  records   bigint NOT NULL
+);
+CREATE INDEX ON tidings_store.mended (entity, mended_at);
+
+-- The passes that grants have started lately.
+CREATE TABLE tidings_store.audit_request (
+  id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  hub        int NOT NULL REFERENCES tidings_store.hub ON DELETE CASCADE,
+  grant_name text NOT NULL,
+  asked_at   timestamptz NOT NULL DEFAULT now()
+);

@@ -53,6 +53,9 @@ func (f Feed) Handler() http.Handler {
 		}
 		return f.State(r.Context(), q.View)
 	}))
+	questions := &auditQuestions{open: map[string]*auditQuestion{}}
+	mux.Handle("GET /v1/audit", Granted(f, questions.serve))
+	mux.Handle("GET /v1/audit/latest", Granted(f, serveLatestAudit))
 	mux.Handle("GET /v1/hub", Granted(f, func(f Feed, r *http.Request) (wire.Hub, error) { return f.Hub(r.Context()) }))
 	mux.Handle("GET /v1/schemas/{id}", Granted(f, func(f Feed, r *http.Request) (wire.Schema, error) {
 		return f.Schema(r.Context(), r.PathValue("id"))

@@ -48,7 +48,7 @@ func TestOpenAPINamesEveryMemberAndParameter(t *testing.T) {
 	t.Parallel()
 	doc := description(t)
 	for _, value := range []any{
-		wire.Page{}, wire.BatchEnd{}, wire.Message{}, wire.Entry{}, wire.Body{}, wire.Barrier{}, wire.Applied{},
+		wire.Page{}, wire.BatchEnd{}, wire.Message{}, wire.Entry{}, wire.Body{}, wire.Barrier{}, wire.Applied{}, wire.Audit{},
 		wire.Hub{}, wire.Topics{}, wire.Keys{}, wire.Schema{}, wire.Column{}, wire.Refusal{}, wire.Origin{},
 		wire.State{}, wire.Block{}, wire.EntityState{}, wire.StalledError{}, wire.Condition{}, wire.Reason{},
 	} {
@@ -124,6 +124,9 @@ func TestOpenAPIDescribesTheAnswers(t *testing.T) {
 	ask("/v1/feed", "?entities=none", "d07", 404)
 	ask("/v1/hub", "", "d07", 200)
 	ask("/v1/barrier", "", "d07", 200)
+	ask("/v1/audit", "", "d07", 200)
+	ask("/v1/audit", "?scope=5101", "d07", 403)
+	ask("/v1/audit/latest", "", "d07", 200)
 	ask("/v1/state", "", "d07", 200)
 	ask("/v1/condition", "", "d07", 200)
 	ask("/v1/state", "?scope=5101", "d07", 403)

@@ -53,7 +53,7 @@ func (sv *survey) within(view wire.View) wire.State {
 		stored := sv.entities[name]
 		e := wire.EntityState{
 			Name: name, Paused: stored.Paused, Stalled: stored.Broken, Loading: stored.Loading,
-			Loaded: stored.Loaded, Total: stored.Total, WaitingSince: sv.deferredSince[name],
+			Loaded: stored.Loaded, Total: stored.Total, WaitingSince: sv.deferredSince[name], AuditedAt: stored.ProvenAt(),
 		}
 		if e.Loading && e.Total > 0 {
 			e.Percent = int(min(100*e.Loaded/e.Total, 99))
