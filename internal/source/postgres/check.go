@@ -111,20 +111,16 @@ func findRisks(ctx context.Context, tx pgx.Tx, e source.Entity) ([]source.Findin
 	return queryAll[source.Finding](ctx, tx, `
 		SELECT $1::text, severity, format(message, name, $4::text), false
 		FROM unnest($2::text[]) WITH ORDINALITY t(name, place) JOIN pg_class c ON c.oid = to_regclass(name), LATERAL (VALUES
-			('risk', $5 = '' AND relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
-				'no trigger fires when a table starts or ceases to inherit from %s; run tidings apply and resync then, or set "resync"'),
-			('risk', $5 = '' AND relpersistence = 'u',
-				'table %s is unlogged, so a crash empties it and fires no trigger; make it logged, or set "resync"'),
 			('risk', place = 1 AND EXISTS (SELECT FROM pg_attribute
 					WHERE attrelid = c.oid AND attname = ANY ($3::text[]) AND NOT attnotnull),
 				'rows of table %s with NULL in the key are not published; make the key columns NOT NULL'),
-			('risk', place = 1 AND NOT $6 AND NOT EXISTS (SELECT FROM pg_index
+			('risk', place = 1 AND NOT $5 AND NOT EXISTS (SELECT FROM pg_index
 					JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
 					WHERE indrelid = c.oid AND attname = ANY ($3::text[])),
 				'table %s has no index on the key, so each batch reads all of it; create one'),
 			('fault', CASE WHEN place = 1 AND $4 <> '' THEN NOT has_column_privilege(c.oid, $4::text, 'UPDATE') END,
 				'rversion cannot be turned odd; GRANT UPDATE (%2$I) ON %1$s to the source''s role')
-		) hazard(severity, applies, message) WHERE applies`, e.Name, e.Tables(), e.Schema.Key, e.RVersion, e.Resync, e.Computed)
+		) hazard(severity, applies, message) WHERE applies`, e.Name, e.Tables(), e.Schema.Key, e.RVersion, e.Computed)
 }
 
 // findUnwatched reports the tables that an entity's query reads and that have no trigger, even those behind a view. It finds

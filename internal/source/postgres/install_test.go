@@ -132,14 +132,12 @@ func TestCheckAndApplyMendTriggers(t *testing.T) {
 func TestCheckNamesRisks(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.DB.Exec("CREATE UNLOGGED TABLE heap (n int); CREATE UNLOGGED TABLE heir () INHERITS (heap)")
+	r.DB.Exec("CREATE TABLE heap (n int)")
 	r.Apply(config.Entity{Name: "heap", Key: []string{"n"}})
 	risks := r.Findings(source.Risk)
-	for _, mention := range []string{"inherit", "unlogged", "NULL in the key", "no index"} {
+	for _, mention := range []string{"NULL in the key", "no index"} {
 		assert.Contains(t, risks, mention)
 	}
-	r.Apply(config.Entity{Name: "heap", Key: []string{"n"}, Resync: "@every 1h"})
-	assert.NotContains(t, r.Findings(source.Risk), "resync")
 }
 
 func TestCheckFindsUnwatchedTablesBehindViews(t *testing.T) {

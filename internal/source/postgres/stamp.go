@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -19,7 +20,7 @@ const workTable = "tidings.change"
 // stampQuery describes the named tables and all that inherit from them. It calls no function that opens a table, so it locks none.
 // A rewrite gives a table another relfilenode. Any change to a trigger or a function, even one that is undone, gives its row
 // another xmin, which VACUUM leaves alone. to_regclass would fail the query for a schema that the role may not use.
-const stampQuery = `
+var stampQuery = `
 	WITH RECURSIVE member(root, oid, inherits) AS (
 		SELECT name, CASE cardinality(parts) WHEN 1 THEN to_regclass(name)::oid ELSE (
 			SELECT c.oid FROM pg_class c WHERE relname = parts[cardinality(parts)]::name
@@ -37,7 +38,7 @@ const stampQuery = `
 		SELECT attrelid, array_agg(DISTINCT label) AS labels
 		FROM enum JOIN pg_attribute ON atttypid = type AND NOT attisdropped, unnest(enum.labels) label GROUP BY 1
 	)
-	SELECT root, format('%s.%I', relnamespace::regnamespace, relname), concat('table ', c.oid, ' ', relfilenode),
+	SELECT root, format('%s.%I', relnamespace::regnamespace, relname), concat('table ', c.oid, ' ', ` + pgdb.StorageOf("c") + `),
 		inherits, inherits AND relispartition,
 		relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid)
 			OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),

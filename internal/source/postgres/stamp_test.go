@@ -51,3 +51,11 @@ func TestStampsNoticeWhatTriggersMiss(t *testing.T) {
 	require.Empty(t, r.NoticedAfter(func() { migration.Exec(`BEGIN; LOCK "My".seat, log, pet, tidings.change`) }))
 	migration.Exec("ROLLBACK")
 }
+
+func TestACrashResyncsAnUnloggedTable(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.DB.Exec("CREATE UNLOGGED TABLE cache (id int PRIMARY KEY); CREATE TABLE seat (id int PRIMARY KEY)")
+	r.Apply(config.Entity{Name: "cache"}, config.Entity{Name: "seat"})
+	require.Equal(t, []string{"resync cache"}, r.Noticed("SELECT pg_stat_reset_shared('archiver')")) // as recovery does
+}

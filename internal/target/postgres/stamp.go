@@ -6,19 +6,20 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/target"
 )
 
 // stampQuery follows pg_inherits itself, because pg_partition_tree would wait for a locked partition.
-const stampQuery = `
+var stampQuery = `
 	WITH RECURSIVE part(name, id) AS (
 		SELECT name, id::oid FROM unnest($1::text[]) name, to_regclass(name) id WHERE id IS NOT NULL
 		UNION ALL
 		SELECT name, inhrelid FROM part JOIN pg_inherits ON inhparent = id)
-	SELECT name, array_agg(id || '/' || c.relfilenode ORDER BY id),
+	SELECT name, array_agg(id || '/' || ` + pgdb.StorageOf("c") + ` ORDER BY id),
 		md5(string_agg(concat(c.xmin, ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = id AND attnum > 0 ORDER BY attnum)),
 			'' ORDER BY id))
-	FROM part, LATERAL (SELECT xmin, relfilenode FROM pg_class WHERE oid = id OFFSET 0) c GROUP BY name`
+	FROM part, LATERAL (SELECT xmin, relfilenode, relpersistence FROM pg_class WHERE oid = id OFFSET 0) c GROUP BY name`
 
 // Stamps identifies a table's storage by its files and those of its partitions. TRUNCATE gives a table a new file.
 func (t *Target) Stamps(ctx context.Context, tables []string) (map[string]target.Stamp, error) {
