@@ -80,6 +80,9 @@ subscribers:
 	assert.NotContains(t, admin.post("/entities/pupil/pause", "paused", "false").text, "No process runs it")
 	s.Wait()
 
+	s.Must("verify", "redis")
+	admin.shows("/subscribers/redis", `Proven equal 2\d\d\d-`)
+	admin.shows("/entities", `pupil up to date .* ago`)
 	mysql.Exec(`UPDATE pupil SET name = 'Tampered'`)
 	require.NotZero(t, s.Run("verify", "mysql").Code)
 	admin.shows("/", `A target differs from the source .* mysql Differences that its last verification left: 2\..* needing attention: 1`)
