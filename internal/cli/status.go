@@ -140,6 +140,9 @@ func printHub(say func(string, ...any), h *status.HubStatus) {
 		if e.Problems > 0 {
 			say("  %s: %s cannot be published", e.Name, count(e.Problems, "record"))
 		}
+		if e.Mended > 0 {
+			say("  %s: the last audit mended %s that changed without capture", e.Name, count(e.Mended, "record"))
+		}
 	}
 	for _, p := range h.Problems {
 		say("    %s %s: %s", p.Entity, printable(p.Key), p.Reason)

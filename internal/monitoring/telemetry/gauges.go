@@ -38,6 +38,8 @@ var (
 	hubArchive     = describe("tidings_hub_archive_bytes", "The size of the archive table in the source, with its indexes.")
 	entityDeferred = describe("tidings_entity_deferred", "Changes that are put off to later batches.", "entity")
 	entityProblems = describe("tidings_entity_problems", "Records that cannot be published.", "entity")
+	entityMended   = describe("tidings_entity_mended", "Records that the last audit found different with no change noted.", "entity")
+	entityAudited  = describe("tidings_entity_audited_timestamp_seconds", "When the records were last proven equal to the source.", "entity")
 
 	serviceUp = describe("tidings_service_up", "1 if the site's processes reach Temporal or the broker.", "service")
 	concerns  = describe("tidings_concerns", "The number of things for which tidings status --check would fail.")
@@ -136,5 +138,7 @@ func (g gauges) hub(h *status.HubStatus) {
 	for _, e := range h.Entities {
 		g.set(entityDeferred, float64(e.Deferred), e.Name)
 		g.set(entityProblems, float64(e.Problems), e.Name)
+		g.set(entityMended, float64(e.Mended), e.Name)
+		g.setTime(entityAudited, e.ProvenAt(), e.Name)
 	}
 }
