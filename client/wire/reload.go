@@ -1,6 +1,11 @@
 package wire
 
-import "strconv"
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strconv"
+)
 
 // EventSeq is an event's sequence number in its hub: events are ordered by batch, and then within the batch.
 type EventSeq int64
@@ -67,4 +72,10 @@ func Restart(refused string) string {
 		return ""
 	}
 	return next
+}
+
+// LoadOrder returns the Order of a load that takes entities in the order given.
+func LoadOrder(entities []string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", entities))
+	return hex.EncodeToString(sum[:4])
 }

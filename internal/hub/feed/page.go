@@ -62,7 +62,7 @@ func (p *pager) start(ctx context.Context, q wire.Query) error {
 		if err := p.moveTo(ctx, given.Batch, given.Part); err != nil {
 			return err
 		}
-		if p.cursor != given || given.Load != nil && given.Load.Order != fingerprint(p.view.Entities) {
+		if p.cursor != given || given.Load != nil && given.Load.Order != wire.LoadOrder(p.view.Entities) {
 			return wire.ErrGone
 		}
 	case !q.Since.IsZero():
@@ -94,7 +94,7 @@ const liveRecordsOnly = -1
 
 // startLoad begins a load of the records that changed after a batch.
 func (p *pager) startLoad(ctx context.Context, since int64) error {
-	p.cursor.Load = &wire.Load{Since: since, Order: fingerprint(p.view.Entities)}
+	p.cursor.Load = &wire.Load{Since: since, Order: wire.LoadOrder(p.view.Entities)}
 	return p.moveTo(ctx, p.store.Head.Batch, 0)
 }
 

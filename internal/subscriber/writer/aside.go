@@ -28,6 +28,7 @@ type Aside struct {
 	Batch   int64  `json:"batch"`
 	Loading bool   `json:"loading,omitzero"`
 	Unswept bool   `json:"unswept,omitzero"` // it needs a sweep once it has caught up
+	Intact  bool   `json:"intact,omitzero"`  // the load is for a tied entity, and this one takes only the changes that come with it
 
 	Reason string    `json:"reason,omitzero"` // why it is stalled; empty while it catches up
 	Since  time.Time `json:"since"`
@@ -105,70 +106,6 @@ func (s *State) setStall(entity string, why stall) {
 	s.setAside(entity, a)
 }
 
-// ReloadEntities makes the subscriber load some entities afresh and then sweep them, while the others flow.
-func (e *Engine) ReloadEntities(ctx context.Context, from State, entities []string) error {
-	st, err := e.begin(ctx, from)
-	if err != nil {
-		return err
-	}
-	if err := st.reloadEntities(ctx, entities); err != nil {
-		return err
-	}
-	_, err = st.run(ctx, func() {})
-	return err
-}
-
-func (st *step) reloadEntities(ctx context.Context, entities []string) error {
-	reloads := map[string]int{}
-	maps.Copy(reloads, st.state.Reloads)
-	for _, entity := range entities {
-		reloads[entity]++
-	}
-	st.state.Reloads = reloads
-	st.state.LoadStarted = time.Now().UnixMilli()
-	return st.restartAside(ctx, entities)
-}
-
-// reloadAside gives the entities that are set aside their part in a load of all. Each keeps its place among the events.
-func (st *step) reloadAside(ctx context.Context, from State) error {
-	aside := st.state.Aside
-	st.state.Aside = nil
-	var earlier []string
-	for entity, a := range aside {
-		if !slices.Contains(st.plan.view, entity) { // it has lost its rules
-			continue
-		}
-		if from.isAside(entity) {
-			st.state.setAside(entity, a)
-			earlier = append(earlier, entity)
-		} else {
-			st.state.setStall(entity, st.plan.stalls[entity])
-		}
-	}
-	return st.restartAside(ctx, earlier)
-}
-
-// restartAside sets entities aside at the start of a load. Those that had one cursor get one again, and so load together.
-func (st *step) restartAside(ctx context.Context, entities []string) error {
-	restarts := map[string]string{}
-	for _, entity := range entities {
-		a := st.state.progressOf(entity)
-		if _, known := restarts[a.Cursor]; !known {
-			cursor, err := st.loadCursor(ctx, a.Cursor, false)
-			if err != nil {
-				return err
-			}
-			restarts[a.Cursor] = cursor
-		}
-		a.Cursor = restarts[a.Cursor]
-		a.Batch = 0
-		a.Loading = true
-		a.Unswept = true
-		st.state.setAside(entity, a)
-	}
-	return nil
-}
-
 // CatchUp applies the next delivery for entities that are set aside and no longer stalled. When that takes them to the
 // subscriber's cursor, they follow it again.
 func (e *Engine) CatchUp(ctx context.Context, from State) (Result, error) {
@@ -181,7 +118,7 @@ func (e *Engine) CatchUp(ctx context.Context, from State) (Result, error) {
 		return st.run(ctx, func() {})
 	}
 	start := st.state.Aside[entities[0]]
-	d, err := e.fetchAside(ctx, st.plan, start.Cursor, entities)
+	d, err := st.fetchAside(ctx, start.Cursor, entities)
 	if errors.Is(err, wire.ErrGone) {
 		return Result{}, e.ReloadEntities(ctx, from, entities)
 	}
@@ -190,10 +127,10 @@ func (e *Engine) CatchUp(ctx context.Context, from State) (Result, error) {
 	}
 	st.reloading = st.reloading || start.Loading
 	rejoins := !start.Loading && !d.Loading && !from.Loading && start.Batch <= from.Batch && from.Batch <= d.Batch &&
-		epochOf(d.Cursor) == from.epoch()
+		epochOf(d.Cursor) == from.epoch() && !slices.ContainsFunc(d.Messages, isLoaded)
 	// A delivery may pass the subscriber's cursor. The entities that flow then take the rest of it too, so all end at one batch.
 	st.addMessages(d.Messages, func(m wire.Message) bool {
-		return slices.Contains(entities, m.Entity) || rejoins && m.Batch > from.Batch && !st.state.isAside(m.Entity)
+		return st.state.takes(entities, m) || rejoins && m.Batch > from.Batch && !st.state.isAside(m.Entity)
 	})
 	if rejoins {
 		st.state.Cursor = d.Cursor
@@ -203,6 +140,18 @@ func (e *Engine) CatchUp(ctx context.Context, from State) (Result, error) {
 		st.state.advanceAside(entities, d)
 	}
 	return st.run(ctx, func() { st.state.Retry.updateAfter(st, rejoins) })
+}
+
+// isLoaded reports whether a message is from a load. Its batch is then the hub's latest, however old its entries are.
+// A hub answers with a load, possibly within one delivery, when a cursor is older than its log.
+func isLoaded(m wire.Message) bool { return m.BatchID == "" }
+
+// takes reports whether a message is for one of some entities that are set aside.
+func (s State) takes(entities []string, m wire.Message) bool {
+	if s.Aside[m.Entity].Intact && isLoaded(m) {
+		return false
+	}
+	return slices.Contains(entities, m.Entity)
 }
 
 // nextToCatchUp returns the first entity that is catching up, parents first, with the others that are at its cursor.
@@ -216,10 +165,11 @@ func (st *step) nextToCatchUp() (entities []string) {
 	return entities
 }
 
-// fetchAside reads what follows the cursor of some entities. A load skips the records of the others.
-func (e *Engine) fetchAside(ctx context.Context, p *plan, cursor string, entities []string) (wire.Delivery, error) {
-	view := wire.View{Scope: e.Def.Scope, Entities: p.view}
-	fetched, err := client.Fetch(ctx, e.Feed, wire.Query{View: view, Cursor: skipOthers(cursor, p.view, entities)})
+// fetchAside reads what follows the cursor of some entities. A load skips the records that none of them needs.
+func (st *step) fetchAside(ctx context.Context, cursor string, entities []string) (wire.Delivery, error) {
+	loading := slices.DeleteFunc(slices.Clone(entities), func(entity string) bool { return st.state.Aside[entity].Intact })
+	view := wire.View{Scope: st.engine.Def.Scope, Entities: st.plan.view}
+	fetched, err := client.Fetch(ctx, st.engine.Feed, wire.Query{View: view, Cursor: skipOthers(cursor, view.Entities, loading)})
 	return fetched.Delivery, err
 }
 
@@ -244,6 +194,7 @@ func (s *State) advanceAside(entities []string, d wire.Delivery) {
 	for _, entity := range entities {
 		a := s.Aside[entity]
 		a.Cursor, a.Batch, a.Loading = d.Cursor, d.Batch, d.Loading
+		a.Intact = a.Intact && d.Loading
 		s.setAside(entity, a)
 	}
 }

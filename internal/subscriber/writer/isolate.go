@@ -118,12 +118,12 @@ func (st *step) retryFailed(ctx context.Context) error {
 			continue
 		}
 		group := slices.DeleteFunc(st.plan.ties.group(entity), func(other string) bool { return !st.state.Aside[other].Failed })
-		d, err := st.engine.fetchAside(ctx, st.plan, a.Cursor, group)
+		d, err := st.fetchAside(ctx, a.Cursor, group)
 		if err != nil && !errors.Is(err, wire.ErrGone) { // without its cursor the group loads again, which shows any trouble
 			return err
 		}
 		trial := st.newTrial()
-		trial.addMessages(d.Messages, func(m wire.Message) bool { return slices.Contains(group, m.Entity) })
+		trial.addMessages(d.Messages, func(m wire.Message) bool { return st.state.takes(group, m) })
 		reason, err := trial.try(ctx)
 		if err != nil {
 			return err

@@ -117,10 +117,8 @@ func (e *Engine) Review(ctx context.Context, from State) error {
 		return err
 	}
 	next, lost := st.compareStamps(saved, now)
-	if len(lost) > 0 {
-		if err := st.reloadEntities(ctx, lost); err != nil {
-			return err
-		}
+	if err := st.reloadLost(ctx, lost); err != nil {
+		return err
 	}
 	if len(lost) > 0 || !maps.Equal(st.state.Aside, from.Aside) {
 		if _, err := st.run(ctx, func() {}); err != nil {
