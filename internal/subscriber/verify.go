@@ -26,8 +26,10 @@ func (s *Subscriber) Verify(ctx context.Context, run string, options writer.Veri
 		return writer.Tally{}, err
 	}
 	verifications := s.Site.Verifications()
-	if err := verifications.SaveProof(ctx, findings.Proof(s.Engine.Def, run), time.Since(started)); err != nil {
-		return writer.Tally{}, err
+	if findings.Conclusive() {
+		if err := verifications.SaveProof(ctx, findings.Proof(s.Engine.Def, run), time.Since(started)); err != nil {
+			return writer.Tally{}, err
+		}
 	}
 	verification := store.Verification{Run: run, Subscriber: s.Engine.Def.Name, Findings: body}
 	return findings.Tally, verifications.Save(ctx, verification, KeepHistory)

@@ -97,7 +97,14 @@ func (f Findings) EqualAt() time.Time {
 	return f.ComparedAt
 }
 
-// Proof returns what the store keeps of a run for good.
+// Conclusive reports whether the run has compared every table, or has found differences in those that it could.
+// Any other run says nothing of the target's rows, and must not replace an earlier proof.
+func (t Tally) Conclusive() bool { return t.Left(Unusable) == 0 || t.differingRows() > 0 }
+
+// differingRows leaves out parked records and unusable tables, which the subscriber reports for as long as they last.
+func (t Tally) differingRows() int { return t.Unmended() - t.Left(Refused) - t.Left(Unusable) }
+
+// Proof returns what the store keeps of a conclusive run for good.
 func (f Findings) Proof(def config.Subscriber, run string) store.Proof {
 	return store.Proof{
 		Subscriber:  def.Name,
@@ -105,7 +112,7 @@ func (f Findings) Proof(def config.Subscriber, run string) store.Proof {
 		Load:        f.load,
 		Run:         run,
 		EqualAt:     f.EqualAt(),
-		Differences: f.Unmended() - f.Left(Refused),
+		Differences: f.differingRows(),
 		Foreign:     f.Left(Foreign),
 	}
 }

@@ -106,6 +106,38 @@ func TestVerifyReportsUnusableTablesAndComparesTheOthers(t *testing.T) {
 	require.Equal(t, before, r.state().Step)
 }
 
+func TestAnUnusableTableIsNoLastingDifference(t *testing.T) {
+	t.Parallel()
+	r := loaded(t, []config.Rule{pupilDesk, copyPupil}, pupil(1, "an", 1))
+	r.sql.Exec("ALTER TABLE desk RENAME TO gone")
+	found, err := r.engine.Verify(ctx, writer.VerifyOptions{})
+	require.NoError(t, err)
+	require.False(t, found.Conclusive())
+
+	r.sql.Exec("UPDATE pupil SET name = 'x'")
+	found, err = r.engine.Verify(ctx, writer.VerifyOptions{})
+	require.NoError(t, err)
+	require.True(t, found.Conclusive())
+	require.Equal(t, 1, found.Proof(r.engine.Def, "run").Differences)
+}
+
+func TestDifferencesOutlastTheReloadOfAnotherEntity(t *testing.T) {
+	t.Parallel()
+	r := loaded(t, []config.Rule{copyPupil, rule("card", "member", "id", "club=name")}, pupil(1, "an", 1), card(7, "red", 1))
+	r.sql.Exec("UPDATE pupil SET name = 'x'")
+	found, err := r.engine.Verify(ctx, writer.VerifyOptions{})
+	require.NoError(t, err)
+	proof := found.Proof(r.engine.Def, "run")
+
+	require.NoError(t, r.engine.ReloadEntities(ctx, r.state(), []string{"card"}))
+	r.drain()
+	r.expect("pupil", "id,name", "1|x")
+	require.Equal(t, 1, writer.CurrentProof(proof, r.engine.Def, r.state()).Differences)
+
+	require.NoError(t, r.engine.Reload(ctx, r.state()))
+	require.Zero(t, writer.CurrentProof(proof, r.engine.Def, r.state()))
+}
+
 func TestVerifyAfterAnEntityHasReloadedAlone(t *testing.T) {
 	t.Parallel()
 	r := loaded(t, []config.Rule{copyPupil}, pupil(1, "an", 1))
