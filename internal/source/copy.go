@@ -17,8 +17,8 @@ type Copy interface {
 	// CatchUp returns once the copy has all that was committed to these entities before the call.
 	CatchUp(ctx context.Context, entities []string) error
 
-	// Upstream returns the state of the other hub.
-	Upstream(ctx context.Context) (wire.State, error)
+	// Upstream returns the state of the other hub, for the part of a scope that the copy follows.
+	Upstream(ctx context.Context, scope wire.Scope) (wire.State, error)
 
 	// AuditUpstream asks the other hub for an audit.
 	AuditUpstream(ctx context.Context, q wire.AuditQuery) (wire.Audit, error)

@@ -41,7 +41,7 @@ func (f Feed) State(ctx context.Context, view wire.View) (wire.State, error) {
 	if f.token != "" {
 		hideFailures(&state)
 	}
-	addUpstream(&state, sv.upstream)
+	addUpstream(&state, f.surveyor.upstreamFor(ctx, sv, view.Scope))
 	f.hideCounts(&state)
 	return state, nil
 }

@@ -106,6 +106,34 @@ func TestARelayPassesOnTheTroubleAbove(t *testing.T) {
 	awaitState(t, relay.Feed, "the outage", func(s wire.State) bool { return s.Blocked.Part == wire.PartFeed })
 }
 
+func TestARelayCountsUnpublishableRecordsByScope(t *testing.T) {
+	t.Parallel()
+	h := feedtest.New(t, engines, "", "city: scope: 5101")
+	h.Commit(`INSERT INTO pupil VALUES (1, '5101', '07', repeat('x', 3000))`)
+	relay := h.Relay("city")
+	for scope, want := range map[wire.Scope]int64{"": 1, "5101": 1, "5101/07": 1, "5101/08": 0, "5102": 0} {
+		state, err := relay.Feed.State(t.Context(), wire.View{Scope: scope, Entities: []string{"pupil"}})
+		require.NoError(t, err)
+		assert.Equal(t, want, state.Entities[0].Unpublishable, scope)
+	}
+}
+
+func TestAConsumerIsHeldUpByItsOwnUnpublishableRecords(t *testing.T) {
+	t.Parallel()
+	h := feedtest.New(t, engines, "", "d07: scope: 5101/07", "d08: scope: 5101/08")
+	runHub(t, h)
+	h.Commit(`INSERT INTO pupil VALUES (1, '5101', '07', repeat('x', 3000))`)
+	for _, grant := range []string{"d07", "d08"} {
+		require.NoError(t, h.As(grant).Tell(t.Context(), wire.Condition{Consumer: "copy"}))
+	}
+	consumers, err := status.ReadConsumers(t.Context(), h.Site)
+	require.NoError(t, err)
+	require.Len(t, consumers, 2)
+	require.Len(t, consumers[0].Reasons, 1)
+	assert.Contains(t, consumers[0].Reasons[0].Text, "cannot publish")
+	assert.Empty(t, consumers[1].Reasons)
+}
+
 func TestAHubWithoutTheRoutesIsNoFailure(t *testing.T) {
 	t.Parallel()
 	h := feedtest.New(t, engines, "", "d07: scope: 5101/07")

@@ -30,7 +30,7 @@ var blockingSteps = map[string]wire.Part{
 	"follow": wire.PartFeed, "dispatch": wire.PartHub, "Scan": wire.PartHub, "Transform": wire.PartHub,
 }
 
-// survey is the state of the whole hub at one time, from which each view's is taken. It is not changed once it is read.
+// survey is the state of the whole hub at one time, from which each view's is taken. Once it is read, only narrowed changes.
 type survey struct {
 	head     store.Head
 	barriers int64 // how many this process had answered when the survey began
@@ -42,6 +42,7 @@ type survey struct {
 	deferredSince map[string]time.Time
 	problems      map[string][]store.ProblemCount
 	upstream      *wire.State // of the hub above a relay
+	narrowed      narrowedStates
 }
 
 // surveyor shares one survey among all of a process's requests.
@@ -109,7 +110,7 @@ func (s *surveyor) readSource(ctx context.Context, sv *survey) {
 	ctx, stop := context.WithTimeout(ctx, sourceTimeout)
 	defer stop()
 	if relay, ok := s.hub.Copy(); ok {
-		above, err := relay.Upstream(ctx)
+		above, err := relay.Upstream(ctx, "")
 		if err != nil {
 			sv.blocked = wire.Block{Part: wire.PartFeed, Text: err.Error()}
 			return

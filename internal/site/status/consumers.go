@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -48,21 +49,18 @@ func ReadConsumers(ctx context.Context, s *site.Site) ([]ConsumerStatus, error) 
 	for _, st := range consumers {
 		byGrant[st.Grant] = append(byGrant[st.Grant], st)
 	}
-	var whole wire.State
-	if len(consumers) > 0 {
-		whole, err = s.Feed.State(ctx, wire.View{})
-		if err != nil {
-			return nil, err
-		}
-	}
+	states := hubStates{site: s, byScope: map[wire.Scope]wire.State{}}
 	var all []ConsumerStatus
 	for _, g := range catalog.Grants {
 		if byGrant[g.Name] == nil {
 			all = append(all, ConsumerStatus{Grant: g.Name, Scope: g.Scope, State: Unseen})
 			continue
 		}
-		hub := stateForGrant(whole, g)
 		for _, st := range byGrant[g.Name] {
+			hub, err := states.of(ctx, g, st.Scope)
+			if err != nil {
+				return nil, err
+			}
 			all = append(all, consumerOf(st, hub))
 		}
 	}
@@ -91,19 +89,41 @@ func consumerOf(st store.Consumer, hub wire.State) ConsumerStatus {
 	}
 }
 
-// stateForGrant returns the part of the whole hub's state that concerns the holders of a grant.
-func stateForGrant(whole wire.State, g config.Grant) wire.State {
-	state := whole
-	state.Entities = nil
-	for _, e := range whole.Entities {
-		if g.Scope != "" {
-			e.Unpublishable = 0 // they may lie in any scope
-		}
-		if len(g.Entities) == 0 || slices.Contains(g.Entities, e.Name) {
-			state.Entities = append(state.Entities, e)
+// hubStates reads the hub's state for consumers, once for each scope.
+type hubStates struct {
+	site    *site.Site
+	byScope map[wire.Scope]wire.State
+}
+
+// of returns the part of the hub's state that concerns a holder of a grant who reads a scope.
+// Scopes differ only in their unpublishable records, so the whole hub's state serves while there are none.
+func (h hubStates) of(ctx context.Context, g config.Grant, scope wire.Scope) (wire.State, error) {
+	state, err := h.read(ctx, "")
+	if err != nil {
+		return state, err
+	}
+	if slices.ContainsFunc(state.Entities, func(e wire.EntityState) bool { return e.Unpublishable > 0 }) {
+		narrowed, err := h.read(ctx, cmp.Or(scope, g.Scope))
+		if err == nil { // the feed may refuse a scope that a consumer once reported
+			state = narrowed
 		}
 	}
-	return state
+	state.Entities = slices.DeleteFunc(slices.Clone(state.Entities), func(e wire.EntityState) bool {
+		return len(g.Entities) > 0 && !slices.Contains(g.Entities, e.Name)
+	})
+	return state, nil
+}
+
+func (h hubStates) read(ctx context.Context, scope wire.Scope) (wire.State, error) {
+	if state, known := h.byScope[scope]; known {
+		return state, nil
+	}
+	state, err := h.site.Feed.State(ctx, wire.View{Scope: scope})
+	if err != nil {
+		return state, err
+	}
+	h.byScope[scope] = state
+	return state, nil
 }
 
 // NeedsAttention also counts parked records and differences, even during a pause.
