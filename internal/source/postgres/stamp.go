@@ -172,5 +172,5 @@ func (t stampedTable) triggerFault(i int) string {
 	case state == "A", state == "O" && !t.Subscribed:
 		return ""
 	}
-	return fmt.Sprintf("trigger %s on table %s is disabled, so changes are missed; enable it, or run tidings apply", t.Triggers[i], t.Name)
+	return fmt.Sprintf("trigger %s on table %s is disabled, so changes are missed; run tidings apply", t.Triggers[i], t.Name)
 }
