@@ -52,6 +52,10 @@ func (f Feed) auditSince(ctx context.Context, view wire.View, since time.Time) (
 	if err := f.hub.AwaitAudit(ctx, view.Entities, time.Time{}); err != nil {
 		return audit, err
 	}
+	// This starts nothing. It keeps a verify that retries while the hub above a relay is down from spending its grant's quota.
+	if _, err := f.auditAbove(ctx, wire.AuditQuery{View: view, Latest: true}); err != nil {
+		return audit, err
+	}
 	var quota store.AuditQuota
 	if f.token != "" {
 		quota = store.AuditQuota{Grant: f.grant.Name, Passes: AuditsPerHour, Period: time.Hour}

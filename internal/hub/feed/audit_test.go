@@ -72,6 +72,22 @@ func TestAGrantsAuditsAreLimited(t *testing.T) {
 	assert.Contains(t, stalled.Reason, "paused")
 }
 
+func TestARelayStartsNoAuditWhileTheHubAboveIsDown(t *testing.T) {
+	t.Parallel()
+	h := feedtest.New(t, engines, "", "city: scope: 5101")
+	relay := h.Relay("city")
+	h.Down.Store(true)
+	_, err := relay.Feed.Audit(t.Context(), wire.AuditQuery{})
+	require.Error(t, err)
+
+	states, err := relay.Store.Entities().States(t.Context())
+	require.NoError(t, err)
+	require.NotEmpty(t, states)
+	for _, e := range states {
+		assert.False(t, e.Auditing, e.Name)
+	}
+}
+
 func TestAHubWithoutTheAuditRouteProvesNothing(t *testing.T) {
 	t.Parallel()
 	h := feedtest.New(t, engines, "", "d07: scope: 5101/07")
