@@ -60,6 +60,20 @@ func TestATiedTableThatIsLostDuringAReloadIsFilledToo(t *testing.T) {
 	require.True(t, r.state().Settled())
 }
 
+func TestAProcessThatStartsWithoutAChildTableHoldsBackItsParent(t *testing.T) {
+	t.Parallel()
+	r := cascading(t)
+	r.sql.Exec("ALTER TABLE badge RENAME TO away")
+	r.hub.commit(card(1, "", 2), pupil(1, "", 0).deleted())
+	r.engine = writer.New(r.engine.Def, r.hub, r.Target)
+	_, err := r.step()
+	require.ErrorContains(t, err, "no table badge")
+	r.sql.Exec("ALTER TABLE away RENAME TO badge")
+	r.follow()
+	r.expect("note", "kid,badge", "3|1")
+	r.expect("badge", "id,seat", "1|2")
+}
+
 // shortLog answers a cursor before a batch with a load, as a hub does whose log has been pruned.
 type shortLog struct {
 	*hub

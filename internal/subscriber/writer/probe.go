@@ -127,8 +127,12 @@ func (e *Engine) Review(ctx context.Context, from State) error {
 		st.state.Step++
 	}
 	// The stamps are saved in a later step, since a target without transactions might keep them and lose the reload.
-	if !reflect.DeepEqual(next, saved) {
-		if err := st.saveStamps(ctx, next); err != nil {
+	tieEntries, err := st.changedTies(ctx)
+	if err != nil {
+		return err
+	}
+	if !reflect.DeepEqual(next, saved) || len(tieEntries) > 0 {
+		if err := st.saveStamps(ctx, next, tieEntries); err != nil {
 			return err
 		}
 	}
@@ -200,12 +204,12 @@ func (e *Engine) savedStamps(ctx context.Context, s State) (stamps, error) {
 	return saved, nil
 }
 
-func (st *step) saveStamps(ctx context.Context, next stamps) error {
+func (st *step) saveStamps(ctx context.Context, next stamps, others []target.LedgerEntry) error {
 	value, err := json.Marshal(next)
 	if err != nil {
 		return err
 	}
-	st.ledgerEntries = []target.LedgerEntry{{Namespace: stampNamespace, Key: stampKey, Value: value}}
+	st.ledgerEntries = append(others, target.LedgerEntry{Namespace: stampNamespace, Key: stampKey, Value: value})
 	_, err = st.run(ctx, func() {})
 	return err
 }

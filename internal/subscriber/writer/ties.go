@@ -4,11 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/subscriber/rule"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// The ledger's entry with the ties, for a process that starts while a table is missing.
+const (
+	tieNamespace = "ties"
+	tieKey       = "entities"
 )
 
 // ties lists, by entity, those that write one of its tables, or a table that a foreign key joins to one of them.
@@ -57,6 +67,60 @@ func (f *tableFinder) tiesOf(defs []config.Rule) ties {
 	return found
 }
 
+// knownTies returns the ties of the latest plan that left out no entity, since a missing table shows no foreign keys.
+// A process that has had no such plan adds the ledger's ties to those that the tables show.
+func (e *Engine) knownTies(ctx context.Context, tables *tableFinder) (ties, error) {
+	if earlier := e.lastTies.Load(); earlier != nil {
+		return *earlier, nil
+	}
+	if err := e.target.Install(ctx, nil); err != nil {
+		return nil, err
+	}
+	s, err := e.State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	saved, err := e.savedTies(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	tied := tables.tiesOf(e.Def.Rules)
+	entities := e.Reads().Entities
+	for _, entity := range entities {
+		for _, other := range saved[entity] {
+			if slices.Contains(entities, other) { // it may have lost its rules
+				tied.add(entity, other)
+			}
+		}
+	}
+	return tied, nil
+}
+
+func (e *Engine) savedTies(ctx context.Context, s State) (ties, error) {
+	saved := ties{}
+	entries, _, err := e.target.LedgerEntries(ctx, s.ledger, tieNamespace, "", 1)
+	if err != nil || len(entries) == 0 {
+		return saved, err
+	}
+	if json.Unmarshal(entries[0].Value, &saved) != nil {
+		return nil, errDamaged
+	}
+	return saved, nil
+}
+
+// changedTies returns the ledger's entry for the plan's ties, if the plan is whole and they are not the saved ones.
+func (st *step) changedTies(ctx context.Context) ([]target.LedgerEntry, error) {
+	if _, stamped := st.engine.target.(target.Stamper); !stamped || len(st.plan.stalls) > 0 {
+		return nil, nil
+	}
+	saved, err := st.engine.savedTies(ctx, st.state)
+	if err != nil || maps.EqualFunc(saved, st.plan.ties, slices.Equal) {
+		return nil, err
+	}
+	value, err := json.Marshal(st.plan.ties)
+	return []target.LedgerEntry{{Namespace: tieNamespace, Key: tieKey, Value: value}}, err
+}
+
 // loadOrder sorts entities as a whole plan would. It depends on the tables alone, since a load's cursor is valid
 // for one order only, and every process must find the same.
 func (f *tableFinder) loadOrder(defs []config.Rule, entities []string) []string {
@@ -89,9 +153,9 @@ func (e *Engine) compileFitting(ctx context.Context, hub wire.Hub) (*plan, *tabl
 	if slices.ContainsFunc(entities, func(entity string) bool { return offered[entity].Entity == "" }) { // the feed would refuse the view
 		return nil, nil, err
 	}
-	tied := tables.tiesOf(e.Def.Rules)
-	if earlier := e.lastTies.Load(); earlier != nil { // a missing table shows no foreign keys
-		tied = *earlier
+	tied, err := e.knownTies(ctx, tables)
+	if err != nil {
+		return nil, nil, err
 	}
 	view := tables.loadOrder(e.Def.Rules, entities)
 	stalls := e.stallsOf(problems, tied)
