@@ -163,7 +163,7 @@ func TestWhatConsumersSee(t *testing.T) {
 	p.step("trace follows a record to each subscriber", func(t *testing.T, p pair) {
 		trace := p.Must("trace", "pupil", "1")
 		mentions(t, trace, "type 46", " on "+p.Prefix+"pupil/3302/05/2")
-		require.Regexp(t, `subscriber west: .*row \S+ of west`, trace)
+		require.Regexp(t, `subscriber west: written\n.*row \S+ of west`, trace)
 		require.Regexp(t, `subscriber east: .*removed`, trace)
 		fails(t, p.Run("trace", "pupils", "1"), 2, "pupils")
 	})

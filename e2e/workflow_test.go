@@ -179,7 +179,7 @@ subscribers:
 	})
 
 	p.step("no history holds a key, a value or a database's address", func(t *testing.T, p pair) {
-		p.sync(`INSERT INTO seat VALUES ('private-4', 'private refused')`)
+		p.syncParked(`INSERT INTO seat VALUES ('private-4', 'private refused')`)
 		temporalCLI(t, p.Site, "schedule", "trigger", "--schedule-id", p.Hub+"/schedule/verify/copy")
 		findWorkflows(t, temporal, ofHub+" AND WorkflowType = 'Verify' AND ExecutionStatus = 'Completed'")
 		var all strings.Builder

@@ -69,7 +69,7 @@ subscribers:
 	admin.shows("/subscribers?show=troubled", `needing attention: 3 .* mysql paused parked`)
 	admin.shows("/errors", `mysql · 160 parked · It is paused`)
 	assert.Equal(t, http.StatusConflict, admin.post("/subscribers/mysql/retry").status)
-	assert.Equal(t, "1", s.source.Text(`SELECT count(*) FROM tidings_store.audit WHERE action = 'retry parked records'`))
+	assert.Equal(t, "1", s.source.Text(`SELECT count(*) FROM tidings_store.action WHERE action = 'retry parked records'`))
 
 	cache.Kill()
 	admin.shows("/errors", `redis · 160 parked last known .* ago · Its target cannot be asked`)

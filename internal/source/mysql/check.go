@@ -13,7 +13,7 @@ import (
 	"github.com/tidings/tidings/internal/source"
 )
 
-const storageRemedy = `on MariaDB, GRANT PROCESS ON *.* to the source's user; on MySQL, give the table a tablespace of its own`
+const storageRemedy = `on MariaDB, give the source's user the PROCESS privilege; on MySQL, give the table a tablespace of its own`
 
 // checker gathers findings, those of one entity at a time.
 type checker struct {

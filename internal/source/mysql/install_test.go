@@ -135,8 +135,8 @@ func TestTruncateIsARiskWhereStorageIsHidden(t *testing.T) {
 
 	r.connect(r.user("hub", "ALL ON "+r.Name+".*"))
 	risks := r.findings(source.Risk)
-	assert.Regexp(t, "TRUNCATE of `kid` or `duty` goes .*GRANT PROCESS", risks)
-	assert.Regexp(t, "duty: .*partition.*GRANT PROCESS", risks)
+	assert.Regexp(t, "TRUNCATE of `kid` or `duty` goes .*PROCESS privilege", risks)
+	assert.Regexp(t, "duty: .*partition.*PROCESS privilege", risks)
 }
 
 func TestSchemaChangeFailsNoWrite(t *testing.T) {

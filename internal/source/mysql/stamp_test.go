@@ -70,7 +70,7 @@ func TestStampsWithLeastPrivileges(t *testing.T) {
 		r.Exec("CREATE TABLE seat (id INT PRIMARY KEY); INSERT INTO seat VALUES (1), (2)")
 		r.install(whole("seat"))
 		r.connect(r.user("hub", append(onOwnTables("SELECT, INSERT, UPDATE, DELETE"), "SELECT ON seat")...))
-		require.Equal(t, r.isMariaDB(), strings.Contains(r.findings(source.Risk), "GRANT PROCESS"))
+		require.Equal(t, r.isMariaDB(), strings.Contains(r.findings(source.Risk), "PROCESS privilege"))
 		require.Empty(t, r.noticed("INSERT INTO seat VALUES (3)"))
 		require.Equal(t, "resync", r.noticed("TRUNCATE seat"))
 		require.Empty(t, r.noticed("INSERT INTO seat VALUES (3)"))

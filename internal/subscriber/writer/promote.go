@@ -157,7 +157,7 @@ func ledgerInUse(name string, state []byte) bool {
 }
 
 func (e *Engine) namespaces(s State) []string {
-	all := []string{linkNamespace}
+	all := []string{linkNamespace, stampNamespace, tieNamespace}
 	for _, entity := range e.Reads().Entities {
 		all = append(all, recordNamespace(entity))
 	}
