@@ -30,13 +30,14 @@ func mistakes(a *application) []fault {
 	enable := onTriggers(`ALTER TABLE pupil ENABLE ALWAYS TRIGGER %I`)
 	nextSchool := fmt.Sprintf(`(school + 1) %% %d`, schools)
 	transfer := `UPDATE pupil SET school = ` + nextSchool + ` WHERE id % 9 = 1;`
+	rewrite := `ALTER TABLE pupil ALTER school TYPE int USING ` + nextSchool + `;` + noteStates
 	unasked := func() {}
 	apply := func() { r.hub.Must("apply") }
 	return []fault{
 		a.mistake("disable capture in", "source", r.source, disable+transfer, func() { a.alter(r.source, enable) }),
 		a.mistake("write past capture in", "source", r.source, disable+transfer+enable, unasked),
 		a.mistake("drop capture in", "source", r.source, onTriggers(`DROP TRIGGER %I ON pupil`)+transfer, apply),
-		a.mistake("rewrite table in", "source", r.source, `ALTER TABLE pupil ALTER school TYPE int USING `+nextSchool+`;`+noteStates, unasked),
+		a.mistake("rewrite table in", "source", r.source, rewrite, unasked),
 		a.mistake("swap table in", "source", r.source, swap, apply),
 		a.mistake("swap table in", "target", r.north, swap, unasked),
 		a.mistake("truncate table in", "target", r.all, `TRUNCATE pupil`, unasked),

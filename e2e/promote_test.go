@@ -48,12 +48,12 @@ subscribers:
 		p.source.Exec(`UPDATE shelf SET name = 'b' WHERE id = 2`)
 	})
 	p.step("ends one subscriber of a target", func(t *testing.T, p pair) {
-		const entries = `SELECT count(DISTINCT subscriber) FROM tidings_target.note`
+		const entries = `SELECT count(*) FROM tidings_target.note`
 		p.target.Exec(`INSERT INTO shelf VALUES (-1, 'alien')`)
 		refused(t, p, "--keep-foreign", "promote", "own")
 		p.Must("promote", "own", "--keep-foreign")
 		p.holds(`INSERT INTO shelf (name) VALUES ('mine') RETURNING id, nextval('ticket')`, "4|71")
-		p.holds(entries, "1")
+		p.holds(entries, "4") // the other subscriber's three records and its stamps
 		require.Contains(t, p.Run("apply").Stderr, "subscriber own is promoted")
 		p.sync(`UPDATE shelf SET name = 'later'`)
 		p.holds(`SELECT name FROM shelf ORDER BY id`, "alien", "a", "b", "mine")

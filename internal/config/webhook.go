@@ -58,7 +58,8 @@ func (v *validator) webhook(path string, s Subscriber) {
 		v.require(s.Webhook == nil, path+".webhook", "has no use with this target; remove it, or start the target with webhook+https://")
 		return
 	}
-	v.require(s.Verify == "" || s.Verify == Off, path+".verify", "a webhook cannot be read back, so there is nothing to verify; remove this key")
+	v.require(s.Verify == "" || s.Verify == Off, path+".verify",
+		"a webhook cannot be read back, so there is nothing to verify; remove this key")
 	w := s.Webhook
 	if w == nil {
 		return

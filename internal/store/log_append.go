@@ -148,7 +148,8 @@ func (t *BatchTx) write(ctx context.Context, o *BatchResult) error {
 		b.Queue(`
 			INSERT INTO tidings_store.problem (entity, key, reason, scopes)
 			SELECT DISTINCT ON (key) $1::int, * FROM unnest($2::text[], $3::text[], $4::text[]) p (key, reason, scopes)
-			ON CONFLICT (entity, key) DO UPDATE SET reason = excluded.reason, scopes = excluded.scopes`, v.Entity, v.Faulty, v.Reasons, v.Scopes)
+			ON CONFLICT (entity, key) DO UPDATE SET reason = excluded.reason, scopes = excluded.scopes`,
+			v.Entity, v.Faulty, v.Reasons, v.Scopes)
 	}
 	b.Queue(`
 		INSERT INTO tidings_store.batch (hub, number, id, position, complete, changes, entries, messages, markers, scanned_at)

@@ -39,7 +39,7 @@ var (
 	entityDeferred = describe("tidings_entity_deferred", "Changes that are put off to later batches.", "entity")
 	entityProblems = describe("tidings_entity_problems", "Records that cannot be published.", "entity")
 	entityMended   = describe("tidings_entity_mended", "Records that the last audit found different with no change noted.", "entity")
-	entityAudited  = describe("tidings_entity_audited_timestamp_seconds", "When the records were last proven equal to the source.", "entity")
+	entityAudited  = describe("tidings_entity_audited_timestamp_seconds", "When its records were last proven equal.", "entity")
 
 	serviceUp = describe("tidings_service_up", "1 if the site's processes reach Temporal or the broker.", "service")
 	concerns  = describe("tidings_concerns", "The number of things for which tidings status --check would fail.")
