@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -38,7 +39,13 @@ type Column struct {
 	Element  Kind   `json:"element,omitzero"` // of an Array
 	Type     string `json:"type"`             // as its database writes it: "numeric(5,2)"
 	Nullable bool   `json:"nullable"`
+
+	// ID is set where the name does not identify the column: after a rename, or when the name was once another column's.
+	ID string `json:"id,omitzero"`
 }
+
+// Identity stays the same when a column is renamed, and is never that of another column of its entity.
+func (c Column) Identity() string { return cmp.Or(c.ID, c.Name) }
 
 // Schema is one shape of an entity.
 type Schema struct {
@@ -54,6 +61,10 @@ type Schema struct {
 	// Events says that the entity is a stream of events. An entry's data is then the application's own
 	// object, and the columns are what rules see of it.
 	Events bool `json:"events,omitzero"`
+
+	// Withheld has the identities of columns that were once published, and are now kept back. Consumers must erase
+	// their values. A column that the source has dropped is not among them.
+	Withheld []string `json:"withheld,omitempty"`
 }
 
 // Identified returns s with the ID that its content determines.
@@ -62,9 +73,20 @@ func (s Schema) Identified() Schema {
 	_, _ = fmt.Fprintf(sum, "%q %q %q %q", s.Entity, s.Engine, s.Key, s.Scope)
 	for _, c := range s.Columns {
 		_, _ = fmt.Fprintf(sum, " %q %q %q %q %t", c.Name, c.Kind, c.Element, c.Type, c.Nullable)
+		if c.ID != "" {
+			_, _ = fmt.Fprintf(sum, "=%q", c.ID)
+		}
+	}
+	if len(s.Withheld) > 0 {
+		_, _ = fmt.Fprintf(sum, " -%q", s.Withheld)
 	}
 	s.ID = hex.EncodeToString(sum.Sum(nil)[:4])
 	return s
+}
+
+// Find returns the index in Columns of the column with an identity, or -1.
+func (s Schema) Find(identity string) int {
+	return slices.IndexFunc(s.Columns, func(c Column) bool { return c.Identity() == identity })
 }
 
 // Index returns the index of a column in Columns, or -1.

@@ -15,6 +15,7 @@ type Grant struct {
 	Token       Secret     `json:"token"` // a revision holds its hash
 	Scope       wire.Scope `json:"scope,omitempty"`
 	Entities    []string   `json:"entities,omitempty" config:"nonempty"` // default: all
+	Evolve      bool       `json:"evolve,omitzero"`                      // it may cover entities that evolve
 
 	Hide map[string][]string `json:"hide,omitempty"` // by entity, the columns that it does not get
 	Rate int                 `json:"rate,omitzero"`  // requests a second at the feed; default: DefaultRate

@@ -18,8 +18,15 @@ type Hub struct {
 	TopicPrefix string   `json:"topic_prefix,omitempty"`
 	Archive     Archive  `json:"archive,omitzero"`
 	Audit       string   `json:"audit,omitempty" config:"nonempty"` // a cron expression or Off; default: daily at the archive's time
+	Tables      *Tables  `json:"tables,omitzero"`
 	Entities    []Entity `json:"entities,omitempty"`
 	Grants      []Grant  `json:"grants,omitempty"`
+}
+
+// Tables names tables by pattern. Each one that no entity names becomes an entity that evolves.
+type Tables struct {
+	Include []string `json:"include"`
+	Exclude []string `json:"exclude,omitempty"`
 }
 
 // Off, in place of a cron expression, turns off a schedule that is on by default.
@@ -51,6 +58,7 @@ type Entity struct {
 	Code        int      `json:"code,omitzero"`
 	Scope       []string `json:"scope,omitempty"`
 	Shared      bool     `json:"shared,omitzero"` // a record also reaches every scope below its own
+	Evolve      bool     `json:"evolve,omitzero"` // the running hub follows the table's migrations
 	Columns     []string `json:"columns,omitempty" config:"nonempty"`
 	Exclude     []string `json:"exclude,omitempty"`
 	Critical    []string `json:"critical,omitempty"`

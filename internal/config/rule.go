@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// AllEntities, as a rule's entity, stands for each entity that has no rule of its own.
+const AllEntities = "*"
+
 // Rule turns an entity's records into rows of one target table.
 type Rule struct {
 	Entity      string   `json:"entity"`
