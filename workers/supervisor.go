@@ -86,6 +86,7 @@ func (sv *supervisor) run(ctx context.Context) {
 		others.Go(func() { sv.inspectSource(ctx) })
 		d := &dispatcher{name: sv.site.Revision.Hub.Name, hub: sv.site.Hub, temporal: sv.temporal, board: sv.board}
 		others.Go(func() { d.run(ctx) })
+		others.Go(func() { sv.board.Repeat(ctx, health.Hub, "revise", admin.NewReviser(sv.site).Step) })
 		if relay, ok := sv.site.Source.(source.Copy); ok {
 			others.Go(func() { sv.board.Repeat(ctx, health.Hub, "follow", relay.Pull) })
 			others.Go(func() { sv.followWithdrawals(ctx, relay) })

@@ -40,7 +40,8 @@ func (h *Hub) Barrier(ctx context.Context, entities []string) (store.Head, error
 	return h.Head(ctx)
 }
 
-// checkCapture looks at the source's catalog, and fails if changes to one of the entities are being missed.
+// checkCapture looks at the source's catalog, and waits until the entities that evolve have followed their tables.
+// It fails if one cannot, or if changes to one of the entities are being missed.
 func (h *Hub) checkCapture(ctx context.Context, entities []string) error {
 	if len(entities) == 0 {
 		return nil
@@ -48,16 +49,31 @@ func (h *Hub) checkCapture(ctx context.Context, entities []string) error {
 	if err := h.Look(ctx); err != nil {
 		return err
 	}
-	states, err := h.site.Entities().States(ctx)
-	if err != nil {
-		return err
-	}
-	for _, e := range states {
-		if e.Uncaptured && slices.Contains(entities, e.Name) {
-			return &wire.StalledError{Entity: e.Name, Reason: e.Broken}
+	began := time.Now()
+	for {
+		states, err := h.site.Entities().States(ctx)
+		if err != nil {
+			return err
+		}
+		done := true
+		for _, e := range states {
+			if !slices.Contains(entities, e.Name) {
+				continue
+			}
+			switch {
+			case e.Following, e.Obstructed && time.Since(began) < h.limits.StallGrace:
+				done = false
+			case e.Uncaptured, e.Obstructed:
+				return &wire.StalledError{Entity: e.Name, Reason: e.Broken}
+			}
+		}
+		if done {
+			return nil
+		}
+		if err := sleep.For(ctx, 4*barrierPoll); err != nil {
+			return err
 		}
 	}
-	return nil
 }
 
 // awaitPending returns once the entities have no work left that was deferred up to a batch.

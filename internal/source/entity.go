@@ -28,6 +28,9 @@ type Entity struct {
 	// Padded lists the scope columns of PostgreSQL's char(n), whose padding is no part of a scope.
 	Padded []string `json:"padded,omitempty"`
 
+	// Layout is what later columns are compared with, to tell a rename from a drop and an add.
+	Layout Layout `json:"layout,omitzero"`
+
 	// Rows and Bytes estimate the table's size. They are not stored.
 	Rows  int64 `json:"-"`
 	Bytes int64 `json:"-"`

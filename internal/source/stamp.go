@@ -19,6 +19,7 @@ type Stamper interface {
 type Stamp struct {
 	Tables  []string // the identity and storage of each table and of the work table, and the version of each trigger
 	Columns []string // each column with its type, and each label of its enum
+	Details []string // the rest of what a shape depends on, such as lengths and keys; these change no record
 
 	// Fault says why changes are being missed, and names the remedy. It is empty while capture is whole.
 	Fault string
@@ -36,7 +37,7 @@ func (s Stamp) NeedsResync(earlier Stamp) bool {
 // Digest is equal for stamps with the same facts, in any order, and the same fault.
 func (s Stamp) Digest() string {
 	sum := sha256.New()
-	for _, facts := range [][]string{s.Tables, s.Columns, {s.Fault}} {
+	for _, facts := range [][]string{s.Tables, s.Columns, s.Details, {s.Fault}} {
 		for _, fact := range slices.Sorted(slices.Values(facts)) {
 			sum.Write([]byte(fact + "\x00"))
 		}

@@ -33,6 +33,8 @@ type EntityState struct {
 	Name       string `json:"name"`
 	Broken     string `json:"broken,omitzero"`
 	Uncaptured bool   `json:"-"` // Broken is a fault of capture: changes are missed, and not only deferred
+	Following  bool   `json:"-"` // its tables have changed, and the running hub has yet to follow; Broken is empty meanwhile
+	Obstructed bool   `json:"-"` // Broken says why the hub cannot follow its tables
 	Paused     bool   `json:"paused"`
 	HasPending bool   `json:"-"`
 	Since      int64  `json:"-"`        // the batch that deferred the oldest pending work
@@ -55,7 +57,8 @@ func (e EntityState) ProvenAt() time.Time { return timeOrZero(e.AuditedAt).UTC()
 // States returns the state of each entity.
 func (h Entities) States(ctx context.Context) ([]EntityState, error) {
 	states, err := queryAll[EntityState](ctx, h.pool, `
-		SELECT e.name, coalesce(s.fault, e.broken), s.fault IS NOT NULL, e.paused,
+		SELECT e.name, CASE WHEN f.following THEN '' ELSE coalesce(f.obstacle, f.fault, e.broken) END,
+			NOT f.following AND f.fault IS NOT NULL, f.following, NOT f.following AND f.obstacle IS NOT NULL, e.paused,
 			count(p.id) > 0, coalesce(min(p.since), 0), coalesce(sum(p.size) FILTER (WHERE NOT p.resync), 0),
 			coalesce(bool_or(p.resync), false), coalesce(max(p.size) FILTER (WHERE p.resync), 0), coalesce(max(p.total), 0),
 			(SELECT count(*) FROM tidings_store.problem WHERE entity = e.id),
@@ -63,8 +66,10 @@ func (h Entities) States(ctx context.Context) ([]EntityState, error) {
 			coalesce(a.mended, 0), coalesce(a.mended_total, 0)
 		FROM tidings_store.entity e LEFT JOIN tidings_store.pending p ON p.entity = e.id
 			LEFT JOIN tidings_store.entity_audit a ON a.entity = e.id
-			LEFT JOIN tidings_store.stamp s ON s.entity = e.id AND s.fault <> ''
-		WHERE e.hub = `+siteHub+` GROUP BY e.id, s.entity, a.entity ORDER BY e.id`, h.site)
+			LEFT JOIN tidings_store.stamp s ON s.entity = e.id,
+			LATERAL (SELECT e.evolves AND coalesce(s.followed <> s.digest, false) AS following,
+				nullif(s.fault, '') AS fault, CASE WHEN e.evolves THEN nullif(s.obstacle, '') END AS obstacle) f
+		WHERE e.hub = `+siteHub+` GROUP BY e.id, a.entity, f.following, f.fault, f.obstacle ORDER BY e.id`, h.site)
 	return states, h.wrap(err)
 }
 

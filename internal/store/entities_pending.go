@@ -114,6 +114,10 @@ func (o PendingUpdate) queue(b *pgx.Batch, hub int) {
 		entities = append(entities, entity)
 		reasons = append(reasons, reason)
 	}
+	// A read may be the first to meet a migration, so an entity that evolves is described again before it counts as stalled.
+	b.Queue(`
+		UPDATE tidings_store.stamp s SET followed = '' FROM tidings_store.entity e, unnest($1::int[], $2::text[]) n (id, reason)
+		WHERE s.entity = e.id AND e.id = n.id AND e.evolves AND n.reason NOT IN ('', e.broken) AND s.obstacle = '' `, entities, reasons)
 	b.Queue(`
 		UPDATE tidings_store.entity e SET broken = n.reason,
 			retry_at = CASE n.reason WHEN '' THEN '-infinity' ELSE now() + interval '3 s' END

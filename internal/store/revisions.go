@@ -57,6 +57,7 @@ func (h Revisions) Latest(ctx context.Context) (Revision, error) {
 type SaveInput struct {
 	Revision
 	Author  string
+	Summary []string        // what it changes, in words
 	After   time.Time       // its time is later than this and than the last revision's, whatever the clock says
 	Origin  source.Position // where a new hub starts
 	Resync  []source.Entity // the entities to be read again
@@ -91,9 +92,9 @@ func (h Revisions) Save(ctx context.Context, r SaveInput) error {
 		}
 		var b pgx.Batch
 		b.Queue(`
-			INSERT INTO tidings_store.revision (site, number, author, body, applied_at)
-			SELECT $1, $2, $3, $4, greatest(now(), greatest(max(applied_at), $5) + interval '1 microsecond')
-			FROM tidings_store.revision WHERE site = $1`, h.site, r.Number, r.Author, body, r.After)
+			INSERT INTO tidings_store.revision (site, number, author, body, applied_at, summary)
+			SELECT $1, $2, $3, $4, greatest(now(), greatest(max(applied_at), $5) + interval '1 microsecond'), coalesce($6::text[], '{}')
+			FROM tidings_store.revision WHERE site = $1`, h.site, r.Number, r.Author, body, r.After, r.Summary)
 		if r.Hub != nil {
 			if err := h.queueHub(&b, r); err != nil {
 				return err
@@ -136,6 +137,7 @@ func (h Revisions) queueHub(b *pgx.Batch, r SaveInput) error {
 	b.Queue(`
 		INSERT INTO tidings_store.shape SELECT h.id, s.* FROM tidings_store.hub h, unnest($2::text[], $3::text[], $4::text[]) s
 		WHERE site = $1 ON CONFLICT DO NOTHING`, h.site, ids, names, shapes)
+	queueEvolving(b, h.site, r)
 	queueEarly(b, h.site, nil, r.Entities)
 	queueResync(b, h.site, r.Resync)
 	return nil
@@ -143,15 +145,16 @@ func (h Revisions) queueHub(b *pgx.Batch, r SaveInput) error {
 
 // RevisionInfo says who saved a revision, and when.
 type RevisionInfo struct {
-	Number int
-	At     time.Time
-	Author string
+	Number  int
+	At      time.Time
+	Author  string
+	Summary []string
 }
 
 // List returns the revisions before a number, newest first.
 func (h Revisions) List(ctx context.Context, before int64, limit int) ([]RevisionInfo, error) {
 	all, err := queryAll[RevisionInfo](ctx, h.pool, `
-		SELECT number, applied_at, author FROM tidings_store.revision WHERE site = $1 AND number < $2::bigint
+		SELECT number, applied_at, author, summary FROM tidings_store.revision WHERE site = $1 AND number < $2::bigint
 		ORDER BY number DESC LIMIT $3`,
 		h.site, before, limit)
 	return all, h.wrap(err)

@@ -43,11 +43,18 @@ CREATE TABLE tidings_store.proof (
 -- What the source's catalog last said about each entity's tables. An entity without a row here is resynced when it gets one.
 CREATE TABLE tidings_store.stamp (
   entity  int PRIMARY KEY REFERENCES tidings_store.entity ON DELETE CASCADE,
-  digest  text NOT NULL, -- of the three columns below
+  digest  text NOT NULL, -- of the whole stamp
   tables  text[] NOT NULL,
   columns text[] NOT NULL,
-  fault   text NOT NULL -- why capture misses changes, or empty
+  fault   text NOT NULL, -- why capture misses changes, or empty
+  followed text NOT NULL DEFAULT '', -- of an entity that evolves: the last digest that a running hub has dealt with
+  obstacle text NOT NULL DEFAULT '' -- why the hub could not follow it, or empty
 );
+
+ALTER TABLE tidings_store.entity ADD evolves boolean NOT NULL DEFAULT false;
+
+-- What a revision changed, in words. They hold names and types only, so they are not encrypted.
+ALTER TABLE tidings_store.revision ADD summary text[] NOT NULL DEFAULT '{}';
 
 -- What each subscriber's target last said, for the status to show while the target is out of reach.
 CREATE TABLE tidings_store.figures (

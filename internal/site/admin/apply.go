@@ -21,6 +21,10 @@ func Apply(ctx context.Context, s *site.Site, p *Plan, author string) error {
 	if err := s.Store.Migrate(ctx); err != nil {
 		return err
 	}
+	return s.Store.Revisions().Exclusively(ctx, s.Revision.Number, func() error { return applyLocked(ctx, s, p, author) })
+}
+
+func applyLocked(ctx context.Context, s *site.Site, p *Plan, author string) error {
 	if err := install(ctx, s, p); err != nil {
 		restrictions := planRestrictions(s, p.Definitions, p.publish, err)
 		if restrictions == nil {
@@ -35,6 +39,7 @@ func Apply(ctx context.Context, s *site.Site, p *Plan, author string) error {
 		return s.Store.Entities().Resync(ctx, p.Resync)
 	}
 	p.Author = author
+	p.Summary = p.Changes
 	if err := s.Store.Revisions().Save(ctx, p.SaveInput); err != nil {
 		return err
 	}

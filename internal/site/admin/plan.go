@@ -164,7 +164,13 @@ func planSource(ctx context.Context, s *site.Site, p *Plan) (err error) {
 			return err
 		}
 	}
-	before := index(s.Revision.Entities, func(e source.Entity) string { return e.Name })
+	p.planResyncs(s.Revision, findings)
+	return nil
+}
+
+// planResyncs lists the entities to resync, given what is wrong with the applied revision's capture.
+func (p *Plan) planResyncs(applied store.Revision, findings []source.Finding) {
+	before := index(applied.Entities, func(e source.Entity) string { return e.Name })
 	for _, e := range p.Entities {
 		old, existed := before[e.Name]
 		faulty := slices.ContainsFunc(findings, func(f source.Finding) bool {
@@ -177,13 +183,13 @@ func planSource(ctx context.Context, s *site.Site, p *Plan) (err error) {
 			p.Rekeyed = append(p.Rekeyed, e.Name)
 		}
 	}
-	return nil
 }
 
 // withoutMetadata leaves out of an entity what has no bearing on its records.
 func withoutMetadata(e source.Entity) source.Entity {
 	e.Description, e.Resync = "", ""
 	e.Shared, e.SharedSince = false, 0
+	e.Evolve, e.Layout = false, source.Layout{}
 	return e
 }
 

@@ -1,0 +1,31 @@
+package store
+
+import (
+	"context"
+)
+
+// Exclusively calls revise while nobody else may install capture or save a revision, so that one cannot undo another's work.
+// It returns ErrConflict if the latest revision is no longer the one with this number. A site without one has the number 0.
+func (h Revisions) Exclusively(ctx context.Context, latest int, revise func() error) error {
+	tx, err := h.pool.BeginTx(ctx, writeTx)
+	if err != nil {
+		return h.wrap(err)
+	}
+	defer func() { _ = tx.Rollback(context.WithoutCancel(ctx)) }() // it only holds the lock
+	// The timeout frees the lock of a frozen process, and outlasts an installation that waits for a table.
+	if _, err := tx.Exec(ctx, `SET LOCAL idle_in_transaction_session_timeout = '5min'`); err != nil {
+		return h.wrap(err)
+	}
+	if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtextextended('tidings revise ' || $1::text, 0))`, h.site); err != nil {
+		return h.wrap(err)
+	}
+	var number int
+	err = tx.QueryRow(ctx, `SELECT coalesce(max(revision), 0) FROM tidings_store.site WHERE name = $1`, h.site).Scan(&number)
+	if err != nil {
+		return h.wrap(err)
+	}
+	if number != latest {
+		return ErrConflict
+	}
+	return revise()
+}
