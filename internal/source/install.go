@@ -32,6 +32,20 @@ type Installer interface {
 	Uninstall(ctx context.Context) error
 }
 
+// PartialInstaller is a source whose capture a running hub can change for some entities alone.
+type PartialInstaller interface {
+	// InstallSome is Install for the named entities. It leaves the triggers of all others as they are, even missing or
+	// disabled. Entities are all of the hub's, and a name that is not among them loses its capture. It refuses a database
+	// without capture, and soon gives up on a locked table.
+	InstallSome(ctx context.Context, entities []Entity, names []string) error
+
+	// PlanSome returns the statements that InstallSome would run.
+	PlanSome(ctx context.Context, entities []Entity, names []string) ([]string, error)
+}
+
+// ErrMayNotInstall says that InstallSome was refused for want of a privilege, so an administrator must run PlanSome's script.
+var ErrMayNotInstall = errors.New("the source's role may not change triggers")
+
 // ErrTooNew says that a later release has installed capture, in a format that this one would damage.
 var ErrTooNew = errors.New("the format of its capture objects is newer than this program; upgrade tidings")
 

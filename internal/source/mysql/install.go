@@ -22,10 +22,14 @@ var ownTables = []string{"tidings_change", "tidings_change_archive", "tidings_ca
 // sessionSettings is a plan's first statement. A trigger keeps the character set and sql_mode that it was created under.
 const sessionSettings = "SET NAMES utf8mb4, sql_mode = " + sqlMode + ", lock_wait_timeout = 1"
 
-// A statement that finds its table locked pauses to let the application's writes through, and then tries again.
+// A statement that waits for its table's lock holds up the application's writes, and can deadlock with a transaction that has
+// read the table and goes on to write it. So on MariaDB it first tries many times without waiting. An attempt that has waited
+// in vain is followed by a pause, which lets the writes through.
 const (
-	lockAttempts = 30
-	lockPause    = time.Second
+	noWaitAttempts = 200
+	noWaitPause    = 10 * time.Millisecond
+	lockAttempts   = 30
+	lockPause      = time.Second
 )
 
 // Script joins a plan's statements for the mysql client, which would end a trigger at the first
@@ -62,11 +66,23 @@ func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, 
 			return nil, fmt.Errorf("entity %s: %w", e.Name, err)
 		}
 	}
-	stale, err := s.visibleTriggers(ctx)
+	visible, err := s.visibleTriggers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, w := range set.triggers {
+	triggers, err := s.planTriggers(ctx, owners, set.triggers, visible, func(trigger) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	return owners.completePlan(append(statements, triggers...)), nil
+}
+
+// planTriggers creates the wanted triggers, and then drops those of the other visible ones that mayDrop allows.
+func (s *Source) planTriggers(
+	ctx context.Context, owners *ownership, wanted []wantedTrigger, visible []trigger, mayDrop func(trigger) bool,
+) (statements []string, err error) {
+	stale := slices.Clone(visible)
+	for _, w := range wanted {
 		exists, err := s.exists(ctx, w.trigger, stale)
 		if err != nil {
 			return nil, err
@@ -95,13 +111,20 @@ func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, 
 		statements = append(statements, owners.createTrigger(w))
 	}
 	for _, t := range stale {
-		statements = append(statements, s.drop(t))
+		if mayDrop(t) {
+			statements = append(statements, s.drop(t))
+		}
 	}
-	statements = append(owners.planRole(statements), statements...)
+	return statements, nil
+}
+
+// completePlan puts before the statements what they need to run.
+func (o *ownership) completePlan(statements []string) []string {
+	statements = append(o.planRole(statements), statements...)
 	if len(statements) == 0 {
-		return nil, nil
+		return nil
 	}
-	return append([]string{sessionSettings}, statements...), nil
+	return append([]string{sessionSettings}, statements...)
 }
 
 // planTables creates the hub's missing tables and its row in tidings_capture. It refuses a database of another hub.
@@ -155,7 +178,8 @@ func (t trigger) sameName(other trigger) bool {
 	return t.name == other.name && t.table.Database == other.table.Database
 }
 
-var triggerSuffix = regexp.MustCompile(`_(insert|update|delete)_[0-9a-f]{8}$`)
+// triggerSuffix also matches the copies that gh-ost makes, to whose names it appends a suffix of the user's choice.
+var triggerSuffix = regexp.MustCompile(`_(insert|update|delete)_[0-9a-f]{8}\w*$`)
 
 func (s *Source) isOwn(t trigger) bool {
 	return strings.HasPrefix(t.name, s.prefix(t.table.Database)) && triggerSuffix.MatchString(t.name)
@@ -201,12 +225,12 @@ func (s *Source) nameExists(ctx context.Context, q mysqldb.Querier, t trigger) (
 
 // Install runs the plan.
 func (s *Source) Install(ctx context.Context, entities []source.Entity) error {
-	return s.alter(ctx, func() ([]string, error) { return s.Plan(ctx, entities) })
+	return s.alter(ctx, lockAttempts, func() ([]string, error) { return s.Plan(ctx, entities) })
 }
 
 // Uninstall drops the triggers first, since they cannot work without the tables.
 func (s *Source) Uninstall(ctx context.Context) error {
-	return s.alter(ctx, func() (statements []string, err error) {
+	return s.alter(ctx, lockAttempts, func() (statements []string, err error) {
 		if _, err := s.planTables(ctx); err != nil { // it refuses to touch another hub's capture
 			return nil, err
 		}
@@ -235,7 +259,7 @@ func (s *Source) Uninstall(ctx context.Context) error {
 }
 
 // alter plans and runs statements under a named lock, so that only one process changes capture at a time.
-func (s *Source) alter(ctx context.Context, plan func() ([]string, error)) error {
+func (s *Source) alter(ctx context.Context, attempts int, plan func() ([]string, error)) error {
 	conn, err := s.db.Conn(ctx)
 	if err != nil {
 		return err
@@ -254,7 +278,7 @@ func (s *Source) alter(ctx context.Context, plan func() ([]string, error)) error
 		return err
 	}
 	for _, statement := range statements {
-		if err := execWithRetry(ctx, conn, statement); err != nil {
+		if err := execWithRetry(ctx, conn, statement, attempts); err != nil {
 			head, _, _ := strings.Cut(statement, "\n")
 			return fmt.Errorf("%s: %w%s", strings.TrimRight(head, " ("), err, remedy(err))
 		}
@@ -263,18 +287,44 @@ func (s *Source) alter(ctx context.Context, plan func() ([]string, error)) error
 }
 
 // execWithRetry runs a statement, and retries while its table is locked.
-func execWithRetry(ctx context.Context, conn *sql.Conn, statement string) error {
-	for attempt := 1; ; attempt++ {
-		_, err := conn.ExecContext(ctx, statement)
-		code := mysqldb.Code(err)
-		locked := code == errLockWait || code == errDeadlock
-		if !locked || attempt == lockAttempts {
+func execWithRetry(ctx context.Context, conn *sql.Conn, statement string, attempts int) error {
+	var mariaDB bool
+	if err := conn.QueryRowContext(ctx, "SELECT VERSION() LIKE '%MariaDB%'").Scan(&mariaDB); err != nil {
+		return err
+	}
+	if mariaDB && statement != sessionSettings {
+		if err := execWithoutWaiting(ctx, conn, statement); !isLocked(err) {
 			return err
 		}
-		if ctxErr := sleep.For(ctx, lockPause); ctxErr != nil {
+	}
+	return execWhileLocked(ctx, conn, statement, attempts, lockPause)
+}
+
+func execWithoutWaiting(ctx context.Context, conn *sql.Conn, statement string) error {
+	if _, err := conn.ExecContext(ctx, "SET lock_wait_timeout = 0"); err != nil {
+		return err
+	}
+	execErr := execWhileLocked(ctx, conn, statement, noWaitAttempts, noWaitPause)
+	if _, err := conn.ExecContext(ctx, "SET lock_wait_timeout = 1"); err != nil {
+		return err
+	}
+	return execErr
+}
+
+func execWhileLocked(ctx context.Context, conn *sql.Conn, statement string, attempts int, pause time.Duration) error {
+	for attempt := 1; ; attempt++ {
+		_, err := conn.ExecContext(ctx, statement)
+		if !isLocked(err) || attempt == attempts {
+			return err
+		}
+		if ctxErr := sleep.For(ctx, pause); ctxErr != nil {
 			return errors.Join(ctxErr, err)
 		}
 	}
+}
+
+func isLocked(err error) bool {
+	return mysqldb.Code(err) == errLockWait || mysqldb.Code(err) == errDeadlock
 }
 
 func remedy(err error) string {

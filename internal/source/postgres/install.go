@@ -28,8 +28,13 @@ func (s *Source) Install(ctx context.Context, entities []source.Entity) error {
 	if err != nil {
 		return s.wrapError(err)
 	}
+	return s.wrapError(s.runSteps(ctx, steps, ddlRetryTimeout))
+}
+
+// runSteps runs the steps of an installation, and retries each for a while if its table is locked.
+func (s *Source) runSteps(ctx context.Context, steps []step, timeout time.Duration) error {
 	for _, st := range steps {
-		err := s.runStep(ctx, st, func(tx pgx.Tx) error { // another hub may have come first
+		err := s.runStep(ctx, st, timeout, func(tx pgx.Tx) error { // another hub may have come first
 			var owner string
 			if err := tx.QueryRow(ctx, `SELECT name FROM tidings.hub`).Scan(&owner); err != nil {
 				return err
@@ -37,7 +42,7 @@ func (s *Source) Install(ctx context.Context, entities []source.Entity) error {
 			return s.checkOwner(owner)
 		})
 		if err != nil {
-			return s.wrapError(err)
+			return err
 		}
 	}
 	return nil
@@ -58,7 +63,7 @@ func (s *Source) Uninstall(ctx context.Context) error {
 			"EXCEPTION WHEN dependent_objects_still_exist THEN COMMENT ON SCHEMA tidings IS NULL; END $$",
 	}}
 	for _, st := range append(in.dropSteps(nil), dropSchema) {
-		err := s.runStep(ctx, st, func(pgx.Tx) error { return nil })
+		err := s.runStep(ctx, st, ddlRetryTimeout, func(pgx.Tx) error { return nil })
 		switch {
 		case pgdb.Code(err) == insufficientPrivilege:
 			return fmt.Errorf("source %s: %w; run tidings uninstall with the URL of the role that installed capture", s.options.URL, err)
@@ -70,7 +75,7 @@ func (s *Source) Uninstall(ctx context.Context) error {
 }
 
 // runStep runs a step in one transaction, which commits only if confirm returns nil. It retries while a table is locked.
-func (s *Source) runStep(ctx context.Context, st step, confirm func(pgx.Tx) error) error {
+func (s *Source) runStep(ctx context.Context, st step, timeout time.Duration, confirm func(pgx.Tx) error) error {
 	// The advisory lock serializes installations. The table lock blocks no writer, and the timeout is long enough for
 	// the server to cancel an autovacuum that has the table.
 	script := "SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock(hashtext('tidings capture'));\n"
@@ -78,7 +83,7 @@ func (s *Source) runStep(ctx context.Context, st step, confirm func(pgx.Tx) erro
 		script += "LOCK TABLE " + st.table + " IN SHARE UPDATE EXCLUSIVE MODE;\n"
 	}
 	script += ddlLockTimeout + ";\n" + strings.Join(st.statements, ";\n")
-	deadline := time.Now().Add(ddlRetryTimeout)
+	deadline := time.Now().Add(timeout)
 	for {
 		err := s.transact(ctx, beginWrite, func(tx pgx.Tx) error {
 			if _, err := tx.Exec(ctx, script); err != nil {

@@ -44,6 +44,7 @@ type installedFunction struct {
 type installedTrigger struct {
 	Name   string `json:"name"`
 	Table  string `json:"table"`
+	Entity string `json:"entity"` // its argument
 	Fires  bool   `json:"fires"`  // on the table and on all its partitions
 	Always bool   `json:"always"` // likewise
 }
@@ -84,10 +85,12 @@ func (s *Source) inspect(ctx context.Context) (installed, error) {
 	functions, err := queryAll[installedFunction](ctx, s.pool, `
 		WITH state AS (
 			SELECT tgfoid, tgname, bool_and(tgenabled IN ('O', 'A')) AS fires, bool_and(tgenabled = 'A') AS always,
-				array_agg(tgrelid) FILTER (WHERE tgparentid = 0) AS tables
+				array_agg(tgrelid) FILTER (WHERE tgparentid = 0) AS tables,
+				min(convert_from(rtrim(tgargs, '\x00'::bytea), getdatabaseencoding())) FILTER (WHERE tgnargs = 1
+					AND tgname ~ '^(zz_)?tidings_') AS entity
 			FROM pg_trigger WHERE NOT tgisinternal OR tgparentid <> 0 GROUP BY 1, 2),
 		triggers AS (
-			SELECT tgfoid, json_agg(json_build_object('name', tgname, 'fires', fires, 'always', always,
+			SELECT tgfoid, json_agg(json_build_object('name', tgname, 'fires', fires, 'always', always, 'entity', entity,
 				'table', format('%s.%I', relnamespace::regnamespace, relname))) AS list
 			FROM state, unnest(tables) t(oid) JOIN pg_class USING (oid) GROUP BY 1)
 		SELECT proname::text, prosrc, ARRAY(SELECT pg_get_userbyid(grantee)::text FROM aclexplode(proacl)), coalesce(list, '[]')

@@ -50,6 +50,13 @@ func (s *snapshot) run(ctx context.Context, st statement, yield func(row [][]byt
 	if _, undoErr := s.tx.Exec(ctx, "ROLLBACK TO reading"); undoErr != nil {
 		return cmp.Or(yieldErr, undoErr)
 	}
+	// A migration that has locked many tables may be waiting for one that this transaction has read. Were this one to wait
+	// for each in turn, the server would find a deadlock and abort the migration.
+	if isLocked(err) {
+		if _, setErr := s.tx.Exec(ctx, "SET LOCAL lock_timeout = '1ms'"); setErr != nil {
+			return setErr
+		}
+	}
 	if yieldErr == nil && st.inputs != nil && strings.HasPrefix(pgdb.Code(err), dataException) {
 		dropped, dropErr := st.inputs.dropUnreadable(ctx, s.tx)
 		if dropErr != nil {

@@ -42,6 +42,7 @@ func Run(t *testing.T, engine Engine) {
 		"a newer format is refused":                    newerFormatIsRefused,
 		"a redefinition is followed":                   redefinitionIsFollowed,
 		"drift is reported":                            driftIsReported,
+		"some entities are installed alone":            someEntitiesAreInstalledAlone,
 		"operations have their types":                  operationsHaveTypes,
 		"content keeps old values":                     contentKeepsOldValues,
 		"keys of several shapes":                       keysOfSeveralShapes,
