@@ -126,9 +126,11 @@ func (a *app) planAndApply(ctx context.Context, s *site.Site, publish []string) 
 	return nil
 }
 
+// maxListed bounds each list in the summary of a plan.
+const maxListed = 30
+
 // summarize prints what a plan changes. Each line starts with prefix, and verb is "is" or "would be".
 func (a *app) summarize(p *admin.Plan, prefix, verb string) {
-	const listed = 30
 	if p.Obstacle != nil && !p.Partial {
 		a.tell("warning: only grants change, and any other change would be refused:\n%v", p.Obstacle)
 	}
@@ -148,11 +150,11 @@ func (a *app) summarize(p *admin.Plan, prefix, verb string) {
 	default:
 		a.say("%sRevision %d %s saved:", prefix, p.Number, verb)
 	}
-	for _, change := range p.Changes[:min(len(p.Changes), listed)] {
+	for _, change := range p.Changes[:min(len(p.Changes), maxListed)] {
 		a.say("%s  %s", prefix, printable(change))
 	}
-	if len(p.Changes) > listed {
-		a.say("%s  and %d more", prefix, len(p.Changes)-listed)
+	if len(p.Changes) > maxListed {
+		a.say("%s  and %d more", prefix, len(p.Changes)-maxListed)
 	}
 	if p.Partial {
 		a.say("%sThat is only what revokes or narrows grants. The rest cannot be applied.", prefix)
@@ -162,11 +164,7 @@ func (a *app) summarize(p *admin.Plan, prefix, verb string) {
 			a.say("%sEntity %s: %s", prefix, e.Name, printable(source.HeldColumn(e.Name, column)))
 		}
 	}
-	if len(p.Resync) > 0 && p.Hub.Follow != nil {
-		a.say("%sWhile tidings runs, the relay loads its records from the hub that it follows.", prefix)
-	} else if len(p.Resync) > 0 {
-		a.say("%sWhile tidings runs, the hub reads the rows of %s, alongside live changes.", prefix, count(len(p.Resync), "table"))
-	}
+	a.sayEffects(p, prefix)
 }
 
 // author names the user who runs the command, as USER@HOST.

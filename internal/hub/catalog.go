@@ -34,6 +34,8 @@ type Catalog struct {
 type Entity struct {
 	source.Entity
 	ID int32
+
+	otherKeys map[string]wire.Schema // by id, its earlier shapes that had other key columns
 }
 
 // Catalog returns the definitions as of a head, or later ones.
@@ -59,7 +61,7 @@ func (h *Hub) Catalog(ctx context.Context, head store.Head) (*Catalog, error) {
 		grants: map[config.Secret]config.Grant{}, granted: map[wire.Scope]bool{}, local: map[wire.Scope]bool{"": true},
 	}
 	for _, e := range rev.Entities {
-		entity := &Entity{Entity: e, ID: ids[e.Name]}
+		entity := &Entity{Entity: e, ID: ids[e.Name], otherKeys: shapesWithOtherKeys(e.Schema, shapes)}
 		c.byName[e.Name] = entity
 		c.byID[entity.ID] = entity
 		if e.Shared {

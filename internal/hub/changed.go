@@ -24,12 +24,8 @@ func newChangedRecords(e *Entity, expected int) *changedRecords {
 	return &changedRecords{entity: e, list: make([]changedRecord, 0, expected), index: make(map[string]int, expected)}
 }
 
-// add notes a change, and returns its record's place in the list. It returns -1 for a key
-// from before the entity's key was redefined.
-func (rs *changedRecords) add(c source.Change) int {
-	if len(c.Key) != len(rs.entity.Schema.Key) {
-		return -1
-	}
+// add notes a change. Its key may date from before the entity's key was redefined.
+func (rs *changedRecords) add(c source.Change) {
 	i := rs.place(c)
 	first := &rs.list[i]
 	first.Suspect = first.Suspect && c.Suspect
@@ -39,7 +35,6 @@ func (rs *changedRecords) add(c source.Change) int {
 	if first.Old == nil {
 		first.Old = c.Old
 	}
-	return i
 }
 
 // place returns the place of a change's record in the list, and adds the record if it is new.
@@ -52,6 +47,17 @@ func (rs *changedRecords) place(c source.Change) int {
 		rs.list = append(rs.list, changedRecord{Change: c, name: name})
 	}
 	return i
+}
+
+// possibleKeys returns the keys of some records, without those that have another number of parts than today's key.
+func (rs *changedRecords) possibleKeys(from, count int) []wire.Key {
+	keys := make([]wire.Key, 0, count)
+	for _, r := range rs.list[from : from+count] {
+		if len(r.Key) == len(rs.entity.Schema.Key) {
+			keys = append(keys, r.Key)
+		}
+	}
+	return keys
 }
 
 func (rs *changedRecords) addKeys(keys []wire.Key) {

@@ -25,10 +25,8 @@ func (sc *scanner) read(ctx context.Context, changed *changedRecords) (entityRec
 	answered := 0
 	bytesBefore := sc.capacity.bytes
 	for chunk := 16; answered < asked && sc.capacity.bytes > 0; {
-		keys := make([]wire.Key, min(chunk, asked-answered))
-		for i := range keys {
-			keys[i] = changed.list[answered+i].Key
-		}
+		count := min(chunk, asked-answered)
+		keys := changed.possibleKeys(answered, count)
 		last := -1
 		err := sc.snapshot.Read(ctx, e.Entity, keys, func(values [][]byte, tooLarge bool) error {
 			// A source that ignores case may answer with a key that nobody asked for.
@@ -56,7 +54,7 @@ func (sc *scanner) read(ctx context.Context, changed *changedRecords) (entityRec
 		if err != nil {
 			return result, nil, err
 		}
-		answered += len(keys)
+		answered += count
 		bytesPerRecord := (bytesBefore-sc.capacity.bytes)/answered + 1
 		chunk = min(chunk*16, 10_000, sc.capacity.bytes/bytesPerRecord+1)
 	}

@@ -78,10 +78,17 @@ func (sc *scanner) nextKeys(ctx context.Context, changed *changedRecords, at *re
 		if err != nil {
 			return 0, false, err
 		}
+		successors, err := sc.hub.successors(ctx, e, keys)
+		if err != nil {
+			return 0, false, err
+		}
 		for _, text := range keys {
 			key, err := wire.ParseKey(text)
 			if err != nil {
 				return 0, false, err
+			}
+			if successor := successors[text]; successor != nil {
+				changed.add(source.Change{Op: source.Update, Key: successor})
 			}
 			changed.add(source.Change{Op: source.Update, Key: key})
 			at.Published = text

@@ -23,6 +23,7 @@ var (
 // rowCodec turns a source's rows into the form that is published.
 type rowCodec struct {
 	schema                   wire.Schema
+	recordShape              string
 	keyAt, scopeAt, critical []int // indexes into a row's values
 	rversionAt               int   // -1 if the entity has no rversion
 	scopeLevel               func(i int, value []byte) string
@@ -42,13 +43,14 @@ func newRowCodec(e source.Entity) *rowCodec {
 		return found
 	}
 	return &rowCodec{
-		schema:     e.Schema,
-		keyAt:      indexes(e.Schema.Key),
-		scopeAt:    indexes(e.Scope),
-		critical:   indexes(e.Critical),
-		rversionAt: selected.Index(e.RVersion),
-		scopeLevel: e.ScopeLevel,
-		levels:     make([]string, len(e.Scope)),
+		schema:      e.Schema,
+		recordShape: e.RecordShape(),
+		keyAt:       indexes(e.Schema.Key),
+		scopeAt:     indexes(e.Scope),
+		critical:    indexes(e.Critical),
+		rversionAt:  selected.Index(e.RVersion),
+		scopeLevel:  e.ScopeLevel,
+		levels:      make([]string, len(e.Scope)),
 	}
 }
 
@@ -85,12 +87,12 @@ func (c *rowCodec) encode(values [][]byte, keyBytes int, tooLarge bool) (r row, 
 		}
 	}
 
-	// The schema's id goes before the data, so that the digest changes with the shape.
-	shaped, err := wire.AppendData(append(c.scratch[:0], c.schema.ID...), c.schema.Columns, values)
+	// The shape's id goes before the data, so that the digest changes with the shape.
+	shaped, err := wire.AppendData(append(c.scratch[:0], c.recordShape...), c.schema.Columns, values)
 	if err != nil {
 		return r, nil, err
 	}
-	data := shaped[len(c.schema.ID):]
+	data := shaped[len(c.recordShape):]
 	if len(data) > wire.MaxRecordBytes {
 		return r, nil, errTooLarge
 	}

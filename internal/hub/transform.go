@@ -105,7 +105,7 @@ func (t *transformer) transform(ctx context.Context, s *stage) (Transformed, err
 	}
 	t.withProblems = withProblems
 	for _, r := range s.Entities {
-		if e := t.catalog.byID[r.Entity]; e != nil { // unless a revision has dropped it since the scan
+		if e := t.catalog.byID[r.Entity]; e != nil && !e.Events { // unless a revision has dropped its table since the scan
 			if err := t.addRecords(ctx, e, r); err != nil {
 				return Transformed{}, err
 			}

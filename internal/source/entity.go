@@ -28,6 +28,9 @@ type Entity struct {
 	// Padded lists the scope columns of PostgreSQL's char(n), whose padding is no part of a scope.
 	Padded []string `json:"padded,omitempty"`
 
+	// KeptShape is the id of an earlier shape whose records fit this one, and so were not published again. See RecordShape.
+	KeptShape string `json:"kept_shape,omitzero"`
+
 	// Layout is what later columns are compared with, to tell a rename from a drop and an add.
 	Layout Layout `json:"layout,omitzero"`
 

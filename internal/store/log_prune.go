@@ -31,7 +31,7 @@ func (h Log) Prune(ctx context.Context, limit int) (deleted int, err error) {
 			SELECT m.ctid FROM tidings_store.hub h JOIN tidings_store.message m ON m.hub = h.id AND m.batch <= h.log_from
 			WHERE h.site = $1 LIMIT $2))`,
 		`DELETE FROM tidings_store.large WHERE ref = ANY (ARRAY(
-			SELECT l.ref FROM tidings_store.hub h JOIN tidings_store.entity e ON e.hub = h.id
+			SELECT l.ref FROM tidings_store.hub h CROSS JOIN (` + allEntityIDs + `) e
 			JOIN tidings_store.large l ON l.entity = e.id AND l.version <= h.log_from
 			WHERE h.site = $1 AND NOT EXISTS (SELECT FROM tidings_store.record WHERE entity = l.entity AND key = l.key AND ref = l.ref)
 			LIMIT $2))`,

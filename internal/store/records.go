@@ -88,7 +88,7 @@ func (h Records) Problems(ctx context.Context, limit int) ([]Problem, error) {
 func (h Records) Get(ctx context.Context, entity int32, key wire.Key, within wire.Scope) ([]*Record, error) {
 	rows, _ := h.pool.Query(ctx, `
 		SELECT rtrim(scope, '/'), version, op, type, shape, ref, data FROM tidings_store.record
-		WHERE entity = $1 AND key = $2 AND starts_with(scope, $3) AND digest IS NOT NULL ORDER BY scope`,
+		WHERE entity = $1 AND key = $2 AND starts_with(scope, $3) AND digest IS NOT NULL AND `+notBlank+` ORDER BY scope`,
 		entity, key.String(), encodeScope(within))
 	records, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*Record, error) {
 		r := &Record{Entity: entity, Key: key.String()}

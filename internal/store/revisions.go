@@ -61,7 +61,9 @@ type SaveInput struct {
 	After   time.Time       // its time is later than this and than the last revision's, whatever the clock says
 	Origin  source.Position // where a new hub starts
 	Resync  []source.Entity // the entities to be read again
-	Rekeyed []string        // those among them whose key has changed, so that their stored records are dropped
+
+	// Replaced lists the entities that turn from a table into events, or back. Each is removed and added again.
+	Replaced []string
 }
 
 // Save makes a revision the latest. Its number must follow the latest one's.
@@ -123,14 +125,9 @@ func (h Revisions) queueHub(b *pgx.Batch, r SaveInput) error {
 		shapes = append(shapes, string(shape))
 	}
 	b.Queue(`SELECT FROM tidings_store.hub WHERE site = $1 FOR NO KEY UPDATE`, h.site)
-	kept := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(r.Rekeyed, name) })
-	dropEntitiesExcept(b, h.site, kept)
-	// An entity that was dropped and is added again has lost its records without tombstones.
-	// A new epoch makes consumers reload and sweep.
-	b.Queue(`
-		UPDATE tidings_store.hub h SET epoch = $3, log_from = head, horizon = head WHERE site = $1 AND EXISTS (
-			SELECT entity FROM tidings_store.shape WHERE hub = h.id AND entity = ANY ($2)
-			EXCEPT SELECT name FROM tidings_store.entity WHERE hub = h.id)`, h.site, names, NewID())
+	kept := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(r.Replaced, name) })
+	queueRemovals(b, h.site, kept)
+	queueReturns(b, h.site, names)
 	b.Queue(`
 		INSERT INTO tidings_store.entity (hub, name) SELECT id, unnest($2::text[]) FROM tidings_store.hub WHERE site = $1
 		ON CONFLICT (hub, name) DO UPDATE SET retry_at = DEFAULT`, h.site, names)

@@ -59,8 +59,8 @@ func TestOfEditorsWhoStartFromOneRevisionOneWins(t *testing.T) {
 	}
 }
 
-func TestAnEntityThatReturnsStartsANewEpoch(t *testing.T) {
-	s, _ := open(t)
+func TestAnEntityThatReturnsStartsAnEpochOnlyIfItsKeysAreLost(t *testing.T) {
+	s, db := open(t)
 	require.NoError(t, s.Migrate(t.Context()))
 	site := store.Site{Store: s, Name: "edu"}
 	epochAfter := func(r store.SaveInput) string {
@@ -69,15 +69,19 @@ func TestAnEntityThatReturnsStartsANewEpoch(t *testing.T) {
 		require.NoError(t, err)
 		return head.Epoch
 	}
-	first := epochAfter(revision("edu", 1, "pupil"))
-	require.Equal(t, first, epochAfter(revision("edu", 2, "pupil", "room")))
-	require.Equal(t, first, epochAfter(revision("edu", 3, "room")))
-	second := epochAfter(revision("edu", 4, "pupil", "room"))
-	require.NotEqual(t, first, second)
+	first := epochAfter(revision("edu", 1, "pupil", "room"))
+	require.Equal(t, first, epochAfter(revision("edu", 2, "room")))
+	require.Equal(t, first, epochAfter(revision("edu", 3, "pupil", "room")))
+	replaced := revision("edu", 4, "pupil", "room")
+	replaced.Replaced = []string{"room"}
+	require.Equal(t, first, epochAfter(replaced))
 
-	rekeyed := revision("edu", 5, "pupil", "room")
-	rekeyed.Rekeyed = []string{"room"}
-	require.NotEqual(t, second, epochAfter(rekeyed))
+	epochAfter(revision("edu", 5, "room"))
+	db.Exec(`DELETE FROM tidings_store.removed_entity`) // as store format 5 left it
+	removed, err := site.Entities().Removed(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, map[string]bool{"pupil": false}, removed)
+	require.NotEqual(t, first, epochAfter(revision("edu", 6, "pupil", "room")))
 }
 
 func TestTheStoreGoesWithItsLastSite(t *testing.T) {

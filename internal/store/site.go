@@ -130,7 +130,9 @@ func (s Site) tryRemove(ctx context.Context) error {
 		}
 		var b pgx.Batch
 		b.Queue(`SELECT FROM tidings_store.hub WHERE site = $1 FOR UPDATE`, s.Name)
-		dropEntitiesExcept(&b, s.Name, []string{})
+		for _, table := range []string{"large", "record"} {
+			b.Queue(fmt.Sprintf(`DELETE FROM tidings_store.%s WHERE entity IN (%s)`, table, allEntityIDs), s.Name)
+		}
 		for _, table := range []string{"message", "tip"} {
 			b.Queue(fmt.Sprintf(`DELETE FROM tidings_store.%s WHERE hub = %s`, table, siteHub), s.Name)
 		}
@@ -142,16 +144,6 @@ func (s Site) tryRemove(ctx context.Context) error {
 const lockAgainstVacuum = `DO $$ BEGIN EXECUTE (
 	SELECT 'LOCK TABLE ' || string_agg(oid::regclass::text, ', ') || ' IN SHARE UPDATE EXCLUSIVE MODE'
 	FROM pg_class WHERE relnamespace = 'tidings_store'::regnamespace AND relkind = 'r'); END $$`
-
-// dropEntitiesExcept deletes a site's other entities with their records.
-func dropEntitiesExcept(b *pgx.Batch, site string, keep []string) {
-	b.Queue(`
-		WITH gone AS (
-			DELETE FROM tidings_store.entity
-			WHERE hub = (SELECT id FROM tidings_store.hub WHERE site = $1) AND name <> ALL ($2) RETURNING id
-		), large AS (DELETE FROM tidings_store.large WHERE entity IN (TABLE gone))
-		DELETE FROM tidings_store.record WHERE entity IN (TABLE gone)`, site, keep)
-}
 
 // siteHub is the id of the hub of the site named by $1.
 const siteHub = `(SELECT id FROM tidings_store.hub WHERE site = $1)`

@@ -110,3 +110,11 @@ CREATE TABLE tidings_store.audit_request (
   grant_name text NOT NULL,
   asked_at   timestamptz NOT NULL DEFAULT now()
 );
+
+-- The entities that a hub no longer has. Their records stay under the same id, with keys and without data.
+CREATE TABLE tidings_store.removed_entity (
+  id   int PRIMARY KEY,
+  hub  int NOT NULL REFERENCES tidings_store.hub ON DELETE CASCADE,
+  name text NOT NULL,
+  UNIQUE (hub, name)
+);

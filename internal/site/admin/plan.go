@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
@@ -29,6 +28,8 @@ type Plan struct {
 	Partial  bool // the definitions ask for more than this limited plan does
 
 	publish []string
+	applied store.Revision
+	removed map[string]bool // as store.Entities.Removed returns
 }
 
 // Idle reports whether all is in place.
@@ -81,7 +82,9 @@ func planAll(ctx context.Context, s *site.Site, file *config.File, defs config.D
 	if err != nil {
 		return nil, err
 	}
+	p.applied = s.Revision
 	setSharedSince(p.Revision, s.Revision)
+	keepRecordShapes(p.Entities, s.Revision.Entities)
 	if len(problems) == 0 {
 		problems = publishProblems(p.Entities, publish)
 	}
@@ -165,7 +168,11 @@ func planSource(ctx context.Context, s *site.Site, p *Plan) (err error) {
 		}
 	}
 	p.planResyncs(s.Revision, findings)
-	return nil
+	if s.Revision.Hub == nil {
+		return nil
+	}
+	p.removed, err = s.Store.Entities().Removed(ctx)
+	return err
 }
 
 // planResyncs lists the entities to resync, given what is wrong with the applied revision's capture.
@@ -176,28 +183,13 @@ func (p *Plan) planResyncs(applied store.Revision, findings []source.Finding) {
 		faulty := slices.ContainsFunc(findings, func(f source.Finding) bool {
 			return f.Severity == source.Fault && (f.Entity == e.Name || f.Entity == "")
 		})
-		if !e.Events && (!existed || faulty || !same(withoutMetadata(old), withoutMetadata(e))) {
+		if !e.Events && (!existed || faulty || recordsMayDiffer(old, e)) {
 			p.Resync = append(p.Resync, e)
 		}
-		if existed && (old.Events != e.Events || !slices.Equal(keyKinds(old.Schema), keyKinds(e.Schema))) {
-			p.Rekeyed = append(p.Rekeyed, e.Name)
+		if existed && old.Events != e.Events {
+			p.Replaced = append(p.Replaced, e.Name)
 		}
 	}
-}
-
-// withoutMetadata leaves out of an entity what has no bearing on its records.
-func withoutMetadata(e source.Entity) source.Entity {
-	e.Description, e.Resync = "", ""
-	e.Shared, e.SharedSince = false, 0
-	e.Evolve, e.Layout = false, source.Layout{}
-	return e
-}
-
-func keyKinds(s wire.Schema) (kinds []wire.Kind) {
-	for _, name := range s.Key {
-		kinds = append(kinds, s.Columns[s.Index(name)].Kind)
-	}
-	return kinds
 }
 
 // same reports whether two values would be stored as the same JSON.

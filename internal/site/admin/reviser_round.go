@@ -74,6 +74,7 @@ func (r *round) plan() *Plan {
 	applied := r.site.Revision
 	next := store.Revision{Number: applied.Number + 1, Definitions: r.definitions(), Entities: slices.Clone(r.entities)}
 	setSharedSince(next, applied)
+	keepRecordShapes(next.Entities, applied.Entities)
 	p := &Plan{SaveInput: store.SaveInput{Revision: next, Author: SelfAuthor}}
 	p.Changes = changes(applied, next)
 	p.Summary = p.Changes
