@@ -34,6 +34,7 @@ var scenarios = []scenario{
 	{name: "idle", byDefault: true, run: idle, about: "CPU and workflows with nothing to do"},
 	{name: "peers", byDefault: true, run: peers, about: "Bucardo, Londiste and logical replication on the same work"},
 	{name: "foreign-keys", byDefault: true, run: foreignKeys, about: "a first load into tables with foreign keys, and into new ones"},
+	{name: "migration", byDefault: true, run: migration, about: "live changes while another table of 200,000 rows gains a column"},
 	{name: "load", run: load, about: "a first load of 1,000,000 rows, beside live changes"},
 	{name: "growth", run: growth,
 		about: "ten times the table and the backlog, a transaction of 1,000,000 rows, a large archive"},
