@@ -159,6 +159,9 @@ func (a *app) summarize(p *admin.Plan, prefix, verb string) {
 	if p.Partial {
 		a.say("%sThat is only what revokes or narrows grants. The rest cannot be applied.", prefix)
 	}
+	for _, note := range p.Unpublished {
+		a.say("%sNote: %s", prefix, printable(note))
+	}
 	for _, e := range p.Entities {
 		for _, column := range e.Held {
 			a.say("%sEntity %s: %s", prefix, e.Name, printable(source.HeldColumn(e.Name, column)))

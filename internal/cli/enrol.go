@@ -22,6 +22,7 @@ type enrolment struct {
 	addresses      enrol.Addresses
 	codes          enrol.Codes
 	rotate, revoke []string
+	evolve         bool
 }
 
 func (a *app) enrol() *cobra.Command {
@@ -74,6 +75,7 @@ func (a *app) enrol() *cobra.Command {
 	flags.StringVar((*string)(&e.addresses.Broker), "mqtt", "", "the broker's `URL`, likewise; without one the schools only pull")
 	flags.IntSliceVar(&e.codes.Digits, "digits", nil, "each level's `width`, such as 4,2,3; shorter codes get their zeros back")
 	flags.BoolVar(&e.codes.AsWritten, "as-written", false, "take the codes as they are written, unchecked")
+	flags.BoolVar(&e.evolve, "evolve", false, "let the listed grants cover entities that evolve, with columns that nobody has reviewed")
 	flags.StringSliceVar(&e.rotate, "rotate", nil, "give this `grant` a new token")
 	flags.StringSliceVar(&e.revoke, "revoke", nil, "remove this `grant`, and keep it out of later runs")
 	return cmd
@@ -120,6 +122,9 @@ func (a *app) saveEnrolment(e enrolment, hub *config.Hub, schools []enrol.School
 	result, err := registry.Enrol(schools, hub)
 	if err != nil {
 		return usage("%v", err)
+	}
+	if e.evolve {
+		registry.AllowEvolving(schools)
 	}
 	for _, name := range e.rotate {
 		if err := registry.Rotate(name); err != nil {

@@ -150,6 +150,12 @@ func printHub(say func(string, ...any), h *status.HubStatus) {
 	for _, text := range h.Drift {
 		say("  drift: %s", printable(text))
 	}
+	for _, text := range h.Tables {
+		say("  %s", printable(text))
+	}
+	if h.Script != "" {
+		say("-- For an administrator to run in the source:\n%s-- End of the script.", h.Script)
+	}
 	if h.Archive != nil {
 		say("  archive in the source: %s, %s", formatSize(h.Archive.Bytes), retention(h.Archive.Keep))
 	}

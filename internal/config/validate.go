@@ -94,7 +94,9 @@ func (v *validator) hub(h Hub) {
 	_, err = time.LoadLocation(h.Archive.Zone)
 	v.require(err == nil && h.Archive.Zone != "Local", "hub.archive.zone", "unknown zone; use an IANA name such as Asia/Shanghai")
 	v.require(h.Archive.KeepRemovals >= h.Archive.KeepLog, "hub.archive.keep_removals", "must be at least keep_log (%s)", h.Archive.KeepLog)
-	v.require(len(h.Entities) > 0 || h.Follow != nil, "hub.entities", "missing; name at least one, such as student: {table: student}")
+	v.require(len(h.Entities) > 0 || h.Follow != nil || h.Tables != nil, "hub.entities",
+		`missing; name at least one, such as student: {table: student}, or give patterns under "tables"`)
+	v.tablePatterns(h)
 	for _, e := range h.Entities {
 		v.entity(e)
 	}
@@ -166,7 +168,7 @@ func (v *validator) writesBack(r Rule) bool {
 
 func (v *validator) knownEntity(path, name string) {
 	_, known := v.tables[name]
-	v.require(known || v.Hub.Follow != nil,
+	v.require(known || v.Hub.Follow != nil || v.Hub.Tables != nil,
 		path, "the hub has no entity %q; use a name from hub.entities", name)
 }
 

@@ -35,8 +35,24 @@ func (req *request) newEditPage() (p editPage, err error) {
 	if p.Kind != config.SubscriberItem && (p.Kind != config.EntityItem || req.current.Hub == nil) {
 		return p, errNoPage
 	}
-	p.Text, err = req.current.Revision.Text(p.Item, p.keys.hide)
+	p.Text, err = req.editable().Text(p.Item, p.keys.hide)
 	return p, err
+}
+
+// editable returns the applied definitions with the entities that patterns have found. An edit defines such an entity.
+func (req *request) editable() config.Definitions {
+	defs := req.current.Revision.Definitions
+	if defs.Hub == nil || defs.Hub.Tables == nil {
+		return defs
+	}
+	defs.Hub = new(*defs.Hub)
+	defs.Hub.Entities = slices.Clone(defs.Hub.Entities)
+	for _, e := range req.current.Revision.Entities {
+		if !slices.ContainsFunc(defs.Hub.Entities, func(def config.Entity) bool { return def.Name == e.Name }) {
+			defs.Hub.Entities = append(defs.Hub.Entities, e.Entity)
+		}
+	}
+	return defs
 }
 
 func (req *request) editor() error {

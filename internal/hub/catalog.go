@@ -21,6 +21,9 @@ type Catalog struct {
 	Shared   []string     // the names of the shared entities
 	Sealer   *seal.Sealer // nil unless the topics are sealed
 
+	definitions config.Definitions
+	retired     map[string]string
+
 	byName  map[string]*Entity
 	byID    map[int32]*Entity
 	grants  map[config.Secret]config.Grant
@@ -56,7 +59,7 @@ func (h *Hub) Catalog(ctx context.Context, head store.Head) (*Catalog, error) {
 		return nil, err
 	}
 	c := &Catalog{
-		Hub: *rev.Hub, Revision: rev.Number, Entities: rev.Entities,
+		Hub: *rev.Hub, Revision: rev.Number, Entities: rev.Entities, definitions: rev.Definitions, retired: rev.Retired,
 		byName: map[string]*Entity{}, byID: map[int32]*Entity{},
 		grants: map[config.Secret]config.Grant{}, granted: map[wire.Scope]bool{}, local: map[wire.Scope]bool{"": true},
 	}

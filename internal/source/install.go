@@ -9,7 +9,7 @@ import (
 
 // Installer is the part of a source that installs capture and checks it.
 type Installer interface {
-	// Tables lists the user's tables, for a starting config.
+	// Tables lists the user's tables in one query that waits for no lock. It leaves out views, partitions, and the tables of extensions.
 	Tables(ctx context.Context) ([]Table, error)
 
 	// Describe checks a definition against the database and returns its schema. It changes nothing.
@@ -56,9 +56,10 @@ type Scripter interface {
 
 // Table is one of the user's tables.
 type Table struct {
-	Name    string // as written in SQL
-	Key     []string
-	Columns []string
+	Name   string // as written in SQL
+	Schema string // without quotes; in MySQL, the database
+	HasKey bool   // it has a primary key
+	Part   bool   // it inherits from a table with a primary key, whose entity has its rows
 }
 
 // Finding is a problem that Check reports.

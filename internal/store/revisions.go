@@ -29,6 +29,9 @@ type Revision struct {
 
 	// Promoted lists the subscribers that have ended for good. Save keeps them in every later revision.
 	Promoted []config.Subscriber `json:"promoted,omitempty"`
+
+	// Retired has the table of each entity that a hub with patterns has lost, so that its name passes to no other. Save keeps it.
+	Retired map[string]string `json:"retired,omitempty"`
 }
 
 // ErrConflict says that someone else saved a revision first.
@@ -68,7 +71,7 @@ type SaveInput struct {
 
 // Save makes a revision the latest. Its number must follow the latest one's.
 func (h Revisions) Save(ctx context.Context, r SaveInput) error {
-	if err := h.keepPromoted(ctx, &r.Revision); err != nil {
+	if err := h.carryOver(ctx, &r.Revision); err != nil {
 		return err
 	}
 	text, err := json.Marshal(r.Revision, json.Deterministic(true))

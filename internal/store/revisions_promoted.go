@@ -20,8 +20,9 @@ func PromotedText(name string) string {
 		"take it out of the file, and give a new subscriber another name", name)
 }
 
-// keepPromoted gives a new revision the promoted subscribers of the latest, and refuses one that would run any of them.
-func (h Revisions) keepPromoted(ctx context.Context, next *Revision) error {
+// carryOver gives a new revision the retired entities and the promoted subscribers of the latest.
+// It refuses one that would run such a subscriber.
+func (h Revisions) carryOver(ctx context.Context, next *Revision) error {
 	if next.Number <= 1 {
 		return nil
 	}
@@ -29,6 +30,7 @@ func (h Revisions) keepPromoted(ctx context.Context, next *Revision) error {
 	if err != nil && !errors.Is(err, ErrNoKey) {
 		return err
 	}
+	keepRetired(next, latest)
 	for _, def := range latest.Promoted {
 		if !next.IsPromoted(def.Name) {
 			next.Promoted = append(slices.Clip(next.Promoted), def)

@@ -244,9 +244,9 @@ func (f Feed) Large(ctx context.Context, ref string) (wire.Body, error) {
 
 // Barrier returns once the feed holds all that was committed to a view before the call.
 func (f Feed) Barrier(ctx context.Context, view wire.View) (wire.Barrier, error) {
-	f, err := f.pin(ctx)
+	f, err := f.pinWithNewTables(ctx)
 	if err != nil {
-		return wire.Barrier{}, err
+		return wire.Barrier{}, f.hideStall(err)
 	}
 	view, err = f.permit(view)
 	if err != nil {

@@ -65,6 +65,10 @@ func Accounts(file *config.File, relayedShared ...string) ([]Account, error) {
 		if g.PullOnly() {
 			continue
 		}
+		if len(g.Entities) == 0 && h.Tables != nil && h.TopicPrefix == "" {
+			return refuse("hub.grants."+g.Name, `covers tables that have no names yet, so its rule would match other hubs' topics too; `+
+				`set hub.topic_prefix, such as "%s/", or list the grant's "entities"`, h.Name)
+		}
 		if len(g.Entities) == 0 {
 			g.Entities = entities
 		}
@@ -108,12 +112,18 @@ func messageFilters(topics wire.Topics, entities, shared []string, scope wire.Sc
 	return filters
 }
 
+// anyEntity stands in a filter for the entities that a hub finds by pattern, now or later.
+const anyEntity = "+"
+
 func entityNames(h *config.Hub) (names []string) {
 	if h.Follow != nil {
 		return h.Follow.Entities
 	}
 	for _, e := range h.Entities {
 		names = append(names, e.Name)
+	}
+	if h.Tables != nil {
+		names = append(names, anyEntity)
 	}
 	return names
 }

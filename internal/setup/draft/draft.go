@@ -13,6 +13,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/source/discover"
 	"github.com/tidings/tidings/internal/target"
 )
 
@@ -24,10 +25,12 @@ type Config struct {
 
 // entity is one table of the source.
 type entity struct {
-	name    string
-	table   source.Table
-	schema  wire.Schema
-	problem string // why it cannot be published, with the remedy
+	name      string
+	table     string // as written in SQL
+	sqlSchema string
+	keyless   bool
+	schema    wire.Schema
+	problem   string // why it cannot be published, with the remedy
 }
 
 // Make drafts a config. The target may be empty. A URL that cannot be used is a *config.Error.
@@ -73,13 +76,15 @@ func describe(ctx context.Context, engines site.Engines, url config.URL) ([]enti
 	if err != nil {
 		return nil, err
 	}
-	if len(tables) == 0 {
+	everything := &config.Hub{Source: url, Tables: &config.Tables{Include: []string{"*"}}}
+	candidates := discover.Find(discover.Input{Definitions: config.Definitions{Hub: everything}, Tables: tables}).Candidates
+	if len(candidates) == 0 {
 		return nil, fmt.Errorf("%s has no table that this user can see; check the database's name and the user's privileges", url)
 	}
-	entities := make([]entity, len(tables))
-	for i, name := range entityNames(tables) {
-		described, err := src.Describe(ctx, config.Entity{Name: name, Table: tables[i].Name})
-		entities[i] = entity{name: name, table: tables[i], schema: described.Schema}
+	entities := make([]entity, len(candidates))
+	for i, c := range candidates {
+		described, err := src.Describe(ctx, c.Entity)
+		entities[i] = entity{name: c.Name, table: c.Table, sqlSchema: c.Schema, keyless: c.Obstacle != "", schema: described.Schema}
 		if broken, ok := errors.AsType[*source.BrokenError](err); ok {
 			entities[i].problem = broken.Reason
 		} else if err != nil {

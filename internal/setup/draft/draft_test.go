@@ -3,6 +3,7 @@ package draft_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,6 +38,11 @@ func applied(t *testing.T, from, to config.URL) (*config.File, string) {
 		require.NoError(t, target.Unchecked)
 	}
 	require.NoError(t, admin.Apply(t.Context(), s, plan, "test"))
+	for _, e := range plan.Entities { // as if the file had named them
+		if !slices.Contains(entityNames(file), e.Name) {
+			file.Hub.Entities = append(file.Hub.Entities, e.Entity)
+		}
+	}
 	return file, drafted.Text
 }
 
@@ -71,7 +77,9 @@ func TestOddTablesReachEachKindOfTarget(t *testing.T) {
 			file, text := applied(t, from.URL, to.URL)
 			assert.ElementsMatch(t, []string{"hr_person", "order_lines_2", "order_lines", "user", "null", "t_2024", "学生", "it_s_home_x",
 				"two_lines", "table"}, entityNames(file))
-			assert.Contains(t, text, "    # table log has no primary key; add one or set \"key\"\n    # log:\n")
+			assert.Contains(t, text, `or an entity with a "key": log`)
+			assert.True(t, strings.HasPrefix(text, "# This config publishes EVERYTHING"))
+			assert.NotContains(t, text, "hr_person", "the pattern covers it")
 			assert.Equal(t, "0", to.Text(`SELECT count("a: #b") FROM order_lines_2`))
 		})
 	}
@@ -84,8 +92,8 @@ func TestTwinDatabaseNeedsNoNewTable(t *testing.T) {
 	to.Exec(oddTables)
 	file, _ := applied(t, from.URL, to.URL)
 	assert.Equal(t, "30d", file.Hub.Archive.KeepChanges.String())
-	require.Len(t, file.Subscribers[0].Rules, 10)
-	for _, r := range file.Subscribers[0].Rules {
+	assert.Equal(t, "0", to.Text(`SELECT count(*) FROM pg_tables WHERE tablename IN ('hr_person', 'order_lines_2', 't_2024')`))
+	for _, r := range file.Subscribers[0].Rules[1:] {
 		assert.False(t, r.Create, r.Entity)
 	}
 }
@@ -99,10 +107,11 @@ func TestRulesMatchNamesAndListTheRest(t *testing.T) {
 		CREATE TABLE strict (id int PRIMARY KEY, owner text NOT NULL); CREATE TABLE alien (other int PRIMARY KEY)`)
 	file, text := applied(t, from.URL, to.URL)
 	assert.Equal(t, []config.Rule{
+		{Entity: "*", Create: true},
 		{Entity: "class_room", Table: `"ClassRoom"`,
 			Columns: []config.Column{{Name: "RoomNo", Value: "room_no"}, {Name: "seats", Value: "seats"}}},
-		{Entity: "fresh", Create: true},
 	}, file.Subscribers[0].Rules)
+	assert.Equal(t, []string{"alien", "strict"}, file.Hub.Tables.Exclude)
 	for _, want := range []string{"unmapped in the source: wing", "unmapped in the target: remark", "# - entity: strict", "owner",
 		"# - entity: alien", "Temporal", "broker"} {
 		assert.Contains(t, text, want)

@@ -9,6 +9,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/source/discover"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/subscriber/rule/formula"
 	"github.com/tidings/tidings/internal/target"
@@ -19,6 +20,11 @@ type mapping struct {
 	config.Rule
 	unread, unfilled []string // the entity's columns and the table's that are not mapped
 	problem          string   // why apply would refuse it as it is
+}
+
+// isPlain reports whether the rule for all entities does the same.
+func (m mapping) isPlain() bool {
+	return m.problem == "" && m.Table == "" && len(m.Key)+len(m.Columns) == 0
 }
 
 // match drafts a rule for each entity that can be published.
@@ -87,12 +93,12 @@ func targetTables(entities []entity, listed []source.Table) []string {
 	} {
 		free := map[string][]string{}
 		for _, t := range listed {
-			if key := normalize(parts(t.Name)); !taken[t.Name] {
+			if key := normalize(discover.Parts(t.Name)); !taken[t.Name] {
 				free[key] = append(free[key], t.Name)
 			}
 		}
 		for i, e := range entities {
-			found := free[normalize(parts(e.table.Name))]
+			found := free[normalize(discover.Parts(e.table))]
 			if names[i] == "" && len(found) == 1 && !taken[found[0]] {
 				names[i] = found[0]
 				taken[found[0]] = true
@@ -100,7 +106,7 @@ func targetTables(entities []entity, listed []source.Table) []string {
 		}
 	}
 	for i, e := range entities {
-		if names[i] == "" || slices.Equal(parts(names[i]), []string{e.name}) {
+		if names[i] == "" || slices.Equal(discover.Parts(names[i]), []string{e.name}) {
 			names[i] = e.name
 		}
 	}

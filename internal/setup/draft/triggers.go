@@ -39,7 +39,7 @@ func compareTriggers(
 			continue
 		}
 		e := entities[slices.IndexFunc(entities, func(e entity) bool { return e.name == m.Entity })]
-		inSource, err := userTriggers(ctx, origin, e.table.Name)
+		inSource, err := userTriggers(ctx, origin, e.table)
 		if err != nil {
 			return found, err
 		}

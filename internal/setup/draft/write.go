@@ -26,10 +26,12 @@ func (w *writer) note(format string, args ...any) {
 
 func write(from, to config.URL, entities []entity, mappings []mapping, triggers targetTriggers) Config {
 	w := new(writer)
+	w.note("This config publishes EVERYTHING: every column of every table, and all tables and columns that are added later.")
+	w.note("Nobody reviews those first. Exclude what must stay private before you apply it.")
 	w.note("tidings needs two more servers: Temporal and an MQTT broker. To try it, start: temporal server start-dev, and: mosquitto")
 	w.settings(from)
-	w.hub(from, entities)
-	w.subscriber(to, entities, mappings, triggers)
+	w.hub(from, entities, mappings)
+	w.subscriber(to, mappings, triggers)
 	w.note("Then run: tidings apply && tidings run. Before that, tidings check tries everything and tidings plan shows the SQL.")
 	return Config{Text: "# " + strings.Join(w.notes, "\n# ") + "\n\n" + w.text.String(), Notes: w.notes}
 }
@@ -57,65 +59,41 @@ func (w *writer) url(address config.URL, role string) string {
 	return quoted(value)
 }
 
-func (w *writer) hub(from config.URL, entities []entity) {
-	w.line("hub:\n  name: %s\n  source: %s", quoted(hubName(from)), w.url(from, "source"))
-	w.line("  archive:\n    keep_changes: 30d # how long the source's archive table keeps a change that has been published")
-	w.line("  # Every column of every table below is published. Remove what should stay private, or add to an entity:")
-	w.line("  #   exclude: [password_hash]   columns that never leave the source")
-	w.line("  #   scope: [city, district]    columns that say where a record belongs, so that a subscriber can take a part")
-	w.line("  entities:")
-	for _, e := range entities {
-		indent := "    "
-		if e.problem != "" {
-			w.note("The entity %s is commented out: %s", e.name, e.problem)
-			w.line("    # %s", printable(e.problem))
-			indent += "# "
-		}
-		w.line("%s%s:", indent, quoted(e.name))
-		w.line("%s  table: %s # %s", indent, scalar(e.table.Name), list(e.table.Columns))
-		if len(e.table.Key) == 0 {
-			w.line("%s  key: [] # columns that are unique together, and never NULL", indent)
-		}
-	}
-}
-
-func (w *writer) subscriber(to config.URL, entities []entity, mappings []mapping, triggers targetTriggers) {
+func (w *writer) subscriber(to config.URL, mappings []mapping, triggers targetTriggers) {
 	indent := ""
 	target := "postgres://user@host/database"
 	if to == "" {
 		w.note("There is no subscriber yet. Fill in the one at the end, or run init again with --target URL.")
-		for _, e := range entities {
-			if e.problem == "" {
-				mappings = append(mappings, mapping{Rule: config.Rule{Entity: e.name, Create: true}})
-			}
-		}
+		indent = "# "
 	} else {
 		target = w.url(to, "target")
-	}
-	if to == "" || !slices.ContainsFunc(mappings, func(m mapping) bool { return m.problem == "" }) {
-		indent = "# " // a subscriber needs a rule
 	}
 	w.line("\n%ssubscribers:\n%[1]s  %s:\n%[1]s    target: %[3]s", indent, subscriberName, target)
 	w.triggers(indent+"    ", triggers)
 	w.line("%s    rules:", indent)
+	w.line(`%s      - entity: "*" # each entity that has no rule of its own`, indent)
+	if !strings.HasPrefix(to.Scheme(), "redis") && !strings.HasPrefix(to.Scheme(), "webhook") {
+		w.line("%s        create: true # makes the tables that the target lacks", indent)
+	}
 	for _, m := range mappings {
-		w.rule(indent+"      ", m)
+		if !m.isPlain() {
+			w.rule(indent+"      ", m)
+		} else if len(m.unfilled) > 0 {
+			w.note("Unmapped in the target, for %s: %s", m.Entity, list(m.unfilled))
+		}
 	}
 }
 
 func (w *writer) rule(indent string, m mapping) {
 	if m.problem != "" {
 		reason := strings.ReplaceAll(m.problem, "\n", ". ")
-		w.note("The rule for %s is commented out: %s", m.Entity, reason)
+		w.note("The table of %s is excluded, and its rule commented out: %s", m.Entity, reason)
 		w.line("%s# %s", indent, printable(reason))
 		indent += "# "
 	}
 	w.line("%s- entity: %s", indent, quoted(m.Entity))
 	if m.Table != "" {
 		w.line("%s  table: %s", indent, scalar(m.Table))
-	}
-	if m.Create {
-		w.line("%s  create: true # makes the table, if the target lacks it", indent)
 	}
 	if len(m.Key) > 0 {
 		w.line("%s  key:", indent)

@@ -158,7 +158,7 @@ func (l *list) school(line int, headings, cells []string) (s School, err error) 
 	}
 	known := entitiesOf(l.hub)
 	for _, entity := range entityWord.FindAllString(cell("entities"), -1) {
-		if !slices.Contains(known, entity) {
+		if !slices.Contains(known, entity) && l.hub.Tables == nil { // apply checks the names that patterns give
 			return s, fmt.Errorf("the hub has no entity %q; use some of: %s", entity, strings.Join(known, " "))
 		}
 		if !slices.Contains(s.Entities, entity) {

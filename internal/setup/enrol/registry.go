@@ -39,6 +39,7 @@ type grant struct {
 	Token       string               `yaml:"token"`
 	Scope       string               `yaml:"scope,omitempty"`
 	Entities    []string             `yaml:"entities,omitempty,flow"`
+	Evolve      bool                 `yaml:"evolve,omitempty"`
 	Others      map[string]yaml.Node `yaml:",inline"` // added by hand, such as hide and rate
 }
 
@@ -107,6 +108,15 @@ type Outcome struct {
 	Changed     []string // these keep their tokens, and have another scope or other entities
 	Revoked     []string // on the list, and left out
 	Unlisted    []string // not on the list, and kept
+}
+
+// AllowEvolving lets the grants of some schools cover entities that evolve.
+func (r *Registry) AllowEvolving(schools []School) {
+	for _, s := range schools {
+		if g := r.grants[s.Grant]; g != nil {
+			g.Evolve = true
+		}
+	}
 }
 
 // Enrol gives each school a grant, and keeps the token of one that has it already. It refuses the

@@ -107,7 +107,9 @@ func siteConfig(name string, g *grant, hub *config.Hub, at Addresses) string {
 	}
 	line("    target: ${TARGET}\n    rules:")
 	entities := g.Entities
-	if len(entities) == 0 {
+	if len(entities) == 0 && hub.Tables != nil {
+		entities = []string{config.AllEntities}
+	} else if len(entities) == 0 {
 		entities = entitiesOf(hub)
 	}
 	for _, entity := range entities {

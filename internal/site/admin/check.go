@@ -86,11 +86,15 @@ func checkSource(ctx context.Context, s *site.Site, result *CheckResult) ([]sour
 	if err := s.OpenHub(s.File.Hub); err != nil {
 		return nil, err
 	}
-	entities, problems, err := describeEntities(ctx, s, s.File, nil)
+	entities, problems, err := describeEntities(ctx, s, s.File, s.File.Definitions, nil)
 	if err != nil {
 		return entities, err
 	}
 	result.Problems = slices.Concat(problems, hiddenProblems(s.File, entities), paddedScopeProblems(s.File, entities))
+	result.Warnings, err = unpublishedTables(ctx, s, s.File.Definitions, entities)
+	if err != nil {
+		return entities, err
+	}
 	findings, err := sourceFindings(ctx, s, entities)
 	for _, f := range findings {
 		text := f.Text

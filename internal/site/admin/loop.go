@@ -14,6 +14,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/hub/feed"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/source/discover"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 )
@@ -34,7 +35,7 @@ func inflows(hub *config.Hub, sites map[string]config.Definitions) (found []infl
 				continue
 			}
 			for _, r := range def.Rules {
-				for _, e := range hub.Entities {
+				for _, e := range entitiesFor(hub, defs, r) {
 					if r.Where == "" && len(r.Columns) == 0 && bareName(rule.TableName(r)) == bareName(e.Table) {
 						found = append(found, inflow{reader: def, site: name, from: r.Entity, to: e.Name})
 					}
@@ -43,6 +44,18 @@ func inflows(hub *config.Hub, sites map[string]config.Definitions) (found []infl
 		}
 	}
 	return found
+}
+
+// entitiesFor returns a hub's entities, with the one that its patterns would make of the table of another site's rule.
+// They never select what the hub's own site writes.
+func entitiesFor(hub *config.Hub, writer config.Definitions, r config.Rule) []config.Entity {
+	table := rule.TableName(r)
+	isNamed := slices.ContainsFunc(hub.Entities, func(e config.Entity) bool { return bareName(e.Table) == bareName(table) })
+	ownSite := writer.Hub != nil && writer.Hub.Name == hub.Name
+	if isNamed || ownSite || !discover.Selects(*hub, table) {
+		return hub.Entities
+	}
+	return []config.Entity{{Name: discover.Stem(bareName(table)), Table: table}}
 }
 
 func databaseOf(address config.URL) string {

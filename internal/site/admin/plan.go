@@ -23,6 +23,8 @@ type Plan struct {
 	Source  []string
 	Targets []TargetPlan
 
+	Unpublished []string // which of the source's tables are left out, and why
+
 	// Obstacle is the error that limits this plan to grants. It is nil for a full plan. See planRestrictions.
 	Obstacle error
 	Partial  bool // the definitions ask for more than this limited plan does
@@ -78,7 +80,7 @@ func planAll(ctx context.Context, s *site.Site, file *config.File, defs config.D
 	if err != nil {
 		return nil, err
 	}
-	p.Entities, problems, err = describeEntities(ctx, s, file, publish)
+	p.Entities, problems, err = describeEntities(ctx, s, file, defs, publish)
 	if err != nil {
 		return nil, err
 	}
@@ -107,10 +109,14 @@ func planAll(ctx context.Context, s *site.Site, file *config.File, defs config.D
 	}
 	p.Changes = changes(s.Revision, p.Revision)
 	p.supersedeTargets()
-	if file.Hub != nil {
-		err = planSource(ctx, s, p)
+	if file.Hub == nil {
+		return p, nil
 	}
-	return p, err
+	p.Unpublished, err = unpublishedTables(ctx, s, defs, p.Entities)
+	if err != nil {
+		return nil, err
+	}
+	return p, planSource(ctx, s, p)
 }
 
 // withHashedTokens returns definitions as a revision keeps them.
@@ -127,7 +133,7 @@ func withHashedTokens(defs config.Definitions) config.Definitions {
 
 // describeEntities returns the entities that the source has, and what is wrong with the others.
 func describeEntities(
-	ctx context.Context, s *site.Site, file *config.File, publish []string,
+	ctx context.Context, s *site.Site, file *config.File, defs config.Definitions, publish []string,
 ) (entities []source.Entity, problems []string, err error) {
 	if file.Hub == nil {
 		return nil, nil, nil
@@ -149,6 +155,15 @@ func describeEntities(
 			return nil, nil, err
 		}
 		entities = append(entities, e)
+	}
+	matches, more, err := describeMatches(ctx, s, file, defs, publish)
+	if err != nil {
+		return nil, nil, err
+	}
+	entities = append(entities, matches...)
+	problems = append(problems, more...)
+	if len(problems) == 0 {
+		problems = unknownEntityProblems(file, entities)
 	}
 	return entities, problems, nil
 }

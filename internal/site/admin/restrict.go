@@ -8,6 +8,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/source/discover"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -81,7 +82,8 @@ func restrictGrants(applied store.Revision, wanted config.Hub) (grants []config.
 		var kept []source.Entity
 		lost := false
 		for _, e := range applied.Entities {
-			_, remains := remaining[e.Name]
+			_, defined := remaining[e.Name]
+			remains := defined || discover.Selects(wanted, e.Table)
 			switch {
 			case !covers(g, e.Name):
 			case covers(want, e.Name) && (remains || wanted.Follow != nil):

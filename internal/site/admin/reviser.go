@@ -26,6 +26,7 @@ const (
 type Reviser struct {
 	site    *site.Site
 	retried time.Time // when the entities with obstacles were last tried
+	tables  tableWatch
 }
 
 // NewReviser returns the reviser of a site that has a hub. It is not safe for concurrent use.
@@ -53,6 +54,7 @@ func (rv *Reviser) Round(ctx context.Context) error {
 	// Each step changes the round's entities with put, remove and obstruct.
 	steps := []func(context.Context, *round) error{
 		rv.followColumns,
+		rv.followTables,
 	}
 	for _, step := range steps {
 		if err := step(ctx, r); err != nil {

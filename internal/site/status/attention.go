@@ -58,8 +58,10 @@ func (a Activity) NeedsAttention() bool {
 	return len(a.Reasons) > 0 || slices.Contains([]State{Stopped, Stalled, Different, Unknown, Silent}, a.State)
 }
 
-// NeedsAttention also counts records that cannot be published.
-func (h HubStatus) NeedsAttention() bool { return h.Activity.NeedsAttention() || len(h.Problems) > 0 }
+// NeedsAttention also counts records that cannot be published, and new tables that wait for an administrator.
+func (h HubStatus) NeedsAttention() bool {
+	return h.Activity.NeedsAttention() || len(h.Problems) > 0 || h.Script != ""
+}
 
 // NeedsAttention also counts parked records and differences, even during a pause.
 func (sub SubscriberStatus) NeedsAttention() bool {
@@ -96,6 +98,9 @@ func (a Activity) concerns() []string {
 
 func (h HubStatus) concerns() []string {
 	texts := h.Activity.concerns()
+	if h.Script != "" {
+		texts = append(texts, "new tables wait for their triggers; have an administrator run the script that tidings status prints")
+	}
 	for _, e := range h.Entities {
 		if e.Paused && !e.HasPending { // with work pending, the pause is among the reasons
 			texts = append(texts, "entity "+e.Name+": it is paused")

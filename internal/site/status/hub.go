@@ -63,6 +63,9 @@ func (r *reading) readSource(ctx context.Context, head store.Head, h *HubStatus,
 		}
 		h.Archive = &ArchiveStatus{Bytes: size, Keep: r.site.Revision.Hub.Archive.KeepChanges}
 	}
+	if err := r.readTables(asking, h); err != nil {
+		return err
+	}
 	findings, err := r.findings(ctx)
 	for _, f := range findings {
 		reason := Reason{Part: PartSource, Entity: f.Entity, Text: f.Text}

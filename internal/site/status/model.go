@@ -100,6 +100,9 @@ type HubStatus struct {
 	Drift       []string            `json:"drift"`
 	Problems    []store.Problem     `json:"problems"` // the oldest records that cannot be published
 	Archive     *ArchiveStatus      `json:"archive,omitzero"`
+
+	Tables []string `json:"tables,omitempty"` // which tables match the hub's patterns and are not published, and why
+	Script string   `json:"script,omitzero"`  // the SQL by which an administrator lets the hub take them
 }
 
 // ArchiveStatus tells how much room notified changes take in the source.

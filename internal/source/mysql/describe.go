@@ -14,32 +14,24 @@ import (
 )
 
 // Tables lists the tables of the URL's database.
-func (s *Source) Tables(ctx context.Context) ([]source.Table, error) {
-	names, err := queryStrings(ctx, s.db, `SELECT table_name FROM information_schema.tables
-		WHERE table_schema = DATABASE() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') AND LEFT(table_name, 8) <> 'tidings_'
-		ORDER BY 1`)
-	if err != nil {
-		return nil, err
-	}
-	tables := make([]source.Table, len(names))
-	for i, name := range names {
-		if parsed, err := mysqldb.ParseTable(name); err != nil || parsed.Name != name {
-			name = mysqldb.Quote(name)
+func (s *Source) Tables(ctx context.Context) (tables []source.Table, err error) {
+	const query = `SELECT name, MAX(has_key) FROM (
+			SELECT CAST(table_name AS BINARY) AS name, 0 AS has_key, 1 AS listed FROM information_schema.tables
+			WHERE table_schema = DATABASE() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') AND LEFT(table_name, 8) <> 'tidings_'
+			UNION ALL
+			SELECT CAST(table_name AS BINARY), 1, 0 FROM information_schema.statistics
+			WHERE table_schema = DATABASE() AND index_name = 'PRIMARY' AND seq_in_index = 1
+		) AS facts GROUP BY name HAVING MAX(listed) = 1 ORDER BY name`
+	t := source.Table{Schema: s.database}
+	err = forEachRow(ctx, s.db, query, []any{&t.Name, &t.HasKey}, func() error {
+		parsed, err := mysqldb.ParseTable(t.Name)
+		if err != nil || parsed.Name != t.Name {
+			t.Name = mysqldb.Quote(t.Name)
 		}
-		t, err := s.table(ctx, s.db, name)
-		if err != nil {
-			return nil, err
-		}
-		tables[i].Name = name
-		tables[i].Key, err = t.primaryKey(ctx, s.db)
-		if err != nil {
-			return nil, err
-		}
-		for _, c := range t.columns {
-			tables[i].Columns = append(tables[i].Columns, c.Name)
-		}
-	}
-	return tables, nil
+		tables = append(tables, t)
+		return nil
+	})
+	return tables, err
 }
 
 // Describe implements source.Installer. It has the server compile every statement that the entity will need.

@@ -21,8 +21,8 @@ const primaryKey = `ARRAY(SELECT attname::text FROM pg_constraint, unnest(conkey
 // Tables implements source.Installer.
 func (s *Source) Tables(ctx context.Context) ([]source.Table, error) {
 	tables, err := queryAll[source.Table](ctx, s.pool, `
-		SELECT c.oid::regclass::text, `+primaryKey+`,
-			ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
+		SELECT c.oid::regclass::text, nspname::text, EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary),
+			EXISTS (SELECT FROM pg_inherits JOIN pg_index ON indrelid = inhparent WHERE inhrelid = c.oid AND indisprimary)
 		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 		WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^(pg_|information_schema$|tidings$|tidings_)'
 		AND relname !~ '^tidings_'

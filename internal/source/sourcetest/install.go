@@ -12,12 +12,15 @@ import (
 func tablesAreListed(r *Rig) {
 	r.Seat()
 	r.DB.Exec("CREATE TABLE pair (a int, b int, PRIMARY KEY (b, a)); CREATE VIEW seats AS SELECT * FROM seat")
+	r.DB.Exec("CREATE TABLE log (line int)")
 	tables, err := r.Source.Tables(r.T.Context())
 	require.NoError(r.T, err)
-	assert.ElementsMatch(r.T, []source.Table{
-		{Name: "pair", Key: []string{"b", "a"}, Columns: []string{"a", "b"}},
-		{Name: "seat", Key: []string{"id"}, Columns: []string{"id", "who"}},
-	}, tables)
+	hasKey := map[string]bool{}
+	for _, t := range tables {
+		hasKey[t.Name] = t.HasKey
+		assert.NotEmpty(r.T, t.Schema)
+	}
+	assert.Equal(r.T, map[string]bool{"pair": true, "seat": true, "log": false}, hasKey)
 }
 
 func badDefinitionsAreRefused(r *Rig) {
