@@ -50,7 +50,7 @@ func (req *request) errorsPage() error {
 		p.Alerts, p.Unlisted = firstRows(all, pageRows)
 	}
 	if hub := snap.Status.Hub; hub != nil && p.Whole && req.may(wholeSite) {
-		p.Drift = hub.Drift
+		p.Drift = slices.Concat(hub.Drift, hub.Tables)
 		p.Problems = hub.Problems
 	}
 	return render(req, http.StatusOK, "errors", p)
