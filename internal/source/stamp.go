@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strconv"
 )
 
 // Stamper is a source whose tables can change without firing a trigger.
@@ -23,6 +24,17 @@ type Stamp struct {
 
 	// Fault says why changes are being missed, and names the remedy. It is empty while capture is whole.
 	Fault string
+
+	// Triggers and Missing list the triggers that capture needs, in place or not. Each comes with its table's identity,
+	// so a table that takes another's name needs others.
+	Triggers, Missing []string
+	Disabled          bool // a trigger is in place, but has been switched off or overwritten
+}
+
+// Removed returns the missing triggers that someone has dropped, as opposed to those that a migration has made necessary.
+// Seen lists the triggers that the previous stamp had in place, with those that Removed returned for it.
+func (s Stamp) Removed(seen []string) []string {
+	return slices.DeleteFunc(slices.Clone(s.Missing), func(trigger string) bool { return !slices.Contains(seen, trigger) })
 }
 
 // NeedsResync reports whether changes may have been missed since an earlier stamp, and are now captured again.
@@ -37,7 +49,7 @@ func (s Stamp) NeedsResync(earlier Stamp) bool {
 // Digest is equal for stamps with the same facts, in any order, and the same fault.
 func (s Stamp) Digest() string {
 	sum := sha256.New()
-	for _, facts := range [][]string{s.Tables, s.Columns, s.Details, {s.Fault}} {
+	for _, facts := range [][]string{s.Tables, s.Columns, s.Details, s.Triggers, s.Missing, {s.Fault, strconv.FormatBool(s.Disabled)}} {
 		for _, fact := range slices.Sorted(slices.Values(facts)) {
 			sum.Write([]byte(fact + "\x00"))
 		}

@@ -41,7 +41,7 @@ func (h Entities) SaveStamps(ctx context.Context, update StampUpdate) (missed []
 			return err
 		}
 		rows, err := queryAll[stampRow](ctx, tx, `
-			SELECT e.id, e.name, coalesce(s.digest, ''), s.tables, s.columns, coalesce(s.fault, '')
+			SELECT e.id, e.name, coalesce(s.digest, ''), s.tables, s.columns, s.triggers, coalesce(s.fault, '')
 			FROM tidings_store.entity e LEFT JOIN tidings_store.stamp s ON s.entity = e.id
 			WHERE e.hub = `+siteHub+` AND e.name = ANY ($2) AND (SELECT revision FROM tidings_store.site WHERE name = $1) = $3
 			ORDER BY e.id`, h.site, slices.Collect(maps.Keys(update.Changed)), update.Revision)
@@ -56,7 +56,7 @@ func (h Entities) SaveStamps(ctx context.Context, update StampUpdate) (missed []
 		var b pgx.Batch
 		for _, row := range rows {
 			stamp := update.Changed[row.Name]
-			queueStamp(&b, row.ID, stamp)
+			queueStamp(&b, row, stamp)
 			needed := stamp.NeedsResync(source.Stamp{Tables: row.Tables, Columns: row.Columns, Fault: row.Fault})
 			if needed {
 				missed = append(missed, row.Name)
@@ -78,13 +78,29 @@ type stampRow struct {
 	ID              int32
 	Name, Digest    string
 	Tables, Columns []string
+	Triggers        []string
 	Fault           string
 }
 
-func queueStamp(b *pgx.Batch, entity int32, stamp source.Stamp) {
+func queueStamp(b *pgx.Batch, earlier stampRow, stamp source.Stamp) {
+	removed := stamp.Removed(earlier.Triggers)
 	b.Queue(`
-		INSERT INTO tidings_store.stamp (entity, digest, tables, columns, fault)
-		VALUES ($1, $2, coalesce($3::text[], '{}'), coalesce($4::text[], '{}'), $5)
-		ON CONFLICT (entity) DO UPDATE SET digest = $2, tables = excluded.tables, columns = excluded.columns, fault = $5`,
-		entity, stamp.Digest(), stamp.Tables, stamp.Columns, stamp.Fault)
+		INSERT INTO tidings_store.stamp (entity, digest, tables, columns, fault, triggers, switched_off)
+		VALUES ($1, $2, coalesce($3::text[], '{}'), coalesce($4::text[], '{}'), $5, coalesce($6::text[], '{}'), $7)
+		ON CONFLICT (entity) DO UPDATE SET digest = $2, tables = excluded.tables, columns = excluded.columns, fault = $5,
+			triggers = excluded.triggers, switched_off = $7`,
+		earlier.ID, stamp.Digest(), stamp.Tables, stamp.Columns, stamp.Fault,
+		slices.Concat(stamp.Triggers, removed), stamp.Disabled || len(removed) > 0)
+}
+
+// SwitchedOff returns the fault of each entity whose triggers someone has dropped or disabled.
+func (h Entities) SwitchedOff(ctx context.Context) (map[string]string, error) {
+	rows, err := queryAll[struct{ Name, Fault string }](ctx, h.pool, `
+		SELECT e.name, s.fault FROM tidings_store.entity e JOIN tidings_store.stamp s ON s.entity = e.id
+		WHERE s.switched_off AND e.hub = `+siteHub, h.site)
+	faults := make(map[string]string, len(rows))
+	for _, row := range rows {
+		faults[row.Name] = row.Fault
+	}
+	return faults, h.wrap(err)
 }

@@ -47,6 +47,8 @@ CREATE TABLE tidings_store.stamp (
   tables  text[] NOT NULL,
   columns text[] NOT NULL,
   fault   text NOT NULL, -- why capture misses changes, or empty
+  triggers text[] NOT NULL, -- those of capture that are in place, or were until someone dropped them
+  switched_off boolean NOT NULL, -- someone has dropped or disabled one, so the hub must not restore it
   followed text NOT NULL DEFAULT '', -- of an entity that evolves: the last digest that a running hub has dealt with
   obstacle text NOT NULL DEFAULT '' -- why the hub could not follow it, or empty
 );

@@ -21,6 +21,7 @@ func TestConformance(t *testing.T) {
 				Quote:            "`",
 				Binary:           "varbinary(16)",
 				Hex:              "X'%s'",
+				Retype:           "MODIFY %s %s",
 				Literal:          mysqldb.Literal,
 				Emit:             "tidings_emit",
 				InvalidTime:      "'0000-00-00'",

@@ -64,7 +64,11 @@ func TestWritesOutliveTheAccountThatApplied(t *testing.T) {
 		r.Exec("RENAME TABLE kid TO child; UPDATE child SET form = 1; RENAME TABLE child TO kid")
 		assert.Equal(t, []string{"3 1"}, r.changes())
 
-		r.Exec("DROP ROLE tidings_capture")
+		r.moveTriggersAsPercona("kid", "kid")
+		write(4)
+		assert.Empty(t, r.findings(source.Fault))
+
+		r.Exec("DROP ROLE tidings_capture; DROP USER IF EXISTS tidings_capture@'%'")
 		assert.Contains(t, r.findings(source.Fault), "has been dropped")
 		r.install(kid, notice)
 		write(2)

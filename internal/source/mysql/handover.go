@@ -64,11 +64,21 @@ func (o *ownership) planRole(statements []string) []string {
 	if !o.isAdministrator() || !needed && !broken {
 		return nil
 	}
-	return []string{
-		"CREATE ROLE IF NOT EXISTS " + captureRole,
-		"GRANT " + strings.Join(rolePrivileges, ", ") + " ON *.* TO " + captureRole,
+	grant := "GRANT " + strings.Join(rolePrivileges, ", ") + " ON *.* TO "
+	plan := []string{"CREATE ROLE IF NOT EXISTS " + captureRole, grant + captureRole}
+	if !o.mariaDB {
+		return plan
 	}
+	// The password is one that nobody knows, and that a validation plugin accepts.
+	create := "EXECUTE IMMEDIATE CONCAT('CREATE USER IF NOT EXISTS " + captureAccount + " IDENTIFIED BY ''Aa1-', UUID(), RAND(), " +
+		"''' ACCOUNT LOCK')"
+	return append(plan, create, grant+captureAccount)
 }
+
+// captureAccount is a locked account with the role's privileges. When pt-online-schema-change copies a trigger on MariaDB, it
+// names this account as the definer instead of the role, and every write to the table would fail without it. On MySQL
+// the two are the same.
+const captureAccount = "`" + captureRole + "`@`%`"
 
 // dropRole drops captureRole together with the last capture on the server that runs as it.
 func (o *ownership) dropRole(ctx context.Context) ([]string, error) {
@@ -77,12 +87,13 @@ func (o *ownership) dropRole(ctx context.Context) ([]string, error) {
 		return nil, nil
 	}
 	var all int
-	err := o.source.db.QueryRowContext(ctx, `SELECT (SELECT COUNT(*) FROM information_schema.triggers WHERE definer = ?) +
-		(SELECT COUNT(*) FROM information_schema.routines WHERE definer = ?)`, string(own[0].definer), string(own[0].definer)).Scan(&all)
+	const ofRole = " WHERE definer IN ('" + captureRole + "@', '" + captureRole + "@%')"
+	err := o.source.db.QueryRowContext(ctx, "SELECT (SELECT COUNT(*) FROM information_schema.triggers"+ofRole+") + "+
+		"(SELECT COUNT(*) FROM information_schema.routines"+ofRole+")").Scan(&all)
 	if err != nil || all > len(own) {
 		return nil, err
 	}
-	return []string{"DROP ROLE IF EXISTS " + captureRole}, nil
+	return []string{"DROP ROLE IF EXISTS " + captureRole, "DROP USER IF EXISTS " + captureAccount}, nil
 }
 
 func (o *ownership) createTrigger(w wantedTrigger) string {

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -63,7 +64,7 @@ func (s *Source) stampEntities(ctx context.Context, entities []source.Entity, fa
 	return stamps, nil
 }
 
-// stampEntity returns a fault as a BrokenError.
+// stampEntity returns a fault of the tables as a BrokenError.
 func (s *Source) stampEntity(ctx context.Context, e source.Entity, facts *serverFacts, set *triggerSet) (stamp source.Stamp, err error) {
 	work, err := facts.table(ctx, mysqldb.Table{Database: s.database, Name: "tidings_change"})
 	if err != nil {
@@ -93,17 +94,46 @@ func (s *Source) stampEntity(ctx context.Context, e source.Entity, facts *server
 		return stamp, err
 	}
 	for _, t := range triggers {
-		created, exists, err := facts.trigger(ctx, t)
-		if err != nil {
+		if err := stampTrigger(ctx, &stamp, t, facts); err != nil {
 			return stamp, err
 		}
-		if !exists {
-			return stamp, source.Broken("trigger %s on table %s is missing or out of date, so changes may be missed; run tidings apply",
-				t.name, t.table.Name)
-		}
-		stamp.Tables = append(stamp.Tables, fmt.Sprintf("trigger %s %s", t.name, created))
 	}
 	return stamp, nil
+}
+
+func stampTrigger(ctx context.Context, stamp *source.Stamp, t trigger, facts *serverFacts) error {
+	created, exists, err := facts.trigger(ctx, t)
+	if err != nil {
+		return err
+	}
+	d, err := facts.database(ctx, t.table.Database)
+	if err != nil {
+		return err
+	}
+	onTable := t.name + " on " + d.table(t.table).identity()
+	if exists {
+		stamp.Tables = append(stamp.Tables, fmt.Sprintf("trigger %s %s", t.name, created))
+		stamp.Triggers = append(stamp.Triggers, onTable)
+		return nil
+	}
+	fault := fmt.Sprintf("trigger %s on table %s is missing or out of date, so changes may be missed; run tidings apply",
+		t.name, t.table.Name)
+	stamp.Fault = cmp.Or(stamp.Fault, fault)
+	if !d.hasOtherVersion(t) {
+		stamp.Missing = append(stamp.Missing, onTable)
+	}
+	return nil
+}
+
+// hasOtherVersion reports whether a trigger's table has one for the same entity and event, with another definition.
+func (d *databaseFacts) hasOtherVersion(t trigger) bool {
+	withoutHash := t.name[:strings.LastIndexByte(t.name, '_')+1]
+	for name, other := range d.triggers {
+		if other.table == d.table(t.table) && strings.HasPrefix(name, withoutHash) && !strings.HasPrefix(name, t.name) {
+			return true
+		}
+	}
+	return false
 }
 
 // neededTriggers returns an entity's triggers, those for cascades included. The caller holds the cache's lock.

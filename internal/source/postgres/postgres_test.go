@@ -17,6 +17,7 @@ var engine = sourcetest.Engine{
 	Quote:            `"`,
 	Binary:           "bytea",
 	Hex:              `'\x%s'`,
+	Retype:           "ALTER %s TYPE %s USING NULL",
 	Literal:          literal,
 	Emit:             "tidings.emit",
 	UTC:              "Z",

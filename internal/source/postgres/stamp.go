@@ -38,7 +38,7 @@ var stampQuery = `
 		SELECT attrelid, array_agg(DISTINCT label) AS labels
 		FROM enum JOIN pg_attribute ON atttypid = type AND NOT attisdropped, unnest(enum.labels) label GROUP BY 1
 	)
-	SELECT root, format('%s.%I', relnamespace::regnamespace, relname), concat('table ', c.oid, ' ', ` + pgdb.StorageOf("c") + `),
+	SELECT root, c.oid, format('%s.%I', relnamespace::regnamespace, relname), concat('table ', c.oid, ' ', ` + pgdb.StorageOf("c") + `),
 		inherits, inherits AND relispartition,
 		relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid)
 			OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
@@ -54,7 +54,7 @@ var stampQuery = `
 		FROM pg_trigger t JOIN pg_proc p ON p.oid = tgfoid WHERE tgrelid = c.oid AND starts_with(tgname::text, 'tidings_')
 	) t(names, versions, states)
 	WHERE NOT inherits OR relkind IN ('r', 'p') AND relpersistence <> 't'
-	ORDER BY inherits, 2`
+	ORDER BY inherits, 3`
 
 // replacedQuery finds the capture functions that someone has overwritten.
 const replacedQuery = `
@@ -64,6 +64,7 @@ const replacedQuery = `
 // stampedTable is a row of stampQuery.
 type stampedTable struct {
 	Root        string // the name that was asked for
+	OID         uint32
 	Name        string
 	Storage     string
 	Inherits    bool // from the root
@@ -138,13 +139,18 @@ func stampCapture(stamp *source.Stamp, entity, watched string, tree []stampedTab
 		}
 		for _, name := range neededTriggers(entity, watched, tree[0], t) {
 			i := slices.Index(t.Triggers, name)
+			trigger := fmt.Sprintf("%s on %d", name, t.OID)
 			if i < 0 {
+				stamp.Missing = append(stamp.Missing, trigger)
 				fault := fmt.Sprintf("table %s lacks trigger %s, so its changes are missed; run tidings apply", t.Name, name)
 				stamp.Fault = cmp.Or(stamp.Fault, fault)
 				continue
 			}
 			stamp.Tables = append(stamp.Tables, t.Versions[i])
-			stamp.Fault = cmp.Or(stamp.Fault, t.triggerFault(i))
+			stamp.Triggers = append(stamp.Triggers, trigger)
+			fault := t.triggerFault(i)
+			stamp.Fault = cmp.Or(stamp.Fault, fault)
+			stamp.Disabled = stamp.Disabled || fault != "" && t.States[i] != "O" // an ordinary one fails only under a subscription
 		}
 	}
 	stamp.Tables = append(stamp.Tables, "inheritors "+digest(append(inheritors, watched)...))

@@ -1,6 +1,10 @@
 package sourcetest
 
 import (
+	"cmp"
+	"fmt"
+	"strings"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -43,4 +47,59 @@ func someEntitiesAreInstalledAlone(r *Rig) {
 
 	require.NoError(r.T, r.Source.Uninstall(r.T.Context()))
 	assert.ErrorContains(r.T, r.InstallSome("座位"), "not installed")
+}
+
+// migrationsFailNoWrite changes, under a session that keeps its plans, all that each kind of trigger reads.
+func migrationsFailNoWrite(r *Rig) {
+	r.DB.Exec(`CREATE TABLE school (id int PRIMARY KEY, n int);
+		CREATE TABLE class (id int PRIMARY KEY, n int, school int,
+			CONSTRAINT of_school FOREIGN KEY (school) REFERENCES school (id) ON DELETE CASCADE ON UPDATE CASCADE);
+		CREATE TABLE kid (id int PRIMARY KEY, n int, class int, grade int, tel int, rv bigint,
+			CONSTRAINT of_class FOREIGN KEY (class) REFERENCES class (id) ON DELETE CASCADE ON UPDATE CASCADE);
+		CREATE TABLE badge (id int PRIMARY KEY, n int, kid int)`)
+	r.Apply(config.Entity{
+		Name: "kid", Critical: []string{"grade"}, Content: []string{"tel"}, RVersion: "rv",
+		Watch: []config.Watch{{Table: "badge", Key: []string{"kid"}}},
+	})
+	app := r.DB.Session()
+	retype := func(table, column, to string) string {
+		return fmt.Sprintf("ALTER TABLE %s "+r.Engine.Retype, table, column, to)
+	}
+	kid, spare := "kid", 3 // the table's name, and the number of its columns after the third
+	for _, step := range []struct {
+		migration, kid string
+		added          int
+	}{
+		{migration: "ALTER TABLE kid ADD extra int", added: 1},
+		{migration: retype("kid", "grade", "varchar(9)")},
+		{migration: retype("kid", "tel", "json")},
+		{migration: retype("badge", "kid", "date")},
+		{migration: retype("kid", "rv", "smallint")},
+		{migration: retype("kid", "rv", "date")},
+		{migration: "ALTER TABLE kid RENAME COLUMN rv TO version"},
+		{migration: "ALTER TABLE kid RENAME COLUMN grade TO mark"},
+		{migration: "ALTER TABLE kid DROP COLUMN tel", added: -1},
+		{migration: "ALTER TABLE badge RENAME COLUMN kid TO child"},
+		{migration: "ALTER TABLE badge DROP COLUMN child"},
+		{migration: "ALTER TABLE kid RENAME COLUMN id TO number"},
+		{migration: "ALTER TABLE kid RENAME COLUMN class TO form"},
+		{migration: "ALTER TABLE class RENAME COLUMN school TO site"},
+		{migration: "ALTER TABLE kid RENAME TO pupil", kid: "pupil"},
+		{migration: "ALTER TABLE pupil DROP CONSTRAINT of_class"},
+		{migration: "DROP TABLE pupil; CREATE TABLE pupil (id int, n int, class int)", added: -3},
+	} {
+		require.NoError(r.T, r.DB.Try(step.migration), step.migration)
+		kid = cmp.Or(step.kid, kid)
+		spare += step.added
+		for _, write := range []string{
+			"INSERT INTO school VALUES (1, 1)", "INSERT INTO class VALUES (1, 1, 1)", "INSERT INTO badge (id) VALUES (1)",
+			"INSERT INTO " + kid + " VALUES (1, 1, 1" + strings.Repeat(", NULL", spare) + ")",
+			"UPDATE " + kid + " SET n = 2", "UPDATE badge SET n = 2", "UPDATE class SET id = 2",
+			"UPDATE school SET id = 2", "DELETE FROM badge", "DELETE FROM school", "DELETE FROM " + kid,
+		} {
+			require.NoError(r.T, app.Try(write), "%s after %s", write, step.migration)
+		}
+		assert.NotEmpty(r.T, r.Changes(), step.migration)
+	}
+	r.DB.Exec("DROP TABLE badge; DROP TABLE class; INSERT INTO school VALUES (1, 1); UPDATE school SET id = 2; DELETE FROM school")
 }

@@ -95,9 +95,12 @@ func lostRowsChangeTheStamp(r *Rig) {
 
 func lostCaptureIsAFault(r *Rig) {
 	seatsInRooms(r)
+	whole := r.Stamps()["seat"]
 	const swap = "CREATE TABLE fresh (id int PRIMARY KEY); ALTER TABLE room RENAME TO old_room; ALTER TABLE fresh RENAME TO room"
 	require.Equal(r.T, []string{"stall seat"}, r.Noticed(swap))
 	require.Contains(r.T, r.Stamps()["seat"].Fault, "run tidings apply")
+	require.NotEmpty(r.T, r.Stamps()["seat"].Missing)
+	require.Empty(r.T, r.Stamps()["seat"].Removed(whole.Triggers), "the new table never had them")
 	require.Equal(r.T, []string{"resync seat"}, r.NoticedAfter(r.Reinstall))
 
 	require.Equal(r.T, []string{"stall lamp"}, r.Noticed("DROP TABLE lamp"))

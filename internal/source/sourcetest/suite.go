@@ -18,6 +18,7 @@ type Engine struct {
 	Quote  string // around a name
 	Binary string // a type for keys of up to 16 bytes
 	Hex    string // formats hexadecimal digits as a binary value, such as "X'%s'"
+	Retype string // formats the clause of ALTER TABLE that gives an empty column a type, such as "MODIFY %s %s"
 
 	Literal     func(text string) string // quotes text as an SQL literal
 	Emit        string                   // the function that emits an event
@@ -42,6 +43,7 @@ func Run(t *testing.T, engine Engine) {
 		"a newer format is refused":                    newerFormatIsRefused,
 		"a redefinition is followed":                   redefinitionIsFollowed,
 		"drift is reported":                            driftIsReported,
+		"migrations fail no write":                     migrationsFailNoWrite,
 		"some entities are installed alone":            someEntitiesAreInstalledAlone,
 		"operations have their types":                  operationsHaveTypes,
 		"content keeps old values":                     contentKeepsOldValues,
