@@ -31,10 +31,10 @@ func (*dialect) Create(ctx context.Context, conn *sql.Conn, table target.Table) 
 		if slices.Contains(table.Key, c.Name) || slices.Contains(table.Required, c.Name) {
 			null = " NOT NULL"
 		}
-		lines = append(lines, mysqldb.Quote(c.Name)+" "+types[c.Name]+null)
+		lines = append(lines, mysqldb.Quote(c.Name)+" "+types[c.Name]+null+markOption(c.Identity()))
 	}
 	return "CREATE TABLE IF NOT EXISTS " + name.String() + sqltarget.Definition(lines, table, mysqldb.Quote) +
-		" ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE " + collation, nil
+		" ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE " + collation + " " + madeOption, nil
 }
 
 // builtIn matches the types that MySQL and MariaDB share. A type comes from a hub, and only one that

@@ -30,32 +30,38 @@ var autoIncrementOption = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
 // Table takes one round trip when the table has not changed. It never trusts an older description,
 // under which a column that has since been narrowed would round.
 func (d *dialect) Table(ctx context.Context, conn *sql.Conn, sqlName string) (*sqltarget.Table, error) {
+	known, err := d.cached(ctx, conn, sqlName)
+	return known.Table, err
+}
+
+func (d *dialect) cached(ctx context.Context, conn *sql.Conn, sqlName string) (cachedTable, error) {
 	name, err := mysqldb.ParseTable(sqlName)
 	if err != nil {
-		return nil, target.NameError(err.Error())
+		return cachedTable{}, target.NameError(err.Error())
 	}
 	definition, err := showCreate(ctx, conn, name)
 	if code := mysqldb.Code(err); code == noSuchTable || code == noSuchDatabase {
-		return nil, fmt.Errorf("table %s: %w", sqlName, target.ErrNoTable)
+		return cachedTable{}, fmt.Errorf("table %s: %w", sqlName, target.ErrNoTable)
 	}
 	if err != nil {
-		return nil, err
+		return cachedTable{}, err
 	}
 	d.mu.Lock()
 	known := d.tables[name]
 	d.mu.Unlock()
 	if known.definition == definition {
-		return known.Table, nil
+		return known, nil
 	}
 	table, err := describe(ctx, conn, name)
 	if err != nil {
-		return nil, err
+		return cachedTable{}, err
 	}
 	table.HasChecks = strings.Contains(definition, "CHECK (") || strings.Contains(definition, "GENERATED ALWAYS")
+	known = cachedTable{Table: table, definition: definition}
 	d.mu.Lock()
-	d.tables[name] = cachedTable{Table: table, definition: definition}
+	d.tables[name] = known
 	d.mu.Unlock()
-	return table, nil
+	return known, nil
 }
 
 func showCreate(ctx context.Context, conn *sql.Conn, name mysqldb.Table) (string, error) {
@@ -138,16 +144,17 @@ func (c catalog) columns(ctx context.Context, s server) error {
 		}
 	}
 	var (
-		name                     string
+		name, comment            string
 		noDefault, autoIncrement bool
 	)
-	return c.query(ctx, `SELECT column_name, column_default IS NULL, extra LIKE '%auto_increment%'
+	return c.query(ctx, `SELECT column_name, column_default IS NULL, extra LIKE '%auto_increment%', column_comment
 		FROM information_schema.columns WHERE table_schema = ? AND table_name = ?`, func() {
 		if column := c.table.Column(name); column != nil {
+			column.Mark = sqltarget.MarkedIdentity(comment)
 			column.AutoIncrement = autoIncrement
 			column.Required = !column.Nullable && noDefault && !autoIncrement
 		}
-	}, &name, &noDefault, &autoIncrement)
+	}, &name, &noDefault, &autoIncrement, &comment)
 }
 
 func (c catalog) indexes(ctx context.Context) error {

@@ -49,16 +49,20 @@ func columnTypes(table target.Table) map[string]string {
 func fitKey(types map[string]string, key []string) {
 	room := keyBytes
 	for i, name := range byWidth(types, key, maxBytes) {
-		share := room / (len(key) - i)
-		switch {
-		case maxBytes(types[name]) <= share:
-		case isBinary(types[name]):
-			types[name] = fmt.Sprintf("varbinary(%d)", share)
-		default:
-			types[name] = fmt.Sprintf("varchar(%d)", share/4)
-		}
+		types[name] = shortened(types[name], room/(len(key)-i))
 		room -= maxBytes(types[name])
 	}
+}
+
+// shortened returns a type whose values take at most so many bytes.
+func shortened(typ string, bytes int) string {
+	switch {
+	case maxBytes(typ) <= bytes:
+		return typ
+	case isBinary(typ):
+		return fmt.Sprintf("varbinary(%d)", bytes)
+	}
+	return fmt.Sprintf("varchar(%d)", bytes/4)
 }
 
 // fitRow turns the widest of some columns into TEXT or BLOB, until all columns together are within a limit.
@@ -112,6 +116,8 @@ func maxBytes(typ string) int {
 		return unbounded
 	case base == "decimal":
 		return size/2 + 2
+	case base == "boolean":
+		return 1
 	case intBits[base] > 0:
 		return intBits[base] / 8
 	}

@@ -5,18 +5,68 @@ import (
 	"context"
 	"database/sql"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidings/tidings/internal/db/mysqldb"
 	"github.com/tidings/tidings/internal/db/sqlrows"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 const needsPrivilege = 1227
 
-// Stamps identifies a table's storage by InnoDB's ids for it and its partitions, which TRUNCATE changes.
-// Reading them takes the PROCESS privilege. Without it, the time of the table's creation has to do.
+// Stamps hides that AlterTable has moved a table's rows, also while it does so.
 func (d *dialect) Stamps(ctx context.Context, conn *sql.Conn, tables []string) (map[string]target.Stamp, error) {
+	found, err := d.storages(ctx, conn, tables)
+	if err != nil {
+		return nil, err
+	}
+	rewrites, err := sqltarget.ReadRewrites(ctx, conn, d)
+	if err != nil {
+		return nil, err
+	}
+	stamps := map[string]target.Stamp{}
+	for table, s := range found {
+		if rewrite, altered := rewrites[s.table]; altered {
+			s.Shape += "/" + strconv.Itoa(rewrite.Changes)
+			s.Storage, err = d.shownStorage(ctx, conn, s, rewrite)
+		}
+		if err != nil {
+			return nil, err
+		}
+		stamps[table] = s.Stamp
+	}
+	return stamps, nil
+}
+
+func (d *dialect) shownStorage(ctx context.Context, conn *sql.Conn, s storage, rewrite sqltarget.Rewrite) ([]string, error) {
+	if len(rewrite.After) > 0 || slices.Equal(s.Storage, rewrite.Before) {
+		return rewrite.Storage(s.Storage), nil
+	}
+	var running bool
+	if err := conn.QueryRowContext(ctx, "SELECT IS_USED_LOCK(?) IS NOT NULL", lockName(s.table)).Scan(&running); err != nil || running {
+		return rewrite.Original, err
+	}
+	rewrites, err := sqltarget.ReadRewrites(ctx, conn, d) // it may just have ended
+	return rewrites[s.table].Storage(s.Storage), err
+}
+
+// storage is a table's stamp as the catalog has it.
+type storage struct {
+	target.Stamp
+	table string // as "database/table", which is the same however the name was written
+}
+
+func (d *dialect) storageOf(ctx context.Context, conn *sql.Conn, table string) (s storage, exists bool, err error) {
+	found, err := d.storages(ctx, conn, []string{table})
+	s, exists = found[table]
+	return s, exists, err
+}
+
+// storages identifies a table's storage by InnoDB's ids for it and its partitions, which TRUNCATE changes.
+// Reading them takes the PROCESS privilege. Without it, the time of the table's creation has to do.
+func (d *dialect) storages(ctx context.Context, conn *sql.Conn, tables []string) (map[string]storage, error) {
 	parsed := map[string]mysqldb.Table{}
 	databases := []any{""}
 	for _, table := range tables {
@@ -54,7 +104,7 @@ func (d *dialect) Stamps(ctx context.Context, conn *sql.Conn, tables []string) (
 	if err != nil {
 		return nil, err
 	}
-	stamps := map[string]target.Stamp{}
+	stamps := map[string]storage{}
 	for table, name := range parsed {
 		name.Database = cmp.Or(name.Database, current)
 		name = fold(name)
@@ -62,11 +112,12 @@ func (d *dialect) Stamps(ctx context.Context, conn *sql.Conn, tables []string) (
 		if !exists {
 			continue
 		}
-		storage := ids[name.Database+"/"+name.Name]
-		if storage == nil { // also for a name that InnoDB escapes
-			storage = []string{"created " + when}
+		path := name.Database + "/" + name.Name
+		places := ids[path]
+		if places == nil { // also for a name that InnoDB escapes
+			places = []string{"created " + when}
 		}
-		stamps[table] = target.Stamp{Storage: storage, Shape: when}
+		stamps[table] = storage{Stamp: target.Stamp{Storage: places, Shape: when}, table: path}
 	}
 	return stamps, nil
 }

@@ -18,7 +18,10 @@ import (
 )
 
 // Target is a MySQL or MariaDB database.
-type Target struct{ *sqltarget.DB }
+type Target struct {
+	*sqltarget.DB
+	dialect *dialect
+}
 
 // New does not connect yet.
 func New(url config.URL) (*Target, error) {
@@ -36,7 +39,8 @@ func New(url config.URL) (*Target, error) {
 	}
 	pool.SetMaxOpenConns(4)
 	pool.SetConnMaxIdleTime(8 * time.Second)
-	return &Target{sqltarget.NewDB(url, pool, &dialect{tables: map[mysqldb.Table]cachedTable{}})}, nil
+	d := &dialect{tables: map[mysqldb.Table]cachedTable{}}
+	return &Target{DB: sqltarget.NewDB(url, pool, d), dialect: d}, nil
 }
 
 type dialect struct {

@@ -10,7 +10,8 @@ import (
 	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
-func createTable(name string, table target.Table) string {
+// createTable returns the statements that create a table and mark it.
+func createTable(name string, table target.Table) []string {
 	uses := map[string]int{}
 	for _, c := range table.Columns {
 		uses[target.CutName(c.Name)]++
@@ -22,14 +23,17 @@ func createTable(name string, table target.Table) string {
 		return quote(target.CutName(column))
 	}
 	var lines []string
+	marks := []string{commentOnTable(name, sqltarget.MadeMark)}
 	for _, c := range table.Columns {
 		line := quoteColumn(c.Name) + " " + typeFor(table.Engine, c)
 		if slices.Contains(table.Required, c.Name) {
 			line += " NOT NULL"
 		}
 		lines = append(lines, line)
+		marks = append(marks, commentOnColumn(name, quoteColumn(c.Name), sqltarget.ColumnMark(c.Identity())))
 	}
-	return "CREATE TABLE IF NOT EXISTS " + name + sqltarget.Definition(lines, table, quoteColumn)
+	// It fails if the table exists by now, which would otherwise get the marks.
+	return append([]string{"CREATE TABLE " + name + sqltarget.Definition(lines, table, quoteColumn)}, marks...)
 }
 
 // checkDistinct refuses tables whose names PostgreSQL would cut to the same one.

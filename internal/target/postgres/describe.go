@@ -53,6 +53,7 @@ func (t *Target) describeAll(ctx context.Context, q pgdb.Querier, names []string
 	rows, _ := q.Query(ctx, `
 		SELECT coalesce(id::text, ''), concat(id::oid,
 			ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = id AND attnum > 0),
+			ARRAY(SELECT xmin FROM pg_description WHERE objoid = id),
 			ARRAY(SELECT xmin FROM pg_index WHERE indrelid = id),
 			ARRAY(SELECT xmin FROM pg_constraint WHERE conrelid = id),
 			ARRAY(SELECT oid FROM pg_trigger WHERE tgrelid = id))
@@ -107,15 +108,17 @@ func readColumns(ctx context.Context, q pgdb.Querier, table *sqltarget.Table) er
 			EXISTS (SELECT FROM pg_index i WHERE indrelid = attrelid AND (indisunique OR indisexclusion)
 				AND (attnum = ANY (indkey) OR indexprs IS NOT NULL AND EXISTS (SELECT FROM pg_depend
 					WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = attrelid AND refobjsubid = attnum))),
-			attnum IN (SELECT unnest(confkey) FROM pg_constraint WHERE confrelid = $1::text::regclass)
+			attnum IN (SELECT unnest(confkey) FROM pg_constraint WHERE confrelid = $1::text::regclass),
+			coalesce(col_description(attrelid, attnum), '')
 		FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_collation l ON l.oid = attcollation
 		WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum`, table.Name)
 	table.Columns, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (*sqltarget.Column, error) {
 		var (
 			c          sqltarget.Column
 			hasDefault bool
+			comment    string
 		)
-		if err := row.Scan(&c.Name, &hasDefault, &c.Immutable, &c.Folded, &c.InUniqueIndex, &c.Referenced); err != nil {
+		if err := row.Scan(&c.Name, &hasDefault, &c.Immutable, &c.Folded, &c.InUniqueIndex, &c.Referenced, &comment); err != nil {
 			return nil, err
 		}
 		i := slices.IndexFunc(columns, func(other wire.Column) bool { return other.Name == c.Name })
@@ -123,6 +126,7 @@ func readColumns(ctx context.Context, q pgdb.Querier, table *sqltarget.Table) er
 			return nil, fmt.Errorf("table %s is being altered", table.Name)
 		}
 		c.Column = columns[i]
+		c.Mark = sqltarget.MarkedIdentity(comment)
 		c.Required = !c.Nullable && !hasDefault
 		setLimits(&c)
 		return &c, nil

@@ -84,7 +84,8 @@ func plan(ctx context.Context, tx pgx.Tx, create []target.Table) ([]string, erro
 		}
 		if name := pgx.Identifier(m.Name).Sanitize(); !made[name] {
 			made[name] = true
-			statements = append(statements, createTable(name, create[m.Index]), grant(name))
+			statements = append(statements, createTable(name, create[m.Index])...)
+			statements = append(statements, grant(name))
 		}
 	}
 	return statements, nil

@@ -51,6 +51,14 @@ func typeFor(c wire.Column) string {
 	return "TEXT"
 }
 
+// columnLine marks the column unless the identity is empty.
+func columnLine(c wire.Column, identity string) string {
+	if identity == "" {
+		return quote(c.Name) + " " + typeFor(c)
+	}
+	return quote(c.Name) + " " + markComment(identity) + typeFor(c)
+}
+
 func (*dialect) Create(_ context.Context, _ *sql.Conn, table target.Table) (string, error) {
 	name, err := parseName(table.Name)
 	if err != nil {
@@ -58,7 +66,7 @@ func (*dialect) Create(_ context.Context, _ *sql.Conn, table target.Table) (stri
 	}
 	var lines []string
 	for _, c := range table.Columns {
-		line := quote(c.Name) + " " + typeFor(c)
+		line := columnLine(c, c.Identity())
 		if slices.Contains(table.Key, c.Name) || slices.Contains(table.Required, c.Name) {
 			line += " NOT NULL"
 		}

@@ -56,7 +56,7 @@ func (d *dialect) Table(ctx context.Context, conn *sql.Conn, sqlName string) (*s
 	if c.table.Name == "" {
 		return nil, fmt.Errorf("table %s: %w", sqlName, target.ErrNoTable)
 	}
-	for _, read := range []func(context.Context) error{c.columns, c.indexes, c.foreignKeys} {
+	for _, read := range []func(context.Context) error{c.columns, c.marks, c.indexes, c.foreignKeys} {
 		if err := read(ctx); err != nil {
 			return nil, err
 		}
@@ -102,6 +102,15 @@ func (c catalog) columns(ctx context.Context) error {
 		key = append(key, column.Name)
 	}, &column.Name)
 	c.table.AddUnique(key, true, true)
+	return err
+}
+
+func (c catalog) marks(ctx context.Context) error {
+	text, err := readDefinition(ctx, c.conn, c.name)
+	for _, column := range c.table.Columns {
+		item, _ := text.column(column.Name)
+		column.Mark = sqltarget.MarkedIdentity(item.blanks)
+	}
 	return err
 }
 

@@ -21,7 +21,7 @@ import (
 // Target is a SQLite database.
 type Target struct {
 	*sqltarget.DB
-	pool *sql.DB
+	dialect *dialect
 }
 
 // pragmas apply to every connection. Without a write-ahead log, only "extra" makes a commit durable.
@@ -38,7 +38,8 @@ func New(address config.URL) (*Target, error) {
 		return nil, fmt.Errorf("target %s: %w", address, err)
 	}
 	pool.SetMaxOpenConns(4)
-	return &Target{DB: sqltarget.NewDB(address, pool, &dialect{tables: map[string]cachedTable{}}), pool: pool}, nil
+	d := &dialect{tables: map[string]cachedTable{}}
+	return &Target{DB: sqltarget.NewDB(address, pool, d), dialect: d}, nil
 }
 
 type dialect struct {

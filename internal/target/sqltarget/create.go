@@ -10,11 +10,7 @@ import (
 // Definition returns what follows the name in CREATE TABLE: the columns' lines, then the keys.
 func Definition(lines []string, table target.Table, quote func(string) string) string {
 	key := func(kind string, columns []string) {
-		quoted := make([]string, len(columns))
-		for i, name := range columns {
-			quoted[i] = quote(name)
-		}
-		lines = append(lines, kind+" ("+strings.Join(quoted, ", ")+")")
+		lines = append(lines, kind+" "+QuoteAll(columns, quote))
 	}
 	if len(table.Key) > 0 {
 		key("PRIMARY KEY", table.Key)

@@ -16,14 +16,7 @@ func (db *DB) WithConn(ctx context.Context, use func(*sql.Conn) error) error {
 
 // Alter runs the statements in order, on one connection.
 func (db *DB) Alter(ctx context.Context, statements []string) error {
-	return db.withConn(ctx, func(conn *sql.Conn) error {
-		for _, statement := range statements {
-			if _, err := conn.ExecContext(ctx, statement); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return db.withConn(ctx, func(conn *sql.Conn) error { return ExecAll(ctx, conn, statements) })
 }
 
 // DropLedger implements target.Promoter. The checkpoints go last, so that a repeat after a crash finds them.

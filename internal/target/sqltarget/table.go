@@ -36,6 +36,8 @@ const Unlimited = 1 << 30
 // silently changing a value. The database may still reject a value that is within them.
 type Column struct {
 	wire.Column
+	Mark string // the identity that it is marked with, or ""
+
 	Required      bool // an insert must name it
 	Folded        bool // compares without regard to case or trailing spaces
 	InUniqueIndex bool // a unique index depends on it

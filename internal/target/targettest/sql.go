@@ -39,6 +39,12 @@ func RunSQL(t *testing.T, e SQLEngine) {
 	for name, test := range map[string]func(*sqlFixture){
 		"describe":                  describe,
 		"plan is a script":          planIsScript,
+		"marks":                     marks,
+		"altered columns":           alteredColumns,
+		"altered types":             alteredTypes,
+		"altered key":               alteredKey,
+		"altered by two":            alteredByTwo,
+		"script for a user's table": scriptForUsersTable,
 		"newer format":              newerFormat,
 		"missing table or column":   missingTableOrColumn,
 		"nothing is cut or rounded": nothingIsCut,
