@@ -5,6 +5,7 @@ PACKAGES ?= ./...
 TESTFLAGS ?= -count=1 -p 2 -parallel 4 -timeout 20m
 SEED ?= 1
 FAULTS ?= 200
+MIGRATIONS ?= 120
 
 BUILD = CGO_ENABLED=0 go build -ldflags "-s -w -X github.com/tidings/tidings/internal/cli.Version=$(VERSION)"
 tool = "$$(deploy/setup.sh which $(1))"
@@ -27,7 +28,7 @@ test:
 # The long fault suite, and the proof that it can fail. KINDS is a regular expression that picks faults.
 chaos:
 	deploy/setup.sh test
-	SEED=$(SEED) FAULTS=$(FAULTS) MUTANTS=1 ALONE=1 go test -count=1 -v -timeout 0 -parallel 1 -run 'TestFaults|TestTheSuiteCanFail|Process' ./chaos
+	SEED=$(SEED) FAULTS=$(FAULTS) MIGRATIONS=$(MIGRATIONS) MUTANTS=1 ALONE=1 go test -count=1 -v -timeout 0 -parallel 1 -run 'TestFaults|TestMigrations|TestTheSuiteCanFail|Process' ./chaos
 
 lint:
 	deploy/setup.sh lint

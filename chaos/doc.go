@@ -3,6 +3,7 @@
 //
 //	make chaos SEED=7 FAULTS=500
 //	KINDS='crash|broker' go test -v -run TestFaults ./chaos
+//	SEED=7 MIGRATIONS=60 go test -v -run TestMigrations ./chaos
 //
-// A seed fixes the faults and each writer's transactions, though not how they interleave.
+// A seed fixes the faults, the migrations and each writer's transactions, though not how they interleave.
 package chaos

@@ -1,0 +1,207 @@
+//go:build unix
+
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/internal/sleep"
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
+)
+
+const evolvingHubFile = `
+hub:
+  source: ${SOURCE}
+  entities: {kid: {table: kid, evolve: true}, club: {table: club, evolve: true}}
+  grants: {far: {token: "${TOKEN}", evolve: true}}
+subscribers:
+  first: {target: "${FIRST}", rules: [{entity: kid}, {entity: club}]}
+  second: {target: "${SECOND}", rules: [{entity: kid}, {entity: club}]}
+`
+
+const sleeperFile = `
+subscribers:
+  sleeper: {feed: "${UPSTREAM}", token: "${TOKEN}", target: "${TARGET}", rules: [{entity: kid}, {entity: club}]}
+`
+
+const (
+	compareEvery = 3 // migrations
+	wakeEvery    = 9
+)
+
+// evolution is a hub whose two tables are migrated, with a target of each engine. The last is at a far site, which is mostly down.
+type evolution struct {
+	*testing.T
+	dice         *rand.Rand
+	source       *testenv.DB
+	tables       []*migratedTable
+	targets      []*testenv.DB
+	hub, sleeper *testsite.Site
+	process      *testsite.Process // the hub's
+}
+
+// TestMigrations runs what migration tools do, and then random migrations up to a total of $MIGRATIONS.
+func TestMigrations(t *testing.T) {
+	t.Parallel()
+	seed, count := uint64(setting(t, "SEED", 1)), setting(t, "MIGRATIONS", wakeEvery)
+	for stream, engine := range []string{"PostgreSQL", "MariaDB"} {
+		t.Run(engine, func(t *testing.T) {
+			t.Parallel()
+			e := newEvolution(t, engine == "MariaDB", rand.New(rand.NewPCG(seed, uint64(stream))))
+			kinds := slices.Concat(toolMigrations, plainMigrations)
+			for done := 0; done < count; {
+				stop := e.startWriters()
+				for range compareEvery {
+					kind := kinds[e.dice.IntN(len(kinds))]
+					if done < len(kinds) {
+						kind = kinds[done]
+					}
+					done++
+					e.migrate(kind)
+					if done == compareEvery+1 || done > wakeEvery && e.dice.IntN(5) == 0 {
+						t.Log("kill the hub")
+						e.process.Kill()
+						e.process.Restart()
+					}
+				}
+				stop()
+				e.compare(e.hub, e.targets[:2]...)
+				if done%wakeEvery == 0 || done >= count {
+					e.wakeSleeper()
+				}
+			}
+			e.requireNoStrayTriggers()
+			e.requireDroppedTriggerStaysDropped()
+		})
+	}
+}
+
+func newEvolution(t *testing.T, mariaDB bool, dice *rand.Rand) *evolution {
+	e := &evolution{T: t, dice: dice, targets: []*testenv.DB{testenv.Postgres(t), testenv.MariaDB(t), testenv.SQLite(t)}}
+	dice.Shuffle(len(e.targets), func(i, j int) { e.targets[i], e.targets[j] = e.targets[j], e.targets[i] })
+	if mariaDB {
+		e.source = testenv.MariaDB(t)
+	} else {
+		e.source = testenv.Postgres(t)
+	}
+	for _, name := range []string{"kid", "club"} {
+		table := &migratedTable{db: e.source, mariaDB: mariaDB, dice: dice, name: name}
+		table.columns = []column{{name: "id"}, {name: "title", text: true, width: 4}, {name: "size"}, {name: "note", text: true, width: 9}}
+		table.create(name)
+		var rows []string
+		for id := range 60 {
+			rows = append(rows, fmt.Sprintf("(%d, 't%[1]d', %[1]d, 'note %[1]d')", id))
+		}
+		e.source.Exec("INSERT INTO " + name + " VALUES " + strings.Join(rows, ", "))
+		e.tables = append(e.tables, table)
+	}
+	token := testsite.Var("TOKEN", "far-0123456789abcdef0123456789abcdef")
+	e.hub = testsite.New(t, evolvingHubFile, token,
+		testsite.Var("SOURCE", e.source.URL), testsite.Var("FIRST", e.targets[0].URL), testsite.Var("SECOND", e.targets[1].URL))
+	e.process = e.hub.Up()
+	e.sleeper = testsite.New(t, sleeperFile, token, testsite.NoBroker(),
+		testsite.Var("UPSTREAM", e.hub.URL), testsite.Var("TARGET", e.targets[2].URL))
+	e.sleeper.Must("apply")
+	e.wakeSleeper()
+	return e
+}
+
+// startWriters writes to each table until stop is called. No write may fail.
+func (e *evolution) startWriters() (stop func()) {
+	ctx, cancel := context.WithCancel(e.Context())
+	var writers sync.WaitGroup
+	for _, table := range e.tables {
+		session, dice := e.source.Session(), rand.New(rand.NewPCG(e.dice.Uint64(), 0))
+		writers.Go(func() {
+			for sleep.For(ctx, 20*time.Millisecond) == nil {
+				assert.NoError(e, table.write(session, dice), "a write of the application")
+			}
+		})
+	}
+	stop = func() {
+		cancel()
+		writers.Wait()
+	}
+	e.Cleanup(stop)
+	return stop
+}
+
+func (e *evolution) migrate(kind migration) {
+	table := e.tables[e.dice.IntN(len(e.tables))]
+	table.Lock()
+	defer table.Unlock()
+	pause := func() {
+		table.Unlock()
+		defer table.Lock()
+		time.Sleep(time.Duration(50+e.dice.IntN(3)*e.dice.IntN(600)) * time.Millisecond)
+	}
+	kind.run(table, pause)
+	e.Logf("%s: %s, which leaves %s", table.name, kind.name, table.list(column.definition))
+	pause()
+}
+
+// compare requires that once "tidings wait" returns, the targets have the source's rows in the source's present columns.
+func (e *evolution) compare(site *testsite.Site, targets ...*testenv.DB) {
+	e.Helper()
+	site.Wait()
+	for _, table := range e.tables {
+		query := fmt.Sprintf("SELECT %s FROM %s ORDER BY 1", table.names(), table.name)
+		want := e.source.Text(query)
+		require.NotEmpty(e, want)
+		for _, target := range targets {
+			require.Equal(e, want, target.Text(query), "%s at %s", query, target.URL)
+		}
+	}
+}
+
+func (e *evolution) wakeSleeper() {
+	e.Helper()
+	process := e.sleeper.Start()
+	e.compare(e.sleeper, e.targets[2])
+	process.Stop()
+}
+
+// triggers returns a line "name|table" for each trigger of the source.
+func (e *evolution) triggers() []string {
+	const list = "SELECT trigger_name, event_object_table FROM information_schema.triggers WHERE trigger_schema = %s ORDER BY 2, 1"
+	if e.tables[0].mariaDB {
+		return strings.Fields(e.source.Text(fmt.Sprintf(list, "DATABASE()")))
+	}
+	return strings.Fields(e.source.Text(fmt.Sprintf(list, "'public'")))
+}
+
+func (e *evolution) requireNoStrayTriggers() {
+	var tables []string
+	for _, line := range e.triggers() {
+		_, table, _ := strings.Cut(line, "|")
+		tables = append(tables, table)
+	}
+	require.Equal(e, []string{"club", "club", "club", "kid", "kid", "kid"}, tables)
+}
+
+// requireDroppedTriggerStaysDropped migrates both tables after an administrator has dropped a trigger of one.
+func (e *evolution) requireDroppedTriggerStaysDropped() {
+	kid, club := e.tables[0], e.tables[1]
+	name, _, _ := strings.Cut(e.triggers()[0], "|")
+	if !club.mariaDB {
+		name += " ON club"
+	}
+	e.source.Exec("DROP TRIGGER " + name)
+	left := e.triggers()
+	added := column{name: "last_added"}
+	e.source.Exec(club.add(added) + kid.add(added))
+	testenv.Until(e, "the other table is followed", func() bool { return e.targets[0].Try("SELECT last_added FROM kid") == nil })
+	assert.Contains(e, e.hub.Run("status").Output(), strings.TrimSuffix(name, " ON club"))
+	assert.Equal(e, left, e.triggers())
+}
