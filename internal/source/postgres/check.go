@@ -39,7 +39,7 @@ func (s *Source) check(ctx context.Context, entities []source.Entity) (findings 
 		return err
 	}
 	for _, e := range entities {
-		err := s.transact(ctx, beginRead, func(tx pgx.Tx) error {
+		err := s.readTables(ctx, func(tx pgx.Tx) error {
 			now, err := describe(ctx, tx, e.Entity)
 			if err != nil || e.Events {
 				return err

@@ -104,7 +104,7 @@ func findOneTable(ctx context.Context, tx pgx.Tx, sqlName string) (table, error)
 
 // Describe implements source.Installer.
 func (s *Source) Describe(ctx context.Context, def config.Entity) (e source.Entity, err error) {
-	err = s.transact(ctx, beginRead, func(tx pgx.Tx) error {
+	err = s.readTables(ctx, func(tx pgx.Tx) error {
 		e, err = describe(ctx, tx, def)
 		return err
 	})

@@ -94,7 +94,7 @@ func classifyError(description string, err error) error {
 	case !ok || serverErr.SeverityUnlocalized != "ERROR":
 		return err
 	case isLocked(err):
-		return source.Broken("%s waits for a lock that another transaction holds; it goes on once that one ends", description)
+		return lockedError{source.Broken("%s waits for a lock that another transaction holds; it goes on once that one ends", description)}
 	case serverErr.Code == queryCanceled:
 		return source.Broken("%s was cancelled on the server; if it is slow, add an index", description)
 	case serverErr.Code == insufficientPrivilege:
