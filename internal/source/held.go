@@ -26,7 +26,7 @@ func (e Entity) Holding(columns []string) Entity {
 	e.Schema.Columns = published
 	e.Schema = e.Schema.Identified()
 	e.Selected = slices.Concat(published, hidden)
-	e.Held = columns
+	e.Held = slices.Concat(e.Held, columns)
 	return e
 }
 

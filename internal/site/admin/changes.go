@@ -3,7 +3,9 @@ package admin
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
+	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
@@ -14,7 +16,8 @@ func changes(before, after store.Revision) []string {
 	was := *cmp.Or(before.Hub, new(config.Hub))
 	is := *cmp.Or(after.Hub, new(config.Hub))
 	var lines []string
-	lines = appendChanges(lines, "entity", before.Entities, after.Entities, func(e source.Entity) string { return e.Name })
+	lines = appendChanges(lines, "entity", withoutIdleLayouts(before.Entities), withoutIdleLayouts(after.Entities),
+		func(e source.Entity) string { return e.Name })
 	lines = append(lines, columnChanges(before.Entities, after.Entities)...)
 	lines = appendChanges(lines, "grant", was.Grants, is.Grants, func(g config.Grant) string { return g.Name })
 	lines = appendChanges(lines, "subscriber", before.Subscribers, after.Subscribers, func(s config.Subscriber) string { return s.Name })
@@ -34,7 +37,18 @@ func changes(before, after store.Revision) []string {
 	return lines
 }
 
-// columnChanges says which columns the entities that stay begin or cease to publish.
+// withoutIdleLayouts leaves out the layouts of the entities that do not evolve, where a column that is held calls for no revision.
+func withoutIdleLayouts(entities []source.Entity) []source.Entity {
+	entities = slices.Clone(entities)
+	for i, e := range entities {
+		if !e.Evolve {
+			entities[i].Layout = source.Layout{}
+		}
+	}
+	return entities
+}
+
+// columnChanges says what happens to the columns of the entities that stay.
 func columnChanges(before, after []source.Entity) (lines []string) {
 	applied := index(before, func(e source.Entity) string { return e.Name })
 	for _, e := range after {
@@ -42,15 +56,46 @@ func columnChanges(before, after []source.Entity) (lines []string) {
 		if !existed {
 			continue
 		}
-		for _, c := range e.Schema.Columns {
-			if old.Schema.Index(c.Name) < 0 {
-				lines = append(lines, "publish column "+e.Name+"."+c.Name)
-			}
+		for _, d := range wire.Differences(old.Schema, e.Schema) {
+			lines = append(lines, describeDifference(e.Name, d)...)
 		}
-		for _, c := range old.Schema.Columns {
-			if e.Schema.Index(c.Name) < 0 {
-				lines = append(lines, "stop publishing column "+e.Name+"."+c.Name)
-			}
+		if e.Evolve {
+			lines = append(lines, unpublishedChanges(old, e)...)
+		}
+	}
+	return lines
+}
+
+func describeDifference(entity string, d wire.Difference) (lines []string) {
+	switch {
+	case d.Before.Name == "":
+		return []string{"publish column " + entity + "." + d.After.Name}
+	case d.After.Name == "":
+		return []string{"stop publishing column " + entity + "." + d.Before.Name}
+	}
+	column := entity + "." + d.After.Name
+	if d.Before.Name != d.After.Name {
+		lines = append(lines, "rename column "+entity+"."+d.Before.Name+" to "+d.After.Name)
+	}
+	if d.Before.Type != d.After.Type {
+		lines = append(lines, "change column "+column+" from "+d.Before.Type+" to "+d.After.Type)
+	}
+	if d.Before.Nullable != d.After.Nullable {
+		lines = append(lines, fmt.Sprintf("change column %s to nullable: %t", column, d.After.Nullable))
+	}
+	return lines
+}
+
+// unpublishedChanges says which columns outside an entity's shape are renamed, or begin to be held.
+func unpublishedChanges(old, e source.Entity) (lines []string) {
+	earlier := index(old.Layout.Columns, source.LayoutColumn.Identity)
+	for _, c := range e.Layout.Columns {
+		was, existed := earlier[c.Identity()]
+		switch {
+		case c.HeldFor != "" && was.HeldFor == "":
+			lines = append(lines, fmt.Sprintf("hold column %s.%s, which may have the values of %s", e.Name, c.Name, c.HeldFor))
+		case existed && was.Name != c.Name && e.Schema.Index(c.Name) < 0:
+			lines = append(lines, fmt.Sprintf("rename column %s.%s to %s, which is not published", e.Name, was.Name, c.Name))
 		}
 	}
 	return lines

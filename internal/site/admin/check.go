@@ -90,7 +90,7 @@ func checkSource(ctx context.Context, s *site.Site, result *CheckResult) ([]sour
 	if err != nil {
 		return entities, err
 	}
-	result.Problems = slices.Concat(problems, hiddenProblems(s.File, entities), paddedScopeProblems(s.File, entities))
+	result.Problems = slices.Concat(problems, grantProblems(s.File, entities), paddedScopeProblems(s.File, entities))
 	result.Warnings, err = unpublishedTables(ctx, s, s.File.Definitions, entities)
 	if err != nil {
 		return entities, err

@@ -1,30 +1,14 @@
 package admin
 
 import (
-	"context"
 	"fmt"
 	"regexp"
 	"slices"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 )
-
-// Describe returns the shape that apply would give an entity. A column that the applied entity does not
-// publish is held, and so left out, unless the definition or publish (as ENTITY.COLUMN) names it.
-func Describe(ctx context.Context, s *site.Site, def config.Entity, publish ...string) (source.Entity, error) {
-	e, err := s.Source.Describe(ctx, def)
-	if err != nil {
-		return e, err
-	}
-	i := slices.IndexFunc(s.Revision.Entities, func(applied source.Entity) bool { return applied.Name == def.Name })
-	if i < 0 {
-		return holdIfReadded(ctx, s, e, publish)
-	}
-	return holdNewColumns(s.Revision.Entities[i], e, publish)
-}
 
 func holdNewColumns(applied, e source.Entity, publish []string) (source.Entity, error) {
 	if applied.Events || e.Events {

@@ -94,7 +94,7 @@ func planAll(ctx context.Context, s *site.Site, file *config.File, defs config.D
 	if err != nil {
 		return nil, err
 	}
-	problems = slices.Concat(storeProblems, problems, hiddenProblems(file, p.Entities), paddedScopeProblems(file, p.Entities))
+	problems = slices.Concat(storeProblems, problems, grantProblems(file, p.Entities), paddedScopeProblems(file, p.Entities))
 	p.Targets = planTargets(ctx, s, file, p.Entities)
 	for _, t := range p.Targets {
 		problems = append(problems, t.problems...)
@@ -148,7 +148,11 @@ func describeEntities(
 	for _, def := range file.Hub.Entities {
 		e, err := Describe(ctx, s, def, publish...)
 		if broken, ok := errors.AsType[*source.BrokenError](err); ok {
-			problems = append(problems, file.Locate("hub.entities."+def.Name, broken.Reason))
+			path := "hub.entities." + def.Name
+			if oldName, ok := errors.AsType[*oldNameError](err); ok {
+				path += "." + oldName.setting
+			}
+			problems = append(problems, file.Locate(path, broken.Reason))
 			continue
 		}
 		if err != nil {

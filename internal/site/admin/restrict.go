@@ -41,7 +41,7 @@ func planRestrictions(s *site.Site, wanted config.Definitions, publish []string,
 		return nil
 	}
 	onlyGrantsDiffer := len(publish) == 0 && same(withGrants(wanted, applied.Hub.Grants), applied.Definitions)
-	complete := onlyGrantsDiffer && canHide(wanted.Hub.Grants, applied.Entities)
+	complete := onlyGrantsDiffer && len(grantProblems(&config.File{Definitions: wanted}, applied.Entities)) == 0
 	if complete {
 		grants = wanted.Hub.Grants
 	}
@@ -57,17 +57,6 @@ func withGrants(defs config.Definitions, grants []config.Grant) config.Definitio
 	defs.Hub = new(*defs.Hub)
 	defs.Hub.Grants = grants
 	return defs
-}
-
-func canHide(grants []config.Grant, entities []source.Entity) bool {
-	for _, g := range grants {
-		for _, e := range entities {
-			if g.CheckHidden(e.Schema) != nil {
-				return false
-			}
-		}
-	}
-	return true
 }
 
 // restrictGrants returns the applied grants, each cut down to what the wanted hub allows as well.

@@ -91,7 +91,7 @@ func (rv *Reviser) followColumns(ctx context.Context, r *round) error {
 		if !stays {
 			continue
 		}
-		e, err := Describe(ctx, r.site, applied.Entity)
+		e, def, err := describeRenamed(ctx, r.site, r.definition(applied))
 		if broken, ok := errors.AsType[*source.BrokenError](err); ok {
 			r.obstruct(u.Name, broken.Reason)
 			continue
@@ -101,6 +101,7 @@ func (rv *Reviser) followColumns(ctx context.Context, r *round) error {
 		}
 		e.SharedSince = applied.SharedSince
 		r.put(e)
+		r.renamed[e.Name] = def
 	}
 	return nil
 }

@@ -17,10 +17,12 @@ type round struct {
 	entities  []source.Entity   // of the next revision; never changed in place
 	touched   []string          // the entities that were put or removed, whose capture must be brought in line
 	obstacles map[string]string // by entity, why it cannot follow
+
+	renamed map[string]config.Entity // the definitions of the entities that were described, with their columns' new names
 }
 
 func newRound(s *site.Site) *round {
-	return &round{site: s, entities: s.Revision.Entities, obstacles: map[string]string{}}
+	return &round{site: s, entities: s.Revision.Entities, obstacles: map[string]string{}, renamed: map[string]config.Entity{}}
 }
 
 func findEntity(entities []source.Entity, name string) (source.Entity, bool) {
@@ -67,6 +69,7 @@ func (r *round) obstruct(name, reason string) {
 	}
 	r.touched = slices.DeleteFunc(slices.Clone(r.touched), func(other string) bool { return other == name })
 	r.obstacles[name] = reason
+	delete(r.renamed, name)
 }
 
 // plan returns the round as a plan that has only to be saved.
@@ -82,15 +85,23 @@ func (r *round) plan() *Plan {
 	return p
 }
 
+// definition returns an entity's applied definition, which unlike the entity may name columns that were dropped.
+func (r *round) definition(e source.Entity) config.Entity {
+	defs := r.site.Revision.Hub.Entities
+	if i := slices.IndexFunc(defs, func(def config.Entity) bool { return def.Name == e.Name }); i >= 0 {
+		return defs[i]
+	}
+	return e.Entity
+}
+
 // definitions returns the applied definitions with the names that columns have now.
 func (r *round) definitions() config.Definitions {
 	defs := r.site.Revision.Definitions
 	defs.Hub = new(*defs.Hub)
 	defs.Hub.Entities = slices.Clone(defs.Hub.Entities)
 	for i, def := range defs.Hub.Entities {
-		e, stays := r.entity(def.Name)
-		if stays && slices.Contains(r.touched, def.Name) {
-			defs.Hub.Entities[i] = e.Entity
+		if renamed, described := r.renamed[def.Name]; described {
+			defs.Hub.Entities[i] = renamed
 		}
 	}
 	return defs

@@ -152,7 +152,7 @@ func (c *checker) checkColumns(ctx context.Context, e source.Entity) error {
 	for _, column := range now.Schema.Columns {
 		if i := e.Schema.Index(column.Name); i < 0 {
 			c.report(source.Drift, "%s", source.HeldColumn(e.Name, column.Name))
-		} else if was := e.Schema.Columns[i]; was != column {
+		} else if was := e.Schema.Columns[i]; declared(was) != declared(column) {
 			c.report(source.Drift, "column %q has changed from %s to %s; run tidings apply to publish the new shape",
 				column.Name, declared(was), declared(column))
 		}

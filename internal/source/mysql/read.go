@@ -80,7 +80,7 @@ func checkCompatible(e source.Entity, available []wire.Column) error {
 				was.Name, was.Type, now.Type)
 		}
 	}
-	return nil
+	return e.CheckNames(layoutOf(available))
 }
 
 // Read implements source.Snapshot. It asks for a few hundred keys in each statement.

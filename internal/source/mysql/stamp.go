@@ -88,6 +88,7 @@ func (s *Source) stampEntity(ctx context.Context, e source.Entity, facts *server
 		}
 		stamp.Tables = append(stamp.Tables, t.contents()...)
 		stamp.Columns = append(stamp.Columns, t.columns...)
+		stamp.Details = append(stamp.Details, t.details...)
 	}
 	triggers, err := s.neededTriggers(ctx, e, facts, set)
 	if err != nil {

@@ -17,6 +17,9 @@ import (
 
 // Read implements source.Snapshot.
 func (s *snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, yield func(row [][]byte, tooLarge bool) error) error {
+	if err := s.checkNames(ctx, e); err != nil {
+		return err
+	}
 	st := readStatement(e)
 	for _, key := range keys {
 		st.inputs.addKey(key)

@@ -47,6 +47,9 @@ var stampQuery = `
 			SELECT concat_ws(' ', c.oid, attnum, attname, atttypid,
 				CASE WHEN attgenerated <> '' THEN (SELECT oid FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum) END)
 			FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) || labelled.labels END,
+		CASE WHEN NOT inherits THEN ARRAY(
+			SELECT concat_ws(' ', c.oid, attnum, atttypmod, attnotnull) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0
+			UNION ALL SELECT concat_ws(' ', c.oid, 'key', indkey) FROM pg_index WHERE indrelid = c.oid AND indisprimary) END,
 		t.names, t.versions, t.states
 	FROM member JOIN pg_class c USING (oid) LEFT JOIN labelled ON attrelid = c.oid, LATERAL (
 		SELECT array_agg(tgname::text), array_agg(concat_ws(' ', 'trigger', t.oid, t.xmin, p.xmin)),
@@ -72,6 +75,7 @@ type stampedTable struct {
 	InHierarchy bool
 	Subscribed  bool
 	Columns     []string
+	Details     []string
 
 	// These have an element for each trigger. A state is pg_trigger's tgenabled, or "replaced".
 	Triggers, Versions, States []string
@@ -134,6 +138,7 @@ func stampCapture(stamp *source.Stamp, entity, watched string, tree []stampedTab
 	for _, t := range tree {
 		stamp.Tables = append(stamp.Tables, t.Storage)
 		stamp.Columns = append(stamp.Columns, t.Columns...)
+		stamp.Details = append(stamp.Details, t.Details...)
 		if t.Inherits && !t.Partition {
 			inheritors = append(inheritors, t.Storage)
 		}
