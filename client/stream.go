@@ -50,7 +50,11 @@ type Stream struct {
 	caughtUp  string    // the cursor of the last delivery, if nothing was known to follow it
 	scopeHead string    // the id of the last batch before it that touched the scope
 	readAt    time.Time // when the feed was last read
+	setup     string    // of the last page
 }
+
+// Setup returns the wire.Hub.Setup of the last read of the feed, which changes whenever the hub's entities may have.
+func (s *Stream) Setup() string { return s.setup }
 
 // Open starts a stream. The broker need not be up.
 func Open(ctx context.Context, o Options) (*Stream, error) {
@@ -171,6 +175,7 @@ func (s *Stream) readFeed(ctx context.Context, cursor string, wait time.Duration
 	q := wire.Query{View: s.View, Cursor: cursor, Wait: wait, Report: wire.Report{Consumer: s.Name, Parked: s.Parked}}
 	if s.inbox == nil {
 		f, err := Fetch(ctx, s.Feed, q)
+		s.setup = cmp.Or(f.setup, s.setup)
 		return f.Delivery, err
 	}
 	s.caughtUp = ""
@@ -184,6 +189,7 @@ func (s *Stream) readFeed(ctx context.Context, cursor string, wait time.Duration
 	if err != nil {
 		return wire.Delivery{}, err
 	}
+	s.setup = f.setup
 	if f.setup != r.hub.Setup {
 		if err := s.subscribe(ctx); err != nil {
 			return wire.Delivery{}, err

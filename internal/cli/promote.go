@@ -111,7 +111,7 @@ func (a *app) verifyAndEnd(ctx context.Context, p promote.Promotion, flags promo
 	if err := status.NeedRunning(ctx, p.Site, p.Engine.Def.Name); err != nil {
 		return err
 	}
-	subscribers := []config.Subscriber{p.Engine.Def}
+	subscribers := []config.Subscriber{p.Engine.Declared}
 	if err := a.waitWithProgress(ctx, p.Site, subscribers, flags.timeout, p.CatchUp); err != nil {
 		return err
 	}

@@ -38,11 +38,7 @@ func (a *app) rulesTry() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			entities, err := choice.entities(def, args[1:])
-			if err != nil {
-				return err
-			}
-			trials, err := a.try(ctx, s, def, entities, choice)
+			trials, err := a.try(ctx, s, def, args[1:], choice)
 			if err != nil {
 				return err
 			}
@@ -89,8 +85,14 @@ func (c sample) entities(def config.Subscriber, named []string) (withRules []str
 }
 
 func (a *app) try(
-	ctx context.Context, s *site.Site, def config.Subscriber, entities []string, choice sample,
+	ctx context.Context, s *site.Site, declared config.Subscriber, named []string, choice sample,
 ) (trials []writer.Trial, err error) {
+	def := declared
+	if !def.HasWildcard() { // a mistake in the arguments is reported without the hub
+		if _, err := choice.entities(def, named); err != nil {
+			return nil, err
+		}
+	}
 	if def.Feed == "" && s.Revision.Hub == nil {
 		return nil, errors.New("the hub has not been applied, and the records come from it; first run: tidings apply && tidings run")
 	}
@@ -102,6 +104,11 @@ func (a *app) try(
 	if err != nil {
 		return nil, err
 	}
+	def = declared.Expand(hub)
+	entities, err := choice.entities(def, named)
+	if err != nil {
+		return nil, err
+	}
 	// Rules for an entity that the hub lacks are a fault only when they are to be tried.
 	var fileIndexes []int // for each kept rule, its index in the file
 	all := def.Rules
@@ -109,7 +116,7 @@ func (a *app) try(
 	for i, r := range all {
 		hubHasEntity := slices.ContainsFunc(hub.Schemas, func(s wire.Schema) bool { return s.Entity == r.Entity })
 		if hubHasEntity || slices.Contains(entities, r.Entity) {
-			fileIndexes = append(fileIndexes, i)
+			fileIndexes = append(fileIndexes, declared.DeclaredIndex(i))
 			def.Rules = append(def.Rules, r)
 		}
 	}

@@ -5,9 +5,6 @@ import (
 	"strings"
 )
 
-// AllEntities, as a rule's entity, stands for each entity that has no rule of its own.
-const AllEntities = "*"
-
 // Rule turns an entity's records into rows of one target table.
 type Rule struct {
 	Entity      string   `json:"entity"`
@@ -43,7 +40,7 @@ type Column struct {
 // rule checks a rule's form. Its expressions need the entity's schema, so package rule checks them.
 func (v *validator) rule(path string, r Rule, local bool) {
 	v.require(r.Entity != "", path+".entity", "missing; name the entity that this rule applies")
-	if r.Entity != "" && local {
+	if r.Entity != "" && local && !r.IsWildcard() {
 		v.knownEntity(path+".entity", r.Entity)
 	}
 	knownDeletion := slices.Contains([]Deletion{"", DeleteHard, DeleteSoft, DeleteIgnore}, r.Delete)

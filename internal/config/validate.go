@@ -151,6 +151,9 @@ func (v *validator) subscriber(s Subscriber) {
 	for i, r := range s.Rules {
 		path := fmt.Sprintf("%s.rules[%d]", path, i)
 		v.rule(path, r, local)
+		if r.IsWildcard() {
+			v.wildcard(path, r, s.Rules[:i], intoSource)
+		}
 		if intoSource {
 			v.require(!v.writesBack(r), path+".table",
 				"is the entity's own table in the source, whose rows the rule would overwrite and delete; "+

@@ -253,7 +253,9 @@ func (req *request) entityNames() (names []string) {
 	if req.current.Hub == nil {
 		for _, def := range req.current.Revision.Subscribers {
 			for _, r := range def.Rules {
-				names = append(names, r.Entity)
+				if !r.IsWildcard() {
+					names = append(names, r.Entity)
+				}
 			}
 		}
 	}

@@ -36,7 +36,7 @@ func (req *request) preview(p *editPage, file *config.File) error {
 	if faults, ok := errors.AsType[writer.RuleErrors](err); ok {
 		located := new(config.Error)
 		for _, fault := range faults {
-			path := fmt.Sprintf("subscribers.%s.rules[%d]", p.Name, fault.Index)
+			path := fmt.Sprintf("subscribers.%s.rules[%d]", p.Name, p.subscriberIn(file).DeclaredIndex(fault.Index))
 			located.Problems = append(located.Problems, file.Locate(path, fault.Err.Error()))
 		}
 		return located

@@ -188,14 +188,32 @@ func (s *Site) Engine(def config.Subscriber) (*writer.Engine, error) {
 	return e, nil
 }
 
-// With opens a subscriber's engine, calls use with it, and closes it.
+// With opens a subscriber's engine, calls use with it, and closes it. A wildcard rule stands for the hub's current entities.
 func (s *Site) With(def config.Subscriber, use func(*writer.Engine) error) error {
 	e, err := s.Engine(def)
 	if err != nil {
 		return err
 	}
 	defer e.Close()
-	return use(e)
+	return use(s.expanded(e))
+}
+
+// expanded returns the engine for the hub's entities or, while the hub cannot be asked, for those that the target has.
+// If neither answers it returns e, whose user then meets the failure.
+func (s *Site) expanded(e *writer.Engine) *writer.Engine {
+	hasHub := e.Def.Feed != "" || s.Revision.Hub != nil
+	if !e.Declared.HasWildcard() || !hasHub {
+		return e
+	}
+	for _, expand := range []func(context.Context) (*writer.Engine, error){e.Current, e.AsLoaded} {
+		ctx, stop := context.WithTimeout(context.Background(), RequestTimeout)
+		expanded, err := expand(ctx)
+		stop()
+		if err == nil {
+			return expanded
+		}
+	}
+	return e
 }
 
 // Subscribers returns the applied subscribers with these names, or all of them if none is named.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/subscriber/writer"
@@ -52,17 +53,18 @@ func (f *follower) maySweep(ctx context.Context, state writer.State) (bool, erro
 
 func (f *follower) requestBarrier(ctx context.Context, generation int, view wire.View) *sweepBarrier {
 	b := &sweepBarrier{generation: generation, answered: make(chan struct{})}
+	feed := f.Engine.Feed
 	go func() {
 		defer close(b.answered)
-		b.batch, b.err = f.awaitBarrier(ctx, view)
+		b.batch, b.err = awaitBarrier(ctx, feed, view)
 	}()
 	return b
 }
 
 // awaitBarrier asks again for as long as an entity is stalled at the hub. Only the sweep waits for that entity.
-func (f *follower) awaitBarrier(ctx context.Context, view wire.View) (batch int64, err error) {
+func awaitBarrier(ctx context.Context, feed client.Feed, view wire.View) (batch int64, err error) {
 	for {
-		barrier, err := f.Engine.Feed.Barrier(ctx, view)
+		barrier, err := feed.Barrier(ctx, view)
 		if _, stalled := errors.AsType[*wire.StalledError](err); !stalled {
 			return barrier.Batch, err
 		}

@@ -29,6 +29,10 @@ type follower struct {
 	*Subscriber
 	run Runner
 
+	// Engine is the subscriber's engine for the hub's entities as of setup.
+	Engine *writer.Engine
+	setup  string
+
 	hub            string
 	stream         *client.Stream
 	lastWasUpkeep  bool // upkeep and deliveries alternate, so that neither starves
@@ -40,17 +44,24 @@ type follower struct {
 
 // Follow runs until the context ends.
 func (s *Subscriber) Follow(ctx context.Context, run Runner) {
-	f := &follower{Subscriber: s, run: run}
+	f := &follower{Subscriber: s, run: run, Engine: s.Engine}
 	defer f.closeStream()
 	s.Board.Repeat(ctx, s.Engine.Def.Name, "follow", func(ctx context.Context) error {
 		err := f.next(ctx)
+		if err != nil {
+			// The feed refuses a view with an entity that is gone, and another follower may have taken up a new one.
+			changed, _ := f.expand(ctx)
+			if changed {
+				return nil
+			}
+		}
 		if errors.Is(err, target.ErrStale) { // another follower was faster
 			return nil
 		}
 		if err != nil {
 			f.closeStream()
 			f.reviewAt = time.Time{}
-			s.Engine.InvalidatePlan()
+			f.Engine.InvalidatePlan()
 		}
 		return err
 	})
@@ -87,6 +98,12 @@ func (f *follower) closeStream() {
 
 // next reads the target's state, and has one step taken.
 func (f *follower) next(ctx context.Context) error {
+	if err := f.expandIfDue(ctx); err != nil {
+		return err
+	}
+	if f.Engine.Idle() {
+		return sleep.For(ctx, emptyHubPause)
+	}
 	reopened := f.stream == nil
 	if reopened {
 		if err := f.openStream(ctx); err != nil {
@@ -182,7 +199,7 @@ func (f *follower) deliver(ctx context.Context, state writer.State, wait time.Du
 
 func (f *follower) start(ctx context.Context, task Task, state writer.State, delivery wire.Delivery) error {
 	job := newJob(f.Engine, task, state, delivery)
-	f.cached.Store(&step{job: job, state: state, delivery: delivery})
+	f.cached.Store(&step{engine: f.Engine, job: job, state: state, delivery: delivery})
 	defer f.cached.Store(nil)
 	return f.run(ctx, f.hub, job)
 }

@@ -37,6 +37,7 @@ type Subscriber struct {
 
 // step is a job with the target's state and the messages that it needs.
 type step struct {
+	engine   *writer.Engine // that read the state
 	job      Job
 	state    writer.State
 	delivery wire.Delivery
@@ -59,7 +60,7 @@ func (s *Subscriber) Do(ctx context.Context, job Job) (Outcome, error) {
 	}
 	result, err := s.take(ctx, st)
 	if err != nil && !errors.Is(err, target.ErrStale) {
-		err = cmp.Or(s.Engine.Isolate(ctx, st.state, err), target.ErrStale)
+		err = cmp.Or(st.engine.Isolate(ctx, st.state, err), target.ErrStale)
 	}
 	if errors.Is(err, target.ErrStale) { // another worker has taken this step, or entities were set aside in its place
 		return Outcome{}, nil
@@ -80,37 +81,41 @@ func (s *Subscriber) load(ctx context.Context, job Job) (*step, error) {
 	if cached != nil && cached.job == job && s.cached.CompareAndSwap(cached, nil) {
 		return cached, nil
 	}
-	state, err := s.Engine.State(ctx)
+	engine, err := s.Engine.Current(ctx)
+	if err != nil || engine.Idle() {
+		return nil, err
+	}
+	state, err := engine.State(ctx)
 	if err != nil || state.Step != job.Step || state.Outdated {
 		return nil, err
 	}
 	if job.Task != Deliver {
-		return &step{job: job, state: state, delivery: wire.Delivery{Batch: state.Batch}}, nil
+		return &step{engine: engine, job: job, state: state, delivery: wire.Delivery{Batch: state.Batch}}, nil
 	}
-	view, err := s.Engine.View(ctx)
+	view, err := engine.View(ctx)
 	if err != nil {
 		return nil, err
 	}
-	fetched, err := client.Fetch(ctx, s.Engine.Feed, wire.Query{View: view, Cursor: state.Cursor})
+	fetched, err := client.Fetch(ctx, engine.Feed, wire.Query{View: view, Cursor: state.Cursor})
 	if errors.Is(err, wire.ErrGone) { // the follower starts a reload
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &step{job: job, state: state, delivery: fetched.Delivery}, nil
+	return &step{engine: engine, job: job, state: state, delivery: fetched.Delivery}, nil
 }
 
 func (s *Subscriber) take(ctx context.Context, st *step) (writer.Result, error) {
 	switch st.job.Task {
 	case Sweep:
-		return s.Engine.Sweep(ctx, st.state)
+		return st.engine.Sweep(ctx, st.state)
 	case CatchUp:
-		return s.Engine.CatchUp(ctx, st.state)
+		return st.engine.CatchUp(ctx, st.state)
 	case Retry:
-		return s.Engine.Retry(ctx, st.state)
+		return st.engine.Retry(ctx, st.state)
 	}
-	return s.Engine.Apply(ctx, st.state, st.delivery)
+	return st.engine.Apply(ctx, st.state, st.delivery)
 }
 
 func (s *Subscriber) saveHistory(ctx context.Context, st *step, result writer.Result) error {

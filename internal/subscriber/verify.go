@@ -17,7 +17,11 @@ func (s *Subscriber) Verify(ctx context.Context, run string, options writer.Veri
 	s.verifying.Lock()
 	defer s.verifying.Unlock()
 	started := time.Now()
-	findings, err := s.Engine.Verify(ctx, options)
+	engine, err := s.Engine.Current(ctx)
+	if err != nil {
+		return writer.Tally{}, err
+	}
+	findings, err := engine.Verify(ctx, options)
 	if err != nil {
 		return writer.Tally{}, err
 	}
@@ -27,7 +31,7 @@ func (s *Subscriber) Verify(ctx context.Context, run string, options writer.Veri
 	}
 	verifications := s.Site.Verifications()
 	if findings.Conclusive() {
-		if err := verifications.SaveProof(ctx, findings.Proof(s.Engine.Def, run), time.Since(started)); err != nil {
+		if err := verifications.SaveProof(ctx, findings.Proof(engine.Declared, run), time.Since(started)); err != nil {
 			return writer.Tally{}, err
 		}
 	}

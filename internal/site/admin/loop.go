@@ -28,13 +28,13 @@ type inflow struct {
 
 // inflows finds a hub's inflows among the sites' subscribers. It leaves out rules with "where" or "columns",
 // by which two sides may share a table without a loop.
-func inflows(hub *config.Hub, sites map[string]config.Definitions) (found []inflow) {
+func inflows(ctx context.Context, s *site.Site, hub *config.Hub, sites map[string]config.Definitions) (found []inflow) {
 	for name, defs := range sites {
 		for _, def := range defs.Subscribers {
 			if def.Feed == "" || databaseOf(def.Target) != databaseOf(hub.Source) {
 				continue
 			}
-			for _, r := range def.Rules {
+			for _, r := range rulesInto(ctx, s, def, hub) {
 				for _, e := range entitiesFor(hub, defs, r) {
 					if r.Where == "" && len(r.Columns) == 0 && bareName(rule.TableName(r)) == bareName(e.Table) {
 						found = append(found, inflow{reader: def, site: name, from: r.Entity, to: e.Name})
@@ -97,7 +97,7 @@ func definitionsBySite(ctx context.Context, s *site.Site, own config.Definitions
 func originsOf(
 	ctx context.Context, s *site.Site, hub *config.Hub, sites map[string]config.Definitions, entity string, hops int,
 ) (all []wire.Origin) {
-	ins := inflows(hub, sites)
+	ins := inflows(ctx, s, hub, sites)
 	if f := hub.Follow; f != nil {
 		ins = []inflow{{reader: config.Subscriber{Feed: f.Feed, Token: f.Token, Scope: f.Scope}, from: entity, to: entity}}
 	}
@@ -153,7 +153,7 @@ func loopProblems(ctx context.Context, s *site.Site, file *config.File, p *Plan)
 		if defs.Hub == nil {
 			continue
 		}
-		for _, in := range inflows(defs.Hub, sites) {
+		for _, in := range inflows(ctx, s, defs.Hub, sites) {
 			if name != s.Store.Name && in.site != s.Store.Name {
 				continue
 			}

@@ -25,6 +25,7 @@ type TargetPlan struct {
 	Unchecked  error // why its feed or target could not be asked; "tidings run" prepares the target once it can
 
 	hub            wire.Hub
+	checked        []config.Rule // with a wildcard rule expanded
 	problems       []string
 	types          writer.TypeReview
 	rulesAppliedAt time.Time // when the target's rules were applied, if that was after the store's latest revision
@@ -65,7 +66,7 @@ func planTargets(ctx context.Context, s *site.Site, file *config.File, entities 
 		group.Go(func() error {
 			err := s.With(def, func(e *writer.Engine) error { return t.plan(ctx, e) })
 			t.recordError(file, def, err)
-			t.reportMismatches(file, s.Revision, def.Rules)
+			t.reportMismatches(file, s.Revision, t.checked)
 			t.problems = append(t.problems, unreachableRules(file, t.Subscriber, t.hub)...)
 			return nil
 		})
@@ -76,7 +77,7 @@ func planTargets(ctx context.Context, s *site.Site, file *config.File, entities 
 
 func rulesFor(rules []config.Rule, entities []source.Entity) []config.Rule {
 	return slices.DeleteFunc(slices.Clone(rules), func(r config.Rule) bool {
-		return !slices.ContainsFunc(entities, func(e source.Entity) bool { return e.Name == r.Entity })
+		return !r.IsWildcard() && !slices.ContainsFunc(entities, func(e source.Entity) bool { return e.Name == r.Entity })
 	})
 }
 
@@ -87,6 +88,8 @@ func (t *TargetPlan) plan(ctx context.Context, e *writer.Engine) (err error) {
 			return err
 		}
 	}
+	e, stalls := t.expand(ctx, e)
+	t.checked = e.Def.Rules
 	t.rulesAppliedAt, _ = e.LaterRevision(ctx) // a target without a ledger has none, and Plan reports an outage
 	t.types, err = e.ReviewTypes(ctx, t.hub)
 	if err != nil {
@@ -97,6 +100,7 @@ func (t *TargetPlan) plan(ctx context.Context, e *writer.Engine) (err error) {
 		return err
 	}
 	t.Warnings, err = e.Warnings(ctx, t.hub)
+	t.Warnings = append(t.Warnings, stalls...)
 	return err
 }
 
@@ -122,10 +126,11 @@ func (t *TargetPlan) recordError(file *config.File, checked config.Subscriber, e
 		t.problems = []string{file.Locate(path+".target", err.Error())}
 	case isFaults:
 		for _, fault := range faults {
+			index := checked.DeclaredIndex(fault.Index)
 			if len(checked.Rules) == len(t.Subscriber.Rules) {
-				t.problems = append(t.problems, file.Locate(fmt.Sprintf("%s.rules[%d]", path, fault.Index), fault.Err.Error()))
+				t.problems = append(t.problems, file.Locate(fmt.Sprintf("%s.rules[%d]", path, index), fault.Err.Error()))
 			} else {
-				t.problems = append(t.problems, file.Locate(path+".rules", checked.Rules[fault.Index].Entity+": "+fault.Err.Error()))
+				t.problems = append(t.problems, file.Locate(path+".rules", t.checked[fault.Index].Entity+": "+fault.Err.Error()))
 			}
 		}
 	case errors.Is(err, wire.ErrUnauthorized):

@@ -20,9 +20,14 @@ func (t *TargetPlan) reportMismatches(file *config.File, applied store.Revision,
 			sameEnds := r.Entity == checked[i].Entity && r.Table == checked[i].Table
 			return sameEnds && slices.EqualFunc(r.Columns, checked[i].Columns, sameColumn)
 		}
-		path := fmt.Sprintf("subscribers.%s.rules[%d]", name, slices.IndexFunc(t.Subscriber.Rules, sameCopies))
+		at := slices.IndexFunc(t.Subscriber.Rules, sameCopies)
+		fromWildcard := at < 0 // such an entity must not hold up the others
+		if fromWildcard {
+			at = slices.IndexFunc(t.Subscriber.Rules, config.Rule.IsWildcard)
+		}
+		path := fmt.Sprintf("subscribers.%s.rules[%d]", name, at)
 		for _, m := range mismatches {
-			if m.Incompatible && !slices.ContainsFunc(running, sameCopies) {
+			if m.Incompatible && !fromWildcard && !slices.ContainsFunc(running, sameCopies) {
 				t.problems = append(t.problems, file.Locate(path, m.Text))
 			} else {
 				t.Warnings = append(t.Warnings, file.Locate(path, m.Text))

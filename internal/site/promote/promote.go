@@ -67,7 +67,7 @@ func (p Promotion) CatchUp(ctx context.Context) error {
 
 // wait accepts the differences of an earlier verify, since a promotion has its own.
 func (p Promotion) wait(ctx context.Context) error {
-	return status.Wait(ctx, p.Site, []config.Subscriber{p.Engine.Def}, status.WaitOptions{AllowDifferences: true})
+	return status.Wait(ctx, p.Site, []config.Subscriber{p.Engine.Declared}, status.WaitOptions{AllowDifferences: true})
 }
 
 func (p Promotion) recordEntities() (names []string) {
@@ -137,7 +137,7 @@ func (p Promotion) saveRevision(ctx context.Context, author string) error {
 		}
 		next.Number++
 		next.Subscribers = slices.DeleteFunc(next.Subscribers, func(def config.Subscriber) bool { return def.Name == p.name() })
-		next.Promoted = append(next.Promoted, p.Engine.Def)
+		next.Promoted = append(next.Promoted, p.Engine.Declared)
 		err = p.Site.Store.Revisions().Save(ctx, store.SaveInput{Revision: next, Author: author})
 		if !errors.Is(err, store.ErrConflict) {
 			return err

@@ -53,6 +53,10 @@ func (a *AppliedRoute) Handler() http.Handler {
 		}
 		waiting, stop := context.WithTimeout(r.Context(), cmp.Or(q.Wait, feed.MaxWait))
 		defer stop()
+		current, err := e.Current(waiting)
+		if err == nil { // otherwise the wait meets the failure
+			e = current
+		}
 		state, err := catchUp(waiting, e)
 		if err != nil {
 			// The error may name internal servers, so the caller gets a fixed text.
@@ -93,7 +97,7 @@ func (a *AppliedRoute) engine(ctx context.Context, name string, token config.Sec
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	old := a.engines[name]
-	if old != nil && reflect.DeepEqual(old.Def, def) {
+	if old != nil && reflect.DeepEqual(old.Declared, def) {
 		return old, nil
 	}
 	e, err := latest.Engine(def)

@@ -28,7 +28,15 @@ func CatchUp(ctx context.Context, s *site.Site, def config.Subscriber) error {
 	return explain(ctx, s, []config.Subscriber{def}, "subscriber "+def.Name, err)
 }
 
-func catchUp(ctx context.Context, e *writer.Engine) (writer.State, error) {
+func catchUp(ctx context.Context, e *writer.Engine) (state writer.State, err error) {
+	err = withCurrentEntities(ctx, e, func(ctx context.Context, e *writer.Engine) (err error) {
+		state, err = passBarrier(ctx, e)
+		return err
+	})
+	return state, err
+}
+
+func passBarrier(ctx context.Context, e *writer.Engine) (writer.State, error) {
 	var barrier wire.Barrier
 	err := pollUntil(ctx, func() (_ bool, err error) {
 		barrier, err = e.Feed.Barrier(ctx, e.Reads())

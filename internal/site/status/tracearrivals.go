@@ -65,9 +65,20 @@ func (t *tracer) readArrivals(ctx context.Context) error {
 	return nil
 }
 
+// wildcardCovers reports whether a subscriber's wildcard rule stands for the traced entity. While its hub cannot be asked, it may.
+func (t *tracer) wildcardCovers(ctx context.Context, def config.Subscriber) bool {
+	if !def.HasWildcard() {
+		return false
+	}
+	ctx, stop := context.WithTimeout(ctx, site.RequestTimeout)
+	defer stop()
+	hub, err := t.site.FeedOf(def).Hub(ctx)
+	return err != nil || def.Expand(hub).HasOwnRule(t.Entity)
+}
+
 func (t *tracer) subscribers(ctx context.Context) (all []tracedSubscriber, err error) {
 	concerned := func(def config.Subscriber) bool {
-		return t.Within.Contains(def.Scope) && slices.ContainsFunc(def.Rules, func(r config.Rule) bool { return r.Entity == t.Entity })
+		return t.Within.Contains(def.Scope) && (def.HasOwnRule(t.Entity) || t.wildcardCovers(ctx, def))
 	}
 	statuses := map[string]SubscriberStatus{}
 	for _, sub := range t.current.Subscribers {

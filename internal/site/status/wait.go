@@ -37,7 +37,8 @@ func Wait(ctx context.Context, s *site.Site, subscribers []config.Subscriber, op
 	group.SetLimit(site.MaxParallel)
 	for _, def := range subscribers {
 		group.Go(func() error {
-			err := s.With(def, func(e *writer.Engine) error { return awaitEqual(waiting, s, e, options) })
+			await := func(ctx context.Context, e *writer.Engine) error { return awaitEqual(ctx, s, e, options) }
+			err := s.With(def, func(e *writer.Engine) error { return withCurrentEntities(waiting, e, await) })
 			if err != nil {
 				return &subscriberError{def: def, err: err}
 			}
@@ -149,7 +150,7 @@ func awaitEqual(ctx context.Context, s *site.Site, e *writer.Engine, options Wai
 	if options.AllowDifferences {
 		return nil
 	}
-	return checkVerified(ctx, s, e.Def, state)
+	return checkVerified(ctx, s, e.Declared, state)
 }
 
 // awaitWritable returns once the target can take every entity. The checkpoint alone does not tell, as no change may be waiting.

@@ -27,7 +27,9 @@ import (
 
 // Engine applies one subscriber's rules to its target. It is safe for concurrent use.
 type Engine struct {
-	Def  config.Subscriber
+	Declared config.Subscriber // as the config has it
+	Def      config.Subscriber // with ordinary rules in place of a wildcard rule; see For
+
 	Feed client.Feed
 	Site SiteInfo // set before the first call
 
@@ -39,17 +41,19 @@ type Engine struct {
 	reviewed atomic.Pointer[reviewed]
 
 	identity atomic.Pointer[identity]
+	latest   *atomic.Pointer[Engine] // the last that For has made
 }
 
-// New returns an engine for a subscriber. It does not connect yet.
+// New returns an engine for a subscriber. It does not connect yet, so a wildcard rule stands for no entity.
 func New(def config.Subscriber, feed client.Feed, t target.Target) *Engine {
-	return &Engine{Def: def, Feed: feed, target: t, fingerprint: fingerprint(def)}
+	own := def.ExpandTo(nil)
+	return &Engine{Declared: def, Def: own, Feed: feed, target: t, fingerprint: fingerprint(own), latest: new(atomic.Pointer[Engine])}
 }
 
 // Close closes the target.
 func (e *Engine) Close() { e.target.Close() }
 
-// fingerprint hashes everything that decides which rows a subscriber writes. When it changes, the subscriber reloads.
+// fingerprint hashes everything that decides which rows a subscriber writes. When it changes, Reload must come first.
 func fingerprint(def config.Subscriber) string {
 	sum := sha256.New()
 	_, _ = fmt.Fprintf(sum, "%q", def.Scope)
@@ -100,10 +104,27 @@ func (e *Engine) Apply(ctx context.Context, from State, d wire.Delivery) (Result
 
 // Reload makes the subscriber load its records afresh, and then sweep out the rows that the load did
 // not mention. It serves a new subscriber, changed rules, and a cursor that the hub does not know.
+// Under changed rules, the entities whose rules are the same go on without a load.
 func (e *Engine) Reload(ctx context.Context, from State) error {
+	// The hub is asked after the state was read, so the ledger never returns to an earlier set of entities.
+	current, err := e.Current(ctx)
+	if err != nil {
+		return err
+	}
+	if current != e {
+		return target.ErrStale
+	}
 	if err := e.checkRevision(ctx, &from); err != nil {
 		return err
 	}
+	done, err := e.reloadChanged(ctx, from)
+	if err != nil || done {
+		return err
+	}
+	return e.reloadAll(ctx, from)
+}
+
+func (e *Engine) reloadAll(ctx context.Context, from State) error {
 	from.Rules = e.fingerprint
 	from.ValueFormat = valueFormat
 	from.Outdated = false
@@ -118,6 +139,7 @@ func (e *Engine) Reload(ctx context.Context, from State) error {
 	}
 	st.state.Generation++
 	st.state.Reloads = nil
+	st.state.RulesChanged = false
 	st.state.SweepOnly = nil
 	st.state.LoadStarted = time.Now().UnixMilli()
 	if st.state.Generation > 1 || !e.target.Atomic() {
@@ -132,6 +154,10 @@ func (e *Engine) Reload(ctx context.Context, from State) error {
 	st.state.Loading = true
 	st.state.Progress = LoadProgress{}
 	if err := st.reloadAside(ctx, from); err != nil {
+		return err
+	}
+	st.ledgerEntries, err = st.changedRules(ctx)
+	if err != nil {
 		return err
 	}
 	if _, stamped := e.target.(target.Stamper); stamped { // the load fills the tables that are there now

@@ -12,6 +12,10 @@ import (
 
 // Start begins a new subscriber's first load at the hub's present batch, and does nothing for any other.
 func (e *Engine) Start(ctx context.Context) error {
+	e, err := e.Current(ctx)
+	if err != nil || e.Idle() {
+		return err
+	}
 	state, err := e.State(ctx)
 	if err != nil || state.Generation > 0 {
 		return err

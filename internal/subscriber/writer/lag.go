@@ -9,6 +9,9 @@ import (
 
 // Lag asks the feed how far a state's slowest entity is behind the hub. It does not touch the target.
 func (e *Engine) Lag(ctx context.Context, s State) (client.Lag, error) {
+	if e.Idle() {
+		return client.Lag{}, nil
+	}
 	s = s.Slowest()
 	if s.Outdated || s.Loading {
 		return client.Lag{Loading: true}, nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
 )
 
 // LedgerOwner identifies the subscriber that a ledger belongs to. A name is not enough, since subscribers of
@@ -30,7 +31,11 @@ func (e *Engine) site() string {
 }
 
 func (e *Engine) asLedgerOwner() *LedgerOwner {
-	return &LedgerOwner{Site: e.site(), Origin: e.Site.Origin, Scope: e.Def.Scope, Entities: e.Reads().Entities}
+	entities := []string{config.AllEntities} // which keeps the checkpoint small
+	if !e.Declared.HasWildcard() {
+		entities = e.Reads().Entities
+	}
+	return &LedgerOwner{Site: e.site(), Origin: e.Site.Origin, Scope: e.Def.Scope, Entities: entities}
 }
 
 func (e *Engine) ownsLedger(s State) bool { return s.Owner != nil && s.Owner.Site == e.site() }
@@ -169,7 +174,10 @@ func (e *Engine) hubEpoch(ctx context.Context, ledgers []State) (string, error) 
 
 // overlaps reports whether two subscribers could be given the same record.
 func (o *LedgerOwner) overlaps(other *LedgerOwner) bool {
-	return (o.Scope.Contains(other.Scope) || other.Scope.Contains(o.Scope)) &&
+	if !o.Scope.Contains(other.Scope) && !other.Scope.Contains(o.Scope) {
+		return false
+	}
+	return slices.Contains(o.Entities, config.AllEntities) || slices.Contains(other.Entities, config.AllEntities) ||
 		slices.ContainsFunc(o.Entities, func(entity string) bool { return slices.Contains(other.Entities, entity) })
 }
 

@@ -33,6 +33,7 @@ func (e *Engine) Plan(ctx context.Context, hub wire.Hub) ([]string, error) {
 
 // Install makes the target's ledger and the tables that rules ask for.
 func (e *Engine) Install(ctx context.Context, hub wire.Hub) error {
+	e = e.For(hub)
 	return e.install(ctx, hub, e.compile)
 }
 
@@ -92,6 +93,10 @@ func (e *Engine) ensureReload(ctx context.Context, tables []string) error {
 	}
 	s, err := e.State(ctx)
 	if err != nil {
+		return err
+	}
+	tables, err = e.writtenTables(ctx, s, tables)
+	if err != nil || len(tables) == 0 {
 		return err
 	}
 	saved, err := e.savedStamps(ctx, s)

@@ -131,8 +131,13 @@ func (e *Engine) Review(ctx context.Context, from State) error {
 	if err != nil {
 		return err
 	}
-	if !reflect.DeepEqual(next, saved) || len(tieEntries) > 0 {
-		if err := st.saveStamps(ctx, next, tieEntries); err != nil {
+	ruleEntries, err := st.changedRules(ctx)
+	if err != nil {
+		return err
+	}
+	others := append(tieEntries, ruleEntries...)
+	if !reflect.DeepEqual(next, saved) || len(others) > 0 {
+		if err := st.saveStamps(ctx, next, others); err != nil {
 			return err
 		}
 	}

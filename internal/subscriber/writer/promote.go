@@ -128,7 +128,11 @@ func (e *Engine) RemoveLedger(ctx context.Context) error {
 		if err := e.unregister(ctx, s.ledger); err != nil {
 			return err
 		}
-		for _, namespace := range e.namespaces(s) {
+		saved, err := e.savedRules(ctx, s)
+		if err != nil {
+			return err
+		}
+		for _, namespace := range e.namespaces(s, saved) {
 			if err := e.purge(ctx, s.ledger, namespace); err != nil {
 				return err
 			}
@@ -156,9 +160,10 @@ func ledgerInUse(name string, state []byte) bool {
 	return json.Unmarshal(state, &s) != nil || !s.promoted()
 }
 
-func (e *Engine) namespaces(s State) []string {
+// namespaces lists a ledger's namespaces. That of the rules comes last, since it names some of the others.
+func (e *Engine) namespaces(s State, saved loadedRules) []string {
 	all := []string{linkNamespace, stampNamespace, tieNamespace}
-	for _, entity := range e.Reads().Entities {
+	for _, entity := range append(e.Reads().Entities, saved.Former...) {
 		all = append(all, recordNamespace(entity))
 	}
 	for _, table := range s.Shared {
@@ -167,7 +172,7 @@ func (e *Engine) namespaces(s State) []string {
 	for _, list := range parkedLists {
 		all = append(all, list.String())
 	}
-	return all
+	return append(all, rulesNamespace)
 }
 
 // unregister takes a ledger off the target's list of writers.

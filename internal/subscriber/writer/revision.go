@@ -76,7 +76,8 @@ func (e *Engine) checkRevision(ctx context.Context, s *State) error {
 	if latest.precedes(*s) {
 		return e.superseded(latest, *s)
 	}
-	sameRules := func(def config.Subscriber) bool { return def.Name == e.Def.Name && fingerprint(def) == e.fingerprint }
+	declared := fingerprint(e.Declared)
+	sameRules := func(def config.Subscriber) bool { return def.Name == e.Def.Name && fingerprint(def) == declared }
 	if !slices.ContainsFunc(latest.Subscribers, sameRules) {
 		return fmt.Errorf("a later revision has changed or removed %s; the target is left alone until this process has taken it up",
 			e.Def.Name)

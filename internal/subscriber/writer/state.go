@@ -15,7 +15,7 @@ import (
 // State is a subscriber's checkpoint. The target keeps it as JSON, with the rows.
 type State struct {
 	Step      int64 `json:"-"`
-	Outdated  bool  `json:"-"` // nothing is loaded under the current rules, so Reload must come first
+	Outdated  bool  `json:"-"` // the rows were not loaded under the current rules, so Reload must come first
 	Unclaimed bool  `json:"-"` // the ledger is inherited, and does not name its new owner yet
 
 	ledger   string       // its name at the target
@@ -44,6 +44,9 @@ type State struct {
 	// Reloads counts, by entity, the loads of that entity alone since the last load of all.
 	Reloads   map[string]int `json:"reloads,omitempty"`
 	SweepOnly []string       `json:"sweep_only,omitempty"` // the entities that Sweep is for; nil stands for all
+
+	// RulesChanged says that the rules of some entities have changed since the last load of all.
+	RulesChanged bool `json:"rules_changed,omitzero"`
 
 	// SweepOrder identifies the order of the entities that Sweep's position counts in.
 	SweepOrder uint32 `json:"sweep_order,omitzero"`
@@ -98,7 +101,7 @@ func (e *Engine) readState(ctx context.Context, ledger string) (State, error) {
 	}
 	s.ledger = ledger
 	s.Step = checkpoint.Step
-	s.Outdated = s.Rules != e.fingerprint
+	s.Outdated = s.Rules != e.fingerprint && !e.Idle()
 	return s, nil
 }
 

@@ -29,6 +29,7 @@ func (e *Engine) reader() *Engine {
 		to = snapshots{Target: to, Snapshotter: snapshotter}
 	}
 	reader := New(e.Def, e.Feed, to)
+	reader.Declared = e.Declared
 	reader.Site = e.Site
 	reader.identity.Store(e.identity.Load())
 	return reader
