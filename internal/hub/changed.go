@@ -49,17 +49,6 @@ func (rs *changedRecords) place(c source.Change) int {
 	return i
 }
 
-// possibleKeys returns the keys of some records, without those that have another number of parts than today's key.
-func (rs *changedRecords) possibleKeys(from, count int) []wire.Key {
-	keys := make([]wire.Key, 0, count)
-	for _, r := range rs.list[from : from+count] {
-		if len(r.Key) == len(rs.entity.Schema.Key) {
-			keys = append(keys, r.Key)
-		}
-	}
-	return keys
-}
-
 func (rs *changedRecords) addKeys(keys []wire.Key) {
 	for _, key := range keys {
 		rs.add(source.Change{Op: source.Update, Key: key})

@@ -41,6 +41,7 @@ type Hub struct {
 	cachedBatch atomic.Pointer[outbound] // from Transform, until a Publish takes it
 	publishing  chan struct{}            // locked while publishing, to keep the batches in order
 	looks       looks
+	catchUps    catchUps
 
 	mu     sync.Mutex
 	head   store.Head // the latest that this process has read

@@ -25,8 +25,10 @@ func (sc *scanner) read(ctx context.Context, changed *changedRecords) (entityRec
 	answered := 0
 	bytesBefore := sc.capacity.bytes
 	for chunk := 16; answered < asked && sc.capacity.bytes > 0; {
-		count := min(chunk, asked-answered)
-		keys := changed.possibleKeys(answered, count)
+		keys := make([]wire.Key, min(chunk, asked-answered))
+		for i := range keys {
+			keys[i] = changed.list[answered+i].Key
+		}
 		last := -1
 		err := sc.snapshot.Read(ctx, e.Entity, keys, func(values [][]byte, tooLarge bool) error {
 			// A source that ignores case may answer with a key that nobody asked for.
@@ -54,7 +56,7 @@ func (sc *scanner) read(ctx context.Context, changed *changedRecords) (entityRec
 		if err != nil {
 			return result, nil, err
 		}
-		answered += count
+		answered += len(keys)
 		bytesPerRecord := (bytesBefore-sc.capacity.bytes)/answered + 1
 		chunk = min(chunk*16, 10_000, sc.capacity.bytes/bytesPerRecord+1)
 	}

@@ -136,6 +136,9 @@ func (sc *scanner) run(ctx context.Context, t task) error {
 		sc.stageEvents(t.entity, changes)
 		return nil
 	}
+	if err := sc.hub.awaitCopy(ctx, t.entity, resync); err != nil {
+		return err
+	}
 	changed := newChangedRecords(t.entity, len(changes))
 	overflow, whole, err := sc.resolve(ctx, changed, changes)
 	if err != nil {

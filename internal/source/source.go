@@ -80,6 +80,7 @@ type Backlog struct {
 // snapshot stays usable for the others.
 type Snapshot interface {
 	// Read yields the current rows of the records with these keys, with the rows of one record adjacent.
+	// A key that no row can have, such as one from before the key was redefined, yields nothing.
 	// A row holds the wire text of each of e.Selected, nil for NULL, and is valid during the call.
 	// An engine that can tell cheaply that a row is past wire.MaxRecordBytes does not fetch it: it
 	// yields the key and the scope alone, as tooLarge. Read stops at yield's first error and returns it.

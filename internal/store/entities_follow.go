@@ -40,8 +40,16 @@ func (h Entities) SetFollowed(ctx context.Context, revision int, list []Unfollow
 			column(list, func(u Unfollowed) string { return u.Name }),
 			column(list, func(u Unfollowed) string { return u.Digest }),
 			column(list, func(u Unfollowed) string { return u.Obstacle }))
+		b.Queue(`UPDATE tidings_store.entity SET retry_at = DEFAULT WHERE hub = `+siteHub+` AND name = ANY ($2) AND broken = ''`,
+			h.site, column(list, func(u Unfollowed) string { return u.Name }))
 		return tx.SendBatch(ctx, &b).Close()
 	}))
+}
+
+// queueAwaitFollowing suspends an entity that evolves until the hub has followed its new stamp, or for some seconds at most.
+// The stamp's resync then starts under the new shape, and one migration reads the table once.
+func queueAwaitFollowing(b *pgx.Batch, entity int32) {
+	b.Queue(`UPDATE tidings_store.entity SET retry_at = now() + interval '10 s' WHERE id = $1 AND evolves AND broken = ''`, entity)
 }
 
 // queueEvolving records which entities evolve. Those that a revision changes are described again, and what stalled

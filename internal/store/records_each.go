@@ -2,8 +2,11 @@ package store
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/tidings/tidings/client/wire"
 )
 
 // ForEach yields the key, the shape and the data of each of these records that has its data in the record table.
@@ -19,4 +22,21 @@ func (h Records) ForEach(ctx context.Context, entity int32, keys []string, yield
 		return nil
 	})
 	return h.wrap(err)
+}
+
+// FirstRecord describes an entity's published record with the lowest key. It is zero if there is none.
+type FirstRecord struct {
+	Shape string
+	Blank bool // it dates from before the entity was removed
+}
+
+// First describes the record with which a resync begins.
+func (h Records) First(ctx context.Context, entity int32) (FirstRecord, error) {
+	first, err := queryOne[FirstRecord](ctx, h.pool, `
+		SELECT shape, digest = `+blankDigest+` FROM tidings_store.record WHERE entity = $1 AND digest IS NOT NULL ORDER BY key LIMIT 1`,
+		entity)
+	if errors.Is(err, wire.ErrNotFound) {
+		return FirstRecord{}, nil
+	}
+	return first, h.wrap(err)
 }

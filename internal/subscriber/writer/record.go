@@ -117,6 +117,7 @@ func readRecordStates(ctx context.Context, tx target.Tx, list []*record) error {
 // applyRules sets each record's rows, or its refusal if the rules fail on it.
 func (e *Engine) applyRules(ctx context.Context, p *plan, list []*record) error {
 	var s *schemaRules
+	var earlierKey error // of s
 	for _, rec := range list {
 		if rec.incoming.removed || rec.expired() {
 			continue
@@ -127,6 +128,11 @@ func (e *Engine) applyRules(ctx context.Context, p *plan, list []*record) error 
 			if err != nil {
 				return err
 			}
+			earlierKey = s.checkEarlierKey(p.rules[rec.entity])
+		}
+		if earlierKey != nil {
+			rec.refusal = &Refusal{Reason: earlierKey.Error()}
+			continue
 		}
 		rec.applyRules(s, p.rules[rec.entity])
 	}
