@@ -109,3 +109,32 @@ func TestAnEntityThatReturnsRemovesWhatItsTableHasLost(t *testing.T) {
 	r.converged("room")
 	require.Equal(t, epoch, r.head().Epoch)
 }
+
+func TestARecordThatKeepsItsShapeIsNotPublishedAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, tiny, `CREATE TABLE room (id int PRIMARY KEY, name varchar(5)); INSERT INTO room VALUES (1, 'a'), (2, 'b')`, rooms)
+	r.db.Exec(`ALTER TABLE room ALTER name TYPE varchar(9)`)
+	rev, err := r.site.Revisions().Latest(ctx)
+	require.NoError(t, err)
+	e, err := r.source.Describe(ctx, rooms)
+	require.NoError(t, err)
+	e.KeptShape = rev.Entities[0].Schema.ID
+	rev.Number++
+	rev.Entities[0] = e
+	require.NoError(t, r.site.Revisions().Save(ctx, store.SaveInput{Revision: rev, Resync: rev.Entities}))
+	require.Equal(t, []string{"update room 2"}, r.after(`UPDATE room SET name = 'very long' WHERE id = 2`))
+}
+
+func TestAStampsResyncWaitsUntilItsEntityHasEvolved(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, tiny, schools+`INSERT INTO room VALUES (1, 'a')`, config.Entity{Name: "room", Table: "room", Evolve: true})
+	r.db.Exec(`ALTER TABLE room ADD seed float DEFAULT random()`)
+	require.NoError(t, r.Look(ctx))
+	require.True(t, r.entityState("room").Loading)
+	require.False(t, r.head().HasPending, "the table would be read under the old shape")
+
+	due, err := r.site.Entities().Unfollowed(ctx)
+	require.NoError(t, err)
+	require.NoError(t, r.site.Entities().SetFollowed(ctx, r.head().Revision, due))
+	require.True(t, r.head().HasPending)
+}

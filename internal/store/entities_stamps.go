@@ -64,6 +64,9 @@ func (h Entities) SaveStamps(ctx context.Context, update StampUpdate) (missed []
 			if needed || row.Digest == "" && stamp.Fault == "" {
 				queueEntityResync(&b, h.site, row.Name, 0)
 			}
+			if needed {
+				queueAwaitFollowing(&b, row.ID)
+			}
 		}
 		return tx.SendBatch(ctx, &b).Close()
 	})

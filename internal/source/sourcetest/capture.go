@@ -82,6 +82,12 @@ func keysOfSeveralShapes(r *Rig) {
 		rows, err := r.Read(snap, "fee", wire.Key{"no number"}, wire.Key{"9007199254740993"})
 		require.NoError(r.T, err)
 		assert.Len(r.T, rows, 1)
+		rows, err = r.Read(snap, "fee", wire.Key{"9007199254740993", "2024-03-05"})
+		require.NoError(r.T, err)
+		assert.Empty(r.T, rows)
+		rows, err = r.Read(snap, "visit", wire.Key{"1"}, wire.Key{"", "no date"}, wire.Key{"", "2024-03-06"})
+		require.NoError(r.T, err)
+		assert.Len(r.T, rows, 1)
 	})
 }
 
