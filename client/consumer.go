@@ -20,6 +20,9 @@ const (
 	barrierTimeout = 10 * time.Second // how long a sweep may wait for its barrier before deliveries continue
 )
 
+// AllEntities, given to Handle, stands for each of the grant's entities that has no handler of its own, also one that is added later.
+const AllEntities = "*"
+
 // Consumer calls a handler with each change of an entity: first the current records, then what follows.
 // Set its fields and call Handle before Run.
 type Consumer struct {
@@ -32,10 +35,15 @@ type Consumer struct {
 	// a very long absence. Without it, records that were removed meanwhile stay.
 	Sweep func(ctx context.Context, generation int) error
 
+	// OnShape is called before an entity's first change in each Run, and before each change whose shape differs from that
+	// of the entity's last one. Its error ends Run before that change is handled.
+	OnShape func(ctx context.Context, shape wire.Schema) error
+
 	OnError func(error) // called with each failure that Run retries; default: a warning in slog
 
 	entities []string
 	handlers map[string]Handler
+	shapes   shapes
 
 	mu       sync.Mutex
 	position position
@@ -56,14 +64,17 @@ func (c *Consumer) Handle(entity string, h Handler) {
 func (c *Consumer) view() wire.View {
 	view := c.View
 	view.Entities = c.entities
+	if c.handlers[AllEntities] != nil {
+		view.Entities = nil
+	}
 	return view
 }
 
-// applicationError is a failure of a handler, of Sweep or of the Checkpoint. Run does not retry it.
+// applicationError is a failure of a handler, of OnShape, of Sweep or of the Checkpoint. Run does not retry it.
 type applicationError struct{ error }
 
 // Run calls the handlers, one at a time, until the context ends. It retries through outages of the hub and
-// the broker. It returns the error of a handler, of Sweep or of the Checkpoint, and a refusal that a retry
+// the broker. It returns the error of a handler, of OnShape, of Sweep or of the Checkpoint, and a refusal that a retry
 // would not fix, such as wire.ErrUnauthorized. A later Run continues from the last saved position.
 func (c *Consumer) Run(ctx context.Context) error {
 	if c.Feed == nil || len(c.entities) == 0 {
@@ -72,6 +83,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 	if err := c.loadPosition(ctx); err != nil {
 		return err
 	}
+	c.shapes = shapes{byID: map[string]wire.Schema{}, told: map[string]string{}}
 	for pause := minRetryPause; ; pause = min(2*pause, maxRetryPause) {
 		began := time.Now()
 		err := c.follow(ctx)
@@ -137,10 +149,19 @@ func (c *Consumer) deliver(ctx context.Context, stream *Stream, timeout time.Dur
 	if err != nil || delivery.Cursor == p.Cursor {
 		return err
 	}
+	if err := c.fetchShapes(ctx, delivery.Messages); err != nil {
+		return err
+	}
 	for _, change := range changes(delivery.Messages, p.Generation) {
 		handle := c.handlers[change.Entity]
 		if handle == nil {
+			handle = c.handlers[AllEntities]
+		}
+		if handle == nil {
 			return fmt.Errorf("the feed sent entity %q, which was not asked for", change.Entity)
+		}
+		if err := c.tellShape(ctx, change); err != nil {
+			return err
 		}
 		if err := handle(ctx, change); err != nil {
 			return applicationError{fmt.Errorf("handling %s: %w", change.Entity, err)}

@@ -69,6 +69,9 @@ type Hub struct {
 	// Shared names the entities whose records also reach every scope below their own.
 	Shared []string `json:"shared,omitempty"`
 
+	// Evolving names the entities that follow their tables, and so may gain columns that nobody has reviewed.
+	Evolving []string `json:"evolving,omitempty"`
+
 	Grant       string `json:"grant,omitzero"`        // its name, which is its user at the broker
 	AllEntities bool   `json:"all_entities,omitzero"` // it also covers those that the hub will add
 	PullOnly    bool   `json:"pull_only,omitzero"`    // it has no topics, as it hides columns
