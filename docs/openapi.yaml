@@ -348,6 +348,7 @@ components:
         scope: {type: string, description: The grant's.}
         schemas: {type: array, items: {$ref: "#/components/schemas/Schema"}, description: The current schema of each of the grant's entities.}
         shared: {type: array, items: {type: string}, description: The grant's entities whose records also reach every scope below their own.}
+        evolving: {type: array, items: {type: string}, description: "The grant's entities that follow their tables, and may gain columns that nobody has reviewed."}
         grant: {type: string, description: "The grant's name, which is its user at the broker."}
         all_entities: {type: boolean, description: The grant also covers the entities that the hub will add.}
         pull_only: {type: boolean, description: "The grant hides columns, and has no topics."}
@@ -388,6 +389,12 @@ components:
         scope: {type: array, items: {type: string}}
         via: {type: array, items: {type: string}, description: The hubs through which a relay has the entity.}
         events: {type: boolean, description: The entity is a stream of events.}
+        withheld:
+          type: array
+          items: {type: string}
+          description: >-
+            The identities of columns that are now kept back, and whose values consumers must erase. One that the grant hides
+            is given as "#" and the first 16 hex digits of its SHA-256.
     Column:
       type: object
       required: [name, kind, type, nullable]
@@ -397,6 +404,7 @@ components:
         element: {$ref: "#/components/schemas/Kind"}
         type: {type: string}
         nullable: {type: boolean}
+        id: {type: string, description: "The column's identity, which a rename keeps. The default is its name."}
     Kind:
       type: string
       enum: [bool, int, bigint, decimal, float, text, bytes, uuid, date, time, timestamp, instant, json, array, other]

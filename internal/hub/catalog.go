@@ -30,7 +30,7 @@ type Catalog struct {
 	granted map[wire.Scope]bool // the scopes of the grants that have topics
 	local   map[wire.Scope]bool // the scopes of the site's own subscribers
 
-	withdrawn map[string][]string // by entity, the columns that it has stopped publishing
+	history shapeHistory
 }
 
 // Entity is an entity with the number under which the store keeps it.
@@ -71,7 +71,7 @@ func (h *Hub) Catalog(ctx context.Context, head store.Head) (*Catalog, error) {
 			c.Shared = append(c.Shared, e.Name)
 		}
 	}
-	c.withdrawn = c.withdrawnColumns(shapes)
+	c.history = c.newShapeHistory(shapes)
 	for _, g := range rev.Hub.Grants {
 		c.grants[g.Token] = g
 		if !g.PullOnly() {

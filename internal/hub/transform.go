@@ -200,7 +200,7 @@ func (t *transformer) storeLargeBody(r *store.Record) error {
 	if err != nil {
 		return err
 	}
-	r.Ref = wire.LargePath + store.NewID() + store.NewID()
+	r.Ref = pack.NewRef(store.NewID()+store.NewID(), r.Schema)
 	r.RefBytes = len(body)
 	r.Data, r.Old = nil, nil
 	t.Large = append(t.Large, store.LargeBody{Ref: r.Ref, Entity: r.Entity, Key: r.Key, Scope: r.Scope, Body: body})

@@ -182,9 +182,17 @@ func (f Feed) Hub(ctx context.Context) (wire.Hub, error) {
 		Grant: f.grant.Name, AllEntities: len(f.grant.Entities) == 0, PullOnly: f.grant.PullOnly(), Setup: f.setup(),
 	}
 	for _, e := range catalog.Entities {
-		if f.covers(e.Name) {
-			about.Schemas = append(about.Schemas, f.hideInSchema(e.Schema))
-			view.Entities = append(view.Entities, e.Name)
+		if !f.covers(e.Name) {
+			continue
+		}
+		shown, err := f.hideInSchema(e.Schema)
+		if err != nil {
+			return wire.Hub{}, err
+		}
+		about.Schemas = append(about.Schemas, shown)
+		view.Entities = append(view.Entities, e.Name)
+		if e.Evolve {
+			about.Evolving = append(about.Evolving, e.Name)
 		}
 	}
 	about.Shared = catalog.SharedAmong(view.Entities)
@@ -211,7 +219,7 @@ func (f Feed) Schema(ctx context.Context, id string) (wire.Schema, error) {
 	if !f.covers(schema.Entity) {
 		return wire.Schema{}, fmt.Errorf("this schema is %w", wire.ErrForbidden)
 	}
-	return f.hideInSchema(schema), nil
+	return f.hideInSchema(schema)
 }
 
 // Large returns the body that an entry's reference stands for.
@@ -239,7 +247,11 @@ func (f Feed) Large(ctx context.Context, ref string) (wire.Body, error) {
 	if err != nil {
 		return wire.Body{}, err
 	}
-	return pack.HideInBody(body, f.hidden(entity, "")) // a body does not name its schema
+	hidden, err := f.hidden(entity, pack.SchemaOfRef(ref))
+	if err != nil {
+		return wire.Body{}, err
+	}
+	return pack.HideInBody(body, hidden)
 }
 
 // Barrier returns once the feed holds all that was committed to a view before the call.

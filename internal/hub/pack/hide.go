@@ -43,13 +43,16 @@ func HideInSchema(s wire.Schema, hidden []string) wire.Schema {
 }
 
 // HideInMessage returns a message of the log without the columns that hiddenIn names for its entity and schema.
-func HideInMessage(payload []byte, hiddenIn func(entity, schema string) []string) ([]byte, error) {
+func HideInMessage(payload []byte, hiddenIn func(entity, schema string) ([]string, error)) ([]byte, error) {
 	var header wire.Header // most messages hide nothing, so only the header is parsed at first
 	headerText, _, _ := bytes.Cut(payload, []byte(`,"entries":`))
 	if err := json.Unmarshal(append(slices.Clip(headerText), '}'), &header); err != nil {
 		return nil, err
 	}
-	hidden := hiddenIn(header.Entity, header.Schema)
+	hidden, err := hiddenIn(header.Entity, header.Schema)
+	if err != nil {
+		return nil, err
+	}
 	if len(hidden) == 0 {
 		return payload, nil
 	}
