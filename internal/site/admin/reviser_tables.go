@@ -11,11 +11,10 @@ import (
 )
 
 const (
-	// The pauses grow with the cost of what is repeated, so that it takes a small share of the time.
-	minTablesPause  = time.Second
-	maxListPause    = 8 * time.Second
-	maxRetryPause   = 15 * time.Second
-	tablesPauseRate = 200
+	minTablesPause = time.Second
+	maxListPause   = 8 * time.Second
+	listPauseRate  = 200 // times the duration of a listing, so that listings take a small share of the time
+	maxRetryPause  = 12 * time.Second
 
 	// missingGrace is how long a table must stay away to count as dropped, and not as being swapped or restored.
 	missingGrace = 30 * time.Second
@@ -24,8 +23,14 @@ const (
 // tableWatch is what a Reviser remembers of the source's list of tables.
 type tableWatch struct {
 	nextList     time.Time
-	retryAt      map[string]time.Time // by table, for the new ones that have been tried
+	tries        map[string]try       // by table, the last try at each new one
 	missingSince map[string]time.Time // by entity
+}
+
+// try is an attempt to publish a table, with the pause before the next.
+type try struct {
+	at    time.Time
+	pause time.Duration
 }
 
 // followTables adds the tables that the hub's patterns newly select, and removes the entities of those that are gone.
@@ -39,14 +44,9 @@ func (rv *Reviser) followTables(ctx context.Context, r *round) error {
 	if err != nil {
 		return err
 	}
-	w.nextList = after(time.Since(began), maxListPause)
+	w.nextList = time.Now().Add(min(max(time.Since(began)*listPauseRate, minTablesPause), maxListPause))
 	w.removeMissing(r, found.Missing)
 	return w.addNew(ctx, r, found.Candidates)
-}
-
-// after returns when to repeat some work.
-func after(cost, maxPause time.Duration) time.Time {
-	return time.Now().Add(min(max(cost*tablesPauseRate, minTablesPause), maxPause))
 }
 
 // removeMissing keeps an entity that a rule or a grant names. Like one that the file defines, it stalls until the file is changed.
@@ -67,19 +67,18 @@ func (w *tableWatch) removeMissing(r *round, missing []config.Entity) {
 
 // addNew describes the new tables. One that is still new at the next listing has failed, and is tried less often.
 func (w *tableWatch) addNew(ctx context.Context, r *round, candidates []discover.Candidate) error {
-	before := w.retryAt
-	w.retryAt = map[string]time.Time{}
-	began := time.Now()
-	var tried []string
+	before := w.tries
+	w.tries = map[string]try{}
 	for _, c := range candidates {
 		if c.Applied || c.Obstacle != "" {
 			continue
 		}
-		if began.Before(before[c.Table]) {
-			w.retryAt[c.Table] = before[c.Table]
+		last := before[c.Table]
+		if time.Since(last.at) < last.pause {
+			w.tries[c.Table] = last
 			continue
 		}
-		tried = append(tried, c.Table)
+		w.tries[c.Table] = try{at: time.Now(), pause: min(max(2*last.pause, minTablesPause), maxRetryPause)}
 		e, err := Describe(ctx, r.site, c.Entity)
 		if _, broken := errors.AsType[*source.BrokenError](err); broken {
 			continue // status says why
@@ -88,9 +87,6 @@ func (w *tableWatch) addNew(ctx context.Context, r *round, candidates []discover
 			return err
 		}
 		r.put(e)
-	}
-	for _, table := range tried {
-		w.retryAt[table] = after(time.Since(began), maxRetryPause)
 	}
 	return nil
 }
