@@ -42,8 +42,8 @@ func alterScript(a target.Alteration, text definition) ([]string, error) {
 	if a.Key != nil {
 		actions = append(actions, "ADD PRIMARY KEY "+sqltarget.QuoteAll(a.Key, mysqldb.Quote))
 	}
-	if a.From.Made && !text.isMarked() {
-		actions = append(actions, madeOption)
+	if a.From.Made && !text.isMarked(table) {
+		actions = append(actions, madeOption(table))
 	}
 	if len(actions) == 0 {
 		return statements, nil

@@ -34,7 +34,7 @@ func (*dialect) Create(ctx context.Context, conn *sql.Conn, table target.Table) 
 		lines = append(lines, mysqldb.Quote(c.Name)+" "+types[c.Name]+null+markOption(c.Identity()))
 	}
 	return "CREATE TABLE IF NOT EXISTS " + name.String() + sqltarget.Definition(lines, table, mysqldb.Quote) +
-		" ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE " + collation + " " + madeOption, nil
+		" ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE " + collation + " " + madeOption(table.Name), nil
 }
 
 // builtIn matches the types that MySQL and MariaDB share. A type comes from a hub, and only one that

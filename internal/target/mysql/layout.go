@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -45,9 +46,17 @@ func (d definition) column(name string) string {
 	return strings.TrimSuffix(line, ",")
 }
 
-func (d definition) isMarked() bool {
+// madeMark names the table, since CREATE TABLE ... LIKE gives a user's copy the same comment.
+func madeMark(table string) string {
+	name, _ := mysqldb.ParseTable(table) // the caller has parsed it
+	return sqltarget.MadeMark + " (" + url.QueryEscape(strings.ToLower(name.Name)) + ")"
+}
+
+func madeOption(table string) string { return "COMMENT = '" + madeMark(table) + "'" }
+
+func (d definition) isMarked(table string) bool {
 	m := tableComment.FindStringSubmatch(string(d))
-	return m != nil && strings.Contains(m[1], sqltarget.MadeMark)
+	return m != nil && strings.Contains(m[1], madeMark(table))
 }
 
 func (d *dialect) layout(ctx context.Context, conn *sql.Conn, sqlName string) (target.Layout, definition, error) {
@@ -57,18 +66,16 @@ func (d *dialect) layout(ctx context.Context, conn *sql.Conn, sqlName string) (t
 	}
 	layout := cached.Layout()
 	text := definition(cached.definition)
-	layout.Made = text.isMarked()
+	layout.Made = text.isMarked(layout.Name)
 	onlyKeyRequired := !slices.ContainsFunc(layout.Required, func(name string) bool { return !slices.Contains(layout.Key, name) })
 	if !layout.Made && onlyKeyRequired && bareForm.MatchString(cached.definition) {
 		layout.Made, err = createdWithLedger(ctx, conn, layout.Name)
 	}
 	if !layout.Made {
-		layout.Handover = "ALTER TABLE " + layout.Name + " " + madeOption
+		layout.Handover = "ALTER TABLE " + layout.Name + " " + madeOption(layout.Name)
 	}
 	return layout, text, err
 }
-
-const madeOption = "COMMENT = '" + sqltarget.MadeMark + "'"
 
 // createdWithLedger reports whether a table was created in the minute after the ledger, as those of a first Install are.
 func createdWithLedger(ctx context.Context, conn *sql.Conn, table string) (created bool, err error) {

@@ -92,9 +92,8 @@ func (t *Target) Keys(ctx context.Context, table target.Table, from string, limi
 	})
 	var keys []wire.Key
 	for _, name := range names {
-		// A name with other parts belongs to another table: user:archive:7 is no row of user.
-		if key := parseKey(table.Name, name); len(table.Key) == 0 || len(key) == len(table.Key) {
-			keys = append(keys, key)
+		if isRowOf(table, name) {
+			keys = append(keys, parseKey(table.Name, name))
 		}
 	}
 	return keys, next, t.wrapErr(err)

@@ -61,7 +61,9 @@ func (t *Target) AlterTable(ctx context.Context, a target.Alteration) error {
 // changeSchema changes one table in a transaction, and records that for the stamps.
 func (t *Target) changeSchema(ctx context.Context, table string, change func(*sql.Conn) error) error {
 	err := t.WithOwnConn(ctx, func(conn *sql.Conn) error {
-		if _, err := conn.ExecContext(ctx, "PRAGMA foreign_keys = off; PRAGMA busy_timeout = 2000; BEGIN IMMEDIATE"); err != nil {
+		// Without secure_delete, the values of an emptied column would stay in the file's free pages.
+		const begin = "PRAGMA foreign_keys = off; PRAGMA secure_delete = on; PRAGMA busy_timeout = 2000; BEGIN IMMEDIATE"
+		if _, err := conn.ExecContext(ctx, begin); err != nil {
 			return err
 		}
 		if err := t.dialect.keepingStamp(ctx, conn, table, change); err != nil {
@@ -211,6 +213,8 @@ func (s *script) replaceDefinition(ctx context.Context, conn *sql.Conn) error {
 	}
 	// The query fails, and the transaction with it, unless SQLite can parse the new text.
 	return sqltarget.ExecAll(ctx, conn, []string{
-		fmt.Sprintf("PRAGMA schema_version = %d", version+1), "PRAGMA writable_schema = reset", "SELECT 1 FROM " + quote(s.text.name) + " LIMIT 0",
+		fmt.Sprintf("PRAGMA schema_version = %d", version+1),
+		"PRAGMA writable_schema = reset",
+		"SELECT 1 FROM " + quote(s.text.name) + " LIMIT 0",
 	})
 }

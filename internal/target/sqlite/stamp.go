@@ -12,7 +12,7 @@ import (
 )
 
 // Stamps identifies a table's storage by its root page. A new table may get the page of a dropped one, so
-// the stamp also has the version of the file's schema, less the changes that AlterTable made.
+// the stamp also has the version of the file's schema, less the changes that Install and AlterTable made.
 func (d *dialect) Stamps(ctx context.Context, conn *sql.Conn, tables []string) (map[string]target.Stamp, error) {
 	if _, err := conn.ExecContext(ctx, "BEGIN"); err != nil {
 		return nil, err

@@ -45,8 +45,9 @@ func ReadRewrites(ctx context.Context, conn *sql.Conn, d Dialect) (map[string]Re
 	)
 	found := map[string]Rewrite{}
 	bounds := []any{[]byte(rewrites), []byte(rewrites.End())}
+	const text = "SELECT id, value FROM tidings_note WHERE id >= ? AND id < ?"
 	query := func() error {
-		return sqlrows.ForEach(ctx, conn, "SELECT id, value FROM tidings_note WHERE id >= ? AND id < ?", bounds, []any{&id, &value}, func() {
+		return sqlrows.ForEach(ctx, conn, text, bounds, []any{&id, &value}, func() {
 			var r Rewrite
 			damaged = errors.Join(damaged, json.Unmarshal(value, &r))
 			found[string(id[len(rewrites):])] = r

@@ -74,6 +74,8 @@ func (r *sqlFixture) requireMarks(want string) {
 	require.ElementsMatch(r, strings.Fields(want), found)
 }
 
+var swapNames = []target.ColumnChange{{From: "a", To: wire.Column{Name: "b"}}, {From: "b", To: wire.Column{Name: "a"}}}
+
 func marks(r *sqlFixture) {
 	table := r.kid()
 	require.True(r, r.layout("kid").Made)
@@ -98,7 +100,7 @@ func marks(r *sqlFixture) {
 func alteredColumns(r *sqlFixture) {
 	r.kid()
 	r.db.Exec("CREATE INDEX by_a ON kid (a)")
-	r.alter(r.alteration(target.ColumnChange{From: "a", To: column("b", wire.Text)}, target.ColumnChange{From: "b", To: column("a", wire.Text)}))
+	r.alter(r.alteration(swapNames...))
 	r.requireMarks("id=id a=b b=a fee=fee")
 	r.requireRows("b1|a1 b2|a2", "SELECT a, b FROM kid ORDER BY id")
 
@@ -169,7 +171,7 @@ func alteredKey(r *sqlFixture) {
 // alteredByTwo swaps two names, which a second run would undo.
 func alteredByTwo(r *sqlFixture) {
 	r.kid()
-	a := r.alteration(target.ColumnChange{From: "a", To: column("b", wire.Text)}, target.ColumnChange{From: "b", To: column("a", wire.Text)})
+	a := r.alteration(swapNames...)
 	errs := make([]error, 2)
 	var group sync.WaitGroup
 	for i := range errs {
@@ -207,4 +209,34 @@ func scriptForUsersTable(r *sqlFixture) {
 	require.False(r, r.layout("kid").Made)
 	r.db.Exec("INSERT INTO kid (id, n, c) VALUES (2, 1.25, 3); UPDATE kid SET given = NULL WHERE id = 1")
 	r.requireRows("NULL|NULL x, (y|3", "SELECT given, c FROM kid WHERE n IN (5, 1.25) ORDER BY id")
+}
+
+func newTables(r *sqlFixture) {
+	table := r.kid()
+	before := r.stamp("kid")
+	r.install(newTable(1, column("id", wire.Int)), newTable(1, column("id", wire.Int)))
+	require.False(r, r.stamp("kid").Replaces(before))
+
+	if strings.HasPrefix(before.Storage[0], "created ") {
+		return // MySQL tells an account without PROCESS only the second of a table's creation
+	}
+	r.alter(r.alteration(target.ColumnChange{From: "id", To: typed("id", wire.Text, "text"), Retype: true}))
+	r.db.Exec("DROP TABLE kid")
+	r.install(table)
+	require.True(r, r.stamp("kid").Replaces(before))
+}
+
+func erasedFields(r *fixture) {
+	eraser, ok := r.target.(target.FieldEraser)
+	if !ok {
+		r.Skip("its tables have fixed columns")
+	}
+	table, other := r.seat(), r.seat()
+	require.NoError(r, eraser.EraseFields(r.Context(), table, []string{"note"}))
+	r.write(r.change(target.Upsert, table, "id who note", row("1", "an", "secret"), row("2", "bo", null)),
+		r.change(target.Upsert, other, "id note", row("1", "kept")))
+	require.NoError(r, eraser.EraseFields(r.Context(), table, []string{"note", "never"}))
+	assert.Equal(r, map[string]string{"id": "1", "who": "an"}, r.Row(table, wire.Key{"1"}))
+	assert.Equal(r, map[string]string{"id": "2", "who": "bo"}, r.Row(table, wire.Key{"2"}))
+	assert.Equal(r, "kept", r.Row(other, wire.Key{"1"})["note"])
 }

@@ -39,6 +39,7 @@ func RunSQL(t *testing.T, e SQLEngine) {
 	for name, test := range map[string]func(*sqlFixture){
 		"describe":                  describe,
 		"plan is a script":          planIsScript,
+		"new tables beside others":  newTables,
 		"marks":                     marks,
 		"altered columns":           alteredColumns,
 		"altered types":             alteredTypes,

@@ -51,6 +51,7 @@ func Run(t *testing.T, engine Engine) {
 		"order within a call":      orderWithinCall,
 		"keys that look alike":     keysThatLookAlike,
 		"values":                   values,
+		"erased fields":            erasedFields,
 		"compare":                  compare,
 		"paging keys in a backlog": pagingKeys,
 	} {
