@@ -99,7 +99,7 @@ func (a *app) root() *cobra.Command {
 			a.run(), a.standalone(), a.status(), a.wait(), a.tail(), a.trace(), a.events(),
 		}},
 		{title: "Repair and maintain:", commands: []*cobra.Command{
-			a.verify(), a.parked(), a.resync(), a.replay(), a.archive(),
+			a.verify(), a.parked(), a.prune(), a.resync(), a.replay(), a.archive(),
 			a.pause("pause", "Pause a subscriber or an entity; no change is lost", true),
 			a.pause("resume", "Resume a paused subscriber or entity", false),
 		}},

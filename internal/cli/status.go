@@ -175,6 +175,9 @@ func printSubscriber(say func(string, ...any), sub status.SubscriberStatus) {
 	if sub.Parked > 0 {
 		say("  see why records are parked with: tidings parked list")
 	}
+	for _, note := range sub.Notes {
+		say("  %s", printable(note.String()))
+	}
 	if sub.Differences > 0 {
 		say("  the last verify left %s; run: tidings verify %s --repair (if you fixed the rows by hand, verify again)",
 			count(sub.Differences, "difference"), sub.Name)

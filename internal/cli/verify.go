@@ -133,7 +133,7 @@ func leftDifferences(options writer.VerifyOptions, t writer.Tally) error {
 	case left == 0:
 		return nil
 	case t.Left(writer.Unusable) > 0:
-		return fmt.Errorf("found %s, with %s that could not be compared; follow the remedy above, then run verify --repair",
+		return fmt.Errorf("found %s, with %s that could not be compared in full; follow the remedy above, then run verify --repair",
 			count(left, "difference"), count(t.Left(writer.Unusable), "table"))
 	case options.Repair:
 		return fmt.Errorf("%s could not be repaired. For a row that the target refused, see: tidings parked list. "+

@@ -145,7 +145,7 @@ func (f *follower) next(ctx context.Context) error {
 	if reopened {
 		wait = min(wait, shortWait) // a stall is shown until this call returns
 	}
-	return f.deliver(ctx, state, wait)
+	return f.deliver(ctx, state, min(wait, max(time.Until(f.reviewAt), shortWait)))
 }
 
 // dueUpkeep returns a CatchUp, a Sweep or a Retry if one is due, or else how long none will be.

@@ -18,7 +18,8 @@ const reviewInterval = 10 * time.Second
 // reviewIfDue has the engine look at the target's tables, and returns the state that this leaves.
 func (f *follower) reviewIfDue(ctx context.Context, state writer.State) (writer.State, error) {
 	started := time.Now()
-	if started.Before(f.reviewAt) && state.LoadStarted == f.loadStarted {
+	awaitsRefill := len(state.Refill) > 0 && len(state.Stalled()) == 0
+	if started.Before(f.reviewAt) && state.LoadStarted == f.loadStarted && !awaitsRefill {
 		return state, nil
 	}
 	f.Board.Note(ctx, f.Engine.Def.Name, "target", f.Engine.Ping(ctx))

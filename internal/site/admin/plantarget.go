@@ -13,6 +13,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/internal/target"
 )
@@ -128,7 +129,11 @@ func (t *TargetPlan) recordError(file *config.File, checked config.Subscriber, e
 		for _, fault := range faults {
 			index := checked.DeclaredIndex(fault.Index)
 			if len(checked.Rules) == len(t.Subscriber.Rules) {
-				t.problems = append(t.problems, file.Locate(fmt.Sprintf("%s.rules[%d]", path, index), fault.Err.Error()))
+				place := fmt.Sprintf("%s.rules[%d]", path, index)
+				if renamed, ok := errors.AsType[*rule.RenamedError](fault.Err); ok {
+					place += "." + renamed.Setting
+				}
+				t.problems = append(t.problems, file.Locate(place, fault.Err.Error()))
 			} else {
 				t.problems = append(t.problems, file.Locate(path+".rules", t.checked[fault.Index].Entity+": "+fault.Err.Error()))
 			}

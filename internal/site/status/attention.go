@@ -65,7 +65,7 @@ func (h HubStatus) NeedsAttention() bool {
 
 // NeedsAttention also counts parked records and differences, even during a pause.
 func (sub SubscriberStatus) NeedsAttention() bool {
-	return sub.Activity.NeedsAttention() || sub.Parked > 0 || sub.Differences > 0
+	return sub.Activity.NeedsAttention() || sub.Parked > 0 || sub.Differences > 0 || sub.lacksValues()
 }
 
 func (s Service) concerns() []string {
@@ -113,6 +113,11 @@ func (sub SubscriberStatus) concerns() []string {
 	texts := sub.Activity.concerns()
 	if sub.Parked > 0 {
 		texts = append(texts, fmt.Sprintf("parked records: %d; see why with: tidings parked list", sub.Parked))
+	}
+	for _, note := range sub.Notes {
+		if note.Differs {
+			texts = append(texts, note.String())
+		}
 	}
 	if sub.Differences > 0 {
 		texts = append(texts, fmt.Sprintf(

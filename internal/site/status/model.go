@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
 // State is a role's condition in one word.
@@ -123,4 +124,6 @@ type SubscriberStatus struct {
 	VerifiedAt  time.Time `json:"verified_at,omitzero"` // when it was last proven equal to the source
 	Differences int       `json:"differences"`          // what the last verification found and did not repair
 	Foreign     int       `json:"foreign"`              // rows that tidings never wrote, of which VerifiedAt says nothing
+
+	Notes []writer.Note `json:"notes,omitempty"` // how its tables differ from their entities
 }

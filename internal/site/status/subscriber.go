@@ -46,10 +46,19 @@ func (r *reading) subscriber(ctx context.Context, def config.Subscriber, hub *Hu
 	sub.status.VerifiedAt = proof.EqualAt.UTC()
 	sub.status.Differences = proof.Differences
 	sub.status.Foreign = proof.Foreign
-	sub.different = proof.Differences > 0 || sub.status.Parked > 0
+	sub.status.Notes = sub.state.Notes
+	if sub.status.lacksValues() {
+		sub.status.VerifiedAt = time.Time{}
+	}
+	sub.different = proof.Differences > 0 || sub.status.Parked > 0 || sub.status.lacksValues()
 	sub.paused = slices.Contains(r.paused, def.Name)
 	sub.status.Activity = sub.judge()
 	return sub.status
+}
+
+// lacksValues reports whether a table of the user's cannot be equal to its entity until it is altered.
+func (sub SubscriberStatus) lacksValues() bool {
+	return slices.ContainsFunc(sub.Notes, func(n writer.Note) bool { return n.Differs })
 }
 
 // read follows a change's path from the hub down, so that a change which moves on meanwhile is still seen.

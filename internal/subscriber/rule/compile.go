@@ -19,6 +19,8 @@ type compiler struct {
 	schema   wire.Schema
 	table    target.Table
 	problems []error
+
+	placement Placement
 }
 
 // output is a target column with its formula, which is nil if that did not compile.
@@ -31,10 +33,10 @@ func find(outputs []output, name string) int {
 	return slices.IndexFunc(outputs, func(o output) bool { return o.Name == name })
 }
 
-// Compile checks a rule against the entity's schema and the real target table, which has only a name
+// CompilePlaced checks a rule against the entity's schema and the real target table, which has only a name
 // in a target without fixed columns. Its error joins all problems, each with its remedy.
-func Compile(def config.Rule, schema wire.Schema, table target.Table) (*Rule, error) {
-	c := compiler{schema: schema, table: table}
+func CompilePlaced(def config.Rule, schema wire.Schema, table target.Table, placement Placement) (*Rule, error) {
+	c := compiler{schema: schema, table: table, placement: placement}
 	c.def = c.withStoredNames(def)
 	r := &Rule{Def: def, Table: table}
 	scope := formula.Scope{Columns: schema.Columns}
@@ -42,7 +44,7 @@ func Compile(def config.Rule, schema wire.Schema, table target.Table) (*Rule, er
 	if def.Each != "" {
 		r.each, err = formula.CompileList(def.Each, scope)
 		if err != nil {
-			c.fail("each: %w", err)
+			c.failExpression("each", "each", err)
 			r.each, _ = formula.CompileList(`json("[]")`, scope) // so that the columns can be checked
 		}
 		scope.List = r.each
@@ -50,7 +52,7 @@ func Compile(def config.Rule, schema wire.Schema, table target.Table) (*Rule, er
 	if def.Where != "" {
 		r.where, err = formula.CompileCondition(def.Where, scope)
 		if err != nil {
-			c.fail("where: %w", err)
+			c.failExpression("where", "where", err)
 		}
 	}
 	live := c.outputs("column", c.def.Columns, scope)
@@ -87,6 +89,9 @@ func Create(def config.Rule, schema wire.Schema) (target.Table, error) {
 	table := target.Table{Name: r.Table.Name, Engine: schema.Engine, Columns: r.Columns}
 	for i, column := range r.Columns {
 		table.Columns[i].Nullable = i >= r.KeyLen
+		if copied := r.values[i].Copy; copied >= 0 && len(def.Columns) == 0 {
+			table.Columns[i].ID = schema.Columns[copied].ID
+		}
 		if i < r.KeyLen {
 			table.Key = append(table.Key, column.Name)
 		}
@@ -131,7 +136,7 @@ func (c *compiler) outputs(label string, columns []config.Column, scope formula.
 		}
 		f, err := formula.Compile(column.Value, scope, into.Kind)
 		if err != nil {
-			c.fail("%s %s: %w", label, column.Name, err)
+			c.failExpression(label+" "+column.Name, "columns."+column.Name, err)
 			outputs = append(outputs, output{Column: wire.Column{Name: column.Name}})
 			continue
 		}
@@ -140,15 +145,18 @@ func (c *compiler) outputs(label string, columns []config.Column, scope formula.
 	return outputs
 }
 
-// copies returns the outputs of a rule without "columns": each of the entity's columns, under its own name.
-// A column that the target generates is left to it.
+// copies returns the outputs of a rule without "columns": each of the entity's columns, under its own name
+// unless it is placed elsewhere. A column that the target generates is left to it.
 func (c *compiler) copies() []output {
 	var outputs []output
 	for i, column := range c.schema.Columns {
-		if slices.Contains(c.table.Generated, column.Name) {
+		name, placed := c.placement.Into[column.Name]
+		if !placed {
+			name = c.storedName(column.Name)
+		}
+		if name == "" || slices.Contains(c.table.Generated, column.Name) {
 			continue
 		}
-		name := c.storedName(column.Name)
 		into := c.column(name)
 		if find(outputs, name) >= 0 {
 			c.fail(`column %s: PostgreSQL cuts its name to that of another column; give each its own name under "columns"`, column.Name)

@@ -94,19 +94,14 @@ func (e *Engine) correct(ctx context.Context, p *plan) (retyped bool, err error)
 
 // currentRules returns the subscriber's rules in their own order, compiled for the hub's current schemas.
 func (p *plan) currentRules(defs []config.Rule) []*rule.Rule {
-	byEntity := map[string][]*rule.Rule{}
-	for _, schema := range p.hub.Schemas {
-		if known, ok := p.schemas.Load(schema.ID); ok {
-			byEntity[schema.Entity] = known.(*schemaRules).rules
-		}
-	}
+	seen := map[string]int{} // rules so far, by entity
 	var rules []*rule.Rule
 	for _, def := range defs {
 		if _, stalls := p.stalls[def.Entity]; stalls {
 			continue
 		}
-		rules = append(rules, byEntity[def.Entity][0])
-		byEntity[def.Entity] = byEntity[def.Entity][1:]
+		rules = append(rules, p.rules[def.Entity][seen[def.Entity]].rule)
+		seen[def.Entity]++
 	}
 	return rules
 }

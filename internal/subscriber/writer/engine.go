@@ -39,6 +39,7 @@ type Engine struct {
 
 	lastTies atomic.Pointer[ties] // of the latest plan that left out no entity
 	reviewed atomic.Pointer[reviewed]
+	refused  atomic.Pointer[map[string]error] // why the latest install could not alter a table
 
 	identity atomic.Pointer[identity]
 	latest   *atomic.Pointer[Engine] // the last that For has made

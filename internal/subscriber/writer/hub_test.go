@@ -24,6 +24,9 @@ type record struct {
 
 	entity string
 	scopes []wire.Scope
+
+	data   []byte // if set, it takes the place of the fields
+	schema string // of data
 }
 
 func pupil(id int, name string, seat int) record {
@@ -122,9 +125,12 @@ func (h *hub) message(r record, scope wire.Scope, op wire.Op, version, batch int
 	if !op.Removes() {
 		entry.Data, _ = json.Marshal(r)
 	}
+	if !op.Removes() && r.data != nil {
+		entry.Data = r.data
+	}
 	return wire.Message{Entries: []wire.Entry{entry}, Header: wire.Header{
 		V: wire.Version, Hub: "edu", Epoch: strconv.Itoa(h.epoch), Batch: batch, Entity: r.entity, Scope: scope,
-		Schema: h.schemas[r.entity].ID,
+		Schema: cmp.Or(r.schema, h.schemas[r.entity].ID),
 	}}
 }
 

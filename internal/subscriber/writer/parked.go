@@ -101,6 +101,9 @@ func (st *step) park(rec *record) error {
 		rec.parkedSince = time.Now()
 		st.newlyParked = true
 	}
+	if rec.published != nil {
+		rec.data = onlyMembers(rec.data, rec.published)
+	}
 	rec.refusal.Reason = strings.ToValidUTF8(rec.refusal.Reason, "?")
 	value, err := json.Marshal(parkedEntry{
 		Parked: Parked{

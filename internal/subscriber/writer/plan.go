@@ -3,7 +3,6 @@ package writer
 import (
 	"context"
 	"fmt"
-	"hash/fnv"
 	"net/url"
 	"slices"
 	"strings"
@@ -29,18 +28,20 @@ type plan struct {
 	stalls map[string]stall // the entities that the plan leaves out
 	view   []string         // the entities that are read from the feed, which include those
 	stamps stamps           // read before the tables were described
+	shapes shapeUpdate
 }
 
 // boundRule is a rule with the table that it writes.
 type boundRule struct {
 	def   config.Rule
+	rule  *rule.Rule // for the entity's current schema
 	table *table
 }
 
 // table is a target table and what the subscriber's entities have to do with it.
 type table struct {
 	target.Table
-	id     uint32 // a hash of its name and key, so that the ledger's references to its rows survive a new revision
+	id     uint32 // see memory.tableID; the ledger's references to its rows survive a new revision
 	key    []string
 	shared bool              // a row's key does not tell which record owns it
 	shares map[string]*share // by entity
@@ -59,6 +60,9 @@ type schemaRules struct {
 	schema   wire.Schema
 	rules    []*rule.Rule
 	mismatch error // why the rules do not fit this earlier schema
+
+	width     int      // how many values the rules read, which for an earlier schema includes the columns that it lacks
+	published []string // if set, the only columns whose values may be kept
 }
 
 // RuleError is something wrong with one of a subscriber's rules.
@@ -93,8 +97,11 @@ func (e *Engine) compileRules(ctx context.Context, hub wire.Hub, defs []config.R
 	for _, s := range hub.Schemas {
 		schemas[s.Entity] = s
 	}
-	tables := newTableFinder(e.target)
+	tables := e.newTableFinder(ctx, defs)
 	if err := tables.draft(ctx, defs, schemas); err != nil {
+		return nil, nil, err
+	}
+	if err := tables.shape(ctx, defs, schemas); err != nil {
 		return nil, nil, err
 	}
 	var problems RuleErrors
@@ -119,7 +126,9 @@ func (e *Engine) compileRules(ctx context.Context, hub wire.Hub, defs []config.R
 	p.sortEntities()
 	p.view = p.entities
 	p.ties = tables.tiesOf(defs)
-	return p, tables, nil
+	var err error
+	p.shapes, err = e.shapeUpdateOf(p, tables)
+	return p, tables, err
 }
 
 // compileRule compiles one rule and adds it to the plan. byName has the tables of the earlier rules.
@@ -128,16 +137,14 @@ func (p *plan) compileRule(def config.Rule, schema wire.Schema, tables *tableFin
 	if err != nil {
 		return err
 	}
-	r, err := rule.Compile(def, schema, described)
+	r, err := rule.CompilePlaced(def, schema, described, tables.placement(def))
 	if err != nil {
 		return err
 	}
 	key := names(r.Columns[:r.KeyLen])
 	t := byName[r.Table.Name]
 	if t == nil {
-		id := fnv.New32a()
-		_, _ = fmt.Fprintf(id, "%q %q", r.Table.Name, key)
-		t = &table{Table: r.Table, id: id.Sum32(), key: key, shared: !r.SameKey, shares: map[string]*share{}}
+		t = &table{Table: r.Table, id: tables.memory.tableID(r, schema), key: key, shared: !r.SameKey, shares: map[string]*share{}}
 		if other := p.tables[t.id]; other != nil {
 			return fmt.Errorf("the names of tables %s and %s have one hash; feed one of them from another subscriber", t.Name, other.Name)
 		}
@@ -168,7 +175,7 @@ func (p *plan) compileRule(def config.Rule, schema wire.Schema, tables *tableFin
 	if schema.Events {
 		p.events[schema.Entity] = true
 	}
-	p.rules[schema.Entity] = append(p.rules[schema.Entity], boundRule{def: r.Def, table: t})
+	p.rules[schema.Entity] = append(p.rules[schema.Entity], boundRule{def: r.Def, rule: r, table: t})
 	known, _ := p.schemas.LoadOrStore(schema.ID, &schemaRules{schema: schema})
 	current := known.(*schemaRules)
 	current.rules = append(current.rules, r)

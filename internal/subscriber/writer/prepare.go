@@ -28,10 +28,15 @@ func (e *Engine) Plan(ctx context.Context, hub wire.Hub) ([]string, error) {
 	if _, err := e.checkTriggers(ctx, p); err != nil {
 		return nil, err
 	}
-	return e.target.Plan(ctx, tables.create)
+	create, err := e.target.Plan(ctx, tables.create)
+	if err != nil {
+		return nil, err
+	}
+	alter, err := e.alterScript(ctx, tables)
+	return append(create, alter...), err
 }
 
-// Install makes the target's ledger and the tables that rules ask for.
+// Install makes the target's ledger and the tables that rules ask for, and alters those that it has made to follow them.
 func (e *Engine) Install(ctx context.Context, hub wire.Hub) error {
 	e = e.For(hub)
 	return e.install(ctx, hub, e.compile)
@@ -48,7 +53,7 @@ func (e *Engine) install(ctx context.Context, hub wire.Hub, compile compiler) er
 	if err != nil {
 		return err
 	}
-	p, tables, err := compile(ctx, hub)
+	p, tables, err := e.compileAltered(ctx, hub, compile)
 	if err != nil {
 		return err
 	}
@@ -67,12 +72,12 @@ func (e *Engine) install(ctx context.Context, hub wire.Hub, compile compiler) er
 	if err != nil {
 		return err
 	}
-	if tables.missing || retyped {
+	if tables.missing || retyped || p.shapes.err != nil {
 		stamps, err = e.readStamps(ctx)
 		if err != nil {
 			return err
 		}
-		p, _, err = compile(ctx, hub) // against the tables as they were really created
+		p, _, err = e.compileAltered(ctx, hub, compile) // against the tables as they were really created
 		if err != nil {
 			return err
 		}
@@ -171,7 +176,7 @@ func (e *Engine) clearFingerprint(ctx context.Context, ledger string) error {
 func (e *Engine) InvalidatePlan() { e.plan.Store(nil) }
 
 // planFor returns the plan for a step. A cached one that would stall an entity which is not stalled is compiled again,
-// since another process may have seen the trouble end.
+// since another process may have seen the trouble end. So is one from before a table was altered.
 func (e *Engine) planFor(ctx context.Context, s State) (*plan, error) {
 	if cached := e.plan.Load(); cached != nil {
 		for entity := range cached.stalls {
@@ -179,8 +184,21 @@ func (e *Engine) planFor(ctx context.Context, s State) (*plan, error) {
 				e.InvalidatePlan()
 			}
 		}
+		if !cached.shapes.fits(s) {
+			e.InvalidatePlan()
+		}
 	}
-	return e.currentPlan(ctx)
+	p, err := e.currentPlan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if p.shapes.err != nil {
+		return nil, p.shapes.err
+	}
+	if !p.shapes.fits(s) {
+		return nil, target.ErrStale
+	}
+	return p, nil
 }
 
 // currentPlan returns the cached plan. Without one, it compiles the rules that fit and installs what the target lacks.
@@ -190,6 +208,9 @@ func (e *Engine) currentPlan(ctx context.Context) (*plan, error) {
 	}
 	hub, err := e.Feed.Hub(ctx)
 	if err != nil {
+		return nil, err
+	}
+	if err := e.eraseWithheld(ctx, hub); err != nil {
 		return nil, err
 	}
 	if err := e.install(ctx, hub, e.compileFitting); err != nil {
@@ -211,8 +232,8 @@ func (e *Engine) View(ctx context.Context) (wire.View, error) {
 var errNewSchema = errors.New("an entity has changed its shape")
 
 // rulesForSchema returns an entity's rules, compiled for a message's schema. Rules that do not fit the current
-// schema stall the subscriber. Rules that do not fit an earlier schema only park its records, because the hub
-// is about to send those again.
+// schema stall the entity. An earlier schema is read by its columns' identities. Rules that still do not fit it
+// only park its records, because the hub is about to send those again.
 func (e *Engine) rulesForSchema(ctx context.Context, p *plan, entity, id string) (*schemaRules, error) {
 	if known, ok := p.schemas.Load(id); ok {
 		return known.(*schemaRules), nil
@@ -221,16 +242,17 @@ func (e *Engine) rulesForSchema(ctx context.Context, p *plan, entity, id string)
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(hub.Schemas, func(s wire.Schema) bool { return s.ID == id }) {
+	if p.isReshaped(hub, entity) {
 		return nil, errNewSchema
 	}
-	s := new(schemaRules)
-	s.schema, err = e.Feed.Schema(ctx, id)
+	earlier, err := e.Feed.Schema(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	for _, r := range p.rules[entity] {
-		compiled, err := rule.Compile(r.def, s.schema, r.table.Table)
+	current := p.schemaOf(entity)
+	s := &schemaRules{schema: earlier, width: len(earlier.Columns) + len(current.Columns), published: publishedNames(current, earlier)}
+	for _, bound := range p.rules[entity] {
+		compiled, err := bound.rule.ForEarlier(current, earlier)
 		if err != nil {
 			s.mismatch = fmt.Errorf("the record has an earlier shape of its entity; "+
 				"it is superseded once the hub has read it again: %w", err)
@@ -243,6 +265,8 @@ func (e *Engine) rulesForSchema(ctx context.Context, p *plan, entity, id string)
 
 // tableFinder describes each table once, and drafts those that are to be created.
 type tableFinder struct {
+	shaping
+
 	target   target.Target
 	found    map[string]target.Table
 	problems map[string]error
@@ -252,17 +276,13 @@ type tableFinder struct {
 	absent  []string       // those tables, as their rules name them
 }
 
-func newTableFinder(t target.Target) *tableFinder {
-	return &tableFinder{target: t, found: map[string]target.Table{}, problems: map[string]error{}}
-}
-
 // draft describes each rule's table, and designs those that rules with "create: true" need.
 func (f *tableFinder) draft(ctx context.Context, defs []config.Rule, schemas map[string]wire.Schema) error {
 	drafted := map[string]int{} // index in f.create, by table name
 	for _, def := range defs {
 		name := rule.TableName(def)
 		if _, seen := f.found[name]; !seen {
-			t, err := f.target.Describe(ctx, name)
+			layout, err := describe(ctx, f.target, name)
 			if badName, ok := errors.AsType[target.NameError](err); ok {
 				f.problems[name] = badName
 				continue
@@ -272,7 +292,8 @@ func (f *tableFinder) draft(ctx context.Context, defs []config.Rule, schemas map
 			} else if err != nil {
 				return err
 			}
-			f.found[name] = t
+			f.found[name] = layout.Table
+			f.layouts[name] = layout
 		}
 		schema, known := schemas[def.Entity]
 		at, merging := drafted[name]

@@ -43,7 +43,7 @@ func (e *Engine) Probe(ctx context.Context) ([]Trouble, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, tables, err := e.compile(ctx, hub)
+	p, tables, err := e.compile(ctx, hub)
 	problems, misfit := errors.AsType[RuleErrors](err)
 	if err != nil && !misfit {
 		return nil, err
@@ -56,7 +56,14 @@ func (e *Engine) Probe(ctx context.Context) ([]Trouble, error) {
 	if err != nil {
 		return nil, err
 	}
+	pending, err := e.unfollowed(ctx, hub, p, tables)
+	if err != nil {
+		return nil, err
+	}
 	found := map[string]Trouble{}
+	for entity, reason := range pending {
+		found[entity] = Trouble{Entity: entity, Reason: reason, Since: time.Now(), Reloads: s.Aside[entity].Reason == ""}
+	}
 	for _, def := range e.Def.Rules {
 		name := rule.TableName(def)
 		if saved.lost(name, now) || slices.Contains(tables.absent, name) {
@@ -88,7 +95,7 @@ func (e *Engine) Ping(ctx context.Context) error {
 }
 
 // Review looks at the target's tables, and acts on what it finds: it stalls entities, lets them catch up, or has them
-// loaded again. While nothing changes it reads the stamps and nothing else. After it the state may be stale.
+// loaded again. While nothing changes it reads only the stamps and the hub's shapes. After it the state may be stale.
 func (e *Engine) Review(ctx context.Context, from State) error {
 	now, err := e.readStamps(ctx)
 	if err != nil {
@@ -97,7 +104,12 @@ func (e *Engine) Review(ctx context.Context, from State) error {
 	seen := &reviewed{generation: from.Generation, stamps: now}
 	last := e.reviewed.Load()
 	current := e.plan.Load()
-	if current != nil && len(current.stalls) == 0 && len(from.Stalled()) == 0 && reflect.DeepEqual(last, seen) {
+	if current != nil && e.hasNewShapes(ctx, current) {
+		e.InvalidatePlan()
+		current = nil
+	}
+	inShape := current != nil && !current.shapes.isDue(from) && len(from.Refill) == 0
+	if inShape && len(current.stalls) == 0 && len(from.Stalled()) == 0 && reflect.DeepEqual(last, seen) {
 		return nil
 	}
 	e.reviewed.Store(nil)
@@ -117,10 +129,12 @@ func (e *Engine) Review(ctx context.Context, from State) error {
 		return err
 	}
 	next, lost := st.compareStamps(saved, now)
+	lost = append(lost, st.takeRefill()...)
 	if err := st.reloadLost(ctx, lost); err != nil {
 		return err
 	}
-	if len(lost) > 0 || !maps.Equal(st.state.Aside, from.Aside) {
+	reshaped := st.state.Shapes != from.Shapes || len(st.state.Refill) != len(from.Refill)
+	if len(lost) > 0 || reshaped || !maps.Equal(st.state.Aside, from.Aside) {
 		if _, err := st.run(ctx, func() {}); err != nil {
 			return err
 		}

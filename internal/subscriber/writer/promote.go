@@ -162,7 +162,7 @@ func ledgerInUse(name string, state []byte) bool {
 
 // namespaces lists a ledger's namespaces. That of the rules comes last, since it names some of the others.
 func (e *Engine) namespaces(s State, saved loadedRules) []string {
-	all := []string{linkNamespace, stampNamespace, tieNamespace}
+	all := []string{linkNamespace, shapeNamespace, stampNamespace, tieNamespace}
 	for _, entity := range append(e.Reads().Entities, saved.Former...) {
 		all = append(all, recordNamespace(entity))
 	}

@@ -30,6 +30,8 @@ type record struct {
 	rows    []row    // what the rules made of it
 	refusal *Refusal // set if it is to be parked
 
+	published []string // as in schemaRules
+
 	references []target.Reference // of the rows that the target refused
 	awaited    []string           // the link ids that a retried record was waiting for
 	links      parkedLinks        // what the step will store, if it parks the record
@@ -150,12 +152,14 @@ func (rec *record) values(schema wire.Schema) ([]wire.Value, error) {
 }
 
 func (rec *record) applyRules(s *schemaRules, bound []boundRule) {
+	rec.published = s.published
 	values, err := rec.values(s.schema)
 	err = errors.Join(s.mismatch, err)
 	if err != nil {
 		rec.refusal = &Refusal{Reason: err.Error()}
 		return
 	}
+	values = append(values, make([]wire.Value, max(s.width-len(values), 0))...)
 	for i, r := range s.rules {
 		rows, err := r.Rows(values)
 		if err != nil {

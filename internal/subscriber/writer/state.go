@@ -56,6 +56,11 @@ type State struct {
 	// Shared lists the tables whose rows have ever needed owner entries. A table is never taken off the list.
 	Shared []uint32 `json:"shared,omitempty"`
 
+	// Shapes changes with the ledger's shapes, and when a table is altered. A plan from before that is compiled again.
+	Shapes string   `json:"shapes,omitzero"`
+	Refill []string `json:"refill,omitempty"` // the entities that the next Review has loaded again, to fill a column
+	Notes  []Note   `json:"notes,omitempty"`
+
 	// Aside has the entities that do not follow Cursor, because the target cannot take them or they are catching up.
 	Aside map[string]Aside `json:"aside,omitempty"`
 
@@ -115,7 +120,7 @@ func epochOf(text string) string {
 
 // Settled reports whether the subscriber has no work pending other than the changes after its cursor.
 func (s State) Settled() bool {
-	return !s.Outdated && !s.Loading && s.Sweep == nil && !s.Retry.Urgent && len(s.Aside) == 0
+	return !s.Outdated && !s.Loading && s.Sweep == nil && !s.Retry.Urgent && len(s.Aside) == 0 && len(s.Refill) == 0
 }
 
 // withCurrentState calls f with the subscriber's state, and again with a newer one whenever f returns target.ErrStale.

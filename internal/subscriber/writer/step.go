@@ -18,6 +18,7 @@ type step struct {
 	plan          *plan
 	state         State                // the checkpoint to commit
 	ledgerEntries []target.LedgerEntry // committed with it
+	shapeEntries  []target.LedgerEntry // likewise
 	records       recordSet
 
 	reloading bool // the step is part of a load or its sweep
@@ -58,7 +59,9 @@ func (e *Engine) begin(ctx context.Context, from State) (*step, error) {
 			from.Shared = append(from.Shared, t.id)
 		}
 	}
-	return &step{engine: e, plan: p, state: from, reloading: from.Loading || from.Sweep != nil}, nil
+	st := &step{engine: e, plan: p, state: from, reloading: from.Loading || from.Sweep != nil}
+	st.saveShapes()
+	return st, nil
 }
 
 // addMessages adds a delivery to a step that has no records yet. wanted is asked only while entities are set aside.
@@ -133,7 +136,7 @@ func (st *step) transact(ctx context.Context, finish func()) error {
 		}
 	}
 	finish()
-	return commit(ctx, tx, st.ledgerEntries, st.state)
+	return commit(ctx, tx, append(st.ledgerEntries, st.shapeEntries...), st.state)
 }
 
 func commit(ctx context.Context, tx target.Tx, entries []target.LedgerEntry, s State) error {

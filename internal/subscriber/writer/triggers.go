@@ -94,7 +94,11 @@ func (e *Engine) Warnings(ctx context.Context, hub wire.Hub) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return e.checkTriggers(ctx, p)
+	warnings, err := e.checkTriggers(ctx, p)
+	for _, note := range p.shapes.notes {
+		warnings = append(warnings, note.String())
+	}
+	return warnings, err
 }
 
 // firesTriggers reports whether the subscriber's writes fire any trigger of the user's.

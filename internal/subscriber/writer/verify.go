@@ -116,6 +116,11 @@ func (e *Engine) compareTarget(ctx context.Context, how VerifyOptions) (*verifie
 	for _, d := range unusable {
 		v.add(d)
 	}
+	for _, note := range p.shapes.notes {
+		if note.Differs {
+			v.add(Difference{Fault: Unusable, Table: note.Table, Reason: note.Text})
+		}
+	}
 	if len(records) == 0 {
 		s, err := v.reader.State(ctx)
 		v.load = s.loadID()

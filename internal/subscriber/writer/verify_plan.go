@@ -45,7 +45,14 @@ func (e *Engine) comparablePlan(ctx context.Context, hub wire.Hub) (*plan, []Dif
 	def := e.Def
 	for {
 		def.Rules = slices.DeleteFunc(slices.Clone(def.Rules), func(r config.Rule) bool { return hasTable(unusable, rule.TableName(r)) })
-		p, _, err := New(def, e.Feed, e.target).compile(ctx, hub)
+		p, tables, err := e.compileRules(ctx, hub, def.Rules)
+		if err == nil && len(tables.alter) > 0 {
+			for _, a := range tables.alter {
+				const reason = "it is not altered to follow its rules yet; see tidings status"
+				unusable = append(unusable, Difference{Fault: Unusable, Table: a.table, Reason: reason})
+			}
+			continue
+		}
 		problems, ok := errors.AsType[RuleErrors](err)
 		if !ok {
 			return p, unusable, err

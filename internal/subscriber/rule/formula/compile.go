@@ -144,7 +144,20 @@ func (c *compiler) unpadded(t term) (term, error) {
 	return strict(t.valueType, func(a []string) (string, error) { return strings.TrimRight(a[0], " "), nil }, t)
 }
 
+// UnknownColumnError is a name that is none of the entity's columns.
+type UnknownColumnError struct {
+	error
+	Name string
+}
+
 func (c *compiler) unknown(name string) error {
+	if c.Clock {
+		return c.explainUnknown(name)
+	}
+	return &UnknownColumnError{error: c.explainUnknown(name), Name: name}
+}
+
+func (c *compiler) explainUnknown(name string) error {
 	i := slices.IndexFunc(c.Columns, func(c wire.Column) bool { return Fold(c.Name) == Fold(name) })
 	switch {
 	case i >= 0:

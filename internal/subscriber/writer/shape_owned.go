@@ -1,0 +1,123 @@
+package writer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/subscriber/rule"
+	"github.com/tidings/tidings/internal/target"
+)
+
+// maxSavedNotes bounds the notes in a checkpoint, which every step writes.
+const maxSavedNotes = 20
+
+// Note is a way in which a table differs from its entity, without keeping the entity from flowing.
+type Note struct {
+	Table   string `json:"table"`
+	Text    string `json:"text"`             // with the remedy
+	Differs bool   `json:"differs,omitzero"` // the table lacks values, or has withheld ones, so it is not equal to the source
+}
+
+func (n Note) String() string { return "table " + n.Table + ": " + n.Text }
+
+// savedNotes returns the notes that a checkpoint keeps, those of differences first.
+func savedNotes(notes []Note) []Note {
+	differing := slices.DeleteFunc(slices.Clone(notes), func(n Note) bool { return !n.Differs })
+	others := slices.DeleteFunc(slices.Clone(notes), func(n Note) bool { return n.Differs })
+	saved := append(differing, others...)
+	if len(saved) > maxSavedNotes {
+		last := &saved[maxSavedNotes-1]
+		last.Text += fmt.Sprintf(" (tidings check lists this and %d more)", len(saved)-maxSavedNotes)
+		saved = saved[:maxSavedNotes]
+	}
+	return saved
+}
+
+// shapeOwned places a plain copy's columns in a table that tidings must not alter, and notes what the table lacks.
+func (f *tableFinder) shapeOwned(ctx context.Context, def config.Rule, schema wire.Schema) {
+	name := rule.TableName(def)
+	layout := f.layouts[name]
+	into := placeByName(layout.Table, schema, f.memory.shapes[def.Entity].Tables[name])
+	a := target.Alteration{From: layout, Engine: schema.Engine}
+	var reasons []string
+	lacks := false
+	for _, c := range schema.Columns {
+		if slices.Contains(layout.Generated, c.Name) {
+			continue
+		}
+		f.place(def.Entity, name, c.Name, into[c.Name])
+		change := target.ColumnChange{From: into[c.Name], To: wire.Column{Name: c.Name, Kind: c.Kind, Element: c.Element, Type: c.Type}}
+		switch change.From {
+		case "":
+			lacks = true
+			change.To.Nullable = true
+			reasons = append(reasons, fmt.Sprintf("it lacks column %s, which is not copied", c.Name))
+		case rule.StoredName(layout.Table, c.Name):
+			continue
+		default:
+			reasons = append(reasons, fmt.Sprintf("the source has renamed %s to %s, which still goes to %[1]s", change.From, c.Name))
+		}
+		a.Columns = append(a.Columns, change)
+	}
+	if len(reasons) == 0 {
+		return
+	}
+	text := strings.Join(reasons, "; ")
+	if alterer, ok := f.target.(target.Alterer); ok {
+		text += ". To follow the source, run this in the target: " + scriptOf(ctx, alterer, a)
+	}
+	if def.Create && layout.Handover != "" {
+		text += " Or let tidings alter the table from now on: " + layout.Handover + ";"
+	}
+	f.notes = append(f.notes, Note{Table: name, Text: text, Differs: lacks})
+}
+
+// placeByName returns the table's column for each of an entity's that has one. A column goes to its own name. Where the table
+// lacks that, it goes on to the column that it filled before, which a new namesake at the source therefore does not get.
+func placeByName(t target.Table, schema wire.Schema, filled filledTable) map[string]string {
+	into := map[string]string{}
+	taken := map[string]bool{}
+	isFree := func(name string) bool { return hasColumn(t.Columns, name) && !taken[name] }
+	for moved := true; moved; {
+		moved = false
+		for _, c := range schema.Columns {
+			was, known := filled.copyOf(c.Identity())
+			if !known && schema.Index(c.Identity()) < 0 {
+				was.Name = c.Identity()
+			}
+			if into[c.Name] == "" && !isFree(rule.StoredName(t, c.Name)) && isFree(was.Name) {
+				into[c.Name] = was.Name
+				taken[was.Name] = true
+				moved = true
+			}
+		}
+	}
+	for _, c := range schema.Columns {
+		if name := rule.StoredName(t, c.Name); into[c.Name] == "" && isFree(name) {
+			into[c.Name] = name
+		}
+	}
+	return into
+}
+
+// unerasedNotes reports the columns that keep withheld values, because the target does not let them be NULL.
+func (p *plan) unerasedNotes(schema wire.Schema, s shape) (notes []Note) {
+	for _, bound := range p.rules[schema.Entity] {
+		name := rule.TableName(bound.def)
+		for _, c := range s.Tables[name].Columns {
+			if !c.isWithheld(schema) || !c.Refused && bound.table.nullable(c.Name) {
+				continue
+			}
+			text := fmt.Sprintf("column %s keeps values that the hub now withholds, as it cannot be set to NULL; "+
+				"let it be NULL, or drop it", c.Name)
+			if note := (Note{Table: name, Text: text, Differs: true}); !slices.Contains(notes, note) {
+				notes = append(notes, note)
+			}
+		}
+	}
+	return notes
+}
