@@ -32,6 +32,7 @@ type LayoutColumn struct {
 
 	ID      string   `json:"id,omitzero"`       // as in wire.Column
 	Former  []string `json:"former,omitempty"`  // its earlier names
+	Shown   []string `json:"shown,omitempty"`   // those of them under which it was published
 	Private bool     `json:"private,omitzero"`  // the definition or a grant keeps it back, or it is held for one that is
 	HeldFor string   `json:"held_for,omitzero"` // the private column whose values it may have
 }

@@ -62,7 +62,8 @@ func queueEvolving(b *pgx.Batch, site string, r SaveInput) {
 		}
 	}
 	changed := column(r.Resync, func(e source.Entity) string { return e.Name })
-	b.Queue(`UPDATE tidings_store.entity SET evolves = NOT evolves WHERE hub = `+siteHub+` AND evolves <> (name = ANY ($2))`, site, evolving)
+	b.Queue(`UPDATE tidings_store.entity SET evolves = NOT evolves WHERE hub = `+siteHub+` AND evolves <> (name = ANY ($2))`,
+		site, evolving)
 	b.Queue(`
 		WITH e AS (UPDATE tidings_store.entity SET broken = '' WHERE hub = `+siteHub+` AND evolves AND name = ANY ($2) RETURNING id)
 		UPDATE tidings_store.stamp SET followed = '', obstacle = '' WHERE entity IN (SELECT id FROM e)`, site, changed)

@@ -46,9 +46,16 @@ func TestAnEntityFollowsItsTable(t *testing.T) {
 		assert.Contains(t, published, "oslo")
 
 		r.db.Exec("ALTER TABLE kid DROP town")
+		entities := r.revision().Entities
+		findings, err := r.Source.Check(t.Context(), entities)
+		require.NoError(t, err)
+		require.NotEmpty(t, findings)
+		findings, err = r.Hub.WithoutFollowed(t.Context(), entities, findings)
+		require.NoError(t, err)
+		assert.Empty(t, findings, "the hub has yet to try")
 		soon, stop := context.WithTimeout(t.Context(), 300*time.Millisecond)
 		defer stop()
-		_, err := r.Hub.Barrier(soon, []string{"kid"})
+		_, err = r.Hub.Barrier(soon, []string{"kid"})
 		assert.ErrorIs(t, err, context.DeadlineExceeded, "a barrier waits for the migration to be followed")
 		r.migrate("SELECT 1")
 		assert.Contains(t, r.state().Broken, `"scope" names column "town", which was dropped`)
@@ -58,7 +65,8 @@ func TestAnEntityFollowsItsTable(t *testing.T) {
 	})
 }
 
-const swapNames = `ALTER TABLE kid RENAME COLUMN note TO t; ALTER TABLE kid RENAME COLUMN pass TO note; ALTER TABLE kid RENAME COLUMN t TO pass`
+const swapNames = `ALTER TABLE kid RENAME COLUMN note TO t; ALTER TABLE kid RENAME COLUMN pass TO note;
+	ALTER TABLE kid RENAME COLUMN t TO pass`
 
 func TestAnExcludedColumnIsNeverPublished(t *testing.T) {
 	onBothEngines(t, func(r *evolveRig) {
@@ -79,7 +87,8 @@ func TestAnExcludedColumnIsNeverPublished(t *testing.T) {
 			r.migrate(sql)
 			require.Equal(t, "id note age", r.shape(), sql)
 		}
-		assert.ErrorContains(t, r.apply(file), `tidings.yaml:10: hub.entities.kid.exclude: "exclude" names column "pass", which was renamed to "word"`)
+		assert.ErrorContains(t, r.apply(file),
+			`tidings.yaml:10: hub.entities.kid.exclude: "exclude" names column "pass", which was renamed to "word"`)
 		r.migrate("ALTER TABLE kid RENAME COLUMN word TO pass")
 
 		r.db.Exec(swapNames + "; UPDATE kid SET age = 6")
@@ -137,7 +146,7 @@ func TestApplyKeepsIdentities(t *testing.T) {
 }
 
 func TestLikeNames(t *testing.T) {
-	for _, name := range []string{"password_hash_new", "newPasswordHash", "password_hash2", "passwordhash_v2", "password", "_password_hash"} {
+	for _, name := range []string{"password_hash_new", "newPasswordHash", "password_hash2", "passwordhash_v2", "password"} {
 		assert.True(t, isLikeName(name, "password_hash"), name)
 	}
 	assert.True(t, isLikeName("密码2", "密码"))

@@ -47,7 +47,7 @@ func coveredEvolving(g config.Grant, hub *config.Hub, entities []source.Entity) 
 // published by. A name is left out if its column has left an entity that evolves.
 func hiddenToday(names []string, e source.Entity) (today []string) {
 	for _, name := range names {
-		had := func(c source.LayoutColumn) bool { return slices.Contains(c.Names(), name) }
+		had := func(c source.LayoutColumn) bool { return c.Name == name || slices.Contains(c.Shown, name) }
 		at := slices.IndexFunc(e.Layout.Columns, had)
 		switch {
 		case e.Schema.Index(name) >= 0:

@@ -88,6 +88,10 @@ func newMigration(applied source.Entity, def config.Entity, now source.Layout) m
 			was := before.Columns[match.Was]
 			identity = was.Identity()
 			c.Former = slices.DeleteFunc(was.Names(), func(name string) bool { return name == c.Name })
+			c.Shown = was.Shown
+			if was.Name != c.Name && applied.Schema.Find(identity) >= 0 {
+				c.Shown = append(slices.Clone(was.Shown), was.Name)
+			}
 		}
 		for n := 2; match.Was < 0 && taken[identity]; n++ {
 			identity = fmt.Sprintf("%s#%d", c.Name, n)

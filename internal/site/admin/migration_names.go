@@ -17,7 +17,8 @@ func namesIn(def config.Entity, setting string) []string {
 		return []string{def.RVersion}
 	}
 	return map[string][]string{
-		"key": def.Key, "scope": def.Scope, "columns": def.Columns, "exclude": def.Exclude, "critical": def.Critical, "content": def.Content,
+		"key": def.Key, "scope": def.Scope, "columns": def.Columns, "exclude": def.Exclude,
+		"critical": def.Critical, "content": def.Content,
 	}[setting]
 }
 

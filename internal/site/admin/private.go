@@ -26,7 +26,7 @@ func (m migration) holdPrivate(e source.Entity, publish []string) (source.Entity
 			continue
 		}
 		if e.Locates(c.Name) || slices.Contains(e.Content, c.Name) {
-			return e, source.Broken(`column %q may have the values of %q, which is kept back, and the key, "scope" or "content" would show it; %s`,
+			return e, source.Broken(`column %q may have the values of the private %q, and is in the key, "scope" or "content"; %s`,
 				c.Name, c.HeldFor, source.HowToPublish(e.Name, c.Name))
 		}
 		held = append(held, c.Name)
@@ -85,7 +85,8 @@ func (m migration) suspectedOrigin(i int) string {
 		candidates = slices.Concat(m.before.Columns, m.before.Dropped)
 	}
 	for _, other := range candidates {
-		if isPrivate(other) && other.Identity() != c.Identity() && slices.ContainsFunc(other.Names(), func(name string) bool { return isLikeName(c.Name, name) }) {
+		alike := slices.ContainsFunc(other.Names(), func(name string) bool { return isLikeName(c.Name, name) })
+		if alike && isPrivate(other) && other.Identity() != c.Identity() {
 			return other.Name
 		}
 	}

@@ -67,6 +67,10 @@ func (r *reading) readSource(ctx context.Context, head store.Head, h *HubStatus,
 		return err
 	}
 	findings, err := r.findings(ctx)
+	if err != nil {
+		return err
+	}
+	findings, err = r.site.Hub.WithoutFollowed(ctx, r.site.Revision.Entities, findings)
 	for _, f := range findings {
 		reason := Reason{Part: PartSource, Entity: f.Entity, Text: f.Text}
 		switch f.Severity {

@@ -119,7 +119,8 @@ var enumLabel = regexp.MustCompile(`'(?:[^']|'')*'`)
 // readColumns makes a fact of each label of an ENUM or a SET, so that appending one takes no fact away.
 func (r *factReader) readColumns(ctx context.Context) error {
 	var name, column, labels, details string
-	query := `SELECT table_name, CONCAT_WS(' ', ordinal_position, column_name, data_type), IF(data_type IN ('enum', 'set'), column_type, ''),
+	query := `SELECT table_name, CONCAT_WS(' ', ordinal_position, column_name, data_type),
+			IF(data_type IN ('enum', 'set'), column_type, ''),
 			CONCAT_WS(' ', column_type, is_nullable, column_key = 'PRI')
 		FROM information_schema.columns WHERE table_schema = ` + mysqldb.Literal(r.database) + " ORDER BY ordinal_position"
 	return forEachRow(ctx, r.db, query, []any{&name, &column, &labels, &details}, func() error {
