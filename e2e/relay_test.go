@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -87,17 +86,51 @@ subscribers:
 	holds("2|Bo|NULL\n3|Cy|0")
 	assert.Equal(t, "1\n2", school.Text(`SELECT data::json ->> 'n' FROM notice ORDER BY 1`))
 
-	source.Exec(`ALTER TABLE pupil RENAME fee TO dues`)
-	province.Must("apply", "--publish", "pupil.dues")
-	awaitStatus(t, city, "run tidings apply")
-	testenv.Until(t, "the last relay withdraws the column unasked", func() bool {
-		page := district.Get("/v1/feed?entities=pupil", "relay-0123456789abcdef").Body
-		return strings.Contains(page, `"Cy"`) && !strings.Contains(page, `"fee"`)
-	})
+	source.Exec(`ALTER TABLE pupil RENAME fee TO dues; ALTER TABLE pupil ADD grade int NOT NULL DEFAULT 7`)
+	province.Must("apply", "--publish", "pupil.dues", "--publish", "pupil.grade")
 	district.Wait()
-	assert.Equal(t, "2|Bo|NULL\n3|Cy|0", school.Text(`SELECT id, name, fee FROM pupil ORDER BY id`), "a column that is gone is not nulled")
+	assert.Equal(t, "2|NULL|7\n3|0|7", school.Text(`SELECT id, dues, grade FROM pupil ORDER BY id`), "what the operator names flows on")
+	assert.NotContains(t, district.Get("/v1/feed?entities=pupil", "relay-0123456789abcdef").Body, `"fee"`)
 
 	loop := testsite.New(t, relayConfig+"  name: "+province.Hub+"\n",
 		testsite.Var("STORE", testenv.Postgres(t).URL), testsite.Var("UPSTREAM", district.URL), testsite.Var("SCOPE", "51/07"))
 	fails(t, loop.Run("apply"), 2, "hub.follow", "outside the loop")
+}
+
+func TestARelayFollowsTheMigrationsThatItSleptThrough(t *testing.T) {
+	t.Parallel()
+	source, school := testenv.Postgres(t), testenv.Postgres(t)
+	source.Exec(`
+		CREATE TABLE kid (id int PRIMARY KEY, name varchar(5), note text); INSERT INTO kid VALUES (1, 'an', 'x');
+		CREATE TABLE old (id int PRIMARY KEY); INSERT INTO old VALUES (1)`)
+	province := testsite.New(t, `
+hub:
+  source: ${SOURCE}
+  tables: {include: ["*"]}
+  grants: {next: {token: relay-0123456789abcdef, evolve: true}}
+`, testsite.Var("SOURCE", source.URL))
+	province.Up()
+	city := testsite.New(t, `
+store: ${STORE}
+hub:
+  follow: {feed: "${UPSTREAM}", token: relay-0123456789abcdef}
+subscribers:
+  school: {target: "${TARGET}", rules: [{entity: "*", create: true}]}
+`, testsite.Var("STORE", testenv.Postgres(t).URL), testsite.Var("UPSTREAM", province.URL), testsite.Var("TARGET", school.URL))
+	process := city.Up()
+	city.Wait()
+	process.Stop()
+
+	for _, migration := range []string{
+		`ALTER TABLE kid RENAME name TO given; ALTER TABLE kid DROP note; DROP TABLE old`,
+		`ALTER TABLE kid ALTER id TYPE bigint, ADD name text DEFAULT 'new'; INSERT INTO kid VALUES (3000000000, 'bo', 'b');
+		 CREATE TABLE club (id int PRIMARY KEY, title text); INSERT INTO club VALUES (1, 'chess')`,
+	} {
+		source.Exec(migration)
+		province.Wait()
+	}
+	process.Restart()
+	city.Wait()
+	assert.Equal(t, "1|an|new|x\n3000000000|bo|b|NULL", school.Text(`SELECT id, given, name, note FROM kid ORDER BY id`))
+	assert.Equal(t, "1|chess", school.Text(`SELECT id, title FROM club`))
 }

@@ -19,9 +19,8 @@ import (
 )
 
 const (
-	revisionPoll   = 500 * time.Millisecond
-	schedulePoll   = 15 * time.Second
-	withdrawalPoll = 2 * time.Second
+	revisionPoll = 500 * time.Millisecond
+	schedulePoll = 15 * time.Second
 )
 
 // supervisor keeps a process's roles in step with the latest revision.
@@ -89,7 +88,6 @@ func (sv *supervisor) run(ctx context.Context) {
 		others.Go(func() { sv.board.Repeat(ctx, health.Hub, "revise", admin.NewReviser(sv.site).Step) })
 		if relay, ok := sv.site.Source.(source.Copy); ok {
 			others.Go(func() { sv.board.Repeat(ctx, health.Hub, "follow", relay.Pull) })
-			others.Go(func() { sv.followWithdrawals(ctx, relay) })
 		}
 	}
 	sv.board.Repeat(ctx, health.Process, "revisions", func(ctx context.Context) error {
@@ -111,13 +109,6 @@ func (sv *supervisor) run(ctx context.Context) {
 	}
 	sv.scheduler.stop()
 	others.Wait()
-}
-
-func (sv *supervisor) followWithdrawals(ctx context.Context, relay source.Copy) {
-	sv.board.Repeat(ctx, health.Hub, "withdrawals", func(ctx context.Context) error {
-		defer sleep.For(ctx, withdrawalPoll)
-		return admin.FollowWithdrawals(ctx, sv.site, relay)
-	})
 }
 
 // follow restarts the subscribers that a revision changes. A hub reads each revision itself.

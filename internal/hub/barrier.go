@@ -20,9 +20,11 @@ const barrierPoll = 25 * time.Millisecond
 // It fails with a *wire.StalledError if one of them is stalled.
 func (h *Hub) Barrier(ctx context.Context, entities []string) (store.Head, error) {
 	if relay, ok := h.source.(source.Copy); ok && len(entities) > 0 {
-		if err := relay.CatchUp(ctx, entities); err != nil {
+		relayed, err := h.awaitUpstream(ctx, relay, entities)
+		if err != nil {
 			return store.Head{}, err
 		}
+		entities = relayed
 	}
 	if err := h.checkCapture(ctx, entities); err != nil {
 		return store.Head{}, err

@@ -11,6 +11,9 @@ type Copy interface {
 	// Entities returns the entities that the copy can serve. They replace the list in a config.
 	Entities(ctx context.Context) ([]Entity, error)
 
+	// Offered is like Entities, but leaves out an entity that the config names and the other hub no longer offers.
+	Offered(ctx context.Context) ([]Entity, error)
+
 	// Pull copies the other hub's next changes, waiting a while if there are none. The hub calls it in a loop.
 	Pull(ctx context.Context) error
 

@@ -27,6 +27,8 @@ type Reviser struct {
 	site    *site.Site
 	retried time.Time // when the entities with obstacles were last tried
 	tables  tableWatch
+
+	askedUpstream time.Time // when a relay last looked at the hub above
 }
 
 // NewReviser returns the reviser of a site that has a hub. It is not safe for concurrent use.
@@ -55,6 +57,7 @@ func (rv *Reviser) Round(ctx context.Context) error {
 	steps := []func(context.Context, *round) error{
 		rv.followColumns,
 		rv.followTables,
+		rv.followUpstream,
 	}
 	for _, step := range steps {
 		if err := step(ctx, r); err != nil {

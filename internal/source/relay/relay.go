@@ -17,23 +17,20 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// Relay implements source.Source and source.Copy.
+// Relay implements source.Source, source.Copy and source.PartialInstaller.
 type Relay struct {
 	name     string
 	follow   config.Follow
 	upstream client.Feed
 	mirror   store.Mirror
 
-	mu         sync.Mutex
-	compatible map[shapePair]bool // the pairs that are known to be compatibles of rows that are known to fit a published shape
+	mu      sync.Mutex
+	readers map[shapePair]wire.Schema // the results of readerOf
 }
-
-// shapePair is the id of a copied row's schema, with that of the schema that the relay publishes.
-type shapePair struct{ row, published string }
 
 // New does not connect yet.
 func New(hub config.Hub, upstream client.Feed, s *store.Store) *Relay {
-	return &Relay{name: hub.Name, follow: *hub.Follow, upstream: upstream, mirror: s.Mirror(hub.Name), compatible: map[shapePair]bool{}}
+	return &Relay{name: hub.Name, follow: *hub.Follow, upstream: upstream, mirror: s.Mirror(hub.Name), readers: map[shapePair]wire.Schema{}}
 }
 
 // Close has nothing to close: the store is the site's.
@@ -76,11 +73,24 @@ func (r *Relay) Entities(ctx context.Context) ([]source.Entity, error) {
 			return nil, source.Broken("hub %s offers no entity %q to this token; check the name and the grant", hub.Name, name)
 		}
 	}
+	return entitiesOf(hub), nil
+}
+
+// Offered returns what the relay can serve of what it wants.
+func (r *Relay) Offered(ctx context.Context) ([]source.Entity, error) {
+	hub, err := r.followed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return entitiesOf(hub), nil
+}
+
+func entitiesOf(hub wire.Hub) []source.Entity {
 	entities := make([]source.Entity, len(hub.Schemas))
 	for i, schema := range hub.Schemas {
 		entities[i] = entityOf(hub, schema)
 	}
-	return entities, nil
+	return entities
 }
 
 func schemaOf(hub wire.Hub, entity string) *wire.Schema {
@@ -95,6 +105,7 @@ func schemaOf(hub wire.Hub, entity string) *wire.Schema {
 func entityOf(hub wire.Hub, schema wire.Schema) source.Entity {
 	e := source.Entity{Entity: config.Entity{Name: schema.Entity, Code: schema.Code, Events: schema.Events}, Schema: schema}
 	e.Shared = slices.Contains(hub.Shared, schema.Entity)
+	e.Evolve = slices.Contains(hub.Evolving, schema.Entity)
 	if schema.Events {
 		return e
 	}
@@ -143,6 +154,14 @@ func (r *Relay) Install(ctx context.Context, entities []source.Entity) error {
 	return r.startEvents(ctx)
 }
 
+// InstallSome is Install, since the copy follows all its entities with one cursor.
+func (r *Relay) InstallSome(ctx context.Context, all []source.Entity, _ []string) error {
+	return r.Install(ctx, all)
+}
+
+// PlanSome is empty, like Plan.
+func (*Relay) PlanSome(context.Context, []source.Entity, []string) ([]string, error) { return nil, nil }
+
 // Uninstall deletes the copy.
 func (r *Relay) Uninstall(ctx context.Context) error { return r.mirror.Remove(ctx) }
 
@@ -153,17 +172,27 @@ func (r *Relay) Check(ctx context.Context, entities []source.Entity) (findings [
 		return nil, err
 	}
 	note := func(entity string, severity source.Severity, what string) {
-		text := fmt.Sprintf("hub %s %s; run tidings apply", hub.Name, what)
-		findings = append(findings, source.Finding{Entity: entity, Severity: severity, Text: text})
+		findings = append(findings, source.Finding{Entity: entity, Severity: severity, Text: "hub " + hub.Name + " " + what})
 	}
+	const (
+		follows = "; a running relay follows by itself, or run tidings apply"
+		held    = `, so what is new in it is held while a grant without "evolve: true" covers it; set that, and run tidings apply`
+	)
 	for _, e := range entities {
 		switch now := schemaOf(hub, e.Name); {
 		case now == nil:
-			note(e.Name, source.Fault, "no longer offers it")
+			note(e.Name, source.Fault, "no longer offers it"+follows)
+		case slices.Contains(hub.Evolving, e.Name) && !e.Evolve:
+			note(e.Name, source.Drift, "lets it evolve"+held)
 		case now.ID != e.Schema.ID:
-			note(e.Name, source.Drift, "has changed its shape")
+			note(e.Name, source.Drift, "has changed its shape"+follows)
 		case slices.Contains(hub.Shared, e.Name) != e.Shared:
-			note(e.Name, source.Drift, `has changed its setting "shared"`)
+			note(e.Name, source.Drift, `has changed its setting "shared"`+follows)
+		}
+	}
+	for _, e := range entitiesOf(hub) {
+		if e.Evolve && !slices.ContainsFunc(entities, func(published source.Entity) bool { return published.Name == e.Name }) {
+			note("", source.Drift, fmt.Sprintf("has a new entity %s that evolves%s", e.Name, held))
 		}
 	}
 	return findings, nil

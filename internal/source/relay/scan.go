@@ -40,11 +40,15 @@ func (r *Relay) Backlog(ctx context.Context, after source.Position, limit int) (
 
 // Scan takes the copy's rows past a position as changes.
 func (r *Relay) Scan(
-	ctx context.Context, _ []source.Entity, after source.Position, limit int, read func(source.Changes, source.Snapshot) error,
+	ctx context.Context, entities []source.Entity, after source.Position, limit int, read func(source.Changes, source.Snapshot) error,
 ) (source.Position, error) {
 	sequence, err := sequenceOf(after)
 	if err != nil {
 		return nil, err
+	}
+	published := make(map[string]wire.Schema, len(entities))
+	for _, e := range entities {
+		published[e.Name] = e.Schema
 	}
 	err = r.mirror.View(ctx, func(v store.MirrorView) error {
 		rows, all, err := v.Changed(ctx, sequence, limit)
@@ -56,6 +60,10 @@ func (r *Relay) Scan(
 			changes.List[i], err = changeOf(row)
 			if err != nil {
 				return err
+			}
+			shape, known := published[row.Entity]
+			if known && row.Old != nil && row.Schema != shape.ID {
+				changes.List[i].Old = r.renameOld(ctx, changes.List[i].Old, row.Schema, shape)
 			}
 		}
 		if len(rows) > 0 {

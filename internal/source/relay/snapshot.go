@@ -3,7 +3,6 @@ package relay
 import (
 	"context"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/tidings/tidings/client/wire"
@@ -24,10 +23,11 @@ func (s snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, yi
 	}
 	row := make([][]byte, len(e.Selected))
 	return s.view.Records(ctx, e.Name, names, func(m *store.MirrorRow) error {
-		if err := s.relay.checkCompatible(ctx, m.Schema, e.Schema); err != nil {
+		reader, err := s.relay.readerOf(ctx, m.Schema, e.Schema)
+		if err != nil {
 			return err
 		}
-		values, err := e.Schema.Values(m.Data)
+		values, err := reader.Values(m.Data)
 		if err != nil {
 			return err
 		}
@@ -46,32 +46,6 @@ func (s snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, yi
 		}
 		return yield(row, false)
 	})
-}
-
-// checkCompatible fails, which stalls the entity, while the followed hub's shape cannot be converted to the published one.
-// A row of an earlier shape passes: it is about to be replaced, and until then lacks only the new columns.
-func (r *Relay) checkCompatible(ctx context.Context, id string, published wire.Schema) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	pair := shapePair{row: id, published: published.ID}
-	if id == published.ID || r.compatible[pair] {
-		return nil
-	}
-	hub, err := r.followed(ctx)
-	if err != nil {
-		return source.Broken("its shape has changed, and the followed hub cannot be asked how: %v", err)
-	}
-	if now := schemaOf(hub, published.Entity); now != nil && now.ID != published.ID {
-		lost := slices.ContainsFunc(published.Columns, func(c wire.Column) bool {
-			i := now.Index(c.Name)
-			return i < 0 || now.Columns[i].Kind != c.Kind
-		})
-		if lost || !slices.Equal(now.Key, published.Key) || len(now.Scope) != len(published.Scope) {
-			return source.Broken("hub %s has changed its key, scope or columns; run tidings apply", hub.Name)
-		}
-	}
-	r.compatible[pair] = true
-	return nil
 }
 
 func (s snapshot) Keys(ctx context.Context, e source.Entity, after wire.Key, limit int) ([]wire.Key, error) {
