@@ -96,6 +96,9 @@ func (d *demo) present(ctx context.Context, duration time.Duration) error {
 	if err := d.printInstructions(ctx); err != nil {
 		return err
 	}
+	if err := d.migrate(ctx); err != nil {
+		return err
+	}
 	if err := d.play(ctx, &seen, duration); err != nil {
 		return err
 	}

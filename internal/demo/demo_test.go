@@ -19,6 +19,8 @@ func TestDemoEndsInStepAndLeavesNothing(t *testing.T) {
 	require.NoError(t, err, out.String())
 
 	assert.Contains(t, out.String(), "Every target matches the source.")
+	assert.Regexp(t, `revision 2 by tidings: .*hotline`, out.String())
+	assert.Regexp(t, `1 \| .+ \| 028-86000001`, out.String())
 	assert.NotContains(t, out.String(), " 0 rows match")
 	assert.Regexp(t, `Console +http://\S+ +\(name admin, password \S{12,}\)`, out.String())
 	assert.Regexp(t, `school +board +4 rows match`, out.String(), "the scheduled notice and the three merged ones")

@@ -19,10 +19,14 @@ const (
 // change is one paragraph of the example's changes.sql: a comment, and statements that commit together.
 type change struct{ title, sql string }
 
+func parseChange(paragraph string) change {
+	title, sql, _ := strings.Cut(paragraph, "\n")
+	return change{title: strings.TrimSpace(strings.TrimPrefix(title, "-- ")), sql: sql}
+}
+
 func changes() (all []change) {
 	for paragraph := range strings.SplitSeq(strings.ReplaceAll(education.Changes, "\r", ""), "\n\n") {
-		title, sql, _ := strings.Cut(paragraph, "\n")
-		all = append(all, change{title: strings.TrimPrefix(title, "-- "), sql: sql})
+		all = append(all, parseChange(paragraph))
 	}
 	return all
 }

@@ -14,6 +14,8 @@ var (
 	Seed string
 	//go:embed changes.sql
 	Changes string
+	//go:embed migration.sql
+	Migration string
 	//go:embed district.sql
 	District string
 )

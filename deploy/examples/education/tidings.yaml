@@ -23,6 +23,7 @@ hub:
       table: organization
       code: 6
       scope: [city, district]
+      evolve: true # it follows its table's migrations (migration.sql), so new columns are published unreviewed
 
     school:
       table: school
@@ -103,6 +104,7 @@ hub:
       description: A school that runs a subscriber of its own
       token: ${RIVERSIDE_TOKEN}
       scope: 5101/07/102
+      evolve: true # it may read entities that evolve
 
 subscribers:
   # The city keeps plain copies, in tables that tidings creates.
