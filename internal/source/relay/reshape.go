@@ -61,20 +61,13 @@ func (r *Relay) upstreamShapes(ctx context.Context, id, entity string) (shape, c
 
 // convertible reports whether the rows of one shape have the key and the scope of another, and values that fit its kinds.
 func convertible(from, to wire.Schema) bool {
-	if len(from.Scope) != len(to.Scope) || !slices.Equal(keyIdentities(from), keyIdentities(to)) {
+	if len(from.Scope) != len(to.Scope) || !slices.Equal(source.KeyIdentities(from), source.KeyIdentities(to)) {
 		return false
 	}
 	return !slices.ContainsFunc(to.Columns, func(c wire.Column) bool {
 		i := from.Find(c.Identity())
 		return i >= 0 && !keepsText(from.Columns[i].Kind, c.Kind)
 	})
-}
-
-func keyIdentities(s wire.Schema) (identities []string) {
-	for _, name := range s.Key {
-		identities = append(identities, s.Columns[s.Index(name)].Identity())
-	}
-	return identities
 }
 
 // keepsText reports whether the text of each value of one kind is a value of another.
