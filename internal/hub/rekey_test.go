@@ -58,7 +58,10 @@ func TestAChangedKeyRemovesTheOldRecordsWithinTheEpoch(t *testing.T) {
 		{ddl: `ALTER TABLE room ALTER id TYPE bigint`, key: []string{"id"}, want: []string{"1", "2", "3", "4"}},
 		{key: []string{"id", "name"}, want: []string{"1/a", "2/b", "3/c", "4/d"}},
 		{key: []string{"door"}, want: []string{"02", "3", "x", "1"}},
-		{ddl: `ALTER TABLE room ALTER door TYPE int USING replace(door, 'x', '9')::int`, key: []string{"door"}, want: []string{"2", "3", "9", "1"}},
+		{
+			ddl: `ALTER TABLE room ALTER door TYPE int USING replace(door, 'x', '9')::int`,
+			key: []string{"door"}, want: []string{"2", "3", "9", "1"},
+		},
 		{key: []string{"id"}, want: []string{"1", "2", "3", "4"}},
 	} {
 		if step.ddl != "" {

@@ -64,7 +64,8 @@ func TestWhatAChangeCosts(t *testing.T) {
 		p := planBetween(revisionOf(before, rule), revisionOf(kids(t, c.edit), rule))
 		require.Empty(t, p.Replaced, name)
 		if c.want != "" {
-			require.Equal(t, []Effect{{Kind: c.want, Entity: "kid", Rows: 9, Subscribers: Names{"copy"}, Grants: Names{"all"}}}, p.Effects(), name)
+			want := Effect{Kind: c.want, Entity: "kid", Rows: 9, Subscribers: Names{"copy"}, Grants: Names{"all"}}
+			require.Equal(t, []Effect{want}, p.Effects(), name)
 			continue
 		}
 		require.Empty(t, p.Effects(), name)

@@ -18,6 +18,7 @@ var _ source.Stamper = (*Source)(nil)
 const workTable = "tidings.change"
 
 // stampQuery describes the named tables and all that inherit from them. It calls no function that opens a table, so it locks none.
+// Varchar and text count as one type, since they keep each other's values.
 // A rewrite gives a table another relfilenode. Any change to a trigger or a function, even one that is undone, gives its row
 // another xmin, which VACUUM leaves alone. to_regclass would fail the query for a schema that the role may not use.
 var stampQuery = `
@@ -44,7 +45,7 @@ var stampQuery = `
 			OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
 		EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid),
 		CASE WHEN NOT (inherits AND relispartition) THEN ARRAY(
-			SELECT concat_ws(' ', c.oid, attnum, attname, atttypid,
+			SELECT concat_ws(' ', c.oid, attnum, attname, nullif(nullif(atttypid, 'varchar'::regtype), 'text'::regtype),
 				CASE WHEN attgenerated <> '' THEN (SELECT oid FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum) END)
 			FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) || labelled.labels END,
 		CASE WHEN NOT inherits THEN ARRAY(
