@@ -34,8 +34,9 @@ var (
 	columnType    = regexp.MustCompile(`^\w+(\((?:'(?:[^']|'')*'|[^')])*\))?( unsigned)?( zerofill)?`)
 
 	// bareForm is all that Create wrote before there were marks, and any plain index.
-	bareForm = regexp.MustCompile("^CREATE TABLE .*\n(  `.*` \\w+(\\([\\d,]+\\))?( unsigned)?( COLLATE utf8mb4_\\w+_bin)?" +
-		"( NOT NULL| NULL DEFAULT NULL| DEFAULT NULL)?,\n)+  PRIMARY KEY .*\n(  KEY .*\n)*" +
+	bareForm = regexp.MustCompile("^CREATE TABLE .*\n(  `.*` \\w+(\\([\\d,]+\\))?( unsigned)?" +
+		`( CHARACTER SET utf8mb4)?( COLLATE utf8mb4\w*_bin)?( NOT NULL| NULL DEFAULT NULL| DEFAULT NULL)?( CHECK \(json_valid\(.*\)\))?` +
+		",\n)+  PRIMARY KEY .*\n(  KEY .*\n)*" +
 		`\) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_(nopad|0900)_bin ROW_FORMAT=DYNAMIC$`)
 )
 
