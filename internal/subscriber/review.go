@@ -56,6 +56,9 @@ func (f *follower) logStalls(ctx context.Context, stalled []writer.Trouble) {
 		}
 	}
 	for _, was := range f.stalled {
+		if !f.Engine.Def.HasOwnRule(was.Entity) { // the hub has removed it
+			continue
+		}
 		if !slices.ContainsFunc(stalled, func(t writer.Trouble) bool { return t.Entity == was.Entity }) {
 			slog.InfoContext(ctx, "an entity is catching up", "role", f.Engine.Def.Name, "entity", was.Entity)
 		}

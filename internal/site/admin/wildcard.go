@@ -48,7 +48,7 @@ func (t *TargetPlan) expand(ctx context.Context, e *writer.Engine) (_ *writer.En
 		if e.Declared.HasOwnRule(entity) {
 			continue
 		}
-		warnings = append(warnings, fmt.Sprintf("subscriber %s cannot take entity %s, which stalls alone: %v", e.Def.Name, entity, fault.Err))
+		warnings = append(warnings, fmt.Sprintf("entity %s stalls, while the others flow: %v", entity, fault.Err))
 		t.hub.Schemas = slices.DeleteFunc(slices.Clone(t.hub.Schemas), func(s wire.Schema) bool { return s.Entity == entity })
 	}
 	return e.For(t.hub), warnings

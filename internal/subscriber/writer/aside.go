@@ -31,7 +31,7 @@ type Aside struct {
 	Intact  bool   `json:"intact,omitzero"`  // the load is for a tied entity, and this one takes only the changes that come with it
 
 	Reason string    `json:"reason,omitzero"` // why it is stalled; empty while it catches up
-	Since  time.Time `json:"since"`
+	Since  time.Time `json:"since,omitzero"`
 	TiedTo string    `json:"tied_to,omitzero"` // the entity whose trouble it shares
 	Failed bool      `json:"failed,omitzero"`  // a write has failed although the rules fit, so only a write shows that it is over
 }
@@ -84,6 +84,9 @@ func (s State) progressOf(entity string) Aside {
 
 // setAside replaces the map, which copies of the state share.
 func (s *State) setAside(entity string, a Aside) {
+	if known, ok := s.Aside[entity]; ok && known == a {
+		return
+	}
 	aside := map[string]Aside{}
 	maps.Copy(aside, s.Aside)
 	aside[entity] = a
@@ -191,11 +194,12 @@ func skipOthers(text string, view, wanted []string) string {
 }
 
 func (s *State) advanceAside(entities []string, d wire.Delivery) {
+	s.Aside = maps.Clone(s.Aside)
 	for _, entity := range entities {
 		a := s.Aside[entity]
 		a.Cursor, a.Batch, a.Loading = d.Cursor, d.Batch, d.Loading
 		a.Intact = a.Intact && d.Loading
-		s.setAside(entity, a)
+		s.Aside[entity] = a
 	}
 }
 

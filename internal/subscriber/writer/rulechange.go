@@ -88,6 +88,8 @@ func (st *step) loadChanged(ctx context.Context, entities []string) error {
 	if err := st.reloadLost(ctx, entities); err != nil {
 		return err
 	}
+	st.state.Aside = maps.Clone(st.state.Aside)
+	st.state.Reloads = maps.Clone(st.state.Reloads)
 	for _, entity := range entities {
 		written, _, err := st.engine.target.LedgerEntries(ctx, st.state.ledger, recordNamespace(entity), "", 1)
 		if err != nil {
@@ -96,7 +98,7 @@ func (st *step) loadChanged(ctx context.Context, entities []string) error {
 		if len(written) > 0 {
 			continue
 		}
-		delete(st.state.Reloads, entity) // both maps are the step's own copies by now
+		delete(st.state.Reloads, entity)
 		a := st.state.Aside[entity]
 		a.Unswept = !st.engine.Atomic()
 		st.state.Aside[entity] = a
@@ -144,7 +146,8 @@ func (st *step) moveCursors(ctx context.Context, earlier []string) (err error) {
 		return err
 	}
 	st.state.Cursor = change.move(st.state.Cursor)
-	for entity, a := range st.state.Aside { // dropEntities has copied the map
+	st.state.Aside = maps.Clone(st.state.Aside)
+	for entity, a := range st.state.Aside {
 		a.Cursor = change.move(a.Cursor)
 		st.state.Aside[entity] = a
 	}

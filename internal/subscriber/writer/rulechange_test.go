@@ -2,6 +2,7 @@ package writer_test
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -142,4 +143,28 @@ func TestALedgerWithOneFingerprintOpensWithoutALoad(t *testing.T) {
 	r.followHub()
 	r.expect("locker", "id,seat", "1|1")
 	require.Equal(t, s.Generation, r.state().GenerationOf("pupil"))
+}
+
+func TestTheCheckpointStaysSmallWhileManyEntitiesLoad(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, openPostgres(t), copyAll)
+	r.followHub(pupil(1, "an", 1))
+	size := func() int {
+		checkpoint, err := r.Checkpoint(ctx, r.engine.Def.Name)
+		require.NoError(t, err)
+		return len(checkpoint.State)
+	}
+	before := size()
+	const added = 30
+	for i := range added {
+		r.hub.reshape(schemaOf(fmt.Sprint("t", i)))
+	}
+	var err error
+	r.engine, err = r.engine.Current(ctx)
+	require.NoError(t, err)
+	r.sync()
+	require.Len(t, r.state().CatchingUp(), added)
+	require.Less(t, size(), before+300+added*len(`"t00",`))
+	r.followHub()
+	require.Less(t, size(), before+50)
 }

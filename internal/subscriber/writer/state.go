@@ -62,7 +62,7 @@ type State struct {
 	Notes  []Note   `json:"notes,omitempty"`
 
 	// Aside has the entities that do not follow Cursor, because the target cannot take them or they are catching up.
-	Aside map[string]Aside `json:"aside,omitempty"`
+	Aside asides `json:"aside,omitempty"`
 
 	Parked    int      `json:"parked,omitzero"`
 	Conflicts int      `json:"conflicts,omitzero"` // those among the parked that another record's change may unblock
