@@ -40,6 +40,7 @@ type Engine struct {
 	lastTies atomic.Pointer[ties] // of the latest plan that left out no entity
 	reviewed atomic.Pointer[reviewed]
 	refused  atomic.Pointer[map[string]error] // why the latest install could not alter a table
+	unerased atomic.Pointer[map[string]error] // or erase its withheld values
 
 	identity atomic.Pointer[identity]
 	latest   *atomic.Pointer[Engine] // the last that For has made

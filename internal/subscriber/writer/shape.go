@@ -31,6 +31,9 @@ type filledTable struct {
 	ID      uint32         `json:"id"`
 	KeyLen  int            `json:"key_len"`
 	Columns []filledColumn `json:"columns"` // the key first
+
+	KeepsRows bool `json:"keeps_rows,omitzero"` // a row outlasts its record
+	SameKey   bool `json:"same_key,omitzero"`   // as in rule.Rule
 }
 
 // filledColumn is a target column that has values from an entity.
@@ -42,7 +45,7 @@ type filledColumn struct {
 	Copy    string            `json:"copy,omitzero"`    // the identity that a plain copy puts here
 	From    map[string]string `json:"from,omitempty"`   // the names of the columns that it is made from, by identity
 	Left    bool              `json:"left,omitzero"`    // no rule fills it any longer
-	Refused bool              `json:"refused,omitzero"` // the target has refused to set it to NULL
+	Refused bool              `json:"refused,omitzero"` // it has withheld values that could not all be erased
 }
 
 func (t filledTable) column(match func(filledColumn) bool) (filledColumn, bool) {

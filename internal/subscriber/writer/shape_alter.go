@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +31,7 @@ type shaping struct {
 	defs       []config.Rule
 	memory     memory
 	refused    map[string]error // why the target has not altered a table
+	unerased   map[string]error // why a table still has withheld values
 
 	layouts  map[string]target.Layout // of the tables that exist, as they are now
 	into     map[[2]string]map[string]string
@@ -43,6 +45,9 @@ func (e *Engine) newTableFinder(ctx context.Context, defs []config.Rule) *tableF
 	f.shaping = shaping{
 		subscriber: e.Def.Name, defs: defs, memory: e.recall(ctx),
 		layouts: map[string]target.Layout{}, into: map[[2]string]map[string]string{}, leftover: map[string][]string{},
+	}
+	if unerased := e.unerased.Load(); unerased != nil {
+		f.unerased = *unerased
 	}
 	if refused := e.refused.Load(); refused != nil {
 		f.refused = *refused
@@ -76,6 +81,10 @@ func (f *tableFinder) shape(ctx context.Context, defs []config.Rule, schemas map
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byTable)) {
+		if err := f.unerased[name]; err != nil {
+			f.problems[name] = fmt.Errorf("table %s has values that the hub now withholds, and erasing them has failed: %w", name, err)
+			continue
+		}
 		if f.layouts[name].Made {
 			if err := f.shapeMade(ctx, name, byTable[name], schemas); err != nil {
 				f.problems[name] = err
@@ -134,10 +143,24 @@ func (f *tableFinder) adopt(ctx context.Context, name string, d *design, ofSibli
 		}
 	}
 	if left := f.leftover[name]; len(left) > 0 {
-		f.notes = append(f.notes, Note{Table: name, Text: fmt.Sprintf("no longer filled: %s; to remove with the values: tidings prune %s %s %s",
-			strings.Join(left, ", "), f.subscriber, name, strings.Join(left, " "))})
+		text := fmt.Sprintf("no longer filled: %s; to remove with the values: tidings prune %s %s",
+			strings.Join(left, ", "), f.subscriber, shellWords(append([]string{name}, left...)))
+		f.notes = append(f.notes, Note{Table: name, Text: text})
 	}
 	return nil
+}
+
+var plainWord = regexp.MustCompile(`^\w[\w.]*$`)
+
+// shellWords joins names so that a shell reads each as one word.
+func shellWords(names []string) string {
+	words := slices.Clone(names)
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
 }
 
 // alterScript returns the statements that bring the tables in line with their rules.
@@ -306,7 +329,7 @@ func (e *Engine) Prune(ctx context.Context, table string, columns []string) erro
 	a := target.Alteration{From: layout}
 	for _, column := range slices.Compact(slices.Sorted(slices.Values(columns))) {
 		if !slices.Contains(tables.leftover[table], column) {
-			return fmt.Errorf("%s is not a column of table %s that tidings made and no longer fills; tidings check lists those", column, table)
+			return fmt.Errorf("%s is not a column of %s that tidings made and no longer fills; tidings check lists those", column, table)
 		}
 		a.Columns = append(a.Columns, target.ColumnChange{From: column, Drop: true})
 	}

@@ -79,13 +79,18 @@ func (e *Engine) staleColumns(ctx context.Context, schema wire.Schema, name stri
 }
 
 // eraseWithheld erases what the hub now withholds from rows and parked records. The ledger forgets a column only
-// once it is empty, so an erasure that is cut short is made again.
+// once it is empty, so an erasure that is cut short is made again. A table where it fails sets its entities aside until then.
 func (e *Engine) eraseWithheld(ctx context.Context, hub wire.Hub) error {
+	failed := map[string]error{}
+	defer e.unerased.Store(&failed)
 	_, hasFields := e.target.(target.FieldEraser)
 	if !hasFields && !slices.ContainsFunc(hub.Schemas, func(s wire.Schema) bool { return len(s.Withheld) > 0 }) {
 		return nil
 	}
 	m := e.recall(ctx)
+	if e.unerased.Load() == nil { // the engine's first plan
+		m.forgetRefusals()
+	}
 	due, err := e.dueErasures(ctx, hub, m)
 	if err != nil || len(due) == 0 {
 		return err
@@ -94,14 +99,25 @@ func (e *Engine) eraseWithheld(ctx context.Context, hub wire.Hub) error {
 		return err
 	}
 	for _, d := range due {
-		if err := e.erase(ctx, m, d); err != nil {
+		if err := e.erase(ctx, m, d, failed); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (e *Engine) erase(ctx context.Context, m memory, due erasure) error {
+// forgetRefusals makes the erasures due again that the target has refused.
+func (m memory) forgetRefusals() {
+	for _, s := range m.shapes {
+		for _, t := range s.Tables {
+			for i := range t.Columns {
+				t.Columns[i].Refused = false
+			}
+		}
+	}
+}
+
+func (e *Engine) erase(ctx context.Context, m memory, due erasure, failed map[string]error) error {
 	entity := due.schema.Entity
 	if err := e.eraseParked(ctx, m.state, due.schema); err != nil {
 		return err
@@ -111,7 +127,8 @@ func (e *Engine) erase(ctx context.Context, m memory, due erasure) error {
 	for _, t := range due.tables {
 		refused, err := e.eraseColumns(ctx, m, entity, t)
 		if err != nil {
-			return err
+			failed[t.name] = err
+			continue
 		}
 		isStale := func(c filledColumn) bool {
 			return slices.ContainsFunc(t.columns, func(stale filledColumn) bool { return stale.Name == c.Name })
@@ -155,7 +172,8 @@ func (e *Engine) eraseColumns(ctx context.Context, m memory, entity string, t st
 		}
 	}
 	w := target.Write{Table: t.layout.Table, Action: target.Update, Columns: columns, KeyLen: t.filled.KeyLen}
-	return e.eraseRows(ctx, m.state.ledger, entity, t.filled.ID, w)
+	refused, err = e.eraseRows(ctx, m.state.ledger, entity, t.filled, w)
+	return refused || t.filled.KeepsRows && !t.filled.SameKey, err // the ledger does not know the rows that were kept
 }
 
 // isShared reports whether another entity or subscriber fills one of a table's stale columns.
@@ -170,8 +188,8 @@ func (m memory) isShared(entity string, t staleTable) bool {
 	})
 }
 
-// eraseRows sets the columns of a write to NULL in each row that an entity's records own.
-func (e *Engine) eraseRows(ctx context.Context, ledger, entity string, table uint32, w target.Write) (refused bool, err error) {
+// eraseRows sets the columns of a write to NULL in each row that an entity's records have written.
+func (e *Engine) eraseRows(ctx context.Context, ledger, entity string, table filledTable, w target.Write) (refused bool, err error) {
 	for from, more := "", true; more; more = from != "" {
 		var entries []target.LedgerEntry
 		entries, from, err = e.target.LedgerEntries(ctx, ledger, recordNamespace(entity), from, sweepPage)
@@ -200,8 +218,8 @@ func (e *Engine) eraseRows(ctx context.Context, ledger, entity string, table uin
 	return refused, nil
 }
 
-// emptiedRows returns the key of each row that some records own in a table, followed by NULLs.
-func emptiedRows(entries []target.LedgerEntry, table uint32, w target.Write) (rows [][]wire.Value, err error) {
+// emptiedRows returns the key of each row that some records have written to a table, followed by NULLs.
+func emptiedRows(entries []target.LedgerEntry, table filledTable, w target.Write) (rows [][]wire.Value, err error) {
 	seen := map[string]bool{}
 	for _, entry := range entries {
 		rec := record{keyText: entry.Key}
@@ -209,10 +227,13 @@ func emptiedRows(entries []target.LedgerEntry, table uint32, w target.Write) (ro
 		if err != nil {
 			return nil, err
 		}
+		if table.KeepsRows && table.SameKey {
+			rec.stored.ownedRows = append(rec.stored.ownedRows, rowRef{table: table.ID})
+		}
 		for _, ref := range rec.stored.ownedRows {
 			text := rec.rowKeyText(ref)
 			key, err := wire.ParseKey(text)
-			if err != nil || ref.table != table || len(key) != w.KeyLen || seen[text] {
+			if err != nil || ref.table != table.ID || len(key) != w.KeyLen || seen[text] {
 				continue
 			}
 			seen[text] = true

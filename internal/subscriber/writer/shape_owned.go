@@ -114,7 +114,12 @@ func (p *plan) unerasedNotes(schema wire.Schema, s shape) (notes []Note) {
 			}
 			text := fmt.Sprintf("column %s keeps values that the hub now withholds, as it cannot be set to NULL; "+
 				"let it be NULL, or drop it", c.Name)
-			if note := (Note{Table: name, Text: text, Differs: true}); !slices.Contains(notes, note) {
+			if c.Refused {
+				text = fmt.Sprintf("column %s has rows from which the values that the hub now withholds could not be erased; "+
+					"drop it, or remove what refuses NULL and restart tidings", c.Name)
+			}
+			note := Note{Table: name, Text: text, Differs: true}
+			if !slices.Contains(notes, note) {
 				notes = append(notes, note)
 			}
 		}

@@ -256,8 +256,9 @@ func TestShapeAWithheldColumnIsEmptied(t *testing.T) {
 	onEngines(t, func(t *testing.T, db database) {
 		db.sql.Exec("CREATE TABLE mine (id int PRIMARY KEY, name text CHECK (name <> 'bad'), secret text)")
 		db.sql.Exec("INSERT INTO mine VALUES (9, 'own', 'kept')")
-		r := shaped(t, db, madeKid, rule("pupil", "mine", "id", "name", "secret=upper(note)"), madeCard)
-		r.publish("3|bad|hush")
+		keep := func(r *config.Rule) { r.Delete = config.DeleteIgnore }
+		r := shaped(t, db, madeKid, with(rule("pupil", "mine", "id", "name", "secret=upper(note)"), keep), madeCard)
+		r.publish("3|bad|hush", "2")
 		r.settle()
 		require.Len(t, r.parked(), 1)
 
@@ -309,4 +310,50 @@ func TestShapeAnExpressionOverARenamedColumnIsNamed(t *testing.T) {
 	r.expectEqual()
 	r.migrate(kidShape("id", "first=name", "note"))
 	r.expectStalled(`renamed column "given" to "first"`, "pupil")
+}
+
+func TestShapeAFailedErasureStallsOnlyItsEntity(t *testing.T) {
+	t.Parallel()
+	db := openPostgres(t)
+	db.sql.Exec("CREATE TABLE kid (id int PRIMARY KEY, name text, note text)")
+	r := shaped(t, db, ownedKid, madeCard)
+	db.sql.Exec(`CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE lock_not_available; END';
+		CREATE TRIGGER fail BEFORE UPDATE ON kid EXECUTE FUNCTION fail()`)
+	r.hub.commit(card(1, "red", 1))
+	r.migrate(kidShape("id", "name", "-note"))
+	r.expectStalled("erasing them has failed", "pupil")
+	r.expect("badge", "id,name", "1|red")
+
+	db.sql.Exec("DROP TRIGGER fail ON kid")
+	r.settle()
+	r.expect("kid", "count(note)", "0")
+	r.expectEqual()
+}
+
+func TestShapeARefusedErasureIsReportedAndTriedAgainAtTheNextStart(t *testing.T) {
+	t.Parallel()
+	db := openPostgres(t)
+	db.sql.Exec("CREATE TABLE kid (id int PRIMARY KEY, name text, note text CONSTRAINT given CHECK (note IS NOT NULL))")
+	r := shaped(t, db, ownedKid)
+	r.migrate(kidShape("id", "name", "-note"))
+	require.Contains(t, r.notes(), "could not be erased")
+
+	db.sql.Exec("ALTER TABLE kid DROP CONSTRAINT given")
+	r.changeRules(ownedKid)
+	r.settle()
+	r.expect("kid", "count(note)", "0")
+	r.expectEqual()
+}
+
+func TestShapeSiblingsAlterTheirTableOnce(t *testing.T) {
+	t.Parallel()
+	r := shaped(t, openPostgres(t), madeKid)
+	sibling := &rig{t: t, database: r.database, hub: r.hub}
+	sibling.engine = writer.New(config.Subscriber{Name: "t", Rules: []config.Rule{madeKid}}, r.hub, r.Target)
+	sibling.settle()
+	r.publish("3|cy|z")
+	r.migrate(kidShape("num=id", "note=name", "name=note"), "1")
+	sibling.drain()
+	r.expect("kid", "num,note,name", "2|bo|y", "3|cy|z")
+	sibling.expectEqual()
 }

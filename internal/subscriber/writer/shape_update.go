@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/target"
 )
@@ -100,6 +101,8 @@ func (p *plan) shapeOf(schema wire.Schema, was shape) shape {
 		t := now.Tables[name]
 		t.ID = bound.table.id
 		t.KeyLen = bound.rule.KeyLen
+		t.KeepsRows = bound.def.Delete == config.DeleteSoft || bound.def.Delete == config.DeleteIgnore
+		t.SameKey = bound.rule.SameKey
 		for _, c := range filledBy(bound.rule, schema) {
 			if earlier, twice := t.named(c.Name); twice {
 				maps.Copy(earlier.From, c.From)
