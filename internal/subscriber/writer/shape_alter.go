@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
@@ -46,13 +47,17 @@ func (e *Engine) newTableFinder(ctx context.Context, defs []config.Rule) *tableF
 		subscriber: e.Def.Name, defs: defs, memory: e.recall(ctx),
 		layouts: map[string]target.Layout{}, into: map[[2]string]map[string]string{}, leftover: map[string][]string{},
 	}
-	if unerased := e.unerased.Load(); unerased != nil {
-		f.unerased = *unerased
-	}
-	if refused := e.refused.Load(); refused != nil {
-		f.refused = *refused
-	}
+	f.unerased = failuresIn(&e.unerased)
+	f.refused = failuresIn(&e.refused)
 	return f
+}
+
+func failuresIn(latest *atomic.Pointer[map[string]error]) map[string]error {
+	failures := latest.Load()
+	if failures == nil {
+		return nil
+	}
+	return *failures
 }
 
 // alteration is a change that a table is due.
@@ -178,6 +183,7 @@ func (e *Engine) alterScript(ctx context.Context, tables *tableFinder) (statemen
 // compileAltered compiles a plan, having altered the tables that it needs altered. Those that the target refuses to alter
 // are then problems of their rules.
 func (e *Engine) compileAltered(ctx context.Context, hub wire.Hub, compile compiler) (p *plan, tables *tableFinder, err error) {
+	earlier := failuresIn(&e.refused)
 	refused := map[string]error{}
 	for round := 0; ; round++ {
 		snapshot := maps.Clone(refused)
@@ -195,7 +201,7 @@ func (e *Engine) compileAltered(ctx context.Context, hub wire.Hub, compile compi
 			}
 			continue
 		}
-		if err := e.alterTables(ctx, tables.alter, refused); err != nil {
+		if err := e.alterTables(ctx, tables.alter, earlier, refused); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -205,7 +211,8 @@ func (e *Engine) compileAltered(ctx context.Context, hub wire.Hub, compile compi
 //
 // Plans are fenced first, so that after a crash no process writes by the names that a table had. Whoever compiles next finds the
 // table as it is, and does what is left. They are fenced again afterwards, for a process that has compiled one in between.
-func (e *Engine) alterTables(ctx context.Context, due []alteration, refused map[string]error) error {
+// Tables that were refused earlier are in no plan, and fencing for each new attempt would keep every process compiling.
+func (e *Engine) alterTables(ctx context.Context, due []alteration, earlier, refused map[string]error) error {
 	var refill []string
 	for _, a := range due {
 		refill = append(refill, a.refill...)
@@ -213,8 +220,10 @@ func (e *Engine) alterTables(ctx context.Context, due []alteration, refused map[
 	if err := e.target.Install(ctx, nil); err != nil {
 		return err
 	}
-	if err := e.fenceAllPlans(ctx, refill); err != nil {
-		return err
+	if slices.ContainsFunc(due, func(a alteration) bool { return earlier[a.table] == nil }) {
+		if err := e.fenceAllPlans(ctx, refill); err != nil {
+			return err
+		}
 	}
 	for _, a := range due {
 		err := e.target.(target.Alterer).AlterTable(ctx, a.Alteration)

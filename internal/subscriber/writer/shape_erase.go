@@ -17,6 +17,8 @@ import (
 type erasure struct {
 	schema wire.Schema
 	tables []staleTable
+
+	newlyWithheld bool // parked records may still have such values
 }
 
 // staleTable is a table with columns to erase.
@@ -44,8 +46,8 @@ func (e *Engine) dueErasures(ctx context.Context, hub wire.Hub, m memory) (due [
 				found.tables = append(found.tables, t)
 			}
 		}
-		newlyWithheld := slices.ContainsFunc(schema.Withheld, func(id string) bool { return !slices.Contains(saved.Withheld, id) })
-		if len(found.tables) > 0 || newlyWithheld {
+		found.newlyWithheld = slices.ContainsFunc(schema.Withheld, func(id string) bool { return !slices.Contains(saved.Withheld, id) })
+		if len(found.tables) > 0 || found.newlyWithheld {
 			due = append(due, found)
 		}
 	}
@@ -95,10 +97,14 @@ func (e *Engine) eraseWithheld(ctx context.Context, hub wire.Hub) error {
 	if err != nil || len(due) == 0 {
 		return err
 	}
-	if err := e.fencePlans(ctx, m.state.ledger, nil, nil); err != nil { // an earlier plan would write the values again
-		return err
-	}
+	earlier := failuresIn(&e.unerased)
 	for _, d := range due {
+		// An earlier plan would write the values again. Those that are left from a failed erasure are in no plan.
+		if d.newlyWithheld || slices.ContainsFunc(d.tables, func(t staleTable) bool { return earlier[t.name] == nil }) {
+			if err := e.fencePlans(ctx, m.state.ledger, nil, nil); err != nil {
+				return err
+			}
+		}
 		if err := e.erase(ctx, m, d, failed); err != nil {
 			return err
 		}
@@ -119,9 +125,12 @@ func (m memory) forgetRefusals() {
 
 func (e *Engine) erase(ctx context.Context, m memory, due erasure, failed map[string]error) error {
 	entity := due.schema.Entity
-	if err := e.eraseParked(ctx, m.state, due.schema); err != nil {
-		return err
+	if due.newlyWithheld {
+		if err := e.eraseParked(ctx, m.state, due.schema); err != nil {
+			return err
+		}
 	}
+	changed := due.newlyWithheld
 	saved := m.shapes[entity]
 	saved.Withheld = due.schema.Withheld
 	for _, t := range due.tables {
@@ -141,6 +150,10 @@ func (e *Engine) erase(ctx context.Context, m memory, due erasure, failed map[st
 			}
 		}
 		saved.Tables[t.name] = t.filled
+		changed = true
+	}
+	if !changed {
+		return nil
 	}
 	entry, err := shapeEntry(entity, saved)
 	if err != nil {

@@ -345,6 +345,24 @@ func TestShapeARefusedErasureIsReportedAndTriedAgainAtTheNextStart(t *testing.T)
 	r.expectEqual()
 }
 
+func TestShapeARefusedAlterationStallsOnlyItsEntityAndWritesNothingMore(t *testing.T) {
+	t.Parallel()
+	r := shaped(t, openPostgres(t), madeKid, madeCard)
+	r.sql.Exec("CREATE VIEW names AS SELECT name FROM kid")
+	r.migrate(kidShape("id", "name:text", "note"), "1|a_longer_name|x")
+	r.follow(card(1, "red", 1))
+	r.expectStalled("could not be altered", "pupil")
+	r.expect("badge", "id,name", "1|red")
+	s := r.state()
+	require.NoError(t, r.engine.Review(ctx, s))
+	require.Equal(t, s.Step, r.state().Step)
+
+	r.sql.Exec("DROP VIEW names")
+	r.settle()
+	r.expect("kid", "id,name", "1|a_longer_name", "2|bo")
+	r.expectEqual()
+}
+
 func TestShapeSiblingsAlterTheirTableOnce(t *testing.T) {
 	t.Parallel()
 	r := shaped(t, openPostgres(t), madeKid)
