@@ -62,7 +62,8 @@ func TestADraftedHubTakesNewTables(t *testing.T) {
 			require.Error(t, s.Hub.AwaitTables(brief), "club is not published yet")
 			assert.Equal(t, []string{"kid", "club"}, revised(t, s))
 			require.NoError(t, s.Hub.AwaitTables(t.Context()))
-			assert.Equal(t, []string{`table log is not published: it has no primary key; add one, or give the table an entity with a "key"`},
+			assert.Equal(t,
+				[]string{`table log is not published: it has no primary key; add one, or give the table an entity with a "key"`},
 				hubStatus(t, s).Tables)
 
 			from.Exec("ALTER TABLE log ADD PRIMARY KEY (id)")

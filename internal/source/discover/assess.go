@@ -52,15 +52,21 @@ func (p *Pending) assess(ctx context.Context, src source.Source, applied []sourc
 	if brief.Err() != nil {
 		return ctx.Err()
 	}
-	if err == nil {
-		p.Script, err = scriptFor(ctx, src, applied, e)
+	if err != nil {
+		return p.recordBroken(err)
 	}
+	p.Script, err = scriptFor(ctx, src, applied, e)
+	if len(p.Script) > 0 {
+		p.Obstacle = "the source's role may not make its triggers; have an administrator run the script that tidings status prints"
+	}
+	return p.recordBroken(err)
+}
+
+// recordBroken makes a fault of the table its obstacle, and returns any other error.
+func (p *Pending) recordBroken(err error) error {
 	if broken, ok := errors.AsType[*source.BrokenError](err); ok {
 		p.Obstacle = broken.Reason
 		return nil
-	}
-	if len(p.Script) > 0 {
-		p.Obstacle = "the source's role may not make its triggers; have an administrator run the script that tidings status prints"
 	}
 	return err
 }

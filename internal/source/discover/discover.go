@@ -140,7 +140,9 @@ func (in Input) holdReason(index tableIndex) string {
 	for _, e := range in.Applied {
 		hidden := slices.ContainsFunc(in.Hub.Grants, func(g config.Grant) bool { return len(g.Hide[e.Name]) > 0 })
 		partial := len(e.Columns)+len(e.Exclude) > 0 || e.Query != ""
-		unchanged := slices.ContainsFunc(in.Hub.Entities, func(def config.Entity) bool { return def.Name == e.Name && def.Table == e.Table })
+		unchanged := slices.ContainsFunc(in.Hub.Entities, func(def config.Entity) bool {
+			return def.Name == e.Name && def.Table == e.Table
+		})
 		restricted := partial && unchanged || hidden && (unchanged || !in.defines(e.Name))
 		if restricted && !e.Events && index.isGone(e.Table) {
 			return fmt.Sprintf("it may be table %s under a new name, and entity %s keeps part of that private; "+

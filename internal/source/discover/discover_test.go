@@ -15,7 +15,8 @@ const sourceURL = "postgres://host/app"
 
 // input has these tables, each with a key, and a pattern for all of them.
 func input(tables ...string) discover.Input {
-	in := discover.Input{Definitions: config.Definitions{Hub: &config.Hub{Source: sourceURL, Tables: &config.Tables{Include: []string{"*"}}}}}
+	var in discover.Input
+	in.Hub = &config.Hub{Source: sourceURL, Tables: &config.Tables{Include: []string{"*"}}}
 	for _, name := range tables {
 		t := source.Table{Name: name, Schema: "public", HasKey: true}
 		if parts := discover.Parts(name); len(parts) > 1 {
@@ -59,7 +60,8 @@ func TestANameStaysWithItsTable(t *testing.T) {
 	in.Applied = []source.Entity{{Entity: config.Entity{Name: "order_lines", Table: `"Order Lines"`}}}
 	in.Retired = map[string]string{"gone": `"GONE"`, "back": `"Back"`}
 	assert.Equal(t, map[string]string{
-		"order_lines": `"Order Lines"`, "order_lines_2": "order_lines", "gone_2": "gone", "gone_3": `"Gone"`, "back": `"Back"`, "back_2": "back",
+		"order_lines": `"Order Lines"`, "order_lines_2": "order_lines",
+		"gone_2": "gone", "gone_3": `"Gone"`, "back": `"Back"`, "back_2": "back",
 	}, tablesByName(in))
 }
 
