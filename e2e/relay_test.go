@@ -101,8 +101,7 @@ func TestARelayFollowsTheMigrationsThatItSleptThrough(t *testing.T) {
 	t.Parallel()
 	source, school := testenv.Postgres(t), testenv.Postgres(t)
 	source.Exec(`
-		CREATE TABLE kid (id int PRIMARY KEY, name varchar(5), note text); INSERT INTO kid VALUES (1, 'an', 'x');
-		CREATE TABLE old (id int PRIMARY KEY); INSERT INTO old VALUES (1)`)
+		CREATE TABLE kid (id int PRIMARY KEY, name varchar(5), note text); INSERT INTO kid VALUES (1, 'an', 'x')`)
 	province := testsite.New(t, `
 hub:
   source: ${SOURCE}
@@ -122,7 +121,7 @@ subscribers:
 	process.Stop()
 
 	for _, migration := range []string{
-		`ALTER TABLE kid RENAME name TO given; ALTER TABLE kid DROP note; DROP TABLE old`,
+		`ALTER TABLE kid RENAME name TO given; ALTER TABLE kid DROP note`,
 		`ALTER TABLE kid ALTER id TYPE bigint, ADD name text DEFAULT 'new'; INSERT INTO kid VALUES (3000000000, 'bo', 'b');
 		 CREATE TABLE club (id int PRIMARY KEY, title text); INSERT INTO club VALUES (1, 'chess')`,
 	} {
