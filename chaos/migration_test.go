@@ -21,18 +21,20 @@ import (
 )
 
 const evolvingHubFile = `
+store: ${STORE}
 hub:
   source: ${SOURCE}
   entities: {kid: {table: kid, evolve: true}, club: {table: club, evolve: true}}
   grants: {far: {token: "${TOKEN}", evolve: true}}
 subscribers:
-  first: {target: "${FIRST}", rules: [{entity: kid}, {entity: club}]}
-  second: {target: "${SECOND}", rules: [{entity: kid}, {entity: club}]}
+  first: {target: "${FIRST}", rules: [{entity: kid, create: true}, {entity: club, create: true}]}
+  second: {target: "${SECOND}", rules: [{entity: kid, create: true}, {entity: club, create: true}]}
 `
 
 const sleeperFile = `
+store: ${STORE}
 subscribers:
-  sleeper: {feed: "${UPSTREAM}", token: "${TOKEN}", target: "${TARGET}", rules: [{entity: kid}, {entity: club}]}
+  sleeper: {feed: "${UPSTREAM}", token: "${TOKEN}", target: "${TARGET}", rules: [{entity: "*", create: true}]}
 `
 
 const (
@@ -54,7 +56,7 @@ type evolution struct {
 // TestMigrations runs what migration tools do, and then random migrations up to a total of $MIGRATIONS.
 func TestMigrations(t *testing.T) {
 	t.Parallel()
-	seed, count := uint64(setting(t, "SEED", 1)), setting(t, "MIGRATIONS", wakeEvery)
+	seed, count := uint64(setting(t, "SEED", 1)), setting(t, "MIGRATIONS", 12)
 	for stream, engine := range []string{"PostgreSQL", "MariaDB"} {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
@@ -64,7 +66,7 @@ func TestMigrations(t *testing.T) {
 				stop := e.startWriters()
 				for range compareEvery {
 					kind := kinds[e.dice.IntN(len(kinds))]
-					if done < len(kinds) {
+					if done < wakeEvery {
 						kind = kinds[done]
 					}
 					done++
@@ -107,10 +109,10 @@ func newEvolution(t *testing.T, mariaDB bool, dice *rand.Rand) *evolution {
 		e.tables = append(e.tables, table)
 	}
 	token := testsite.Var("TOKEN", "far-0123456789abcdef0123456789abcdef")
-	e.hub = testsite.New(t, evolvingHubFile, token,
+	e.hub = testsite.New(t, evolvingHubFile, token, testsite.Var("STORE", testenv.Postgres(t).URL),
 		testsite.Var("SOURCE", e.source.URL), testsite.Var("FIRST", e.targets[0].URL), testsite.Var("SECOND", e.targets[1].URL))
 	e.process = e.hub.Up()
-	e.sleeper = testsite.New(t, sleeperFile, token, testsite.NoBroker(),
+	e.sleeper = testsite.New(t, sleeperFile, token, testsite.Var("STORE", testenv.Postgres(t).URL), testsite.NoBroker(),
 		testsite.Var("UPSTREAM", e.hub.URL), testsite.Var("TARGET", e.targets[2].URL))
 	e.sleeper.Must("apply")
 	e.wakeSleeper()
