@@ -75,7 +75,9 @@ func checkCompatible(e source.Entity, available []wire.Column) error {
 		if i < 0 {
 			return source.Broken("column %q is gone; restore it, or correct the definition and run tidings apply", was.Name)
 		}
-		if now := available[i]; now.Kind != was.Kind || exact(now, "") != exact(was, "") || floatBits(now) != floatBits(was) {
+		now := available[i]
+		awaitsShape := e.Evolve && now.Type != was.Type // targets would refuse a wider value under this shape
+		if awaitsShape || now.Kind != was.Kind || exact(now, "") != exact(was, "") || floatBits(now) != floatBits(was) {
 			return source.Broken("column %q has changed from %s to %s; run tidings apply to publish the new shape",
 				was.Name, was.Type, now.Type)
 		}

@@ -65,7 +65,7 @@ func readStatement(e source.Entity) statement {
 	if e.Query != "" || len(e.Key) > 0 {
 		sql += " ORDER BY " + qualified("r", key)
 	}
-	return statement{description: "reading the records", sql: sql, inputs: inputs, results: e.Selected}
+	return statement{description: "reading the records", sql: sql, inputs: inputs, results: e.Selected, bounded: e.Evolve}
 }
 
 // sizeFunction names an SQL function that gives a lower bound of a value's size without fetching it, or "" if there is none.

@@ -34,6 +34,7 @@ type statement struct {
 	sql         string
 	inputs      *tuples       // its parameters, if any
 	results     []wire.Column // what its first columns must be
+	bounded     bool          // their lengths and precisions count too
 }
 
 // run yields the wire text of each row. After a failure it rolls back to a savepoint, which also releases the statement's
@@ -99,16 +100,16 @@ func receiveAll(pipeline *pgconn.Pipeline, st statement, yield func(row [][]byte
 		return err
 	}
 	for range 2 { // the statements that set up the savepoint
-		if err := receive(pipeline, nil, nil); err != nil {
+		if err := receive(pipeline, statement{}, nil); err != nil {
 			return err
 		}
 	}
-	readErr := receive(pipeline, st.results, yield)
+	readErr := receive(pipeline, st, yield)
 	if pgdb.Code(readErr) != "" { // the server has skipped the rest of the pipeline
 		return readErr
 	}
 	// A caller that stopped early keeps the rows so far, so the check for a rewritten table matters even then.
-	rewriteErr := receive(pipeline, nil, func(row [][]byte) error {
+	rewriteErr := receive(pipeline, statement{}, func(row [][]byte) error {
 		return source.Broken("%s was truncated or rewritten while it was being read; it is read again shortly", row[0])
 	})
 	return cmp.Or(rewriteErr, readErr)
@@ -129,23 +130,29 @@ func encodeArrays(types *pgtype.Map, inputs *tuples) (params [][]byte, err error
 }
 
 // receive reads the next result of a pipeline to its end.
-func receive(pipeline *pgconn.Pipeline, columns []wire.Column, yield func(row [][]byte) error) error {
+func receive(pipeline *pgconn.Pipeline, st statement, yield func(row [][]byte) error) error {
 	result, err := pipeline.GetResults()
 	reader, ok := result.(*pgconn.ResultReader)
 	if err != nil || !ok {
 		return cmp.Or(err, errors.New("the server's answer ended early"))
 	}
-	readErr := yieldRows(reader, columns, yield)
+	readErr := yieldRows(reader, st, yield)
 	_, closeErr := reader.Close()
 	return cmp.Or(closeErr, readErr)
 }
 
 // yieldRows checks a result's types against the published columns, and then yields each row as wire text.
-func yieldRows(reader *pgconn.ResultReader, columns []wire.Column, yield func(row [][]byte) error) error {
+func yieldRows(reader *pgconn.ResultReader, st statement, yield func(row [][]byte) error) error {
+	columns := st.results
 	for i, field := range reader.FieldDescriptions() {
 		if i < len(columns) && !fits(columns[i].Kind, pgdb.KindOf(field.DataTypeOID)) {
 			return source.Broken("column %s is no longer of type %s; run tidings apply to publish the new shape",
 				columns[i].Name, columns[i].Type)
+		}
+	}
+	if st.bounded {
+		if err := checkBounds(reader.FieldDescriptions(), columns); err != nil {
+			return err
 		}
 	}
 	for reader.NextRow() {

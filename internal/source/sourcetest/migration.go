@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
 )
@@ -102,4 +103,18 @@ func migrationsFailNoWrite(r *Rig) {
 		assert.NotEmpty(r.T, r.Changes(), step.migration)
 	}
 	r.DB.Exec("DROP TABLE badge; DROP TABLE class; INSERT INTO school VALUES (1, 1); UPDATE school SET id = 2; DELETE FROM school")
+}
+
+func widerValuesWaitForTheirShape(r *Rig) {
+	r.DB.Exec("CREATE TABLE seat (id int PRIMARY KEY, a smallint, b varchar(3), c decimal(5,2), d time(0)); INSERT INTO seat (id) VALUES (1)")
+	read := func() (err error) {
+		r.Peek(func(snap source.Snapshot) { _, err = r.Read(snap, "seat", wire.Key{"1"}) })
+		return err
+	}
+	for column, wider := range map[string]string{"a": "int", "b": "varchar(9)", "c": "decimal(7,4)", "d": "time(3)"} {
+		r.Apply(config.Entity{Name: "seat", Evolve: true})
+		require.NoError(r.T, read())
+		r.DB.Exec(fmt.Sprintf("ALTER TABLE seat "+r.Engine.Retype, column, wider))
+		r.RequireBroken(read(), "shape")
+	}
 }

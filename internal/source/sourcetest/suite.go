@@ -44,6 +44,7 @@ func Run(t *testing.T, engine Engine) {
 		"a redefinition is followed":                   redefinitionIsFollowed,
 		"drift is reported":                            driftIsReported,
 		"migrations fail no write":                     migrationsFailNoWrite,
+		"wider values wait for their shape":            widerValuesWaitForTheirShape,
 		"some entities are installed alone":            someEntitiesAreInstalledAlone,
 		"operations have their types":                  operationsHaveTypes,
 		"content keeps old values":                     contentKeepsOldValues,
