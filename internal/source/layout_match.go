@@ -105,21 +105,37 @@ func (l Layout) findRenames(now Layout, matches []Match) {
 			next = matches[i].Was + 1
 			continue
 		}
-		if !lost(next) || l.Columns[next].Type != c.Type {
-			next = len(l.Columns)
-			continue
-		}
 		end := next
 		for lost(end) {
 			end++
 		}
+		guess := end == len(l.Columns) || now.Index(l.Columns[end].Name) < i
+		if !lost(next) || !mayBeRenamed(l.Columns[next], c, guess) {
+			next = len(l.Columns)
+			continue
+		}
 		matches[i].Was = next
-		matches[i].Guess = end == len(l.Columns) || now.Index(l.Columns[end].Name) < i
+		matches[i].Guess = guess
 		if matches[i].Maybe == next {
 			matches[i].Maybe = -1
 		}
 		next++
 	}
+}
+
+// widenings lists MySQL's types of each kind, the narrowest first.
+var widenings = [][]string{
+	{"tinyint", "smallint", "mediumint", "int", "bigint"},
+	{"char", "varchar", "text", "mediumtext", "longtext"},
+}
+
+// mayBeRenamed allows for a column that was widened too, unless it stands at the end, where a new one would.
+func mayBeRenamed(was, now LayoutColumn, atEnd bool) bool {
+	widened := slices.ContainsFunc(widenings, func(types []string) bool {
+		from := slices.Index(types, was.Type)
+		return from >= 0 && slices.Index(types, now.Type) > from
+	})
+	return sameType(was, now) || widened && !atEnd
 }
 
 // findReadded takes a column that has moved to the end and has another type for one that was dropped and added again.
