@@ -106,7 +106,8 @@ func migrationsFailNoWrite(r *Rig) {
 }
 
 func widerValuesWaitForTheirShape(r *Rig) {
-	r.DB.Exec("CREATE TABLE seat (id int PRIMARY KEY, a smallint, b varchar(3), c decimal(5,2), d time(0)); INSERT INTO seat (id) VALUES (1)")
+	r.DB.Exec("CREATE TABLE seat (id int PRIMARY KEY, a smallint, b varchar(3), c decimal(5,2), d time(0))")
+	r.DB.Exec("INSERT INTO seat (id) VALUES (1)")
 	read := func() (err error) {
 		r.Peek(func(snap source.Snapshot) { _, err = r.Read(snap, "seat", wire.Key{"1"}) })
 		return err
