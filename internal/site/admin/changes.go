@@ -48,12 +48,13 @@ func withoutIdleLayouts(entities []source.Entity) []source.Entity {
 	return entities
 }
 
-// columnChanges says what happens to the columns of the entities that stay.
+// columnChanges says what happens to the columns of the entities that stay, and which are held in new ones.
 func columnChanges(before, after []source.Entity) (lines []string) {
 	applied := index(before, func(e source.Entity) string { return e.Name })
 	for _, e := range after {
 		old, existed := applied[e.Name]
 		if !existed {
+			lines = append(lines, unpublishedChanges(old, e)...)
 			continue
 		}
 		for _, d := range wire.Differences(old.Schema, e.Schema) {

@@ -16,6 +16,8 @@ type migration struct {
 	applied source.Entity // zero for a new entity
 	hidden  []string      // the names that the applied grants hide
 
+	copied map[string]string // for a new table, as copiedColumns returns
+
 	before  source.Layout
 	now     source.Layout  // with identities and former names; empty if the source gives no layout
 	matches []source.Match // for each column of now
@@ -45,9 +47,7 @@ func readMigration(ctx context.Context, s *site.Site, def config.Entity) (m migr
 	}
 	m = newMigration(m.applied, def, now)
 	if s.Revision.Hub != nil {
-		for _, g := range s.Revision.Hub.Grants {
-			m.hidden = append(m.hidden, g.Hide[def.Name]...)
-		}
+		m.hidden = hiddenNames(s.Revision.Hub.Grants, def.Name)
 	}
 	return m, nil
 }

@@ -84,6 +84,9 @@ func planAll(ctx context.Context, s *site.Site, file *config.File, defs config.D
 	if err != nil {
 		return nil, err
 	}
+	if defs.Hub != nil {
+		p.Entities = markHidden(p.Entities, defs.Hub.Grants)
+	}
 	p.applied = s.Revision
 	setSharedSince(p.Revision, s.Revision)
 	keepRecordShapes(p.Entities, s.Revision.Entities)

@@ -20,6 +20,9 @@ func (m migration) holdPrivate(e source.Entity, publish []string) (source.Entity
 		if offered && !named {
 			c.HeldFor = m.privateOrigin(i)
 		}
+		if offered && !named && c.HeldFor == "" && !e.Locates(c.Name) { // no key is private, so a table with this one is no copy
+			c.HeldFor = m.copied[c.Name]
+		}
 		c.Private = !offered || c.HeldFor != "" || m.isHidden(c)
 		e.Layout.Columns[i] = c
 		if c.HeldFor == "" {

@@ -45,6 +45,7 @@ func planRestrictions(s *site.Site, wanted config.Definitions, publish []string,
 	if complete {
 		grants = wanted.Hub.Grants
 	}
+	entities = markHidden(entities, grants)
 	next := store.Revision{Number: applied.Number + 1, Definitions: withGrants(applied.Definitions, grants), Entities: entities}
 	next.Hub.Entities = slices.Clone(next.Hub.Entities)
 	for i, def := range next.Hub.Entities {

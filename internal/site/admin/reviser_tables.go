@@ -79,7 +79,7 @@ func (w *tableWatch) addNew(ctx context.Context, r *round, candidates []discover
 			continue
 		}
 		w.tries[c.Table] = try{at: time.Now(), pause: min(max(2*last.pause, minTablesPause), maxRetryPause)}
-		e, err := Describe(ctx, r.site, c.Entity)
+		e, err := describeMatch(ctx, r.site, c.Entity)
 		if _, broken := errors.AsType[*source.BrokenError](err); broken {
 			continue // status says why
 		}

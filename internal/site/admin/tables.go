@@ -28,7 +28,7 @@ func describeMatches(
 		if c.Obstacle != "" {
 			continue
 		}
-		e, err := Describe(ctx, s, c.Entity, publish...)
+		e, err := describeMatch(ctx, s, c.Entity, publish...)
 		broken, isBroken := errors.AsType[*source.BrokenError](err)
 		switch {
 		case isBroken && c.Applied:
@@ -88,7 +88,7 @@ func unpublishedTables(ctx context.Context, s *site.Site, defs config.Definition
 			continue
 		}
 		if c.Obstacle == "" {
-			_, err := Describe(ctx, s, c.Entity)
+			_, err := describeMatch(ctx, s, c.Entity)
 			if err == nil {
 				continue // it has only just appeared
 			}

@@ -52,6 +52,7 @@ func Find(in Input) Result {
 	applied, former := in.knownNames(index)
 	patterns := cmp.Or(in.Hub.Tables, new(config.Tables))
 	hold := in.holdReason(index)
+	excluded := slices.DeleteFunc(slices.Clone(in.Tables), func(t source.Table) bool { return !patterns.Excludes(t.Schema, bareName(t)) })
 	var result Result
 	for _, t := range in.Tables {
 		if spoken[t.Name] || t.Part || IsWorkTable(t) || patterns.Excludes(t.Schema, bareName(t)) {
@@ -69,7 +70,7 @@ func Find(in Input) Result {
 		case !t.HasKey:
 			c.Obstacle = `it has no primary key; add one, or give the table an entity with a "key"`
 		default:
-			c.Obstacle = hold
+			c.Obstacle = cmp.Or(hold, copyReason(t, excluded))
 		}
 		result.Candidates = append(result.Candidates, c)
 	}
