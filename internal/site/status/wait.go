@@ -23,7 +23,7 @@ const retrySoon = 3 * time.Second
 // WaitOptions say what Wait accepts, although it makes a target differ from its source.
 type WaitOptions struct {
 	AllowParked      bool
-	AllowDifferences bool // those that the last verify left
+	AllowDifferences bool // those that the last verify left, and those of a table's columns, which the next would find
 }
 
 // Wait returns nil once the subscribers have all that was committed before the call, or, given none, once the hub's
@@ -134,7 +134,8 @@ func awaitEqual(ctx context.Context, s *site.Site, e *writer.Engine, options Wai
 	if _, err := awaitBatch(ctx, e, barrier.Batch); err != nil {
 		return err
 	}
-	if err := awaitWritable(ctx, e); err != nil {
+	notes, err := awaitWritable(ctx, e)
+	if err != nil {
 		return err
 	}
 	state, err := awaitBatch(ctx, e, barrier.Batch) // a table that has just come back may have to be filled again
@@ -150,18 +151,25 @@ func awaitEqual(ctx context.Context, s *site.Site, e *writer.Engine, options Wai
 	if options.AllowDifferences {
 		return nil
 	}
+	for _, note := range notes {
+		if note.Differs {
+			return finalf("%s", note)
+		}
+	}
 	return checkVerified(ctx, s, e.Declared, state)
 }
 
 // awaitWritable returns once the target can take every entity. The checkpoint alone does not tell, as no change may be waiting.
-func awaitWritable(ctx context.Context, e *writer.Engine) error {
-	return pollUntil(ctx, func() (bool, error) {
-		troubles, err := e.Probe(ctx)
+func awaitWritable(ctx context.Context, e *writer.Engine) (notes []writer.Note, err error) {
+	err = pollUntil(ctx, func() (bool, error) {
+		troubles, latest, err := e.ProbeWithNotes(ctx)
 		if err != nil {
 			return false, err
 		}
+		notes = latest
 		return len(troubles) == 0, troubleError(troubles)
 	})
+	return notes, err
 }
 
 // awaitRetry returns the state once nothing is parked. It gives a retry that is about due its chance, and then fails.

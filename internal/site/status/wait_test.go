@@ -145,3 +145,15 @@ func TestProgressSaysWhatIsAwaited(t *testing.T) {
 	}))
 	assert.Regexp(t, `subscriber pupils: loading pupil, [1-9]\d+ .*written`, progress())
 }
+
+func TestWaitFailsWhileATableLacksAColumnOfItsCopy(t *testing.T) {
+	r := newRig(t)
+	const short = pupils + 1
+	r.target.Exec(`CREATE TABLE short (id int PRIMARY KEY)`)
+	r.Rest += "\n  short: {target: '" + string(r.target.URL) + "', rules: [{entity: pupil, table: short}]}"
+	r.Apply()
+	r.board.Runs("short", true)
+	r.sync(`UPDATE pupil SET name = 'Ad'`)
+	r.waitFailsAtOnce(short, "lacks column")
+	r.waitSucceeds(pupils)
+}

@@ -32,33 +32,39 @@ type reviewed struct {
 // Probe looks at the target now, and returns the trouble of each entity that it cannot take or has lost. It changes nothing.
 // An error means that the target or the hub cannot be asked.
 func (e *Engine) Probe(ctx context.Context) ([]Trouble, error) {
+	troubles, _, err := e.ProbeWithNotes(ctx)
+	return troubles, err
+}
+
+// ProbeWithNotes is Probe, with the notes on the tables as they are now. There are none while a rule does not fit.
+func (e *Engine) ProbeWithNotes(ctx context.Context) ([]Trouble, []Note, error) {
 	if err := e.Ping(ctx); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	hub, err := e.Feed.Hub(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	s, err := e.State(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	p, tables, err := e.compile(ctx, hub)
 	problems, misfit := errors.AsType[RuleErrors](err)
 	if err != nil && !misfit {
-		return nil, err
+		return nil, nil, err
 	}
 	now, err := e.readStamps(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	saved, err := e.savedStamps(ctx, s)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	pending, err := e.unfollowed(ctx, hub, p, tables)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	found := map[string]Trouble{}
 	for entity, reason := range pending {
@@ -83,7 +89,10 @@ func (e *Engine) Probe(ctx context.Context) ([]Trouble, error) {
 	for _, entity := range slices.Sorted(maps.Keys(found)) {
 		troubles = append(troubles, found[entity])
 	}
-	return troubles, nil
+	if misfit {
+		return troubles, nil, nil
+	}
+	return troubles, p.shapes.notes, nil
 }
 
 // Ping returns an error if a target that keeps its ledger elsewhere cannot be reached. For any other, State does.
