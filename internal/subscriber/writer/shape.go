@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/target"
 )
@@ -32,7 +33,8 @@ type filledTable struct {
 	KeyLen  int            `json:"key_len"`
 	Columns []filledColumn `json:"columns"` // the key first
 
-	KeepsRows bool `json:"keeps_rows,omitzero"` // a row outlasts its record
+	KeepsRows bool `json:"keeps_rows,omitzero"` // a row outlasts its record, or comes from an event
+	Partial   bool `json:"partial,omitzero"`    // a plain copy leaves out a column of the entity
 	SameKey   bool `json:"same_key,omitzero"`   // as in rule.Rule
 }
 
@@ -45,6 +47,7 @@ type filledColumn struct {
 	Copy    string            `json:"copy,omitzero"`    // the identity that a plain copy puts here
 	From    map[string]string `json:"from,omitempty"`   // the names of the columns that it is made from, by identity
 	Left    bool              `json:"left,omitzero"`    // no rule fills it any longer
+	Retyped bool              `json:"retyped,omitzero"` // its source has had another type
 	Refused bool              `json:"refused,omitzero"` // it has withheld values that could not all be erased
 }
 
@@ -62,6 +65,36 @@ func (t filledTable) copyOf(identity string) (filledColumn, bool) {
 
 func (t filledTable) named(name string) (filledColumn, bool) {
 	return t.column(func(c filledColumn) bool { return c.Name == name })
+}
+
+// add notes what a rule writes to the table.
+func (t *filledTable) add(r *rule.Rule, schema wire.Schema) {
+	t.KeyLen = r.KeyLen
+	t.KeepsRows = schema.Events || r.Def.Delete == config.DeleteSoft || r.Def.Delete == config.DeleteIgnore
+	t.SameKey = r.SameKey && !schema.Events
+	t.Partial = t.Partial || len(r.Def.Columns) == 0 && len(r.Copied(schema)) < len(schema.Columns)
+	for _, c := range filledBy(r, schema) {
+		if earlier, twice := t.named(c.Name); twice {
+			maps.Copy(earlier.From, c.From)
+			continue
+		}
+		t.Columns = append(t.Columns, c)
+	}
+}
+
+// isRetypedTo reports whether the column's source, which is now this one, has ever changed its type.
+func (c filledColumn) isRetypedTo(kind wire.Kind, typ string) bool {
+	return c.Retyped || c.Kind != kind || c.Type != typ
+}
+
+// hasFilled reports whether one of the entities has written a table's column, now or earlier.
+func (m memory) hasFilled(table, column string) bool {
+	for _, s := range m.shapes {
+		if slices.ContainsFunc(s.Tables[table].Columns, func(c filledColumn) bool { return c.Name == column }) {
+			return true
+		}
+	}
+	return false
 }
 
 // in returns the column as a table has it now. A table without fixed columns has any.

@@ -143,7 +143,8 @@ func (f *tableFinder) adopt(ctx context.Context, name string, d *design, ofSibli
 	}
 	for _, s := range d.slots {
 		column := s.change.To.Name
-		if len(s.users) == 0 && s.was.ID != "" && !slices.Contains(ofSiblings, s.was.Name) && !slices.Contains(f.found[name].Key, column) {
+		ours := s.was.ID != "" || f.memory.hasFilled(name, s.was.Name) // a table from before there were marks has none
+		if len(s.users) == 0 && ours && !slices.Contains(ofSiblings, s.was.Name) && !slices.Contains(f.found[name].Key, column) {
 			f.leftover[name] = append(f.leftover[name], column)
 		}
 	}

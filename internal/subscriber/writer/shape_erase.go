@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 // erasure is what the target must forget of an entity.
@@ -31,6 +32,9 @@ type staleTable struct {
 
 // dueErasures finds the values that must go. It needs no rule to fit, since one that reads a withheld column no longer does.
 func (e *Engine) dueErasures(ctx context.Context, hub wire.Hub, m memory) (due []erasure, err error) {
+	if err := e.presumeShapes(ctx, hub, m); err != nil {
+		return nil, err
+	}
 	for _, schema := range hub.Schemas {
 		saved, known := m.shapes[schema.Entity]
 		if !known {
@@ -177,7 +181,8 @@ func (e *Engine) eraseColumns(ctx context.Context, m memory, entity string, t st
 	if t.layout.Made && !m.isShared(entity, t) {
 		a := target.Alteration{From: t.layout}
 		for _, name := range stale {
-			a.Columns = append(a.Columns, target.ColumnChange{From: name, To: wire.Column{Name: name}, Empty: true})
+			marked := wire.Column{Name: name, ID: sqltarget.ColumnOf(t.layout, name).Identity()} // so that it can be pruned
+			a.Columns = append(a.Columns, target.ColumnChange{From: name, To: marked, Empty: true})
 		}
 		err := e.target.(target.Alterer).AlterTable(ctx, a)
 		if _, isRefusal := errors.AsType[target.RefusedError](err); !isRefusal && !errors.Is(err, target.ErrBusy) {
@@ -186,7 +191,9 @@ func (e *Engine) eraseColumns(ctx context.Context, m memory, entity string, t st
 	}
 	w := target.Write{Table: t.layout.Table, Action: target.Update, Columns: columns, KeyLen: t.filled.KeyLen}
 	refused, err = e.eraseRows(ctx, m.state.ledger, entity, t.filled, w)
-	return refused || t.filled.KeepsRows && !t.filled.SameKey, err // the ledger does not know the rows that were kept
+	// A kept row is known only by its record's key, and the sweep after a reload forgets that.
+	reloaded := m.state.Generation > 1 || m.state.Reloads[entity] > 0
+	return refused || t.filled.KeepsRows && (!t.filled.SameKey || reloaded), err
 }
 
 // isShared reports whether another entity or subscriber fills one of a table's stale columns.

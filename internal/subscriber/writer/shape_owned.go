@@ -3,6 +3,7 @@ package writer
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -41,7 +42,9 @@ func savedNotes(notes []Note) []Note {
 func (f *tableFinder) shapeOwned(ctx context.Context, def config.Rule, schema wire.Schema) {
 	name := rule.TableName(def)
 	layout := f.layouts[name]
-	into := placeByName(layout.Table, schema, f.memory.shapes[def.Entity].Tables[name])
+	filled := f.memory.shapes[def.Entity].Tables[name]
+	into := placeByName(layout.Table, schema, filled)
+	alterer, alters := f.target.(target.Alterer)
 	a := target.Alteration{From: layout, Engine: schema.Engine}
 	var reasons []string
 	lacks := false
@@ -51,29 +54,60 @@ func (f *tableFinder) shapeOwned(ctx context.Context, def config.Rule, schema wi
 		}
 		f.place(def.Entity, name, c.Name, into[c.Name])
 		change := target.ColumnChange{From: into[c.Name], To: wire.Column{Name: c.Name, Kind: c.Kind, Element: c.Element, Type: c.Type}}
+		// A column that was narrow from the start is its owner's choice.
+		if was, known := filled.named(change.From); alters && known && was.isRetypedTo(c.Kind, c.Type) {
+			change.Retype = alterer.Judge(layout, change.From, schema.Engine, c) == target.Widens
+		}
+		if change.Retype {
+			reasons = append(reasons, fmt.Sprintf("column %s is narrower than its source, which is now %s", change.From, c.Type))
+		}
 		switch change.From {
 		case "":
 			lacks = true
 			change.To.Nullable = true
 			reasons = append(reasons, fmt.Sprintf("it lacks column %s, which is not copied", c.Name))
 		case rule.StoredName(layout.Table, c.Name):
-			continue
+			if !change.Retype {
+				continue
+			}
 		default:
 			reasons = append(reasons, fmt.Sprintf("the source has renamed %s to %s, which still goes to %[1]s", change.From, c.Name))
 		}
 		a.Columns = append(a.Columns, change)
 	}
+	unfilled := f.unfilledColumns(name, filled, into)
+	for _, column := range unfilled {
+		a.Columns = append(a.Columns, target.ColumnChange{From: column, To: wire.Column{Name: column}, Relax: true})
+	}
+	if len(unfilled) > 0 && alters {
+		f.problems[name] = fmt.Errorf("table %s needs a value for %v, which the hub no longer publishes; "+
+			"the entity goes on once you have run this in the target: %s", name, unfilled, scriptOf(ctx, alterer, a))
+	}
 	if len(reasons) == 0 {
 		return
 	}
 	text := strings.Join(reasons, "; ")
-	if alterer, ok := f.target.(target.Alterer); ok {
+	if alters {
 		text += ". To follow the source, run this in the target: " + scriptOf(ctx, alterer, a)
 	}
 	if def.Create && layout.Handover != "" {
 		text += " Or let tidings alter the table from now on: " + layout.Handover + ";"
 	}
 	f.notes = append(f.notes, Note{Table: name, Text: text, Differs: lacks})
+}
+
+// unfilledColumns returns the required columns that a table's only rule has filled, and no longer does.
+func (f *tableFinder) unfilledColumns(table string, filled filledTable, into map[string]string) []string {
+	rules := slices.DeleteFunc(slices.Clone(f.defs), func(def config.Rule) bool { return rule.TableName(def) != table })
+	if len(rules) > 1 {
+		return nil
+	}
+	layout := f.layouts[table]
+	placed := slices.Collect(maps.Values(into))
+	return slices.DeleteFunc(slices.Clone(layout.Required), func(column string) bool {
+		was, _ := filled.named(column)
+		return was.Copy == "" || slices.Contains(placed, column) || slices.Contains(layout.Key, column)
+	})
 }
 
 // placeByName returns the table's column for each of an entity's that has one. A column goes to its own name. Where the table
@@ -117,6 +151,10 @@ func (p *plan) unerasedNotes(schema wire.Schema, s shape) (notes []Note) {
 			if c.Refused {
 				text = fmt.Sprintf("column %s has rows from which the values that the hub now withholds could not be erased; "+
 					"drop it, or remove what refuses NULL and restart tidings", c.Name)
+			}
+			if c.Refused && s.Tables[name].KeepsRows {
+				text = fmt.Sprintf("column %s may keep values that the hub now withholds, in rows of events or of deleted records; "+
+					"drop it", c.Name)
 			}
 			note := Note{Table: name, Text: text, Differs: true}
 			if !slices.Contains(notes, note) {

@@ -5,13 +5,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/target"
 )
@@ -100,20 +98,15 @@ func (p *plan) shapeOf(schema wire.Schema, was shape) shape {
 		name := rule.TableName(bound.def)
 		t := now.Tables[name]
 		t.ID = bound.table.id
-		t.KeyLen = bound.rule.KeyLen
-		t.KeepsRows = bound.def.Delete == config.DeleteSoft || bound.def.Delete == config.DeleteIgnore
-		t.SameKey = bound.rule.SameKey
-		for _, c := range filledBy(bound.rule, schema) {
-			if earlier, twice := t.named(c.Name); twice {
-				maps.Copy(earlier.From, c.From)
-				continue
-			}
-			t.Columns = append(t.Columns, c)
-		}
+		t.add(bound.rule, schema)
 		now.Tables[name] = t
 		described[name] = bound.table.Table
 	}
 	for name, t := range now.Tables {
+		for i, c := range t.Columns {
+			earlier, known := was.Tables[name].named(c.Name)
+			t.Columns[i].Retyped = known && earlier.isRetypedTo(c.Kind, c.Type)
+		}
 		for _, c := range was.Tables[name].Columns {
 			column, exists := c.in(described[name])
 			if _, filled := t.named(column.Name); exists && !filled {
@@ -140,7 +133,7 @@ func (f *tableFinder) gainsColumn(was, now shape) bool {
 				continue
 			}
 			earlier, copied := before.copyOf(c.Copy)
-			if f.layouts[name].Made && !copied && was.Schema == now.Schema {
+			if f.layouts[name].Made && !copied && (was.Schema == now.Schema || before.Partial) {
 				return true
 			}
 			if !f.layouts[name].Made && earlier.Name != c.Name {
