@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 )
@@ -21,6 +22,10 @@ type Stamp struct {
 	Tables  []string // the identity and storage of each table and of the work table, and the version of each trigger
 	Columns []string // each column with its type, and each label of its enum
 	Details []string // the rest of what a shape depends on, such as lengths and keys; these change no record
+
+	// Altered has the time of each table's last ALTER, under a digest of all that the catalog shows of the table.
+	// A new time under the same digest may be a column that was dropped and added again, where columns have no ids.
+	Altered map[string]string
 
 	// Fault says why changes are being missed, and names the remedy. It is empty while capture is whole.
 	Fault string
@@ -43,6 +48,11 @@ func (s Stamp) NeedsResync(earlier Stamp) bool {
 	if s.Fault != "" {
 		return false
 	}
+	for definition, at := range s.Altered {
+		if before, same := earlier.Altered[definition]; same && before != at {
+			return true
+		}
+	}
 	return earlier.Fault != "" || !containsAll(s.Tables, earlier.Tables) || !containsAll(s.Columns, earlier.Columns)
 }
 
@@ -54,6 +64,9 @@ func (s Stamp) Digest() string {
 			sum.Write([]byte(fact + "\x00"))
 		}
 		sum.Write([]byte{1})
+	}
+	for _, definition := range slices.Sorted(maps.Keys(s.Altered)) {
+		sum.Write([]byte(definition + s.Altered[definition] + "\x00"))
 	}
 	return fmt.Sprintf("%.16x", sum.Sum(nil))
 }

@@ -41,7 +41,7 @@ func (h Entities) SaveStamps(ctx context.Context, update StampUpdate) (missed []
 			return err
 		}
 		rows, err := queryAll[stampRow](ctx, tx, `
-			SELECT e.id, e.name, coalesce(s.digest, ''), s.tables, s.columns, s.triggers, coalesce(s.fault, '')
+			SELECT e.id, e.name, coalesce(s.digest, ''), s.tables, s.columns, s.triggers, s.altered, coalesce(s.fault, '')
 			FROM tidings_store.entity e LEFT JOIN tidings_store.stamp s ON s.entity = e.id
 			WHERE e.hub = `+siteHub+` AND e.name = ANY ($2) AND (SELECT revision FROM tidings_store.site WHERE name = $1) = $3
 			ORDER BY e.id`, h.site, slices.Collect(maps.Keys(update.Changed)), update.Revision)
@@ -57,7 +57,7 @@ func (h Entities) SaveStamps(ctx context.Context, update StampUpdate) (missed []
 		for _, row := range rows {
 			stamp := update.Changed[row.Name]
 			queueStamp(&b, row, stamp)
-			needed := stamp.NeedsResync(source.Stamp{Tables: row.Tables, Columns: row.Columns, Fault: row.Fault})
+			needed := stamp.NeedsResync(source.Stamp{Tables: row.Tables, Columns: row.Columns, Altered: row.Altered, Fault: row.Fault})
 			if needed {
 				missed = append(missed, row.Name)
 			}
@@ -82,18 +82,19 @@ type stampRow struct {
 	Name, Digest    string
 	Tables, Columns []string
 	Triggers        []string
+	Altered         map[string]string
 	Fault           string
 }
 
 func queueStamp(b *pgx.Batch, earlier stampRow, stamp source.Stamp) {
 	removed := stamp.Removed(earlier.Triggers)
 	b.Queue(`
-		INSERT INTO tidings_store.stamp (entity, digest, tables, columns, fault, triggers, switched_off)
-		VALUES ($1, $2, coalesce($3::text[], '{}'), coalesce($4::text[], '{}'), $5, coalesce($6::text[], '{}'), $7)
+		INSERT INTO tidings_store.stamp (entity, digest, tables, columns, fault, triggers, switched_off, altered)
+		VALUES ($1, $2, coalesce($3::text[], '{}'), coalesce($4::text[], '{}'), $5, coalesce($6::text[], '{}'), $7, $8)
 		ON CONFLICT (entity) DO UPDATE SET digest = $2, tables = excluded.tables, columns = excluded.columns, fault = $5,
-			triggers = excluded.triggers, switched_off = $7`,
+			triggers = excluded.triggers, switched_off = $7, altered = $8`,
 		earlier.ID, stamp.Digest(), stamp.Tables, stamp.Columns, stamp.Fault,
-		slices.Concat(stamp.Triggers, removed), stamp.Disabled || len(removed) > 0)
+		slices.Concat(stamp.Triggers, removed), stamp.Disabled || len(removed) > 0, stamp.Altered)
 }
 
 // SwitchedOff returns the fault of each entity whose triggers someone has dropped or disabled.

@@ -46,6 +46,7 @@ CREATE TABLE tidings_store.stamp (
   digest  text NOT NULL, -- of the whole stamp
   tables  text[] NOT NULL,
   columns text[] NOT NULL,
+  altered jsonb, -- when each table was last altered, where the engine's columns have no ids
   fault   text NOT NULL, -- why capture misses changes, or empty
   triggers text[] NOT NULL, -- those of capture that are in place, or were until someone dropped them
   switched_off boolean NOT NULL, -- someone has dropped or disabled one, so the hub must not restore it

@@ -65,6 +65,19 @@ func TestAnEntityFollowsItsTable(t *testing.T) {
 	})
 }
 
+func TestALastColumnThatIsAddedAgainIsReadAgain(t *testing.T) {
+	onBothEngines(t, func(r *evolveRig) {
+		r.db.Exec(`CREATE TABLE kid (id int PRIMARY KEY, age int); INSERT INTO kid VALUES (1, 5)`)
+		require.NoError(r.t, r.apply("{table: kid, evolve: true}"))
+		r.migrate("SELECT 1")
+		require.Contains(r.t, r.published(), `"age":5`)
+
+		time.Sleep(time.Second) // MySQL gives the time of an ALTER in whole seconds
+		r.migrate("ALTER TABLE kid DROP age; ALTER TABLE kid ADD age int")
+		assert.Contains(r.t, r.published(), `"age":null`)
+	})
+}
+
 const swapNames = `ALTER TABLE kid RENAME COLUMN note TO t; ALTER TABLE kid RENAME COLUMN pass TO note;
 	ALTER TABLE kid RENAME COLUMN t TO pass`
 

@@ -3,6 +3,7 @@ package mysql
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -74,6 +75,7 @@ func (s *Source) stampEntity(ctx context.Context, e source.Entity, facts *server
 		return stamp, source.Broken("%s", errNotInstalled)
 	}
 	stamp.Tables = []string{work.identity()}
+	stamp.Altered = map[string]string{}
 	for _, sqlName := range e.Tables() {
 		name, err := s.resolve(sqlName)
 		if err != nil {
@@ -89,6 +91,7 @@ func (s *Source) stampEntity(ctx context.Context, e source.Entity, facts *server
 		stamp.Tables = append(stamp.Tables, t.contents()...)
 		stamp.Columns = append(stamp.Columns, t.columns...)
 		stamp.Details = append(stamp.Details, t.details...)
+		stamp.Altered[t.digest()] = t.created
 	}
 	triggers, err := s.neededTriggers(ctx, e, facts, set)
 	if err != nil {
@@ -169,6 +172,12 @@ func (s *Source) neededTriggers(ctx context.Context, e source.Entity, facts *ser
 
 // definition changes with each ALTER TABLE, except for one in the second of the last that leaves the columns alone.
 func (t *tableFacts) definition() string { return t.created + strings.Join(t.columns, "\n") }
+
+// digest changes with an ALTER TABLE whose effect shows in the columns, in their use by indexes, or in the partitions.
+func (t *tableFacts) digest() string {
+	facts := slices.Concat(t.details, t.indexed, slices.Sorted(slices.Values(t.storage)))
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(facts, "\n"))))
+}
 
 // identity changes when the table is replaced or rebuilt, and when it is truncated if its storage is known.
 func (t *tableFacts) identity() string {

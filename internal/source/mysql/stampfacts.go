@@ -32,6 +32,7 @@ type tableFacts struct {
 	created string
 	columns []string
 	details []string // as in source.Stamp
+	indexed []string // each column's part in the indexes
 	storage []string // InnoDB's number for the table or for each partition, if the user may see it
 	filled  []string // the table or the partitions that have rows, by the server's estimate; read only without storage
 }
@@ -118,16 +119,17 @@ var enumLabel = regexp.MustCompile(`'(?:[^']|'')*'`)
 
 // readColumns makes a fact of each label of an ENUM or a SET, so that appending one takes no fact away.
 func (r *factReader) readColumns(ctx context.Context) error {
-	var name, column, labels, details string
+	var name, column, labels, details, indexed string
 	query := `SELECT table_name, CONCAT_WS(' ', ordinal_position, column_name, data_type),
 			IF(data_type IN ('enum', 'set'), column_type, ''),
-			CONCAT_WS(' ', column_type, is_nullable, column_key = 'PRI')
+			CONCAT_WS(' ', column_type, is_nullable, column_key = 'PRI'), column_key
 		FROM information_schema.columns WHERE table_schema = ` + mysqldb.Literal(r.database) + " ORDER BY ordinal_position"
-	return forEachRow(ctx, r.db, query, []any{&name, &column, &labels, &details}, func() error {
+	return forEachRow(ctx, r.db, query, []any{&name, &column, &labels, &details, &indexed}, func() error {
 		t := r.table(name)
 		fact := t.name.Name + " " + column
 		t.columns = append(t.columns, fact)
 		t.details = append(t.details, fact+" "+details)
+		t.indexed = append(t.indexed, indexed)
 		for i, label := range enumLabel.FindAllString(labels, -1) {
 			t.columns = append(t.columns, fmt.Sprintf("%s %d %q", fact, i, label))
 		}
