@@ -54,6 +54,10 @@ func onBothEngines(t *testing.T, test func(r *evolveRig)) {
 func (r *evolveRig) apply(settings string, publish ...string) error {
 	path := filepath.Join(r.t.TempDir(), "tidings.yaml")
 	require.NoError(r.t, os.WriteFile(path, []byte(r.header+"    kid:\n      "+settings+"\n"), 0o600))
+	return r.applyFile(path, publish...)
+}
+
+func (r *evolveRig) applyFile(path string, publish ...string) error {
 	file, err := config.Load(path)
 	require.NoError(r.t, err)
 	draft, err := site.Draft(r.t.Context(), file, sourceEngines)

@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,5 +57,22 @@ func TestAHiddenColumnIsNotReadUnderAnotherName(t *testing.T) {
 		r.db.Exec(`ALTER TABLE kid RENAME COLUMN note TO t; ALTER TABLE kid RENAME COLUMN fee TO note;
 			ALTER TABLE kid RENAME COLUMN t TO fee; INSERT INTO kid VALUES (2, 'plain', 'SECRET')`)
 		assert.NotContains(r.t, r.published(), `"note":"SECRET"`)
+	})
+}
+
+func TestAReturningEntityGoesOnHoldingWhatItNeverPublished(t *testing.T) {
+	onBothEngines(t, func(r *evolveRig) {
+		t := r.t
+		r.db.Exec("CREATE TABLE kid (id int PRIMARY KEY, pass text); CREATE TABLE club (id int PRIMARY KEY)")
+		require.NoError(t, r.apply("{table: kid, evolve: true, exclude: [pass]}"))
+		path := filepath.Join(t.TempDir(), "tidings.yaml")
+		require.NoError(t, os.WriteFile(path, []byte(r.header+"    club: {table: club}\n"), 0o600))
+		require.NoError(t, r.applyFile(path))
+
+		require.NoError(t, r.apply("{table: kid, evolve: true}"))
+		r.migrate("ALTER TABLE kid ADD age int")
+		assert.Equal(t, "id age", r.shape())
+		require.NoError(t, r.apply("{table: kid, evolve: true}", "kid.pass"))
+		assert.Equal(t, "id pass age", r.shape())
 	})
 }

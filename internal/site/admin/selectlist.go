@@ -48,7 +48,18 @@ func holdIfReadded(ctx context.Context, s *site.Site, e source.Entity, publish [
 	if err != nil {
 		return e, err
 	}
-	return holdNeverPublished(schemas, e, publish)
+	e, err = holdNeverPublished(schemas, e, publish)
+	if err != nil || !e.Evolve {
+		return e, err
+	}
+	// The running hub would publish a column that the layout does not keep back.
+	for i, c := range e.Layout.Columns {
+		if c.HeldFor == "" && slices.Contains(e.Held, c.Name) {
+			e.Layout.Columns[i].Private = true
+			e.Layout.Columns[i].HeldFor = "the former " + e.Name + "." + c.Name
+		}
+	}
+	return e, nil
 }
 
 func holdNeverPublished(schemas []wire.Schema, e source.Entity, publish []string) (source.Entity, error) {
