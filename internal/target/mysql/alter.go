@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -62,11 +63,30 @@ func (t *Target) alterTable(ctx context.Context, conn *sql.Conn, a target.Altera
 	if err := sqltarget.CheckAlterable(t, a, now); err != nil {
 		return err
 	}
+	if err := checkNewKey(ctx, conn, a); err != nil {
+		return err
+	}
 	statements, err := alterScript(a, text)
 	if err != nil {
 		return err
 	}
 	return t.dialect.runKeepingStamp(ctx, conn, a.From.Name, statements)
+}
+
+// checkNewKey refuses a key with an added column unless the table is empty, since the server would make up a value for it.
+func checkNewKey(ctx context.Context, conn *sql.Conn, a target.Alteration) error {
+	addsKeyColumn := func(c target.ColumnChange) bool { return c.From == "" && slices.Contains(a.Key, c.To.Name) }
+	if !slices.ContainsFunc(a.Columns, addsKeyColumn) {
+		return nil
+	}
+	var hasRows bool
+	if err := conn.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM "+a.From.Name+")").Scan(&hasRows); err != nil {
+		return err
+	}
+	if hasRows {
+		return sqltarget.Refused(a, errors.New("its rows have no value for the new primary key"))
+	}
+	return nil
 }
 
 // runKeepingStamp records where the statements move a table's rows. If the process dies during a move, the table counts
