@@ -31,10 +31,26 @@ func (t *Target) AlterScript(ctx context.Context, a target.Alteration) (statemen
 
 // AlterTable changes names, types, key and marks in one ALTER TABLE, which the server makes instantly where it can.
 // A named lock keeps other processes from altering the table between the check and that statement.
+//
+// The server finishes an ALTER TABLE whose client has gone. So the work outlasts its context, as when a revision restarts
+// the subscriber, and still records where the rows have moved. Otherwise the table would count as replaced.
 func (t *Target) AlterTable(ctx context.Context, a target.Alteration) error {
-	return t.WithOwnConn(ctx, func(conn *sql.Conn) error {
-		return alterError(a, t.alterTable(ctx, conn, a))
-	})
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	go func() {
+		detached := context.WithoutCancel(ctx)
+		done <- t.WithOwnConn(detached, func(conn *sql.Conn) error {
+			return alterError(a, t.alterTable(detached, conn, a))
+		})
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (t *Target) alterTable(ctx context.Context, conn *sql.Conn, a target.Alteration) error {
