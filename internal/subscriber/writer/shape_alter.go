@@ -133,8 +133,9 @@ func (f *tableFinder) adopt(ctx context.Context, name string, d *design, ofSibli
 	if a := d.alteration(); len(a.Columns) > 0 || a.Key != nil {
 		if refusal := f.refused[name]; refusal != nil {
 			remedy := "it is tried again, or you can run this in the target: " + scriptOf(ctx, d.alterer, a)
-			if a.Key != nil {
-				remedy = "its key has changed, so drop the table, which is then made and loaded again"
+			if a.Key != nil && !errors.Is(refusal, target.ErrBusy) {
+				remedy = "its key has changed, so save what only this table has; it is made and loaded again " +
+					"once you have run this in the target: DROP TABLE " + d.layout.Name + ";"
 			}
 			return fmt.Errorf("table %s could not be altered to follow its rules: %w; %s", name, refusal, remedy)
 		}

@@ -104,13 +104,17 @@ func (f *tableFinder) shapeMade(ctx context.Context, name string, defs []config.
 		wants = append(wants, own...)
 	}
 	d.match(wants)
+	followsKey := len(defs) == 1 && len(defs[0].Columns) == 0 && len(defs[0].Key) == 0
+	if followsKey {
+		d.reuseKey(wants, schemas[defs[0].Entity])
+	}
 	d.rename(wants)
 	for _, w := range wants {
 		if w.slot == nil {
 			d.add(w)
 		}
 	}
-	if len(defs) == 1 && len(defs[0].Columns) == 0 && len(defs[0].Key) == 0 {
+	if followsKey {
 		d.rekey(wants)
 	}
 	for _, w := range wants {

@@ -35,7 +35,8 @@ func (d *design) match(wants []*want) {
 		// A key column cannot be left behind, so it serves the column that has replaced its source.
 		func(w *want, s *slot) bool {
 			was, _ := w.filled.copyOf(w.Identity())
-			return w.inKey && slices.Contains(d.layout.Key, s.was.Name) && isFree(w, s) && (hasName(w, s) || was.Name == s.was.Name)
+			replaces := hasName(w, s) && !s.isStillCopied(wants)
+			return w.inKey && slices.Contains(d.layout.Key, s.was.Name) && isFree(w, s) && (replaces || was.Name == s.was.Name)
 		},
 		func(w *want, s *slot) bool {
 			return w.plain && (s.was.ID == w.Identity() || s.was.ID == "" && s.was.Name == w.Identity() && isFree(w, s))
