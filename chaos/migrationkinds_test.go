@@ -76,6 +76,19 @@ var toolMigrations = []migration{
 
 var plainMigrations = []migration{
 	{name: "widen the key", run: func(t *migratedTable, _ func()) { t.db.Exec(t.widen(0)) }},
+	{name: "move the key to a new column", run: func(t *migratedTable, pause func()) {
+		old, fresh := t.columns[0], t.columns[0].widened()
+		fresh.name = t.newName()
+		t.columns = append(t.columns, fresh)
+		t.db.Exec(t.alter("ADD %s", fresh.definition()))
+		pause()
+		t.db.Exec(fmt.Sprintf("UPDATE %s SET %s = %s;", t.name, fresh.name, old.name) +
+			t.alter("DROP COLUMN %s, ADD PRIMARY KEY (%s)", old.name, fresh.name))
+		t.columns[0] = fresh
+		t.columns = t.columns[:len(t.columns)-1]
+		pause()
+		t.db.Exec(t.rename(0, old.name))
+	}},
 	{name: "rename the key", run: func(t *migratedTable, _ func()) { t.db.Exec(t.rename(0, t.newName())) }},
 	{name: "add", run: func(t *migratedTable, _ func()) { t.db.Exec(t.add(t.newColumn())) }},
 	{name: "widen", run: func(t *migratedTable, _ func()) { t.db.Exec(t.widen(t.pick())) }},
