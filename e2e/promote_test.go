@@ -53,7 +53,7 @@ subscribers:
 		refused(t, p, "--keep-foreign", "promote", "own")
 		p.Must("promote", "own", "--keep-foreign")
 		p.holds(`INSERT INTO shelf (name) VALUES ('mine') RETURNING id, nextval('ticket')`, "4|71")
-		p.holds(entries, "4") // the other subscriber's three records and its stamps
+		p.holds(entries, "7") // the other subscriber's: three records, two shapes, its rules and its stamps
 		require.Contains(t, p.Run("apply").Stderr, "subscriber own is promoted")
 		p.sync(`UPDATE shelf SET name = 'later'`)
 		p.holds(`SELECT name FROM shelf ORDER BY id`, "alien", "a", "b", "mine")

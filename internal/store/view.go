@@ -145,7 +145,8 @@ func (v *View) Records(
 				SELECT *, CASE WHEN NOT wanted THEN 0 WHEN ref = '' THEN coalesce(length(data), 0)
 				               ELSE (SELECT length(body) FROM tidings_store.large WHERE large.ref = r.ref) END AS size FROM (
 					SELECT key, scope, version, op, type, shape, ref, data, expires,
-						version > $6 AND (expires IS NULL OR expires > now()) AND `+notBlank+` AND (digest IS NOT NULL OR $6 >= 0 AND NOT EXISTS (
+						version > $6 AND (expires IS NULL OR expires > now()) AND `+notBlank+`
+						AND (digest IS NOT NULL OR $6 >= 0 AND NOT EXISTS (
 						SELECT FROM tidings_store.record o
 						WHERE o.entity = $1 AND o.key = r.key AND (o.scope >= $9 AND o.scope < $10 OR o.scope = ANY ($11))
 							AND o.digest IS NOT NULL OFFSET 0)) AS wanted

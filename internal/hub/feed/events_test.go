@@ -72,7 +72,7 @@ func TestAReloadKeepsTheReadersPlaceAmongEvents(t *testing.T) {
 	far := h.As("far")
 	for name, change := range map[string]func(){
 		"a wider grant": func() { h.Grants = []string{"far: scope: 5101/07"} },
-		"a new epoch":   func() { h.DB.Exec("ALTER TABLE class ALTER id TYPE bigint") },
+		"a new epoch":   func() { h.DB.Exec("UPDATE tidings_store.hub SET epoch = 'other', log_from = head, horizon = head") },
 	} {
 		h.Commit(notices(1, 3))
 		change()

@@ -15,7 +15,10 @@ func TestATableIsReadOnlyIfItsRecordsCanChange(t *testing.T) {
 		r.migrate("SELECT 1")
 		require.False(r.t, r.state().Loading)
 
-		migrations := []string{`ALTER TABLE kid ALTER name TYPE varchar(40), ALTER name DROP NOT NULL`, `ALTER TABLE kid ALTER name TYPE text`}
+		migrations := []string{
+			`ALTER TABLE kid ALTER name TYPE varchar(40), ALTER name DROP NOT NULL`,
+			`ALTER TABLE kid ALTER name TYPE text`,
+		}
 		if r.isMySQL { // which may rebuild the table for these, so the hub compares it
 			migrations = []string{`ALTER TABLE kid MODIFY name varchar(40)`, `ALTER TABLE kid MODIFY name text`}
 		}

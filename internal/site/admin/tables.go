@@ -53,7 +53,8 @@ func unknownEntityProblems(file *config.File, entities []source.Entity) (problem
 	require := func(path, name string) {
 		if _, ok := known[name]; !ok && name != config.AllEntities {
 			problems = append(problems, file.Locate(path, fmt.Sprintf(
-				"the hub has no entity %q; check that its table exists, has a primary key and matches hub.tables, or remove the name", name)))
+				"the hub has no entity %q; check that its table exists, has a primary key and matches hub.tables, or remove the name",
+				name)))
 		}
 	}
 	for _, g := range file.Hub.Grants {
