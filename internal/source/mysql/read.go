@@ -97,6 +97,8 @@ func (sn *snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, 
 	destinations = append(destinations, &tooLarge)
 	row := make([][]byte, len(cells))
 	query := "SELECT " + selection(e) + " FROM " + verified.from(e.Entity) + " WHERE "
+	// A key with another number of parts is from before the entity's key changed, and names no row.
+	keys = slices.DeleteFunc(slices.Clone(keys), func(k wire.Key) bool { return len(k) != len(verified.key) })
 	for _, condition := range keyConditions(verified.key, keys) {
 		records := newRecordGroups(e)
 		err := forEachRow(ctx, sn.tx, query+condition, destinations, func() error {

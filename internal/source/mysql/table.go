@@ -123,7 +123,6 @@ func constant(c mysqldb.Column, text string) string {
 // MariaDB turns it into a subquery, which it would not push down into a query with GROUP BY. Keys of several parts are
 // joined with OR, which the server tests one by one on every row, so those chunks are smaller.
 func keyConditions(columns []mysqldb.Column, keys []wire.Key) (conditions []string) {
-	keys = slices.DeleteFunc(slices.Clone(keys), func(k wire.Key) bool { return len(k) != len(columns) }) // from before a change of the key
 	if len(columns) == 1 {
 		for chunk := range slices.Chunk(keys, 900) {
 			values := joinEach(chunk, ",", func(k wire.Key) string { return constant(columns[0], k[0]) })

@@ -18,7 +18,7 @@ type partitionTree struct {
 // partitionTrees finds the partitioned tables by their TRUNCATE triggers, whose argument is the entity.
 func partitionTrees(ctx context.Context, q pgdb.Querier) ([]partitionTree, error) {
 	return queryAll[partitionTree](ctx, q, `
-		SELECT convert_from(rtrim(tgargs, '\x00'::bytea), getdatabaseencoding()), tgrelid, p.newest, p.digest
+		SELECT convert_from(rtrim(tgargs, decode('00', 'hex')), getdatabaseencoding()), tgrelid, p.newest, p.digest
 		FROM pg_partitioned_table JOIN pg_trigger ON tgrelid = partrelid, tidings.partitions(tgrelid, NULL) p
 		WHERE tgnargs = 1 AND tgname LIKE 'tidings%truncate'`)
 }

@@ -86,7 +86,7 @@ func (s *Source) inspect(ctx context.Context) (installed, error) {
 		WITH state AS (
 			SELECT tgfoid, tgname, bool_and(tgenabled IN ('O', 'A')) AS fires, bool_and(tgenabled = 'A') AS always,
 				array_agg(tgrelid) FILTER (WHERE tgparentid = 0) AS tables,
-				min(convert_from(rtrim(tgargs, '\x00'::bytea), getdatabaseencoding())) FILTER (WHERE tgnargs = 1
+				min(convert_from(rtrim(tgargs, decode('00', 'hex')), getdatabaseencoding())) FILTER (WHERE tgnargs = 1
 					AND tgname ~ '^(zz_)?tidings_') AS entity
 			FROM pg_trigger WHERE NOT tgisinternal OR tgparentid <> 0 GROUP BY 1, 2),
 		triggers AS (
