@@ -13,6 +13,7 @@ type Hub struct {
 	Name        string   `json:"name"`
 	Description string   `json:"description,omitempty"`
 	Source      URL      `json:"source,omitempty"`
+	Capture     Capture  `json:"capture,omitempty" config:"nonempty"`
 	Follow      *Follow  `json:"follow,omitzero"` // a relay has this in place of Source and Entities
 	Sealed      *Sealed  `json:"sealed,omitzero"`
 	TopicPrefix string   `json:"topic_prefix,omitempty"`
@@ -22,6 +23,15 @@ type Hub struct {
 	Entities    []Entity `json:"entities,omitempty"`
 	Grants      []Grant  `json:"grants,omitempty"`
 }
+
+// Capture says how a hub learns of its source's changes.
+type Capture string
+
+// The kinds of capture. The default is CaptureTriggers.
+const (
+	CaptureTriggers Capture = "triggers"
+	CaptureLog      Capture = "log"
+)
 
 // Tables names tables by pattern. Each one that no entity names becomes an entity that evolves.
 type Tables struct {

@@ -144,7 +144,7 @@ func (s *Site) OpenHub(def *config.Hub) error {
 
 func (s *Site) openSource(def *config.Hub) (source.Source, error) {
 	if def.Follow == nil {
-		return s.engines.Source(source.Options{URL: def.Source, Hub: def.Name})
+		return s.engines.Source(source.Options{URL: def.Source, Hub: def.Name, Capture: def.Capture})
 	}
 	upstream := s.FeedOf(config.Subscriber{Feed: def.Follow.Feed, Token: def.Follow.Token})
 	return relay.New(*def, upstream, s.Store.Store), nil

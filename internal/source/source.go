@@ -13,8 +13,9 @@ import (
 
 // Options configure an engine's New, which does not connect yet.
 type Options struct {
-	URL config.URL
-	Hub string // a database is captured by one hub; another is refused
+	URL     config.URL
+	Hub     string // a database is captured by one hub; another is refused
+	Capture config.Capture
 }
 
 // Source is safe for concurrent use by any number of processes, and keeps no session state between
