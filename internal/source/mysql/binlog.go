@@ -1,0 +1,7 @@
+package mysql
+
+import (
+	"github.com/go-mysql-org/go-mysql/replication"
+)
+
+var _ replication.Event
