@@ -120,9 +120,18 @@ func (s *Postgres) CreateDatabase(ctx context.Context, name string) (config.URL,
 	return s.URL(name), s.exec(ctx, "CREATE DATABASE "+pgx.Identifier{name}.Sanitize())
 }
 
-// DropDatabase ends a database's connections and removes it.
+// DropDatabase ends a database's connections and removes it, with its replication slots.
 func (s *Postgres) DropDatabase(ctx context.Context, name string) error {
-	return s.exec(ctx, "DROP DATABASE "+pgx.Identifier{name}.Sanitize()+" WITH (FORCE)")
+	quoted := pgx.Identifier{name}.Sanitize()
+	if err := s.exec(ctx, "ALTER DATABASE "+quoted+" ALLOW_CONNECTIONS false"); err != nil {
+		return err
+	}
+	// FORCE does not end a connection that holds a slot.
+	literal := "'" + strings.ReplaceAll(name, "'", "''") + "'"
+	if err := s.exec(ctx, "SELECT pg_terminate_backend(active_pid, 60000) FROM pg_replication_slots WHERE database = "+literal); err != nil {
+		return err
+	}
+	return s.exec(ctx, "DROP DATABASE "+quoted+" WITH (FORCE)")
 }
 
 // Dump returns pg_dump's archive of a database.

@@ -24,6 +24,7 @@ var sharedPostgres = shared(func(ctx context.Context) (*localserver.Postgres, er
 func startPostgres(ctx context.Context, settings ...string) (*localserver.Postgres, error) {
 	return localserver.StartPostgres(ctx, localserver.Options{Settings: append([]string{
 		"fsync=off", "full_page_writes=off", "max_connections=500",
+		"wal_level=logical", "max_replication_slots=100", "max_wal_senders=100",
 		"dynamic_shared_memory_type=mmap", // in the data folder, so that a kill leaves no file elsewhere
 	}, settings...)})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	_ "github.com/go-sql-driver/mysql" // the driver "mysql"
@@ -17,10 +18,9 @@ import (
 )
 
 var (
-	// The binary log stays as each server has it by default: on in MySQL, off in MariaDB.
 	quickMySQL = localserver.Options{Settings: []string{
 		"innodb_flush_log_at_trx_commit=2", "innodb_doublewrite=0", "sync_binlog=0",
-		"max_connections=500",
+		"max_connections=500", "log_bin=binlog", "binlog_format=ROW", "server_id=1",
 	}}
 	sharedMySQL   = shared(func(ctx context.Context) (*localserver.MySQL, error) { return localserver.StartMySQL(ctx, quickMySQL) })
 	sharedMariaDB = shared(func(ctx context.Context) (*localserver.MySQL, error) {
@@ -49,6 +49,33 @@ func PrivateMySQL(t testing.TB, start MySQLStarter, settings ...string) *DB {
 	s, err := start(t.Context(), localserver.Options{Settings: settings})
 	Own(t, s, err)
 	return mysqlDatabase(t, s)
+}
+
+// OwnMySQL is a MySQL or MariaDB server that its test may stop, kill or freeze.
+type OwnMySQL struct {
+	*localserver.MySQL
+	t testing.TB
+}
+
+// PrivateMySQLServer starts a server for this test alone, with the shared ones' settings and then these, written "name=value".
+// It keeps a row binlog, and loses no commit when it is killed.
+func PrivateMySQLServer(t testing.TB, start MySQLStarter, settings ...string) *OwnMySQL {
+	t.Helper()
+	s, err := start(t.Context(), localserver.Options{Settings: slices.Concat(quickMySQL.Settings, settings)})
+	Own(t, s, err)
+	return &OwnMySQL{MySQL: s, t: t}
+}
+
+// Database returns a new database on this server.
+func (m *OwnMySQL) Database(t testing.TB) *DB {
+	t.Helper()
+	return mysqlDatabase(t, m.MySQL)
+}
+
+// Restart starts the server again on the same port and data, stopping it first if it runs.
+func (m *OwnMySQL) Restart() {
+	m.t.Helper()
+	require.NoError(m.t, m.MySQL.Restart(m.t.Context()))
 }
 
 func mysqlDatabase(t testing.TB, s *localserver.MySQL) *DB {
