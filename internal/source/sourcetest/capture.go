@@ -30,6 +30,9 @@ func operationsHaveTypes(r *Rig) {
 		r.DB.Exec(step.sql)
 		assert.Equal(r.T, step.want, strings.Join(r.Changes(), ", "), step.sql)
 	}
+	if r.FromLog() {
+		return
+	}
 	assert.Equal(r.T, "112\n312\n312\n412\n212",
 		r.DB.Text("SELECT type FROM "+r.Engine.Work+" WHERE cid = '1' AND content IS NULL ORDER BY id"))
 }
@@ -43,6 +46,9 @@ func contentKeepsOldValues(r *Rig) {
 	assert.Empty(r.T, changes[0].Old)
 	assert.Equal(r.T, map[string]*string{"name": new(`林"一`), "born": nil}, changes[1].Old)
 	assert.Equal(r.T, map[string]*string{"name": new(""), "born": new("2012-09-01")}, changes[2].Old)
+	if r.FromLog() {
+		return
+	}
 	assert.JSONEq(r.T, `{"old": {"name": "林\"一", "born": null}, "new": {"name": "", "born": "2012-09-01"}}`,
 		r.DB.Text("SELECT content FROM "+r.Engine.Work+" WHERE type = 3"))
 }

@@ -164,7 +164,7 @@ func interleavedTransactionsLoseNothing(r *Rig) {
 		default:
 			r.Notify()
 			archived += r.Archive()
-			require.Equal(r.T, len(taken), archived)
+			require.Equal(r.T, r.inWorkTable(len(taken)), archived)
 		}
 	}
 	scan(10_000)

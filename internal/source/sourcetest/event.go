@@ -51,17 +51,21 @@ func eventsComeInOrder(r *Rig) {
 			c.Event.At = time.Time{}
 		}
 	}
-	assert.Equal(r.T, []source.Change{
+	want := []source.Change{
 		{Entity: "notice", Op: source.Insert, Key: wire.Key{first}, Event: &source.Event{Scope: "5101/07", Data: payload}},
 		{Entity: "seat", Op: source.Insert, Key: wire.Key{"1"}},
 		{Entity: "notice", Op: source.Insert, Key: wire.Key{second}, Event: &source.Event{Scope: "5101/07", Data: payload}},
 		{Entity: "notice", Op: source.Insert, Key: wire.Key{third}, Event: &source.Event{
 			Data: "{}", DeliverAt: time.Date(2031, 2, 3, 4, 5, 6, 789e6, time.UTC), MergeKey: "fees",
 		}},
-	}, taken)
+	}
+	if r.FromLog() { // whose changes follow the work table's
+		want = []source.Change{want[0], want[2], want[3], want[1]}
+	}
+	assert.Equal(r.T, want, taken)
 
 	r.Notify()
-	assert.Equal(r.T, 4, r.Archive())
+	assert.Equal(r.T, 3+r.inWorkTable(1), r.Archive())
 	traces, err := r.Source.History(r.T.Context(), r.Entities[0], wire.Key{first}, 9)
 	require.NoError(r.T, err)
 	require.Len(r.T, traces, 1)
@@ -160,7 +164,7 @@ func originKeepsWaitingEvents(r *Rig) {
 	r.StartOver()
 	assert.Equal(r.T, []string{"insert notice " + waiting}, r.Changes())
 	r.Notify()
-	assert.Equal(r.T, 3, r.Archive())
+	assert.Equal(r.T, 2+r.inWorkTable(1), r.Archive())
 }
 
 func emitFollowsTheDefinitions(r *Rig) {

@@ -100,6 +100,9 @@ func newerFormatIsRefused(r *Rig) {
 	assert.ErrorIs(r.T, r.Source.Install(r.T.Context(), nil), source.ErrTooNew)
 	assert.ErrorIs(r.T, r.Source.Uninstall(r.T.Context()), source.ErrTooNew)
 	r.DB.Exec("INSERT INTO seat VALUES (1, 'a')")
+	if r.FromLog() {
+		return
+	}
 	assert.Equal(r.T, "1", r.DB.Text("SELECT cid FROM "+r.Engine.Work))
 }
 

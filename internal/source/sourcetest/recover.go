@@ -48,7 +48,7 @@ func restoredStoreRecoversEvents(r *Rig) {
 	r.DB.Exec("INSERT INTO seat VALUES (1)")
 	archived := r.emitAt("2999")
 	r.publish()
-	assert.Equal(r.T, 5, r.Archive())
+	assert.Equal(r.T, 4+r.inWorkTable(1), r.Archive())
 	published := r.DB.Text(r.emitNow("", "{}"))
 	r.publish()
 	waiting := r.DB.Text(r.emitNow("", "{}"))

@@ -1,6 +1,7 @@
 package sourcetest
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,6 +26,7 @@ type Rig struct {
 	Position source.Position
 
 	batch int64
+	spool *spool // nil until the log is read
 }
 
 // NewRig opens a source on a database.
@@ -36,6 +38,7 @@ func NewRig(t testing.TB, engine Engine, db *testenv.DB) *Rig {
 
 // Open returns another source, which is closed when the test ends.
 func (r *Rig) Open(options source.Options) source.Source {
+	options.Capture = cmp.Or(options.Capture, r.Engine.Capture)
 	s, err := r.Engine.New(options)
 	require.NoError(r.T, err)
 	r.T.Cleanup(s.Close)
@@ -59,11 +62,14 @@ func (r *Rig) Describe(defs ...config.Entity) {
 // Apply describes and installs definitions, and starts at the origin if there is no position yet.
 func (r *Rig) Apply(defs ...config.Entity) {
 	r.T.Helper()
+	_, _ = r.spooled() // earlier commits are read under the earlier definitions; a failure shows in the next Scan
 	r.Describe(defs...)
 	require.NoError(r.T, r.Source.Install(r.T.Context(), r.Entities))
 	if r.Position == nil {
 		r.StartOver()
+		return
 	}
+	r.ResumeReading()
 }
 
 // Seat captures a new table seat (id, who).
@@ -79,6 +85,9 @@ func (r *Rig) StartOver() {
 	var err error
 	r.Position, err = r.Source.Origin(r.T.Context())
 	require.NoError(r.T, err)
+	if r.FromLog() {
+		r.startLogOver()
+	}
 }
 
 // Entity returns an entity by its name.
@@ -89,24 +98,34 @@ func (r *Rig) Entity(name string) source.Entity {
 // Scan takes up to limit changes and moves on. read may be nil.
 func (r *Rig) Scan(limit int, read func(source.Changes, source.Snapshot)) (taken source.Changes) {
 	r.T.Helper()
-	next, err := r.Source.Scan(r.T.Context(), r.Entities, r.Position, limit, func(changes source.Changes, snap source.Snapshot) error {
+	spooled := 0
+	r.Position = r.scan(limit, func(changes source.Changes, snap source.Snapshot) {
+		spooled = r.addSpooled(&changes, snap, limit)
 		taken = changes
 		if read != nil {
 			read(changes, snap)
 		}
-		return nil
 	})
-	require.NoError(r.T, err)
-	r.Position = next
+	if spooled > 0 {
+		r.spool.drop(spooled)
+	}
 	return taken
 }
 
 // Peek reads a snapshot and does not move on.
 func (r *Rig) Peek(read func(source.Snapshot)) {
 	r.T.Helper()
-	before := r.Position
-	r.Scan(1, func(_ source.Changes, snap source.Snapshot) { read(snap) })
-	r.Position = before
+	r.scan(1, func(_ source.Changes, snap source.Snapshot) { read(snap) })
+}
+
+func (r *Rig) scan(limit int, read func(source.Changes, source.Snapshot)) source.Position {
+	r.T.Helper()
+	next, err := r.Source.Scan(r.T.Context(), r.Entities, r.Position, limit, func(changes source.Changes, snap source.Snapshot) error {
+		read(changes, snap)
+		return nil
+	})
+	require.NoError(r.T, err)
+	return next
 }
 
 // Changes takes all that wait, and returns them sorted, each as "insert seat 1|a", or as
@@ -216,7 +235,9 @@ func (r *Rig) Backlog() int {
 	r.T.Helper()
 	backlog, err := r.Source.Backlog(r.T.Context(), r.Position, 100_000)
 	require.NoError(r.T, err)
-	return backlog.Changes
+	spooled, err := r.spooled()
+	require.NoError(r.T, err)
+	return backlog.Changes + spooled
 }
 
 // Notify marks all that was taken as notified.

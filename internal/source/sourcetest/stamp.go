@@ -11,16 +11,11 @@ import (
 
 // RunStamps runs the cases for an engine that is a source.Stamper.
 func RunStamps(t *testing.T, engine Engine) {
-	for name, test := range map[string]func(*Rig){
-		"harmless changes keep the stamp": harmlessChangesKeepTheStamp,
-		"lost rows change the stamp":      lostRowsChangeTheStamp,
-		"lost capture is a fault":         lostCaptureIsAFault,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(NewRig(t, engine, engine.Database(t)))
-		})
+	cases{"harmless changes keep the stamp": harmlessChangesKeepTheStamp}.run(t, engine)
+	if engine.Capture == config.CaptureLog {
+		return
 	}
+	cases{"lost rows change the stamp": lostRowsChangeTheStamp, "lost capture is a fault": lostCaptureIsAFault}.run(t, engine)
 }
 
 // Stamps returns the stamps of the rig's entities.
