@@ -157,6 +157,7 @@ func traceUnderWay(t *testing.T, s school, b browser) {
 
 	s.source.Exec(`INSERT INTO pupil VALUES (5, '52', 'east', 'Emmy')`)
 	traced("/trace?entity=pupil&key=5", `east\s+never seen`)
+	require.Equal(t, http.StatusOK, s.Get("/v1/barrier", grantToken).Status)
 	page, _ := s.Feed("", grantToken)
 	s.Feed("consumer=office&cursor="+page.Cursor, grantToken)
 	traced("/trace?entity=pupil&key=5", `office\s+taken`)
@@ -196,7 +197,7 @@ func editRules(t *testing.T, s school, b browser) {
 	assert.Equal(t, http.StatusOK, s.Get("/v1/hub", grantToken).Status, "an edit leaves the grants as they are")
 
 	b.press("Revisions")
-	assert.Regexp(t, `Revision 3 in use\s+ada\s.*\s+Revision 2\s+bob`, b.text())
+	assert.Regexp(t, `(?s)Revision 3 in use\s+ada\s+change subscriber north\s.*Revision 2\s+bob`, b.text())
 	b.press("Revision 1")
 	b.press("Go back to this revision")
 	b.press("Apply this plan")

@@ -10,8 +10,8 @@ import (
 	"github.com/tidings/tidings/internal/config"
 )
 
+// It is not parallel, since another test could take the closed port.
 func TestPingFindsAServiceDownWithoutARequest(t *testing.T) {
-	t.Parallel()
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a ping has sent a request") }))
 	defer server.Close()
 	to, err := New(config.Subscriber{Target: config.URL("webhook+" + server.URL + "/secret-path")}, "east", nil)
