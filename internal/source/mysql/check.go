@@ -37,6 +37,9 @@ func (c *checker) reportUninstalled(format string, args ...any) {
 // Check changes nothing and locks no row.
 func (s *Source) Check(ctx context.Context, entities []source.Entity) ([]source.Finding, error) {
 	c := &checker{Source: s, facts: newServerFacts(s, s.db)}
+	if err := c.checkServer(ctx, entities); err != nil {
+		return nil, err
+	}
 	if err := c.checkCapture(ctx); err != nil {
 		return nil, err
 	}
@@ -84,8 +87,10 @@ func (c *checker) checkEntity(ctx context.Context, e source.Entity, set *trigger
 	return c.checkRisks(ctx, e, set)
 }
 
-// checkCapture checks the server and the hub's own tables.
-func (c *checker) checkCapture(ctx context.Context) error {
+func (c *checker) checkServer(ctx context.Context, entities []source.Entity) error {
+	if c.capturesLog() {
+		return c.checkLog(ctx, entities)
+	}
 	var byStatement bool
 	if err := c.db.QueryRowContext(ctx, "SELECT @@log_bin AND @@global.binlog_format = 'STATEMENT'").Scan(&byStatement); err != nil {
 		return err
@@ -93,6 +98,11 @@ func (c *checker) checkCapture(ctx context.Context) error {
 	if byStatement {
 		c.report(source.Fault, "binlog_format is STATEMENT, under which the hub cannot record changes as taken; set it to ROW or MIXED")
 	}
+	return nil
+}
+
+// checkCapture checks the hub's own tables.
+func (c *checker) checkCapture(ctx context.Context) error {
 	missing, err := c.missingTables(ctx)
 	if err != nil {
 		return err
@@ -210,6 +220,9 @@ func (c *checker) checkRisks(ctx context.Context, e source.Entity, set *triggerS
 	}
 	if e.Resync != "" {
 		return nil
+	}
+	if c.capturesLog() {
+		return c.checkLogRisks(ctx, e, set)
 	}
 	if err := c.checkCascadePrivileges(ctx, set); err != nil {
 		return err

@@ -201,7 +201,7 @@ func (c *checker) checkDefiners(ctx context.Context, entities []source.Entity) e
 		}
 	}
 	for _, e := range entities {
-		for _, sqlName := range e.Tables() {
+		for _, sqlName := range c.triggeredTables(e) {
 			name, err := c.resolve(sqlName)
 			if e.Events || err != nil || granted(o.userGrants, "TRIGGER", name) {
 				continue
@@ -209,6 +209,17 @@ func (c *checker) checkDefiners(ctx context.Context, entities []source.Entity) e
 			report(source.Risk, false, "without TRIGGER on %s, this user cannot see which account its triggers run as. "+
 				"If this user made them, the application's writes to it fail; run GRANT TRIGGER ON %s TO %s", sqlName, name, o.user)
 		}
+	}
+	return nil
+}
+
+// triggeredTables returns those of an entity's own and watched tables that have triggers.
+func (s *Source) triggeredTables(e source.Entity) []string {
+	switch {
+	case !s.capturesLog():
+		return e.Tables()
+	case e.RVersion != "":
+		return []string{e.Table}
 	}
 	return nil
 }

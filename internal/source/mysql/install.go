@@ -43,6 +43,12 @@ func (*Source) Script(statements []string) string {
 
 // Plan makes new triggers before it drops old ones: a change may be logged twice, but none is missed.
 func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, error) {
+	return s.plan(ctx, entities, anyTrigger)
+}
+
+func anyTrigger(trigger) bool { return true }
+
+func (s *Source) plan(ctx context.Context, entities []source.Entity, mayDrop func(trigger) bool) ([]string, error) {
 	statements, err := s.planTables(ctx)
 	if err != nil {
 		return nil, err
@@ -70,7 +76,7 @@ func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, 
 	if err != nil {
 		return nil, err
 	}
-	triggers, err := s.planTriggers(ctx, owners, set.triggers, visible, func(trigger) bool { return true })
+	triggers, err := s.planTriggers(ctx, owners, set.triggers, visible, mayDrop)
 	if err != nil {
 		return nil, err
 	}
@@ -225,7 +231,14 @@ func (s *Source) nameExists(ctx context.Context, q mysqldb.Querier, t trigger) (
 
 // Install runs the plan.
 func (s *Source) Install(ctx context.Context, entities []source.Entity) error {
-	return s.alter(ctx, lockAttempts, func() ([]string, error) { return s.Plan(ctx, entities) })
+	return s.install(ctx, entities, anyTrigger)
+}
+
+func (s *Source) install(ctx context.Context, entities []source.Entity, mayDrop func(trigger) bool) error {
+	if err := s.requireLog(ctx, entities); err != nil {
+		return err
+	}
+	return s.alter(ctx, lockAttempts, func() ([]string, error) { return s.plan(ctx, entities, mayDrop) })
 }
 
 // Uninstall drops the triggers first, since they cannot work without the tables.

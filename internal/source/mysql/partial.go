@@ -72,6 +72,12 @@ func (s *Source) triggersOf(ctx context.Context, entities []source.Entity, names
 	}
 	found := map[trigger]bool{}
 	tables := map[mysqldb.Table]bool{}
+	if s.capturesLog() { // no trigger names an entity
+		named := slices.DeleteFunc(slices.Clone(entities), func(e source.Entity) bool { return !slices.Contains(names, e.Name) })
+		for table := range newTriggerSet(s, named).rversions {
+			tables[table] = true
+		}
+	}
 	var versioning []trigger
 	var t trigger
 	var text string

@@ -1,4 +1,4 @@
-// Package mysql captures changes in MySQL 8.4 and MariaDB 10.11 with row triggers and a work table.
+// Package mysql captures changes in MySQL 8.4 and MariaDB 10.11 with row triggers and a work table, or from the binary log.
 package mysql
 
 import (
@@ -9,6 +9,7 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/db/mysqldb"
 	"github.com/tidings/tidings/internal/source"
 )
@@ -46,6 +47,7 @@ type Source struct {
 	db       *sql.DB
 	database string
 	hub      string
+	capture  config.Capture
 	needed   triggerCache
 }
 
@@ -65,7 +67,7 @@ func New(options source.Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Source{db: db, database: cfg.DBName, hub: options.Hub}, nil
+	return &Source{db: db, database: cfg.DBName, hub: options.Hub, capture: options.Capture}, nil
 }
 
 // Close closes the connections.

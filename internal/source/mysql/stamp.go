@@ -93,6 +93,14 @@ func (s *Source) stampEntity(ctx context.Context, e source.Entity, facts *server
 		stamp.Details = append(stamp.Details, t.details...)
 		stamp.Altered[t.digest()] = t.created
 	}
+	if s.capturesLog() {
+		if err := stampLog(ctx, &stamp, e, facts, set); err != nil {
+			return stamp, err
+		}
+		if e.RVersion == "" {
+			return stamp, nil
+		}
+	}
 	triggers, err := s.neededTriggers(ctx, e, facts, set)
 	if err != nil {
 		return stamp, err

@@ -14,6 +14,7 @@ type serverFacts struct {
 	source    *Source
 	probes    mysqldb.Querier // asks for hidden triggers
 	databases map[string]*databaseFacts
+	log       *logSettings // once they are needed
 }
 
 func newServerFacts(s *Source, probes mysqldb.Querier) *serverFacts {

@@ -94,6 +94,9 @@ func (set *triggerSet) addEntity(ctx context.Context, e source.Entity) error {
 	if e.Events {
 		return nil
 	}
+	if set.source.capturesLog() {
+		return set.addForLog(ctx, e)
+	}
 	if err := set.addTables(ctx, e); err != nil {
 		return err
 	}
