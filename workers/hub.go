@@ -42,6 +42,10 @@ func (d *dispatcher) run(ctx context.Context) {
 		w.RegisterWorkflow(workflows.Timer)
 		w.RegisterActivity(&activities.Hub{Name: d.name, Hub: d.hub, Board: d.board})
 	}
+	// The log is read without Temporal, so that an outage does not make the source keep it.
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	reader.Go(func() { d.board.Repeat(ctx, health.Hub, "log", d.readLog) })
 	d.temporal.work(ctx, d.board, health.Hub, hubQueue(d.name), register, func() {
 		events := &eventTimer{dispatcher: d}
 		var loops sync.WaitGroup
@@ -52,6 +56,10 @@ func (d *dispatcher) run(ctx context.Context) {
 		loops.Go(func() { d.board.Repeat(ctx, health.Hub, "audit", d.hub.KeepAuditing) })
 		loops.Wait()
 	})
+}
+
+func (d *dispatcher) readLog(ctx context.Context) error {
+	return d.hub.ReadLog(ctx, func() { d.board.Note(ctx, health.Hub, "log", nil) })
 }
 
 // startNext starts the next batch once there is work. It waits until the batch is in the log, but not until

@@ -109,8 +109,11 @@ func (h *Hub) awaitPending(ctx context.Context, entities []string, batch int64) 
 }
 
 // awaitTaken returns once every change committed before the call is in a batch or stored as pending work.
-// That is so when the source has no backlog, or when a scan that began after the call has taken all that it saw.
+// That is so when the source and the spool have no backlog, or when a scan that began after the call has taken all that it saw.
 func (h *Hub) awaitTaken(ctx context.Context) error {
+	if err := h.awaitLog(ctx); err != nil {
+		return err
+	}
 	head, err := h.Head(ctx)
 	if err != nil {
 		return err
@@ -119,8 +122,13 @@ func (h *Hub) awaitTaken(ctx context.Context) error {
 	for head.Drained < firstLaterScan {
 		backlog, err := h.source.Backlog(ctx, head.Position, 1)
 		rewound := errors.Is(err, source.ErrRewound) // the next batch starts a new epoch
-		if !rewound && (err != nil || backlog.Changes == 0) {
+		if !rewound && (err != nil || backlog.Changes == 0 && !head.HasSpooled()) {
 			return err
+		}
+		if head.HasKept && head.Drained == head.Batch { // no batch may be due, and another would be drained too
+			if err := h.site.Spool().RetryKept(ctx, head); err != nil {
+				return err
+			}
 		}
 		if err := h.Await(ctx, head.Batch, barrierPoll); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/store"
 )
 
 // The source is polled often just after a change, when another is likely, and less as it stays quiet.
@@ -34,37 +35,64 @@ func (h *Hub) Due(ctx context.Context, lastBusy time.Time, timeout time.Duration
 			return next, err
 		}
 		interval := min(max(time.Since(lastBusy)/50, busyPoll), quietPoll)
-		if err := sleep.For(ctx, interval); err != nil {
+		if err := sleep.OrWake(ctx, interval, h.spooled); err != nil {
 			return NextBatch{}, err
 		}
 	}
 	return NextBatch{}, nil
 }
 
-func (h *Hub) findWork(ctx context.Context) (NextBatch, error) {
+func (h *Hub) wakeDue() {
+	select {
+	case h.spooled <- struct{}{}:
+	default:
+	}
+}
+
+// recentHead returns a head that counts all that this process has spooled.
+func (h *Hub) recentHead(ctx context.Context) (store.Head, error) {
 	head, _, err := h.cachedHead(ctx, storePoll)
+	progress, _ := h.reading.get()
+	if err != nil || progress.spooled <= head.Spooled {
+		return head, err
+	}
+	return h.Head(ctx)
+}
+
+func (h *Hub) findWork(ctx context.Context) (NextBatch, error) {
+	head, err := h.recentHead(ctx)
 	if err != nil {
 		return NextBatch{}, err
 	}
 	if head.HasPending || head.HasReleasedEvents {
 		return NextBatch{Number: head.Batch + 1, Large: head.HasPending}, nil
 	}
+	if head.Unscanned > 0 {
+		return h.nextAfter(ctx, head, head.Unscanned >= LargeBatch)
+	}
 	backlog, err := h.source.Backlog(ctx, head.Position, 1) // the cheapest question, as most polls find nothing
 	if backlog.Changes > 0 {
 		backlog, err = h.source.Backlog(ctx, head.Position, LargeBatch)
 	}
 	if err == nil && backlog.Changes == 0 {
-		return NextBatch{}, nil
+		due, err := h.spoolIsDue(ctx, head)
+		if err != nil || !due {
+			return NextBatch{}, err
+		}
 	}
 	if err != nil && !errors.Is(err, source.ErrRewound) { // a rewind is work too: it opens a new epoch
 		return NextBatch{}, err
 	}
-	// The head may be half a second old, so another process may have taken these changes already.
+	return h.nextAfter(ctx, head, backlog.Changes >= LargeBatch)
+}
+
+// nextAfter returns the batch after a head, or none if it has been made. The head may be half a second old.
+func (h *Hub) nextAfter(ctx context.Context, head store.Head, large bool) (NextBatch, error) {
 	latest, err := h.Head(ctx)
 	if err != nil || latest.BatchID != head.BatchID {
 		return NextBatch{}, err
 	}
-	return NextBatch{Number: head.Batch + 1, Large: backlog.Changes >= LargeBatch}, nil
+	return NextBatch{Number: head.Batch + 1, Large: large}, nil
 }
 
 // Overdue returns the head's number if some batch has waited longer than the timeout to be published or marked notified.

@@ -15,7 +15,7 @@ import (
 
 // Limits bound a batch, and with it the memory of a hub and of its subscribers.
 type Limits struct {
-	Changes  int // taken from the work table
+	Changes  int // taken from the work table and the spool
 	Deferred int // records read for pending work; small enough that live changes stay prompt
 	Bytes    int // of records' data; the last record may pass it
 	FanOut   int // records that watched tables may touch at once before the whole entity is resynced instead
@@ -42,6 +42,8 @@ type Hub struct {
 	publishing  chan struct{}            // locked while publishing, to keep the batches in order
 	looks       looks
 	catchUps    catchUps
+	reading     reading
+	spooled     chan struct{} // wakes Due when this process has spooled changes
 
 	mu     sync.Mutex
 	head   store.Head // the latest that this process has read
@@ -54,6 +56,7 @@ func New(site store.Site, src source.Source, broker Broker, limits Limits) *Hub 
 	return &Hub{
 		site: site, source: src, broker: broker, limits: limits,
 		publishing: make(chan struct{}, 1), looks: looks{running: make(chan struct{}, 1)}, moved: make(chan struct{}),
+		spooled: make(chan struct{}, 1),
 	}
 }
 

@@ -60,6 +60,10 @@ func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 		}
 	}
 	read := func(changes source.Changes, snap source.Snapshot) error {
+		changes, err := h.addSpooled(ctx, s, changes, snap)
+		if err != nil {
+			return err
+		}
 		s.Changes = len(changes.List)
 		s.Drained = changes.Drained
 		left := capacity{keys: h.limits.Changes - len(changes.List), deferred: h.limits.Deferred, bytes: h.limits.Bytes}
@@ -103,7 +107,7 @@ func (h *Hub) startNewEpoch(ctx context.Context, head store.Head, catalog *Catal
 	if err != nil {
 		return err
 	}
-	*s = stage{ID: s.ID, At: s.At, After: head, Position: origin, Rewound: true}
+	*s = stage{ID: s.ID, At: s.At, After: head, Position: origin, Rewound: true, Spool: store.SpoolUpdate{Reset: true}}
 	for id := range catalog.byID {
 		s.Pending.Added = append(s.Pending.Added, store.Pending{Entity: id, Since: head.Batch, Resync: true})
 	}

@@ -22,6 +22,7 @@ type stage struct {
 	Events   []store.Event // the new ones that need not wait
 	Early    []store.EarlyEvents
 	Pending  store.PendingUpdate
+	Spool    store.SpoolUpdate
 }
 
 // entityRecords is the current state of the records of one entity that a batch touches.

@@ -62,7 +62,7 @@ func (h *Hub) appendBatch(ctx context.Context, s *stage) (Transformed, error) {
 		}
 		t := transformer{tx: l, catalog: catalog, BatchResult: store.BatchResult{
 			ID: s.ID, Epoch: l.Head.Epoch, Position: s.Position, ScannedAt: s.At, Changes: s.Changes, Drained: s.Drained,
-			Receipts: map[int32][]byte{},
+			Receipts: map[int32][]byte{}, Spool: s.Spool,
 		}}
 		if s.Rewound {
 			t.Epoch = store.NewID()

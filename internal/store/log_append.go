@@ -66,6 +66,7 @@ type BatchResult struct {
 	Receipts map[int32][]byte // by entity
 	Problems []ProblemUpdate
 	Counts   EventTally
+	Spool    SpoolUpdate
 }
 
 // Entries counts the entries of the messages.
@@ -140,6 +141,7 @@ func (t *BatchTx) write(ctx context.Context, o *BatchResult) error {
 	var b pgx.Batch
 	queueTotals(&b, hub, o.Records)
 	o.Counts.queue(&b, t.site, HubChannel)
+	o.Spool.queue(&b, hub)
 	for entity, body := range o.Receipts {
 		b.Queue(`INSERT INTO tidings_store.receipt (entity, batch, body) VALUES ($1, $2, $3)`, entity, number, body)
 	}

@@ -29,9 +29,11 @@ type Head struct {
 
 	// ServerIdentity changes when the store is restored or fails over, which may undo what came after the batch.
 	ServerIdentity string
+
+	SpoolHead
 }
 
-const headQuery = `SELECT * FROM tidings_store.head($1)`
+const headQuery = `SELECT * FROM tidings_store.head($1) h, tidings_store.spool_head(h.hub_id)`
 
 // Head returns the hub's current state.
 func (h Log) Head(ctx context.Context) (Head, error) {

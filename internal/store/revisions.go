@@ -65,6 +65,9 @@ type SaveInput struct {
 	Origin  source.Position // where a new hub starts
 	Resync  []source.Entity // the entities to be read again
 
+	// LogOrigin is where log capture begins, if this revision begins it. Without one the hub takes its own, and resyncs.
+	LogOrigin *source.LogPosition
+
 	// Replaced lists the entities that turn from a table into events, or back. Each is removed and added again.
 	Replaced []string
 }
@@ -139,6 +142,7 @@ func (h Revisions) queueHub(b *pgx.Batch, r SaveInput) error {
 		WHERE site = $1 ON CONFLICT DO NOTHING`, h.site, ids, names, shapes)
 	queueEvolving(b, h.site, r)
 	queueEarly(b, h.site, nil, r.Entities)
+	queueCapture(b, h.site, r)
 	queueResync(b, h.site, r.Resync)
 	return nil
 }

@@ -121,3 +121,50 @@ CREATE TABLE tidings_store.removed_entity (
   name text NOT NULL,
   UNIQUE (hub, name)
 );
+
+-- How far a hub has read its source's log. A hub has a row here once it has used log capture.
+CREATE TABLE tidings_store.log_reader (
+  hub        int PRIMARY KEY REFERENCES tidings_store.hub ON DELETE CASCADE,
+  active     boolean NOT NULL, -- the latest revision captures from the log
+  run        text NOT NULL, -- changes with each revision and each new origin, which stops whoever reads
+  turn       bigint NOT NULL DEFAULT 0, -- counts the saves, which fences a second reader
+  log_offset numeric(20), -- NULL while the position is lost
+  resume     text NOT NULL DEFAULT '',
+  spooled    bigint NOT NULL DEFAULT 0, -- counts the changes ever spooled
+  saved_at   timestamptz NOT NULL DEFAULT now()
+);
+
+-- Changes that have been read from the source's log, and that no batch has taken yet.
+CREATE TABLE tidings_store.spool (
+  hub          int NOT NULL REFERENCES tidings_store.hub ON DELETE CASCADE,
+  id           bigint NOT NULL, -- the number of changes spooled before it
+  changes      int NOT NULL,
+  oldest       timestamptz NOT NULL,
+  after_offset numeric(20) NOT NULL, -- its transactions were committed after this point of the log
+  fence        bytea, -- NULL once every snapshot shows it
+  spooled_at   timestamptz NOT NULL DEFAULT now(),
+  retry_at     timestamptz, -- set when a batch has read it and kept it, because its snapshot did not show all of it
+  body         bytea NOT NULL,
+  PRIMARY KEY (hub, id)
+);
+ALTER TABLE tidings_store.spool ALTER body SET STORAGE EXTERNAL; -- a chunk is too short-lived to be worth compressing
+
+-- A function, like head, so that its plan is kept and uses the index however small the spool was.
+CREATE FUNCTION tidings_store.spool_head(of_hub int) RETURNS TABLE (
+  reads_log boolean, reader_run text, reader_turn bigint, read_through numeric, spooled_ever bigint, unscanned bigint,
+  has_kept boolean, retry_due boolean
+) LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN QUERY
+  SELECT r.active, r.run, r.turn, coalesce(r.log_offset, 0), r.spooled, r.spooled - n.id, k.due IS NOT NULL, coalesce(k.due <= now(), false)
+  FROM tidings_store.log_reader r,
+    LATERAL (SELECT coalesce((SELECT id FROM tidings_store.spool WHERE hub = r.hub AND retry_at IS NULL ORDER BY id LIMIT 1), r.spooled)
+      AS id OFFSET 0) n,
+    LATERAL (SELECT min(retry_at) AS due FROM tidings_store.spool WHERE hub = r.hub AND id < n.id) k
+  WHERE r.hub = of_hub;
+  IF NOT FOUND THEN
+    RETURN QUERY SELECT false, '', 0::bigint, 0::numeric, 0::bigint, 0::bigint, false, false;
+  END IF;
+END
+$$;

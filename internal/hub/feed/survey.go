@@ -27,7 +27,7 @@ const (
 
 // blockingSteps are the steps without which no batch reaches the feed. Publishing to the broker is not one of them.
 var blockingSteps = map[string]wire.Part{
-	"follow": wire.PartFeed, "dispatch": wire.PartHub, "Scan": wire.PartHub, "Transform": wire.PartHub,
+	"follow": wire.PartFeed, "log": wire.PartSource, "dispatch": wire.PartHub, "Scan": wire.PartHub, "Transform": wire.PartHub,
 }
 
 // survey is the state of the whole hub at one time, from which each view's is taken. Once it is read, only narrowed changes.
