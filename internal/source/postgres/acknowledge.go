@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -19,6 +20,9 @@ const acknowledgeChunkSize = 500
 // wait for. It is far below deadlock_timeout, so that a conflict fails this transaction and not the application's.
 func (s *Source) Acknowledge(ctx context.Context, e source.Entity, receipts []source.Receipt) (skipped []source.Receipt, err error) {
 	begin := beginWrite + "; SET LOCAL lock_timeout = '20ms'; SET LOCAL tidings.acknowledging = " + literal(e.RVersion)
+	if s.options.Capture == config.CaptureLog {
+		begin += "; " + emitMessage(acknowledgePrefix, e.RVersion)
+	}
 	for step := range slices.Chunk(receipts, acknowledgeChunkSize) {
 		var locked []source.Receipt
 		err := s.transact(ctx, begin, func(tx pgx.Tx) (err error) {

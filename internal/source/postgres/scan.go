@@ -110,6 +110,10 @@ func (s *Source) Scan(
 	}
 	var readErr error
 	err = s.transact(ctx, beginScan, func(tx pgx.Tx) error {
+		snap, err := s.newSnapshot(ctx, tx)
+		if err != nil {
+			return err
+		}
 		now, current, err := s.issueToken(ctx, tx, &p)
 		if err != nil {
 			return err
@@ -135,7 +139,8 @@ func (s *Source) Scan(
 		if err != nil {
 			return err
 		}
-		readErr = read(changes, &snapshot{tx: tx})
+		snap.xids = now
+		readErr = read(changes, snap)
 		return readErr
 	})
 	if err != nil {

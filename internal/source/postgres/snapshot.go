@@ -19,6 +19,10 @@ import (
 type snapshot struct {
 	tx           pgx.Tx
 	hasSavepoint bool // there is a savepoint
+
+	// Scan sets these. Otherwise they are zero, and are read when they are needed.
+	xids   xidSnapshot
+	logEnd source.LogOffset
 }
 
 // rewritten is a query for a table that this transaction has read, and that was truncated, rewritten or created after
