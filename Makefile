@@ -10,7 +10,7 @@ MIGRATIONS ?= 120
 BUILD = CGO_ENABLED=0 go build -ldflags "-s -w -X github.com/tidings/tidings/internal/cli.Version=$(VERSION)"
 tool = "$$(deploy/setup.sh which $(1))"
 
-.PHONY: build demo test chaos lint bench dist
+.PHONY: build demo test chaos chaos-triggers chaos-wal chaos-binlog lint bench dist
 
 build:
 	$(BUILD) -o bin/tidings ./cmd/tidings
@@ -25,10 +25,21 @@ test:
 	deploy/setup.sh test
 	$(call tool,gotestsum) -- $(TESTFLAGS) $(PACKAGES)
 
-# The long fault suite, and the proof that it can fail. KINDS is a regular expression that picks faults.
-chaos:
+# The long fault suite under each capture, and the proof that it can fail. KINDS is a regular expression that picks faults.
+CHAOS = SEED=$(SEED) FAULTS=$(FAULTS) MIGRATIONS=$(MIGRATIONS) ALONE=1 go test -count=1 -v -timeout 0 -parallel 1 ./chaos -run
+chaos: chaos-triggers chaos-wal chaos-binlog
+
+chaos-triggers:
 	deploy/setup.sh test
-	SEED=$(SEED) FAULTS=$(FAULTS) MIGRATIONS=$(MIGRATIONS) MUTANTS=1 ALONE=1 go test -count=1 -v -timeout 0 -parallel 1 -run 'TestFaults|TestMigrations|TestTheSuiteCanFail|Process' ./chaos
+	ENGINE=postgresql CAPTURE=triggers MUTANTS=1 $(CHAOS) 'TestFaults|TestMigrations|TestTheSuiteCanFail|Process'
+
+chaos-wal:
+	deploy/setup.sh test
+	ENGINE=postgresql CAPTURE=log $(CHAOS) 'TestFaults|TestMigrations/PostgreSQL'
+
+chaos-binlog:
+	deploy/setup.sh test
+	ENGINE=mariadb CAPTURE=log $(CHAOS) 'TestFaults|TestMigrations/MariaDB'
 
 lint:
 	deploy/setup.sh lint

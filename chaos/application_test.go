@@ -4,13 +4,15 @@ package chaos
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/tidings/tidings/internal/testing/testenv"
@@ -26,6 +28,7 @@ const (
 // a fault of the source itself can block or fail one.
 type application struct {
 	rig     *rig
+	pool    *sql.DB
 	pause   sync.RWMutex
 	commits atomic.Int64
 	outages atomic.Int64 // odd while the source is killed or frozen
@@ -35,7 +38,8 @@ type application struct {
 func (r *rig) startApplication(seed uint64) *application {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	a := &application{rig: r, stop: func() { cancel(); running.Wait() }}
+	a := &application{rig: r, pool: r.source.Pool(), stop: func() { cancel(); running.Wait() }}
+	a.pool.SetMaxIdleConns(0) // so that hanging up ends a transaction
 	for n := range writers {
 		w := &writer{application: a, number: n, dice: rand.New(rand.NewPCG(seed, uint64(n+1)))}
 		running.Go(func() { w.run(ctx) })
@@ -61,7 +65,7 @@ type writer struct {
 	number int
 	dice   *rand.Rand
 	serial int
-	conn   *pgx.Conn
+	conn   *sql.Conn
 	opened int64 // the count of outages when it connected
 }
 
@@ -83,13 +87,13 @@ func (w *writer) run(ctx context.Context) {
 
 func (w *writer) hangUp() {
 	if w.conn != nil {
-		_ = w.conn.Close(context.Background())
+		_ = w.conn.Close()
 		w.conn = nil
 	}
 }
 
 func (w *writer) transact(ctx context.Context) (err error) {
-	script, end, slow := "BEGIN; SET LOCAL lock_timeout = '2s'", "COMMIT", time.Duration(0)
+	script, end, slow := w.rig.engine.begin, "COMMIT", time.Duration(0)
 	for range 1 + w.dice.IntN(4) {
 		script += "; " + w.statement()
 	}
@@ -104,19 +108,22 @@ func (w *writer) transact(ctx context.Context) (err error) {
 	if now := w.outages.Load(); w.conn == nil || w.opened != now {
 		w.hangUp()
 		w.opened = now
-		w.conn, err = pgx.Connect(ctx, string(w.rig.source.URL))
+		w.conn, err = w.pool.Conn(ctx)
 		if err != nil {
 			return err
 		}
 	}
-	if _, err := w.conn.Exec(ctx, script); err != nil {
+	if _, err := w.conn.ExecContext(ctx, script); err != nil {
 		return err
 	}
 	time.Sleep(slow)
-	if _, err = w.conn.Exec(ctx, end); err == nil && end == "COMMIT" {
+	if _, err := w.conn.ExecContext(ctx, end); err != nil {
+		return err
+	}
+	if end == "COMMIT" {
 		w.commits.Add(1)
 	}
-	return err
+	return nil
 }
 
 func (w *writer) statement() string {
@@ -130,15 +137,17 @@ func (w *writer) statement() string {
 	case roll < 35:
 		return fmt.Sprintf(`UPDATE pupil SET region = '%s', school = %d, serial = %d WHERE id = %d`, region, school, w.serial, id)
 	case roll < 45:
-		return fmt.Sprintf(`UPDATE pupil SET id = %d, serial = %d WHERE id = %d AND NOT EXISTS (SELECT FROM pupil WHERE id = %[1]d)`,
-			key(), w.serial, id)
+		return fmt.Sprintf(w.rig.engine.rekey, key(), w.serial, id)
 	case roll < 55:
 		return fmt.Sprintf(`DELETE FROM pupil WHERE id = %d`, id)
 	case roll < 80:
-		return fmt.Sprintf(`INSERT INTO pupil VALUES (%d, '%s', %d, %d) ON CONFLICT DO NOTHING`, id, region, school, w.serial)
+		return fmt.Sprintf(w.rig.engine.insert, id, region, school, w.serial)
 	case roll < 81:
-		return fmt.Sprintf(`UPDATE pupil SET serial = %d WHERE id BETWEEN %d AND %[2]d + 300 AND (id - 1) %% %d = %d`,
-			w.serial, id, writers, w.number)
+		ids := make([]string, 100)
+		for i := range ids {
+			ids[i] = strconv.Itoa(id + writers*i)
+		}
+		return fmt.Sprintf(`UPDATE pupil SET serial = %d WHERE id IN (%s)`, w.serial, strings.Join(ids, ", "))
 	}
 	return fmt.Sprintf(`UPDATE pupil SET serial = %d WHERE id = %d`, w.serial, id)
 }

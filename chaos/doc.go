@@ -3,7 +3,8 @@
 //
 //	make chaos SEED=7 FAULTS=500
 //	KINDS='crash|broker' go test -v -run TestFaults ./chaos
-//	SEED=7 MIGRATIONS=60 go test -v -run TestMigrations ./chaos
+//	ENGINE=mariadb CAPTURE=log go test -v -run TestFaults ./chaos
+//	CAPTURE=log SEED=7 MIGRATIONS=60 go test -v -run TestMigrations ./chaos
 //
 // A seed fixes the faults, the migrations and each writer's transactions, though not how they interleave.
 package chaos

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/localserver"
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
@@ -32,6 +33,9 @@ func faults(a *application, private map[string]*localserver.Process) (all []faul
 	all = append(all, r.hub.faults("hub", r.feed)...)
 	all = append(all, r.far.faults("subscriber")...)
 	all = append(all, mistakes(a)...)
+	if r.capture == config.CaptureLog {
+		all = append(all, r.readerFaults()...)
+	}
 	for _, activity := range []string{"Scan", "Transform", "Publish", "MarkNotified", "Write"} {
 		all = append(all, r.crash("hub", r.hub, activity, func() {}))
 	}
@@ -128,5 +132,5 @@ func (r *rig) awaitCommands() {
 
 // scheduleNotice emits an event that is still held when the hub sees it, unless the hub is far behind.
 func (r *rig) scheduleNotice() {
-	r.source.Exec(`SELECT tidings.emit('notice', 'north', '{}', deliver_at => now() + n * interval '1s') FROM unnest(ARRAY[2, 8, 30]) n`)
+	r.source.Exec(r.engine.notice)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/testing/testenv"
 	"github.com/tidings/tidings/internal/testing/testsite"
@@ -83,6 +84,10 @@ func TestMigrations(t *testing.T) {
 					e.wakeSleeper()
 				}
 			}
+			if chosenCapture(t) == config.CaptureLog {
+				require.Empty(t, e.triggers())
+				return
+			}
 			e.requireNoStrayTriggers()
 			e.requireDroppedTriggerStaysDropped()
 		})
@@ -109,7 +114,7 @@ func newEvolution(t *testing.T, mariaDB bool, dice *rand.Rand) *evolution {
 		e.tables = append(e.tables, table)
 	}
 	token := testsite.Var("TOKEN", "far-0123456789abcdef0123456789abcdef")
-	e.hub = testsite.New(t, evolvingHubFile, token, testsite.Var("STORE", testenv.Postgres(t).URL),
+	e.hub = testsite.New(t, withCapture(evolvingHubFile, chosenCapture(t)), token, testsite.Var("STORE", testenv.Postgres(t).URL),
 		testsite.Var("SOURCE", e.source.URL), testsite.Var("FIRST", e.targets[0].URL), testsite.Var("SECOND", e.targets[1].URL))
 	e.process = e.hub.Up()
 	e.sleeper = testsite.New(t, sleeperFile, token, testsite.Var("STORE", testenv.Postgres(t).URL), testsite.NoBroker(),

@@ -6,40 +6,39 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
-// mistakes are what an administrator may do to a table behind tidings' back. No cursor shows any of them.
-func mistakes(a *application) []fault {
+var (
+	nextSchool = fmt.Sprintf(`(school + 1) %% %d`, schools)
+	transfer   = `UPDATE pupil SET school = ` + nextSchool + ` WHERE id % 9 = 1;`
+)
+
+func unasked() {}
+
+func (r *rig) apply() { r.hub.Must("apply") }
+
+// mistakes are what an administrator may do behind tidings' back. No cursor shows any of them.
+func mistakes(a *application) (all []fault) {
 	r := a.rig
-	onTriggers := func(statement string) string {
-		return fmt.Sprintf(`DO $$ DECLARE name text; BEGIN
-			FOR name IN SELECT tgname FROM pg_trigger WHERE tgrelid = 'pupil'::regclass AND tgname <> 'see' LOOP
-				EXECUTE format('%s', name);
-			END LOOP;
-		END $$;`, statement)
+	switch {
+	case r.capture == config.CaptureLog && r.engine == mariaDB:
+		all = binlogMistakes(a)
+	case r.capture == config.CaptureLog:
+		all = walMistakes(a)
+	case r.engine == postgreSQL:
+		all = triggerMistakes(a)
 	}
-	const (
-		// Nothing fires for these writes, so the source's history is brought up to date by hand.
-		noteStates = `INSERT INTO seen (id, region, school, serial) SELECT * FROM pupil;`
-		swap       = `CREATE TABLE fresh (LIKE pupil INCLUDING ALL); INSERT INTO fresh SELECT * FROM pupil WHERE id % 7 <> 1;
-			DROP TABLE pupil; ALTER TABLE fresh RENAME TO pupil;
-			CREATE TRIGGER see AFTER INSERT OR UPDATE ON pupil FOR EACH ROW EXECUTE FUNCTION see();`
-	)
-	disable := onTriggers(`ALTER TABLE pupil DISABLE TRIGGER %I`)
-	enable := onTriggers(`ALTER TABLE pupil ENABLE ALWAYS TRIGGER %I`)
-	nextSchool := fmt.Sprintf(`(school + 1) %% %d`, schools)
-	transfer := `UPDATE pupil SET school = ` + nextSchool + ` WHERE id % 9 = 1;`
-	rewrite := `ALTER TABLE pupil ALTER school TYPE int USING ` + nextSchool + `;` + noteStates
-	unasked := func() {}
-	apply := func() { r.hub.Must("apply") }
-	return []fault{
-		a.mistake("disable capture in", "source", r.source, disable+transfer, func() { a.alter(r.source, enable) }),
-		a.mistake("write past capture in", "source", r.source, disable+transfer+enable, unasked),
-		a.mistake("drop capture in", "source", r.source, onTriggers(`DROP TRIGGER %I ON pupil`)+transfer, apply),
-		a.mistake("rewrite table in", "source", r.source, rewrite, unasked),
-		a.mistake("swap table in", "source", r.source, swap, apply),
-		a.mistake("swap table in", "target", r.north, swap, unasked),
+	if r.engine == postgreSQL {
+		// Nothing fires for a rewrite, so the source's history is brought up to date by hand.
+		rewrite := `ALTER TABLE pupil ALTER school TYPE int USING ` + nextSchool + `;
+			INSERT INTO seen (id, region, school, serial) SELECT * FROM pupil`
+		all = append(all, a.mistake("rewrite table in", "source", r.source, rewrite, unasked))
+	}
+	return append(all,
+		a.mistake("swap table in", "source", r.source, r.engine.swap, r.apply),
+		a.mistake("swap table in", "target", r.north, postgreSQL.swap, unasked),
 		a.mistake("truncate table in", "target", r.all, `TRUNCATE pupil`, unasked),
 		a.mistake("rename table in", "target", r.all, `ALTER TABLE pupil RENAME TO gone`, func() {
 			a.alter(r.all, `ALTER TABLE gone RENAME TO pupil`)
@@ -48,6 +47,24 @@ func mistakes(a *application) []fault {
 			a.alter(r.north, `ALTER TABLE pupil DROP CONSTRAINT picky`)
 			r.far.Must("parked", "retry")
 		}),
+	)
+}
+
+func triggerMistakes(a *application) []fault {
+	r := a.rig
+	onTriggers := func(statement string) string {
+		return fmt.Sprintf(`DO $$ DECLARE name text; BEGIN
+			FOR name IN SELECT tgname FROM pg_trigger WHERE tgrelid = 'pupil'::regclass AND tgname <> 'see' LOOP
+				EXECUTE format('%s', name);
+			END LOOP;
+		END $$;`, statement)
+	}
+	disable := onTriggers(`ALTER TABLE pupil DISABLE TRIGGER %I`)
+	enable := onTriggers(`ALTER TABLE pupil ENABLE ALWAYS TRIGGER %I`)
+	return []fault{
+		a.mistake("disable capture in", "source", r.source, disable+transfer, func() { a.alter(r.source, enable) }),
+		a.mistake("write past capture in", "source", r.source, disable+transfer+enable, unasked),
+		a.mistake("drop capture in", "source", r.source, onTriggers(`DROP TRIGGER %I ON pupil`)+transfer, r.apply),
 	}
 }
 

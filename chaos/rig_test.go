@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -50,6 +51,8 @@ type servers struct {
 	source, store, all, north *testenv.DB
 	broker                    config.URL
 	temporal                  *localserver.Temporal
+	engine                    *engine // the source's
+	capture                   config.Capture
 	pooled                    bool // the hub reaches its databases through PgBouncer
 }
 
@@ -74,6 +77,7 @@ type node struct {
 
 func newRig(t *testing.T, on servers) *rig {
 	r := &rig{T: t, servers: on}
+	r.engine = cmp.Or(r.engine, postgreSQL)
 	for _, db := range []**testenv.DB{&r.source, &r.store, &r.all, &r.north} {
 		if *db == nil {
 			*db = testenv.Postgres(t)
@@ -87,11 +91,10 @@ func newRig(t *testing.T, on servers) *rig {
 	}
 	r.all.Exec(tables)
 	r.north.Exec(tables)
-	r.source.Exec(tables + fmt.Sprintf(`INSERT INTO pupil VALUES (0, 'north', 0, 0);
-		INSERT INTO pupil SELECT n, (ARRAY['north', 'south'])[1 + n %% 2], n %% %d, 0
-			FROM generate_series(1, %d) n WHERE n %% 5 > 0`, schools, pupils))
+	r.source.Exec(r.engine.tables)
 
-	r.hub = r.newNode(hubFile, r.tap.filter, map[string]*testenv.DB{"source": r.source, "store": r.store, "target": r.all})
+	databases := map[string]*testenv.DB{"source": r.source, "store": r.store, "target": r.all}
+	r.hub = r.newNode(withCapture(hubFile, r.capture), r.tap.filter, databases)
 	r.feed = newLink(t, unfiltered, r.hub.Address)
 	r.far = r.newNode(farFile, unfiltered, map[string]*testenv.DB{"target": r.north}, testsite.Var("UPSTREAM", "http://"+r.feed.address))
 	r.far.links["hub"] = r.feed

@@ -57,19 +57,20 @@ func deal(dice *rand.Rand, kinds []fault, count int) (rounds [][]fault) {
 func TestFaults(t *testing.T) {
 	t.Parallel()
 	seed, count := uint64(setting(t, "SEED", 1)), setting(t, "FAULTS", shortSuite)
-	source, store, target := testenv.PrivatePostgres(t), testenv.PrivatePostgres(t), testenv.PrivatePostgres(t)
+	engine, source, sourceServer := chosenSource(t)
+	store, target := testenv.PrivatePostgres(t), testenv.PrivatePostgres(t)
 	broker, temporal := testenv.PrivateBroker(t, localserver.MosquittoOptions{}), testenv.PrivateTemporal(t)
 	r := newRig(t, servers{
-		source: source.Database(t), store: store.Database(t), all: target.Database(t), north: target.Database(t),
-		broker: broker.URL(), temporal: temporal,
+		source: source, store: store.Database(t), all: target.Database(t), north: target.Database(t),
+		broker: broker.URL(), temporal: temporal, engine: engine, capture: chosenCapture(t),
 	})
 	app := r.startApplication(seed)
 	wanted, err := regexp.Compile(os.Getenv("KINDS"))
 	require.NoError(t, err)
 	kinds := slices.DeleteFunc(faults(app, map[string]*localserver.Process{
-		"source": source.Process, "store": store.Process, "target": target.Process, "broker": broker.Process, "temporal": temporal.Process,
+		"source": sourceServer, "store": store.Process, "target": target.Process, "broker": broker.Process, "temporal": temporal.Process,
 	}), func(f fault) bool { return !wanted.MatchString(f.String()) })
-	require.NotEmpty(t, kinds, "KINDS matches no fault")
+	require.NotEmpty(t, kinds, "KINDS matches no fault of this engine and capture")
 
 	dice := rand.New(rand.NewPCG(seed, 0))
 	var resumed []time.Duration
