@@ -24,7 +24,7 @@ func (l *lab) connect(db *testenv.DB) *database {
 // postgresSettings restore the defaults that tests give up for speed, and size the cache and the WAL.
 var postgresSettings = []string{
 	"fsync=on", "full_page_writes=on", "max_connections=100", "dynamic_shared_memory_type=posix",
-	"shared_buffers=1GB", "max_wal_size=8GB",
+	"wal_level=replica", "shared_buffers=1GB", "max_wal_size=8GB",
 }
 
 // postgres starts a server with durable commits.

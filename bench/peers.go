@@ -23,7 +23,7 @@ func peers(l *lab) {
 	}{
 		{"Bucardo", bucardo, nil},
 		{"Londiste", londiste, nil},
-		{"logical replication", logical, []string{"wal_level=logical", "wal_retrieve_retry_interval=100ms"}},
+		{"logical replication", logical, logicalSettings},
 	} {
 		l.part(peer.name, func(l *lab) {
 			pg := l.postgres(peer.settings...)
