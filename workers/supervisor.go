@@ -36,7 +36,7 @@ type supervisor struct {
 	scheduler   *role
 }
 
-// reopen makes the process close its site and open it again, to connect to another source.
+// reopen makes the process close its site and open it again, to connect to another source or capture it another way.
 type reopen func()
 
 // role is something that runs until it is stopped.
@@ -114,7 +114,7 @@ func (sv *supervisor) run(ctx context.Context) {
 // follow restarts the subscribers that a revision changes. A hub reads each revision itself.
 func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 	slog.InfoContext(ctx, "running", "site", sv.site.Store.Name, "revision", rev.Number)
-	if is, was := rev.Hub, sv.site.Revision.Hub; is != nil && (is.Source != was.Source || !reflect.DeepEqual(is.Follow, was.Follow)) {
+	if rev.Hub != nil && !sameSource(*rev.Hub, *sv.site.Revision.Hub) {
 		sv.reopen()
 		return
 	}
@@ -148,6 +148,11 @@ func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 	}
 	sv.scheduler.stop()
 	sv.scheduler = startRole(ctx, config.Subscriber{}, func(ctx context.Context) { sv.keepSchedules(ctx, rev) })
+}
+
+// sameSource reports whether a source that was opened for one definition also serves another.
+func sameSource(a, b config.Hub) bool {
+	return a.Source == b.Source && a.Capture.OrDefault() == b.Capture.OrDefault() && reflect.DeepEqual(a.Follow, b.Follow)
 }
 
 // keepSchedules makes a revision's Schedules. It makes them again if Temporal loses its data, and while

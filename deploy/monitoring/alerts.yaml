@@ -34,6 +34,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "changes wait more than five minutes for hub {{ $labels.site }}"}
+      - alert: TidingsSourceLogRetained
+        expr: max by (site) (tidings_hub_source_log_retained_bytes) > 2^30
+        for: 10m
+        labels: {severity: critical}
+        annotations: {summary: "the source retains over 1 GB of its log for hub {{ $labels.site }}; tidings status says why"}
       - alert: TidingsBrokerBehind
         expr: max by (site) (tidings_hub_unpublished_batches) > 20
         for: 5m

@@ -10,6 +10,7 @@ tests:
       - {series: 'tidings_status_up{site="edu",instance="b"}', values: 0x30}
       - {series: 'tidings_status_age_seconds{site="edu"}', values: 2x30}
       - {series: 'tidings_hub_lag_seconds{site="edu"}', values: 1x30}
+      - {series: 'tidings_hub_source_log_retained_bytes{site="edu"}', values: 5000x15 2000000000x5 5000x8}
       - {series: 'tidings_service_up{site="edu",service="broker"}', values: 1x19 0 1x9}
       - {series: 'tidings_subscriber_differences{site="edu",subscriber="old"}', values: 0x30}
       - {series: 'tidings_hub_unpublished_batches{site="edu"}', values: 2x30}
@@ -31,6 +32,7 @@ tests:
       - {series: 'tidings_status_up{site="cut"}', values: 0x30}
       - {series: 'tidings_status_age_seconds{site="frozen"}', values: 0+60x30}
       - {series: 'tidings_hub_lag_seconds{site="edu"}', values: 0+60x30}
+      - {series: 'tidings_hub_source_log_retained_bytes{site="edu"}', values: 0+100000000x30}
       - {series: 'tidings_service_up{site="edu",service="temporal"}', values: 0x30}
       - {series: 'tidings_subscriber_differences{site="edu",subscriber="city"}', values: 4x30}
       - {series: 'tidings_subscriber_state{site="far",subscriber="copy",state="unknown"}', values: 1x30}
@@ -54,6 +56,7 @@ tests:
           - {labels: '{alertname="TidingsTargetDifferent",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsHubStalled",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsHubBehind",site="edu"}', value: 1}
+          - {labels: '{alertname="TidingsSourceLogRetained",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsBrokerBehind",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsGrantBehind",site="edu"}', value: 1}
           - {labels: '{alertname="TidingsRecordsParked",site="edu"}', value: 1}

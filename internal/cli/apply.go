@@ -100,7 +100,7 @@ func joinStatements(statements []string) string {
 func (a *app) apply() *cobra.Command {
 	var publish []string
 	cmd := &cobra.Command{
-		Use: "apply", Short: "Install the triggers, and save the definitions as a revision", Args: cobra.NoArgs,
+		Use: "apply", Short: "Install capture, and save the definitions as a revision", Args: cobra.NoArgs,
 		Long:    "Apply makes what plan shows. It never prompts, is safe to repeat, and running processes follow the new revision.",
 		Example: "  tidings apply -c tidings.yaml\n  tidings apply --publish student.nickname   # a column that the table has gained",
 		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {

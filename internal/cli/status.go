@@ -156,6 +156,9 @@ func printHub(say func(string, ...any), h *status.HubStatus) {
 	if h.Script != "" {
 		say("-- For an administrator to run in the source:\n%s-- End of the script.", h.Script)
 	}
+	if h.SourceLog != nil {
+		say("  the source's log: %s retained; its reader is %s", h.SourceLog.Retained(), h.SourceLog.Reader)
+	}
 	if h.Archive != nil {
 		say("  archive in the source: %s, %s", formatSize(h.Archive.Bytes), retention(h.Archive.Keep))
 	}

@@ -13,8 +13,8 @@ import (
 func (a *app) uninstall() *cobra.Command {
 	return &cobra.Command{
 		Use: "uninstall", Short: "Remove what apply put in the source and the store", Args: cobra.NoArgs,
-		Long: "Uninstall removes the triggers, the work and archive tables, this file's part of the store, and its Schedules.\n" +
-			"Targets keep their rows.",
+		Long: "Uninstall removes the triggers, any slot and publication, the work and archive tables, this file's part of the store,\n" +
+			"and its Schedules. Targets keep their rows.",
 		Example: "  tidings uninstall -c tidings.yaml",
 		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
 			if err := admin.Uninstall(ctx, s); err != nil {

@@ -24,15 +24,6 @@ type Hub struct {
 	Grants      []Grant  `json:"grants,omitempty"`
 }
 
-// Capture says how a hub learns of its source's changes.
-type Capture string
-
-// The kinds of capture. The default is CaptureTriggers.
-const (
-	CaptureTriggers Capture = "triggers"
-	CaptureLog      Capture = "log"
-)
-
 // Tables names tables by pattern. Each one that no entity names becomes an entity that evolves.
 type Tables struct {
 	Include []string `json:"include"`

@@ -81,6 +81,7 @@ func TestAnErrorNamesFileLineKeyAndRemedy(t *testing.T) {
 		{"postgres://app", "postgres://app:12/hunter2", "4: hub.source", "percent-escape"},
 		{"postgres://app", "mysql://app", "1: store", "add store:"},
 		{`"02:00"`, "2am", "5: hub.archive.at", `write it as "02:00"`},
+		{`archive: {at: "02:00"}`, "capture: wal", "5: hub.capture", "triggers or log"},
 		{`at: "02:00"`, "zone: Mars", "5: hub.archive.zone", "IANA"},
 		{`at: "02:00"`, "keep_log: week", "5: hub.archive.keep_log", "7d"},
 		{`at: "02:00"`, "keep_removals: 1d", "5: hub.archive.keep_removals", "at least keep_log"},

@@ -96,6 +96,7 @@ func (v *validator) hub(h Hub) {
 	v.require(h.Archive.KeepRemovals >= h.Archive.KeepLog, "hub.archive.keep_removals", "must be at least keep_log (%s)", h.Archive.KeepLog)
 	v.require(len(h.Entities) > 0 || h.Follow != nil || h.Tables != nil, "hub.entities",
 		`missing; name at least one, such as student: {table: student}, or give patterns under "tables"`)
+	v.capture(h)
 	v.tablePatterns(h)
 	for _, e := range h.Entities {
 		v.entity(e)

@@ -73,6 +73,9 @@ func (h *Hub) compareStamps(ctx context.Context, stamper source.Stamper) error {
 	if err != nil {
 		return err
 	}
+	if source.OpenedForOther(h.source, catalog.Capture) { // it would take the old capture's removal for a fault
+		return nil
+	}
 	stored, err := h.site.Entities().StampDigests(ctx)
 	if err != nil {
 		return err

@@ -15,3 +15,22 @@ type Switcher interface {
 	// InstallBeside is Install, except that all of the other kind of capture stays in place and keeps working.
 	InstallBeside(ctx context.Context, entities []Entity) error
 }
+
+// OpenedForOther reports whether a source was opened with another kind of capture than this one. So it is in a process
+// that has yet to follow a revision, and such a source must neither judge nor install capture.
+func OpenedForOther(s Source, kind config.Capture) bool {
+	switcher, ok := s.(Switcher)
+	return ok && switcher.Capture().OrDefault() != kind.OrDefault()
+}
+
+// Obstacles returns the server settings and privileges that a source's kind of capture lacks, each with its remedy.
+// It leaves out what Install makes, and the faults of single entities.
+func Obstacles(ctx context.Context, s Source, entities []Entity) (obstacles []string, err error) {
+	findings, err := s.Check(ctx, entities)
+	for _, f := range findings {
+		if f.Severity == Fault && !f.Uninstalled && f.Entity == "" {
+			obstacles = append(obstacles, f.Text)
+		}
+	}
+	return obstacles, err
+}

@@ -41,6 +41,9 @@ var (
 	entityMended   = describe("tidings_entity_mended", "Records that the last audit found different with no change noted.", "entity")
 	entityAudited  = describe("tidings_entity_audited_timestamp_seconds", "When its records were last proven equal.", "entity")
 
+	sourceLogRetained = describe("tidings_hub_source_log_retained_bytes", "The WAL or binlog that the source retains for the hub.")
+	sourceLogReader   = describe("tidings_hub_source_log_reader", "1 for the state of the reader of the source's log.", "state")
+
 	serviceUp = describe("tidings_service_up", "1 if the site's processes reach Temporal or the broker.", "service")
 	concerns  = describe("tidings_concerns", "The number of things for which tidings status --check would fail.")
 	statusUp  = describe("tidings_status_up", "1 if the latest reading of the status succeeded, which needs the store.")
@@ -134,6 +137,10 @@ func (g gauges) hub(h *status.HubStatus) {
 	g.set(hubDrift, float64(len(h.Drift)))
 	if h.Archive != nil {
 		g.set(hubArchive, float64(h.Archive.Bytes))
+	}
+	if h.SourceLog != nil {
+		g.set(sourceLogRetained, float64(h.SourceLog.RetainedBytes))
+		g.set(sourceLogReader, 1, string(h.SourceLog.Reader))
 	}
 	for _, e := range h.Entities {
 		g.set(entityDeferred, float64(e.Deferred), e.Name)

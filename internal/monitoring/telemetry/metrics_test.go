@@ -32,7 +32,8 @@ func fullStatus(context.Context) (status.Status, error) {
 	return status.Status{
 		Temporal: status.Service{State: status.Down, Text: "cannot reach somewhere"},
 		Hub: &status.HubStatus{Backlog: 7, Archive: &status.ArchiveStatus{Bytes: 8192},
-			Entities: []store.EntityState{{Name: "student", AuditedAt: new(time.Now())}}},
+			SourceLog: &status.SourceLogStatus{Reader: status.Reading, RetainedBytes: 4096},
+			Entities:  []store.EntityState{{Name: "student", AuditedAt: new(time.Now())}}},
 		Subscribers: []status.SubscriberStatus{{Name: "city", Target: "postgres://somewhere", Parked: 3,
 			KnownAt: time.Unix(2000, 0), VerifiedAt: time.Unix(1000, 0), Differences: 4,
 			Activity: status.Activity{State: status.Stalled, LagSeconds: 1.5, Stalls: []string{"cannot write somewhere"}}},

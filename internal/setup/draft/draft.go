@@ -63,7 +63,7 @@ func Make(ctx context.Context, engines site.Engines, from, to config.URL) (Confi
 			return Config{}, err
 		}
 	}
-	return write(from, to, entities, mappings, triggers), nil
+	return write(from, to, entities, mappings, triggers, logObstacles(ctx, engines, from)), nil
 }
 
 func describe(ctx context.Context, engines site.Engines, url config.URL) ([]entity, error) {

@@ -12,8 +12,9 @@ import (
 // maxNamed is how many tables the notes name for one cause. Check names the rest.
 const maxNamed = 10
 
-func (w *writer) hub(from config.URL, entities []entity, mappings []mapping) {
+func (w *writer) hub(from config.URL, entities []entity, mappings []mapping, logObstacles []string) {
 	w.line("hub:\n  name: %s\n  source: %s", quoted(hubName(from)), w.url(from, "source"))
+	w.capture(logObstacles)
 	w.line("  archive:\n    keep_changes: 30d # how long the source's archive table keeps a change that has been published")
 	w.line("  tables: # each match is published whole, and follows its migrations")
 	w.line(`    include: ["*"] # patterns for TABLE or SCHEMA.TABLE`)

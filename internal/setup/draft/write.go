@@ -24,13 +24,13 @@ func (w *writer) note(format string, args ...any) {
 	w.notes = append(w.notes, printable(fmt.Sprintf(format, args...)))
 }
 
-func write(from, to config.URL, entities []entity, mappings []mapping, triggers targetTriggers) Config {
+func write(from, to config.URL, entities []entity, mappings []mapping, triggers targetTriggers, logObstacles []string) Config {
 	w := new(writer)
 	w.note("This config publishes EVERYTHING: every column of every table, and all tables and columns that are added later.")
 	w.note("Nobody reviews those first. Exclude what must stay private before you apply it.")
 	w.note("tidings needs two more servers: Temporal and an MQTT broker. To try it, start: temporal server start-dev, and: mosquitto")
 	w.settings(from)
-	w.hub(from, entities, mappings)
+	w.hub(from, entities, mappings, logObstacles)
 	w.subscriber(to, mappings, triggers)
 	w.note("Then run: tidings apply && tidings run. Before that, tidings check tries everything and tidings plan shows the SQL.")
 	return Config{Text: "# " + strings.Join(w.notes, "\n# ") + "\n\n" + w.text.String(), Notes: w.notes}

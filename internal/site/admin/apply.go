@@ -15,7 +15,7 @@ import (
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
-// Apply carries out a plan. The revision is saved last, so after a failure it can simply be repeated.
+// Apply carries out a plan. The revision is saved once all that it needs is in place, so a failed Apply can be repeated.
 // If installing in the source or a target fails, p is replaced by a plan that only revokes or narrows grants.
 func Apply(ctx context.Context, s *site.Site, p *Plan, author string) error {
 	if err := s.Store.Migrate(ctx); err != nil {
@@ -46,7 +46,7 @@ func applyLocked(ctx context.Context, s *site.Site, p *Plan, author string) erro
 	if p.Partial {
 		return &PartialError{Revision: p.Number, Changes: p.Changes, Cause: p.Obstacle}
 	}
-	return startEvents(ctx, s, p)
+	return errors.Join(startEvents(ctx, s, p), endOldCapture(ctx, s, p))
 }
 
 // install makes what a plan needs in the targets and the source.
@@ -69,7 +69,7 @@ func install(ctx context.Context, s *site.Site, p *Plan) error {
 	if p.Hub == nil {
 		return nil
 	}
-	if err := s.Source.Install(ctx, p.Entities); err != nil {
+	if err := beginCapture(ctx, s, p); err != nil {
 		return err
 	}
 	if s.Revision.Number > 0 {

@@ -25,6 +25,10 @@ func changes(before, after store.Revision) []string {
 		note := fmt.Sprintf("add this machine's key; it cannot read revision %d, so what may have changed is listed too", before.Number)
 		return append([]string{note}, lines...)
 	}
+	if switchesCapture(before, after) {
+		lines = append([]string{fmt.Sprintf("change capture from %s to %s", was.Capture.OrDefault(), is.Capture.OrDefault())}, lines...)
+		was.Capture = is.Capture
+	}
 	// Entities and grants are listed above, so compare only the hub's own settings.
 	was.Entities, was.Grants = nil, nil
 	is.Entities, is.Grants = nil, nil

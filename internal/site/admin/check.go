@@ -119,15 +119,19 @@ func checkSource(ctx context.Context, s *site.Site, result *CheckResult) ([]sour
 	return entities, err
 }
 
-// sourceFindings checks the applied entities in full. For an entity that is not applied yet, missing triggers are no fault.
+// sourceFindings checks the applied entities in full. For an entity that is not applied yet, missing capture is no fault.
 func sourceFindings(ctx context.Context, s *site.Site, described []source.Entity) (findings []source.Finding, err error) {
-	if len(s.Revision.Entities) > 0 {
-		findings, err = s.Source.Check(ctx, s.Revision.Entities)
+	installed := s.Revision.Entities
+	if s.Revision.ReadsLog() != s.File.ReadsLog() { // apply has yet to install the file's kind of capture
+		installed = nil
+	}
+	if len(installed) > 0 {
+		findings, err = s.Source.Check(ctx, installed)
 		if err != nil {
 			return nil, err
 		}
 	}
-	applied := index(s.Revision.Entities, func(e source.Entity) string { return e.Name })
+	applied := index(installed, func(e source.Entity) string { return e.Name })
 	var unapplied []source.Entity
 	for _, e := range described {
 		if _, known := applied[e.Name]; !known {

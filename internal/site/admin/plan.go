@@ -176,8 +176,11 @@ func describeEntities(
 }
 
 // planSource plans the source's statements, and lists the entities to resync: those that are new or changed,
-// and those whose capture is broken and may have missed changes.
+// and those whose capture is replaced, or is broken and may have missed changes.
 func planSource(ctx context.Context, s *site.Site, p *Plan) (err error) {
+	if source.OpenedForOther(s.Source, p.Hub.Capture) {
+		return &config.Error{Problems: []string{"hub.capture can be changed only with a file; set it there and run: tidings apply"}}
+	}
 	p.Source, err = s.Source.Plan(ctx, p.Entities)
 	if err != nil {
 		return err
@@ -205,7 +208,7 @@ func (p *Plan) planResyncs(applied store.Revision, findings []source.Finding) {
 		faulty := slices.ContainsFunc(findings, func(f source.Finding) bool {
 			return f.Severity == source.Fault && (f.Entity == e.Name || f.Entity == "")
 		})
-		if !e.Events && (!existed || faulty || recordsMayDiffer(old, e)) {
+		if !e.Events && (!existed || faulty || switchesCapture(applied, p.Revision) || recordsMayDiffer(old, e)) {
 			p.Resync = append(p.Resync, e)
 		}
 		if existed && old.Events != e.Events {

@@ -48,6 +48,9 @@ func (rv *Reviser) Round(ctx context.Context) error {
 	if err != nil || s.Revision.Hub == nil {
 		return err
 	}
+	if source.OpenedForOther(s.Source, s.Revision.Hub.Capture) { // the process is about to reopen it
+		return nil
+	}
 	r := newRound(s)
 	r.due, err = rv.dueEntities(ctx, s)
 	if err != nil {

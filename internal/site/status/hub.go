@@ -46,10 +46,13 @@ func (r *reading) hub(ctx context.Context) (*HubStatus, error) {
 	return h, nil
 }
 
-// readSource adds the source's backlog, archive size, faults and drift.
+// readSource adds the source's retained log, backlog, archive size, faults and drift.
 func (r *reading) readSource(ctx context.Context, head store.Head, h *HubStatus, e *evidence) error {
 	asking, stop := context.WithTimeout(ctx, 4*site.RequestTimeout)
 	defer stop()
+	if err := r.readSourceLog(asking, h, e); err != nil {
+		return err
+	}
 	backlog, err := r.site.Hub.Backlog(asking, head, maxBacklog)
 	if err != nil {
 		return err

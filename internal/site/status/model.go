@@ -101,6 +101,7 @@ type HubStatus struct {
 	Drift       []string            `json:"drift"`
 	Problems    []store.Problem     `json:"problems"` // the oldest records that cannot be published
 	Archive     *ArchiveStatus      `json:"archive,omitzero"`
+	SourceLog   *SourceLogStatus    `json:"source_log,omitzero"` // nil under trigger capture, or if the source cannot be asked
 
 	Tables []string `json:"tables,omitempty"` // which tables match the hub's patterns and are not published, and why
 	Script string   `json:"script,omitzero"`  // the SQL by which an administrator lets the hub take them

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 )
@@ -63,10 +64,16 @@ func (t *tracer) readChanges(ctx context.Context) {
 		t.trace.Unread = err.Error()
 		return
 	}
-	if searchesIndirect {
+	switch {
+	case t.readsLog():
+		t.trace.Origin = note("Changes are read from the source's log, so the source keeps no list of them.")
+	case searchesIndirect:
 		t.trace.Origin = unexplained(t.trace.Publications, changes)
 	}
 }
+
+// readsLog reports whether the traced entity's changes come from the source's log. Events always pass through the work table.
+func (t *tracer) readsLog() bool { return t.catalog.Capture == config.CaptureLog && !t.entity.Events }
 
 // indirectChanges searches back from now, and from the latest publication, whose cause later changes may have buried.
 func (t *tracer) indirectChanges(ctx context.Context, historian source.IndirectHistorian) ([]source.Trace, error) {
@@ -100,10 +107,11 @@ func (t *tracer) judgeRecordAtHub() Judgement {
 	latest := t.latestFor(t.Within)
 	differs := t.readsAny(t.Within, t.unpublished)
 	reasons := t.hubReasons()
+	listsChanges := t.trace.Unread == "" && t.Within == "" && !t.readsLog()
 	switch {
 	case differs && t.problem != "":
 		return judged(VerdictUnpublishable, Note{}, Reason{Part: PartSource, Text: t.problem})
-	case differs && len(reasons) == 0 && t.trace.Unread == "" && t.Within == "" && t.hubIsIdle() && !t.changedSince(latest):
+	case differs && len(reasons) == 0 && listsChanges && t.hubIsIdle() && !t.changedSince(latest):
 		return judged(VerdictOnItsWay, note("The source differs from the hub, with no change noted. An audit or a resync will publish it."))
 	case differs, t.uncompared && t.changedSince(latest):
 		return t.yetToPublish()
