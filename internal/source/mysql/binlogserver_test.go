@@ -1,0 +1,178 @@
+package mysql_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/internal/localserver"
+	"github.com/tidings/tidings/internal/source"
+	"github.com/tidings/tidings/internal/testing/testenv"
+)
+
+// The tests in this file change what a whole server does, so they take turns on a private one.
+
+func TestBinlogOnMariaDB(t *testing.T) {
+	t.Parallel()
+	start := func(id string) *testenv.MySQLServer {
+		return testenv.PrivateMySQLServer(t, localserver.StartMariaDB, "log-bin=binlog", "binlog-format=ROW", "server-id="+id,
+			"log-slave-updates=1", "innodb_flush_log_at_trx_commit=2")
+	}
+	server := start("1")
+	run := func(name string, test func(*testing.T, *binlogRig)) {
+		t.Run(name, func(t *testing.T) { test(t, newBinlogRig(t, server.Database(t))) })
+	}
+	run("fence", func(t *testing.T, r *binlogRig) {
+		r.Exec("SET GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC, GLOBAL rpl_semi_sync_master_timeout = 60000")
+		testFence(t, r, "rpl_semi_sync_master_enabled")
+	})
+	run("XA", testXA)
+	run("compressed", func(t *testing.T, r *binlogRig) {
+		r.Exec("SET GLOBAL log_bin_compress = ON, GLOBAL log_bin_compress_min_len = 10, GLOBAL binlog_checksum = NONE")
+		r.Exec("INSERT INTO seat VALUES (1, REPEAT('a', 99)); UPDATE seat SET name = 'b'; TRUNCATE TABLE seat")
+		assert.Equal(t, []string{"1 1", "3 1", "all"}, r.read())
+		r.Exec("SET GLOBAL log_bin_compress = OFF, GLOBAL binlog_checksum = CRC32")
+	})
+	run("purge", func(t *testing.T, r *binlogRig) { testPurge(t, r, "RESET MASTER") })
+	t.Run("failover", func(t *testing.T) { testFailover(t, server, start("2")) })
+}
+
+func testFailover(t *testing.T, primary, standby *testenv.MySQLServer) {
+	admin, replica := primary.Database(t), standby.Database(t)
+	admin.Exec("RESET MASTER")
+	replica.Exec(fmt.Sprintf("RESET MASTER; FLUSH BINARY LOGS; CHANGE MASTER TO master_host = '127.0.0.1', master_port = %d, "+
+		"master_user = 'root', master_use_gtid = slave_pos; START SLAVE", primary.Port))
+	r := newBinlogRig(t, primary.Database(t))
+	r.Exec("INSERT INTO seat VALUES (1, 'a')")
+	assert.Equal(t, []string{"1 1"}, r.read())
+	replicated := r.through
+
+	r.Exec("INSERT INTO seat VALUES (2, 'a')")
+	require.Equal(t, "0", replica.Text("SELECT MASTER_GTID_WAIT('"+admin.Text("SELECT @@gtid_binlog_pos")+"', 60)"))
+	replica.Exec("STOP SLAVE")
+	r.Exec("INSERT INTO seat VALUES (3, 'a')")
+	chunks, err := r.tryRead()
+	require.NoError(t, err)
+
+	r.open(standby.URL(r.Name))
+	replica.Exec("USE " + r.Name + "; INSERT INTO seat VALUES (4, 'a'); INSERT INTO seat VALUES (5, 'a')")
+	_, err = r.tryRead()
+	require.ErrorIs(t, err, source.ErrLogLost, "the reader has seen a transaction that the standby lacks")
+	chunks = slices.DeleteFunc(chunks, func(chunk source.LogChunk) bool { return len(chunk.Changes) == 0 })
+	shown, _ := r.shows(chunks[len(chunks)-1])
+	assert.False(t, shown)
+
+	r.through = replicated
+	assert.Equal(t, []string{"1 2", "1 4", "1 5"}, r.read())
+	replica.Exec("DELETE FROM seat WHERE id = 5")
+	assert.Equal(t, []string{"2 5"}, r.read())
+}
+
+func TestBinlogOnMySQL(t *testing.T) {
+	t.Parallel()
+	server := testenv.PrivateMySQLServer(t, localserver.StartMySQL, "innodb_flush_log_at_trx_commit=2", "sync_binlog=0")
+	run := func(name string, test func(*testing.T, *binlogRig)) {
+		t.Run(name, func(t *testing.T) { test(t, newBinlogRig(t, server.Database(t))) })
+	}
+	fence := func(t *testing.T, r *binlogRig) { testFence(t, r, "rpl_semi_sync_source_enabled") }
+	admin := server.Database(t)
+	admin.Exec("INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'; SET GLOBAL rpl_semi_sync_source_timeout = 60000")
+	run("fence by marker", fence)
+	run("XA", testXA)
+	run("purge without GTIDs", func(t *testing.T, r *binlogRig) {
+		r.purge()
+		r.requireLost()
+	})
+	run("GTIDs are turned on", func(t *testing.T, r *binlogRig) {
+		r.Exec("INSERT INTO seat VALUES (1, 'a'); SET GLOBAL enforce_gtid_consistency = ON")
+		r.Exec("SET GLOBAL gtid_mode = OFF_PERMISSIVE; SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = ON")
+		r.Exec("SET gtid_next = 'AUTOMATIC:tag'; INSERT INTO seat VALUES (2, 'a'); SET gtid_next = AUTOMATIC; FLUSH BINARY LOGS")
+		assert.Equal(t, []string{"1 1", "1 2"}, r.read())
+		assert.Contains(t, r.through.Resume, ":tag:1")
+	})
+	run("fence by GTIDs", fence)
+	run("purge", func(t *testing.T, r *binlogRig) { testPurge(t, r, "RESET BINARY LOGS AND GTIDS") })
+}
+
+// testFence holds a commit between the binlog and its visibility, by making it wait for a replica that is not there.
+func testFence(t *testing.T, r *binlogRig, semiSync string) {
+	r.changes() // confirms the position, which is a write
+	r.Exec("SET GLOBAL " + semiSync + " = ON")
+	session := r.Session()
+	committed := make(chan error)
+	go func() { committed <- session.Try("INSERT INTO seat VALUES (1, 'a')") }()
+	chunks, err := r.readUntil(func(chunk source.LogChunk) bool { return len(chunk.Changes) > 0 })
+	require.NoError(t, err)
+	chunk := chunks[len(chunks)-1]
+	shown, seats := r.shows(chunk)
+	assert.False(t, shown)
+	assert.Zero(t, seats)
+
+	r.Exec("SET GLOBAL " + semiSync + " = OFF")
+	require.NoError(t, <-committed)
+	r.await(func() bool {
+		shown, seats = r.shows(chunk)
+		return shown
+	})
+	assert.Equal(t, 1, seats)
+}
+
+// testPurge needs GTIDs.
+func testPurge(t *testing.T, r *binlogRig, reset string) {
+	assert.Empty(t, r.read())
+	r.purge()
+	r.Exec("INSERT INTO seat VALUES (1, 'a')")
+	assert.Equal(t, []string{"1 1"}, r.read(), "all that was purged had been read")
+
+	r.Exec("INSERT INTO seat VALUES (2, 'a')")
+	r.purge()
+	r.requireLost()
+
+	r.await(func() bool { return r.Try(reset) == nil })
+	r.requireLost()
+
+	// The same file, positions and GTIDs come again.
+	assert.Empty(t, r.read())
+	r.await(func() bool { return r.Try("DO SLEEP(1); "+reset) == nil })
+	for range 3 {
+		require.NoError(t, r.source.NudgeLog(t.Context()))
+	}
+	r.requireLost()
+}
+
+// prepare leaves an XA transaction prepared in a session of its own.
+func (r *binlogRig) prepare(name, statement string) (end func(verb string)) {
+	session := r.Session()
+	xid := "'" + r.Name + name + "'"
+	session.Exec(fmt.Sprintf("XA START %[1]s; %[2]s; XA END %[1]s; XA PREPARE %[1]s", xid, statement))
+	return func(verb string) { session.Exec("XA " + verb + " " + xid) }
+}
+
+func testXA(t *testing.T, r *binlogRig) {
+	r.Exec("CREATE TABLE other (id INT PRIMARY KEY)")
+	r.prepare("a", "INSERT INTO seat VALUES (1, 'a')")("COMMIT")
+	r.prepare("b", "INSERT INTO seat VALUES (2, 'a')")("ROLLBACK")
+	r.Exec("XA START 'c'; INSERT INTO seat VALUES (3, 'a'); XA END 'c'; XA COMMIT 'c' ONE PHASE")
+	assert.Equal(t, []string{"1 1", "1 3"}, r.read())
+
+	endSeat := r.prepare("d", "INSERT INTO seat VALUES (4, 'a')")
+	endOther := r.prepare("e", "INSERT INTO other VALUES (1)")
+	assert.Empty(t, r.read())
+	endOther("COMMIT")
+	assert.Empty(t, r.read())
+	endSeat("COMMIT")
+	chunks, err := r.readUntil(func(chunk source.LogChunk) bool { return len(chunk.Changes) > 0 })
+	require.NoError(t, err)
+	assert.Equal(t, []string{"all"}, spellChunks(chunks))
+	shown, seats := r.shows(chunks[len(chunks)-1])
+	assert.True(t, shown)
+	assert.Equal(t, 3, seats)
+
+	end := r.prepare("f", "INSERT INTO seat VALUES (5, 'a')")
+	r.restart()
+	end("COMMIT")
+	assert.Equal(t, []string{"all"}, r.read())
+}
