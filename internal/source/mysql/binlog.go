@@ -28,7 +28,6 @@ const (
 // binlogAccess is what a Source keeps for log capture.
 type binlogAccess struct {
 	config  *driver.Config
-	enabled bool // the hub has capture: log
 	markers singleflight.Group
 	visible atomic.Pointer[visibleLog] // what any snapshot from now on shows
 }

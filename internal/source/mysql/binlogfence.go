@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -102,7 +103,7 @@ func (s *Source) visibleEnd(ctx context.Context, server logServer) (binlogPoint,
 // visibleBeforeScan returns what the snapshot that is taken next is sure to show. Trigger capture measures only when it is
 // asked about a chunk that log capture left behind.
 func (s *Source) visibleBeforeScan(ctx context.Context) (*visibleLog, error) {
-	if !s.binlog.enabled {
+	if s.capture != config.CaptureLog {
 		return s.binlog.visible.Load(), nil
 	}
 	if err := s.measureVisible(ctx); err != nil {
@@ -132,7 +133,7 @@ func (s *snapshot) Shows(ctx context.Context, encoded source.LogFence) (bool, er
 		return false, fmt.Errorf("reading a chunk's fence: %w", err)
 	}
 	shown := s.visible.shows(fence)
-	if !shown && !s.source.binlog.enabled {
+	if !shown && s.source.capture != config.CaptureLog {
 		return false, s.source.measureVisible(ctx)
 	}
 	return shown, nil

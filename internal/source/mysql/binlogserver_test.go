@@ -17,9 +17,8 @@ import (
 
 func TestBinlogOnMariaDB(t *testing.T) {
 	t.Parallel()
-	start := func(id string) *testenv.MySQLServer {
-		return testenv.PrivateMySQLServer(t, localserver.StartMariaDB, "log-bin=binlog", "binlog-format=ROW", "server-id="+id,
-			"log-slave-updates=1", "innodb_flush_log_at_trx_commit=2")
+	start := func(id string) *testenv.OwnMySQL {
+		return testenv.PrivateMySQLServer(t, localserver.StartMariaDB, "server-id="+id, "log-slave-updates=1")
 	}
 	server := start("1")
 	run := func(name string, test func(*testing.T, *binlogRig)) {
@@ -40,7 +39,7 @@ func TestBinlogOnMariaDB(t *testing.T) {
 	t.Run("failover", func(t *testing.T) { testFailover(t, server, start("2")) })
 }
 
-func testFailover(t *testing.T, primary, standby *testenv.MySQLServer) {
+func testFailover(t *testing.T, primary, standby *testenv.OwnMySQL) {
 	admin, replica := primary.Database(t), standby.Database(t)
 	admin.Exec("RESET MASTER")
 	replica.Exec(fmt.Sprintf("RESET MASTER; FLUSH BINARY LOGS; CHANGE MASTER TO master_host = '127.0.0.1', master_port = %d, "+
@@ -73,7 +72,7 @@ func testFailover(t *testing.T, primary, standby *testenv.MySQLServer) {
 
 func TestBinlogOnMySQL(t *testing.T) {
 	t.Parallel()
-	server := testenv.PrivateMySQLServer(t, localserver.StartMySQL, "innodb_flush_log_at_trx_commit=2", "sync_binlog=0")
+	server := testenv.PrivateMySQLServer(t, localserver.StartMySQL)
 	run := func(name string, test func(*testing.T, *binlogRig)) {
 		t.Run(name, func(t *testing.T) { test(t, newBinlogRig(t, server.Database(t))) })
 	}

@@ -18,6 +18,7 @@ type snapshot struct {
 	source         *Source
 	tx             *sql.Tx
 	verifiedTables map[string]*verifiedTable // by schema id
+	visible        *visibleLog               // measured before it was taken, or nil
 }
 
 // verifiedTable is an entity's table, checked against the published schema. The check stays valid until the snapshot ends.

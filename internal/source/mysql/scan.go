@@ -71,6 +71,10 @@ func (s *Source) Scan(
 	if err := s.confirmPosition(ctx, p); err != nil {
 		return nil, err
 	}
+	visible, err := s.visibleBeforeScan(ctx)
+	if err != nil {
+		return nil, err
+	}
 	next := after
 	err = s.view(ctx, func(tx *sql.Tx) error {
 		st, err := s.state(ctx, tx, "") // the first read fixes the snapshot
@@ -90,7 +94,7 @@ func (s *Source) Scan(
 				return err
 			}
 		}
-		return read(changes, &snapshot{source: s, tx: tx, verifiedTables: map[string]*verifiedTable{}})
+		return read(changes, &snapshot{source: s, tx: tx, verifiedTables: map[string]*verifiedTable{}, visible: visible})
 	})
 	if err != nil {
 		return nil, err
