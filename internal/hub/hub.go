@@ -20,6 +20,7 @@ type Limits struct {
 	Bytes    int // of records' data; the last record may pass it
 	FanOut   int // records that watched tables may touch at once before the whole entity is resynced instead
 	Waiting  int // workflows that wait for the broker before a later one takes over their work
+	Rest     int // after a resync that changes asked for, the next waits this many times as long as its reading took
 
 	// StallGrace is how long a barrier waits for an entity that cannot be read. It outlasts a brief lock, and the
 	// pause after which a mended entity is tried again.
@@ -27,7 +28,9 @@ type Limits struct {
 }
 
 // DefaultLimits are the limits of a running hub.
-var DefaultLimits = Limits{Changes: 20_000, Deferred: 10_000, Bytes: 12 << 20, FanOut: 100_000, Waiting: 16, StallGrace: 8 * time.Second}
+var DefaultLimits = Limits{
+	Changes: 20_000, Deferred: 10_000, Bytes: 12 << 20, FanOut: 100_000, Waiting: 16, Rest: 4, StallGrace: 8 * time.Second,
+}
 
 // Hub is safe for concurrent use.
 type Hub struct {

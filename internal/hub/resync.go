@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -50,23 +51,34 @@ type resyncProgress struct {
 	Published string   `json:"published,omitzero"` // the last published key that was read
 	InSource  bool     `json:"in_source,omitzero"` // the published keys are done
 	Source    wire.Key `json:"source,omitzero"`    // the last of the source's keys that was read
+
+	Paced      bool  `json:"paced,omitzero"`       // changes asked for it, and may do so again at any rate
+	ReadMicros int64 `json:"read_micros,omitzero"` // the time that its pages have taken to read
 }
 
-// advanceResync adds a resync's next keys to a batch, and reports whether they were the last.
-func (sc *scanner) advanceResync(ctx context.Context, changed *changedRecords, resync *store.Pending) (finished bool, err error) {
-	var at resyncProgress
+// advanceResync adds a resync's next keys to a batch, and reports whether they were the last. It leaves its progress in at.
+func (sc *scanner) advanceResync(
+	ctx context.Context, changed *changedRecords, resync *store.Pending, at *resyncProgress,
+) (finished bool, err error) {
 	if len(resync.Body) > 0 {
-		if err := json.Unmarshal(resync.Body, &at); err != nil {
+		if err := json.Unmarshal(resync.Body, at); err != nil {
 			return false, err
 		}
 	}
-	inSource, finished, err := sc.nextKeys(ctx, changed, &at)
-	if err != nil {
-		return false, err
-	}
+	inSource, finished, err := sc.nextKeys(ctx, changed, at)
 	resync.Size += int64(inSource)
-	resync.Body, err = json.Marshal(at)
 	return finished, err
+}
+
+// rest holds back the next resync that changes ask for, so that such resyncs read the source for a bounded share of the time.
+func (sc *scanner) rest(e *Entity, finished resyncProgress) {
+	if !finished.Paced || sc.hub.limits.Rest == 0 {
+		return
+	}
+	if sc.stage.Pending.Rests == nil {
+		sc.stage.Pending.Rests = map[int32]time.Duration{}
+	}
+	sc.stage.Pending.Rests[e.ID] = time.Duration(finished.ReadMicros) * time.Microsecond * time.Duration(sc.hub.limits.Rest)
 }
 
 // nextKeys adds the keys that follow a resync's or an audit's progress, and moves that. It returns how many

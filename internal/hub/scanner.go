@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -101,60 +102,95 @@ func (sc *scanner) runOrDefer(ctx context.Context, t task) error {
 	return sc.deferChanges(t.entity, sc.head.Batch+1, t.fresh)
 }
 
+// work is a task's changes, fresh and deferred, with the state of its entity's resync.
+type work struct {
+	changes []source.Change
+	done    []int64 // the ids of the pending work that this batch finishes
+	since   int64   // the batch that deferred the oldest of the changes
+
+	resync       *store.Pending
+	again        *store.Pending // the resync that waits its turn
+	keylessSince int64          // as since, for the changes that can ask for a resync
+}
+
+func (sc *scanner) gather(t task) (*work, error) {
+	w := &work{since: sc.head.Batch + 1, keylessSince: sc.head.Batch + 1}
+	for _, p := range t.due {
+		switch {
+		case p.Resync:
+			w.resync = &p
+		case p.Again:
+			w.again = &p
+		default:
+			var earlier []source.Change
+			if err := json.Unmarshal(p.Body, &earlier); err != nil {
+				return nil, err
+			}
+			w.changes = append(w.changes, earlier...)
+			w.done = append(w.done, p.ID)
+			w.since = min(w.since, p.Since)
+			if slices.ContainsFunc(earlier, func(c source.Change) bool { return c.Key == nil }) {
+				w.keylessSince = min(w.keylessSince, p.Since)
+			}
+		}
+	}
+	if len(w.changes) == 0 {
+		w.changes = t.fresh
+	} else {
+		w.changes = append(w.changes, t.fresh...)
+	}
+	return w, nil
+}
+
+// takeResyncs marks the entity's resyncs as done, and returns the batch that deferred the oldest work that they stood for.
+func (w *work) takeResyncs() (since int64) {
+	since = w.keylessSince
+	for _, p := range []*store.Pending{w.resync, w.again} {
+		if p != nil {
+			w.done = append(w.done, p.ID)
+			since = min(since, p.Since)
+		}
+	}
+	return since
+}
+
 // run resolves a task's changes to records, and reads them. It writes to the stage only after its last query
 // of the source, so an entity that turns out to be broken leaves nothing half done.
 func (sc *scanner) run(ctx context.Context, t task) error {
-	var (
-		changes []source.Change
-		done    []int64 // the ids of the pending work that this batch finishes
-		resync  *store.Pending
-		since   = sc.head.Batch + 1
-	)
-	for _, p := range t.due {
-		if p.Resync {
-			resync = &p
-			continue
-		}
-		var earlier []source.Change
-		if err := json.Unmarshal(p.Body, &earlier); err != nil {
-			return err
-		}
-		changes = append(changes, earlier...)
-		done = append(done, p.ID)
-		since = min(since, p.Since)
-	}
-	if len(changes) == 0 {
-		changes = t.fresh
-	} else {
-		changes = append(changes, t.fresh...)
-	}
-	if t.entity.Events { // events carry their data, so there is nothing to read or to resync
-		if resync != nil {
-			done = append(done, resync.ID)
-		}
-		sc.stage.Pending.Done = append(sc.stage.Pending.Done, done...)
-		sc.stageEvents(t.entity, changes)
-		return nil
-	}
-	if err := sc.hub.awaitCopy(ctx, t.entity, resync); err != nil {
-		return err
-	}
-	changed := newChangedRecords(t.entity, len(changes))
-	overflow, whole, err := sc.resolve(ctx, changed, changes)
+	w, err := sc.gather(t)
 	if err != nil {
 		return err
 	}
-	if whole {
-		if resync != nil {
-			done = append(done, resync.ID)
-			since = min(since, resync.Since)
-		}
-		resync = &store.Pending{Entity: t.entity.ID, Since: since, Resync: true}
+	update := &sc.stage.Pending
+	if t.entity.Events { // events carry their data, so there is nothing to read or to resync
+		w.takeResyncs()
+		update.Done = append(update.Done, w.done...)
+		sc.stageEvents(t.entity, w.changes)
+		return nil
 	}
+	if err := sc.hub.awaitCopy(ctx, t.entity, w.resync); err != nil {
+		return err
+	}
+	// A resync that has begun is not restarted: changes that keep asking for one would keep it from ever finishing.
+	resting := slices.Contains(sc.head.Resting, t.entity.ID)
+	mayStart := w.resync == nil && !resting || w.resync != nil && len(w.resync.Body) == 0
+	changed := newChangedRecords(t.entity, len(w.changes))
+	overflow, whole, err := sc.resolve(ctx, changed, w.changes, mayStart)
+	if err != nil {
+		return err
+	}
+	starts := mayStart && (whole || w.again != nil)
+	var progress resyncProgress
+	if starts {
+		progress.Paced = w.resync == nil
+		since := w.takeResyncs()
+		w.resync = &store.Pending{Entity: t.entity.ID, Since: since, Resync: true}
+	}
+	began := time.Now()
 	finished := false
-	if resync != nil {
-		since = min(since, resync.Since)
-		finished, err = sc.advanceResync(ctx, changed, resync)
+	if w.resync != nil {
+		w.since = min(w.since, w.resync.Since)
+		finished, err = sc.advanceResync(ctx, changed, w.resync, &progress)
 		if err != nil {
 			return err
 		}
@@ -163,30 +199,40 @@ func (sc *scanner) run(ctx context.Context, t task) error {
 	if err != nil {
 		return err
 	}
-	read.AllNoted = sc.tookAll && resync == nil && len(overflow) == 0
+	read.AllNoted = sc.tookAll && w.resync == nil && !resting && len(overflow) == 0
+	if w.resync != nil {
+		progress.ReadMicros += time.Since(began).Microseconds()
+		w.resync.Body, err = json.Marshal(progress)
+		if err != nil {
+			return err
+		}
+	}
 
-	update := &sc.stage.Pending
 	switch {
 	case finished:
-		update.Resynced = append(update.Resynced, resync.ID)
-		done = append(done, resync.ID)
-	case whole:
-		update.Added = append(update.Added, *resync)
-	case resync != nil:
-		update.Advanced = append(update.Advanced, *resync)
+		update.Resynced = append(update.Resynced, w.resync.ID)
+		w.done = append(w.done, w.resync.ID)
+		sc.rest(t.entity, progress)
+	case starts:
+		update.Added = append(update.Added, *w.resync)
+	case w.resync != nil:
+		update.Advanced = append(update.Advanced, *w.resync)
 	}
-	update.Done = append(update.Done, done...)
+	if whole && !starts {
+		update.Added = append(update.Added, store.Pending{Entity: t.entity.ID, Since: w.keylessSince, Again: true})
+	}
+	update.Done = append(update.Done, w.done...)
 	if len(read.Records) > 0 || len(unread) == 0 {
 		sc.stage.Entities = append(sc.stage.Entities, read)
 		update.Broken[t.entity.ID] = "" // the entity can be read
 	}
-	return sc.deferChanges(t.entity, since, append(unread, overflow...))
+	return sc.deferChanges(t.entity, w.since, append(unread, overflow...))
 }
 
 // resolve notes the records that changes touch. It returns the changes that the batch has no room for,
-// and whether the whole entity must be read again.
+// and whether the whole entity must be read again. If that may start now, it covers the changes to watched tables.
 func (sc *scanner) resolve(
-	ctx context.Context, changed *changedRecords, changes []source.Change,
+	ctx context.Context, changed *changedRecords, changes []source.Change, mayStart bool,
 ) (overflow []source.Change, whole bool, err error) {
 	e := changed.entity
 	watched := map[string][]source.Change{}
@@ -202,7 +248,7 @@ func (sc *scanner) resolve(
 		}
 	}
 	for _, w := range e.Watch {
-		if len(watched[w.Table]) == 0 || whole {
+		if len(watched[w.Table]) == 0 || whole && mayStart {
 			continue
 		}
 		keys, err := sc.snapshot.Lookup(ctx, e.Entity, w.Table, watched[w.Table], sc.hub.limits.FanOut)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -18,18 +19,19 @@ type Pending struct {
 	Size   int64 // the changes in the body, or the keys that a resync has read
 	Total  int64 // about how many keys a resync will read
 	Body   []byte
+	Again  bool // it stands for a resync that waits for the one under way, or for the entity's rest to end; an entity has at most one
 }
 
 // Pending returns the work that is due: about the given number of changes, oldest first, and then
 // every resync.
 func (h Entities) Pending(ctx context.Context, changes int) ([]Pending, error) {
 	due, err := queryAll[Pending](ctx, h.pool, `
-		SELECT id, entity, since, resync, size, total, body FROM (
+		SELECT id, entity, since, resync, size, total, body, again FROM (
 			SELECT p.*, sum(p.size) OVER earlier - p.size AS changes, sum(length(p.body)) OVER earlier - length(p.body) AS bytes
 			FROM tidings_store.pending p JOIN tidings_store.entity e ON e.id = p.entity
-			WHERE e.hub = `+siteHub+` AND e.retry_at <= now() AND NOT e.paused
+			WHERE e.hub = `+siteHub+` AND e.retry_at <= now() AND NOT e.paused AND NOT (p.again AND e.rests_until > now())
 			WINDOW earlier AS (PARTITION BY p.resync ORDER BY p.id)
-		) p WHERE resync OR changes < $2 AND bytes < $3 ORDER BY resync, id`, h.site, changes, maxPendingBytes)
+		) p WHERE resync OR again OR changes < $2 AND bytes < $3 ORDER BY resync, id`, h.site, changes, maxPendingBytes)
 	return due, h.wrap(err)
 }
 
@@ -77,6 +79,8 @@ func queueEntityResync(b *pgx.Batch, site, entity string, rows int64) {
 
 // PendingUpdate is how a batch changes the pending work.
 type PendingUpdate struct {
+	Rests map[int32]time.Duration // by entity: how long its next resync waits, unless someone asks for it
+
 	Done     []int64          // the ids of the work that is finished
 	Resynced []int64          // those among them of resyncs that have read every key
 	Advanced []Pending        // resyncs that have come further
@@ -94,7 +98,18 @@ func (o PendingUpdate) queue(b *pgx.Batch, hub int) {
 	for _, p := range o.Advanced {
 		b.Queue(`UPDATE tidings_store.pending SET size = $2, body = $3 WHERE id = $1`, p.ID, p.Size, p.Body)
 	}
+	for entity, rest := range o.Rests {
+		b.Queue(`UPDATE tidings_store.entity SET rests_until = clock_timestamp() + make_interval(secs => $2) WHERE id = $1`,
+			entity, rest.Seconds())
+	}
 	for _, p := range o.Added {
+		if p.Again {
+			b.Queue(`
+				INSERT INTO tidings_store.pending AS p (entity, since, resync, size, total, body, again)
+				SELECT id, $2, false, 0, 0, '', true FROM tidings_store.entity WHERE id = $1
+				ON CONFLICT (entity) WHERE again DO UPDATE SET since = least(p.since, excluded.since)`, p.Entity, p.Since)
+			continue
+		}
 		// A resync that was queued after the batch's scan must not inherit the pages that the batch has read.
 		b.Queue(`
 			WITH replaced AS (DELETE FROM tidings_store.pending WHERE entity = $1 AND resync AND $3 RETURNING id, since)

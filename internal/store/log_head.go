@@ -30,6 +30,8 @@ type Head struct {
 	// ServerIdentity changes when the store is restored or fails over, which may undo what came after the batch.
 	ServerIdentity string
 
+	Resting []int32 // the entities for which changes may not start a resync yet
+
 	SpoolHead
 }
 
