@@ -17,6 +17,11 @@ const (
 	quietSave    = 10 * time.Second // how often the position is saved while the log has no changes for the hub
 	spoolTimeout = 15 * time.Second // after which a reader that cannot save gives way to another process
 	takeOverPoll = 500 * time.Millisecond
+
+	// Under steady writes the reader pauses after a small chunk, so that the store commits less often than the application.
+	gatherPause  = 20 * time.Millisecond
+	steadyWithin = 3 * time.Millisecond // from the end of one chunk's save to the next chunk
+	smallChunk   = 500
 )
 
 // ReadLog copies the source's log into the spool until the reader must start again, and is called in a loop by every
@@ -27,10 +32,7 @@ func (h *Hub) ReadLog(ctx context.Context, working func()) error {
 		<-ctx.Done()
 		return nil
 	}
-	head, _, err := h.cachedHead(ctx, storePoll)
-	if err != nil {
-		return err
-	}
+	head, _, _ := h.cachedHead(ctx, storePoll) // Due reports a store that is down
 	if !head.ReadsLog {
 		return sleep.For(ctx, storePoll)
 	}
@@ -101,6 +103,7 @@ type logSession struct {
 	reader  store.LogReader    // its position includes the empty chunks that were not saved
 	saved   source.LogPosition // as in the store
 	savedAt time.Time
+	readyAt time.Time // when the last save of changes returned
 }
 
 func (s *logSession) run(ctx context.Context, entities []source.Entity) error {
@@ -125,20 +128,19 @@ func (s *logSession) run(ctx context.Context, entities []source.Entity) error {
 	return err
 }
 
-// watch returns once the reader's run has ended. It also nudges a log that is quiet from the start, to learn that it flows.
+// watch returns once the reader's run has ended, or the store has lost one of its saves.
+// It also nudges a log that is quiet from the start, to learn that it flows.
 func (s *logSession) watch(ctx context.Context, run string) error {
 	for {
 		if err := sleep.For(ctx, storePoll); err != nil {
 			return err
 		}
-		head, _, err := s.hub.cachedHead(ctx, storePoll)
-		if err == nil && head.ReaderRun != run {
-			head, err = s.hub.Head(ctx) // the cached one may be older than the run
-		}
+		progress, _ := s.hub.reading.get()
+		head, err := s.hub.Head(ctx)
 		if err != nil {
 			return err
 		}
-		if head.ReaderRun != run {
+		if head.ReaderRun != run || head.ReaderTurn < progress.turn {
 			return store.ErrReaderReplaced
 		}
 		if !s.flowing.Load() {
@@ -149,6 +151,7 @@ func (s *logSession) watch(ctx context.Context, run string) error {
 
 // save spools a chunk. Most empty ones are only remembered, since a store in the source's server moves the log with each save.
 func (s *logSession) save(ctx context.Context, chunk source.LogChunk) (durable bool, err error) {
+	steady := time.Since(s.readyAt) < steadyWithin
 	fell := chunk.Through.Offset < s.saved.Offset // after a failover, the stored offset would seem to be far ahead
 	if len(chunk.Changes) > 0 || chunk.Nudged || fell || time.Since(s.savedAt) >= quietSave {
 		saving, stop := context.WithTimeout(ctx, spoolTimeout)
@@ -164,6 +167,10 @@ func (s *logSession) save(ctx context.Context, chunk source.LogChunk) (durable b
 	s.hub.reading.set(logProgress{run: s.reader.Run, turn: s.reader.Turn, spooled: s.reader.Spooled, through: chunk.Through.Offset})
 	if len(chunk.Changes) > 0 {
 		s.hub.wakeDue()
+		if steady && len(chunk.Changes) < smallChunk && !chunk.Nudged {
+			s.hub.reading.pause(ctx)
+		}
+		s.readyAt = time.Now()
 	}
 	if !s.flowing.Load() {
 		s.flowing.Store(true)

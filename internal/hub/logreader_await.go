@@ -28,7 +28,37 @@ type logProgress struct {
 type reading struct {
 	mu       sync.Mutex
 	progress logProgress
-	moved    chan struct{} // closed when the progress changes; nil while nobody waits
+	moved    chan struct{} // closed when the progress changes; nil until someone asks for it
+	waiters  int           // the calls of awaitOffset under way
+	resume   chan struct{} // closed to end the reader's pause
+}
+
+// pause lets changes gather, unless someone waits for the reader.
+func (r *reading) pause(ctx context.Context) {
+	r.mu.Lock()
+	waited := r.waiters > 0
+	resume := make(chan struct{})
+	r.resume = resume
+	r.mu.Unlock()
+	if !waited {
+		_ = sleep.OrWake(ctx, gatherPause, resume) // the reader sees for itself that its context has ended
+	}
+}
+
+// hurry keeps the reader from pausing until done is called.
+func (r *reading) hurry() (done func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.waiters++
+	if r.resume != nil {
+		close(r.resume)
+		r.resume = nil
+	}
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.waiters--
+	}
 }
 
 func (r *reading) set(progress logProgress) {
@@ -53,6 +83,8 @@ func (r *reading) get() (logProgress, <-chan struct{}) {
 // awaitOffset waits up to logWait until the spool has had every change before an offset, and reports whether it has.
 // The head must be older than the offset.
 func (h *Hub) awaitOffset(ctx context.Context, log source.LogReader, head store.Head, end source.LogOffset) (bool, error) {
+	done := h.reading.hurry()
+	defer done()
 	began := time.Now()
 	run := head.ReaderRun
 	nudged := false

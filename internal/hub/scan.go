@@ -60,7 +60,7 @@ func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 		}
 	}
 	read := func(changes source.Changes, snap source.Snapshot) error {
-		changes, err := h.addSpooled(ctx, s, changes, snap)
+		changes, err := h.addSpooled(ctx, catalog, s, changes, snap)
 		if err != nil {
 			return err
 		}

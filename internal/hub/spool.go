@@ -16,7 +16,9 @@ const maxSpooledBytes = 16 << 20
 //
 // A commit is in the log before it is visible, so the batch takes a chunk only if its snapshot shows all of it. It reads
 // the others too, since the snapshot may show some of their transactions, and keeps them for a later batch.
-func (h *Hub) addSpooled(ctx context.Context, s *stage, changes source.Changes, snap source.Snapshot) (source.Changes, error) {
+func (h *Hub) addSpooled(
+	ctx context.Context, catalog *Catalog, s *stage, changes source.Changes, snap source.Snapshot,
+) (source.Changes, error) {
 	head := s.After
 	if !head.ReadsLog && !head.HasSpooled() {
 		return changes, nil
@@ -49,9 +51,16 @@ func (h *Hub) addSpooled(ctx context.Context, s *stage, changes source.Changes, 
 	if err != nil {
 		return changes, err
 	}
-	changes.List = append(changes.List, slices.Concat(lists...)...)
+	changes.List = slices.Grow(changes.List, room-pick.changes)
+	for _, c := range chunks {
+		changes.List = append(changes.List, lists[c.ID]...)
+	}
 	changes.Drained = drained && len(lists) == len(chunks)
-	return changes, nil
+	for _, id := range s.Spool.Taken {
+		delete(lists, id)
+	}
+	s.Spool.Rewritten, err = rebaseKept(ctx, catalog, snap, lists)
+	return changes, err
 }
 
 // awaitSnapshot waits briefly until the spool has had every change that a snapshot shows.

@@ -49,19 +49,19 @@ func (h Spool) Chunks(ctx context.Context, head Head, changes int) ([]Chunk, err
 	return chunks, h.wrap(err)
 }
 
-// Changes returns the changes of some chunks, in order. A chunk that another attempt has taken is left out.
-func (h Spool) Changes(ctx context.Context, head Head, ids []int64) ([][]source.Change, error) {
+// Changes returns the changes of some chunks, by id. A chunk that another attempt has taken is left out.
+func (h Spool) Changes(ctx context.Context, head Head, ids []int64) (map[int64][]source.Change, error) {
+	chunks := make(map[int64][]source.Change, len(ids))
 	if len(ids) == 0 {
-		return nil, nil
+		return chunks, nil
 	}
-	rows, _ := h.pool.Query(ctx, `SELECT changes, body FROM tidings_store.spool WHERE hub = $1 AND id = ANY ($2) ORDER BY id`, head.Hub, ids)
-	chunks, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) ([]source.Change, error) {
-		var count int
-		var body []byte
-		if err := row.Scan(&count, &body); err != nil {
-			return nil, err
-		}
-		return decodeChanges(body, count)
+	var id int64
+	var count int
+	var body []byte
+	rows, _ := h.pool.Query(ctx, `SELECT id, changes, body FROM tidings_store.spool WHERE hub = $1 AND id = ANY ($2)`, head.Hub, ids)
+	_, err := pgx.ForEachRow(rows, []any{&id, &count, &body}, func() (err error) {
+		chunks[id], err = decodeChanges(body, count)
+		return err
 	})
 	return chunks, h.wrap(err)
 }
@@ -92,6 +92,8 @@ type SpoolUpdate struct {
 	Taken []int64 // the chunks that its snapshot showed
 	Kept  []int64 // those that it read, and that a later batch must read again
 	Reset bool    // the source or the store was restored, so the spool and the reader's position are void
+
+	Rewritten map[int64][]source.Change // by id, the new contents of some kept chunks, with as many changes as before
 }
 
 func (u SpoolUpdate) queue(b *pgx.Batch, hub int) {
@@ -101,6 +103,9 @@ func (u SpoolUpdate) queue(b *pgx.Batch, hub int) {
 	}
 	if len(u.Taken) > 0 {
 		b.Queue(`DELETE FROM tidings_store.spool WHERE hub = $1 AND id = ANY ($2)`, hub, u.Taken)
+	}
+	for id, changes := range u.Rewritten {
+		b.Queue(`UPDATE tidings_store.spool SET body = $3 WHERE hub = $1 AND id = $2`, hub, id, encodeChanges(changes))
 	}
 	if len(u.Kept) > 0 {
 		// The pause doubles, so a commit that stays invisible causes few batches.
