@@ -12,7 +12,6 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/singleflight"
 
 	"github.com/tidings/tidings/internal/source"
 )
@@ -25,15 +24,24 @@ const (
 	lockRenewal = 1500 * time.Millisecond
 )
 
+const nudgeTimeout = 30 * time.Second
+
 // binlogAccess is what a Source keeps for log capture.
 type binlogAccess struct {
 	config  *driver.Config
-	markers singleflight.Group
+	nudging chan struct{}              // full while a nudge is under way
 	visible atomic.Pointer[visibleLog] // what any snapshot from now on shows
+}
+
+func newBinlogAccess(cfg *driver.Config) *binlogAccess {
+	return &binlogAccess{config: cfg, nudging: make(chan struct{}, 1)}
 }
 
 // LogOrigin implements source.LogReader.
 func (s *Source) LogOrigin(ctx context.Context) (source.LogPosition, error) {
+	if _, err := s.state(ctx, s.db, ""); err != nil {
+		return source.LogPosition{}, err
+	}
 	server, err := describeLogServer(ctx, s.db)
 	if err != nil {
 		return source.LogPosition{}, err
@@ -41,7 +49,7 @@ func (s *Source) LogOrigin(ctx context.Context) (source.LogPosition, error) {
 	if err := server.requireOrderedLog(ctx, s.db); err != nil {
 		return source.LogPosition{}, err
 	}
-	end, err := s.visibleEnd(ctx, server)
+	end, err := s.visibleEnd(ctx)
 	if err != nil {
 		return source.LogPosition{}, err
 	}
@@ -164,16 +172,35 @@ func renewReaderLock(ctx context.Context, conn *sql.Conn) error {
 
 // LogEnd implements source.LogReader.
 func (s *Source) LogEnd(ctx context.Context) (source.LogOffset, error) {
-	server, err := describeLogServer(ctx, s.db)
-	if err != nil {
-		return 0, err
-	}
-	end, err := server.end(ctx, s.db)
+	end, err := binlogEnd(ctx, s.db)
 	return end.offset(), err
 }
 
-// NudgeLog implements source.LogReader. It inserts a row in the work table and deletes it, which no other session sees.
+// NudgeLog implements source.LogReader. A commit that waits for a replica keeps its thread on the server even if its client
+// leaves. So nudges take turns, and one that its caller gives up keeps its turn for a while.
 func (s *Source) NudgeLog(ctx context.Context) error {
+	select {
+	case s.binlog.nudging <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	written := make(chan error, 1)
+	go func() {
+		writing, cancel := context.WithTimeout(context.WithoutCancel(ctx), nudgeTimeout)
+		defer cancel()
+		written <- s.writeMarker(writing)
+		<-s.binlog.nudging
+	}()
+	select {
+	case err := <-written:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// writeMarker inserts a row in the work table and deletes it, which no other session sees. No change has a negative id.
+func (s *Source) writeMarker(ctx context.Context) error {
 	return s.write(ctx, func(tx *sql.Tx) error {
 		const insert = "INSERT INTO tidings_change (id, entity, type, made_at) VALUES (-CAST(CONNECTION_ID() AS SIGNED), '', 0, NOW())"
 		if _, err := tx.ExecContext(ctx, insert); err != nil {

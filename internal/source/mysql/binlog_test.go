@@ -49,10 +49,11 @@ func TestBinlogResumesAndMovesWhileQuiet(t *testing.T) {
 
 func TestBinlogSplitsLargeAndGathersSmall(t *testing.T) {
 	onBothBinlogs(t, func(t *testing.T, r *binlogRig) {
+		session := r.Session()
 		if !r.isMariaDB() {
-			r.Exec("SET binlog_transaction_compression = ON")
+			session.Exec("SET binlog_transaction_compression = ON")
 		}
-		r.Exec("INSERT INTO seat SELECT i, 'a' FROM " + series(12_000))
+		session.Exec("INSERT INTO seat SELECT i, 'a' FROM " + series(12_000))
 		_, err := r.readUntil(func(chunk source.LogChunk) bool { return len(chunk.Changes) > 0 })
 		require.NoError(t, err)
 		chunks, err := r.tryRead()
@@ -81,7 +82,7 @@ func TestBinlogStatements(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "seats")
 		require.NoError(t, os.WriteFile(file, []byte("2\tb\n"), 0o600))
 		driver.RegisterLocalFile(file)
-		r.Exec(fmt.Sprintf("LOAD DATA LOCAL INFILE '%s' INTO TABLE seat", file))
+		r.Exec(fmt.Sprintf("SET binlog_format = STATEMENT; LOAD DATA LOCAL INFILE '%s' INTO TABLE seat", file))
 		assert.Equal(t, []string{"all"}, r.read())
 	})
 }

@@ -7,12 +7,11 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
 )
 
 // markerWait bounds how long a Scan waits for its marker, which semi-synchronous replication may hold like any commit.
-const markerWait = time.Second
+const markerWait = 2 * time.Second
 
 // binlogFence identifies the last transaction of a chunk. Transactions become visible in the order of the binlog.
 type binlogFence struct {
@@ -52,7 +51,7 @@ func (s *Source) measureVisible(ctx context.Context) error {
 	case server.logs && server.mariaDB:
 		visible.through, err = s.mariaCommitted(ctx)
 	case server.logs && !server.gtids:
-		visible.through, err = s.awaitMarker(ctx, server)
+		visible.through, err = s.awaitMarker(ctx)
 	}
 	if err != nil {
 		return err
@@ -76,34 +75,30 @@ func (s *Source) mariaCommitted(ctx context.Context) (source.LogOffset, error) {
 	return point.offset(), err
 }
 
-// awaitMarker returns a visible offset, or 0 if commits are held up. Scans share a marker that is under way, so that a long
-// wait ties up one of the server's connections.
-func (s *Source) awaitMarker(ctx context.Context, server logServer) (source.LogOffset, error) {
-	marker := s.binlog.markers.DoChan(server.identity, func() (any, error) { return s.visibleEnd(context.WithoutCancel(ctx), server) })
-	select {
-	case <-ctx.Done():
+// awaitMarker returns a visible offset, or 0 if commits are held up.
+func (s *Source) awaitMarker(ctx context.Context) (source.LogOffset, error) {
+	waiting, cancel := context.WithTimeout(ctx, markerWait)
+	defer cancel()
+	end, err := s.visibleEnd(waiting)
+	if waiting.Err() != nil {
 		return 0, ctx.Err()
-	case <-time.After(markerWait):
-		return 0, nil
-	case result := <-marker:
-		end, _ := result.Val.(binlogPoint) // it has no other type
-		return end.offset(), result.Err
 	}
+	return end.offset(), err
 }
 
 // visibleEnd returns the end of the binlog once all before it is visible, which a marker that commits behind it proves.
-func (s *Source) visibleEnd(ctx context.Context, server logServer) (binlogPoint, error) {
-	end, err := server.end(ctx, s.db)
+func (s *Source) visibleEnd(ctx context.Context) (binlogPoint, error) {
+	end, err := binlogEnd(ctx, s.db)
 	if err != nil {
 		return binlogPoint{}, err
 	}
 	return end, s.NudgeLog(ctx)
 }
 
-// visibleBeforeScan returns what the snapshot that is taken next is sure to show. Trigger capture measures only when it is
-// asked about a chunk that log capture left behind.
+// visibleBeforeScan returns what the snapshot that is taken next is sure to show. Trigger capture goes by an earlier measure,
+// since it is asked only about the chunks that log capture left behind.
 func (s *Source) visibleBeforeScan(ctx context.Context) (*visibleLog, error) {
-	if s.capture != config.CaptureLog {
+	if !s.capturesLog() {
 		return s.binlog.visible.Load(), nil
 	}
 	if err := s.measureVisible(ctx); err != nil {
@@ -116,14 +111,11 @@ var _ source.LogSnapshot = (*snapshot)(nil)
 
 // LogEnd implements source.LogSnapshot.
 func (s *snapshot) LogEnd(ctx context.Context) (source.LogOffset, error) {
-	if s.visible == nil {
-		return s.source.LogEnd(ctx)
-	}
-	end, err := s.visible.server.end(ctx, s.tx)
+	end, err := binlogEnd(ctx, s.tx)
 	return end.offset(), err
 }
 
-// Shows implements source.LogSnapshot.
+// Shows implements source.LogSnapshot. A snapshot that went by an earlier measure, and is not sure, measures for the next one.
 func (s *snapshot) Shows(ctx context.Context, encoded source.LogFence) (bool, error) {
 	if len(encoded) == 0 {
 		return true, nil
@@ -133,7 +125,8 @@ func (s *snapshot) Shows(ctx context.Context, encoded source.LogFence) (bool, er
 		return false, fmt.Errorf("reading a chunk's fence: %w", err)
 	}
 	shown := s.visible.shows(fence)
-	if !shown && s.source.capture != config.CaptureLog {
+	if !shown && !s.measured {
+		s.measured = true
 		return false, s.source.measureVisible(ctx)
 	}
 	return shown, nil

@@ -93,13 +93,9 @@ func (s logServer) requireOrderedLog(ctx context.Context, q mysqldb.Querier) err
 	return nil
 }
 
-// end returns the end of the binlog. The last transactions before it may not be visible yet.
-func (s logServer) end(ctx context.Context, q mysqldb.Querier) (binlogPoint, error) {
-	query := "SHOW BINARY LOG STATUS"
-	if s.mariaDB {
-		query = "SHOW MASTER STATUS"
-	}
-	points, err := queryPoints(ctx, q, query)
+// binlogEnd returns the end of the binlog. The last transactions before it may not be visible yet.
+func binlogEnd(ctx context.Context, q mysqldb.Querier) (binlogPoint, error) {
+	points, err := queryPoints(ctx, q, "SHOW /*!80000 BINARY LOG */ /*M! MASTER */ STATUS")
 	if err != nil {
 		return binlogPoint{}, err
 	}

@@ -119,12 +119,24 @@ func (r *binlogRig) shows(chunk source.LogChunk) (shown bool, seats int) {
 // purge removes every file but a new one. A server keeps a file for a moment after its last reader or commit.
 func (r *binlogRig) purge() {
 	r.t.Helper()
+	r.endDumps()
 	r.Exec("FLUSH BINARY LOGS")
 	r.await(func() bool {
 		files := strings.Split(r.Text("SHOW BINARY LOGS"), "\n")
 		last, _, _ := strings.Cut(files[len(files)-1], "|")
 		r.Exec("PURGE BINARY LOGS TO '" + last + "'")
 		return len(files) == 1
+	})
+}
+
+// endDumps ends the threads that served earlier readers, which a private server would notice only at their next heartbeats.
+func (r *binlogRig) endDumps() {
+	r.await(func() bool {
+		ids := strings.Fields(r.Text("SELECT id FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'"))
+		for _, id := range ids {
+			_ = r.Try("KILL " + id) // it may have ended
+		}
+		return len(ids) == 0
 	})
 }
 

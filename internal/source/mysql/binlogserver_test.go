@@ -35,6 +35,13 @@ func TestBinlogOnMariaDB(t *testing.T) {
 		assert.Equal(t, []string{"1 1", "3 1", "all"}, r.read())
 		r.Exec("SET GLOBAL log_bin_compress = OFF, GLOBAL binlog_checksum = CRC32")
 	})
+	run("crash", func(t *testing.T, r *binlogRig) {
+		r.Exec("INSERT INTO seat VALUES (1, 'a')")
+		server.Kill()
+		server.Restart()
+		r.Exec("INSERT INTO seat VALUES (2, 'a')")
+		assert.Equal(t, []string{"1 1", "1 2"}, r.read())
+	})
 	run("purge", func(t *testing.T, r *binlogRig) { testPurge(t, r, "RESET MASTER") })
 	t.Run("failover", func(t *testing.T) { testFailover(t, server, start("2")) })
 }
@@ -66,7 +73,7 @@ func testFailover(t *testing.T, primary, standby *testenv.OwnMySQL) {
 
 	r.through = replicated
 	assert.Equal(t, []string{"1 2", "1 4", "1 5"}, r.read())
-	replica.Exec("DELETE FROM seat WHERE id = 5")
+	replica.Exec("DELETE FROM " + r.Name + ".seat WHERE id = 5")
 	assert.Equal(t, []string{"2 5"}, r.read())
 }
 
@@ -117,6 +124,11 @@ func testFence(t *testing.T, r *binlogRig, semiSync string) {
 		return shown
 	})
 	assert.Equal(t, 1, seats)
+	require.NoError(t, r.source.Inspect(t.Context(), func(snap source.Snapshot) (err error) {
+		shown, err = snap.(source.LogSnapshot).Shows(t.Context(), chunk.Fence)
+		return err
+	}))
+	assert.True(t, shown)
 }
 
 // testPurge needs GTIDs.
@@ -130,12 +142,14 @@ func testPurge(t *testing.T, r *binlogRig, reset string) {
 	r.purge()
 	r.requireLost()
 
-	r.await(func() bool { return r.Try(reset) == nil })
+	r.endDumps()
+	r.Exec(reset)
 	r.requireLost()
 
 	// The same file, positions and GTIDs come again.
 	assert.Empty(t, r.read())
-	r.await(func() bool { return r.Try("DO SLEEP(1); "+reset) == nil })
+	r.endDumps()
+	r.Exec("DO SLEEP(1); " + reset)
 	for range 3 {
 		require.NoError(t, r.source.NudgeLog(t.Context()))
 	}

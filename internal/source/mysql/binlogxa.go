@@ -159,7 +159,7 @@ func (r *binlogReader) awaitXACommits(ctx context.Context) (source.LogOffset, er
 		}
 	}
 	r.committing = nil
-	end, err := r.source.visibleEnd(ctx, r.server)
+	end, err := r.source.visibleEnd(ctx)
 	return end.offset() + 1, err // the marker follows the end
 }
 

@@ -12,8 +12,9 @@ import (
 
 // Inspect implements source.Inspector.
 func (s *Source) Inspect(ctx context.Context, read func(source.Snapshot) error) error {
+	visible := s.binlog.visible.Load()
 	return s.view(ctx, func(tx *sql.Tx) error {
-		return read(&snapshot{source: s, tx: tx, verifiedTables: map[string]*verifiedTable{}})
+		return read(&snapshot{source: s, tx: tx, verifiedTables: map[string]*verifiedTable{}, visible: visible})
 	})
 }
 

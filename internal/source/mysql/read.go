@@ -19,6 +19,7 @@ type snapshot struct {
 	tx             *sql.Tx
 	verifiedTables map[string]*verifiedTable // by schema id
 	visible        *visibleLog               // measured before it was taken, or nil
+	measured       bool                      // the measure is a recent one, or has been repeated for later snapshots
 }
 
 // verifiedTable is an entity's table, checked against the published schema. The check stays valid until the snapshot ends.

@@ -94,7 +94,8 @@ func (s *Source) Scan(
 				return err
 			}
 		}
-		return read(changes, &snapshot{source: s, tx: tx, verifiedTables: map[string]*verifiedTable{}, visible: visible})
+		snap := &snapshot{source: s, tx: tx, verifiedTables: map[string]*verifiedTable{}, visible: visible, measured: s.capturesLog()}
+		return read(changes, snap)
 	})
 	if err != nil {
 		return nil, err

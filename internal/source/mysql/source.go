@@ -49,7 +49,7 @@ type Source struct {
 	hub      string
 	capture  config.Capture
 	needed   triggerCache
-	binlog   binlogAccess
+	binlog   *binlogAccess
 }
 
 var _ source.Source = (*Source)(nil)
@@ -68,7 +68,7 @@ func New(options source.Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Source{db: db, database: cfg.DBName, hub: options.Hub, capture: options.Capture, binlog: binlogAccess{config: cfg}}, nil
+	return &Source{db: db, database: cfg.DBName, hub: options.Hub, capture: options.Capture, binlog: newBinlogAccess(cfg)}, nil
 }
 
 // Close closes the connections.
