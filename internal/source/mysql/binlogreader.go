@@ -73,6 +73,7 @@ func (s *Source) newBinlogReader(
 	parser := replication.NewBinlogParser()
 	parser.SetFlavor(server.flavor())
 	parser.SetTimestampStringLocation(time.UTC)
+	parser.SetRenderJSONAsMySQLText(true)
 	return &binlogReader{
 		source: s, server: server, decoder: decoder, save: save, parser: parser, seeking: mode == fromGTIDs,
 		through: start, gtids: gtids, prepared: restorePrepared(start.Prepared), tables: map[uint64]mappedTable{},

@@ -70,10 +70,10 @@ func (r *binlogReader) apply(ctx context.Context, header replication.EventHeader
 	case replication.WRITE_ROWS_EVENTv1, replication.WRITE_ROWS_EVENTv2, replication.MARIADB_WRITE_ROWS_COMPRESSED_EVENT_V1,
 		replication.UPDATE_ROWS_EVENTv1, replication.UPDATE_ROWS_EVENTv2, replication.MARIADB_UPDATE_ROWS_COMPRESSED_EVENT_V1,
 		replication.PARTIAL_UPDATE_ROWS_EVENT:
-		return r.rows(ctx, event)
+		return r.rows(ctx, header, event)
 	case replication.DELETE_ROWS_EVENTv1, replication.DELETE_ROWS_EVENTv2, replication.MARIADB_DELETE_ROWS_COMPRESSED_EVENT_V1:
 		r.tx.nudge = r.tx.nudge || r.tables[tableID(body)].work
-		return r.rows(ctx, event)
+		return r.rows(ctx, header, event)
 	case replication.QUERY_EVENT, replication.MARIADB_QUERY_COMPRESSED_EVENT:
 		query, ok := r.parse(event).(*replication.QueryEvent)
 		if !ok {
@@ -152,7 +152,7 @@ func tableID(body []byte) uint64 { return gomysql.FixedLengthInt(body[:min(6, le
 func (r *binlogReader) mapTable(header replication.EventHeader, event []byte) error {
 	body := event[replication.EventHeaderSize:]
 	database, rest, _ := cutName(body[min(8, len(body)):])
-	name, _, ok := cutName(rest)
+	name, columns, ok := cutName(rest)
 	if !ok {
 		return r.unreadable(header)
 	}
@@ -161,6 +161,7 @@ func (r *binlogReader) mapTable(header replication.EventHeader, event []byte) er
 		wanted:   r.decoder.wants(database, name),
 		work:     name == "tidings_change" && strings.EqualFold(database, r.source.database),
 	}
+	replaceCompressedTypes(columns)
 	table.broken = table.wanted && r.parse(event) == nil
 	r.tables[tableID(body)] = table
 	if r.tx.xa != nil {
@@ -178,7 +179,7 @@ func cutName(data []byte) (name string, rest []byte, ok bool) {
 	return string(data[1:end]), data[end+1:], true
 }
 
-func (r *binlogReader) rows(ctx context.Context, event []byte) error {
+func (r *binlogReader) rows(ctx context.Context, header replication.EventHeader, event []byte) error {
 	table := r.tables[tableID(event[replication.EventHeaderSize:])]
 	if !table.wanted {
 		return nil
@@ -187,7 +188,7 @@ func (r *binlogReader) rows(ctx context.Context, event []byte) error {
 	if !ok || table.broken {
 		return r.note(ctx, r.decoder.reread(table.Database, table.Name))
 	}
-	changes, err := r.decoder.rows(ctx, rows)
+	changes, err := r.decoder.rows(ctx, rows, int64(header.Timestamp))
 	if err != nil {
 		return err
 	}

@@ -119,20 +119,20 @@ func (d *logDecoder) table(database, name string) *loggedTable {
 // wants reports whether a table's rows events need to be parsed. A statement may change the answer.
 func (d *logDecoder) wants(database, table string) bool { return d.table(database, table) != nil }
 
-// rows returns the changes of a rows event.
-func (d *logDecoder) rows(ctx context.Context, event *replication.RowsEvent) (changes []source.Change, err error) {
+// rows returns the changes of a rows event, whose statement began at a Unix time.
+func (d *logDecoder) rows(ctx context.Context, event *replication.RowsEvent, began int64) (changes []source.Change, err error) {
 	t := d.table(string(event.Table.Schema), string(event.Table.Table))
 	if t == nil {
 		return nil, nil
 	}
 	if !t.shape.isFor(event.Table) {
-		t.shape, err = d.readShape(ctx, t.name, event.Table)
+		t.shape, err = d.readShape(ctx, t.name, event.Table, began)
 		if err != nil {
 			return nil, err
 		}
 	}
 	rows, ok := t.shape.rowChanges(event)
-	if !ok {
+	if !ok || began <= t.shape.doubtfulThrough {
 		return d.rereadTables(t), nil
 	}
 	rows = slices.DeleteFunc(rows, t.isAcknowledgement)

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"slices"
 	"strings"
 	"testing"
 
+	driver "github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -89,8 +91,7 @@ func onEachMetadata(t *testing.T, test func(*testing.T, *rig)) {
 }
 
 func withMetadata(t *testing.T) *testenv.DB {
-	return testenv.PrivateMySQL(t, localserver.StartMariaDB,
-		"--log-bin", "--binlog-format=ROW", "--binlog-row-metadata=FULL", "--lower-case-table-names=1")
+	return testenv.PrivateMySQLServer(t, localserver.StartMariaDB, "binlog_row_metadata=FULL", "lower_case_table_names=1").Database(t)
 }
 
 func TestDecodedKeysAreThoseThatReadGives(t *testing.T) {
@@ -119,6 +120,7 @@ func TestDecodedKeysAreThoseThatReadGives(t *testing.T) {
 				{"UUID", "'123e4567-e89b-12d3-a456-426655440000'; 'f47ac10b-58cc-4372-a567-0e02b2c3d479'; " +
 					"'018f3c5e-7b1a-7c00-8000-000000000000'; '00000000-0000-0000-0000-000000000000'"},
 				{"INET6", "'::'; '2001:db8::'; '::ffff:192.0.2.1'; '::192.0.2.1'; '1:0:2:3:4:5:6:7'"}, {"INET4", "'192.0.2.0'; '0.0.0.0'"},
+				{"VARCHAR(255) COMPRESSED CHARACTER SET latin1", "''; 'é'; REPEAT('é', 200)"}, {"BLOB COMPRESSED", "REPEAT('ab', 300)"},
 			}...)
 		}
 		// One table has all the types, so that each column is also read among the others.
@@ -250,14 +252,30 @@ func TestDecodingALogOlderThanItsTable(t *testing.T) {
 	onEachMetadata(t, func(t *testing.T, r *rig) {
 		r.Exec("CREATE TABLE Pupil (n INT, id INT PRIMARY KEY)")
 		d := r.decode(config.Entity{Name: "t", Table: "Pupil"})
-		r.Exec(`INSERT INTO Pupil VALUES (7, 1); ALTER TABLE Pupil DROP n, ADD m BIGINT; INSERT INTO Pupil VALUES (2, 8)`)
-		if r.Text("SELECT @@binlog_row_metadata") == "FULL" {
-			assert.Equal(t, []string{"t 1 1", "t 3", "t 1 2"}, d.spelled())
-			r.Exec("TRUNCATE PUPIL")
-			assert.Equal(t, []string{"t 3"}, d.spelled())
-			return
+		hasNames := r.Text("SELECT @@binlog_row_metadata") == "FULL"
+		earlier := r.Session()
+		earlier.Exec("SET timestamp = UNIX_TIMESTAMP() - 60")
+
+		// The columns change places, which a table map without names does not show.
+		earlier.Exec("INSERT INTO Pupil VALUES (7, 1)")
+		r.Exec("INSERT INTO Pupil VALUES (8, 2); ALTER TABLE Pupil MODIFY n INT AFTER id; INSERT INTO Pupil VALUES (3, 9)")
+		want := []string{"t 3", "t 1 3"}
+		if hasNames {
+			want = []string{"t 1 1", "t 1 2", "t 3", "t 1 3"}
 		}
-		assert.Equal(t, []string{"t 3", "t 1 2"}, slices.Compact(d.spelled()))
+		assert.Equal(t, want, slices.Compact(d.spelled()))
+
+		r.Exec("INSERT INTO Pupil VALUES (4, 9); ALTER TABLE Pupil DROP n, ADD m BIGINT FIRST; INSERT INTO Pupil VALUES (9, 5)")
+		want = []string{"t 3", "t 1 5"}
+		if hasNames {
+			want = []string{"t 1 4", "t 3", "t 1 5"}
+		}
+		assert.Equal(t, want, slices.Compact(d.spelled()))
+
+		if r.Text("SELECT @@lower_case_table_names") == "1" {
+			r.Exec("TRUNCATE PUPIL")
+			assert.Equal(t, "t", d.reread())
+		}
 	})
 }
 
@@ -272,13 +290,16 @@ func TestDecodingStatements(t *testing.T) {
 		r.describe(whole("a"), whole("b"))
 		session := r.Session()
 		session.Exec("SET binlog_format = STATEMENT")
-		for _, test := range [][2]string{
+		driver.RegisterReaderHandler(r.Name, func() io.Reader { return strings.NewReader("10\n") })
+		defer driver.DeregisterReaderHandler(r.Name)
+		tests := [][2]string{
 			{"/* b */ truncate `a`", "a"},
 			{"ALTER TABLE a TRUNCATE PARTITION p0", "a"},
 			{"ALTER TABLE a EXCHANGE PARTITION p0 WITH TABLE b", "a b"},
 			{"RENAME TABLE b TO old, spare TO b", "b"},
 			{"/*!40000 ALTER TABLE " + r.Name + " . b COMMENT 'a' */", "b"},
-			{"CREATE TABLE IF NOT EXISTS a (id INT); CREATE TABLE copy LIKE a; ALTER TABLE other ADD b INT; DROP TABLE copy; ANALYZE TABLE a", ""},
+			{"CREATE TABLE IF NOT EXISTS a (id INT); CREATE TABLE copy LIKE a; DROP TABLE copy", ""},
+			{"ALTER TABLE other ADD b INT; ANALYZE TABLE a", ""},
 			{"INSERT INTO a VALUES (1)", "a"},
 			{"UPDATE other o RIGHT JOIN a ON o.id = a.id SET a.id = 2", "a"},
 			{`INSERT INTO other (id, a) SELECT id, CONCAT('it\'s', ' b') FROM a; UPDATE other SET a = 'b'; DELETE FROM other WHERE a = ''`, ""},
@@ -287,7 +308,11 @@ func TestDecodingStatements(t *testing.T) {
 			{"SELECT writes(5)", "b"},
 			{"INSERT INTO other (id) VALUES (writes(6))", "b"},
 			{"INSERT INTO fires VALUES (7); DROP TRIGGER fired", "a b"},
-		} {
+		}
+		if r.isMariaDB() { // MySQL takes no local files by default
+			tests = append(tests, [2]string{"LOAD DATA LOCAL INFILE 'Reader::" + r.Name + "' INTO TABLE b", "b"})
+		}
+		for _, test := range tests {
 			session.Exec(test[0])
 			assert.Equal(t, test[1], d.reread(), test[0])
 		}

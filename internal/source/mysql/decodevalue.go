@@ -28,6 +28,7 @@ type logColumn struct {
 	base, charset string
 	size, scale   int // the numbers that follow the type's name
 	unsigned      bool
+	compressed    bool
 	labels        []string // of an enum or a set
 	loggedLabels  bool     // they are in the column's character set, and not in UTF-8
 
@@ -46,6 +47,7 @@ func newLogColumn(described mysqldb.Column, position int) *logColumn {
 	c := &logColumn{Column: described, position: position, base: mysqldb.BaseType(described.Type)}
 	c.charset, _, _ = strings.Cut(c.Collation, "_")
 	c.unsigned = strings.Contains(c.Type, " unsigned")
+	c.compressed = strings.HasSuffix(c.Type, " COMPRESSED*/")
 	_, _ = fmt.Sscanf(c.Type[len(c.base):], "(%d,%d", &c.size, &c.scale) // a type may have neither
 	for _, label := range quotedLabel.FindAllString(c.Type, -1) {
 		c.labels = append(c.labels, labelEscapes.Replace(label[1:len(label)-1]))
@@ -149,6 +151,12 @@ func (c *logColumn) comma() string {
 var fixedLengths = map[string]int{"uuid": 16, "inet6": 16, "inet4": 4}
 
 func (c *logColumn) fromBytes(raw string) (text string, known bool) {
+	if c.compressed {
+		raw, known = decompress(raw)
+		if !known {
+			return "", false
+		}
+	}
 	length := fixedLengths[c.base]
 	if c.base == "binary" {
 		length = c.size
