@@ -77,7 +77,7 @@ func (s *Source) requireLog(ctx context.Context, entities []source.Entity) error
 func (set *triggerSet) loggedDatabases(ctx context.Context, entities []source.Entity) ([]string, error) {
 	databases := []string{set.source.database}
 	for _, e := range entities {
-		tables, _, err := set.loggedTables(ctx, e)
+		tables, err := set.loggedTables(ctx, e)
 		if _, broken := errors.AsType[*source.BrokenError](err); broken {
 			continue
 		}
@@ -92,27 +92,26 @@ func (set *triggerSet) loggedDatabases(ctx context.Context, entities []source.En
 	return slices.Compact(databases), nil
 }
 
-// loggedTables returns an entity's tables with those where a cascade into them can start, and the keys on the way.
-func (set *triggerSet) loggedTables(ctx context.Context, e source.Entity) (tables []mysqldb.Table, keys []*foreignKey, err error) {
+// loggedTables returns an entity's tables with those where a cascade into them can start.
+func (set *triggerSet) loggedTables(ctx context.Context, e source.Entity) (tables []mysqldb.Table, err error) {
 	if e.Events {
-		return nil, nil, nil
+		return nil, nil
 	}
 	for _, sqlName := range e.Tables() {
 		name, err := set.source.resolve(sqlName)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		reaching, hidden, err := set.catalog.cascadingKeys(ctx, name)
+		keys, err := set.catalog.allCascadingKeys(ctx, name)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		tables = append(append(tables, name), hidden...)
-		keys = append(keys, reaching...)
+		tables = append(tables, name)
+		for _, key := range keys {
+			tables = append(tables, key.parent)
+		}
 	}
-	for _, key := range keys {
-		tables = append(tables, key.parent)
-	}
-	return tables, keys, nil
+	return tables, nil
 }
 
 // addForLog adds the only triggers that capture from the log has, those of rversion. It checks the columns that the reader needs.
@@ -154,7 +153,7 @@ func (c *checker) checkLog(ctx context.Context, entities []source.Entity) error 
 
 // checkLogRisks reports the changes to an entity that the reader of the log cannot see.
 func (c *checker) checkLogRisks(ctx context.Context, e source.Entity, set *triggerSet) error {
-	tables, _, err := set.loggedTables(ctx, e)
+	tables, err := set.loggedTables(ctx, e)
 	if err != nil {
 		return err
 	}
@@ -164,8 +163,8 @@ func (c *checker) checkLogRisks(ctx context.Context, e source.Entity, set *trigg
 			return err
 		}
 		if d.hidden && slices.Index(tables, t) == i {
-			c.report(source.Risk, "this user cannot see the foreign keys of table %s, so cascades through it are missed; "+
-				`grant SELECT on it, or give the entity a "resync" schedule`, t)
+			c.report(source.Risk, "this user cannot read table %s, so each write to it rereads the entity, "+
+				"and cascades that pass through it are missed; grant SELECT on it", t)
 		}
 	}
 	covered := map[mysqldb.Table]bool{}
@@ -179,26 +178,21 @@ func (c *checker) checkLogRisks(ctx context.Context, e source.Entity, set *trigg
 	return c.checkUnwatched(ctx, e.Query, covered)
 }
 
-// stampLog adds what capture from the log depends on. The reader follows the foreign keys that exist when it reads, so one
-// that is dropped takes a fact away: its last cascades may not have been read yet.
-func stampLog(ctx context.Context, stamp *source.Stamp, e source.Entity, facts *serverFacts, set *triggerSet) error {
-	tables, keys, err := set.loggedTables(ctx, e)
-	if err != nil {
-		return err
-	}
-	for _, key := range keys {
-		stamp.Tables = append(stamp.Tables, fmt.Sprintf("cascade %s %q from %s, delete %s, update %s",
-			key.child, key.columns, key.parent, key.onDelete, key.onUpdate))
-	}
+// stampLog notes a fault while the server leaves an entity's tables out of the log, so that it is resynced afterwards.
+func (s *Source) stampLog(ctx context.Context, stamp *source.Stamp, e source.Entity, facts *serverFacts) (err error) {
 	if facts.log == nil {
-		facts.log, err = set.source.logSettings(ctx)
+		facts.log, err = s.logSettings(ctx)
 		if err != nil {
 			return err
 		}
 	}
-	databases := make([]string, len(tables))
-	for i, t := range tables {
-		databases[i] = t.Database
+	var databases []string
+	for _, sqlName := range e.Tables() {
+		name, err := s.resolve(sqlName)
+		if err != nil {
+			return err
+		}
+		databases = append(databases, name.Database)
 	}
 	if gaps := facts.log.gaps(databases); len(gaps) > 0 {
 		stamp.Fault = gaps[0]

@@ -94,7 +94,7 @@ func (s *Source) stampEntity(ctx context.Context, e source.Entity, facts *server
 		stamp.Altered[t.digest()] = t.created
 	}
 	if s.capturesLog() {
-		if err := stampLog(ctx, &stamp, e, facts, set); err != nil {
+		if err := s.stampLog(ctx, &stamp, e, facts); err != nil {
 			return stamp, err
 		}
 		if e.RVersion == "" {
