@@ -161,8 +161,8 @@ func TestDecodedKeysAreThoseThatReadGives(t *testing.T) {
 func TestDecodedChangesAreThoseOfTheTriggers(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
 		r.Exec(`CREATE TABLE t (
-				secret INT INVISIBLE, id INT PRIMARY KEY, twice INT AS (id * 2) VIRTUAL, Code VARCHAR(9) CHARACTER SET latin1, status CHAR(3),
-				doc JSON, at TIMESTAMP(3) NULL, place POINT, version BIGINT, UNIQUE (twice));
+				secret INT INVISIBLE, id INT PRIMARY KEY, twice INT AS (id * 2) VIRTUAL, Code VARCHAR(9) CHARACTER SET latin1,
+				status CHAR(3), doc JSON, at TIMESTAMP(3) NULL, place POINT, version BIGINT, UNIQUE (twice));
 			CREATE TABLE part (id INT PRIMARY KEY, T_id INT, note TEXT)`)
 		d := r.decode(
 			config.Entity{
@@ -172,7 +172,8 @@ func TestDecodedChangesAreThoseOfTheTriggers(t *testing.T) {
 			config.Entity{Name: "coded", Table: "t", Key: []string{"Code", "twice"}},
 		)
 		r.Exec(`INSERT INTO t (id, Code, status, doc, at, place) VALUES
-				(1, 'é', 'new', '{"b": [1.0, 2.5, "é"], "aa": null}', '2024-03-05 10:20:30.5', POINT(1, 2)), (2, NULL, NULL, NULL, NULL, NULL);
+				(1, 'é', 'new', '{"b": [1.0, 2.5, "é"], "aa": null}', '2024-03-05 10:20:30.5', POINT(1, 2)),
+				(2, NULL, NULL, NULL, NULL, NULL);
 			UPDATE t SET status = 'NEW' WHERE id = 1; UPDATE t SET Code = 'É' WHERE id = 1; UPDATE t SET Code = 'x' WHERE id = 2;
 			UPDATE t SET id = 3 WHERE id = 1; UPDATE t SET version = version + 1; DELETE FROM t WHERE id = 2;
 			INSERT INTO part VALUES (1, 3, ''); UPDATE part SET T_id = NULL; DELETE FROM part`)
@@ -242,7 +243,8 @@ func TestDecodingHiddenColumns(t *testing.T) {
 		}
 		d := r.decode(definitions...)
 		for _, e := range definitions {
-			r.Exec(fmt.Sprintf("INSERT INTO %[1]s (id) VALUES (1); UPDATE %[1]s SET n = 1; UPDATE %[1]s SET id = 2; DELETE FROM %[1]s", e.Name))
+			r.Exec(fmt.Sprintf("INSERT INTO %[1]s (id) VALUES (1); UPDATE %[1]s SET n = 1", e.Name))
+			r.Exec(fmt.Sprintf("UPDATE %[1]s SET id = 2; DELETE FROM %[1]s", e.Name))
 			assert.Equal(t, []string{e.Name + " 1 1", e.Name + " 4 1", e.Name + " 2 1", e.Name + " 1 2", e.Name + " 2 2"}, d.spelled())
 		}
 	})
@@ -302,7 +304,8 @@ func TestDecodingStatements(t *testing.T) {
 			{"ALTER TABLE other ADD b INT; ANALYZE TABLE a", ""},
 			{"INSERT INTO a VALUES (1)", "a"},
 			{"UPDATE other o RIGHT JOIN a ON o.id = a.id SET a.id = 2", "a"},
-			{`INSERT INTO other (id, a) SELECT id, CONCAT('it\'s', ' b') FROM a; UPDATE other SET a = 'b'; DELETE FROM other WHERE a = ''`, ""},
+			{`INSERT INTO other (id, a) SELECT id, CONCAT('it\'s', ' b') FROM a`, ""},
+			{"UPDATE other SET a = 'b'; DELETE FROM other WHERE a = ''", ""},
 			{"INSERT INTO viewed VALUES (3)", "b"},
 			{"INSERT INTO fires VALUES (4)", "a"},
 			{"SELECT writes(5)", "b"},

@@ -22,6 +22,7 @@ type logRow struct {
 	values  []any   // as go-mysql gives them
 	skipped []int   // the positions that the session's binlog_row_image left out
 	before  *logRow // in an update's new row, the old one, which has the columns that were not written
+	partial bool    // a JSON column may hold a list of edits in place of its document
 }
 
 func (r logRow) absent() bool { return r.values == nil }
@@ -32,7 +33,14 @@ func (r logRow) has(c *logColumn) bool {
 
 // inherits reports whether an update left a column alone and out of its new row.
 func (r logRow) inherits(c *logColumn) bool {
-	return r.before != nil && c != nil && !c.Generated && slices.Contains(r.skipped, c.position)
+	if r.before == nil || c == nil || c.position < 0 {
+		return false
+	}
+	if slices.Contains(r.skipped, c.position) {
+		return !c.Generated
+	}
+	edits, isBytes := r.values[c.position].([]byte)
+	return r.partial && c.base == "json" && isBytes && len(edits) == 0
 }
 
 func (r logRow) value(c *logColumn) (value any, known bool) {
@@ -104,6 +112,7 @@ func (s *logShape) rowChanges(event *replication.RowsEvent) (changes []rowChange
 			i++
 			change = rowChange{old: old, new: image(i)}
 			change.new.before = &old
+			change.new.partial = event.Type() != replication.EnumRowsEventTypeUpdate
 		case event.Type() == replication.EnumRowsEventTypeInsert:
 			change.new = image(i)
 		case event.Type() == replication.EnumRowsEventTypeDelete:
