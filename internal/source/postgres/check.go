@@ -38,6 +38,11 @@ func (s *Source) check(ctx context.Context, entities []source.Entity) (findings 
 		}
 		return err
 	}
+	logFindings, err := s.checkLog(ctx, entities)
+	if err != nil {
+		return nil, err
+	}
+	report(logFindings...)
 	for _, e := range entities {
 		err := s.readTables(ctx, func(tx pgx.Tx) error {
 			now, err := describe(ctx, tx, e.Entity)
@@ -66,10 +71,23 @@ func (s *Source) check(ctx context.Context, entities []source.Entity) (findings 
 	if err != nil {
 		return nil, err
 	}
+	var publish []step
+	if s.readsLog() {
+		publish, _, err = s.logSteps(ctx, in.role, entities, fault)
+		if err != nil && !errors.Is(err, errNameTaken) { // checkLog has reported that
+			return nil, err
+		}
+	}
 	emit, err := in.emitSteps(entities)
-	for _, st := range slices.Concat(base, emit, in.triggerSteps(functions)) {
+	for _, st := range slices.Concat(base, emit, publish, in.triggerSteps(functions)) {
 		st.finding.Uninstalled = true
-		report(st.finding)
+		if len(st.entities) == 0 {
+			report(st.finding)
+		}
+		for _, name := range st.entities {
+			st.finding.Entity = name
+			report(st.finding)
+		}
 	}
 	return findings, err
 }

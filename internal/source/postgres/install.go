@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,15 @@ func (s *Source) Install(ctx context.Context, entities []source.Entity) error {
 	return s.wrapError(s.runSteps(ctx, steps, ddlRetryTimeout))
 }
 
+// InstallBeside implements source.Switcher.
+func (s *Source) InstallBeside(ctx context.Context, entities []source.Entity) error {
+	steps, _, err := s.stepsByKind(ctx, entities)
+	if err != nil {
+		return s.wrapError(err)
+	}
+	return s.wrapError(s.runSteps(ctx, steps, ddlRetryTimeout))
+}
+
 // runSteps runs the steps of an installation, and retries each for a while if its table is locked.
 func (s *Source) runSteps(ctx context.Context, steps []step, timeout time.Duration) error {
 	for _, st := range steps {
@@ -51,7 +61,16 @@ func (s *Source) runSteps(ctx context.Context, steps []step, timeout time.Durati
 // Uninstall implements source.Installer.
 func (s *Source) Uninstall(ctx context.Context) error {
 	in, err := s.inspect(ctx)
-	if err != nil || in.version == "" {
+	if err != nil {
+		return s.wrapError(err)
+	}
+	var steps []step
+	err = s.transact(ctx, beginRead, func(tx pgx.Tx) error {
+		c, err := readLogCatalog(ctx, tx, nil)
+		steps = c.removalSteps() // a slot outlasts a schema that was dropped by hand
+		return err
+	})
+	if err != nil {
 		return s.wrapError(err)
 	}
 	// Without CASCADE, whatever the user has built on these stays and is named in the error.
@@ -62,7 +81,10 @@ func (s *Source) Uninstall(ctx context.Context) error {
 		"DO $$ BEGIN DROP SCHEMA IF EXISTS tidings; " +
 			"EXCEPTION WHEN dependent_objects_still_exist THEN COMMENT ON SCHEMA tidings IS NULL; END $$",
 	}}
-	for _, st := range append(in.dropSteps(nil), dropSchema) {
+	if in.version != "" {
+		steps = slices.Concat(steps, in.dropSteps(nil), []step{dropSchema})
+	}
+	for _, st := range steps {
 		err := s.runStep(ctx, st, ddlRetryTimeout, func(pgx.Tx) error { return nil })
 		switch {
 		case pgdb.Code(err) == insufficientPrivilege:
@@ -91,6 +113,9 @@ func (s *Source) runStep(ctx context.Context, st step, timeout time.Duration, co
 			}
 			return confirm(tx)
 		})
+		if pgdb.Code(err) == objectInUse && time.Now().Before(deadline) { // a reader has taken the slot again
+			continue
+		}
 		if !isLocked(err) {
 			return err
 		}

@@ -66,7 +66,11 @@ func (s *Source) partialSteps(ctx context.Context, entities []source.Entity, nam
 		return nil, err
 	}
 	own := slices.DeleteFunc(slices.Clone(wanted), func(fn triggerFunction) bool { return !slices.Contains(names, fn.entity) })
-	steps := in.triggerSteps(own)
+	steps, err := s.partialLogSteps(ctx, entities, named)
+	if err != nil {
+		return nil, err
+	}
+	steps = append(steps, in.triggerSteps(own)...)
 	maps.DeleteFunc(in.functions, func(_ string, f installedFunction) bool { return !slices.ContainsFunc(names, f.serves) })
 	return append(steps, in.dropSteps(wanted)...), nil
 }

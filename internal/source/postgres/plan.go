@@ -23,6 +23,7 @@ type step struct {
 	table      string
 	statements []string
 	finding    source.Finding // what Check reports while the step is needed
+	entities   []string       // those that the finding is about, if it does not name one itself
 }
 
 // installed describes the capture objects that the database has now.
@@ -114,22 +115,34 @@ func (s *Source) Plan(ctx context.Context, entities []source.Entity) ([]string, 
 
 // steps plans an installation. It creates everything before it drops anything, so that no change is missed in between.
 func (s *Source) steps(ctx context.Context, entities []source.Entity) ([]step, error) {
+	own, leftovers, err := s.stepsByKind(ctx, entities)
+	return append(own, leftovers...), err
+}
+
+// stepsByKind returns the steps for the source's kind of capture, and those that remove the other kind.
+func (s *Source) stepsByKind(ctx context.Context, entities []source.Entity) (own, leftovers []step, err error) {
 	in, err := s.inspect(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	functions, err := s.wantedFunctions(ctx, entities, func(e source.Entity, err error) error {
-		return fmt.Errorf("entity %s: %w", e.Name, err)
-	})
+	functions, err := s.wantedFunctions(ctx, entities, refuseEntity)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	base, err := s.baseSteps(in)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	emit, err := in.emitSteps(entities)
-	return slices.Concat(base, emit, in.triggerSteps(functions), in.dropSteps(functions)), err
+	if err != nil {
+		return nil, nil, err
+	}
+	publish, unpublish, err := s.logSteps(ctx, in.role, entities, refuseEntity)
+	own = slices.Concat(base, emit, publish, in.triggerSteps(functions))
+	if s.readsLog() {
+		return append(own, unpublish...), in.dropSteps(functions), err
+	}
+	return append(own, in.dropSteps(functions)...), unpublish, err
 }
 
 // baseSteps creates or updates schema tidings, and records this hub as its owner.

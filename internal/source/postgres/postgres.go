@@ -1,4 +1,4 @@
-// Package postgres captures the changes of a PostgreSQL database, version 14 or later, with triggers.
+// Package postgres captures the changes of a PostgreSQL database, version 14 or later, with triggers or from its log.
 package postgres
 
 import (
@@ -73,6 +73,10 @@ func (s *Source) wrapError(err error) error {
 // The SQLSTATEs, and classes of them, that are told apart.
 const (
 	dataException         = "22"
+	duplicateObject       = "42710"
+	limitExceeded         = "53400"
+	wrongState            = "55000"
+	objectInUse           = "55006"
 	undefinedSchema       = "3F000"
 	deadlockDetected      = "40P01"
 	insufficientPrivilege = "42501"

@@ -22,13 +22,16 @@ func (s *Source) Lacking(ctx context.Context, entities []source.Entity) ([]strin
 	// The TRIGGER privilege is not enough, as only an owner may ENABLE ALWAYS or drop a trigger.
 	err = s.pool.QueryRow(ctx, `SELECT ARRAY(
 		SELECT format('GRANT CREATE ON DATABASE %I TO %I', current_database(), current_user)
-		WHERE to_regnamespace('tidings') IS NULL AND NOT has_database_privilege(current_database(), 'CREATE')
+		WHERE (to_regnamespace('tidings') IS NULL OR $2 AND `+ownPublication+` IS NULL)
+			AND NOT has_database_privilege(current_database(), 'CREATE')
 		UNION ALL
 		SELECT format('the rights of the owner of %s: GRANT %I TO %I', string_agg(DISTINCT name, ', '), pg_get_userbyid(owner),
 		current_user) FROM (
 			SELECT 'schema tidings', nspowner FROM pg_namespace WHERE nspname = 'tidings'
 			UNION ALL
+			SELECT 'publication tidings', pubowner FROM pg_publication WHERE oid = `+ownPublication+`
+			UNION ALL
 			SELECT 'table ' || name, relowner FROM unnest($1::text[]) name JOIN pg_class ON oid = to_regclass(name)
-		) owned(name, owner) WHERE NOT pg_has_role(owner, 'USAGE') GROUP BY owner)`, tables).Scan(&missing)
+		) owned(name, owner) WHERE NOT pg_has_role(owner, 'USAGE') GROUP BY owner)`, tables, s.readsLog()).Scan(&missing)
 	return missing, s.wrapError(err)
 }

@@ -17,18 +17,21 @@ var _ source.Stamper = (*Source)(nil)
 
 const workTable = "tidings.change"
 
-// stampQuery describes the named tables and all that inherit from them. It calls no function that opens a table, so it locks none.
-// Varchar and text count as one type, since they keep each other's values.
-// A rewrite gives a table another relfilenode. Any change to a trigger or a function, even one that is undone, gives its row
-// another xmin, which VACUUM leaves alone. to_regclass would fail the query for a schema that the role may not use.
-var stampQuery = `
-	WITH RECURSIVE member(root, oid, inherits) AS (
+// memberQuery is a recursive WITH query for the tables that $1 names, and all that inherit from them.
+const memberQuery = `member(root, oid, inherits) AS (
 		SELECT name, CASE cardinality(parts) WHEN 1 THEN to_regclass(name)::oid ELSE (
 			SELECT c.oid FROM pg_class c WHERE relname = parts[cardinality(parts)]::name
 				AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = parts[cardinality(parts) - 1]::name)) END, false
 		FROM unnest($1::text[]) name, parse_ident(name) parts
 		UNION SELECT root, inhrelid, true FROM member JOIN pg_inherits ON inhparent = oid
-	), enum(type, labels) AS (
+	)`
+
+// stampQuery describes the named tables and all that inherit from them. It calls no function that opens a table, so it locks none.
+// Varchar and text count as one type, since they keep each other's values.
+// A rewrite gives a table another relfilenode. Any change to a trigger or a function, even one that is undone, gives its row
+// another xmin, which VACUUM leaves alone. to_regclass would fail the query for a schema that the role may not use.
+var stampQuery = `
+	WITH RECURSIVE ` + memberQuery + `, enum(type, labels) AS (
 		SELECT enumtypid, array_agg(concat('label ', oid, ' ', enumlabel)) FROM pg_enum GROUP BY 1
 		UNION SELECT outer_type.oid, labels FROM enum, LATERAL (
 			SELECT objid FROM pg_depend WHERE refclassid = 'pg_type'::regclass AND refobjid = type AND classid = 'pg_type'::regclass
@@ -105,15 +108,26 @@ func (s *Source) Stamps(ctx context.Context, entities []source.Entity) (map[stri
 	if err != nil {
 		return nil, s.wrapError(err)
 	}
+	var log logCatalog
+	if s.readsLog() {
+		log, err = s.logCatalog(ctx, entities)
+		if err != nil {
+			return nil, s.wrapError(err)
+		}
+	}
 	stamps := make(map[string]source.Stamp, len(entities))
 	for _, e := range entities {
-		stamps[e.Name] = stampEntity(e, trees)
+		stamp := stampEntity(e, trees, !s.readsLog())
+		if s.readsLog() && stamp.Fault == "" {
+			log.stampLog(&stamp, e)
+		}
+		stamps[e.Name] = stamp
 	}
 	return stamps, nil
 }
 
 // stampEntity takes each table with its descendants, by the table's name in the config.
-func stampEntity(e source.Entity, trees map[string][]stampedTable) source.Stamp {
+func stampEntity(e source.Entity, trees map[string][]stampedTable, byTriggers bool) source.Stamp {
 	if len(trees[workTable]) == 0 {
 		return source.Stamp{Fault: "capture is not installed in the source; run tidings apply"}
 	}
@@ -124,16 +138,16 @@ func stampEntity(e source.Entity, trees map[string][]stampedTable) source.Stamp 
 		}
 	}
 	if !e.Computed {
-		stampCapture(&stamp, e.Name, "", trees[e.Table])
+		stampCapture(&stamp, e.Name, "", trees[e.Table], byTriggers)
 	}
 	for _, w := range e.Watch {
-		stampCapture(&stamp, e.Name, w.Table, trees[w.Table])
+		stampCapture(&stamp, e.Name, w.Table, trees[w.Table], byTriggers)
 	}
 	return stamp
 }
 
 // stampCapture adds the facts of one table and its descendants. watched is as in tableCapture.
-func stampCapture(stamp *source.Stamp, entity, watched string, tree []stampedTable) {
+func stampCapture(stamp *source.Stamp, entity, watched string, tree []stampedTable, byTriggers bool) {
 	// A table that starts to inherit brings its rows along, so these make one fact. Scan notices a partition that does.
 	var inheritors []string
 	for _, t := range tree {
@@ -142,6 +156,9 @@ func stampCapture(stamp *source.Stamp, entity, watched string, tree []stampedTab
 		stamp.Details = append(stamp.Details, t.Details...)
 		if t.Inherits && !t.Partition {
 			inheritors = append(inheritors, t.Storage)
+		}
+		if !byTriggers {
+			continue
 		}
 		for _, name := range neededTriggers(entity, watched, tree[0], t) {
 			i := slices.Index(t.Triggers, name)

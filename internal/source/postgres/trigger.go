@@ -109,6 +109,9 @@ func (s *Source) wantedFunctions(
 			}
 		}
 		for _, fn := range functions { // entities may share an rversion
+			if s.readsLog() && strings.HasPrefix(fn.name, "capture_") {
+				continue
+			}
 			if !slices.ContainsFunc(all, func(other triggerFunction) bool { return other.name == fn.name }) {
 				all = append(all, fn)
 			}
