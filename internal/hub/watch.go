@@ -80,6 +80,11 @@ func (h *Hub) compareStamps(ctx context.Context, stamper source.Stamper) error {
 	if err != nil {
 		return err
 	}
+	if maintainer, ok := h.source.(source.Maintainer); ok {
+		if err := maintainer.Maintain(ctx, catalog.Entities); err != nil {
+			slog.DebugContext(ctx, "capture could not follow the source's tables", "error", err) // the stamps have the fault
+		}
+	}
 	stamps, err := stamper.Stamps(ctx, catalog.Entities)
 	if err != nil {
 		return err

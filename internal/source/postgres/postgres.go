@@ -76,7 +76,6 @@ const (
 	duplicateObject       = "42710"
 	limitExceeded         = "53400"
 	wrongState            = "55000"
-	objectInUse           = "55006"
 	undefinedSchema       = "3F000"
 	deadlockDetected      = "40P01"
 	insufficientPrivilege = "42501"

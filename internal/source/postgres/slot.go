@@ -59,6 +59,8 @@ func (s *Source) slotName(ctx context.Context) (name string, err error) {
 	return name, err
 }
 
+var _ source.LogReader = (*Source)(nil)
+
 // LogOrigin implements source.LogReader. A slot that works is kept, since a reader may start anywhere past its position.
 func (s *Source) LogOrigin(ctx context.Context) (source.LogPosition, error) {
 	origin, err := s.logOrigin(ctx, time.Now().Add(originTimeout))
@@ -67,16 +69,19 @@ func (s *Source) LogOrigin(ctx context.Context) (source.LogPosition, error) {
 
 func (s *Source) logOrigin(ctx context.Context, deadline time.Time) (source.LogPosition, error) {
 	created, err := s.ensureSlot(ctx, deadline)
-	var origin source.LogPosition
-	if err == nil {
-		origin, err = s.visibleLogEnd(ctx, deadline)
-	}
-	if err != nil && created {
+	undo := func(err error) error {
+		if err == nil || !created {
+			return err
+		}
 		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()
-		return origin, errors.Join(err, s.dropSlot(cleanup))
+		return errors.Join(err, s.dropSlot(cleanup))
 	}
-	return origin, err
+	if err != nil {
+		return source.LogPosition{}, undo(err)
+	}
+	origin, err := s.visibleLogEnd(ctx, deadline)
+	return origin, undo(err)
 }
 
 // ensureSlot returns once the slot is usable. The publication must be older than what is decoded, so it comes first.
@@ -107,25 +112,19 @@ func (s *Source) ensureSlot(ctx context.Context, deadline time.Time) (created bo
 	}
 }
 
-// createSlot makes a failover slot only where the server holds it back for the standbys. Otherwise the hub could be ahead of
-// a promoted standby, and would skip what that one writes next.
+// createSlot makes no failover slot. A position does not outlast its timeline, so the copy would only hold a standby's log.
 func (s *Source) createSlot(ctx context.Context, state logState, deadline time.Time) error {
-	create := `SELECT FROM pg_create_logical_replication_slot($1, 'pgoutput')`
-	if state.Server >= 17_00_00 {
-		create = `SELECT FROM pg_create_logical_replication_slot($1, 'pgoutput', false, false,
-			current_setting('synchronized_standby_slots') <> '')`
-	}
 	timeout := max(time.Until(deadline).Milliseconds(), 1)
 	begin := fmt.Sprintf("%s; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = %d", beginWrite, timeout)
 	err := s.transact(ctx, begin, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, create, state.Slot)
+		_, err := tx.Exec(ctx, `SELECT FROM pg_create_logical_replication_slot($1, 'pgoutput')`, state.Slot)
 		return err
 	})
 	switch pgdb.Code(err) {
 	case queryCanceled:
 		return cmp.Or(ctx.Err(), s.openTransactionError(ctx))
 	case insufficientPrivilege, wrongState, limitExceeded:
-		return fmt.Errorf("creating replication slot %s: %s; tidings check names the remedy", state.Slot, err.Error())
+		return fmt.Errorf("creating replication slot %s (tidings check names the remedy): %w", state.Slot, err)
 	}
 	return err
 }
@@ -137,15 +136,16 @@ const writers = `SELECT backend_xid::text FROM pg_stat_activity
 
 // visibleLogEnd returns the end of the log, once all commits before it are visible. Any open transaction may be such a commit.
 func (s *Source) visibleLogEnd(ctx context.Context, deadline time.Time) (source.LogPosition, error) {
-	var (
-		end  int64
-		open []string
-	)
-	if err := s.pool.QueryRow(ctx, `SELECT (pg_current_wal_flush_lsn() - '0/0')::bigint`).Scan(&end); err != nil {
-		return source.LogPosition{}, err
+	var end source.LogPosition
+	err := s.pool.QueryRow(ctx, `SELECT (pg_current_wal_flush_lsn() - '0/0')::bigint, `+serverHistory).Scan(&end.Offset, &end.Resume)
+	if err != nil {
+		return end, err
 	}
-	err := s.pool.QueryRow(ctx, `SELECT ARRAY(`+writers+`)`).Scan(&open)
-	for err == nil && len(open) > 0 {
+	var open []string
+	if err := s.pool.QueryRow(ctx, `SELECT ARRAY(`+writers+`)`).Scan(&open); err != nil {
+		return end, err
+	}
+	for len(open) > 0 {
 		if time.Now().After(deadline) {
 			return source.LogPosition{}, s.openTransactionError(ctx)
 		}
@@ -153,8 +153,11 @@ func (s *Source) visibleLogEnd(ctx context.Context, deadline time.Time) (source.
 			return source.LogPosition{}, err
 		}
 		err = s.pool.QueryRow(ctx, `SELECT ARRAY((`+writers+`) INTERSECT SELECT unnest($1::text[]))`, open).Scan(&open)
+		if err != nil {
+			return end, err
+		}
 	}
-	return source.LogPosition{Offset: source.LogOffset(end)}, err
+	return end, nil
 }
 
 // openTransactionError names the oldest transaction that has written, in any database of the server.

@@ -37,7 +37,9 @@ func (c *sizedChunk) add(change source.Change) {
 	}
 }
 
-func (c *sizedChunk) full() bool { return len(c.Changes) >= maxChunkChanges || c.bytes >= maxChunkBytes }
+func (c *sizedChunk) full() bool {
+	return len(c.Changes) >= maxChunkChanges || c.bytes >= maxChunkBytes
+}
 
 func (c *sizedChunk) fits(next sizedChunk) bool {
 	return len(c.Changes) == 0 || len(next.Changes) == 0 ||
