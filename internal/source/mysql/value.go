@@ -48,7 +48,7 @@ func asText(c wire.Column, value string) string {
 	return "CONVERT(" + value + " USING utf8mb4)"
 }
 
-// canonical returns the wire text of what asText gave.
+// canonical returns the wire text of what asText gave. Wire text, which the binlog's changes hold, stays as it is.
 func canonical(c wire.Column, text string) string {
 	switch c.Kind {
 	case wire.Float:
@@ -56,7 +56,7 @@ func canonical(c wire.Column, text string) string {
 			return string(jsontext.AppendFloat(nil, f, floatBits(c)))
 		}
 	case wire.Time, wire.Timestamp, wire.Instant:
-		return string(appendTime(nil, c.Kind, []byte(text)))
+		return string(appendTime(nil, c.Kind, []byte(strings.TrimSuffix(text, "Z"))))
 	}
 	return text
 }

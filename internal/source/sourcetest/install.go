@@ -1,6 +1,8 @@
 package sourcetest
 
 import (
+	"slices"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -120,12 +122,28 @@ func redefinitionIsFollowed(r *Rig) {
 	assert.Zero(r.T, r.Backlog())
 }
 
+// liveAfterDDL is like Live, but lets a log report DDL as a change to every record.
+func (r *Rig) liveAfterDDL(entity string) (rows []string) {
+	r.T.Helper()
+	r.Scan(100_000, func(changes source.Changes, snap source.Snapshot) {
+		whole := slices.ContainsFunc(changes.List, func(c source.Change) bool { return c.Entity == entity && c.Key == nil })
+		if whole && r.FromLog() {
+			rows = r.Load(entity)
+			return
+		}
+		var err error
+		rows, err = r.Read(snap, entity, r.Touched(snap, entity, changes)...)
+		require.NoError(r.T, err)
+	})
+	return rows
+}
+
 func driftIsReported(r *Rig) {
 	r.Seat()
 	r.DB.Exec("INSERT INTO seat VALUES (1, 'a'); ALTER TABLE seat ADD credits int NOT NULL DEFAULT 2; INSERT INTO seat VALUES (2, 'b', 5)")
 	assert.Contains(r.T, r.Findings(source.Drift), "credits")
 	assert.Empty(r.T, r.Findings(source.Fault))
-	assert.Equal(r.T, []string{"1|a", "2|b"}, r.Live("seat"))
+	assert.Equal(r.T, []string{"1|a", "2|b"}, r.liveAfterDDL("seat"))
 
 	r.Apply(config.Entity{Name: "seat"})
 	assert.Empty(r.T, r.Findings(source.Fault, source.Drift))
@@ -150,5 +168,5 @@ func brokenEntityStallsAlone(r *Rig) {
 		assert.Equal(r.T, []string{"1"}, rows)
 	})
 	r.Apply(config.Entity{Name: "staff"})
-	assert.Equal(r.T, []string{"1|7"}, r.Live("staff"))
+	assert.Equal(r.T, []string{"1|7"}, r.liveAfterDDL("staff"))
 }
