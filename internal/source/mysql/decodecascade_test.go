@@ -42,7 +42,8 @@ func TestLogNamesTheRecordsThatAParentsRowIdentifies(t *testing.T) {
 	r := newCascadeRig(t, `CREATE TABLE person (id INT PRIMARY KEY);
 		CREATE TABLE pupil (person INT PRIMARY KEY, FOREIGN KEY (person) REFERENCES person (id)`+cascading+`);
 		CREATE TABLE card (pupil INT(5) PRIMARY KEY, FOREIGN KEY (pupil) REFERENCES pupil (person)`+cascading+`);
-		CREATE TABLE mark (id INT PRIMARY KEY, pupil INT, FOREIGN KEY (pupil) REFERENCES pupil (person) ON DELETE SET NULL ON UPDATE CASCADE);
+		CREATE TABLE mark (id INT PRIMARY KEY, pupil INT,
+			FOREIGN KEY (pupil) REFERENCES pupil (person) ON DELETE SET NULL ON UPDATE CASCADE);
 		CREATE TABLE report (pupil INT PRIMARY KEY);
 		INSERT INTO person VALUES (1), (2); INSERT INTO pupil VALUES (1), (2); INSERT INTO card VALUES (1), (2);
 		INSERT INTO mark VALUES (10, 1), (20, 2)`,
