@@ -27,6 +27,7 @@ type scriptedLog struct {
 	chunks    []source.LogChunk
 	invisible map[string]bool // fences
 	keptFrom  source.LogOffset
+	rewound   bool // the next Scan reports a restore
 }
 
 func (l *scriptedLog) write(chunk source.LogChunk) {
@@ -105,6 +106,10 @@ func (s scriptedSnapshot) Shows(_ context.Context, fence source.LogFence) (bool,
 func (l *scriptedLog) Scan(
 	ctx context.Context, entities []source.Entity, after source.Position, limit int, read func(source.Changes, source.Snapshot) error,
 ) (source.Position, error) {
+	if l.rewound {
+		l.rewound = false
+		return nil, source.ErrRewound
+	}
 	return l.Source.Scan(ctx, entities, after, limit, func(changes source.Changes, snap source.Snapshot) error {
 		return read(changes, scriptedSnapshot{Snapshot: snap, scriptedLog: l})
 	})

@@ -122,6 +122,24 @@ func TestALostLogIsResyncedInTheSameEpoch(t *testing.T) {
 	require.False(t, r.head().HasSpooled())
 }
 
+func TestARestoreEmptiesTheSpoolAndTakesANewOrigin(t *testing.T) {
+	t.Parallel()
+	r, log := newScriptedRig(t, hub.DefaultLimits)
+	before := r.head()
+	log.setInvisible("undone", true)
+	log.write(chunkOf("undone", roomChange(source.Insert, 9, "")))
+	readLog(t, r.Hub)
+	r.awaitSpooled(1)
+
+	r.db.Exec(`INSERT INTO room VALUES (1, 'restored')`)
+	log.rewound = true
+	r.drain()
+	r.converged("room")
+	require.NotEqual(t, before.Epoch, r.head().Epoch)
+	require.NotEqual(t, before.ReaderRun, r.head().ReaderRun)
+	require.False(t, r.head().HasSpooled())
+}
+
 func TestARevisionFencesTheReader(t *testing.T) {
 	t.Parallel()
 	r, _ := newScriptedRig(t, hub.DefaultLimits)
