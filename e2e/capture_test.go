@@ -92,3 +92,20 @@ func switchCapture(t *testing.T, source *testenv.DB) {
 	assert.Equal(t, epoch, s.Status().Hub.Epoch)
 	assert.NotContains(t, process.Log(), "loading afresh")
 }
+
+func TestUninstallDropsTheSlotThatAProcessReads(t *testing.T) {
+	t.Parallel()
+	source := testenv.Postgres(t)
+	source.Exec(`CREATE TABLE seat (id int PRIMARY KEY)`)
+	s := testsite.New(t, fmt.Sprintf(captureConfig, "log"),
+		testsite.Var("STORE", source.URL), testsite.Var("SOURCE", source.URL), testsite.Var("TARGET", testenv.Postgres(t).URL))
+	const slots = `SELECT active FROM pg_replication_slots WHERE database = current_database()`
+	process := s.Up()
+	s.Wait()
+	require.Equal(t, "t", source.Text(slots))
+
+	s.Must("uninstall")
+	process.Stop()
+	assert.Empty(t, source.Text(slots))
+	assert.Empty(t, source.Text(`SELECT pubname FROM pg_publication`))
+}

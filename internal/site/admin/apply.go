@@ -98,7 +98,7 @@ func Uninstall(ctx context.Context, s *site.Site) error {
 		return err
 	}
 	if s.Source != nil {
-		if err := s.Source.Uninstall(ctx); err != nil {
+		if err := removeCapture(ctx, s); err != nil {
 			return err
 		}
 	}
