@@ -16,6 +16,12 @@ type Switcher interface {
 	InstallBeside(ctx context.Context, entities []Entity) error
 }
 
+// LogKeeper is a LogReader whose server keeps its log from a LogOrigin on, whether or not anyone reads it.
+type LogKeeper interface {
+	// AbandonLog undoes a LogOrigin whose position was not saved.
+	AbandonLog(ctx context.Context) error
+}
+
 // OpenedForOther reports whether a source was opened with another kind of capture than this one. So it is in a process
 // that has yet to follow a revision, and such a source must neither judge nor install capture.
 func OpenedForOther(s Source, kind config.Capture) bool {

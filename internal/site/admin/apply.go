@@ -26,6 +26,7 @@ func Apply(ctx context.Context, s *site.Site, p *Plan, author string) error {
 
 func applyLocked(ctx context.Context, s *site.Site, p *Plan, author string) error {
 	if err := install(ctx, s, p); err != nil {
+		abandonLog(ctx, s, p)
 		restrictions := planRestrictions(s, p.Definitions, p.publish, err)
 		if restrictions == nil {
 			return err
@@ -41,6 +42,7 @@ func applyLocked(ctx context.Context, s *site.Site, p *Plan, author string) erro
 	p.Author = author
 	p.Summary = p.Changes
 	if err := s.Store.Revisions().Save(ctx, p.SaveInput); err != nil {
+		abandonLog(ctx, s, p)
 		return err
 	}
 	if p.Partial {

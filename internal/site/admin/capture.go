@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"log/slog"
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
@@ -41,6 +42,19 @@ func beginCapture(ctx context.Context, s *site.Site, p *Plan) error {
 	}
 	p.LogOrigin = &origin
 	return nil
+}
+
+// abandonLog keeps a failed apply from leaving a slot that nobody reads. If the revision was saved after all, the hub makes another.
+func abandonLog(ctx context.Context, s *site.Site, p *Plan) {
+	keeper, ok := s.Source.(source.LogKeeper)
+	if !ok || p.LogOrigin == nil {
+		return
+	}
+	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), site.RequestTimeout)
+	defer stop()
+	if err := keeper.AbandonLog(ctx); err != nil {
+		slog.WarnContext(ctx, "the source retains its log until the next apply or uninstall", "error", err)
+	}
 }
 
 // refuseObstacles fails if the source's log could not be read, before anything in the source is changed.
