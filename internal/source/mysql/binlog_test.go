@@ -97,4 +97,12 @@ func TestBinlogHasOneReader(t *testing.T) {
 	})
 	require.NoError(t, err)
 	assert.Empty(t, r.read(), "the lock is free again")
+
+	require.NoError(t, r.source.NudgeLog(t.Context()))
+	_, err = r.readUntil(func(source.LogChunk) bool {
+		holder := r.Text("SELECT IS_USED_LOCK(CONCAT('tidings_binlog_', LEFT(SHA2(DATABASE(), 256), 32)))")
+		_ = r.Try("KILL " + holder) // only the first chunk finds one
+		return false
+	})
+	assert.ErrorContains(t, err, "renewing the lock")
 }

@@ -101,7 +101,8 @@ func (d *dump) request(server logServer, start binlogPosition, mode dumpMode) er
 	}
 	// MySQL tells readers apart by their UUID, if they have one. A save may keep the stream waiting for minutes.
 	settings := fmt.Sprintf(`SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', @mariadb_slave_capability = 4,
-		@master_heartbeat_period = %[1]d, @source_heartbeat_period = %[1]d, @replica_uuid = UUID(), net_write_timeout = 600`, heartbeatPeriod)
+		@master_heartbeat_period = %[1]d, @source_heartbeat_period = %[1]d, @replica_uuid = UUID(),
+		net_write_timeout = 600`, heartbeatPeriod)
 	if _, err := d.conn.Execute(settings); err != nil {
 		return err
 	}

@@ -34,6 +34,7 @@ type binlogPosition struct {
 	Server   string                 `json:"server"`
 	Created  uint32                 `json:"created"`            // when the file was begun; a reset binlog reuses the names
 	GTIDs    string                 `json:"gtids,omitzero"`     // of the transactions before the point
+	Begun    string                 `json:"begun,omitzero"`     // GTIDs with the next transaction, if part of it has been read
 	Prepared map[string]preparedLog `json:"prepared,omitempty"` // the XA transactions that have not ended, by xid
 }
 
@@ -166,7 +167,7 @@ const (
 // they were read from, because it issues the same ones again after a reset.
 func (s logServer) resumeMode(ctx context.Context, q *sql.DB, p binlogPosition) (dumpMode, error) {
 	if p.Server != s.identity {
-		if !s.hasExecuted(p.GTIDs) {
+		if !s.hasExecuted(p.GTIDs) || p.Begun != "" && !s.hasExecuted(p.Begun) {
 			return 0, fmt.Errorf("%w: another server has the source's address, and no GTIDs show that it has the same transactions",
 				source.ErrLogLost)
 		}

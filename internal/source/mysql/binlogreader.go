@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -43,7 +44,7 @@ type binlogReader struct {
 	created uint32      // when its file was begun; 0 until the file's first event
 	seeking bool        // the server is still skipping the GTIDs that it was given
 
-	through    binlogPosition // the end of the last transaction; its GTIDs and Prepared are kept in the next two fields
+	through    binlogPosition // the end of the last transaction; flush fills in its GTIDs and prepared transactions
 	gtids      *gtidHistory
 	prepared   preparedSet
 	tx         *logTransaction // nil between transactions
@@ -72,6 +73,7 @@ func (s *Source) newBinlogReader(
 	}
 	parser := replication.NewBinlogParser()
 	parser.SetFlavor(server.flavor())
+	parser.SetRenderJSONAsMySQLText(true)
 	parser.SetTimestampStringLocation(time.UTC)
 	parser.SetRenderJSONAsMySQLText(true)
 	return &binlogReader{
@@ -302,13 +304,16 @@ func (r *binlogReader) flush(ctx context.Context) (err error) {
 	chunk := r.chunk
 	through := r.through
 	through.GTIDs = r.gtids.String()
+	if r.tx != nil {
+		through.Begun = r.gtids.with(r.tx.begin)
+	}
 	through.Prepared = r.prepared.logs()
 	chunk.Through, err = through.encode()
 	if err != nil {
 		return err
 	}
 	if len(chunk.Changes) > 0 {
-		chunk.Fence, err = r.fence(ctx)
+		chunk.Fence, err = r.fence(ctx, cmp.Or(through.Begun, through.GTIDs))
 		if err != nil {
 			return err
 		}
@@ -319,11 +324,8 @@ func (r *binlogReader) flush(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *binlogReader) fence(ctx context.Context) (source.LogFence, error) {
-	fence := binlogFence{Server: r.server.identity, Offset: r.lastChange, GTIDs: r.gtids.String()}
-	if r.tx != nil {
-		fence.GTIDs = r.gtids.with(r.tx.begin)
-	}
+func (r *binlogReader) fence(ctx context.Context, gtids string) (source.LogFence, error) {
+	fence := binlogFence{Server: r.server.identity, Offset: r.lastChange, GTIDs: gtids}
 	afterXA, err := r.awaitXACommits(ctx)
 	if err != nil {
 		return nil, err

@@ -1,13 +1,17 @@
 package mysql_test
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
-	"slices"
+	"net/http/httptest"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/localserver"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/testing/testenv"
@@ -17,10 +21,8 @@ import (
 
 func TestBinlogOnMariaDB(t *testing.T) {
 	t.Parallel()
-	start := func(id string) *testenv.OwnMySQL {
-		return testenv.PrivateMySQLServer(t, localserver.StartMariaDB, "server-id="+id, "log-slave-updates=1")
-	}
-	server := start("1")
+	certificate := writeCertificate(t)
+	server := testenv.PrivateMySQLServer(t, localserver.StartMariaDB, "server-id=1", "ssl-cert="+certificate, "ssl-key="+certificate)
 	run := func(name string, test func(*testing.T, *binlogRig)) {
 		t.Run(name, func(t *testing.T) { test(t, newBinlogRig(t, server.Database(t))) })
 	}
@@ -35,6 +37,7 @@ func TestBinlogOnMariaDB(t *testing.T) {
 		assert.Equal(t, []string{"1 1", "3 1", "all"}, r.read())
 		r.Exec("SET GLOBAL log_bin_compress = OFF, GLOBAL binlog_checksum = CRC32")
 	})
+	run("TLS and least privileges", func(t *testing.T, r *binlogRig) { testAccount(t, r, server.Address, certificate) })
 	run("crash", func(t *testing.T, r *binlogRig) {
 		r.Exec("INSERT INTO seat VALUES (1, 'a')")
 		server.Kill()
@@ -43,7 +46,9 @@ func TestBinlogOnMariaDB(t *testing.T) {
 		assert.Equal(t, []string{"1 1", "1 2"}, r.read())
 	})
 	run("purge", func(t *testing.T, r *binlogRig) { testPurge(t, r, "RESET MASTER") })
-	t.Run("failover", func(t *testing.T) { testFailover(t, server, start("2")) })
+	t.Run("failover", func(t *testing.T) {
+		testFailover(t, server, testenv.PrivateMySQLServer(t, localserver.StartMariaDB, "server-id=2", "log-slave-updates=1"))
+	})
 }
 
 func testFailover(t *testing.T, primary, standby *testenv.OwnMySQL) {
@@ -59,15 +64,14 @@ func testFailover(t *testing.T, primary, standby *testenv.OwnMySQL) {
 	r.Exec("INSERT INTO seat VALUES (2, 'a')")
 	require.Equal(t, "0", replica.Text("SELECT MASTER_GTID_WAIT('"+admin.Text("SELECT @@gtid_binlog_pos")+"', 60)"))
 	replica.Exec("STOP SLAVE")
-	r.Exec("INSERT INTO seat VALUES (3, 'a')")
-	chunks, err := r.tryRead()
+	r.Exec("INSERT INTO seat SELECT seq, 'a' FROM seq_100_to_12000")
+	chunks, err := r.readUntil(func(chunk source.LogChunk) bool { return len(chunk.Changes) > 1 })
 	require.NoError(t, err)
 
 	r.open(standby.URL(r.Name))
 	replica.Exec("USE " + r.Name + "; INSERT INTO seat VALUES (4, 'a'); INSERT INTO seat VALUES (5, 'a')")
 	_, err = r.tryRead()
-	require.ErrorIs(t, err, source.ErrLogLost, "the reader has seen a transaction that the standby lacks")
-	chunks = slices.DeleteFunc(chunks, func(chunk source.LogChunk) bool { return len(chunk.Changes) == 0 })
+	require.ErrorIs(t, err, source.ErrLogLost, "the reader has seen part of a transaction that the standby lacks")
 	shown, _ := r.shows(chunks[len(chunks)-1])
 	assert.False(t, shown)
 
@@ -94,9 +98,11 @@ func TestBinlogOnMySQL(t *testing.T) {
 	})
 	run("GTIDs are turned on", func(t *testing.T, r *binlogRig) {
 		r.Exec("INSERT INTO seat VALUES (1, 'a'); SET GLOBAL enforce_gtid_consistency = ON")
-		r.Exec("SET GLOBAL gtid_mode = OFF_PERMISSIVE; SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = ON")
+		r.Exec("SET GLOBAL gtid_mode = OFF_PERMISSIVE; SET GLOBAL gtid_mode = ON_PERMISSIVE")
+		assert.Equal(t, []string{"1 1"}, r.read()) // with gtid_mode on, MySQL would refuse to send it
+		r.Exec("SET GLOBAL gtid_mode = ON")
 		r.Exec("SET gtid_next = 'AUTOMATIC:tag'; INSERT INTO seat VALUES (2, 'a'); SET gtid_next = AUTOMATIC; FLUSH BINARY LOGS")
-		assert.Equal(t, []string{"1 1", "1 2"}, r.read())
+		assert.Equal(t, []string{"1 2"}, r.read())
 		assert.Contains(t, r.through.Resume, ":tag:1")
 	})
 	run("fence by GTIDs", fence)
@@ -188,4 +194,40 @@ func testXA(t *testing.T, r *binlogRig) {
 	r.restart()
 	end("COMMIT")
 	assert.Equal(t, []string{"all"}, r.read())
+}
+
+// writeCertificate returns a file with a certificate for 127.0.0.1 and its key, which the server's own user can read.
+func writeCertificate(t *testing.T) string {
+	web := httptest.NewTLSServer(nil)
+	web.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(web.TLS.Certificates[0].PrivateKey)
+	require.NoError(t, err)
+	file, err := os.CreateTemp("", "tidings-certificate-")
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, os.Remove(file.Name())) })
+	require.NoError(t, pem.Encode(file, &pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw}))
+	require.NoError(t, pem.Encode(file, &pem.Block{Type: "PRIVATE KEY", Bytes: key}))
+	require.NoError(t, file.Chmod(0o644))
+	require.NoError(t, file.Close())
+	return file.Name()
+}
+
+func testAccount(t *testing.T, r *binlogRig, address, certificate string) {
+	r.Exec(fmt.Sprintf(`CREATE USER reader@'127.0.0.1' IDENTIFIED BY 'hush' REQUIRE SSL; GRANT BINLOG MONITOR ON *.* TO reader@'127.0.0.1';
+		GRANT SELECT, INSERT, UPDATE, DELETE ON %s.* TO reader@'127.0.0.1'`, r.Name))
+	open := func(tls string) {
+		r.open(config.URL(fmt.Sprintf("mysql://reader:hush@%s/%s?%s", address, r.Name, tls)))
+	}
+	open("tls=skip-verify")
+	_, err := r.tryRead()
+	require.ErrorContains(t, err, "grant it REPLICATION SLAVE")
+	assert.NotContains(t, err.Error(), "hush")
+
+	r.Exec("GRANT REPLICATION SLAVE ON *.* TO reader@'127.0.0.1'")
+	for i, tls := range []string{"tls=skip-verify", "tls=preferred", "ca=" + certificate} {
+		open(tls)
+		r.restart()
+		r.prepare("a", fmt.Sprintf("INSERT INTO seat VALUES (%d, 'a')", i))("COMMIT")
+		assert.Equal(t, []string{fmt.Sprint("1 ", i)}, r.read(), tls)
+	}
 }
