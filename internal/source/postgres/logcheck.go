@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/tidings/tidings/internal/source"
 )
@@ -50,14 +51,31 @@ func (s *Source) checkLog(ctx context.Context, entities []source.Entity) ([]sour
 	findings := servers[0].findings(c.logState)
 	for _, t := range c.tables {
 		for _, e := range entities {
-			if t.NotFull != "" && t.serves(e) && t.refusal(e) == nil {
-				findings = append(findings, source.Finding{Entity: e.Name, Severity: source.Risk, Text: fmt.Sprintf(
-					"table %s cannot have REPLICA IDENTITY FULL, since %s; its updates fail while it is published without a key, "+
-						"so replace its key in one statement", t.Name, t.NotFull)})
+			for _, text := range c.risks(t, e) {
+				findings = append(findings, source.Finding{Entity: e.Name, Severity: source.Risk, Text: text})
 			}
 		}
 	}
 	return findings, nil
+}
+
+// risks lists what may go wrong although an entity can take a table's changes from the log.
+func (c logCatalog) risks(t logTable, e source.Entity) (risks []string) {
+	if !t.serves(e) || t.refusal(e) != nil {
+		return nil
+	}
+	if t.NotFull != "" {
+		risks = append(risks, fmt.Sprintf("table %s cannot have REPLICA IDENTITY FULL, since %s; its updates fail while it is "+
+			"published without a key, so replace its key in one statement", t.Name, t.NotFull))
+	}
+	needed, _ := t.neededColumns(e) // Check reports a broken watch as a fault
+	for _, name := range t.Stored {
+		if c.Server < 18_00_00 && slices.Contains(needed, name) {
+			risks = append(risks, fmt.Sprintf("before PostgreSQL 18 the log lacks generated column %s of table %s, so writes make "+
+				`the hub read the whole entity again; use the columns that it is made from, or set "capture" to triggers`, name, t.Name))
+		}
+	}
+	return risks
 }
 
 func (v logServer) findings(state logState) (findings []source.Finding) {
@@ -76,8 +94,8 @@ func (v logServer) findings(state logState) (findings []source.Finding) {
 	report(state.NameTaken, source.Fault, errNameTaken.Error())
 	report(state.HasPublication && (!state.HasSlot || state.SlotLost), source.Risk,
 		"replication slot "+state.Slot+" is missing or invalidated; a running hub makes another, and resyncs every entity")
-	report(v.KeepsAnyWAL, source.Risk, "max_slot_wal_keep_size is unlimited, so the log can fill the server's disk while the hub is down; "+
-		"choose a limit in megabytes, past which the hub resyncs instead: "+v.set("max_slot_wal_keep_size", 20480)+v.reload())
+	report(v.KeepsAnyWAL, source.Risk, "max_slot_wal_keep_size is unlimited, so the log can fill the server's disk while the hub "+
+		"is down; choose a limit in megabytes, past which the hub resyncs instead: "+v.set("max_slot_wal_keep_size", 20480)+v.reload())
 	return findings
 }
 

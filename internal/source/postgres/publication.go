@@ -251,7 +251,23 @@ func (s *Source) partialLogSteps(ctx context.Context, entities, named []source.E
 		return nil, errors.New(fault)
 	}
 	steps, err := c.publishSteps(named, refuseEntity)
-	return append(steps, c.releaseSteps()...), err
+	if err != nil || !c.findsAll(entities) { // a table that has been renamed away may come back
+		return steps, err
+	}
+	return append(steps, c.releaseSteps()...), nil
+}
+
+// findsAll reports whether each name that the entities capture stands for a table with rows.
+func (c logCatalog) findsAll(entities []source.Entity) bool {
+	found := map[string]bool{}
+	for _, t := range c.tables {
+		for _, name := range t.Roots {
+			found[name] = true
+		}
+	}
+	return !slices.ContainsFunc(entities, func(e source.Entity) bool {
+		return slices.ContainsFunc(capturedTables(e), func(name string) bool { return !found[name] })
+	})
 }
 
 func refuseEntity(e source.Entity, err error) error { return fmt.Errorf("entity %s: %w", e.Name, err) }

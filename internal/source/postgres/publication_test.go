@@ -99,7 +99,8 @@ func TestDamageToThePublicationIsAFault(t *testing.T) {
 		assert.Contains(t, r.Stamps()["seat"].Fault, "run tidings apply", damage)
 		assert.Contains(t, r.Findings(source.Fault), "run tidings apply", damage)
 		require.NoError(t, s.Install(t.Context(), r.Entities))
-		assert.True(t, r.Stamps()["seat"].NeedsResync(before), damage)
+		missedChanges := !strings.HasSuffix(damage, "DEFAULT")
+		assert.Equal(t, missedChanges, r.Stamps()["seat"].NeedsResync(before), damage)
 	}
 }
 
@@ -125,6 +126,14 @@ func TestTablesThatCannotBeFullOrLogged(t *testing.T) {
 	assert.Empty(t, r.Stamps()["seat"].Fault)
 	r.Describe(config.Entity{Name: "seat", Critical: []string{"who"}})
 	assert.ErrorContains(t, s.Install(t.Context(), r.Entities), "old values of (who)")
+}
+
+func TestGeneratedColumnThatTheLogLacksIsARisk(t *testing.T) {
+	t.Parallel()
+	r, _ := publishedRig(t, "CREATE TABLE seat (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)",
+		config.Entity{Name: "seat", Critical: []string{"twice"}})
+	isLogged := r.DB.Text("SHOW server_version_num") >= "18"
+	assert.Equal(t, !isLogged, strings.Contains(r.Findings(source.Risk), "generated column twice"))
 }
 
 func TestAnotherPublicationOfTheSameNameIsLeftAlone(t *testing.T) {

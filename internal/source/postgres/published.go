@@ -35,6 +35,7 @@ type logTable struct {
 	IsRoot   bool
 	Unlogged bool
 	Columns  []string
+	Stored   []string // the stored generated columns
 
 	Membership uint32 // the oid of its row in pg_publication_rel, or 0
 	Filtered   bool   // someone gave it a row filter or a column list there
@@ -52,22 +53,25 @@ var logTablesQuery = `
 		SELECT oid, array_agg(DISTINCT root), bool_or(NOT inherits) FROM member GROUP BY oid
 	), own AS (SELECT * FROM pg_publication_rel WHERE prpubid = ` + ownPublication + `)
 	SELECT c.oid, format('%s.%I', relnamespace::regnamespace, relname), roots, coalesce(is_root, false), relpersistence = 'u',
-		a.names, coalesce(own.oid, 0), coalesce(to_jsonb(own) ->> 'prqual', to_jsonb(own) ->> 'prattrs') IS NOT NULL, relreplident::text,
+		a.names, a.stored, coalesce(own.oid, 0),
+		coalesce(to_jsonb(own) ->> 'prqual', to_jsonb(own) ->> 'prattrs') IS NOT NULL, relreplident::text,
 		` + identityColumns("indisprimary") + `, ` + identityColumns("indisreplident") + `, other.shared,
 		coalesce('it has the virtual column ' || a.virtual, 'publication ' || other.partial || ' leaves out some of its columns', '')
 	FROM pg_class c LEFT JOIN wanted USING (oid) LEFT JOIN own ON prrelid = c.oid, LATERAL (
-		SELECT array_agg(attname::text), min(attname::text) FILTER (WHERE attgenerated = 'v'), bool_or(attgenerated = 's')
+		SELECT array_agg(attname::text), min(attname::text) FILTER (WHERE attgenerated = 'v'),
+			array_agg(attname::text) FILTER (WHERE attgenerated = 's')
 		FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
 	) a(names, virtual, stored), LATERAL (
 		SELECT count(*) > 0, min(pubname::text) FILTER (WHERE to_jsonb(r) ->> 'prattrs' IS NOT NULL
-			OR a.stored AND to_jsonb(p) ->> 'pubgencols' = 'n')
+			OR a.stored IS NOT NULL AND to_jsonb(p) ->> 'pubgencols' = 'n')
 		FROM pg_publication p LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid
 			AND r.prrelid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(c.oid)))
 		WHERE p.oid IS DISTINCT FROM ` + ownPublication + ` AND (pubupdate OR pubdelete) AND (puballtables OR r.oid IS NOT NULL OR EXISTS (
 			SELECT FROM pg_depend publication JOIN pg_depend namespace USING (classid, objid)
 			WHERE publication.refclassid = 'pg_publication'::regclass AND publication.refobjid = p.oid
 				AND namespace.refclassid = 'pg_namespace'::regclass AND namespace.refobjid IN (
-					SELECT c.relnamespace UNION SELECT relnamespace FROM pg_partition_ancestors(c.oid) JOIN pg_class ON pg_class.oid = relid)))
+					SELECT c.relnamespace UNION SELECT relnamespace FROM pg_partition_ancestors(c.oid)
+					JOIN pg_class ON pg_class.oid = relid)))
 	) other(shared, partial)
 	WHERE c.oid IN (SELECT oid FROM wanted UNION SELECT prrelid FROM own UNION SELECT unnest($2::oid[]))
 		AND relkind IN ('r', 'p') AND relpersistence <> 't' AND (relkind = 'r' OR own.oid IS NOT NULL)

@@ -54,12 +54,10 @@ func readLogState(ctx context.Context, q pgdb.Querier) (logState, error) {
 	return pgx.CollectExactlyOneRow(rows, pgx.RowToStructByPos[logState])
 }
 
-func (s *Source) slotName(ctx context.Context) (name string, err error) {
-	err = s.pool.QueryRow(ctx, `SELECT `+ownSlot).Scan(&name)
-	return name, err
-}
-
-var _ source.LogReader = (*Source)(nil)
+var (
+	_ source.LogReader = (*Source)(nil)
+	_ source.LogKeeper = (*Source)(nil)
+)
 
 // LogOrigin implements source.LogReader. A slot that works is kept, since a reader may start anywhere past its position.
 func (s *Source) LogOrigin(ctx context.Context) (source.LogPosition, error) {
@@ -167,7 +165,8 @@ func (s *Source) openTransactionError(ctx context.Context) error {
 		SELECT name FROM (
 			SELECT format('the oldest is process %s in database %I', pid, datname), backend_xid FROM pg_stat_activity
 			WHERE backend_xid IS NOT NULL
-			UNION ALL SELECT format('the oldest is prepared transaction %L in database %I', gid, database), transaction FROM pg_prepared_xacts
+			UNION ALL SELECT format('the oldest is prepared transaction %L in database %I', gid, database), transaction
+			FROM pg_prepared_xacts
 		) t(name, xid) ORDER BY age(xid) DESC LIMIT 1`).Scan(&oldest) // the advice stands without it
 	return fmt.Errorf("reading the log can begin only after the server's open transactions have ended (%s); "+
 		"let them end, and try again", oldest)
@@ -190,7 +189,7 @@ func (s *Source) dropSlot(ctx context.Context) error {
 	return s.runStep(ctx, dropSlotStep(state.Slot), partialRetryTimeout, func(pgx.Tx) error { return nil })
 }
 
-// AbandonLog undoes a LogOrigin whose position was not saved, so that the server keeps no log for it.
+// AbandonLog implements source.LogKeeper.
 func (s *Source) AbandonLog(ctx context.Context) error { return s.wrapError(s.dropSlot(ctx)) }
 
 // RetainedLog implements source.LogReader. It is what the slot keeps, which is nothing once the slot is lost.
