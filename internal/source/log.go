@@ -28,12 +28,6 @@ type LogReader interface {
 	RetainedLog(ctx context.Context, after LogPosition) (int64, error)
 }
 
-// LogKeeper is a LogReader whose server keeps its log from LogOrigin on, however long nobody reads it.
-type LogKeeper interface {
-	// AbandonLog undoes a LogOrigin whose position was not saved. A reader that does start there gets ErrLogLost.
-	AbandonLog(ctx context.Context) error
-}
-
 // LogSnapshot is the Snapshot of a LogReader's Scan.
 type LogSnapshot interface {
 	Snapshot
