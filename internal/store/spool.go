@@ -72,7 +72,8 @@ func (h Spool) Backlog(ctx context.Context, head Head) (source.Backlog, error) {
 		Changes int
 		Oldest  *time.Time
 	}](ctx, h.pool, `
-		SELECT s.unscanned + (SELECT coalesce(sum(changes), 0) FROM tidings_store.spool WHERE hub = $1 AND id < s.spooled_ever - s.unscanned),
+		SELECT s.unscanned
+				+ (SELECT coalesce(sum(changes), 0) FROM tidings_store.spool WHERE hub = $1 AND id < s.spooled_ever - s.unscanned),
 			(SELECT oldest FROM tidings_store.spool WHERE hub = $1 ORDER BY id LIMIT 1)
 		FROM tidings_store.spool_head($1) s`, head.Hub)
 	return source.Backlog{Changes: row.Changes, Oldest: timeOrZero(row.Oldest)}, h.wrap(err)

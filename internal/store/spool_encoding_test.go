@@ -11,9 +11,10 @@ import (
 
 func TestSpooledChangesComeBackWhole(t *testing.T) {
 	t.Parallel()
+	old := map[string]*string{"null": nil, "empty": new(""), "x": new("é")}
 	changes := []source.Change{
 		{Entity: "a", Op: source.Insert, Key: wire.Key{"1", ""}},
-		{Entity: "a", Op: source.Critical, Key: wire.Key{"\x00\xff"}, Old: map[string]*string{"null": nil, "empty": new(""), "x": new("é")}},
+		{Entity: "a", Op: source.Critical, Key: wire.Key{"\x00\xff"}, Old: old},
 		{Entity: "b", Op: source.Delete, Table: "t", Values: `{"id":1}`},
 		{Entity: "a", Op: source.Update},
 	}

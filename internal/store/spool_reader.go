@@ -37,7 +37,8 @@ func (h Spool) Reader(ctx context.Context) (LogReader, error) {
 		SELECT run, resume, turn, spooled, coalesce(log_offset, 0), log_offset IS NULL, saved_at
 		FROM tidings_store.log_reader WHERE hub = `+siteHub, h.site)
 	position := source.LogPosition{Offset: row.Offset, Resume: row.Resume}
-	return LogReader{Run: row.Run, Turn: row.Turn, Position: position, Lost: row.Lost, Spooled: row.Spooled, SavedAt: row.SavedAt}, h.wrap(err)
+	reader := LogReader{Run: row.Run, Turn: row.Turn, Position: position, Lost: row.Lost, Spooled: row.Spooled, SavedAt: row.SavedAt}
+	return reader, h.wrap(err)
 }
 
 // Save durably spools a chunk, unless it is empty, and moves the reader past it. It returns the reader's new state.
@@ -48,7 +49,8 @@ func (h Spool) Save(ctx context.Context, from LogReader, chunk source.LogChunk) 
 	saved := false
 	b.Queue(`
 		WITH moved AS (
-			UPDATE tidings_store.log_reader SET turn = turn + 1, log_offset = $4, resume = $5, spooled = spooled + $6::int, saved_at = now()
+			UPDATE tidings_store.log_reader
+			SET turn = turn + 1, log_offset = $4, resume = $5, spooled = spooled + $6::int, saved_at = now()
 			WHERE hub = `+siteHub+` AND run = $2 AND turn = $3 RETURNING hub, spooled
 		), added AS (
 			INSERT INTO tidings_store.spool (hub, id, changes, oldest, after_offset, fence, body)
@@ -91,7 +93,8 @@ func (h Spool) Restart(ctx context.Context, from LogReader, origin source.LogPos
 		}
 		moved, err := tx.Exec(ctx, `
 			UPDATE tidings_store.log_reader SET run = $4, log_offset = $5, resume = $6, saved_at = now()
-			WHERE hub = `+siteHub+` AND run = $2 AND turn = $3`, h.site, from.Run, from.Turn, NewID(), uint64(origin.Offset), origin.Resume)
+			WHERE hub = `+siteHub+` AND run = $2 AND turn = $3`,
+			h.site, from.Run, from.Turn, NewID(), uint64(origin.Offset), origin.Resume)
 		if err != nil {
 			return err
 		}
@@ -113,7 +116,8 @@ func queueCapture(b *pgx.Batch, site string, r SaveInput) {
 		// What the reader has not reached is in neither the spool nor the work table.
 		b.Queue(`
 			WITH stopped AS (
-				UPDATE tidings_store.log_reader SET active = false, run = $2, log_offset = NULL WHERE hub = `+siteHub+` AND active RETURNING hub
+				UPDATE tidings_store.log_reader SET active = false, run = $2, log_offset = NULL
+				WHERE hub = `+siteHub+` AND active RETURNING hub
 			), replaced AS (
 				DELETE FROM tidings_store.pending
 				WHERE resync AND entity IN (SELECT id FROM tidings_store.entity JOIN stopped USING (hub)) RETURNING entity, since

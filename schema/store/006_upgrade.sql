@@ -157,7 +157,8 @@ CREATE FUNCTION tidings_store.spool_head(of_hub int) RETURNS TABLE (
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
   RETURN QUERY
-  SELECT r.active, r.run, r.turn, coalesce(r.log_offset, 0), r.spooled, r.spooled - n.id, k.due IS NOT NULL, coalesce(k.due <= now(), false)
+  SELECT r.active, r.run, r.turn, coalesce(r.log_offset, 0), r.spooled, r.spooled - n.id,
+    k.due IS NOT NULL, coalesce(k.due <= now(), false)
   FROM tidings_store.log_reader r,
     LATERAL (SELECT coalesce((SELECT id FROM tidings_store.spool WHERE hub = r.hub AND retry_at IS NULL ORDER BY id LIMIT 1), r.spooled)
       AS id OFFSET 0) n,
