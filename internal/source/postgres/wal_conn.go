@@ -89,7 +89,7 @@ func startStream(ctx context.Context, conn *pgconn.PgConn, slot string, after so
 	}
 	options := pglogrepl.StartReplicationOptions{
 		Mode:       pglogrepl.LogicalReplication,
-		PluginArgs: []string{"proto_version '1'", "messages 'true'", "publication_names " + literal("tidings")},
+		PluginArgs: []string{"proto_version '1'", "messages 'true'", "publication_names " + literal(publicationName)},
 	}
 	if err := pglogrepl.StartReplication(ctx, conn, slot, pglogrepl.LSN(after), options); err != nil {
 		return nil, classifyStreamError(err)

@@ -80,7 +80,7 @@ func (d *walDecoder) noteMessage(m *pglogrepl.LogicalDecodingMessage) {
 }
 
 func (d *walDecoder) noteRow(ctx context.Context, relationID uint32, op source.Op, oldTuple, newTuple *pglogrepl.TupleData) error {
-	relation, err := d.tables.forRow(ctx, relationID)
+	relation, err := d.tables.find(ctx, relationID)
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (d *walDecoder) noteRow(ctx context.Context, relationID uint32, op source.O
 
 func (d *walDecoder) noteTruncate(ctx context.Context, relationIDs []uint32) error {
 	for _, id := range relationIDs {
-		relation, err := d.tables.forTruncate(ctx, id)
+		relation, err := d.tables.find(ctx, id)
 		if err != nil {
 			return err
 		}

@@ -98,7 +98,7 @@ func (s *Source) usableSlot(ctx context.Context, after source.LogPosition, ownPI
 		SELECT slot_name::text, `+nextXID+`, coalesce(active_pid, 0),
 			coalesce(wal_status, 'lost') = 'lost' OR confirmed_flush_lsn IS NULL,
 			coalesce(confirmed_flush_lsn - '0/0', 0)::int8, (pg_current_wal_insert_lsn() - '0/0')::int8, `+serverHistory+`
-		FROM pg_replication_slots WHERE slot_name = 'tidings_' || datoid AND database = current_database()`,
+		FROM pg_replication_slots WHERE slot_name = `+ownSlot+` AND database = current_database()`,
 	).Scan(&slot.name, &slot.nextXID, &activePID, &invalid, &confirmed, &end, &history)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
@@ -235,7 +235,8 @@ func (r *walReader) watchConnection(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, silenceTimeout)
 		defer cancel()
 		var alive bool
-		err := r.source.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_replication_slots WHERE active_pid = $1)`, r.conn.pid).Scan(&alive)
+		const hasSlot = `SELECT EXISTS (SELECT FROM pg_replication_slots WHERE active_pid = $1)`
+		err := r.source.pool.QueryRow(ctx, hasSlot, r.conn.pid).Scan(&alive)
 		if err != nil {
 			return fmt.Errorf("the replication connection is silent, and the server does not answer: %w", err)
 		}

@@ -53,11 +53,11 @@ func (r walRow) oldValue(column string) walValue {
 	if !sent {
 		return walValue{}
 	}
-	if r.oldTuple == nil && r.relation.identity[i] {
+	if r.oldTuple == nil && r.relation.inIdentity(i) {
 		return valueAt(r.newTuple, i)
 	}
 	value := valueAt(r.oldTuple, i)
-	if value.null && !r.relation.logsOld {
+	if value.null && !r.relation.logsOldRow() {
 		return walValue{}
 	}
 	return value

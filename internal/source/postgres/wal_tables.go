@@ -17,23 +17,15 @@ type walTables struct {
 	entities  []source.Entity
 	relations map[uint32]*walRelation
 
-	// partition is the last relation announced since a change. The server announces a partition after the root
-	// under whose id it sends that partition's rows.
-	partition *pglogrepl.RelationMessage
-
 	// provisional lists the relations whose match lasts for this transaction only. The catalog is read as of now,
 	// and may not show yet what the log does.
 	provisional []*walRelation
 }
 
-// walRelation is a table as it was at this point of the log.
+// walRelation is a table as it was at this point of the log. A partition's rows come under its own id.
 type walRelation struct {
 	*pglogrepl.RelationMessage
-	partitions map[uint32]*pglogrepl.RelationMessage // those whose rows have come under this id
-
 	positions map[string]int // of the columns
-	identity  []bool         // the columns that every update is sure to log if it changes them
-	logsOld   bool           // every column's old value is logged
 
 	matched   bool
 	captures  []walCapture
@@ -48,56 +40,21 @@ func newWALTables(s *Source, entities []source.Entity) *walTables {
 
 // announce takes a relation's columns, which come before its first change and after every change to its definition.
 func (t *walTables) announce(m *pglogrepl.RelationMessage) {
-	relation := &walRelation{RelationMessage: m, partitions: map[uint32]*pglogrepl.RelationMessage{}, positions: map[string]int{}}
-	if earlier := t.relations[m.RelationID]; earlier != nil {
-		relation.partitions = earlier.partitions
-	}
+	relation := &walRelation{RelationMessage: m, positions: map[string]int{}}
 	for i, c := range m.Columns {
 		relation.positions[c.Name] = i
 	}
-	relation.findIdentity()
 	t.relations[m.RelationID] = relation
-	t.partition = m
 }
 
-// findIdentity works out which old values are logged. A partition's own replica identity decides that, whatever its
-// root's says, and a row does not tell its partition. So only what holds for every partition counts.
-func (r *walRelation) findIdentity() {
-	const identityFull, identityFlag = 'f', 1
-	tables := r.partitions
-	if len(tables) == 0 {
-		tables = map[uint32]*pglogrepl.RelationMessage{r.RelationID: r.RelationMessage}
-	}
-	r.logsOld = true
-	r.identity = slices.Repeat([]bool{true}, len(r.Columns))
-	for _, table := range tables {
-		if table.ReplicaIdentity == identityFull {
-			continue
-		}
-		r.logsOld = false
-		for i, c := range r.Columns {
-			r.identity[i] = r.identity[i] && slices.ContainsFunc(table.Columns, func(own *pglogrepl.RelationMessageColumn) bool {
-				return own.Name == c.Name && own.Flags&identityFlag != 0
-			})
-		}
-	}
-}
+// logsOldRow reports whether the replica identity is FULL.
+func (r *walRelation) logsOldRow() bool { return r.ReplicaIdentity == 'f' }
 
-func (t *walTables) forRow(ctx context.Context, id uint32) (*walRelation, error) {
-	partition := t.partition
-	relation, err := t.forTruncate(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	if partition != nil && partition.RelationID != id {
-		relation.partitions[partition.RelationID] = partition
-		relation.findIdentity()
-	}
-	return relation, nil
-}
+// inIdentity reports whether the replica identity includes the i-th column.
+func (r *walRelation) inIdentity(i int) bool { return r.Columns[i].Flags&1 != 0 }
 
-func (t *walTables) forTruncate(ctx context.Context, id uint32) (*walRelation, error) {
-	t.partition = nil
+// find returns a relation with its captures.
+func (t *walTables) find(ctx context.Context, id uint32) (*walRelation, error) {
 	relation := t.relations[id]
 	if relation == nil {
 		return nil, fmt.Errorf("the server sent a change to relation %d without its columns", id)
