@@ -109,8 +109,13 @@ func (s *Source) Stamps(ctx context.Context, entities []source.Entity) (map[stri
 		return nil, s.wrapError(err)
 	}
 	var log logCatalog
+	var reattached reattachments
 	if s.readsLog() {
 		log, err = s.logCatalog(ctx, entities)
+		if err != nil {
+			return nil, s.wrapError(err)
+		}
+		reattached, err = readReattachments(ctx, s.pool)
 		if err != nil {
 			return nil, s.wrapError(err)
 		}
@@ -120,6 +125,7 @@ func (s *Source) Stamps(ctx context.Context, entities []source.Entity) (map[stri
 		stamp := stampEntity(e, trees, !s.readsLog())
 		if s.readsLog() && stamp.Fault == "" {
 			log.stampLog(&stamp, e)
+			stamp.Tables = append(stamp.Tables, reattached.fact(e, trees))
 		}
 		stamps[e.Name] = stamp
 	}
