@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"strings"
+	"time"
 
 	"github.com/tidings/tidings/internal/testing/testenv"
 	"github.com/tidings/tidings/internal/testing/testsite"
@@ -51,13 +52,13 @@ func (a *application) loseLog(kind string, discard func() (done bool)) fault {
 
 // readerFaults strike the process that reads the log, and require a second one to take over.
 func (r *rig) readerFaults() []fault {
-	beside := func(kind string, strike, mend func(*testsite.Process)) fault {
+	beside := func(kind string, limit time.Duration, strike, mend func(*testsite.Process)) fault {
 		return fault{kind: kind, part: "hub", needsFlow: true, strike: func() func() {
 			reader, address := r.hub.process, testsite.FreeAddress(r)
 			second := r.hub.Start("--listen", address)
 			r.serveBy(second, address)
 			strike(reader)
-			r.flowsSoon("without the process that read the log")
+			r.flowsWithin(limit, "without the process that read the log")
 			return func() {
 				mend(reader)
 				r.serveBy(reader, r.hub.Address)
@@ -66,8 +67,9 @@ func (r *rig) readerFaults() []fault {
 		}}
 	}
 	return []fault{
-		beside("kill the reader of", (*testsite.Process).Kill, (*testsite.Process).Restart),
-		beside("freeze the reader of", (*testsite.Process).Freeze, (*testsite.Process).Thaw),
+		beside("kill the reader of", resumeLimit, (*testsite.Process).Kill, (*testsite.Process).Restart),
+		// If it freezes while it logs a batch, the store waits 15 s before it frees the locks.
+		beside("freeze the reader of", 2*resumeLimit, (*testsite.Process).Freeze, (*testsite.Process).Thaw),
 	}
 }
 

@@ -142,10 +142,17 @@ func (r *rig) flows() time.Duration {
 	return time.Since(start)
 }
 
-// flowsSoon is flows within 15 s. Beside other tests, which take the machine's time, it allows thrice that.
+const resumeLimit = 15 * time.Second
+
 func (r *rig) flowsSoon(when string) time.Duration {
 	r.Helper()
-	took, limit := r.flows().Round(10*time.Millisecond), 15*time.Second
+	return r.flowsWithin(resumeLimit, when)
+}
+
+// flowsWithin is flows within a limit. Beside other tests, which take the machine's time, it allows thrice that.
+func (r *rig) flowsWithin(limit time.Duration, when string) time.Duration {
+	r.Helper()
+	took := r.flows().Round(10 * time.Millisecond)
 	if os.Getenv("ALONE") == "" {
 		limit *= 3
 	}
