@@ -60,6 +60,7 @@ type logServer struct {
 	version  string
 	mariaDB  bool
 	logs     bool
+	syncs    bool // a commit waits until its binlog is on disk
 	gtids    bool // every transaction has a GTID
 
 	// executed holds, on MySQL, the GTIDs that had committed. On MariaDB it holds the last one that each server had logged.
@@ -68,10 +69,11 @@ type logServer struct {
 
 func describeLogServer(ctx context.Context, q mysqldb.Querier) (logServer, error) {
 	// MariaDB runs the comments marked M, and skips those marked for MySQL 5.7 or later.
-	const query = `SELECT VERSION(), @@server_id, @@log_bin
+	const query = `SELECT VERSION(), @@server_id, @@log_bin, @@sync_binlog = 1
 		/*!80000 , @@server_uuid, @@gtid_mode = 'ON', @@GLOBAL.gtid_executed */ /*M! , @@server_id, TRUE, @@gtid_binlog_state */`
 	var s logServer
-	err := forEachRow(ctx, q, query, []any{&s.version, &s.id, &s.logs, &s.identity, &s.gtids, &s.executed}, func() error { return nil })
+	columns := []any{&s.version, &s.id, &s.logs, &s.syncs, &s.identity, &s.gtids, &s.executed}
+	err := forEachRow(ctx, q, query, columns, func() error { return nil })
 	s.mariaDB = strings.Contains(s.version, "MariaDB")
 	return s, err
 }

@@ -43,6 +43,7 @@ type binlogReader struct {
 	at      binlogPoint // the end of the last event
 	created uint32      // when its file was begun; 0 until the file's first event
 	seeking bool        // the server is still skipping the GTIDs that it was given
+	stopped bool        // the file ends with a clean shutdown
 
 	through    binlogPosition // the end of the last transaction; flush fills in its GTIDs and prepared transactions
 	gtids      *gtidHistory
@@ -73,7 +74,6 @@ func (s *Source) newBinlogReader(
 	}
 	parser := replication.NewBinlogParser()
 	parser.SetFlavor(server.flavor())
-	parser.SetRenderJSONAsMySQLText(true)
 	parser.SetTimestampStringLocation(time.UTC)
 	parser.SetRenderJSONAsMySQLText(true)
 	return &binlogReader{
@@ -170,7 +170,7 @@ func (r *binlogReader) handle(ctx context.Context, event []byte) error {
 		return r.unreadable(header)
 	}
 	if header.EventType == replication.FORMAT_DESCRIPTION_EVENT {
-		return r.beginFile(header, event)
+		return r.beginFile(ctx, header, event)
 	}
 	if r.checksum {
 		event = event[:len(event)-replication.BinlogChecksumLength]
@@ -179,6 +179,8 @@ func (r *binlogReader) handle(ctx context.Context, event []byte) error {
 	switch header.EventType {
 	case replication.ROTATE_EVENT:
 		return r.rotate(header, event)
+	case replication.STOP_EVENT:
+		r.stopped = true
 	case replication.HEARTBEAT_EVENT:
 		r.heartbeat(binlogPoint{File: string(event[replication.EventHeaderSize:]), Pos: uint64(header.LogPos)})
 		return nil
@@ -204,7 +206,7 @@ func (r *binlogReader) rotate(header replication.EventHeader, event []byte) erro
 	return nil
 }
 
-func (r *binlogReader) beginFile(header replication.EventHeader, event []byte) error {
+func (r *binlogReader) beginFile(ctx context.Context, header replication.EventHeader, event []byte) error {
 	format, ok := r.parse(event).(*replication.FormatDescriptionEvent)
 	if !ok {
 		return r.unreadable(header)
@@ -218,6 +220,15 @@ func (r *binlogReader) beginFile(header replication.EventHeader, event []byte) e
 	r.created = header.Timestamp
 	r.tx = nil // one that a crash cut short was rolled back
 	r.at.Pos = max(r.at.Pos, uint64(header.LogPos))
+
+	// Only a server's first file has a CreateTimestamp. A power failure before it may have kept commits and lost their events.
+	crashed := format.CreateTimestamp != 0 && !r.stopped && !r.seeking
+	r.stopped = false
+	if crashed && !r.server.syncs {
+		if err := r.incident(ctx, header); err != nil {
+			return err
+		}
+	}
 	r.settle()
 	return nil
 }

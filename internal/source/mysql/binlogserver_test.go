@@ -38,12 +38,24 @@ func TestBinlogOnMariaDB(t *testing.T) {
 		r.Exec("SET GLOBAL log_bin_compress = OFF, GLOBAL binlog_checksum = CRC32")
 	})
 	run("TLS and least privileges", func(t *testing.T, r *binlogRig) { testAccount(t, r, server.Address, certificate) })
+	run("restart", func(t *testing.T, r *binlogRig) {
+		server.Restart()
+		r.Exec("INSERT INTO seat VALUES (1, 'a')")
+		assert.Equal(t, []string{"1 1"}, r.read())
+	})
 	run("crash", func(t *testing.T, r *binlogRig) {
 		r.Exec("INSERT INTO seat VALUES (1, 'a')")
 		server.Kill()
 		server.Restart()
 		r.Exec("INSERT INTO seat VALUES (2, 'a')")
+		before := r.through
+		assert.Equal(t, []string{"1 1", "all", "1 2"}, r.read(), "the end of the file may not have reached the disk")
+		assert.Empty(t, r.read())
+
+		r.through = before
+		r.Exec("SET GLOBAL sync_binlog = 1")
 		assert.Equal(t, []string{"1 1", "1 2"}, r.read())
+		r.Exec("SET GLOBAL sync_binlog = 0")
 	})
 	run("purge", func(t *testing.T, r *binlogRig) { testPurge(t, r, "RESET MASTER") })
 	t.Run("failover", func(t *testing.T) {
