@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,6 +26,7 @@ const (
 	untranslatable    = "22P05"
 	syntaxError       = "42601"
 	undefinedObject   = "42704"
+	programLimit      = "54000"
 	wrongObjectState  = "55000"
 	objectInUse       = "55006"
 	undefinedFile     = "58P01"
@@ -124,10 +126,19 @@ func classifyStreamError(err error) error {
 	case invalidBytes, untranslatable:
 		return fmt.Errorf("%w: a row has text that cannot be converted to UTF-8", source.ErrLogLost)
 	}
+	if exceedsRowLimit(err) {
+		return fmt.Errorf("%w: a row is too large for the server to send", source.ErrLogLost)
+	}
 	if len(code) > 2 && code[:2] == dataException {
 		return fmt.Errorf("%w: the server cannot decode a row (SQLSTATE %s)", source.ErrLogLost, code)
 	}
 	return fmt.Errorf("reading the log: %w", err)
+}
+
+// exceedsRowLimit reports whether a message, or one value's text, would pass 1 GB. The second has no code of its own.
+func exceedsRowLimit(err error) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (pgErr.Code == programLimit || strings.HasPrefix(pgErr.Message, "invalid memory alloc request size"))
 }
 
 // receive returns the next message of the stream. It is not empty, and is valid until the next call.
