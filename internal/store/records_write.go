@@ -43,11 +43,15 @@ func (h Records) States(ctx context.Context, entity int32, keys []string) (state
 	return states, problems, h.wrap(err)
 }
 
+// recordStatesQuery asks for a range of one key, in an order that only the primary key gives. For an entity that the
+// statistics lack, the planner would otherwise take the index by scope, and read the whole entity for each key.
+const recordStatesQuery = `
+	SELECT k.n, r.scope, r.digest, r.ctid FROM unnest($2::text[]) WITH ORDINALITY k (key, n)
+	CROSS JOIN LATERAL (
+		SELECT scope, digest, ctid FROM tidings_store.record WHERE entity = $1 AND key BETWEEN k.key AND k.key ORDER BY key, scope) r`
+
 func recordStates(ctx context.Context, tx pgx.Tx, entity int32, keys []string) ([][]RecordState, error) {
-	rows, _ := tx.Query(ctx, `
-		SELECT k.n, r.scope, r.digest, r.ctid FROM unnest($2::text[]) WITH ORDINALITY k (key, n)
-		CROSS JOIN LATERAL (SELECT scope, digest, ctid FROM tidings_store.record WHERE entity = $1 AND key = k.key ORDER BY scope) r`,
-		entity, keys)
+	rows, _ := tx.Query(ctx, recordStatesQuery, entity, keys)
 	states := make([][]RecordState, len(keys))
 	var (
 		n     int64
