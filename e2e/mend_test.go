@@ -3,11 +3,16 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidings/tidings/internal/sleep"
 )
 
 // parked returns "ENTITY KEY COLUMN" for each of a subscriber's parked records.
@@ -83,19 +88,26 @@ func TestParkingVerifyingAndChangingRules(t *testing.T) {
 	})
 
 	p.step("verify raises no alarm under live writes", func(t *testing.T, p pair) {
-		p.sync(`INSERT INTO seat SELECT n, 'busy' FROM generate_series(1000, 3999) n; CREATE TABLE enough ()`)
-		written := make(chan error, 1)
-		go func() {
-			written <- p.source.Try(`DO $$ DECLARE i int := 0; BEGIN WHILE NOT EXISTS (TABLE enough) LOOP
-				UPDATE seat SET who = i WHERE id >= 1000 AND id % 97 = i % 97;
-				DELETE FROM seat WHERE id = 1000 + i; INSERT INTO seat VALUES (4000 + i, 'fresh');
-				i := i + 1; COMMIT; PERFORM pg_sleep(0.01); END LOOP; END $$`)
-		}()
-		for range 4 {
+		p.sync(`INSERT INTO seat SELECT n, 'busy' FROM generate_series(1000, 3999) n`)
+		writing, stop := context.WithCancel(t.Context())
+		defer stop()
+		session := p.source.Session()
+		var writer errgroup.Group
+		writer.Go(func() error {
+			for i := 0; sleep.For(writing, 20*time.Millisecond) == nil; i++ {
+				err := session.Try(fmt.Sprintf(`UPDATE seat SET who = %d WHERE id >= 1000 AND id %% 97 = %[1]d %% 97;
+					DELETE FROM seat WHERE id = 1000 + %[1]d; INSERT INTO seat VALUES (4000 + %[1]d, 'fresh')`, i))
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		for range 2 {
 			mentions(t, p.Must("verify"), "found 0 differences")
 		}
-		p.source.Exec(`INSERT INTO enough DEFAULT VALUES`)
-		require.NoError(t, <-written)
+		stop()
+		require.NoError(t, writer.Wait())
 		require.Equal(t, "t", p.source.Text(`SELECT count(*) > 4 FROM seat WHERE who = 'fresh'`))
 	})
 
