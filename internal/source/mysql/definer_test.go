@@ -18,8 +18,9 @@ func inTurn(t *testing.T, test func(*testing.T, *rig)) {
 	for name, database := range servers {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, database(t))
+			trusted := r.Text("SELECT @@log_bin_trust_function_creators + 0")
 			r.Exec("SET GLOBAL log_bin_trust_function_creators = 1")
-			defer r.Exec("SET GLOBAL log_bin_trust_function_creators = 0")
+			defer r.Exec("SET GLOBAL log_bin_trust_function_creators = " + trusted)
 			test(t, r)
 		})
 	}

@@ -73,9 +73,11 @@ func TestLeastPrivileges(t *testing.T) {
 		r.connect(r.user("hub",
 			append(onOwnTables("CREATE, DROP, SELECT, INSERT, UPDATE, DELETE"), "SELECT, TRIGGER, UPDATE (rversion) ON kid")...))
 		r.describe(kid)
-		require.ErrorContains(t, r.source.Install(t.Context(), r.entities), "log_bin_trust_function_creators")
-		r.Exec("SET GLOBAL log_bin_trust_function_creators = 1")
-		defer r.Exec("SET GLOBAL log_bin_trust_function_creators = 0")
+		if !r.isMariaDB() {
+			require.ErrorContains(t, r.source.Install(t.Context(), r.entities), "log_bin_trust_function_creators")
+			r.Exec("SET GLOBAL log_bin_trust_function_creators = 1")
+			defer r.Exec("SET GLOBAL log_bin_trust_function_creators = 0")
+		}
 		r.install(kid)
 		assert.Regexp(t, "cannot capture the cascades .*`form`; grant SELECT and TRIGGER", r.findings(source.Risk))
 		r.live()

@@ -24,7 +24,9 @@ var (
 	}}
 	sharedMySQL   = shared(func(ctx context.Context) (*localserver.MySQL, error) { return localserver.StartMySQL(ctx, quickMySQL) })
 	sharedMariaDB = shared(func(ctx context.Context) (*localserver.MySQL, error) {
-		return localserver.StartMariaDB(ctx, quickMySQL)
+		// With a binlog, an account without SUPER needs this to create triggers. The shared MySQL is left without it.
+		settings := append(slices.Clone(quickMySQL.Settings), "log_bin_trust_function_creators=1")
+		return localserver.StartMariaDB(ctx, localserver.Options{Settings: settings})
 	})
 )
 
