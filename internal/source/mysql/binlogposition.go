@@ -151,7 +151,8 @@ func (s logServer) originGTIDs(ctx context.Context, q *sql.DB, point binlogPoint
 	return now.executed, nil
 }
 
-// mariaGTIDsAt returns each domain's last GTID before a point, or NULL if no event begins there.
+// mariaGTIDsAt returns each domain's last GTID before a point. It returns NULL if no event begins there,
+// or if an earlier one in the file is larger than max_allowed_packet.
 func mariaGTIDsAt(ctx context.Context, q *sql.DB, point binlogPoint) (gtids sql.NullString, err error) {
 	err = q.QueryRowContext(ctx, "SELECT BINLOG_GTID_POS(?, ?)", point.File, point.Pos).Scan(&gtids)
 	return gtids, err
@@ -193,7 +194,8 @@ func (s logServer) resumeMode(ctx context.Context, q *sql.DB, p binlogPosition) 
 	if err != nil {
 		return 0, err
 	}
-	if !gtids.Valid || !s.sameGTIDs(gtids.String, p.GTIDs) {
+	// Without GTIDs to compare, the file's time of creation still shows a reset, as on MySQL.
+	if gtids.Valid && !s.sameGTIDs(gtids.String, p.GTIDs) {
 		return 0, reset
 	}
 	return fromFile, nil

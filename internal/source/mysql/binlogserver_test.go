@@ -37,6 +37,14 @@ func TestBinlogOnMariaDB(t *testing.T) {
 		assert.Equal(t, []string{"1 1", "3 1", "all"}, r.read())
 		r.Exec("SET GLOBAL log_bin_compress = OFF, GLOBAL binlog_checksum = CRC32")
 	})
+	run("an event past max_allowed_packet", func(t *testing.T, r *binlogRig) {
+		r.Exec("CREATE TABLE scan (id INT PRIMARY KEY, image LONGBLOB); INSERT INTO scan VALUES (1, REPEAT('a', 9000000))")
+		r.Exec("UPDATE scan SET id = 2; INSERT INTO seat VALUES (1, 'a')")
+		assert.Equal(t, []string{"1 1"}, r.read())
+		r.Exec("INSERT INTO seat VALUES (2, 'a')")
+		assert.Equal(t, []string{"1 2"}, r.read())
+		r.Exec("FLUSH BINARY LOGS")
+	})
 	run("TLS and least privileges", func(t *testing.T, r *binlogRig) { testAccount(t, r, server.Address, certificate) })
 	run("restart", func(t *testing.T, r *binlogRig) {
 		server.Restart()
