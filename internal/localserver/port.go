@@ -6,6 +6,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"time"
 )
 
 // Spare ports lie below the range that kernels give to outgoing connections,
@@ -27,6 +28,17 @@ func FreePort(preferred int) (int, error) {
 		}
 	}
 	return 0, errors.New("cannot listen on any port of 127.0.0.1; check that the loopback interface is up")
+}
+
+// becomesFree allows for a child process that has inherited the listener of an earlier isFree, and keeps it until its exec.
+func becomesFree(port int) bool {
+	for range 50 {
+		if isFree(port) {
+			return true
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return false
 }
 
 func isFree(port int) bool {

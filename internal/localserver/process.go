@@ -90,7 +90,7 @@ func (p *Process) Restart(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stop()
-	if !isFree(p.Port) {
+	if !becomesFree(p.Port) {
 		return fmt.Errorf("another program has taken %s", p.Address)
 	}
 	if err := p.spawn(); err != nil {
