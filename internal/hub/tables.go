@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/discover"
 	"github.com/tidings/tidings/internal/sleep"
-	"github.com/tidings/tidings/internal/source/discover"
 )
 
 // newTableTimeout is how long the running hub may take to publish a table that has appeared.

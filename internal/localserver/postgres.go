@@ -128,7 +128,8 @@ func (s *Postgres) DropDatabase(ctx context.Context, name string) error {
 	}
 	// FORCE does not end a connection that holds a slot.
 	literal := "'" + strings.ReplaceAll(name, "'", "''") + "'"
-	if err := s.exec(ctx, "SELECT pg_terminate_backend(active_pid, 60000) FROM pg_replication_slots WHERE database = "+literal); err != nil {
+	const endReaders = "SELECT pg_terminate_backend(active_pid, 60000) FROM pg_replication_slots WHERE database = "
+	if err := s.exec(ctx, endReaders+literal); err != nil {
 		return err
 	}
 	return s.exec(ctx, "DROP DATABASE "+quoted+" WITH (FORCE)")

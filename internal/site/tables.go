@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/source/discover"
+	"github.com/tidings/tidings/internal/discover"
 )
 
 // FindTables lists the source's tables, and sorts them by some definitions that have a hub.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/source/discover"
+	"github.com/tidings/tidings/internal/discover"
 )
 
 // maxNamed is how many tables the notes name for one cause. Check names the rest.

@@ -4,7 +4,7 @@ import (
 	"net/url"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/source/discover"
+	"github.com/tidings/tidings/internal/discover"
 )
 
 // hubName derives a hub's name from the database in a URL that checkURLs has accepted.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/discover"
 	"github.com/tidings/tidings/internal/hub/feed"
 	"github.com/tidings/tidings/internal/site"
-	"github.com/tidings/tidings/internal/source/discover"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 )

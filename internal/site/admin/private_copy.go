@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/discover"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
-	"github.com/tidings/tidings/internal/source/discover"
 )
 
 // describeMatch is Describe for a table that a pattern has found. A new one may be a backup of a published table, or

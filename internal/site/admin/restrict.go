@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/discover"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
-	"github.com/tidings/tidings/internal/source/discover"
 	"github.com/tidings/tidings/internal/store"
 )
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/discover"
 	"github.com/tidings/tidings/internal/source"
-	"github.com/tidings/tidings/internal/source/discover"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/discover"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
-	"github.com/tidings/tidings/internal/source/discover"
 )
 
 // describeMatches returns the entities that a file's patterns find. An applied one that cannot be described is a problem,

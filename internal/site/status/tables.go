@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
+	"github.com/tidings/tidings/internal/discover"
 	"github.com/tidings/tidings/internal/source"
-	"github.com/tidings/tidings/internal/source/discover"
 )
 
 // readTables adds the tables that the hub's patterns select and that it does not publish.

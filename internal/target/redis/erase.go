@@ -17,9 +17,9 @@ func (t *Target) EraseFields(ctx context.Context, table target.Table, fields []s
 	}
 	keys := t.client.ScanType(ctx, 0, globEscaper.Replace(table.Name)+":*", erasePage, "hash").Iterator()
 	pipe := t.client.Pipeline()
-	for keys.Next(ctx) {
-		if isRowOf(table, keys.Val()) {
-			pipe.HDel(ctx, keys.Val(), fields...)
+	for key := range keys.Vals(ctx) {
+		if isRowOf(table, key) {
+			pipe.HDel(ctx, key, fields...)
 		}
 		if pipe.Len() < erasePage {
 			continue

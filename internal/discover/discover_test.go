@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/discover"
 	"github.com/tidings/tidings/internal/source"
-	"github.com/tidings/tidings/internal/source/discover"
 )
 
 const sourceURL = "postgres://host/app"
