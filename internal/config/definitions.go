@@ -85,6 +85,7 @@ type Watch struct {
 type Subscriber struct {
 	Name        string     `json:"name" config:"name"`
 	Description string     `json:"description,omitempty"`
+	Hub         string     `json:"hub,omitempty" config:"nonempty"`  // one of a file's Hubs; empty in a site's definitions
 	Feed        URL        `json:"feed,omitempty" config:"nonempty"` // empty when the hub is in the same file
 	Token       Secret     `json:"token,omitempty"`
 	Scope       wire.Scope `json:"scope,omitempty"`

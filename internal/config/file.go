@@ -15,7 +15,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -24,13 +23,17 @@ import (
 type File struct {
 	Settings
 	Definitions
-	Include []string `json:"include"` // files or patterns, relative to this file
+	Hubs    []NamedHub `json:"hubs"`    // in place of Hub; Sites divides the file by them
+	Include []string   `json:"include"` // files or patterns, relative to this file
 
 	places places
+	hubKey string // for a site of a file with Hubs, the path of its hub
 }
 
 // Settings belong to one process and are never stored.
 type Settings struct {
+	Installation string `json:"installation" config:"nonempty"` // default: that of the file's sites
+
 	Store       URL      `json:"store" config:"nonempty"`
 	KeyFile     string   `json:"key_file" config:"nonempty"` // holds the key to the store's revisions
 	Temporal    Temporal `json:"temporal"`
@@ -41,6 +44,12 @@ type Settings struct {
 	ListenTLS *Certificate `json:"listen_tls" config:"nonempty"` // serves HTTPS on both addresses
 	FeedTLS   *TLS         `json:"feed_tls"`                     // for reading other hubs' feeds
 }
+
+// DefaultInstallation is the installation of a file with settings alone. No site can have this name.
+const DefaultInstallation = "_default"
+
+// With returns a file with these settings and some definitions that are known to be valid.
+func (s Settings) With(defs Definitions) *File { return s.typedFileWith(defs) }
 
 // Temporal says where workflows run.
 type Temporal struct {
@@ -96,7 +105,9 @@ func Load(name string) (*File, error) {
 }
 
 // Locate prefixes a problem with the file and line of a key, such as "hub.entities.student".
-func (f *File) Locate(path, problem string) string { return f.places.locate(path, problem) }
+func (f *File) Locate(path, problem string) string {
+	return f.places.locate(f.asWritten(path), problem)
+}
 
 // include decodes one file into f, and then the files that it names.
 func (d *decoder) include(f *File, name string, seen map[string]bool) {
@@ -201,13 +212,21 @@ func (f *File) fillDefaults() {
 	f.Temporal.Namespace = cmp.Or(f.Temporal.Namespace, "default")
 
 	var databases []URL // where the store may go by default
-	if h := f.Hub; h != nil {
-		databases = []URL{h.Source}
-		h.Archive.At = cmp.Or(h.Archive.At, "02:00")
-		h.Archive.Zone = cmp.Or(h.Archive.Zone, "UTC")
-		h.Archive.KeepLog = cmp.Or(h.Archive.KeepLog, Duration(7*24*time.Hour))
-		h.Archive.KeepRemovals = cmp.Or(h.Archive.KeepRemovals, max(h.Archive.KeepLog, Duration(30*24*time.Hour)))
-	} else {
+	switch {
+	case len(f.Hubs) > 0:
+		f.fillHubs()
+		for _, h := range f.Hubs {
+			databases = append(databases, h.Source)
+		}
+	case f.Hub != nil:
+		f.Hub.fillDefaults()
+		databases = []URL{f.Hub.Source}
+		for i := range f.Subscribers {
+			if f.Subscribers[i].Hub == f.Hub.Name {
+				f.Subscribers[i].Hub = ""
+			}
+		}
+	default:
 		for _, s := range f.Subscribers {
 			databases = append(databases, s.Target)
 		}

@@ -34,7 +34,7 @@ func LiteralPattern(text string) string {
 
 func (v *validator) tablePatterns(h Hub) {
 	if h.Tables == nil {
-		_, named := v.places["hub.tables"]
+		named := v.has("hub.tables")
 		v.require(!named, "hub.tables", `is empty; add include: ["*"], or leave the key out`)
 		return
 	}

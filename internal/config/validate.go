@@ -40,26 +40,43 @@ func (v *validator) require(ok bool, path, format string, args ...any) {
 
 func (f *File) validate() []string {
 	v := validator{File: f}
-	if f.Hub == nil && len(f.Subscribers) == 0 {
-		v.fail("", `defines nothing; add "hub" or "subscribers"`)
+	sites := f.Sites()
+	if len(sites) == 0 && !f.has("store") {
+		v.fail("", `defines nothing; add "hub", "hubs" or "subscribers"`)
 		return v.problems
 	}
-	if f.Hub != nil {
-		v.tables = map[string]string{}
-		for _, e := range f.Hub.Entities {
+	v.sites()
+	if len(v.problems) > 0 {
+		return v.problems
+	}
+	for _, site := range sites {
+		v.File = site
+		v.definitions()
+	}
+	v.File = f
+	v.settings()
+	return slices.Compact(v.problems)
+}
+
+// definitions checks one site.
+func (v *validator) definitions() {
+	v.tables = map[string]string{}
+	if v.Hub != nil {
+		for _, e := range v.Hub.Entities {
 			v.tables[e.Name] = e.Table
 		}
-		v.hub(*f.Hub)
+		v.hub(*v.Hub)
 	}
-	for _, s := range f.Subscribers {
+	for _, s := range v.Subscribers {
 		v.subscriber(s)
 	}
-	v.settings()
-	return v.problems
 }
 
 func (v *validator) settings() {
-	if _, given := v.places["store"]; given && v.Store != "" {
+	if v.Installation != "" && v.Installation != DefaultInstallation {
+		v.name("installation", v.Installation)
+	}
+	if v.has("store") && v.Store != "" {
 		v.url("store", v.Store, "postgres")
 	} else if len(v.problems) == 0 {
 		v.require(v.Store != "", "store",

@@ -48,14 +48,19 @@ type Site struct {
 	Hub    *hub.Hub
 	Feed   feed.Feed
 
+	installation *Installation // nil if the site has connections of its own to the store
+
 	engines   Engines
 	publisher *broker.Publisher
 	latest    *atomic.Pointer[Site] // what Current last returned; shared by every copy
 }
 
-// Open returns the site that a file has been applied as, in a store of this program's format.
+// Open returns the site that a file of one site has been applied as, in a store of this program's format.
 func Open(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
-	s := New(file, engines)
+	return New(file, engines).open(ctx)
+}
+
+func (s *Site) open(ctx context.Context) (*Site, error) {
 	if err := s.openApplied(ctx); err != nil {
 		s.Close()
 		return nil, err
@@ -76,13 +81,16 @@ func (s *Site) openApplied(ctx context.Context) error {
 // Draft returns a site for checking and applying a file: its source is the file's, and its Revision
 // has the number 0 if there is none yet. Its store may be of an earlier format, and its Revision Locked.
 func Draft(ctx context.Context, file *config.File, engines Engines) (*Site, error) {
-	s := New(file, engines)
+	return New(file, engines).draft(ctx)
+}
+
+func (s *Site) draft(ctx context.Context) (*Site, error) {
 	err := s.OpenStore(ctx)
 	if err != nil && !errors.Is(err, store.ErrNotApplied) && !errors.Is(err, store.ErrNoKey) {
 		s.Close()
 		return nil, err
 	}
-	if err := s.OpenHub(file.Hub); err != nil {
+	if err := s.OpenHub(s.File.Hub); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -96,18 +104,27 @@ func New(file *config.File, engines Engines) *Site {
 
 // OpenStore opens the store, and reads the file's latest revision.
 func (s *Site) OpenStore(ctx context.Context) error {
-	st, err := store.New(s.File.Store)
+	st, err := s.connect()
 	if err != nil {
 		return err
 	}
-	st.KeyFile = s.File.KeyFile
 	s.Store, err = st.FindSite(ctx, s.File.Definitions)
+	if s.installation != nil {
+		s.Store.Installation = s.installation.Store.Name
+	}
 	if err != nil {
 		return err
 	}
 	s.Revision, err = s.Store.Revisions().Latest(ctx)
 	s.dropPromoted()
 	return err
+}
+
+func (s *Site) connect() (*store.Store, error) {
+	if s.installation != nil {
+		return s.installation.Store.Store, nil
+	}
+	return newStore(s.File.Settings)
 }
 
 // dropPromoted replaces File with a copy that lacks the subscribers which the site has promoted.
@@ -172,7 +189,7 @@ func (s *Site) Close() {
 		s.publisher.Close()
 		s.Source.Close()
 	}
-	if s.Store.Store != nil {
+	if s.Store.Store != nil && s.installation == nil {
 		s.Store.Close()
 	}
 }

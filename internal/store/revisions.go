@@ -84,10 +84,10 @@ func (h Revisions) Save(ctx context.Context, r SaveInput) error {
 	return h.wrap(pgx.BeginFunc(ctx, h.pool, func(tx pgx.Tx) error {
 		names := subscriberNames(config.Definitions{Subscribers: slices.Concat(r.Subscribers, r.Promoted)})
 		saved, err := tx.Exec(ctx, `
-			INSERT INTO tidings_store.site AS s VALUES ($1, $2, $3, $4)
+			INSERT INTO tidings_store.site AS s (name, uid, revision, subscribers, installation) VALUES ($1, $2, $3, $4, $5)
 			ON CONFLICT (name) DO UPDATE SET revision = $3, subscribers = $4,
 				paused = ARRAY(SELECT unnest(s.paused) INTERSECT SELECT unnest($4::text[])) WHERE s.revision = $3 - 1`,
-			h.site, NewID(), r.Number, names)
+			h.site, NewID(), r.Number, names, h.installation)
 		if err != nil {
 			return err
 		}

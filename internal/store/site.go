@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,12 +15,13 @@ import (
 	"github.com/tidings/tidings/internal/sleep"
 )
 
-// Site is what one config file defines. Its name is its hub's, or else its first subscriber's.
+// Site is at most one hub, with its subscribers. Its name is its hub's, or else its first subscriber's.
 // Its data is reached through a handle for each subject, such as Log or Revisions.
 type Site struct {
 	*Store
-	Name string
-	UID  string
+	Name         string
+	UID          string
+	Installation string // default: its name
 }
 
 // handle is embedded in the handle of each subject. Handles are cheap to make, and safe for concurrent use.
@@ -27,9 +29,13 @@ type handle struct {
 	store *Store
 	pool  *pgdb.DB
 	site  string // the site's name
+
+	installation string
 }
 
-func (s Site) handle() handle { return handle{store: s.Store, pool: s.pool, site: s.Name} }
+func (s Site) handle() handle {
+	return handle{store: s.Store, pool: s.pool, site: s.Name, installation: cmp.Or(s.Installation, s.Name)}
+}
 
 func (h handle) wrap(err error) error { return h.store.wrap(err) }
 
@@ -39,36 +45,33 @@ func (h handle) wrap(err error) error { return h.store.wrap(err) }
 // Like Sites and Revisions.Latest, it also reads a store of an earlier release, since an upgrade is planned
 // before it is migrated.
 func (s *Store) FindSite(ctx context.Context, defs config.Definitions) (Site, error) {
-	site := Site{Store: s}
-	if defs.Hub != nil {
-		site.Name = defs.Hub.Name
-	} else {
-		site.Name = "subscriber " + defs.Subscribers[0].Name
-	}
+	site := Site{Store: s, Name: siteName(defs)}
 	if err := s.CheckFormat(ctx); err != nil && !errors.Is(err, ErrTooOld) {
 		return site, err
 	}
-	found, err := queryOne[struct{ Name, UID string }](ctx, s.pool, `
-		SELECT name, uid FROM tidings_store.site s
+	found, err := queryOne[siteRow](ctx, s.pool, `
+		SELECT `+siteColumns+` FROM tidings_store.site s
 		WHERE CASE WHEN $1 THEN name = $2
 		           ELSE subscribers && $3 AND NOT EXISTS (SELECT FROM tidings_store.hub WHERE site = s.name) END
 		ORDER BY name`, defs.Hub != nil, site.Name, subscriberNames(defs))
 	if errors.Is(err, wire.ErrNotFound) {
 		return site, s.wrap(ErrNotApplied)
 	}
-	site.Name = found.Name
-	site.UID = found.UID
-	return site, s.wrap(err)
+	return s.siteOf(found), s.wrap(err)
+}
+
+// siteName returns the name that a new site gets.
+func siteName(defs config.Definitions) string {
+	if defs.Hub != nil {
+		return defs.Hub.Name
+	}
+	return "subscriber " + defs.Subscribers[0].Name
 }
 
 // Sites returns every site in the store.
 func (s *Store) Sites(ctx context.Context) ([]Site, error) {
-	found, err := queryAll[struct{ Name, UID string }](ctx, s.pool, `SELECT name, uid FROM tidings_store.site ORDER BY name`)
-	sites := make([]Site, len(found))
-	for i, site := range found {
-		sites[i] = Site{Store: s, Name: site.Name, UID: site.UID}
-	}
-	return sites, s.wrap(err)
+	found, err := queryAll[siteRow](ctx, s.pool, `SELECT `+siteColumns+` FROM tidings_store.site s ORDER BY name`)
+	return column(found, s.siteOf), s.wrap(err)
 }
 
 func subscriberNames(defs config.Definitions) []string {

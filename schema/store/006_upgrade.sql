@@ -1,6 +1,11 @@
 -- A publication FOR ALL TABLES forbids updates and deletes in a table that has neither a key nor a replica identity.
 ALTER TABLE tidings_store.applied REPLICA IDENTITY FULL;
 
+-- The sites of an installation share a process, an address and a console.
+ALTER TABLE tidings_store.site ADD installation text;
+UPDATE tidings_store.site SET installation = name;
+ALTER TABLE tidings_store.site ALTER installation SET NOT NULL;
+
 -- An event is kept in the record table. Its sequence number, "turn", is its batch times 2^24, plus its place in that batch.
 ALTER TABLE tidings_store.record ADD turn bigint, ADD expires timestamptz;
 UPDATE tidings_store.record r SET turn = (r.version << 24) + e.place

@@ -21,6 +21,9 @@ func Apply(ctx context.Context, s *site.Site, p *Plan, author string) error {
 	if err := s.Store.Migrate(ctx); err != nil {
 		return err
 	}
+	if err := s.Store.Join(ctx); err != nil {
+		return err
+	}
 	return s.Store.Revisions().Exclusively(ctx, s.Revision.Number, func() error { return applyLocked(ctx, s, p, author) })
 }
 
