@@ -5,15 +5,16 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
-	"github.com/tidings/tidings/internal/subscriber/rule"
 )
 
 func (a *app) plan() *cobra.Command {
@@ -22,46 +23,85 @@ func (a *app) plan() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "plan", Short: "Show the SQL and the revision that apply would make", Args: cobra.NoArgs,
 		Example: "  tidings plan\n  tidings plan --scripts ddl/   # one script for each database's administrator",
-		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
-			p, err := admin.NewPlan(ctx, s, s.File, publish...)
+		RunE: a.onSelection(func(ctx context.Context, sel selection, _ []string) error {
+			refs, err := a.sitesToApply(ctx, sel, publish)
 			if err != nil {
 				return err
 			}
-			if p.Obstacle != nil {
-				a.summarize(p, "-- ", "would be")
-				if p.Partial {
-					return p.Obstacle
-				}
-				return nil
-			}
-			for _, script := range scripts(s, p) {
-				if folder == "" {
-					a.say("%s", script.text)
-					continue
-				}
-				if err := os.MkdirAll(folder, 0o755); err != nil {
+			if len(refs) != 1 {
+				if err := a.planStore(ctx, sel.in, folder); err != nil {
 					return err
 				}
-				if err := os.WriteFile(filepath.Join(folder, script.name), []byte(script.text), 0o644); err != nil {
-					return err
-				}
-				a.say("-- Wrote %s.", filepath.Join(folder, script.name))
 			}
-			if rows, bytes := p.StoreBytes(); p.Hub != nil {
-				a.say("-- The store is the schema tidings_store in %s. It holds a copy of the published records:", s.File.Store)
-				a.say("-- about %s for %s, and as much again for the log of their first load, which is kept for %s.",
-					formatSize(bytes), count(rows, "record"), p.Hub.Archive.KeepLog)
-			} else {
-				a.say("-- The store is the schema tidings_store in %s. It holds the revisions and the history, and no records.",
-					s.File.Store)
-			}
-			a.summarize(p, "-- ", "would be")
-			return nil
+			return a.eachSite(ctx, refs, func(ctx context.Context, a *app, ref siteRef) error {
+				return sel.withSite(ctx, ref, drafted, func(s *site.Site) error { return a.planSite(ctx, s, folder, publish) })
+			})
 		}),
 	}
 	cmd.Flags().StringVar(&folder, "scripts", "", "write the SQL to files in this `folder`")
 	publishFlag(cmd, &publish)
 	return cmd
+}
+
+// planStore shows the store's script, which several sites share and which must run once.
+func (a *app) planStore(ctx context.Context, in *site.Installation, folder string) error {
+	statements, err := in.Store.Plan(ctx)
+	if err != nil || len(statements) == 0 {
+		return err
+	}
+	text := "-- In the store, " + in.File.Store.String() + "\n\n" + joinStatements(statements)
+	return a.showScript(script{name: "store.sql", text: text}, folder)
+}
+
+func (a *app) planSite(ctx context.Context, s *site.Site, folder string, publish []string) error {
+	p, err := admin.NewPlan(ctx, s, s.File, publish...)
+	if err != nil {
+		return err
+	}
+	if p.Obstacle != nil {
+		a.summarize(p, "-- ", "would be")
+		if p.Partial {
+			return p.Obstacle
+		}
+		return nil
+	}
+	if a.oneOfSeveral {
+		p.Store = nil // planStore has shown it
+	}
+	if a.oneOfSeveral && folder != "" {
+		folder = filepath.Join(folder, s.Store.Name)
+	}
+	for _, script := range scripts(s, p) {
+		if err := a.showScript(script, folder); err != nil {
+			return err
+		}
+	}
+	if rows, bytes := p.StoreBytes(); p.Hub != nil {
+		a.say("-- The store is the schema tidings_store in %s. It holds a copy of the published records:", s.File.Store)
+		a.say("-- about %s for %s, and as much again for the log of their first load, which is kept for %s.",
+			formatSize(bytes), count(rows, "record"), p.Hub.Archive.KeepLog)
+	} else {
+		a.say("-- The store is the schema tidings_store in %s. It holds the revisions and the history, and no records.", s.File.Store)
+	}
+	a.summarize(p, "-- ", "would be")
+	return nil
+}
+
+// showScript prints a script or, given a folder, writes it there.
+func (a *app) showScript(s script, folder string) error {
+	if folder == "" {
+		a.say("%s", s.text)
+		return nil
+	}
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		return err
+	}
+	path := filepath.Join(folder, s.name)
+	if err := os.WriteFile(path, []byte(s.text), 0o644); err != nil {
+		return err
+	}
+	a.say("-- Wrote %s.", path)
+	return nil
 }
 
 func publishFlag(cmd *cobra.Command, publish *[]string) {
@@ -103,12 +143,71 @@ func (a *app) apply() *cobra.Command {
 		Use: "apply", Short: "Install capture, and save the definitions as a revision", Args: cobra.NoArgs,
 		Long:    "Apply makes what plan shows. It never prompts, is safe to repeat, and running processes follow the new revision.",
 		Example: "  tidings apply -c tidings.yaml\n  tidings apply --publish student.nickname   # a column that the table has gained",
-		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
-			return a.planAndApply(ctx, s, publish)
+		RunE: a.onSelection(func(ctx context.Context, sel selection, _ []string) error {
+			return a.applySelection(ctx, sel, publish, func(ctx context.Context, a *app, s *site.Site) error {
+				return a.planAndApply(ctx, s, publish)
+			})
 		}),
 	}
 	publishFlag(cmd, &publish)
 	return cmd
+}
+
+// siteApplier applies one drafted site, and prints through a.
+type siteApplier = func(ctx context.Context, a *app, s *site.Site) error
+
+// applyAll calls apply for each site of a file, side by side.
+func (a *app) applyAll(ctx context.Context, file *config.File, apply siteApplier) error {
+	sel, err := a.selectSites(ctx, file)
+	if err != nil {
+		return err
+	}
+	defer sel.in.Close()
+	return a.applySelection(ctx, sel, nil, apply)
+}
+
+func (a *app) applySelection(ctx context.Context, sel selection, publish []string, apply siteApplier) error {
+	refs, err := a.sitesToApply(ctx, sel, publish)
+	if err != nil {
+		return err
+	}
+	if len(refs) == 0 {
+		if err := sel.in.Store.Migrate(ctx); err != nil {
+			return err
+		}
+		a.say("The store is ready. The file has no hub and no subscriber.")
+		return nil
+	}
+	return a.eachSite(ctx, refs, func(ctx context.Context, a *app, ref siteRef) error {
+		return sel.withSite(ctx, ref, drafted, func(s *site.Site) error { return apply(ctx, a, s) })
+	})
+}
+
+// sitesToApply returns the selected sites that the file has, and names the others. Columns to publish select their entities' site.
+func (a *app) sitesToApply(ctx context.Context, sel selection, publish []string) ([]siteRef, error) {
+	written := slices.DeleteFunc(slices.Clone(sel.sites), func(r siteRef) bool { return r.part == nil })
+	others := slices.DeleteFunc(slices.Clone(sel.sites), func(r siteRef) bool { return r.part != nil })
+	if len(others) > 0 && a.hub != "" {
+		return nil, usage("%s lacks %s; edit it in the console, or add what tidings export --hub %s prints to the file",
+			a.path, others[0].title(), siteNames(others))
+	}
+	if len(others) > 0 {
+		a.tell("Not in the file, and left running: %s. To remove one, run: tidings uninstall --hub NAME", siteNames(others))
+	}
+	if len(publish) == 0 {
+		return written, nil
+	}
+	var entities []subject
+	for _, column := range publish {
+		entity, _, _ := strings.Cut(column, ".")
+		entities = append(entities, subject{kind: kindEntity, name: entity})
+	}
+	refs, _, err := locate(ctx, written, entities)
+	if err != nil {
+		return nil, err
+	}
+	ref, err := onlySite(refs)
+	return []siteRef{ref}, err
 }
 
 func (a *app) planAndApply(ctx context.Context, s *site.Site, publish []string) error {
@@ -177,16 +276,4 @@ func author() string {
 		return u.Username + "@" + host
 	}
 	return host
-}
-
-func (a *app) export() *cobra.Command {
-	return &cobra.Command{
-		Use: "export", Short: "Print the current revision, with variables in place of its secrets", Args: cobra.NoArgs,
-		Long:    "Export prints the revision below the file's settings, so the output is a whole config once its variables are set.",
-		Example: "  tidings export > revision.yaml",
-		RunE: a.onSite(site.Open, func(_ context.Context, s *site.Site, _ []string) error {
-			a.say("# Revision %d", s.Revision.Number)
-			return s.File.Export(a.out, s.Revision.Definitions, new(rule.KeyHider).Hide)
-		}),
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,7 +15,6 @@ import (
 	"go.temporal.io/api/serviceerror"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/workers"
 )
 
@@ -29,7 +29,10 @@ const (
 type app struct {
 	out, log io.Writer
 	path     string
-	started  bool // the arguments were parsed, so a later error is not one of usage
+	hub      string // the site that --hub names
+	started  bool   // the arguments were parsed, so a later error is not one of usage
+
+	oneOfSeveral bool // this copy prints for one of the several sites that a command covers
 }
 
 // Main runs one command and returns its exit code.
@@ -71,7 +74,10 @@ func (a *app) root() *cobra.Command {
 			"Exit codes: 0 done; 1 failed, or differences found; 2 bad usage or config.",
 		Example:       "  tidings demo\n  tidings init postgres://user@host/db > tidings.yaml && tidings apply && tidings run",
 		SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRun: func(*cobra.Command, []string) {
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := a.checkHubFlag(cmd); err != nil {
+				return err
+			}
 			a.started = true
 			options := &slog.HandlerOptions{Level: slog.LevelInfo}
 			if verbose {
@@ -82,9 +88,11 @@ func (a *app) root() *cobra.Command {
 				handler = slog.NewJSONHandler(a.log, options)
 			}
 			slog.SetDefault(slog.New(handler))
+			return nil
 		},
 	}
 	root.PersistentFlags().StringVarP(&a.path, "config", "c", "tidings.yaml", "the config `file`")
+	root.PersistentFlags().StringVar(&a.hub, "hub", "", "work only on the hub, or the console's task, with this `name`")
 	root.PersistentFlags().BoolVarP(&verbose, "verbose", "v", false, "log the libraries' messages too")
 	root.PersistentFlags().BoolVar(&jsonLog, "log-json", false, "log as JSON")
 	for _, group := range []struct {
@@ -114,37 +122,18 @@ func (a *app) root() *cobra.Command {
 	return root
 }
 
-// action is the body of a command.
-type action = func(cmd *cobra.Command, args []string) error
-
-type opener func(context.Context, *config.File, site.Engines) (*site.Site, error)
-
-// onSite returns an action that loads the config, opens its site and calls do.
-func (a *app) onSite(open opener, do func(ctx context.Context, s *site.Site, args []string) error) action {
-	return func(cmd *cobra.Command, args []string) error {
-		file, err := config.Load(a.path)
-		if err != nil {
-			return err
-		}
-		s, err := open(cmd.Context(), file, workers.Engines)
-		if err != nil {
-			return err
-		}
-		defer s.Close()
-		return do(cmd.Context(), s, args)
+// checkHubFlag refuses a --hub that would be ignored, since the command would then do more than was asked.
+func (a *app) checkHubFlag(cmd *cobra.Command) error {
+	flag := cmd.Root().PersistentFlags().Lookup("hub")
+	switch {
+	case !flag.Changed:
+		return nil
+	case a.hub == "":
+		return errors.New("--hub is empty; name a hub, or leave the flag out")
+	case slices.Contains([]string{"demo", "init", "run", "standalone"}, cmd.Name()):
+		return fmt.Errorf("%s takes no --hub", cmd.Name())
 	}
-}
-
-// onTemporal is onSite for a command that also needs a Temporal client.
-func (a *app) onTemporal(do func(ctx context.Context, s *site.Site, t *workers.Temporal, args []string) error) action {
-	return a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
-		t, err := workers.NewTemporal(s.File)
-		if err != nil {
-			return err
-		}
-		defer t.Close()
-		return do(ctx, s, t, args)
-	})
+	return nil
 }
 
 // usage returns an error that makes the program exit with exitUsage.

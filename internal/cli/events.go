@@ -34,9 +34,9 @@ func (a *app) events() *cobra.Command {
 	return cmd
 }
 
-// onEvents is onSite for an events command: it parses --scope, and gives a running hub a moment to read what was just emitted.
+// onEvents is onOnlySite for an events command: it parses --scope, and gives a running hub a moment to read what was just emitted.
 func (a *app) onEvents(flags *eventFlags, do func(context.Context, *site.Site, wire.Scope, []string) error) action {
-	return a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
+	return a.onOnlySite(applied, func(ctx context.Context, s *site.Site, args []string) error {
 		scope, err := wire.ParseScope(flags.scope)
 		if err != nil {
 			return usage("--scope: %v", err)

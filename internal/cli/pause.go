@@ -13,7 +13,7 @@ func (a *app) pause(verb, short string, paused bool) *cobra.Command {
 	return &cobra.Command{
 		Use: verb + " subscriber|entity NAME", Short: short, Args: cobra.ExactArgs(2), ValidArgs: []string{"subscriber", "entity"},
 		Example: "  tidings " + verb + " subscriber wuhou\n  tidings " + verb + " entity student",
-		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
+		RunE: a.onSiteOf(pauseSubject, applied, func(ctx context.Context, s *site.Site, args []string) error {
 			var target admin.PauseTarget
 			switch args[0] {
 			case "subscriber":
@@ -30,4 +30,11 @@ func (a *app) pause(verb, short string, paused bool) *cobra.Command {
 			return nil
 		}),
 	}
+}
+
+func pauseSubject(args []string) []subject {
+	if args[0] != kindSubscriber && args[0] != kindEntity {
+		return nil
+	}
+	return []subject{{kind: args[0], name: args[1]}}
 }

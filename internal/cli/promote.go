@@ -32,7 +32,7 @@ func (a *app) promote() *cobra.Command {
 			"for good, and removes its ledger. It is safe to repeat.",
 		Example: "  tidings promote\n  tidings promote wuhou --apply-schema\n  tidings promote --script > schema.sql   # changes nothing",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, names []string) error {
+		RunE: a.onSiteOf(firstArg(kindSubscriber), applied, func(ctx context.Context, s *site.Site, names []string) error {
 			if flags.script && flags.applySchema {
 				return usage("--script changes nothing; give it or --apply-schema, not both")
 			}

@@ -15,7 +15,7 @@ func (a *app) prune() *cobra.Command {
 		Use: "prune SUBSCRIBER TABLE COLUMN...", Short: "Drop columns that tidings made and no longer fills",
 		Example: "  tidings prune wuhou student note",
 		Args:    cobra.MinimumNArgs(3),
-		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
+		RunE: a.onSiteOf(firstArg(kindSubscriber), applied, func(ctx context.Context, s *site.Site, args []string) error {
 			table, columns := args[1], args[2:]
 			if err := eachEngine(s, args[:1], func(e *writer.Engine) error { return e.Prune(ctx, table, columns) }); err != nil {
 				return err

@@ -14,7 +14,7 @@ func (a *app) rekey() *cobra.Command {
 		Long: "A revision is encrypted for every key that has applied the site. Rekey drops the others, as after a leak.\n" +
 			"Each other machine then needs a copy of this key, or its own apply.",
 		Example: "  rm ~/.config/tidings/key && tidings apply && tidings rekey   # replace a key",
-		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, _ []string) error {
+		RunE: a.onOnlySite(applied, func(ctx context.Context, s *site.Site, _ []string) error {
 			key, err := s.Store.Revisions().ForgetOtherKeys(ctx)
 			if err != nil {
 				return err

@@ -14,11 +14,16 @@ func (a *app) replay() *cobra.Command {
 	return &cobra.Command{
 		Use: "replay BATCH", Short: "Publish a batch from the log again", Args: cobra.ExactArgs(1),
 		Example: "  tidings replay 42\n  tctl workflow start --taskqueue tidings-edu --workflow_type Replay --input '{\"batch\":42}'",
-		RunE: a.onTemporal(func(ctx context.Context, s *site.Site, t *workers.Temporal, args []string) error {
+		RunE: a.onOnlySite(applied, func(ctx context.Context, s *site.Site, args []string) error {
 			batch, err := strconv.ParseInt(args[0], 10, 64)
 			if err != nil {
 				return usage("%q is not a batch's number; tidings status shows the latest", args[0])
 			}
+			t, err := workers.NewTemporal(s.File)
+			if err != nil {
+				return err
+			}
+			defer t.Close()
 			stop := a.showProgress(ctx, s, "publishing")
 			sent, err := t.Replay(ctx, s, batch)
 			stop()
@@ -35,7 +40,15 @@ func (a *app) archive() *cobra.Command {
 	return &cobra.Command{
 		Use: "archive", Short: "Move every notified change to the archive, and prune the log", Args: cobra.NoArgs,
 		Example: "  tidings archive",
-		RunE: a.onTemporal(func(ctx context.Context, s *site.Site, t *workers.Temporal, _ []string) error {
+		RunE: a.onEachSite(func(ctx context.Context, a *app, s *site.Site, _ []string) error {
+			if s.Hub == nil && a.oneOfSeveral {
+				return nil
+			}
+			t, err := workers.NewTemporal(s.File)
+			if err != nil {
+				return err
+			}
+			defer t.Close()
 			stop := a.showProgress(ctx, s, "archiving")
 			r, err := t.Archive(ctx, s)
 			stop()

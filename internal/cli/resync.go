@@ -17,7 +17,7 @@ func (a *app) resync() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "resync [ENTITY...]", Short: "Read the source again, and publish what differs",
 		Example: "  tidings resync\n  tidings resync student",
-		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, entities []string) error {
+		RunE: a.onSiteOf(allArgs(kindEntity), applied, func(ctx context.Context, s *site.Site, entities []string) error {
 			if err := s.NeedHub(); err != nil {
 				return err
 			}

@@ -26,8 +26,13 @@ func (a *app) status() *cobra.Command {
 			"With --check, also look at every table of the source and the targets, and exit with 1 unless all is well.\n" +
 			"Changes that have been in flight for less than " + status.MaxHealthyLag.String() + " pass; tidings wait waits for them.",
 		Example: "  tidings status\n  tidings status --json\n  tidings wait && tidings status --check",
-		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, _ []string) error {
-			return a.showStatus(ctx, s, asJSON, check)
+		RunE: a.onSelection(func(ctx context.Context, sel selection, _ []string) error {
+			if asJSON && len(sel.sites) > 1 {
+				return a.showStatusList(ctx, sel, check)
+			}
+			return a.eachWithSubscribers(ctx, sel, nil, func(ctx context.Context, a *app, s *site.Site, _ []string) error {
+				return a.showStatus(ctx, s, asJSON, check)
+			})
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -35,12 +40,44 @@ func (a *app) status() *cobra.Command {
 	return cmd
 }
 
-func (a *app) showStatus(ctx context.Context, s *site.Site, asJSON, check bool) error {
-	effort := status.Normal
+// siteStatus is an item of what status --json prints for several sites.
+type siteStatus struct {
+	Name   string         `json:"name"`
+	Status *status.Status `json:"status,omitzero"`
+	Error  string         `json:"error,omitempty"` // why there is no status
+}
+
+func (a *app) showStatusList(ctx context.Context, sel selection, check bool) error {
+	list := make([]siteStatus, len(sel.sites))
+	err := a.eachSite(ctx, sel.sites, func(ctx context.Context, _ *app, ref siteRef) error {
+		item := &list[slices.Index(sel.sites, ref)]
+		item.Name = ref.name
+		err := sel.withSite(ctx, ref, applied, func(s *site.Site) error {
+			current, err := readStatus(ctx, s, check)
+			item.Status = &current
+			return err
+		})
+		if err != nil {
+			item.Status = nil
+			item.Error = err.Error()
+		}
+		if err != nil || !check {
+			return err
+		}
+		return concernsError(item.Status.Concerns())
+	})
+	return errors.Join(err, sayJSON(a, list))
+}
+
+func readStatus(ctx context.Context, s *site.Site, check bool) (status.Status, error) {
 	if check {
-		effort = status.Thorough
+		return status.ReadWith(ctx, s, status.Thorough)
 	}
-	current, err := status.ReadWith(ctx, s, effort)
+	return status.ReadWith(ctx, s, status.Normal)
+}
+
+func (a *app) showStatus(ctx context.Context, s *site.Site, asJSON, check bool) error {
+	current, err := readStatus(ctx, s, check)
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func (a *app) tail() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "tail [ENTITY...]", Short: "Print live messages, as the feed has them",
 		Example: "  tidings tail\n  tidings tail student --scope 5101/07 --json",
-		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, entities []string) (err error) {
+		RunE: a.onSiteOf(allArgs(kindEntity), applied, func(ctx context.Context, s *site.Site, entities []string) (err error) {
 			q := wire.Query{View: wire.View{Entities: entities}, Since: time.Now(), Wait: 20 * time.Second}
 			q.Scope, err = wire.ParseScope(scope)
 			if err != nil {

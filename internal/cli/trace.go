@@ -18,7 +18,7 @@ func (a *app) trace() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "trace ENTITY KEY...", Short: "Show one record's path to each subscriber", Args: cobra.MinimumNArgs(2),
 		Example: "  tidings trace student 7\n  tidings trace family 12 7   # a key of two columns",
-		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
+		RunE: a.onSiteOf(firstArg(kindEntity), applied, func(ctx context.Context, s *site.Site, args []string) error {
 			key := wire.Key(args[1:])
 			if parsed, err := wire.ParseKey(args[1]); err == nil && len(args) == 2 && len(parsed) > 0 {
 				key = parsed // as other commands print it

@@ -33,7 +33,7 @@ func (a *app) rulesTry() *cobra.Command {
 		Example: "  tidings rules try wuhou\n  tidings rules try wuhou student --key 7\n" +
 			"  tidings rules try wuhou family --key 12 --key 7   # a key of two columns\n" +
 			`  tidings rules try wuhou notice --event '{"text": "Hello"}'`,
-		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, args []string) error {
+		RunE: a.onSiteOf(firstArg(kindSubscriber), drafted, func(ctx context.Context, s *site.Site, args []string) error {
 			def, err := subscriberOf(s.File, args[0])
 			if err != nil {
 				return err

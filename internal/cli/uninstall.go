@@ -13,10 +13,10 @@ import (
 func (a *app) uninstall() *cobra.Command {
 	return &cobra.Command{
 		Use: "uninstall", Short: "Remove what apply put in the source and the store", Args: cobra.NoArgs,
-		Long: "Uninstall removes the triggers, any slot and publication, the work and archive tables, this file's part of the store,\n" +
-			"and its Schedules. Targets keep their rows.",
-		Example: "  tidings uninstall -c tidings.yaml",
-		RunE: a.onSite(site.Draft, func(ctx context.Context, s *site.Site, _ []string) error {
+		Long: "Uninstall removes the triggers, any slot and publication, the work and archive tables, one hub's part of the store,\n" +
+			"and its Schedules. Targets keep their rows. Of several hubs it removes the one that --hub names.",
+		Example: "  tidings uninstall -c tidings.yaml\n  tidings uninstall --hub east",
+		RunE: a.onOnlySite(drafted, func(ctx context.Context, s *site.Site, _ []string) error {
 			if err := admin.Uninstall(ctx, s); err != nil {
 				return err
 			}
@@ -33,10 +33,5 @@ func (a *app) uninstall() *cobra.Command {
 }
 
 func removeSchedules(ctx context.Context, s *site.Site) error {
-	t, err := workers.NewTemporal(s.File)
-	if err != nil {
-		return err
-	}
-	defer t.Close()
-	return t.Unschedule(ctx, s)
+	return withTemporal(s.File, func(t *workers.Temporal) error { return t.Unschedule(ctx, s) })
 }

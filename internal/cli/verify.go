@@ -25,14 +25,23 @@ func (a *app) verify() *cobra.Command {
 			"It writes to a target only with --repair or --delete-foreign. It waits for a run of the same subscriber that is under way.\n" +
 			"A foreign row is an extra one that the subscriber never wrote: --repair leaves it, and does not count it as a failure.",
 		Example: "  tidings verify\n  tidings verify wuhou --repair\n  tidings verify wuhou --repair --delete-foreign",
-		RunE: a.onTemporal(func(ctx context.Context, s *site.Site, t *workers.Temporal, names []string) error {
+		RunE: a.onEachSite(func(ctx context.Context, a *app, s *site.Site, names []string) error {
 			subscribers, err := s.Subscribers(names...)
 			if err != nil {
 				return err
 			}
+			if len(subscribers) == 0 && a.oneOfSeveral {
+				a.say("It has no subscriber to verify.")
+				return nil
+			}
 			if len(subscribers) == 0 {
 				return usage("this config has no subscriber to verify")
 			}
+			t, err := workers.NewTemporal(s.File)
+			if err != nil {
+				return err
+			}
+			defer t.Close()
 			var failures []error
 			for _, def := range subscribers {
 				err := a.verifyOne(ctx, s, t, def, options)

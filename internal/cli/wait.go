@@ -20,7 +20,7 @@ func (a *app) wait() *cobra.Command {
 It fails at once if a record is parked or cannot be published, an entity is paused, or the last verify left differences.
 It waits out other trouble, such as a stalled entity or a missing table, and names the cause when the time is up.`,
 		Example: "  tidings wait --timeout 10m",
-		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, names []string) error {
+		RunE: a.onEachSite(func(ctx context.Context, a *app, s *site.Site, names []string) error {
 			subscribers, err := s.Subscribers(names...)
 			if err != nil {
 				return err

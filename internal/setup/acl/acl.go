@@ -19,6 +19,8 @@ type Account struct {
 	Password config.Secret
 	Filters  []string // the topics that it may read
 	Publish  bool     // it may write them too
+
+	isGrant bool
 }
 
 // Accounts returns the hub's account and then one for each grant that may use the broker.
@@ -73,7 +75,7 @@ func Accounts(file *config.File, relayedShared ...string) ([]Account, error) {
 			g.Entities = entities
 		}
 		filters := append(messageFilters(topics, g.Entities, shared, g.Scope), topics.MarkerFilter(g.Scope))
-		accounts = append(accounts, Account{Name: g.Name, Password: g.Token, Filters: filters})
+		accounts = append(accounts, Account{Name: g.Name, Password: g.Token, Filters: filters, isGrant: true})
 	}
 	return accounts, nil
 }
