@@ -22,7 +22,8 @@ import (
 type decoder struct {
 	file         string
 	places       places
-	named        map[string]int // by path, the index of each named item, which a later file may extend
+	named        map[string]int  // by path, the index of each named item, which a later file may extend
+	defaulted    map[string]bool // see noteDefault
 	problems     []string
 	exclamations map[[2]int]bool // the line and column of each "!" in the file
 
@@ -117,6 +118,7 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, path string) {
 		d.decode(value, field, path)
 		switch {
 		case !layout.nonZero[i] || len(d.problems) > before || !field.IsZero():
+		case path == "store" && d.defaulted[path]: // ${STORE_URL:-} names a store only if the variable is set
 		case field.CanInt():
 			d.fail(key, path, "must be more than zero; raise it, or leave the key out to get the default")
 		default:
@@ -229,6 +231,7 @@ func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 		d.fail(n, path, `starts with "!", which YAML would drop; quote the whole value`)
 		return
 	}
+	d.noteDefault(path, n.Value)
 	text, unset, empty := expand(n.Value)
 	size := max(len(n.Value), len(text))
 	if size > maxValueBytes {

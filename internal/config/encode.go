@@ -17,7 +17,7 @@ import (
 // after its key, such as ${HUB_GRANTS_WUHOU_TOKEN}, stands in for each secret and for each URL that
 // holds one. Each rule passes through hide, and the variables which that puts in it are kept.
 func (f *File) Export(w io.Writer, d Definitions, hide func(Rule) Rule) error {
-	whole := File{Settings: f.Settings, Definitions: d}
+	whole := File{Settings: f.withoutPrivateServers(), Definitions: d}
 	if _, given := f.places["store"]; !given {
 		whole.Store = "" // it defaults to the source or target; a separate variable could be set to another database
 	}

@@ -43,6 +43,8 @@ type Settings struct {
 
 	ListenTLS *Certificate `json:"listen_tls" config:"nonempty"` // serves HTTPS on both addresses
 	FeedTLS   *TLS         `json:"feed_tls"`                     // for reading other hubs' feeds
+
+	Standalone *Standalone `json:"standalone"`
 }
 
 // DefaultInstallation is the installation of a file with settings alone. No site can have this name.
@@ -89,6 +91,7 @@ func Load(name string) (*File, error) {
 	d := decoder{places: f.places}
 	d.include(f, name, map[string]bool{})
 	if len(d.problems) == 0 {
+		f.usePrivateServers()
 		f.fillDefaults()
 		v := validator{File: f, problems: f.validate()}
 		v.resolveFile("key_file", &f.KeyFile)
@@ -208,7 +211,7 @@ func syntaxError(err error) string {
 
 func (f *File) fillDefaults() {
 	f.Listen = cmp.Or(f.Listen, "127.0.0.1:8480")
-	f.Temporal.Address = cmp.Or(f.Temporal.Address, "127.0.0.1:7233")
+	f.Temporal.Address = cmp.Or(f.Temporal.Address, DefaultTemporal)
 	f.Temporal.Namespace = cmp.Or(f.Temporal.Namespace, "default")
 
 	var databases []URL // where the store may go by default

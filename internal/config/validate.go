@@ -41,7 +41,7 @@ func (v *validator) require(ok bool, path, format string, args ...any) {
 func (f *File) validate() []string {
 	v := validator{File: f}
 	sites := f.Sites()
-	if len(sites) == 0 && !f.has("store") {
+	if len(sites) == 0 && !f.has("store") && f.Standalone == nil {
 		v.fail("", `defines nothing; add "hub", "hubs" or "subscribers"`)
 		return v.problems
 	}
@@ -80,7 +80,8 @@ func (v *validator) settings() {
 		v.url("store", v.Store, "postgres")
 	} else if len(v.problems) == 0 {
 		v.require(v.Store != "", "store",
-			"missing; tidings keeps its state in PostgreSQL, so add store: postgres://user:password@host/database")
+			"missing; tidings keeps its state in PostgreSQL, so add store: postgres://user:password@host/database, "+
+				"or have one started by: tidings standalone")
 	}
 	if v.MQTT != nil {
 		v.url("mqtt.url", v.MQTT.URL, "tcp", "mqtt", "ssl", "tls", "mqtts", "ws", "wss")

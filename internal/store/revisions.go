@@ -32,6 +32,9 @@ type Revision struct {
 
 	// Retired has the table of each entity that a hub with patterns has lost, so that its name passes to no other. Save keeps it.
 	Retired map[string]string `json:"retired,omitempty"`
+
+	// BrokerHashes has the tokens of grants as a private broker checks them, by the hash that the grant has. Save keeps it.
+	BrokerHashes map[config.Secret]string `json:"broker_hashes,omitempty"`
 }
 
 // ErrConflict says that someone else saved a revision first.

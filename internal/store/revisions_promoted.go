@@ -31,6 +31,7 @@ func (h Revisions) carryOver(ctx context.Context, next *Revision) error {
 		return err
 	}
 	keepRetired(next, latest)
+	keepBrokerHashes(next, latest)
 	for _, def := range latest.Promoted {
 		if !next.IsPromoted(def.Name) {
 			next.Promoted = append(slices.Clip(next.Promoted), def)

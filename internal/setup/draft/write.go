@@ -28,11 +28,11 @@ func write(from, to config.URL, entities []entity, mappings []mapping, triggers 
 	w := new(writer)
 	w.note("This config publishes EVERYTHING: every column of every table, and all tables and columns that are added later.")
 	w.note("Nobody reviews those first. Exclude what must stay private before you apply it.")
-	w.note("tidings needs two more servers: Temporal and an MQTT broker. To try it, start: temporal server start-dev, and: mosquitto")
 	w.settings(from)
 	w.hub(from, entities, mappings, logObstacles)
 	w.subscriber(to, mappings, triggers)
-	w.note("Then run: tidings apply && tidings run. Before that, tidings check tries everything and tidings plan shows the SQL.")
+	w.note("Then run: tidings standalone. It starts the servers that tidings needs: Temporal, an MQTT broker and, for MySQL, a store.")
+	w.note("With servers of your own, export TEMPORAL_ADDRESS and MQTT_URL, and run: tidings check, tidings apply, tidings run.")
 	return Config{Text: "# " + strings.Join(w.notes, "\n# ") + "\n\n" + w.text.String(), Notes: w.notes}
 }
 
@@ -41,12 +41,12 @@ func (w *writer) settings(from config.URL) {
 		w.line("# The store holds tidings' state and a copy of the published records. It is a schema in the source, unless you say:")
 		w.line("# store: postgres://user@host/database")
 	} else {
-		w.note("With a MySQL source it also needs a PostgreSQL database as its store: export " +
-			"STORE_URL=postgres://user:password@host/database")
-		w.line("store: ${STORE_URL} # holds tidings' state and a copy of the published records")
+		w.line("# The store holds tidings' state and a copy of the published records. For a PostgreSQL database of your own:")
+		w.line("# export STORE_URL=postgres://user:password@host/database")
+		w.line("store: ${STORE_URL:-}")
 	}
-	w.line("temporal:\n  address: ${TEMPORAL_ADDRESS:-127.0.0.1:7233}")
-	w.line("mqtt:\n  url: ${MQTT_URL:-tcp://127.0.0.1:1883} # also username and password")
+	w.line("temporal:\n  address: ${TEMPORAL_ADDRESS:-%s}", config.DefaultTemporal)
+	w.line("mqtt:\n  url: ${MQTT_URL:-%s} # also username and password", config.DefaultBroker)
 	w.line("listen: ${TIDINGS_LISTEN:-127.0.0.1:8480} # the feed, the console and the metrics\n")
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/setup/acl"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
@@ -57,7 +58,12 @@ func (p *Plan) StoreBytes() (rows, size int64) {
 // NewPlan checks a file's definitions against the databases, and changes nothing. All that is wrong
 // with them comes as one *config.Error. Held columns that are to be published are named as ENTITY.COLUMN.
 func NewPlan(ctx context.Context, s *site.Site, file *config.File, publish ...string) (*Plan, error) {
-	return planDefinitions(ctx, s, file, withHashedTokens(file.Definitions), publish)
+	p, err := planDefinitions(ctx, s, file, withHashedTokens(file.Definitions), publish)
+	if err != nil {
+		return nil, err
+	}
+	p.BrokerHashes, err = acl.BrokerHashes(file)
+	return p, err
 }
 
 // planDefinitions checks a file, and plans a revision with these definitions.
