@@ -207,3 +207,14 @@ BEGIN
   WHERE h.site = site_name;
 END
 $$;
+
+-- Definitions that someone is preparing in the console. The body is encrypted, as it holds passwords.
+CREATE TABLE tidings_store.draft (
+  installation text NOT NULL,
+  name         text NOT NULL, -- of a site, which need not exist yet
+  version      int NOT NULL,
+  author       text NOT NULL,
+  saved_at     timestamptz NOT NULL DEFAULT now(),
+  body         bytea NOT NULL,
+  PRIMARY KEY (installation, name)
+);
