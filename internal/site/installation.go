@@ -112,3 +112,6 @@ func (in *Installation) New(part *config.File) *Site {
 	s.installation = in
 	return s
 }
+
+// Engines returns what opens the installation's sources and targets.
+func (in *Installation) Engines() Engines { return in.engines }
