@@ -57,6 +57,7 @@ func startAttempt(ctx context.Context, board *health.Board, role string) *attemp
 	}()
 	step := telemetry.Step{
 		Name:     info.ActivityType.Name,
+		Site:     board.Site,
 		Role:     role,
 		Workflow: info.WorkflowExecution.ID,
 		Attempt:  info.Attempt,

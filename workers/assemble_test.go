@@ -22,7 +22,10 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 func TestTheGraphOfEachRoleIsWhole(t *testing.T) {
 	for _, only := range []string{"", health.Hub, "east"} {
-		require.NoError(t, fx.ValidateApp(assemble(&site.Site{}, health.NewBoard(), Options{Only: only}, func() {}), fx.NopLogger), only)
+		in, o := &site.Installation{File: new(config.File)}, Options{Only: only}
+		require.NoError(t, fx.ValidateApp(assemble(in, o, true), fx.NopLogger), only)
+		sr := newSiteRunner(newRunner(in, new(Temporal), nil, o), "edu", "uid")
+		require.NoError(t, fx.ValidateApp(sr.assemble(&site.Site{}, func() {}), fx.NopLogger), only)
 	}
 }
 

@@ -45,7 +45,7 @@ const registerInterval = 10 * time.Second
 
 // ensureAttributes reports whether the namespace has the search attributes. If not, it adds them, at most every few seconds.
 func (t *Temporal) ensureAttributes(ctx context.Context) bool {
-	r := &t.registration
+	r := t.registration
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.done || time.Now().Before(r.nextTry) {

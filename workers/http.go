@@ -13,31 +13,30 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/hub/feed"
-	"github.com/tidings/tidings/internal/monitoring/health"
+	"github.com/tidings/tidings/internal/monitoring/telemetry"
 	"github.com/tidings/tidings/internal/site"
-	"github.com/tidings/tidings/internal/site/admin"
-	"github.com/tidings/tidings/internal/site/status"
 )
 
 const maxHeaderBytes = 64 << 10
 
 type adminRoutes struct {
 	fx.In
-	Metrics metricsHandler
+	Metrics *telemetry.Metrics
 	Console consoleHandler
 }
 
-// serve listens for the feed and the admin routes. A process that runs one subscriber of a hub's file
-// leaves that file's addresses to the hub.
-func serve(lc fx.Lifecycle, s *site.Site, t *Temporal, o Options, routes adminRoutes) {
+// serve listens for the feeds and the admin routes.
+func serve(lc fx.Lifecycle, in *site.Installation, sites *runner, t *Temporal, o Options, listens listening, routes adminRoutes) {
+	if !listens {
+		return
+	}
 	public, adminMux := http.NewServeMux(), http.NewServeMux()
 	adminMux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	adminMux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, stop := context.WithTimeout(r.Context(), callTimeout)
 		defer stop()
 		switch {
-		case s.Store.Ping(ctx) != nil:
+		case in.Store.Ping(ctx) != nil:
 			http.Error(w, "the store is out of reach", http.StatusServiceUnavailable)
 		case t.ping(ctx) != nil:
 			http.Error(w, "Temporal is out of reach", http.StatusServiceUnavailable)
@@ -47,23 +46,14 @@ func serve(lc fx.Lifecycle, s *site.Site, t *Temporal, o Options, routes adminRo
 	})
 	adminMux.Handle("GET /metrics", routes.Metrics)
 	adminMux.Handle("/", routes.Console)
-	if s.Hub != nil {
-		public.Handle("/v1/", s.Feed.Handler())
-		public.Handle(feed.ConditionRoute, s.Feed.ConditionHandler())
-		public.Handle("GET /v1/origins/{entity}/{hops}", admin.OriginsHandler(s))
-	}
-	awaiter := status.NewAppliedRoute(s)
-	lc.Append(fx.StopHook(awaiter.Close))
-	public.Handle("GET /v1/applied/{subscriber}", awaiter.Handler())
-	switch {
-	case o.Listen == "" && s.Hub != nil && !o.includes(health.Hub):
-		return
-	case o.Listen == "" && s.File.AdminListen != "":
-		listen(lc, s.File.ListenTLS, s.File.AdminListen, adminMux)
-	default:
+	public.HandleFunc("/v1/", sites.serveByToken)
+	public.HandleFunc("/hubs/{hub}/v1/", sites.serveByName)
+	if o.Listen == "" && in.File.AdminListen != "" {
+		listen(lc, in.File.ListenTLS, in.File.AdminListen, adminMux)
+	} else {
 		public.Handle("/", adminMux)
 	}
-	listen(lc, s.File.ListenTLS, cmp.Or(o.Listen, s.File.Listen), public)
+	listen(lc, in.File.ListenTLS, cmp.Or(o.Listen, in.File.Listen), public)
 }
 
 func listen(lc fx.Lifecycle, certificate *config.Certificate, address string, handler http.Handler) {

@@ -19,17 +19,19 @@ import (
 )
 
 const (
-	revisionPoll = 500 * time.Millisecond
+	desiredPoll  = 15 * time.Second // in any case; the runner wakes a site as soon as its state changes
 	schedulePoll = 15 * time.Second
 )
 
-// supervisor keeps a process's roles in step with the latest revision.
+// supervisor keeps a site's roles in step with the latest revision.
 type supervisor struct {
 	site     *site.Site
 	temporal *Temporal
 	board    *health.Board
 	options  Options
+	changed  changes
 	reopen   reopen
+	followed followed
 
 	desired     store.DesiredState
 	subscribers map[string]*role
@@ -38,6 +40,9 @@ type supervisor struct {
 
 // reopen makes the process close its site and open it again, to connect to another source or capture it another way.
 type reopen func()
+
+// followed is told of each revision that the site takes up.
+type followed func(store.Revision)
 
 // role is something that runs until it is stopped.
 type role struct {
@@ -63,8 +68,8 @@ func (r *role) stop() {
 	}
 }
 
-func newSupervisor(s *site.Site, t *Temporal, board *health.Board, o Options, reopen reopen) *supervisor {
-	sv := &supervisor{site: s, temporal: t, board: board, options: o, reopen: reopen, subscribers: map[string]*role{}}
+func newSupervisor(s *site.Site, t *Temporal, board *health.Board, o Options, c changes, r reopen, f followed) *supervisor {
+	sv := &supervisor{site: s, temporal: t, board: board, options: o, changed: c, reopen: r, followed: f, subscribers: map[string]*role{}}
 	board.Runs(health.Hub, sv.runsHub())
 	for _, def := range s.Revision.Subscribers {
 		board.Runs(def.Name, o.includes(def.Name))
@@ -90,20 +95,9 @@ func (sv *supervisor) run(ctx context.Context) {
 			others.Go(func() { sv.board.Repeat(ctx, health.Hub, "follow", relay.Pull) })
 		}
 	}
-	sv.board.Repeat(ctx, health.Process, "revisions", func(ctx context.Context) error {
-		defer sleep.For(ctx, revisionPoll)
-		desired, err := sv.site.Store.DesiredState(ctx)
-		if err != nil || reflect.DeepEqual(desired, sv.desired) {
-			return err
-		}
-		rev, err := sv.site.Store.Revisions().Latest(ctx)
-		if err != nil {
-			return err
-		}
-		sv.desired = desired
-		sv.follow(ctx, rev)
-		return nil
-	})
+	for sv.board.RetryUntilOK(ctx, health.Process, "revisions", sv.followDesired) {
+		_ = sleep.OrWake(ctx, desiredPoll, sv.changed) // the loop checks the context
+	}
 	for _, r := range sv.subscribers {
 		r.stop()
 	}
@@ -111,9 +105,24 @@ func (sv *supervisor) run(ctx context.Context) {
 	others.Wait()
 }
 
+func (sv *supervisor) followDesired(ctx context.Context) error {
+	desired, err := sv.site.Store.DesiredState(ctx)
+	if err != nil || reflect.DeepEqual(desired, sv.desired) {
+		return err
+	}
+	rev, err := sv.site.Store.Revisions().Latest(ctx)
+	if err != nil {
+		return err
+	}
+	sv.desired = desired
+	sv.follow(ctx, rev)
+	return nil
+}
+
 // follow restarts the subscribers that a revision changes. A hub reads each revision itself.
 func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 	slog.InfoContext(ctx, "running", "site", sv.site.Store.Name, "revision", rev.Number)
+	sv.followed(rev)
 	if rev.Hub != nil && !sameSource(*rev.Hub, *sv.site.Revision.Hub) {
 		sv.reopen()
 		return

@@ -3,33 +3,16 @@ package workers
 import (
 	"context"
 	"log/slog"
-	"net/http"
 	"time"
 
 	"go.uber.org/fx"
 
 	"github.com/tidings/tidings/internal/monitoring/telemetry"
-	"github.com/tidings/tidings/internal/site"
-	"github.com/tidings/tidings/internal/site/status"
 )
 
 const flushTimeout = time.Second
 
-type metricsHandler http.Handler
-
-var telemetryModule = fx.Options(fx.Provide(newMetrics), fx.Invoke(exportTraces))
-
-func newMetrics(lc fx.Lifecycle, s *site.Site) metricsHandler {
-	ctx, stop := context.WithCancel(context.Background())
-	lc.Append(fx.StopHook(stop))
-	return telemetry.Metrics(ctx, s.Store.Name, func(ctx context.Context) (status.Status, error) {
-		current, err := s.Current(ctx)
-		if err != nil {
-			return status.Status{}, err
-		}
-		return status.Read(ctx, current)
-	})
-}
+var telemetryModule = fx.Options(fx.Provide(telemetry.NewMetrics), fx.Invoke(exportTraces))
 
 // exportTraces never fails, as the OTEL_ variables may be meant for other programs on the machine.
 func exportTraces(lc fx.Lifecycle) {

@@ -38,15 +38,16 @@ type Temporal struct {
 	client.Client
 	settings config.Temporal
 
-	registration registration
+	registration *registration
 
 	// subscriberSlots keeps hundreds of subscribers from calling Temporal at once, which would starve the hub.
+	// Each site has its own, so that none waits for another's.
 	subscriberSlots *semaphore.Weighted
 }
 
 // NewTemporal does not connect yet.
 func NewTemporal(file *config.File) (*Temporal, error) {
-	t := &Temporal{settings: file.Temporal, subscriberSlots: semaphore.NewWeighted(subscribersAtOnce)}
+	t := &Temporal{settings: file.Temporal, registration: new(registration), subscriberSlots: semaphore.NewWeighted(subscribersAtOnce)}
 	options := client.Options{
 		HostPort:          t.settings.Address,
 		Namespace:         t.settings.Namespace,
@@ -59,6 +60,13 @@ func NewTemporal(file *config.File) (*Temporal, error) {
 	var err error
 	t.Client, err = client.NewLazyClient(options)
 	return t, t.failed(err)
+}
+
+// forSite returns a Temporal with the same connection, and slots of its own.
+func (t *Temporal) forSite() *Temporal {
+	own := *t
+	own.subscriberSlots = semaphore.NewWeighted(subscribersAtOnce)
+	return &own
 }
 
 // failed names the server in an error.

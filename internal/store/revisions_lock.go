@@ -7,7 +7,14 @@ import (
 // Exclusively calls revise while nobody else may install capture or save a revision, so that one cannot undo another's work.
 // It returns ErrConflict if the latest revision is no longer the one with this number. A site without one has the number 0.
 func (h Revisions) Exclusively(ctx context.Context, latest int, revise func() error) error {
-	tx, err := h.pool.BeginTx(ctx, writeTx)
+	// The connection leaves the pool, which revise needs, as do other sites while revise waits for a source.
+	pooled, err := h.pool.Acquire(ctx)
+	if err != nil {
+		return h.wrap(err)
+	}
+	conn := pooled.Hijack()
+	defer func() { _ = conn.Close(context.WithoutCancel(ctx)) }()
+	tx, err := conn.BeginTx(ctx, writeTx)
 	if err != nil {
 		return h.wrap(err)
 	}

@@ -87,12 +87,11 @@ func Route[T any](answer func(r *http.Request, token config.Secret) (T, error)) 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Cache-Control", "no-store")
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		token := BearerToken(r)
 		var body T
 		var err error
-		token = strings.TrimSpace(token)
 		switch {
-		case !strings.EqualFold(scheme, "Bearer") || token == "":
+		case token == "":
 			err = wire.ErrUnauthorized
 		case len(r.RequestURI) > maxURLBytes || r.ContentLength != 0:
 			w.Header().Set("Connection", "close")
@@ -100,10 +99,10 @@ func Route[T any](answer func(r *http.Request, token config.Secret) (T, error)) 
 		case !utf8.ValidString(r.URL.Path) || strings.ContainsRune(r.URL.Path, 0):
 			err = wire.ErrNotFound
 		default:
-			body, err = answer(r, config.Secret(token))
+			body, err = answer(r, token)
 		}
 		if err != nil {
-			refuse(w, r, err)
+			Refuse(w, r, err)
 			return
 		}
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout)) // a recorder has none
@@ -111,8 +110,22 @@ func Route[T any](answer func(r *http.Request, token config.Secret) (T, error)) 
 	})
 }
 
-// refuse answers with an error that a consumer can act on. It reveals no internal detail.
-func refuse(w http.ResponseWriter, r *http.Request, err error) {
+// BearerToken returns a request's token, or "" if it has none.
+func BearerToken(r *http.Request) config.Secret {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return config.Secret(strings.TrimSpace(token))
+}
+
+// ErrNoHub says that a URL names a hub that the process does not serve.
+var ErrNoHub = fmt.Errorf("hub %w at this address; check the name in the feed's URL", wire.ErrNotFound)
+
+// Refuse answers with an error that a consumer can act on. It reveals no internal detail.
+func Refuse(w http.ResponseWriter, r *http.Request, err error) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
 	status, text := wire.StatusOf(err), err.Error()
 	stalled, _ := errors.AsType[*wire.StalledError](err)
 	switch status {
@@ -121,7 +134,9 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	case http.StatusTooManyRequests:
 		w.Header().Set("Retry-After", "1")
 	case http.StatusNotFound:
-		text = "no such entity, schema, reference or subscriber; /v1/hub lists what this grant covers"
+		if !errors.Is(err, ErrNoHub) {
+			text = "no such entity, schema, reference or subscriber; /v1/hub lists what this grant covers"
+		}
 	case http.StatusServiceUnavailable:
 		if stalled != nil {
 			text = stalled.Error()

@@ -30,8 +30,11 @@ const stallExpiry = time.Minute
 // localAddress matches a connection's local address, whose port would make each attempt's failure look like a new one.
 var localAddress = regexp.MustCompile(`\b(tcp[46]?|udp[46]?) \S+:\d+->`)
 
-// Board collects this process's roles and stalls, and posts them to the store for the status. It is safe for concurrent use.
+// Board collects the roles and stalls of one site in this process, and posts them to the store for the status.
+// It is safe for concurrent use.
 type Board struct {
+	Site string // for the log and the metrics; set it before the board is shared
+
 	process string
 	only    string
 	changed chan struct{}
@@ -44,7 +47,7 @@ type Board struct {
 	inspection Inspection
 }
 
-// NewBoard returns the board of this process.
+// NewBoard returns an empty board.
 func NewBoard() *Board {
 	host, _ := os.Hostname()
 	return &Board{
@@ -83,7 +86,7 @@ func (b *Board) Note(ctx context.Context, role, step string, err error) {
 	case err != nil:
 		reason := localAddress.ReplaceAllString(err.Error(), "$1 ")
 		if stall.Reason != reason {
-			slog.Warn("stalled; retrying", "role", role, "step", step, "reason", reason)
+			b.logger().Warn("stalled; retrying", "role", role, "step", step, "reason", reason)
 			b.markUnsaved(role) // with the time of the target's last answer
 			b.notify()
 		}
@@ -91,10 +94,17 @@ func (b *Board) Note(ctx context.Context, role, step string, err error) {
 			Role: role, Step: step, Service: serviceOf(step, err), Reason: reason, Since: cmp.Or(stall.Since, now), lastFailed: now,
 		}
 	case stalled:
-		slog.Info("flowing again", "role", role, "step", step)
+		b.logger().Info("flowing again", "role", role, "step", step)
 		delete(b.stalls, key)
 		b.notify()
 	}
+}
+
+func (b *Board) logger() *slog.Logger {
+	if b.Site == "" {
+		return slog.Default()
+	}
+	return slog.With("site", b.Site)
 }
 
 // Skip counts a malformed or foreign message.

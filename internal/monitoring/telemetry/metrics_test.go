@@ -43,6 +43,25 @@ func fullStatus(context.Context) (status.Status, error) {
 	}, nil
 }
 
+func metricsOf(t *testing.T, read func(context.Context) (status.Status, error)) *Metrics {
+	m := NewMetrics()
+	m.Add(t.Context(), "edu", read)
+	return m
+}
+
+func TestSitesHaveSeriesOfTheirOwn(t *testing.T) {
+	t.Parallel()
+	m := metricsOf(t, fullStatus)
+	remove := m.Add(t.Context(), "down", func(context.Context) (status.Status, error) { return status.Status{}, errors.New("closed") })
+	Record(Step{Name: "Write", Site: "down", Role: "city"}, Counts{Applied: writer.Result{Removed: 7}})
+	text := scrapeUntil(t, m, `tidings_status_up{site="edu"} 1`)
+	assert.Contains(t, text, `tidings_status_up{site="down"} 0`)
+	assert.Contains(t, text, `tidings_applied_total{outcome="removed",site="down",subscriber="city"}`)
+	assert.NotContains(t, text, `outcome="removed",site="edu"`)
+	remove()
+	assert.NotContains(t, scrape(t, m), `tidings_status_up{site="down"}`)
+}
+
 func scrape(t *testing.T, h http.Handler) string {
 	w := httptest.NewRecorder()
 	h.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/metrics", nil))
@@ -60,7 +79,7 @@ func scrapeUntil(t *testing.T, h http.Handler, line string) (text string) {
 
 func TestGaugesTellTheStatus(t *testing.T) {
 	t.Parallel()
-	text := scrapeUntil(t, Metrics(t.Context(), "edu", fullStatus), `tidings_subscriber_lag_seconds{site="edu",subscriber="city"} 1.5`)
+	text := scrapeUntil(t, metricsOf(t, fullStatus), `tidings_subscriber_lag_seconds{site="edu",subscriber="city"} 1.5`)
 	for _, line := range []string{
 		`tidings_subscriber_state{site="edu",state="stalled",subscriber="city"} 1`,
 		`tidings_subscriber_parked{site="edu",subscriber="city"} 3`,
@@ -80,7 +99,7 @@ func TestScrapesShareOneReadingAndOutlastASilentStore(t *testing.T) {
 	t.Parallel()
 	var readings atomic.Int32
 	outcomes := make(chan error)
-	h := Metrics(t.Context(), "edu", func(ctx context.Context) (status.Status, error) {
+	h := metricsOf(t, func(ctx context.Context) (status.Status, error) {
 		readings.Add(1)
 		current, _ := fullStatus(ctx)
 		return current, <-outcomes
@@ -98,9 +117,9 @@ func TestScrapesShareOneReadingAndOutlastASilentStore(t *testing.T) {
 
 func TestTheShippedFilesNameRealMetrics(t *testing.T) {
 	t.Parallel()
-	Record(Step{Name: "Write", Role: "city", Started: time.Now()}, Counts{Applied: writer.Result{Written: 1}})
-	Record(Step{Name: "Write", Role: "city", Failed: true}, Counts{})
-	text := scrapeUntil(t, Metrics(t.Context(), "edu", fullStatus), `tidings_status_up{site="edu"} 1`)
+	Record(Step{Name: "Write", Site: "edu", Role: "city", Started: time.Now()}, Counts{Applied: writer.Result{Written: 1}})
+	Record(Step{Name: "Write", Site: "edu", Role: "city", Failed: true}, Counts{})
+	text := scrapeUntil(t, metricsOf(t, fullStatus), `tidings_status_up{site="edu"} 1`)
 	read := func(name string) string {
 		content, err := os.ReadFile(filepath.Join(monitoring, name))
 		require.NoError(t, err)
@@ -130,7 +149,7 @@ func TestPromtoolAcceptsTheFilesAndTheMetrics(t *testing.T) {
 	t.Parallel()
 	promtool(t, "", "check", "config", "prometheus.yaml")
 	promtool(t, "", "test", "rules", "alerts_test.yaml")
-	promtool(t, scrapeUntil(t, Metrics(t.Context(), "edu", fullStatus), `tidings_status_up{site="edu"} 1`), "check", "metrics")
+	promtool(t, scrapeUntil(t, metricsOf(t, fullStatus), `tidings_status_up{site="edu"} 1`), "check", "metrics")
 
 	var dashboard struct {
 		Panels []struct {

@@ -25,13 +25,44 @@ const (
 	maxPause    = time.Minute
 )
 
-// Metrics serves a site's metrics. It reads the status only when scraped, and never once ctx has ended.
-func Metrics(ctx context.Context, siteName string, read func(context.Context) (status.Status, error)) http.Handler {
+// Metrics serves the metrics of a process's sites, which the label "site" tells apart. It is safe for concurrent use.
+type Metrics struct {
+	http.Handler
+	sites sync.Map // of *statusCollector, by name
+}
+
+// NewMetrics returns the metrics of a process without a site.
+func NewMetrics() *Metrics {
+	m := new(Metrics)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	prometheus.WrapRegistererWith(prometheus.Labels{"site": siteName}, registry).
-		MustRegister(durations, failures, changes, entries, messages, applied, &statusCollector{ctx: ctx, read: read})
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+	registry.MustRegister(durations, failures, changes, entries, messages, applied, sitesCollector{sites: &m.sites})
+	m.Handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+	return m
+}
+
+// Add serves a site's gauges until remove is called. It reads the status only when scraped, and never once ctx has ended.
+func (m *Metrics) Add(ctx context.Context, site string, read func(context.Context) (status.Status, error)) (remove func()) {
+	for _, counter := range []*prometheus.CounterVec{changes, entries, messages} {
+		counter.WithLabelValues(site) // starts it at 0
+	}
+	collector := &statusCollector{ctx: ctx, read: read}
+	m.sites.Store(site, collector)
+	return func() { m.sites.CompareAndDelete(site, collector) }
+}
+
+// sitesCollector collects all sites at once, so that a slow one delays no other.
+type sitesCollector struct{ sites *sync.Map }
+
+func (c sitesCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c sitesCollector) Collect(metrics chan<- prometheus.Metric) {
+	var all sync.WaitGroup
+	for site, collector := range c.sites.Range {
+		labelled := prometheus.WrapCollectorWith(prometheus.Labels{"site": site.(string)}, collector.(*statusCollector))
+		all.Go(func() { labelled.Collect(metrics) })
+	}
+	all.Wait()
 }
 
 // statusCollector is a Prometheus collector that shares one snapshot of the status between scrapes.

@@ -15,6 +15,7 @@ import (
 // Step is one attempt of an activity.
 type Step struct {
 	Name     string
+	Site     string
 	Role     string // health.Hub or a subscriber
 	Workflow string
 	Attempt  int32
@@ -38,18 +39,18 @@ var (
 	durations = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "tidings_step_duration_seconds", Help: "The time of each successful attempt of an activity.",
 		Buckets: []float64{0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60},
-	}, []string{"step"})
+	}, []string{"site", "step"})
 	failures = prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "tidings_step_failures_total", Help: "Failed attempts of activities."}, []string{"role", "step"})
-	changes = prometheus.NewCounter(prometheus.CounterOpts{
-		Name: "tidings_changes_total", Help: "Changes taken from the source."})
-	entries = prometheus.NewCounter(prometheus.CounterOpts{
-		Name: "tidings_entries_total", Help: "Entries added to the log."})
-	messages = prometheus.NewCounter(prometheus.CounterOpts{
-		Name: "tidings_messages_total", Help: "Messages given to the broker."})
+		Name: "tidings_step_failures_total", Help: "Failed attempts of activities."}, []string{"site", "role", "step"})
+	changes = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "tidings_changes_total", Help: "Changes taken from the source."}, []string{"site"})
+	entries = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "tidings_entries_total", Help: "Entries added to the log."}, []string{"site"})
+	messages = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "tidings_messages_total", Help: "Messages given to the broker."}, []string{"site"})
 	applied = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "tidings_applied_total", Help: "Records that a subscriber has written, removed or parked.",
-	}, []string{"subscriber", "outcome"})
+	}, []string{"site", "subscriber", "outcome"})
 )
 
 // Record notes a step that has just ended.
@@ -57,9 +58,9 @@ func Record(s Step, c Counts) {
 	t := tracer.Load()
 	if s.Failed {
 		c = Counts{}
-		failures.WithLabelValues(s.Role, s.Name).Inc()
+		failures.WithLabelValues(s.Site, s.Role, s.Name).Inc()
 	} else {
-		durations.WithLabelValues(s.Name).Observe(time.Since(s.Started).Seconds())
+		durations.WithLabelValues(s.Site, s.Name).Observe(time.Since(s.Started).Seconds())
 	}
 	var counts []attribute.KeyValue
 	count := func(name string, n int, counter func() prometheus.Counter) {
@@ -70,11 +71,11 @@ func Record(s Step, c Counts) {
 			counts = append(counts, attribute.Int("tidings."+name, n))
 		}
 	}
-	count("changes", c.Transformed.Changes, func() prometheus.Counter { return changes })
-	count("entries", c.Transformed.Entries, func() prometheus.Counter { return entries })
-	count("messages", c.Published.Messages, func() prometheus.Counter { return messages })
+	count("changes", c.Transformed.Changes, func() prometheus.Counter { return changes.WithLabelValues(s.Site) })
+	count("entries", c.Transformed.Entries, func() prometheus.Counter { return entries.WithLabelValues(s.Site) })
+	count("messages", c.Published.Messages, func() prometheus.Counter { return messages.WithLabelValues(s.Site) })
 	for outcome, n := range map[string]int{"written": c.Applied.Written, "removed": c.Applied.Removed, "parked": c.Applied.Parked} {
-		count(outcome, n, func() prometheus.Counter { return applied.WithLabelValues(s.Role, outcome) })
+		count(outcome, n, func() prometheus.Counter { return applied.WithLabelValues(s.Site, s.Role, outcome) })
 	}
 	if t != nil {
 		span(*t, s, counts)
