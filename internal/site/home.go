@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/tidings/tidings/client/wire"
@@ -17,7 +18,23 @@ import (
 
 // home tells a subscriber's engine which site owns it and where its records come from.
 func (s *Site) home(def config.Subscriber) writer.SiteInfo {
-	return writer.SiteInfo{ID: s.Store.UID, Origin: originOf(def, cmp.Or(s.Revision.Hub, s.File.Hub)), Latest: s.latestRevision}
+	return writer.SiteInfo{
+		ID: s.Store.UID, Origin: originOf(def, cmp.Or(s.Revision.Hub, s.File.Hub)),
+		Latest: s.latestRevision, SubscribersOf: s.subscribersOf,
+	}
+}
+
+func (s *Site) subscribersOf(ctx context.Context, uid string) ([]config.Subscriber, error) {
+	sites, err := s.Store.Sites(ctx)
+	i := slices.IndexFunc(sites, func(other store.Site) bool { return other.UID == uid })
+	if err != nil || i < 0 {
+		return nil, err
+	}
+	rev, err := sites[i].Revisions().Latest(ctx)
+	if err != nil && !errors.Is(err, store.ErrNoKey) {
+		return nil, err
+	}
+	return rev.Subscribers, nil
 }
 
 // latestRevision reads the site's id too, which changes when its store is made anew.

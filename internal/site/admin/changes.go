@@ -29,6 +29,11 @@ func changes(before, after store.Revision) []string {
 		lines = append([]string{fmt.Sprintf("change capture from %s to %s", was.Capture.OrDefault(), is.Capture.OrDefault())}, lines...)
 		was.Capture = is.Capture
 	}
+	if before.Hub != nil && after.Hub != nil && was.TopicPrefix != is.TopicPrefix {
+		lines = append([]string{fmt.Sprintf("change the topic prefix from %q to %q, which the broker's rules and plain MQTT clients "+
+			"must follow; to keep the topics, set topic_prefix: %[1]q", was.TopicPrefix, is.TopicPrefix)}, lines...)
+		was.TopicPrefix = is.TopicPrefix
+	}
 	// Entities and grants are listed above, so compare only the hub's own settings.
 	was.Entities, was.Grants = nil, nil
 	is.Entities, is.Grants = nil, nil

@@ -17,6 +17,10 @@ type SiteInfo struct {
 
 	// Latest reads the store. It is nil for a subscriber that belongs to no site.
 	Latest func(context.Context) (Revision, error)
+
+	// SubscribersOf returns the subscribers of the store's site with an id, or none if there is no such site.
+	// A target that this machine has no key for is empty. It is nil when Latest is.
+	SubscribersOf func(ctx context.Context, site string) ([]config.Subscriber, error)
 }
 
 // Revision is a site's latest applied config. It is zero for a site that has not been applied yet.

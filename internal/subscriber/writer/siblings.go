@@ -17,6 +17,7 @@ type siblingShare struct {
 	record  *record  // its record, with the stored state from the sibling's ledger
 	columns []string // without the key
 	sameHub bool
+	rival   bool
 	current bool // it is from the sibling's latest load of the same hub, so its version is comparable with ours
 }
 
@@ -28,8 +29,8 @@ func (rec *record) fullRef(o rowRef) rowRef { return rowRef{table: o.table, key:
 
 // lockSiblings takes the lease and reads the siblings' shares in the step's rows. No sibling writes until release is called.
 //
-// Versions order the writes of subscribers of one hub. Subscribers of different hubs must produce different keys,
-// so they matter to each other only during a load, when one may have inherited a ledger that lists the other's rows.
+// Versions order the writes of subscribers of one hub. Subscribers of different hubs should produce different keys, so they
+// matter to each other only as rivals, and during a load, when one may have inherited a ledger that lists the other's rows.
 func (st *step) lockSiblings(ctx context.Context) (release func(), err error) {
 	release = func() {}
 	if len(st.records.list) == 0 && !st.state.Unclaimed {
@@ -41,10 +42,15 @@ func (st *step) lockSiblings(ctx context.Context) (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	rivals, err := st.findRivals(ctx, me, siblings)
+	if err != nil {
+		return nil, err
+	}
 	siblings = slices.DeleteFunc(siblings, func(s writer) bool {
 		mayShareLedger := s.Subscriber == me.Subscriber && st.reloading
 		return s.Epoch != me.Epoch && !mayShareLedger
 	})
+	siblings = append(siblings, rivals...)
 	if len(siblings) == 0 || len(st.records.list) == 0 {
 		return release, nil
 	}
@@ -140,7 +146,7 @@ func (e *Engine) sharesOf(ctx context.Context, me, sibling writer, rows map[rowR
 			for _, o := range rec.stored.ownedRows {
 				ref := rec.fullRef(o)
 				if _, wanted := rows[ref]; wanted && o.table == id && !rec.stored.removed {
-					share := siblingShare{record: rec, columns: columns[rec.entity], sameHub: sameHub, current: current}
+					share := siblingShare{record: rec, columns: columns[rec.entity], sameHub: sameHub, rival: sibling.rival, current: current}
 					found[ref] = append(found[ref], share)
 				}
 			}
@@ -195,6 +201,9 @@ func possibleOwners(
 // an older version of the same record does not count if that sibling will receive this version too, and rewrite the row.
 func (st *step) sharesKeepingRow(rec *record, o rowRef) []siblingShare {
 	return slices.DeleteFunc(slices.Clone(st.siblings[rec.fullRef(o)]), func(s siblingShare) bool {
+		if s.rival {
+			return false
+		}
 		if !s.sameHub {
 			return rec.stored.generation > st.state.Inherited || rec.stored.generation == st.state.GenerationOf(rec.entity)
 		}

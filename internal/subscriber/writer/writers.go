@@ -30,6 +30,8 @@ type writer struct {
 	Target     string                  `json:"target"` // without the password
 	Epoch      string                  `json:"epoch"`
 	Tables     map[uint32]writtenTable `json:"tables"`
+
+	rival bool // as findRivals returns it
 }
 
 // writtenTable is a table that a writer fills with records.
