@@ -31,6 +31,7 @@ type Registry struct {
 	lock    *flock.Flock
 	grants  map[string]*grant
 	revoked map[string]bool
+	entry   string // the entry of "hubs" that the grants belong to; empty for "hub"
 }
 
 // grant holds text as a config file does, with "${" written as "$${".
@@ -82,9 +83,17 @@ func (r *Registry) read() error {
 	if err != nil {
 		return err
 	}
-	var file struct{ Hub struct{ Grants yaml.Node } } // the library decodes a large map in quadratic time
+	type hubGrants struct{ Grants yaml.Node } // the library decodes a large map in quadratic time
+	var file struct {
+		Hub  hubGrants
+		Hubs map[string]hubGrants
+	}
 	err = yaml.Unmarshal(text, &file)
-	if err != nil || file.Hub.Grants.Kind != yaml.MappingNode {
+	for name, hub := range file.Hubs {
+		r.entry = name
+		file.Hub = hub
+	}
+	if err != nil || len(file.Hubs) > 1 || file.Hub.Grants.Kind != yaml.MappingNode {
 		return fmt.Errorf("%s is not a file of grants; restore it from a backup, or choose another folder", path)
 	}
 	for pair := range slices.Chunk(file.Hub.Grants.Content, 2) {
@@ -99,6 +108,15 @@ func (r *Registry) read() error {
 			r.grants[name] = g
 		}
 	}
+	return nil
+}
+
+// BelongTo makes Save write the grants under an entry of "hubs". It refuses a folder that has another entry's grants.
+func (r *Registry) BelongTo(entry string) error {
+	if r.entry != "" && r.entry != entry {
+		return fmt.Errorf("%s has the grants of hub %s; give each hub a folder of its own", r.folder, r.entry)
+	}
+	r.entry = entry
 	return nil
 }
 

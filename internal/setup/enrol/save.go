@@ -52,7 +52,7 @@ func (r *Registry) Save(hub *config.Hub, at Addresses) error {
 		}
 		list.Content = append(list.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: name}, value)
 	}
-	grants, err := yaml.Marshal(map[string]map[string]*yaml.Node{"hub": {"grants": list}})
+	grants, err := r.marshalGrants(list)
 	if err != nil {
 		return err
 	}
@@ -86,6 +86,14 @@ func (r *Registry) Save(hub *config.Hub, at Addresses) error {
 		}
 	}
 	return nil
+}
+
+func (r *Registry) marshalGrants(list *yaml.Node) ([]byte, error) {
+	type hub struct{ Grants *yaml.Node }
+	if r.entry == "" {
+		return yaml.Marshal(map[string]hub{"hub": {Grants: list}})
+	}
+	return yaml.Marshal(map[string]map[string]hub{"hubs": {r.entry: {Grants: list}}})
 }
 
 func siteConfig(name string, g *grant, hub *config.Hub, at Addresses) string {
