@@ -106,6 +106,19 @@ func (in *Installation) Draft(ctx context.Context, part *config.File) (*Site, er
 	return in.New(part).draft(ctx)
 }
 
+// OtherHubsOfFile returns the sites of the other hubs in the file that defines this site, if one does.
+func (s *Site) OtherHubsOfFile() []*config.File {
+	if s.installation == nil {
+		return nil
+	}
+	all := s.installation.File.Sites()
+	isThis := func(part *config.File) bool { return part.Hub != nil && part.Hub.Name == s.Store.Name }
+	if !slices.ContainsFunc(all, isThis) {
+		return nil
+	}
+	return slices.DeleteFunc(all, func(part *config.File) bool { return part.Hub == nil || isThis(part) })
+}
+
 // New is the package's New for a site of the installation.
 func (in *Installation) New(part *config.File) *Site {
 	s := New(part, in.engines)

@@ -40,6 +40,10 @@ type follower struct {
 	reviewAt       time.Time        // when the next review is due
 	loadStarted    int64            // of the latest load that the follower has seen
 	stalled        []writer.Trouble // at the last review
+
+	echoes      echoes
+	mayLoop     bool
+	mayLoopRead time.Time
 }
 
 // Follow runs until the context ends.
@@ -194,7 +198,30 @@ func (f *follower) deliver(ctx context.Context, state writer.State, wait time.Du
 		_, err = f.Engine.Apply(ctx, state, delivery)
 		return err
 	}
+	if pause := f.breakLoops(ctx, delivery); pause > 0 {
+		slog.InfoContext(ctx, "a record keeps changing; pausing to see whether it goes round a loop",
+			"subscriber", f.Engine.Def.Name, "pause", pause)
+		f.closeStream() // so that the next delivery has all that arrives meanwhile
+		return sleep.For(ctx, pause)
+	}
 	return f.start(ctx, Deliver, state, delivery)
+}
+
+// breakLoops returns how long to pause instead of applying a delivery. See echoes.
+func (f *follower) breakLoops(ctx context.Context, delivery wire.Delivery) time.Duration {
+	if delivery.Loading {
+		return 0
+	}
+	if time.Since(f.mayLoopRead) > idleWait {
+		f.mayLoop = f.Engine.MayLoop(ctx)
+		f.mayLoopRead = time.Now()
+	}
+	if !f.mayLoop {
+		return 0
+	}
+	pause, looping := f.echoes.observe(time.Now(), delivery)
+	f.Engine.ParkLooping(looping)
+	return pause
 }
 
 func (f *follower) start(ctx context.Context, task Task, state writer.State, delivery wire.Delivery) error {

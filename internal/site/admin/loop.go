@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -19,7 +21,7 @@ import (
 	"github.com/tidings/tidings/internal/subscriber/rule"
 )
 
-// inflow is a subscriber's rule that copies whole records from a feed into a table that a hub publishes.
+// inflow is a subscriber's rule that copies whole records into a table that a hub publishes.
 type inflow struct {
 	reader   config.Subscriber
 	site     string // the site that the reader belongs to
@@ -31,7 +33,7 @@ type inflow struct {
 func inflows(ctx context.Context, s *site.Site, hub *config.Hub, sites map[string]config.Definitions) (found []inflow) {
 	for name, defs := range sites {
 		for _, def := range defs.Subscribers {
-			if def.Feed == "" || databaseOf(def.Target) != databaseOf(hub.Source) {
+			if databaseOf(def.Target) != databaseOf(hub.Source) {
 				continue
 			}
 			for _, r := range rulesInto(ctx, s, def, hub) {
@@ -58,12 +60,19 @@ func entitiesFor(hub *config.Hub, writer config.Definitions, r config.Rule) []co
 	return []config.Entity{{Name: discover.Stem(bareName(table)), Table: table}}
 }
 
+var defaultPorts = map[string]string{"postgres": "5432", "mysql": "3306"}
+
+// databaseOf returns the same text for the usual ways of writing one database's address.
 func databaseOf(address config.URL) string {
 	u, err := url.Parse(string(address))
 	if err != nil {
 		return ""
 	}
-	return u.Host + u.Path
+	host := strings.ToLower(u.Hostname())
+	if host == "127.0.0.1" || host == "::1" {
+		host = "localhost"
+	}
+	return net.JoinHostPort(host, cmp.Or(u.Port(), defaultPorts[address.Scheme()])) + u.Path
 }
 
 func bareName(table string) string {
@@ -103,14 +112,19 @@ func originsOf(
 	}
 	for _, in := range ins {
 		if in.to == entity && hops > 0 {
-			all = append(all, upstreamOrigins(ctx, s, in, hops-1)...)
+			all = append(all, upstreamOrigins(ctx, s, sites, in, hops-1)...)
 		}
 	}
 	return all
 }
 
 // upstreamOrigins returns the origins behind one inflow: first the entity that it reads, then that entity's own origins.
-func upstreamOrigins(ctx context.Context, s *site.Site, in inflow, hops int) []wire.Origin {
+func upstreamOrigins(ctx context.Context, s *site.Site, sites map[string]config.Definitions, in inflow, hops int) []wire.Origin {
+	if in.reader.Feed == "" {
+		hub := sites[in.site].Hub
+		first := wire.Origin{Hub: hub.Name, Grant: ownGrant(hub), Entity: in.from, Scope: in.reader.Scope}
+		return chain(first, originsOf(ctx, s, hub, sites, in.from, hops))
+	}
 	ctx, stop := context.WithTimeout(ctx, site.RequestTimeout)
 	defer stop()
 	upstream := s.RemoteFeed(in.reader)
@@ -122,6 +136,16 @@ func upstreamOrigins(ctx context.Context, s *site.Site, in inflow, hops int) []w
 	first.Hub = about.Name
 	first.Scope = max(first.Scope, about.Scope)        // of two nested scopes, the deeper sorts last
 	further, _ := upstream.Origins(ctx, in.from, hops) // a hub of an earlier release lacks this route
+	return chain(first, further)
+}
+
+// ownGrant stands in for a token's id where a hub is read by a subscriber of its own site.
+func ownGrant(hub *config.Hub) string {
+	return tokenID(config.Secret(hub.Name + " " + databaseOf(hub.Source)).Hash())
+}
+
+// chain returns an origin, and those of its own origins that can reach its scope.
+func chain(first wire.Origin, further []wire.Origin) []wire.Origin {
 	all := []wire.Origin{first}
 	for _, o := range further {
 		if overlap(o.Scope, first.Scope) {
@@ -149,6 +173,11 @@ func loopProblems(ctx context.Context, s *site.Site, file *config.File, p *Plan)
 			return nil, err
 		}
 	}
+	if file == s.File { // the file's other hubs are about to be applied too
+		for _, part := range s.OtherHubsOfFile() {
+			sites[part.Hub.Name] = part.Definitions
+		}
+	}
 	for name, defs := range sites {
 		if defs.Hub == nil {
 			continue
@@ -161,7 +190,7 @@ func loopProblems(ctx context.Context, s *site.Site, file *config.File, p *Plan)
 			if in.site != s.Store.Name {
 				path = "hub.entities." + in.to
 			}
-			origins := upstreamOrigins(ctx, s, in, wire.MaxHops)
+			origins := upstreamOrigins(ctx, s, sites, in, wire.MaxHops)
 			isSameEntity := func(o wire.Origin) bool { return o.Entity == in.to && originatesAt(o, defs.Hub) }
 			if origins[0].Hub != "" && slices.ContainsFunc(origins, isSameEntity) {
 				problems = append(problems, file.Locate(path, fmt.Sprintf(
@@ -180,7 +209,7 @@ func originatesAt(o wire.Origin, hub *config.Hub) bool {
 	granted := func(g config.Grant) bool { // a file has the token, and a revision its hash
 		return (tokenID(g.Token.Hash()) == o.Grant || tokenID(g.Token) == o.Grant) && overlap(g.Scope, o.Scope)
 	}
-	return (o.Hub == hub.Name || o.Hub == "") && slices.ContainsFunc(hub.Grants, granted)
+	return o.Grant == ownGrant(hub) || (o.Hub == hub.Name || o.Hub == "") && slices.ContainsFunc(hub.Grants, granted)
 }
 
 // OriginsHandler serves GET /v1/origins/{entity}/{hops}, by which a downstream site finds a loop.

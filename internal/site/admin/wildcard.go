@@ -12,17 +12,18 @@ import (
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
-// rulesInto returns the ordinary rules of a remote subscriber that writes into a hub's source. If its feed cannot be asked,
+// rulesInto returns the ordinary rules of a subscriber that writes into a hub's source. Unless its feed tells better,
 // a wildcard rule is taken to write each of the hub's named tables.
 func rulesInto(ctx context.Context, s *site.Site, def config.Subscriber, hub *config.Hub) []config.Rule {
 	if !def.HasWildcard() {
 		return def.Rules
 	}
-	ctx, stop := context.WithTimeout(ctx, site.RequestTimeout)
-	defer stop()
-	upstream, err := s.RemoteFeed(def).Hub(ctx)
-	if err == nil {
-		return def.Expand(upstream).Rules
+	if def.Feed != "" {
+		ctx, stop := context.WithTimeout(ctx, site.RequestTimeout)
+		defer stop()
+		if upstream, err := s.RemoteFeed(def).Hub(ctx); err == nil {
+			return def.Expand(upstream).Rules
+		}
 	}
 	var tables []string
 	for _, e := range hub.Entities {

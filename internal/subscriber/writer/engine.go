@@ -44,12 +44,16 @@ type Engine struct {
 
 	identity atomic.Pointer[identity]
 	latest   *atomic.Pointer[Engine] // the last that For has made
+	looping  *loopingRecords         // shared with those
 }
 
 // New returns an engine for a subscriber. It does not connect yet, so a wildcard rule stands for no entity.
 func New(def config.Subscriber, feed client.Feed, t target.Target) *Engine {
 	own := def.ExpandTo(nil)
-	return &Engine{Declared: def, Def: own, Feed: feed, target: t, fingerprint: fingerprint(own), latest: new(atomic.Pointer[Engine])}
+	return &Engine{
+		Declared: def, Def: own, Feed: feed, target: t, fingerprint: fingerprint(own), latest: new(atomic.Pointer[Engine]),
+		looping: &loopingRecords{versions: map[RecordName]int64{}},
+	}
 }
 
 // Close closes the target.

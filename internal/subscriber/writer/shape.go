@@ -25,6 +25,7 @@ type shape struct {
 	Schema   string                 `json:"schema"`
 	Withheld []string               `json:"withheld,omitempty"` // the identities that are erased from parked records
 	Tables   map[string]filledTable `json:"tables"`             // by the name that rules give it
+	Left     map[string]filledTable `json:"left,omitempty"`     // those that only earlier rules wrote
 }
 
 // filledTable is what an entity has written to one table.

@@ -319,33 +319,3 @@ func (st *step) takeRefill() (entities []string) {
 	st.state.Refill = later
 	return entities
 }
-
-// Prune drops columns that tidings made and no longer fills, with their values.
-func (e *Engine) Prune(ctx context.Context, table string, columns []string) error {
-	hub, err := e.Feed.Hub(ctx)
-	if err != nil {
-		return err
-	}
-	_, tables, err := e.compileAltered(ctx, hub, e.compileFitting)
-	if err != nil {
-		return err
-	}
-	layout, written := tables.layouts[table]
-	if !written {
-		return fmt.Errorf("no rule that fits writes table %s; name it as tidings check does", table)
-	}
-	if !layout.Made {
-		return fmt.Errorf("tidings did not make table %s and never alters it; drop the column yourself", table)
-	}
-	a := target.Alteration{From: layout}
-	for _, column := range slices.Compact(slices.Sorted(slices.Values(columns))) {
-		if !slices.Contains(tables.leftover[table], column) {
-			return fmt.Errorf("%s is not a column of %s that tidings made and no longer fills; tidings check lists those", column, table)
-		}
-		a.Columns = append(a.Columns, target.ColumnChange{From: column, Drop: true})
-	}
-	if err := e.target.(target.Alterer).AlterTable(ctx, a); err != nil {
-		return err
-	}
-	return e.fenceAllPlans(ctx, nil)
-}

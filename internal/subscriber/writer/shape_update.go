@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -117,6 +118,8 @@ func (p *plan) shapeOf(schema wire.Schema, was shape) shape {
 		}
 		now.Tables[name] = t
 	}
+	now.Left = maps.Collect(was.everyTable())
+	maps.DeleteFunc(now.Left, func(name string, _ filledTable) bool { return now.Tables[name].KeyLen > 0 })
 	return now
 }
 

@@ -97,6 +97,7 @@ func (st *step) transact(ctx context.Context, finish func()) error {
 	if err != nil {
 		return err
 	}
+	st.engine.looping.refuse(st.records.list)
 	release, err := st.lockSiblings(ctx)
 	if err != nil {
 		return err
@@ -190,9 +191,9 @@ func (st *step) recordOutcome(rec *record) error {
 	if err := st.park(rec); err != nil {
 		return err
 	}
-	// Swept records and delivered events need no ledger entry. An entry without a value deletes the stored one.
+	// Delivered events need no ledger entry, nor do swept records without rows. An entry without a value deletes the stored one.
 	entry := target.LedgerEntry{Namespace: recordNamespace(rec.entity), Key: rec.keyText}
-	if rec.refusal != nil || (!rec.swept && !rec.event) {
+	if rec.refusal != nil || !rec.event && (!rec.swept || len(rec.incoming.ownedRows) > 0) {
 		entry.Value = rec.incoming.encode()
 	}
 	if entry.Value != nil || !rec.event || rec.stored.generation > 0 {
@@ -206,7 +207,7 @@ func (st *step) recordOutcome(rec *record) error {
 		st.result.Parked++
 	case len(rec.rows) > 0:
 		st.result.Written++
-	case len(rec.stored.ownedRows) > 0:
+	case len(rec.stored.ownedRows) > len(rec.incoming.ownedRows):
 		st.result.Removed++
 	}
 	return nil

@@ -56,6 +56,7 @@ func (e *Engine) withRules(def config.Subscriber) *Engine {
 	next.Declared = e.Declared
 	next.Site = e.Site
 	next.latest = e.latest
+	next.looping = e.looping
 	next.identity.Store(e.identity.Load())
 	e.latest.Store(next)
 	return next

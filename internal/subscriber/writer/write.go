@@ -165,8 +165,7 @@ func (st *step) send(ctx context.Context, tx target.Tx, ws *writeSet, owners own
 	return st.send(ctx, tx, &apart, owners)
 }
 
-// releaseRows gives up and returns the rows that their records no longer produce. Rows in a table that
-// the entity's rules no longer write are left in place.
+// releaseRows gives up and returns the rows that their records no longer produce, other than their leftRows.
 func (st *step) releaseRows(owners ownerIndex, list []*record) (released []origin) {
 	for _, rec := range list {
 		if rec.refusal != nil {
@@ -176,9 +175,10 @@ func (st *step) releaseRows(owners ownerIndex, list []*record) (released []origi
 		if rec.event { // rows that a parked event has already written are never removed
 			continue
 		}
+		left := st.plan.leftRows(rec)
+		rec.incoming.ownedRows = left
 		for _, o := range rec.stored.ownedRows {
-			t := st.plan.tables[o.table]
-			if t != nil && t.shares[rec.entity] != nil && !slices.ContainsFunc(rec.rows, func(r row) bool { return r.ref == o }) {
+			if !slices.Contains(left, o) && !slices.ContainsFunc(rec.rows, func(r row) bool { return r.ref == o }) {
 				owners.release(rec, o)
 				released = append(released, origin{record: rec, ref: o})
 			}

@@ -1,0 +1,45 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
+)
+
+const twoWays = `
+store: ${SOURCE}
+hubs:
+  loopx: {source: "${SOURCE}", entities: {seat: {table: seat}}}
+  loopy: {source: "${TARGET}", entities: {seat: {table: seat}}}
+subscribers:
+  there: {hub: loopx, target: "${TARGET}", rules: [{entity: seat}]}
+  back: {hub: loopy, target: "${SOURCE}", rules: [%s]}
+`
+
+func TestALoopOfTwoHubsIsRefusedOrDiesOut(t *testing.T) {
+	t.Parallel()
+	x, y := testenv.Postgres(t), testenv.Postgres(t)
+	x.Exec(seatTable)
+	y.Exec(seatTable)
+	siteWith := func(rule string) *testsite.Site {
+		return testsite.New(t, fmt.Sprintf(twoWays, rule), testsite.Var("SOURCE", x.URL), testsite.Var("TARGET", y.URL))
+	}
+	fails(t, siteWith(`{entity: seat}`).Run("apply"), 2, "subscribers.there", "subscribers.back", "in a loop")
+
+	s := siteWith(`{entity: seat, columns: {id: id, who: who + "+"}}`)
+	s.Up()
+	x.Exec(`INSERT INTO seat VALUES (1, '')`)
+	require.Eventually(t, func() bool { return strings.Contains(s.Run("parked", "list").Stdout, "round a loop") }, 3*time.Minute, time.Second)
+	before := x.Text(seats)
+	s.Must("wait", "--allow-parked")
+	s.Must("wait", "--allow-parked")
+	require.Equal(t, before, x.Text(seats))
+}
