@@ -31,109 +31,73 @@ const maxProblems = 20
 var (
 	// Spreadsheets keep a code as text when it is written ="07" or '07, and some save it that way.
 	textGuard  = regexp.MustCompile(`^(?:="(.*)"|'(.*))$`)
-	entityWord = regexp.MustCompile(`[^\s,;，、]+`)
+	entityWord = regexp.MustCompile(`[^\s\pZ,;，；、]+`)
 )
 
-// Read returns the schools of a CSV file for a hub. A scope is in the column "scope", or in columns
+// List is what a file of schools holds.
+type List struct {
+	Schools []School
+	Skipped []string // see sheet.Table.Skipped
+}
+
+// Read returns the schools of an .xlsx or CSV file for a hub. A scope is in the column "scope", or in columns
 // named like the hub's scope columns. If any line is wrong it returns no school, and names the lines.
-func Read(r io.Reader, hub *config.Hub, codes Codes) ([]School, error) {
+func Read(r io.Reader, options sheet.Options, hub *config.Hub, codes Codes) (List, error) {
 	if len(entitiesOf(hub)) == 0 {
-		return nil, errors.New(
+		return List{}, errors.New(
 			`a school's config names each entity; list those that this hub serves, for a relay under hub.follow.entities`)
 	}
-	l := list{hub: hub, validator: validator{Codes: codes}, lines: map[string]int{}}
-	in, headings, err := sheet.Open(r, l.findLevels)
+	layout := layoutOf(hub)
+	table, err := sheet.Open(r, options, layout)
 	if errors.Is(err, sheet.ErrNoHeadings) {
-		return nil, fmt.Errorf("%w; name the columns in the first line, as in: name,%s", err, strings.Join(l.layouts()[0], ","))
+		example := strings.Join(layout.Required[len(layout.Required)-1], ",")
+		return List{}, fmt.Errorf("%w; name the columns in the first line, as in: name,%s", err, example)
 	}
 	if err != nil {
-		return nil, err
+		return List{}, err
 	}
-	known := append([]string{"grant", "name", "description", "entities"}, l.levels...)
-	for i, heading := range headings {
-		if slices.Index(headings, heading) < i && slices.Contains(known, heading) {
-			return nil, fmt.Errorf("the heading %q appears twice; keep one of the two", heading)
-		}
-	}
+	table.SkipTotal()
+	in := reader{hub: hub, table: table, validator: validator{Codes: codes}, lines: map[string]int{}}
 	var schools []School
 	var problems []error
-	for len(problems) < maxProblems {
-		cells, err := in.Read()
-		if errors.Is(err, io.EOF) {
+	for _, line := range table.Lines {
+		if len(problems) == maxProblems {
+			problems = append(problems, errors.New("and perhaps more"))
 			break
 		}
-		if err != nil {
-			return nil, errors.Join(append(problems,
-				fmt.Errorf("%w; put a cell that holds quotes in quotes, and double those inside", err))...)
-		}
-		if strings.TrimSpace(strings.Join(cells, "")) == "" {
-			continue
-		}
-		line, _ := in.FieldPos(0)
-		school, err := l.school(line, headings, cells)
+		school, err := in.school(line)
 		if errors.Is(err, errUnconfirmed) {
-			return nil, err
+			return List{}, err
 		}
 		if err != nil {
-			problems = append(problems, fmt.Errorf("line %d: %w", line, err))
+			problems = append(problems, fmt.Errorf("line %d: %w", line.Number, err))
 		}
 		schools = append(schools, school)
 	}
 	switch {
-	case len(problems) == maxProblems:
-		return nil, errors.Join(append(problems, errors.New("and perhaps more"))...)
 	case len(problems) > 0:
-		return nil, errors.Join(problems...)
+		return List{}, errors.Join(problems...)
 	case len(schools) == 0:
-		return nil, errors.New("has no line below its headings; save the sheet that lists the schools")
+		return List{}, errors.New("has no line below its headings; save the sheet that lists the schools")
 	}
-	return schools, nil
+	return List{Schools: schools, Skipped: table.Skipped}, nil
 }
 
-type list struct {
+type reader struct {
 	hub       *config.Hub
+	table     *sheet.Table
 	validator validator
-	levels    []string       // the headings that hold the scope
 	lines     map[string]int // each grant's line number, by its name in lower case, as file names may ignore case
 }
 
-// layouts returns the sets of headings that can hold a scope, the deepest first. A set that is only
-// the start of another is left out: a misspelt "school" must not turn every school into its district.
-func (l *list) layouts() (layouts [][]string) {
-	var all [][]string
-	for _, e := range l.hub.Entities {
-		if len(e.Scope) > 0 {
-			all = append(all, strings.Split(strings.ToLower(strings.Join(e.Scope, "\x00")), "\x00"))
-		}
+func (l *reader) school(line sheet.Line) (s School, err error) {
+	if line.Problem != nil {
+		return s, line.Problem
 	}
-	deepest := 0
-	for _, levels := range all {
-		deepest = max(deepest, len(levels))
+	if line.IsTotal() {
+		return s, errors.New("is a total, which only the last line may be; delete it")
 	}
-	return append(slices.DeleteFunc(all, func(levels []string) bool { return len(levels) < deepest }), []string{"scope"})
-}
-
-// findLevels reports whether the headings can hold a scope, and keeps those that do in l.levels.
-func (l *list) findLevels(headings []string) bool {
-	for _, levels := range slices.Backward(l.layouts()) {
-		if !slices.ContainsFunc(levels, func(level string) bool { return !slices.Contains(headings, level) }) {
-			l.levels = levels
-			return true
-		}
-	}
-	return false
-}
-
-func (l *list) school(line int, headings, cells []string) (s School, err error) {
-	if len(cells) > len(headings) && strings.TrimSpace(strings.Join(cells[len(headings):], "")) != "" {
-		return s, errors.New("has more cells than headings; put a cell that holds a separator in quotes")
-	}
-	cell := func(heading string) string {
-		if i := slices.Index(headings, heading); i >= 0 && i < len(cells) {
-			return strings.TrimSpace(cells[i])
-		}
-		return ""
-	}
+	cell := func(heading string) string { return strings.TrimSpace(line.Cell(heading)) }
 	levels, err := l.codes(cell)
 	if err != nil {
 		return s, err
@@ -152,8 +116,8 @@ func (l *list) school(line int, headings, cells []string) (s School, err error) 
 	if first, taken := l.lines[strings.ToLower(s.Grant)]; taken {
 		return s, fmt.Errorf(`the grant %s is on line %d too; remove one, or tell them apart in a column "grant"`, s.Grant, first)
 	}
-	l.lines[strings.ToLower(s.Grant)] = line
-	if slices.Contains(headings, "entities") {
+	l.lines[strings.ToLower(s.Grant)] = line.Number
+	if l.table.Has("entities") {
 		s.Entities = []string{}
 	}
 	known := entitiesOf(l.hub)
@@ -165,19 +129,23 @@ func (l *list) school(line int, headings, cells []string) (s School, err error) 
 			s.Entities = append(s.Entities, entity)
 		}
 	}
+	if len(s.Entities) == 0 && cell("entities") != "" {
+		return s, fmt.Errorf("%q names no entity; leave the cell empty for all, or use some of: %s",
+			cell("entities"), strings.Join(known, " "))
+	}
 	return s, nil
 }
 
 // codes returns a line's scope codes. It refuses an empty level, which would widen the grant to the neighbouring schools.
-func (l *list) codes(cell func(heading string) string) (levels []string, err error) {
-	for _, heading := range l.levels {
-		levels = append(levels, textGuard.ReplaceAllString(cell(heading), "$1$2"))
+func (l *reader) codes(cell func(heading string) string) (levels []string, err error) {
+	for _, heading := range l.table.Required {
+		levels = append(levels, textGuard.ReplaceAllString(narrow(cell(heading)), "$1$2"))
 		if levels[len(levels)-1] == "" {
 			return nil, fmt.Errorf(
-				`the %s is empty; fill it in on every line and merge no cells, and write a district's scope in a column "scope"`, heading)
+				`the %s is empty; fill it in on every line, and write a district's scope in a column "scope"`, heading)
 		}
 	}
-	if l.levels[0] != "scope" {
+	if l.table.Required[0] != "scope" {
 		return levels, nil
 	}
 	path := levels[0]
@@ -194,6 +162,16 @@ func (l *list) codes(cell func(heading string) string) (levels []string, err err
 		}
 	}
 	return levels, nil
+}
+
+// narrow replaces the full-width digits and slashes that a Chinese input method types.
+func narrow(code string) string {
+	return strings.Map(func(char rune) rune {
+		if char >= '／' && char <= '９' {
+			return char - '／' + '/'
+		}
+		return char
+	}, code)
 }
 
 func entitiesOf(hub *config.Hub) (names []string) {

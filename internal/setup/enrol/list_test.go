@@ -11,6 +11,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/setup/enrol"
+	"github.com/tidings/tidings/internal/setup/sheet"
 )
 
 var (
@@ -40,11 +41,16 @@ func TestReadTakesWhatSpreadsheetsSave(t *testing.T) {
 		"tabs in UTF-16":      {"\xff\xfe" + strings.Join(strings.Split("name\tscope\nA\t5101/07/101\n", ""), "\x00") + "\x00", published},
 		"a stray NUL":         {headings + "A\x00,5101,07,101\n", widths},
 		"carriage returns":    {"name,scope\rA,5101/07/101\r", published},
+		"full-width digits":   {"name,scope\nA,５１０１／７／１０１\n", widths},
+		"Chinese headings":    {"名单\n序号,学校 名称,市代码,区县代码,学校代码\n1,A,5101,07,101\n合　计,共1所,,,\n", published},
+		"names beside codes":  {"学校,城市,区县,区县编码,学校编号\nA,5101,武侯,07,101\n", published},
+		"own names first":     {"学校名称,范围," + headings + "B,5101,A,5101,07,101\n", published},
+		"a total with sums":   {headings + "A,5101,07,101\nTotal:,5101,7,101\n,,,\n", widths},
 		"vouched for by hand": {headings + "A,5101,07,101\n", enrol.Codes{AsWritten: true}},
 	} {
-		schools, err := enrol.Read(strings.NewReader(c.text), hub, c.codes)
+		list, err := enrol.Read(strings.NewReader(c.text), sheet.Options{}, hub, c.codes)
 		require.NoError(t, err, name)
-		assert.Equal(t, []enrol.School{{Grant: "5101-07-101", Description: "A", Scope: "5101/07/101"}}, schools, name)
+		assert.Equal(t, []enrol.School{{Grant: "5101-07-101", Description: "A", Scope: "5101/07/101"}}, list.Schools, name)
 	}
 }
 
@@ -64,7 +70,7 @@ func TestReadNeverGuessesAScope(t *testing.T) {
 		{headings + "A,5101,7.0,101", widths, `"7.0" looks rewritten`},
 		{headings + `A,"5,101",07,101`, widths, `"5,101" looks rewritten`},
 		{headings + "A,5101,#N/A,101", widths, "looks rewritten"},
-		{headings + "A,５１０１,07,101", widths, "is not made of the digits"},
+		{headings + "A,51O1,07,101", widths, "is not made of the digits"},
 		{headings + "A,NaN,07,101", published, "the hub has no records"},
 		{"scope\n5101-07-10", widths, "looks rewritten"},
 		{"scope\n510107101123456000", enrol.Codes{Digits: []int{18}, Published: published.Published}, "the hub has no records"},
@@ -80,12 +86,15 @@ func TestReadNeverGuessesAScope(t *testing.T) {
 		{headings + "A,5101,07,101\n\nB,5101,7,101", widths, "line 4: the grant 5101-07-101 is on line 2 too"},
 		{"grant,scope\n../x,5101", widths, "cannot name a grant"},
 		{"scope,entities\n5101,pupil", widths, `no entity "pupil"`},
+		{"范围,实体\n5101,pupil", widths, `no entity "pupil"`},
+		{"scope,entities\n5101,、", widths, "names no entity"},
+		{headings + "小计,5101,14,202\nA,5101,07,101", widths, "line 2: is a total"},
 		{"scope,Scope\n5101,5102", widths, "appears twice"},
 		{headings + "\xd1\xa7\xba\xc5,5101,07,101", widths, "CSV UTF-8"},
 		{headings, widths, "has no line below"},
 	} {
-		schools, err := enrol.Read(strings.NewReader(c.text), hub, c.codes)
+		list, err := enrol.Read(strings.NewReader(c.text), sheet.Options{}, hub, c.codes)
 		assert.ErrorContains(t, err, c.want, c.text)
-		assert.Empty(t, schools)
+		assert.Empty(t, list)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/setup/enrol"
+	"github.com/tidings/tidings/internal/setup/sheet"
 )
 
 func TestAGrantKeepsWhatAListLeavesOut(t *testing.T) {
@@ -44,6 +45,7 @@ func TestAGrantKeepsWhatAListLeavesOut(t *testing.T) {
 
 func TestARelayMustNameItsEntities(t *testing.T) {
 	t.Parallel()
-	_, err := enrol.Read(strings.NewReader("scope\n5101"), &config.Hub{Follow: new(config.Follow)}, enrol.Codes{AsWritten: true})
+	relay := &config.Hub{Follow: new(config.Follow)}
+	_, err := enrol.Read(strings.NewReader("scope\n5101"), sheet.Options{}, relay, enrol.Codes{AsWritten: true})
 	assert.ErrorContains(t, err, "hub.follow.entities")
 }

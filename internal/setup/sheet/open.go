@@ -2,102 +2,148 @@ package sheet
 
 import (
 	"bytes"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-// ErrNoHeadings says that Open found no line of headings.
-var ErrNoHeadings = errors.New("the headings are missing")
+// MaxBytes is the size of the largest file that Open reads.
+const MaxBytes = 16 << 20
 
-// The limits of a sheet, which docs/configuration.md states.
+// The other limits of a sheet, which docs/configuration.md states.
 const (
-	maxTitleLines = 20 // how far down a file the headings may be
-	maxBytes      = 16 << 20
-	maxLines      = 50_000
-	maxLineBytes  = 256 << 10
-	maxCells      = 2_000_000
-	maxColumns    = 1000
-	maxProblems   = 100 // that are reported
+	maxUnzippedBytes = 64 << 20
+	maxTitleLines    = 20 // how far down a file the headings may be
+	maxLines         = 50_000
+	maxLineBytes     = 256 << 10
+	maxCells         = 2_000_000
+	maxColumns       = 1000
+	maxProblems      = 100 // that are reported
 )
 
-// Open reads a spreadsheet's CSV up to the first line that wanted accepts as its headings, which are
-// trimmed and in lower case. That line decides whether commas, semicolons or tabs separate the cells.
-func Open(r io.Reader, wanted func(headings []string) bool) (*csv.Reader, []string, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxBytes+1))
+// Options is what a user says about a file.
+type Options struct {
+	Encoding string            // of a CSV file; default: UTF-8
+	Sheet    string            // of a workbook; default: the only visible one that has the headings
+	Headings map[string]string // what some of the file's headings stand for; "" skips a column without a warning
+	Entities []string          // those that a sheet of rules may name; nil accepts any name
+}
+
+// Table is the part of a file below its headings.
+type Table struct {
+	Required []string // the set of Layout.Required that the file has
+	Lines    []Line   // without the blank ones
+	Skipped  []string // what was not read, which the user must be told: unknown headings, other sheets and a total
+
+	columns    map[string]int
+	isWorkbook bool
+}
+
+// Line is one line of a table.
+type Line struct {
+	Number  int
+	Problem error // why its cells cannot be trusted
+
+	cells   []string
+	columns map[string]int
+}
+
+// row is a line as the file has it.
+type row struct {
+	number  int
+	cells   []string
+	problem error
+}
+
+// Open reads an .xlsx workbook or a CSV file, whichever the content is.
+func Open(r io.Reader, options Options, layout Layout) (*Table, error) {
+	finder, err := newHeadingFinder(layout, options.Headings)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if len(text) > maxBytes {
-		return nil, nil, fmt.Errorf("the file is larger than %d MiB; split it, or check that it is the file you mean", maxBytes>>20)
+	file, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
+	if err != nil {
+		return nil, err
 	}
-	if !utf8.Valid(text) || bytes.HasPrefix(text, []byte("PK\x03\x04")) {
-		return nil, nil, errors.New(`the file is not UTF-8 text; in the spreadsheet, save it as "CSV UTF-8"`)
+	switch {
+	case len(file) > MaxBytes:
+		return nil, fmt.Errorf("the file is larger than %d MiB; split it, or check that it is the file you mean", MaxBytes>>20)
+	case bytes.HasPrefix(file, []byte("\xd0\xcf\x11\xe0")):
+		return nil, errors.New("the file is an .xls workbook, or has a password; in the spreadsheet, save it as .xlsx without a password")
+	case bytes.HasPrefix(file, []byte("PK\x03\x04")):
+		return openWorkbook(file, options.Sheet, finder)
 	}
-	if !bytes.Contains(text, []byte("\n")) {
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
-	}
-	if err := checkSize(text); err != nil {
-		return nil, nil, err
-	}
-	text = keepLineBreaks(text)
-	for _, separator := range ",;\t" {
-		in := csv.NewReader(bytes.NewReader(text))
-		in.Comma = separator
-		in.FieldsPerRecord = -1 // lines may differ in length
-		for range maxTitleLines {
-			headings, _ := in.Read() // a malformed line is not the headings
-			for i := range headings {
-				headings[i] = strings.ToLower(strings.TrimSpace(headings[i]))
-			}
-			if !wanted(headings) {
-				continue
-			}
-			if len(headings) > maxColumns {
-				return nil, nil, fmt.Errorf("the sheet has more than %d columns; delete those that you do not need", maxColumns)
-			}
-			return in, headings, nil
-		}
-	}
-	return nil, nil, ErrNoHeadings
+	return openCSV(file, options.Encoding, finder)
 }
 
-// checkSize runs before the separator is known, so it takes each of the three for the start of a cell.
-func checkSize(text []byte) error {
-	number, cells := 0, 0
-	for line := range bytes.Lines(text) {
-		number++
-		cells += bytes.Count(line, []byte(",")) + bytes.Count(line, []byte(";")) + bytes.Count(line, []byte("\t")) + 1
+func newTable(found headings, rows []row) (*Table, error) {
+	if err := found.check(); err != nil {
+		return nil, err
+	}
+	t := &Table{Required: found.required, Skipped: found.skipped(rows), columns: found.columns}
+	for _, r := range rows {
+		if !isBlank(r.cells) && !found.areRepeatedIn(r) {
+			t.Lines = append(t.Lines, Line{Number: r.number, Problem: r.problem, cells: r.cells, columns: found.columns})
+		}
+	}
+	return t, nil
+}
+
+// Has reports whether the table has one of its layout's columns.
+func (t *Table) Has(heading string) bool {
+	_, has := t.columns[heading]
+	return has
+}
+
+// SkipTotal removes the last line if it is a total.
+func (t *Table) SkipTotal() {
+	last := len(t.Lines) - 1
+	if last >= 0 && t.Lines[last].IsTotal() {
+		t.Skipped = append(t.Skipped, fmt.Sprintf("the total on line %d", t.Lines[last].Number))
+		t.Lines = t.Lines[:last]
+	}
+}
+
+// Cell returns the text under one of the layout's headings, or "" if the file lacks it.
+func (l Line) Cell(heading string) string {
+	i, has := l.columns[heading]
+	if !has {
+		return ""
+	}
+	return cellAt(l.cells, i)
+}
+
+// A total's cells, once normalized: "合计" or "total:3schools", and "1,200", "共3所", a dash or nothing.
+var (
+	totalLabel = regexp.MustCompile(`^(合计|总计|共计|小计|总数|合計|總計|(grand|sub)?totals?)([:(]?共?\d.*)?$`)
+	totalCount = regexp.MustCompile(`^(共?\d[\d,.]*[%\pL]*|[-—/]*)$`)
+)
+
+// IsTotal reports whether a line has a word such as 合计 or Total, and otherwise only counts.
+func (l Line) IsTotal() bool {
+	labelled := false
+	for _, cell := range l.cells {
+		text := normalize(cell)
 		switch {
-		case len(line) > maxLineBytes:
-			return fmt.Errorf("line %d: is longer than %d KiB; shorten its cells", number, maxLineBytes>>10)
-		case number > maxLines:
-			return fmt.Errorf("the file has more than %d lines; split it, and delete empty lines", maxLines)
-		case cells > maxCells:
-			return fmt.Errorf("the file has more than %d cells; split it, and delete empty columns", maxCells)
+		case totalLabel.MatchString(text):
+			labelled = true
+		case !totalCount.MatchString(text):
+			return false
 		}
 	}
-	return nil
+	return labelled
 }
 
-// keepLineBreaks doubles the CR of a CRLF within quotes, because package csv drops one.
-func keepLineBreaks(text []byte) []byte {
-	kept := make([]byte, 0, len(text))
-	quoted := false
-	for i, char := range text {
-		if char == '"' {
-			quoted = !quoted
-		}
-		if quoted && char == '\n' && text[i-1] == '\r' {
-			kept = append(kept, '\r')
-		}
-		kept = append(kept, char)
+func cellAt(cells []string, i int) string {
+	if i >= len(cells) {
+		return ""
 	}
-	return kept
+	return cells[i]
+}
+
+func isBlank(cells []string) bool {
+	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })
 }

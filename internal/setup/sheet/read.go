@@ -1,36 +1,72 @@
 package sheet
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/tidings/tidings/internal/config"
 )
 
-// Read returns a sheet's rules in the order of their first lines. Its error joins the problems of
-// all lines. Headings that it does not know are the user's own, and are skipped.
-func Read(r io.Reader) ([]config.Rule, error) {
-	in, headings, err := Open(r, func(headings []string) bool {
-		return slices.Contains(headings, header[entity]) && slices.Contains(headings, header[column]) &&
-			slices.Contains(headings, header[value])
-	})
+// Rules is what a sheet of rules holds.
+type Rules struct {
+	Rules   []config.Rule // in the order of their first lines
+	Skipped []string      // see Table.Skipped
+}
+
+var rulesLayout = Layout{
+	Required: [][]string{{"entity", "column", "value"}},
+	Optional: []string{"table", "description", "where", "each", "key", "create", "delete", "deleted"},
+	Synonyms: map[string][]string{
+		"entity":      {"实体", "实体名", "实体名称", "业务实体", "业务类型"},
+		"table":       {"目标表", "目标表名", "表", "表名", "表名称"},
+		"column":      {"目标列", "目标列名", "目标字段", "目标字段名", "列", "列名", "字段", "字段名", "字段名称"},
+		"value":       {"值", "取值", "表达式", "转换规则", "源列", "源字段", "源字段名", "来源字段"},
+		"description": {"业务含义", "含义", "说明", "描述", "字段说明", "备注"},
+		"where":       {"条件", "筛选条件", "过滤条件"},
+		"each":        {"展开"},
+		"key":         {"键", "主键"},
+		"create":      {"建表", "自动建表"},
+		"delete":      {"删除方式"},
+		"deleted":     {"删除后的值"},
+	},
+}
+
+// Read returns the rules of an .xlsx or CSV file. Its error joins the problems of all lines.
+func Read(r io.Reader, options Options) (Rules, error) {
+	t, err := Open(r, options, rulesLayout)
 	if errors.Is(err, ErrNoHeadings) {
-		return nil, fmt.Errorf("line 1: %w; start the file with entity,table,column,value,description", err)
+		return Rules{}, fmt.Errorf("line 1: %w; start the file with entity,table,column,value,description", err)
 	}
 	if err != nil {
-		return nil, err
+		return Rules{}, err
 	}
-	return (&reader{in: in, headings: headings, latest: map[[2]string]int{}, filled: map[cell]bool{}}).read()
+	in := reader{entities: options.Entities, escaped: !t.isWorkbook, latest: map[[2]string]int{}, filled: map[cell]bool{}}
+	if len(t.Lines) > 0 && !in.namesEntity(t.Lines[len(t.Lines)-1]) {
+		t.SkipTotal()
+	}
+	for _, l := range t.Lines {
+		if len(in.problems) > maxProblems {
+			break
+		}
+		in.read(l)
+	}
+	if len(in.problems) > 0 {
+		return Rules{}, errors.Join(in.problems...)
+	}
+	return Rules{Rules: in.rules, Skipped: t.Skipped}, nil
 }
 
 type reader struct {
-	in       *csv.Reader
-	headings []string
+	entities []string // nil if they are not known
+	escaped  bool     // an apostrophe may guard a cell that looks like a formula
+	number   int      // of the current line
 	rules    []config.Rule
 	latest   map[[2]string]int // by entity and table, the rule that a column's line belongs to
 	filled   map[cell]bool
@@ -44,53 +80,60 @@ type cell struct {
 }
 
 func (r *reader) fail(format string, args ...any) {
-	number, _ := r.in.FieldPos(0)
-	r.problems = append(r.problems, fmt.Errorf("line %d: %s", number, fmt.Sprintf(format, args...)))
+	r.problems = append(r.problems, fmt.Errorf("line %d: %s", r.number, fmt.Sprintf(format, args...)))
 }
 
-func (r *reader) read() ([]config.Rule, error) {
-	for i, heading := range r.headings {
-		if slices.Contains(header[:], heading) && slices.Index(r.headings, heading) < i {
-			r.fail("the heading %q appears twice; keep one of the two", heading)
-		}
-	}
-	for len(r.problems) <= maxProblems {
-		cells, err := r.in.Read()
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			r.problems = append(r.problems,
-				fmt.Errorf(`%w; put a cell that holds quotes in quotes, and double those inside: """text"""`, err))
-			break
-		}
-		if l := r.parseLine(cells); l != (line{}) {
-			r.add(l)
-		}
-	}
-	if len(r.problems) > 0 {
-		return nil, errors.Join(r.problems...)
-	}
-	return r.rules, nil
+// namesEntity tells the rule of an entity that is called "total" from a total.
+func (r *reader) namesEntity(l Line) bool {
+	name := strings.TrimSpace(l.Cell(header[entity]))
+	return slices.Contains(r.entities, name) || r.entities == nil && name == "total"
 }
 
-// parseLine puts the cells under their headings. It returns the zero line for a blank one.
-func (r *reader) parseLine(cells []string) (l line) {
-	for n, text := range cells {
-		if n >= len(r.headings) {
-			if strings.TrimSpace(text) != "" {
-				r.fail("has more cells than headings; put a cell that holds %q in quotes", r.in.Comma)
-				return line{}
-			}
-		} else if i := slices.Index(header[:], r.headings[n]); i >= 0 {
-			l[i] = strings.Trim(unescape(text), " \u00a0\u3000")
+// isKnown reports whether a rule may name an entity. Only apply can tell what a pattern matches.
+func (r *reader) isKnown(name string) bool {
+	if (config.Rule{Entity: name}).IsWildcard() {
+		return true
+	}
+	if r.entities == nil {
+		return config.IsName(name)
+	}
+	return slices.Contains(r.entities, name)
+}
+
+func (r *reader) read(from Line) {
+	r.number = from.Number
+	if from.Problem != nil {
+		r.fail("%v", from.Problem)
+		return
+	}
+	var l line
+	for i, heading := range header {
+		text := from.Cell(heading)
+		if r.escaped {
+			text = unescape(text)
 		}
+		l[i] = strings.Trim(text, " \u00a0\u3000")
 	}
 	l[entity] = strings.TrimSpace(l[entity])
-	if strings.TrimSpace(strings.Join(l[:], "")) == "" {
-		return line{}
+	for _, i := range []int{value, where, each, deleted} {
+		l[i] = narrowExpression(l[i])
 	}
-	return l
+	if !isBlank(l[:]) {
+		r.add(l)
+	}
+}
+
+// expressionPart matches a quoted text, a name, or else one full-width character that an expression has no use for.
+var expressionPart = regexp.MustCompile(`(?s)"(?:\\.|[^"])*"|'(?:\\.|[^'])*'|` + "`[^`]*`" + `|[\pL_][\pL\pN_]*|[０-９（），．]`)
+
+// narrowExpression turns mask（phone，３，４） into mask(phone,3,4). Texts and names stay as they are.
+func narrowExpression(expression string) string {
+	return expressionPart.ReplaceAllStringFunc(expression, func(part string) string {
+		if strings.Contains("０１２３４５６７８９（），．", part) {
+			return norm.NFKC.String(part)
+		}
+		return part
+	})
 }
 
 func (r *reader) add(l line) {
@@ -102,7 +145,9 @@ func (r *reader) add(l line) {
 	rule := &r.rules[r.latest[name]]
 	switch {
 	case l[entity] == "":
-		r.fail("the entity is missing; fill it in on every line, and merge no cells")
+		r.fail("the entity is missing; fill it in on every line")
+	case !r.isKnown(l[entity]):
+		r.fail("%.80q is no entity of the hub; correct the name, or delete the line", l[entity])
 	case l[column] == "" && l[value]+l[deleted] != "":
 		r.fail("the column is missing; name the target column that gets this value")
 	case l[column] == "":
@@ -117,6 +162,8 @@ func (r *reader) add(l line) {
 	}
 }
 
+var chineseBooleans = strings.NewReplacer("是", "true", "否", "false")
+
 func (r *reader) setRuleOptions(rule *config.Rule, l line) {
 	rule.Description = l[description]
 	rule.Where = l[where]
@@ -124,7 +171,7 @@ func (r *reader) setRuleOptions(rule *config.Rule, l line) {
 	rule.Key = parseKey(l[key])
 	rule.Delete = config.Deletion(l[deletion])
 	var err error
-	rule.Create, err = strconv.ParseBool(l[create])
+	rule.Create, err = strconv.ParseBool(chineseBooleans.Replace(l[create]))
 	if err != nil && l[create] != "" {
 		r.fail("create is neither true nor false; write one of them")
 	}

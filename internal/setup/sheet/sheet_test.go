@@ -55,9 +55,9 @@ func TestRulesComeBackExactlyAndNoCellIsAFormula(t *testing.T) {
 				require.NotRegexp(t, `^\s*[-+=@]`, cell)
 			}
 		}
-		back, err := sheet.Read(&file)
+		back, err := sheet.Read(&file, sheet.Options{})
 		require.NoError(t, err)
-		require.Equal(t, rules, back)
+		require.Equal(t, rules, back.Rules)
 	})
 }
 
@@ -84,9 +84,9 @@ func TestReadsWhatSpreadsheetsSave(t *testing.T) {
 		"tabs": "description\tvalue\tcolumn\ttable\tentity\n学号\tid\tno\tpupil\tstudent\n\t\"'a'\"\tkind\tpupil\tstudent\n" +
 			"\tid\tid\t\tteacher\n",
 	} {
-		rules, err := sheet.Read(strings.NewReader(file))
+		rules, err := sheet.Read(strings.NewReader(file), sheet.Options{})
 		require.NoError(t, err, name)
-		assert.Equal(t, want, rules, name)
+		assert.Equal(t, want, rules.Rules, name)
 	}
 }
 
@@ -107,7 +107,7 @@ func TestBadSheetsNameTheLineAndTheRemedy(t *testing.T) {
 			"line 4: the column c has no value", "line 6: the column d has a value already",
 		},
 	} {
-		_, err := sheet.Read(strings.NewReader(file))
+		_, err := sheet.Read(strings.NewReader(file), sheet.Options{})
 		for _, problem := range problems {
 			assert.ErrorContains(t, err, problem, file)
 		}
@@ -120,7 +120,7 @@ func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestASheetPastALimitIsRefused(t *testing.T) {
 	t.Parallel()
-	_, err := sheet.Read(endless{})
+	_, err := sheet.Read(endless{}, sheet.Options{})
 	require.ErrorContains(t, err, "larger than 16 MiB")
 
 	const headings = "entity,column,value"
@@ -131,7 +131,7 @@ func TestASheetPastALimitIsRefused(t *testing.T) {
 		"more than 1000 columns":         strings.Repeat(",own", 1000),
 		"has a value already":            strings.Repeat("\nkid,id,id", 40_000),
 	} {
-		_, err := sheet.Read(strings.NewReader(headings + rest))
+		_, err := sheet.Read(strings.NewReader(headings + rest), sheet.Options{})
 		require.ErrorContains(t, err, want)
 		assert.Less(t, len(err.Error()), 20_000, want)
 	}

@@ -1,5 +1,5 @@
-// Package sheet moves rules to and from CSV as spreadsheets save it. A line is one column's rule.
-// A line without a column starts a rule and holds what belongs to the whole of it.
+// Package sheet reads .xlsx and CSV files as offices keep them, and moves rules to and from them. A line is one
+// column's rule. A line without a column starts a rule and holds what belongs to the whole of it.
 package sheet
 
 import (
@@ -37,9 +37,22 @@ var header = line{"entity", "table", "column", "value", "description", "where", 
 // bom makes Excel read the file as UTF-8.
 const bom = "\ufeff"
 
-// Write writes rules so that Read returns them exactly, apart from spaces around a cell, and no cell can
+// Write writes rules as CSV so that Read returns them exactly, apart from spaces around a cell, and no cell can
 // run as a formula.
 func Write(w io.Writer, rules []config.Rule) error {
+	out := bufio.NewWriter(w)
+	_, _ = out.WriteString(bom) // Flush reports the error
+	for _, cells := range cellsOf(rules) {
+		for i := range cells {
+			cells[i] = quote(cells[i])
+		}
+		_, _ = out.WriteString(strings.Join(cells, ",") + "\r\n")
+	}
+	return out.Flush()
+}
+
+// cellsOf returns the headings and the lines of some rules.
+func cellsOf(rules []config.Rule) (rows [][]string) {
 	var lines []line
 	seen := map[[2]string]bool{}
 	for _, r := range rules {
@@ -68,16 +81,14 @@ func Write(w io.Writer, rules []config.Rule) error {
 			used = append(used, i)
 		}
 	}
-	out := bufio.NewWriter(w)
-	cells := make([]string, len(used))
-	_, _ = out.WriteString(bom) // Flush reports the error
 	for _, l := range append([]line{header}, lines...) {
+		cells := make([]string, len(used))
 		for n, i := range used {
-			cells[n] = quote(l[i])
+			cells[n] = l[i]
 		}
-		_, _ = out.WriteString(strings.Join(cells, ",") + "\r\n")
+		rows = append(rows, cells)
 	}
-	return out.Flush()
+	return rows
 }
 
 // formulaLike matches a cell that a spreadsheet might run, with or without the apostrophes that
@@ -109,6 +120,8 @@ func formatKey(names []string) string {
 	return string(array)
 }
 
+var chineseCommas = strings.NewReplacer("，", ",", "、", ",")
+
 func parseKey(text string) (names []string) {
 	if text == "" {
 		return nil
@@ -118,7 +131,7 @@ func parseKey(text string) (names []string) {
 			return names
 		}
 	}
-	names = strings.Split(text, ",")
+	names = strings.Split(chineseCommas.Replace(text), ",")
 	for i := range names {
 		names[i] = strings.TrimSpace(names[i])
 	}

@@ -93,9 +93,9 @@ func TestTheManualsRules(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, block[2], m.run(t, defs))
 	}
-	defs, err := sheet.Read(strings.NewReader(m.find(t, "(?s)```csv\n(.*?)```")[0][1]))
+	read, err := sheet.Read(strings.NewReader(m.find(t, "(?s)```csv\n(.*?)```")[0][1]), sheet.Options{})
 	require.NoError(t, err)
-	assert.Equal(t, "# pupil: pupil_no=9007199254740993 phone=138****5678\n", m.run(t, defs))
+	assert.Equal(t, "# pupil: pupil_no=9007199254740993 phone=138****5678\n", m.run(t, read.Rules))
 }
 
 func TestAConfigRefusesMalformedRules(t *testing.T) {
