@@ -14,6 +14,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/setup/enrol"
+	"github.com/tidings/tidings/internal/setup/sheet"
 )
 
 // enrolment is what the flags of enrol ask for.
@@ -21,6 +22,7 @@ type enrolment struct {
 	folder         string
 	addresses      enrol.Addresses
 	codes          enrol.Codes
+	sheet          sheet.Options
 	rotate, revoke []string
 	evolve         bool
 }
@@ -28,20 +30,20 @@ type enrolment struct {
 func (a *app) enrol() *cobra.Command {
 	var e enrolment
 	cmd := &cobra.Command{
-		Use: "enrol [FILE.csv] --out DIR", Aliases: []string{"enroll"}, Args: cobra.MaximumNArgs(1),
+		Use: "enrol [FILE.xlsx|FILE.csv] --out DIR", Aliases: []string{"enroll"}, Args: cobra.MaximumNArgs(1),
 		Short: "Make grants, tokens and ready configs from a list of schools",
-		Long: "Enrol reads a CSV file with a column \"scope\", or with the hub's scope columns, and perhaps \"name\", " +
+		Long: "Enrol reads an .xlsx or CSV file with a column \"scope\", or with the hub's scope columns, and perhaps \"name\", " +
 			"\"grant\" and \"entities\".\n" +
 			"It writes DIR/grants.yaml for the hub to include, and DIR/sites/GRANT.yaml for each school. A repeat keeps the tokens.\n\n" +
 			"Spreadsheets strip 07 to 7. So each scope must be one in which the hub has records, unless --digits states the codes' widths.",
-		Example: "  tidings enrol schools.csv --out schools --feed https://hub.example:8480 --digits 4,2,3\n" +
+		Example: "  tidings enrol schools.xlsx --out schools --feed https://hub.example:8480 --digits 4,2,3\n" +
 			"  tidings enrol --out schools --rotate 5101-07-101\n  tidings enrol --out schools --revoke 5101-07-102",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case e.folder == "":
 				return usage("name the folder for the grants and configs with --out")
 			case len(args)+len(e.rotate)+len(e.revoke) == 0:
-				return usage("name a CSV file, or a grant to --rotate or --revoke")
+				return usage("name an .xlsx or CSV file, or a grant to --rotate or --revoke")
 			case e.codes.AsWritten && len(e.codes.Digits) > 0:
 				return usage("give --digits or --as-written, not both")
 			case slices.ContainsFunc(e.codes.Digits, func(n int) bool { return n < 0 || n > 60 }):
@@ -61,7 +63,7 @@ func (a *app) enrol() *cobra.Command {
 			var schools []enrol.School
 			if len(args) > 0 {
 				e.codes.Published = func() ([]wire.Scope, error) { return publishedScopes(cmd.Context(), file) }
-				schools, err = readSchools(args[0], file.Hub, e.codes)
+				schools, err = a.readSchools(args[0], e, file.Hub)
 				if err != nil {
 					return err
 				}
@@ -69,6 +71,7 @@ func (a *app) enrol() *cobra.Command {
 			return a.saveEnrolment(e, file.Hub, schools)
 		},
 	}
+	addSheetFlags(cmd, &e.sheet)
 	flags := cmd.Flags()
 	flags.StringVar(&e.folder, "out", "", "the `folder` that keeps the grants and the configs")
 	flags.StringVar((*string)(&e.addresses.Feed), "feed", "", "the feed's `URL` as the schools reach it; remembered in the folder")
@@ -96,17 +99,18 @@ func publishedScopes(ctx context.Context, file *config.File) ([]wire.Scope, erro
 	return s.Records().Scopes(ctx)
 }
 
-func readSchools(path string, hub *config.Hub, codes enrol.Codes) ([]enrol.School, error) {
-	list, err := os.Open(path)
+func (a *app) readSchools(path string, e enrolment, hub *config.Hub) ([]enrol.School, error) {
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, usage("%v", err)
 	}
-	defer func() { _ = list.Close() }()
-	schools, err := enrol.Read(list, hub, codes)
+	defer func() { _ = file.Close() }()
+	list, err := enrol.Read(file, e.sheet, hub, e.codes)
 	if err != nil {
-		return nil, fileProblems(path, err)
+		return nil, sheetProblems(path, err)
 	}
-	return schools, nil
+	a.warnSkipped(path, list.Skipped)
+	return list.Schools, nil
 }
 
 func (a *app) saveEnrolment(e enrolment, hub *config.Hub, schools []enrol.School) error {

@@ -25,11 +25,11 @@ func TestAGrantKeepsWhatAListLeavesOut(t *testing.T) {
 		{"scope\n5101", false},
 		{"scope,entities\n5101,", true},
 	} {
-		schools, err := enrol.Read(strings.NewReader(c.list), hub, enrol.Codes{AsWritten: true})
+		list, err := enrol.Read(strings.NewReader(c.list), sheet.Options{}, hub, enrol.Codes{AsWritten: true})
 		require.NoError(t, err)
 		registry, err := enrol.Open(folder)
 		require.NoError(t, err)
-		_, err = registry.Enrol(schools, hub)
+		_, err = registry.Enrol(list.Schools, hub)
 		require.NoError(t, err)
 		require.NoError(t, registry.Save(hub, enrol.Addresses{Feed: "https://hub.example"}))
 		registry.Close()

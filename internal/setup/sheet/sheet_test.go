@@ -131,7 +131,7 @@ func TestASheetPastALimitIsRefused(t *testing.T) {
 		"more than 1000 columns":         strings.Repeat(",own", 1000),
 		"has a value already":            strings.Repeat("\nkid,id,id", 40_000),
 	} {
-		_, err := sheet.Read(strings.NewReader(headings + rest), sheet.Options{})
+		_, err := sheet.Read(strings.NewReader(headings+rest), sheet.Options{})
 		require.ErrorContains(t, err, want)
 		assert.Less(t, len(err.Error()), 20_000, want)
 	}
