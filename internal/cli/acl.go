@@ -23,7 +23,7 @@ func (a *app) acl() *cobra.Command {
 			"  tidings acl emqx --accounts > users.csv",
 		ValidArgs: []string{"mosquitto", "emqx"}, Args: cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			file, err := config.Load(a.path)
+			file, err := a.load()
 			if err != nil {
 				return err
 			}

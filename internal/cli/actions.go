@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -17,7 +18,7 @@ type action = func(cmd *cobra.Command, args []string) error
 // onSelection returns an action that loads the config, selects its sites and calls do.
 func (a *app) onSelection(do func(ctx context.Context, sel selection, args []string) error) action {
 	return func(cmd *cobra.Command, args []string) error {
-		file, err := config.Load(a.path)
+		file, err := a.load()
 		if err != nil {
 			return err
 		}
@@ -26,7 +27,11 @@ func (a *app) onSelection(do func(ctx context.Context, sel selection, args []str
 			return err
 		}
 		defer sel.in.Close()
-		return do(cmd.Context(), sel, args)
+		err = do(cmd.Context(), sel, args)
+		if cmd.Name() == "apply" || cmd.Name() == "uninstall" { // even one that fails may have revoked a grant
+			return errors.Join(err, a.awaitPrivateBroker(cmd.Context(), sel.in))
+		}
+		return err
 	}
 }
 
@@ -118,7 +123,7 @@ type opener func(context.Context, *config.File, site.Engines) (*site.Site, error
 // onSite returns an action that loads a config of one site, opens it and calls do.
 func (a *app) onSite(open opener, do func(ctx context.Context, s *site.Site, args []string) error) action {
 	return func(cmd *cobra.Command, args []string) error {
-		file, err := config.Load(a.path)
+		file, err := a.load()
 		if err != nil {
 			return err
 		}

@@ -18,7 +18,7 @@ func (a *app) check() *cobra.Command {
 		Example: "  tidings check -c tidings.yaml",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			file, err := config.Load(a.path)
+			file, err := a.load()
 			if err != nil {
 				return err
 			}

@@ -3,7 +3,6 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/workers"
 )
 
@@ -13,7 +12,7 @@ func (a *app) run() *cobra.Command {
 		Use: "run", Short: "Run the latest revision, and follow new ones", Args: cobra.NoArgs,
 		Example: "  tidings run\n  tidings run --only hub\n  tidings run --only wuhou --listen 127.0.0.1:8481",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			file, err := config.Load(a.path)
+			file, err := a.load()
 			if err != nil {
 				return err
 			}

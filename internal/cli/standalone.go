@@ -1,116 +1,180 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/localserver"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/sleep"
+	"github.com/tidings/tidings/internal/standalone"
+	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/workers"
 )
 
-// standaloneConfig is the file, in the data folder, that joins the user's file to the private servers.
-const standaloneConfig = "standalone.yaml"
+const firstAccount = "admin"
 
 func (a *app) standalone() *cobra.Command {
-	var folder string
+	var data string
 	var o workers.Options
 	cmd := &cobra.Command{
-		Use: "standalone --data DIR", Short: "Apply and run a file, with a store and a Temporal server of its own", Args: cobra.NoArgs,
-		Long: "Standalone is for a site that has no PostgreSQL and no Temporal. " +
-			"It runs both on loopback with their data in DIR, and needs\n" +
-			"only their programs, postgres and temporal. The file leaves out \"store\", \"key_file\" and \"temporal\".\n" +
-			"While it runs, other commands reach the site with -c DIR/" + standaloneConfig + ".",
-		Example: "  tidings standalone -c school.yaml --data /var/lib/tidings\n  tidings status -c /var/lib/tidings/" + standaloneConfig,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if folder == "" {
-				return usage("name a folder for the site's data with --data")
-			}
-			own, err := os.Stat(a.path)
-			if err != nil {
-				return usage("%v; name a config with -c", err)
-			}
-			if joined, err := os.Stat(filepath.Join(folder, standaloneConfig)); err == nil && os.SameFile(own, joined) {
-				return usage("standalone writes %s itself; give -c your own file, under another name or in another folder", a.path)
-			}
-			servers, err := localserver.OpenStandalone(folder)
+		Use: "standalone", Short: "Apply and run a file, starting the servers that it lacks", Args: cobra.NoArgs,
+		Long: "Standalone starts whichever of the store, Temporal and Mosquitto the file has no server for, on loopback, and keeps\n" +
+			"to that choice at later starts. It needs their programs: postgres, temporal and mosquitto. While it runs, other\n" +
+			"commands find those servers by themselves. Without a file it starts empty, for tasks that are made in the console.",
+		Example: "  tidings init mysql://user@host/shop --target sqlite://$PWD/shop.db > tidings.yaml\n  tidings standalone\n" +
+			"  tidings standalone -c school.yaml --data /var/lib/tidings",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			folder, err := a.dataFolder(cmd, data)
 			if err != nil {
 				return err
 			}
-			defer func() { err = errors.Join(err, servers.Close()) }()
-			err = a.runStandalone(cmd.Context(), servers, o)
-			if cmd.Context().Err() != nil {
-				return nil //nolint:nilerr // an interrupt is the normal way to stop
+			servers, err := standalone.Open(cmd.Context(), folder, a.path)
+			if err != nil {
+				return err
 			}
-			return err
+			err = a.runStandalone(cmd.Context(), servers, o)
+			if cmd.Context().Err() != nil { // an interrupt is the normal way to stop
+				return servers.Close()
+			}
+			return errors.Join(err, servers.Close())
 		},
 	}
-	cmd.Flags().StringVar(&folder, "data", "", "the `folder` that keeps the store and the workflows")
+	cmd.Flags().StringVar(&data, "data", "", "the `folder` for the servers' data (default: the last one, or NAME-data beside NAME.yaml)")
 	cmd.Flags().StringVar(&o.Listen, "listen", "", "serve everything at this `address`, in place of the file's")
 	return cmd
 }
 
-func (a *app) runStandalone(ctx context.Context, servers *localserver.Standalone, o workers.Options) error {
-	joined := filepath.Join(servers.Folder, standaloneConfig)
-	if err := joinConfig(joined, a.path, servers); err != nil {
-		return err
+// dataFolder returns the folder for standalone, and refuses a -c that it cannot run.
+func (a *app) dataFolder(cmd *cobra.Command, data string) (standalone.Folder, error) {
+	own, err := os.Stat(a.path)
+	if err != nil && cmd.Flags().Changed("config") {
+		return "", usage("%v; check the name after -c, or leave that out to start empty", err)
 	}
-	file, err := config.Load(joined)
+	if data == "" && cmd.Flags().Changed("data") {
+		return "", usage("--data is empty; name a folder, or leave the flag out")
+	}
+	if data == "" {
+		return standalone.FolderOf(a.path)
+	}
+	absolute, err := filepath.Abs(data)
 	if err != nil {
-		return err
+		return "", err
 	}
-	a.tell("Starting the store and Temporal in %s.", servers.Folder)
+	folder := standalone.Folder(absolute)
+	joined, err := os.Stat(folder.Config())
+	if err == nil && os.SameFile(own, joined) {
+		return "", usage("standalone writes %s itself; give -c your own file, under another name or in another folder", a.path)
+	}
+	return folder, nil
+}
+
+func (a *app) runStandalone(ctx context.Context, servers *standalone.Servers, o workers.Options) error {
+	a.tell("%-9s %s", "Data:", servers.Folder)
+	for _, line := range servers.Describe() {
+		a.tell("%s", line)
+	}
+	linkErr := servers.Folder.Link(a.path)
+	if linkErr != nil {
+		a.tell("Other commands need -c %s, as the config's folder cannot be written.", servers.Folder.Config())
+	}
 	if err := servers.Start(ctx); err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
-	var supervising sync.WaitGroup
-	supervising.Go(func() { servers.Supervise(ctx) })
-	defer supervising.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	defer stop()
+	background.Go(func() { servers.Supervise(ctx) })
 
-	if err := a.applyStandalone(ctx, file); err != nil {
+	if err := a.awaitStore(ctx, servers); err != nil {
 		return err
 	}
-	a.tell("Running. For other commands: tidings status -c %s", joined)
-	return workers.Run(ctx, file, o)
-}
-
-// applyStandalone applies the file. If a server is down, as after a power cut, a site that was applied before still starts.
-func (a *app) applyStandalone(ctx context.Context, file *config.File) error {
-	s, err := site.Draft(ctx, file, workers.Engines)
+	if err := servers.Remember(); err != nil {
+		return err
+	}
+	in, err := site.OpenInstallation(ctx, servers.File, workers.Engines)
 	if err != nil {
 		return err
 	}
-	defer s.Close()
-	err = a.planAndApply(ctx, s, nil)
-	_, badConfig := errors.AsType[*config.Error](err)
-	if err != nil && !badConfig && s.Revision.Number > 0 {
-		a.tell("warning: the file is not applied, so the latest revision runs: %v", err)
+	defer in.Close()
+	if err := a.applyStandalone(ctx, in); err != nil {
+		return err
+	}
+	background.Go(func() { servers.FollowGrants(ctx, in.Store) })
+	if err := a.welcome(ctx, in, o); err != nil {
+		return err
+	}
+	return workers.Run(ctx, servers.File, o)
+}
+
+// awaitStore waits for a store that may still be starting after a power cut. At a folder's first start it fails at once,
+// since a wrong URL is then the likelier cause.
+func (a *app) awaitStore(ctx context.Context, servers *standalone.Servers) error {
+	st, err := store.New(servers.File.Store)
+	if err != nil {
+		return err
+	}
+	defer st.Close()
+	err = st.Ping(ctx)
+	if err == nil || servers.First {
+		return err
+	}
+	a.tell("Waiting for the store: %v", err)
+	for st.Ping(ctx) != nil {
+		if err := sleep.For(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// applyStandalone applies the file. A site that cannot be applied, as its source is down or the file would undo an edit in the
+// console, runs its latest revision. It fails only if nothing is left to run.
+func (a *app) applyStandalone(ctx context.Context, in *site.Installation) error {
+	failure := a.applyAll(ctx, in.File, func(ctx context.Context, a *app, s *site.Site) error { return a.planAndApply(ctx, s, nil) })
+	if failure == nil {
 		return nil
 	}
-	return err
+	applied, err := in.Names(ctx)
+	if err != nil || len(applied) == 0 || in.Store.CheckFormat(ctx) != nil {
+		return failure
+	}
+	a.tell("warning: the file is not applied, so the latest revision runs: %v", failure)
+	return nil
 }
 
-var globCharacters = regexp.MustCompile(`[*?[]`)
-
-// joinConfig writes a config at the path joined, which names the private servers and includes the user's own file.
-func joinConfig(joined, own string, servers *localserver.Standalone) error {
-	own, err := filepath.Abs(own)
+// welcome prints the console's address, and makes an account if there is none.
+func (a *app) welcome(ctx context.Context, in *site.Installation, o workers.Options) error {
+	password, err := "", ctx.Err()
 	if err != nil {
-		return err
+		return fmt.Errorf("make the console's first account: %w", err)
 	}
-	pattern := strings.ReplaceAll(globCharacters.ReplaceAllString(own, "[$0]"), "${", "$${")
-	return os.WriteFile(joined, fmt.Appendf(nil, "# Written at each start of tidings standalone. It holds the store's password.\n"+
-		"store: %q\nkey_file: key\ntemporal: {address: %q}\ninclude: [%q]\n",
-		string(servers.Store()), servers.Temporal(), pattern), 0o600)
+	a.say("Console:  %s", consoleURL(in.File.Settings, o))
+	if password != "" {
+		a.say("Account:  %s\nPassword: %s", firstAccount, password)
+		a.tell("The password is shown only now. For a new one, run: tidings account password %s", firstAccount)
+	}
+	return nil
+}
+
+func consoleURL(settings config.Settings, o workers.Options) string {
+	address := cmp.Or(o.Listen, settings.AdminListen, settings.Listen)
+	host, port, err := net.SplitHostPort(address)
+	if err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		address = net.JoinHostPort("127.0.0.1", port)
+	}
+	if settings.ListenTLS != nil {
+		return "https://" + address
+	}
+	return "http://" + address
 }

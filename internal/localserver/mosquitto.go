@@ -3,6 +3,8 @@ package localserver
 import (
 	"context"
 	"fmt"
+	"os"
+	"syscall"
 
 	"github.com/tidings/tidings/internal/config"
 )
@@ -77,6 +79,24 @@ func writePasswords(ctx context.Context, p *Process, passwords map[string]string
 	}
 	_, err = p.run(ctx, nil, program, "-U", p.path("passwords"))
 	return err
+}
+
+// SetAccess replaces the password_file and the acl_file of a broker that was started with both.
+// The broker then drops each client whose login is no longer valid, and holds the others to the new rules.
+func (s *Mosquitto) SetAccess(ctx context.Context, passwordFile, acl string) error {
+	for name, text := range map[string]string{"passwords": passwordFile, "acl": acl} {
+		if err := s.write(name+".new", text); err != nil {
+			return err
+		}
+		if err := os.Rename(s.path(name+".new"), s.path(name)); err != nil {
+			return err
+		}
+	}
+	err := s.ifRunning(func(p *os.Process) error { return p.Signal(syscall.SIGHUP) })
+	if err != nil { // it has died, or the system has no signals
+		return s.Restart(ctx)
+	}
+	return nil
 }
 
 // URL returns the broker's URL, without a user.

@@ -30,10 +30,11 @@ type Postgres struct {
 
 // StartPostgres starts a new cluster in UTF-8, the C locale and UTC. Settings are written "name=value".
 func StartPostgres(ctx context.Context, options Options) (*Postgres, error) {
-	return startPostgres(ctx, options, "")
+	return StartPostgresWithPassword(ctx, options, "")
 }
 
-func startPostgres(ctx context.Context, options Options, password string) (*Postgres, error) {
+// StartPostgresWithPassword is StartPostgres for a cluster that asks for a password, unless that is empty.
+func StartPostgresWithPassword(ctx context.Context, options Options, password string) (*Postgres, error) {
 	program, err := find("postgres", "demo")
 	if err != nil {
 		return nil, err
@@ -104,10 +105,11 @@ func (s *Postgres) initialize(ctx context.Context) error {
 
 // URL returns the superuser's URL for a database.
 func (s *Postgres) URL(database string) config.URL {
-	return postgresURL(s.Address, s.password, database)
+	return PostgresURL(s.Address, s.password, database)
 }
 
-func postgresURL(address, password, database string) config.URL {
+// PostgresURL returns the superuser's URL for a database of a server that need not run yet.
+func PostgresURL(address, password, database string) config.URL {
 	user := url.User("postgres")
 	if password != "" {
 		user = url.UserPassword("postgres", password)
@@ -195,4 +197,4 @@ func StartPgBouncer(ctx context.Context, backend *Postgres, options Options) (*P
 }
 
 // URL returns the superuser's URL for a database, through the pooler.
-func (s *PgBouncer) URL(database string) config.URL { return postgresURL(s.Address, "", database) }
+func (s *PgBouncer) URL(database string) config.URL { return PostgresURL(s.Address, "", database) }

@@ -1,6 +1,7 @@
 package localserver
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,8 +16,20 @@ type MissingError struct {
 }
 
 func (e *MissingError) Error() string {
-	return fmt.Sprintf("%s is not on PATH or in %s; install it, or run deploy/setup.sh %s in tidings' source folder",
-		e.Program, ToolsFolder(), e.Goal)
+	return fmt.Sprintf("%s is not on PATH or in %s; %s, or run deploy/setup.sh %s in tidings' archive or source folder",
+		e.Program, ToolsFolder(), cmp.Or(installHints[e.Program], "install it"), e.Goal)
+}
+
+var installHints = map[string]string{
+	"postgres":  "install the package postgresql (apt, conda-forge or Homebrew)",
+	"mosquitto": "install the package mosquitto (apt, conda-forge or Homebrew)",
+	"temporal":  "install the Temporal CLI (temporalio-cli on conda-forge, or see https://docs.temporal.io/cli)",
+}
+
+// Require returns a *MissingError unless a program of the demo and of standalone is installed.
+func Require(name string) error {
+	_, err := find(name, "demo")
+	return err
 }
 
 // ToolsFolder returns the folder that deploy/setup.sh fills, with one subfolder for each package.

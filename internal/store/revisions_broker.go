@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/db/pgdb"
 )
 
 // keepBrokerHashes leaves the next revision with the hashes of its own grants, taken from the latest where it has none.
@@ -27,5 +28,8 @@ func (in Installation) Version(ctx context.Context) (string, error) {
 	row, err := queryOne[struct{ Version string }](ctx, in.pool, `
 		SELECT coalesce(string_agg(uid || ':' || revision, ' ' ORDER BY name), '') FROM tidings_store.site WHERE installation = $1`,
 		in.Name)
+	if pgdb.Code(err) == "42P01" { // the table is undefined: the store is not made yet, or went with its last site
+		return "", nil
+	}
 	return row.Version, in.wrap(err)
 }
