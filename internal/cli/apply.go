@@ -84,6 +84,7 @@ func (a *app) planSite(ctx context.Context, s *site.Site, folder string, publish
 		a.say("-- The store is the schema tidings_store in %s. It holds the revisions and the history, and no records.", s.File.Store)
 	}
 	a.summarize(p, "-- ", "would be")
+	a.sayNeededFlags(p)
 	return nil
 }
 
@@ -139,16 +140,18 @@ func joinStatements(statements []string) string {
 
 func (a *app) apply() *cobra.Command {
 	var publish []string
+	var accepted func() []admin.RiskKind
 	cmd := &cobra.Command{
 		Use: "apply", Short: "Install capture, and save the definitions as a revision", Args: cobra.NoArgs,
 		Long:    "Apply makes what plan shows. It never prompts, is safe to repeat, and running processes follow the new revision.",
 		Example: "  tidings apply -c tidings.yaml\n  tidings apply --publish student.nickname   # a column that the table has gained",
 		RunE: a.onSelection(func(ctx context.Context, sel selection, _ []string) error {
 			return a.applySelection(ctx, sel, publish, func(ctx context.Context, a *app, s *site.Site) error {
-				return a.planAndApply(ctx, s, publish)
+				return a.planAndApply(ctx, s, publish, accepted()...)
 			})
 		}),
 	}
+	accepted = addRiskFlags(cmd)
 	publishFlag(cmd, &publish)
 	return cmd
 }
@@ -210,13 +213,14 @@ func (a *app) sitesToApply(ctx context.Context, sel selection, publish []string)
 	return []siteRef{ref}, err
 }
 
-func (a *app) planAndApply(ctx context.Context, s *site.Site, publish []string) error {
+func (a *app) planAndApply(ctx context.Context, s *site.Site, publish []string, accepted ...admin.RiskKind) error {
 	p, err := admin.NewPlan(ctx, s, s.File, publish...)
 	if err != nil {
 		return err
 	}
+	p.Accept(accepted...)
 	if err := admin.Apply(ctx, s, p, author()); err != nil {
-		return err
+		return withRiskRemedies(err)
 	}
 	for _, name := range s.Ignored {
 		a.tell("warning: %s", store.PromotedText(name))
@@ -230,16 +234,8 @@ const maxListed = 30
 
 // summarize prints what a plan changes. Each line starts with prefix, and verb is "is" or "would be".
 func (a *app) summarize(p *admin.Plan, prefix, verb string) {
-	if p.Obstacle != nil && !p.Partial {
-		a.tell("warning: only grants change, and any other change would be refused:\n%v", p.Obstacle)
-	}
-	for _, t := range p.Targets {
-		for _, warning := range t.Warnings {
-			a.tell("warning: subscriber %s: %s", t.Subscriber.Name, printable(warning))
-		}
-		if t.Unchecked != nil {
-			a.tell("warning: the rules of %s are not checked, and it stalls until this is fixed: %v", t.Subscriber.Name, t.Unchecked)
-		}
+	for _, warning := range p.Warnings() {
+		a.tell("warning: %s", printableLines(warning.String()))
 	}
 	switch {
 	case p.Idle():
@@ -255,11 +251,8 @@ func (a *app) summarize(p *admin.Plan, prefix, verb string) {
 	if len(p.Changes) > maxListed {
 		a.say("%s  and %d more", prefix, len(p.Changes)-maxListed)
 	}
-	if p.Partial {
-		a.say("%sThat is only what revokes or narrows grants. The rest cannot be applied.", prefix)
-	}
-	for _, note := range p.Unpublished {
-		a.say("%sNote: %s", prefix, printable(note))
+	for _, note := range p.Notes() {
+		a.say("%s%s", prefix, printable(note.String()))
 	}
 	for _, e := range p.Entities {
 		for _, column := range e.Held {
@@ -267,6 +260,7 @@ func (a *app) summarize(p *admin.Plan, prefix, verb string) {
 		}
 	}
 	a.sayEffects(p, prefix)
+	a.sayRisks(p, prefix)
 }
 
 // author names the user who runs the command, as USER@HOST.

@@ -40,9 +40,6 @@ func (a *app) sayEffects(p *admin.Plan, prefix string) {
 	if unlisted > 0 {
 		a.say("%s  and %d more", prefix, unlisted)
 	}
-	if p.StartsEpoch() {
-		a.say("%sAn entity returns whose old keys the store lacks, so a new epoch starts, and every consumer reloads everything.", prefix)
-	}
 }
 
 func effectLine(effect admin.Effect) string {

@@ -24,6 +24,7 @@ func (s Site) Revisions() Revisions { return Revisions{handle: s.handle()} }
 type Revision struct {
 	Number int  `json:"-"`
 	Locked bool `json:"-"` // this machine lacks its key, and has only its outline
+	Via    Via  `json:"via,omitzero"`
 	config.Definitions
 	Entities []source.Entity `json:"shapes,omitempty"`
 
@@ -169,14 +170,8 @@ func (h Revisions) List(ctx context.Context, before int64, limit int) ([]Revisio
 
 // Definitions returns the definitions of any revision, or wire.ErrNotFound. With ErrNoKey it returns only their names.
 func (h Revisions) Definitions(ctx context.Context, number int64) (config.Definitions, error) {
-	row, err := queryOne[struct{ Body []byte }](ctx, h.pool,
-		`SELECT body FROM tidings_store.revision WHERE site = $1 AND number = $2::bigint`,
-		h.site, number)
-	if err != nil {
-		return config.Definitions{}, h.wrap(err)
-	}
-	rev, err := h.store.decodeRevision(int(number), row.Body)
-	return rev.Definitions, h.wrap(err)
+	rev, err := h.Get(ctx, number)
+	return rev.Definitions, err
 }
 
 // Stamp distinguishes a revision from those that have the same number in other stores.

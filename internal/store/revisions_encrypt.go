@@ -36,7 +36,7 @@ type encryptedBody struct {
 // outline returns the names and shapes that apply needs to go on after a key is lost. It holds no free text,
 // since a variable can put a secret in any.
 func outline(r Revision) Revision {
-	o := Revision{Entities: slices.Clone(r.Entities), Retired: r.Retired}
+	o := Revision{Entities: slices.Clone(r.Entities), Retired: r.Retired, Via: r.Via}
 	for i := range o.Entities {
 		e := &o.Entities[i]
 		e.Description = ""

@@ -17,6 +17,7 @@ import (
 
 // Apply carries out a plan. The revision is saved once all that it needs is in place, so a failed Apply can be repeated.
 // If installing in the source or a target fails, p is replaced by a plan that only revokes or narrows grants.
+// So it is if a risk is not accepted; the error then wraps a *RiskError.
 func Apply(ctx context.Context, s *site.Site, p *Plan, author string) error {
 	if err := s.Store.Migrate(ctx); err != nil {
 		return err
@@ -24,7 +25,17 @@ func Apply(ctx context.Context, s *site.Site, p *Plan, author string) error {
 	if err := s.Store.Join(ctx); err != nil {
 		return err
 	}
-	return s.Store.Revisions().Exclusively(ctx, s.Revision.Number, func() error { return applyLocked(ctx, s, p, author) })
+	accepted, refused := p.blockingRisks()
+	return s.Store.Revisions().Exclusively(ctx, s.Revision.Number, func() error {
+		if len(refused) > 0 {
+			return refuse(ctx, s, p, author, refused)
+		}
+		// The entry comes first, so that nothing is forced without one.
+		if err := auditRisks(ctx, s, store.AuditEntry{Actor: author, Address: p.Address, Action: "apply anyway"}, accepted); err != nil {
+			return err
+		}
+		return applyLocked(ctx, s, p, author)
+	})
 }
 
 func applyLocked(ctx context.Context, s *site.Site, p *Plan, author string) error {

@@ -30,9 +30,13 @@ type Plan struct {
 	Obstacle error
 	Partial  bool // the definitions ask for more than this limited plan does
 
-	publish []string
-	applied store.Revision
-	removed map[string]bool // as store.Entities.Removed returns
+	Risks   []Risk // Apply refuses those that block, unless Accept has named their kind
+	Address string // where the request to apply comes from, for the audit trail
+
+	accepted []RiskKind
+	publish  []string
+	applied  store.Revision
+	removed  map[string]bool // as store.Entities.Removed returns
 }
 
 // Idle reports whether all is in place.
@@ -58,7 +62,7 @@ func (p *Plan) StoreBytes() (rows, size int64) {
 // NewPlan checks a file's definitions against the databases, and changes nothing. All that is wrong
 // with them comes as one *config.Error. Held columns that are to be published are named as ENTITY.COLUMN.
 func NewPlan(ctx context.Context, s *site.Site, file *config.File, publish ...string) (*Plan, error) {
-	p, err := planDefinitions(ctx, s, file, withHashedTokens(file.Definitions), publish)
+	p, err := planDefinitions(ctx, s, file, withHashedTokens(file.Definitions), store.ViaFile, publish)
 	if err != nil {
 		return nil, err
 	}
@@ -67,12 +71,18 @@ func NewPlan(ctx context.Context, s *site.Site, file *config.File, publish ...st
 }
 
 // planDefinitions checks a file, and plans a revision with these definitions.
-func planDefinitions(ctx context.Context, s *site.Site, file *config.File, defs config.Definitions, publish []string) (*Plan, error) {
+func planDefinitions(
+	ctx context.Context, s *site.Site, file *config.File, defs config.Definitions, via store.Via, publish []string,
+) (*Plan, error) {
 	p, err := planAll(ctx, s, file, defs, publish)
 	if err != nil {
 		if restrictions := planRestrictions(s, defs, publish, err); restrictions != nil {
 			return restrictions, nil
 		}
+		return nil, err
+	}
+	p.Via = via
+	if err := p.findRisks(ctx, s); err != nil {
 		return nil, err
 	}
 	return p, nil

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,12 +42,14 @@ func planRestrictions(s *site.Site, wanted config.Definitions, publish []string,
 		return nil
 	}
 	onlyGrantsDiffer := len(publish) == 0 && same(withGrants(wanted, applied.Hub.Grants), applied.Definitions)
-	complete := onlyGrantsDiffer && len(grantProblems(&config.File{Definitions: wanted}, applied.Entities)) == 0
+	_, refused := errors.AsType[*RiskError](cause)
+	complete := !refused && onlyGrantsDiffer && len(grantProblems(&config.File{Definitions: wanted}, applied.Entities)) == 0
 	if complete {
 		grants = wanted.Hub.Grants
 	}
 	entities = markHidden(entities, grants)
 	next := store.Revision{Number: applied.Number + 1, Definitions: withGrants(applied.Definitions, grants), Entities: entities}
+	next.Via = store.ViaAmended
 	next.Hub.Entities = slices.Clone(next.Hub.Entities)
 	for i, def := range next.Hub.Entities {
 		next.Hub.Entities[i].Shared = def.Shared && isShared(*wanted.Hub, def.Name)

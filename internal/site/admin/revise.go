@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/store"
 )
 
 // Revise is NewPlan for definitions that come from the site's revision instead of a file. Their grants are
@@ -22,5 +23,5 @@ func Revise(ctx context.Context, s *site.Site, file *config.File) (*Plan, error)
 		})
 		return !changed[config.Item{Kind: config.SubscriberItem, Name: def.Name}] && !readsChangedEntity
 	})
-	return planDefinitions(ctx, s, &part, file.Definitions, nil)
+	return planDefinitions(ctx, s, &part, file.Definitions, store.ViaConsole, nil)
 }

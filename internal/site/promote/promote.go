@@ -136,6 +136,7 @@ func (p Promotion) saveRevision(ctx context.Context, author string) error {
 			return err
 		}
 		next.Number++
+		next.Via = store.ViaAmended
 		next.Subscribers = slices.DeleteFunc(next.Subscribers, func(def config.Subscriber) bool { return def.Name == p.name() })
 		next.Promoted = append(next.Promoted, p.Engine.Declared)
 		err = p.Site.Store.Revisions().Save(ctx, store.SaveInput{Revision: next, Author: author})

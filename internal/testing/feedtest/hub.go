@@ -121,6 +121,7 @@ func (h *Hub) Apply() *config.File {
 	defer draft.Close()
 	plan, err := admin.NewPlan(h.t.Context(), draft, file)
 	require.NoError(h.t, err)
+	plan.Accept(admin.Empties)
 	require.NoError(h.t, admin.Apply(h.t.Context(), draft, plan, "test"))
 	return file
 }
