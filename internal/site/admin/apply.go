@@ -45,7 +45,7 @@ func applyLocked(ctx context.Context, s *site.Site, p *Plan, author string) erro
 		if restrictions == nil {
 			return err
 		}
-		*p = *restrictions
+		p.limitTo(restrictions)
 	}
 	if len(p.Changes) == 0 {
 		if len(p.Resync) == 0 {
@@ -63,6 +63,12 @@ func applyLocked(ctx context.Context, s *site.Site, p *Plan, author string) erro
 		return &PartialError{Revision: p.Number, Changes: p.Changes, Cause: p.Obstacle}
 	}
 	return errors.Join(startEvents(ctx, s, p), endOldCapture(ctx, s, p))
+}
+
+// limitTo replaces a plan with one for its grants alone, which may have new tokens.
+func (p *Plan) limitTo(restrictions *Plan) {
+	restrictions.BrokerHashes = p.BrokerHashes
+	*p = *restrictions
 }
 
 // install makes what a plan needs in the targets and the source.

@@ -149,6 +149,6 @@ func refuse(ctx context.Context, s *site.Site, p *Plan, author string, risks []R
 	if restrictions == nil {
 		return errors.Join(refusal, audited)
 	}
-	*p = *restrictions
+	p.limitTo(restrictions)
 	return errors.Join(applyLocked(ctx, s, p, author), audited)
 }
