@@ -53,7 +53,7 @@ func (a *app) enrol() *cobra.Command {
 				return usage("every school gets these URLs, so write them without a user, as in --feed " +
 					"https://hub.example:8480 --mqtt mqtts://hub.example:8883")
 			}
-			file, err := config.Load(a.path)
+			file, err := a.load()
 			if err != nil {
 				return err
 			}

@@ -32,7 +32,7 @@ func (a *app) rulesExport() *cobra.Command {
 		Long:    "Export writes a workbook or a CSV file, as the name's ending says. Without a name it prints CSV.",
 		Example: "  tidings rules export wuhou wuhou.xlsx\n  tidings rules export wuhou > wuhou.csv",
 		RunE: func(_ *cobra.Command, args []string) error {
-			file, err := config.Load(a.path)
+			file, err := a.load()
 			if err != nil {
 				return err
 			}
