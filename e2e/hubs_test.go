@@ -68,6 +68,9 @@ func TestBranchesFlowIntoOneTableWhileOneFansOut(t *testing.T) {
 	expect(settled)
 	assert.Equal(t, "1|11", shop.Text(`SELECT id, total FROM sale`))
 
+	s.Rewrite(strings.Replace(config, "rules: *west", "rules: [{entity: sale, create: true}]", 1))
+	mentions(t, s.Run("apply").Stderr, "has column branch in its key, and is also written by east-my")
+
 	// A rule with the other branch's name takes over its row 2, and must leave that row when it is corrected.
 	s.Rewrite(strings.Replace(config, `'"west"'`, `'"east"'`, 1))
 	s.Must("apply")

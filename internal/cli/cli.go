@@ -130,7 +130,7 @@ func (a *app) checkHubFlag(cmd *cobra.Command) error {
 		return nil
 	case a.hub == "":
 		return errors.New("--hub is empty; name a hub, or leave the flag out")
-	case slices.Contains([]string{"demo", "init", "run", "standalone"}, cmd.Name()):
+	case slices.Contains([]string{"demo", "init", "standalone"}, cmd.Name()):
 		return fmt.Errorf("%s takes no --hub", cmd.Name())
 	}
 	return nil

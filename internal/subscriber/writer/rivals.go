@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tidings/tidings/internal/config"
 )
@@ -58,4 +59,29 @@ func (e *Engine) isApplied(ctx context.Context, w writer) (bool, error) {
 	return slices.ContainsFunc(subscribers, func(def config.Subscriber) bool {
 		return def.Name == w.Subscriber && (def.Target == "" || def.Target.String() == w.Target)
 	}), nil
+}
+
+// foreignWriters returns the names of the other hubs' subscribers that fill a table.
+func (m memory) foreignWriters(id uint32) (names []string) {
+	for _, w := range m.others {
+		if _, fills := w.Tables[id]; fills && w.Epoch != m.state.epoch() {
+			names = append(names, w.Subscriber)
+		}
+	}
+	return names
+}
+
+// checkSharedKey refuses a new key that leaves out a column which the rule does not fill, while other hubs write the table.
+// That column is what tells their rows apart.
+func (d *design) checkSharedKey(others []string) error {
+	if d.key == nil || len(others) == 0 {
+		return nil
+	}
+	for _, s := range d.slots {
+		if len(s.users) == 0 && slices.Contains(d.layout.Key, s.was.Name) {
+			return fmt.Errorf(`table %s has column %s in its key, and is also written by %s; give the rule "columns" that fill it, `+
+				"or change the table's key yourself", d.layout.Name, s.was.Name, strings.Join(others, ", "))
+		}
+	}
+	return nil
 }

@@ -117,6 +117,9 @@ func (f *tableFinder) shapeMade(ctx context.Context, name string, defs []config.
 	if followsKey {
 		d.rekey(wants)
 	}
+	if err := d.checkSharedKey(f.memory.foreignWriters(id)); err != nil {
+		return err
+	}
 	for _, w := range wants {
 		d.retype(w)
 	}
