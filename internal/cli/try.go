@@ -13,6 +13,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
@@ -143,7 +144,7 @@ func (a *app) try(
 		located := new(config.Error)
 		for _, fault := range faults {
 			path := fmt.Sprintf("subscribers.%s.rules[%d]", def.Name, fileIndexes[fault.Index])
-			located.Problems = append(located.Problems, s.File.Locate(path, fault.Err.Error()))
+			located.Problems = append(located.Problems, rule.Locate(s.File, path, fault.Err)...)
 		}
 		return nil, located
 	}

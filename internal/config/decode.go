@@ -104,13 +104,18 @@ func (d *decoder) resolveAlias(n *yaml.Node) *yaml.Node {
 func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, path string) {
 	layout := layoutOf(v.Type())
 	if layout.short != nil && n.Kind == yaml.ScalarNode {
-		d.decodeScalar(n, v.FieldByIndex(layout.short), path)
+		if !d.refuseHiddenKey(n, path, layout.keys) {
+			d.decodeScalar(n, v.FieldByIndex(layout.short), path)
+		}
 		return
 	}
 	d.eachPair(n, path, func(key, value *yaml.Node, path string) {
 		i := slices.Index(layout.keys, key.Value)
 		if i < 0 {
-			d.fail(key, path, "unknown key; the keys here are %s", strings.Join(layout.keys, ", "))
+			d.failOrLookalike(key, path, "unknown key; the keys here are %s", strings.Join(layout.keys, ", "))
+			return
+		}
+		if n.Style&yaml.FlowStyle != 0 && d.refuseHiddenKey(value, path, layout.keys) {
 			return
 		}
 		field := v.FieldByIndex(layout.fields[i])
@@ -190,7 +195,7 @@ func (d *decoder) eachPair(n *yaml.Node, path string, visit func(key, value *yam
 			queue = append(queue, m.Content...)
 			continue
 		case m.Kind != yaml.MappingNode:
-			d.fail(m, path, `expected "key: value" pairs; check the indentation, the space after each colon, and stray dashes`)
+			d.failOrLookalike(m, path, `expected "key: value" pairs; check the indentation, the space after each colon, and stray dashes`)
 			continue
 		}
 		for pair := range slices.Chunk(m.Content, 2) {
@@ -210,7 +215,9 @@ func (d *decoder) eachPair(n *yaml.Node, path string, visit func(key, value *yam
 				queue = append(queue, pair[1])
 			case repeated && own:
 				d.fail(key, keyPath, "already set on line %d; keep one of the two", first)
-			case repeated:
+			case repeated, d.refuseMistyped(key, keyPath):
+			case key.Style == 0 && strings.Contains(key.Value, "：") && isNull(pair[1]): // as in {id：id}
+				d.fail(key, path, "%s", fullWidthProblem(key.Value))
 			case included && pair[1].Kind == yaml.ScalarNode && keyPath != "include":
 				d.fail(key, keyPath, "already set at %s; keep one of the two", earlier)
 			default:
@@ -232,6 +239,9 @@ func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 		return
 	}
 	d.noteDefault(path, n.Value)
+	if d.refuseMistyped(n, path) {
+		return
+	}
 	text, unset, empty := expand(n.Value)
 	size := max(len(n.Value), len(text))
 	if size > maxValueBytes {
@@ -263,13 +273,13 @@ func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 	case v.CanInt():
 		number, err := strconv.ParseInt(text, 10, v.Type().Bits())
 		if err != nil {
-			d.fail(n, path, "expected a whole number")
+			d.failOrLookalike(n, path, "expected a whole number")
 		}
 		v.SetInt(number)
 	case v.Kind() == reflect.Bool:
 		var flag bool
 		if len(text) > maxKeyBytes || yaml.Unmarshal([]byte(text), &flag) != nil || strings.TrimSpace(text) == "" {
-			d.fail(n, path, "expected true or false")
+			d.failOrLookalike(n, path, "expected true or false")
 		}
 		v.SetBool(flag)
 	default:

@@ -146,6 +146,9 @@ func (e *encoder) variable(path string) string {
 
 func textNode(text string) *yaml.Node {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+	if mistypedPart(text, true) != "" || fullWidthPair.MatchString(text) {
+		n.Style = yaml.DoubleQuotedStyle // or else the decoder would take it for a typing mistake
+	}
 	if text == "<<" || strings.TrimSpace(text) != strings.TrimSuffix(text, "\n") {
 		n.Style = yaml.DoubleQuotedStyle // the library's own choice for these does not always read back
 	}

@@ -178,6 +178,9 @@ func parse(name string, text []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
+			if line, problem := fullWidthCause(string(text)); problem != "" {
+				return nil, fmt.Errorf("%s:%d: %s", name, line, problem)
+			}
 			return nil, fmt.Errorf("%s:%s; save it as UTF-8, indent with spaces, and quote values that hold ': ', '#' or '${'", name,
 				syntaxError(err))
 		case isNull(doc.Content[0]):
@@ -195,18 +198,24 @@ var (
 	fromScanner = regexp.MustCompile(`^(found|could not find|mapping values)`)
 )
 
-// syntaxError formats the line, if it is known, and the cause. The YAML library counts its parser's lines
-// from zero, and leaves the number out for an error on the first line.
+// syntaxError formats the line, if it is known, and the cause.
 func syntaxError(err error) string {
+	line, cause := splitSyntaxError(err)
+	if line == 0 {
+		return " " + cause
+	}
+	return fmt.Sprintf("%d: %s", line, cause)
+}
+
+// splitSyntaxError returns zero for an unknown line. The YAML library counts its parser's lines from zero, and leaves
+// the number out for an error on the first line.
+func splitSyntaxError(err error) (line int, cause string) {
 	m := yamlError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(m[1]) // zero for none
+	line, _ = strconv.Atoi(m[1]) // zero for none
 	if fromParser.MatchString(m[2]) || line == 0 && fromScanner.MatchString(m[2]) {
 		line++
 	}
-	if line == 0 {
-		return " " + m[2]
-	}
-	return fmt.Sprintf("%d: %s", line, m[2])
+	return line, m[2]
 }
 
 func (f *File) fillDefaults() {

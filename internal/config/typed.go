@@ -229,6 +229,9 @@ func parseTyped(text string) (*yaml.Node, error) {
 	case errors.Is(err, io.EOF):
 		return nil, errors.New("the text is empty; write the definition as in a config file")
 	case err != nil:
+		if line, problem := fullWidthCause(text); problem != "" {
+			return nil, fmt.Errorf("%s:%d: %s", typedFile, line, problem)
+		}
 		return nil, fmt.Errorf("%s; indent with spaces, and quote values that hold ': ' or '#'", strings.TrimPrefix(err.Error(), "yaml: "))
 	case !errors.Is(documents.Decode(&second), io.EOF):
 		return nil, errors.New("the text has a second YAML document; remove the '---'")

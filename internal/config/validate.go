@@ -212,6 +212,10 @@ func (v *validator) name(path, name string) {
 }
 
 func (v *validator) url(path string, u URL, schemes ...string) {
+	if scheme, _, _ := strings.Cut(string(u), "/"); strings.Contains(scheme, "：") {
+		v.fail(path, `has a full-width colon (：); type ":" in its place`)
+		return
+	}
 	if !slices.Contains(schemes, u.Scheme()) {
 		v.fail(path, "needs a URL that starts with %s://", strings.Join(schemes, "://, "))
 		return
@@ -222,6 +226,10 @@ func (v *validator) url(path string, u URL, schemes ...string) {
 }
 
 func (v *validator) address(path, address string) {
+	if strings.Contains(address, "：") {
+		v.fail(path, `has a full-width colon (：); type ":" in its place`)
+		return
+	}
 	v.require(isHostAndPort(address), path, "needs a host and a port, such as 127.0.0.1:8480")
 }
 

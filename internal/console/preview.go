@@ -9,6 +9,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site/admin"
+	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
@@ -37,7 +38,7 @@ func (req *request) preview(p *editPage, file *config.File) error {
 		located := new(config.Error)
 		for _, fault := range faults {
 			path := fmt.Sprintf("subscribers.%s.rules[%d]", p.Name, p.subscriberIn(file).DeclaredIndex(fault.Index))
-			located.Problems = append(located.Problems, file.Locate(path, fault.Err.Error()))
+			located.Problems = append(located.Problems, rule.Locate(file, path, fault.Err)...)
 		}
 		return located
 	}

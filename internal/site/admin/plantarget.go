@@ -130,10 +130,7 @@ func (t *TargetPlan) recordError(file *config.File, checked config.Subscriber, e
 			index := checked.DeclaredIndex(fault.Index)
 			if len(checked.Rules) == len(t.Subscriber.Rules) {
 				place := fmt.Sprintf("%s.rules[%d]", path, index)
-				if renamed, ok := errors.AsType[*rule.RenamedError](fault.Err); ok {
-					place += "." + renamed.Setting
-				}
-				t.problems = append(t.problems, file.Locate(place, fault.Err.Error()))
+				t.problems = append(t.problems, rule.Locate(file, place, fault.Err)...)
 			} else {
 				t.problems = append(t.problems, file.Locate(path+".rules", t.checked[fault.Index].Entity+": "+fault.Err.Error()))
 			}

@@ -3,6 +3,7 @@ package admin
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
@@ -25,8 +26,8 @@ func (t *TargetPlan) reportMismatches(file *config.File, applied store.Revision,
 		if fromWildcard {
 			at = slices.IndexFunc(t.Subscriber.Rules, config.Rule.IsWildcard)
 		}
-		path := fmt.Sprintf("subscribers.%s.rules[%d]", name, at)
 		for _, m := range mismatches {
+			path := strings.TrimSuffix(fmt.Sprintf("subscribers.%s.rules[%d].%s", name, at, m.Setting), ".")
 			if m.Incompatible && !fromWildcard && !slices.ContainsFunc(running, sameCopies) {
 				t.problems = append(t.problems, file.Locate(path, m.Text))
 			} else {

@@ -3,7 +3,6 @@ package rule
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -15,7 +14,8 @@ import (
 
 // compiler gathers all the problems of one rule.
 type compiler struct {
-	def      config.Rule
+	written  config.Rule
+	def      config.Rule // with the names that the table has
 	schema   wire.Schema
 	table    target.Table
 	problems []error
@@ -36,7 +36,7 @@ func find(outputs []output, name string) int {
 // CompilePlaced checks a rule against the entity's schema and the real target table, which has only a name
 // in a target without fixed columns. Its error joins all problems, each with its remedy.
 func CompilePlaced(def config.Rule, schema wire.Schema, table target.Table, placement Placement) (*Rule, error) {
-	c := compiler{schema: schema, table: table, placement: placement}
+	c := compiler{written: def, schema: schema, table: table, placement: placement}
 	c.def = c.withStoredNames(def)
 	r := &Rule{Def: def, Table: table}
 	scope := formula.Scope{Columns: schema.Columns}
@@ -55,7 +55,7 @@ func CompilePlaced(def config.Rule, schema wire.Schema, table target.Table, plac
 			c.failExpression("where", "where", err)
 		}
 	}
-	live := c.outputs("column", c.def.Columns, scope)
+	live := c.outputs(liveLabel, c.def.Columns, scope)
 	if len(def.Columns) == 0 {
 		live = c.copies()
 	}
@@ -99,10 +99,6 @@ func Create(def config.Rule, schema wire.Schema) (target.Table, error) {
 	return table, nil
 }
 
-func (c *compiler) fail(format string, args ...any) {
-	c.problems = append(c.problems, fmt.Errorf("rule for %s into %s: %w", c.def.Entity, TableName(c.def), fmt.Errorf(format, args...)))
-}
-
 func (c *compiler) hasFixedColumns() bool { return len(c.table.Columns) > 0 }
 
 func (c *compiler) isCopyOf(o output, column string) bool {
@@ -126,17 +122,17 @@ func (c *compiler) outputs(label string, columns []config.Column, scope formula.
 			into.Kind = wire.JSON
 		}
 		if find(outputs, column.Name) >= 0 {
-			c.fail("%s %s: is given twice; keep one of the two", label, column.Name)
+			c.failColumn(label, column.Name, "is given twice; keep one of the two")
 		}
 		if slices.Contains(c.table.Generated, column.Name) {
-			c.fail("%s %s: the target generates this column; remove it from the rule", label, column.Name)
+			c.failColumn(label, column.Name, "the target generates this column; remove it from the rule")
 		} else if c.hasFixedColumns() && into.Name == "" {
-			c.fail("%s %s: the table has no such column that can be written; %s", label, column.Name,
+			c.failColumn(label, column.Name, "the table has no such column that can be written; %s",
 				c.suggest(column.Name, "add it there, or remove it from the rule"))
 		}
 		f, err := formula.Compile(column.Value, scope, into.Kind)
 		if err != nil {
-			c.failExpression(label+" "+column.Name, "columns."+column.Name, err)
+			c.failExpression(label+" "+column.Name, c.settingOf(label, column.Name), err)
 			outputs = append(outputs, output{Column: wire.Column{Name: column.Name}})
 			continue
 		}
@@ -159,13 +155,13 @@ func (c *compiler) copies() []output {
 		}
 		into := c.column(name)
 		if find(outputs, name) >= 0 {
-			c.fail(`column %s: PostgreSQL cuts its name to that of another column; give each its own name under "columns"`, column.Name)
+			c.fail("", `column %s: PostgreSQL cuts its name to that of another column; give each its own name under "columns"`, column.Name)
 		}
 		if c.hasFixedColumns() && into.Name == "" {
-			c.fail(`column %s: the table has no such column that can be written; `+
+			c.fail("", `column %s: the table has no such column that can be written; `+
 				`list the wanted ones under "columns", or add it to the table`, column.Name)
 		}
-		outputs = append(outputs, c.output("column", name, formula.CopyOf(c.schema.Columns, i), into))
+		outputs = append(outputs, c.output(liveLabel, name, formula.CopyOf(c.schema.Columns, i), into))
 	}
 	return outputs
 }
@@ -181,13 +177,14 @@ func (c *compiler) output(label, name string, f *formula.Formula, into wire.Colu
 		column.Kind = cmp.Or(into.Kind, wire.Text)
 		column.Element = into.Element
 		if into.Name != "" && !into.Nullable {
-			c.fail("%s %s: is always NULL, which the table forbids; give it a value", label, name)
+			c.failColumn(label, name, "is always NULL, which the table forbids; give it a value")
 		}
 	}
 	// SQLite's columns take any value, whatever their declared type.
 	if c.table.Engine != "sqlite" && (isTime(column.Kind) && isNumber(into.Kind) || isNumber(column.Kind) && isTime(into.Kind)) {
-		c.fail("%s %s: gives %s values, which the type %s cannot take; convert them with unix(), fromUnix(), format() or date()",
-			label, name, column.Kind, into.Type)
+		c.failColumn(label, name,
+			"gives %s values, which the type %s cannot take; convert them with unix(), fromUnix(), format() or date()",
+			column.Kind, into.Type)
 	}
 	return output{Column: column, formula: f}
 }
@@ -213,14 +210,15 @@ func (c *compiler) suggest(name, otherwise string) string {
 func (c *compiler) deleted(key []string) []output {
 	switch soft := c.def.Delete == config.DeleteSoft; {
 	case soft && len(c.def.Deleted) == 0:
-		c.fail(`delete: a soft delete writes nothing; add "deleted", such as deleted: {removed: "true"}`)
+		c.fail("delete", `delete: a soft delete writes nothing; add "deleted", such as deleted: {removed: "true"}`)
 	case !soft && len(c.def.Deleted) > 0:
-		c.fail(`deleted: has no use without "delete: soft"; add that, or remove "deleted"`)
+		c.fail("deleted", `deleted: has no use without "delete: soft"; add that, or remove "deleted"`)
 	}
-	deleted := c.outputs("deleted column", c.def.Deleted, formula.Scope{Clock: true})
+	deleted := c.outputs(deletedLabel, c.def.Deleted, formula.Scope{Clock: true})
 	for _, o := range deleted {
 		if slices.Contains(key, o.Name) {
-			c.fail("deleted column %s: is part of the key, which a soft delete keeps; mark the row in another column", o.Name)
+			c.failColumn(deletedLabel, o.Name,
+				"is part of the key, which a soft delete keeps; mark the row in another column")
 		}
 	}
 	return deleted
@@ -236,8 +234,8 @@ func (c *compiler) resets(live, deleted []output) []output {
 			continue
 		}
 		if into := c.column(o.Name); into.Name != "" && !into.Nullable {
-			c.fail(`deleted column %s: a live row would set it to NULL, which the table forbids; give its live value under "columns"`,
-				o.Name)
+			c.failColumn(deletedLabel, o.Name,
+				`a live row would set it to NULL, which the table forbids; give its live value under "columns"`)
 		}
 		resets = append(resets, output{Column: o.Column, formula: null})
 	}

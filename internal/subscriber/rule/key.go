@@ -16,7 +16,7 @@ func (c *compiler) key(live []output) []string {
 	case len(c.table.Key) > 0:
 		key = c.table.Key
 	case c.hasFixedColumns():
-		c.fail(`key: the table has no primary key; add one, or name a unique key under "key"`)
+		c.fail("key", `key: the table has no primary key; add one, or name a unique key under "key"`)
 	default:
 		key = c.copiedKey(live)
 	}
@@ -25,10 +25,11 @@ func (c *compiler) key(live []output) []string {
 		i := find(live, name)
 		switch {
 		case i < 0:
-			c.fail(`key: no value for the key column %s; add it to "columns", or name a unique key that the rule fills under "key"`, name)
+			c.fail("key",
+				`key: no value for the key column %s; add it to "columns", or name a unique key that the rule fills under "key"`, name)
 			perItem = true
 		case slices.Index(key, name) < n:
-			c.fail("key: names %s twice; keep one of the two", name)
+			c.fail("key", "key: names %s twice; keep one of the two", name)
 		case live[i].formula == nil:
 			perItem = true
 		default:
@@ -37,7 +38,7 @@ func (c *compiler) key(live []output) []string {
 		}
 	}
 	if c.def.Each != "" && len(key) > 0 && !perItem {
-		c.fail(`key: %s is the same for every item of "each"; make a column with item or index a part of the key`, list(key))
+		c.fail("key", `key: %s is the same for every item of "each"; make a column with item or index a part of the key`, list(key))
 	}
 	return key
 }
@@ -47,20 +48,20 @@ func (c *compiler) checkUnique(key []string) {
 		return slices.Equal(slices.Sorted(slices.Values(unique)), slices.Sorted(slices.Values(key)))
 	}
 	if c.hasFixedColumns() && !same(c.table.Key) && !slices.ContainsFunc(c.table.Unique, same) {
-		c.fail("key: %s is neither the table's primary key nor a unique key; add a unique index on exactly these columns", list(key))
+		c.fail("key", "key: %s is neither the table's primary key nor a unique key; add a unique index on exactly these columns", list(key))
 	}
 }
 
 // copiedKey finds the plain copies of the entity's key columns.
 func (c *compiler) copiedKey(live []output) []string {
 	if len(c.schema.Key) == 0 {
-		c.fail(`key: the entity has no key columns; name the target columns that identify a row under "key"`)
+		c.fail("key", `key: the entity has no key columns; name the target columns that identify a row under "key"`)
 	}
 	var key []string
 	for _, name := range c.schema.Key {
 		i := slices.IndexFunc(live, func(o output) bool { return c.isCopyOf(o, name) })
 		if i < 0 {
-			c.fail(`key: no column is a plain copy of the entity's key column %s; `+
+			c.fail("key", `key: no column is a plain copy of the entity's key column %s; `+
 				`add one, or name the target columns that identify a row under "key"`, name)
 			return nil
 		}
@@ -76,7 +77,7 @@ func (c *compiler) checkCollation(o output) {
 	}
 	for _, i := range o.formula.Reads {
 		if from := c.schema.Columns[i]; from.Kind == wire.Text && slices.Contains(c.schema.Key, from.Name) && !c.bothCitext(o, from) {
-			c.fail("key: the column %s ignores case or trailing spaces, but the source's key %s does not, "+
+			c.fail("key", "key: the column %s ignores case or trailing spaces, but the source's key %s does not, "+
 				"so two records could share a row; give it a binary collation "+
 				"(PostgreSQL text, MySQL utf8mb4_0900_bin, MariaDB utf8mb4_nopad_bin, SQLite BINARY)", o.Name, from.Name)
 			return

@@ -12,6 +12,7 @@ import (
 // a rule from running: a record whose value does not fit is parked.
 type Mismatch struct {
 	Text         string // with the remedy
+	Setting      string // as in Problem
 	Incompatible bool   // the column is for another kind of value, not merely a smaller one
 }
 
@@ -26,10 +27,10 @@ func (c *compiler) mismatches(outputs []output) (found []Mismatch) {
 		subject := fmt.Sprintf("rule for %s into %s: column %s", c.def.Entity, TableName(c.def), o.Name)
 		switch {
 		case incompatible(from.Kind, into.Kind):
-			found = append(found, Mismatch{Incompatible: true, Text: fmt.Sprintf(
+			found = append(found, Mismatch{Setting: c.settingOf(liveLabel, o.Name), Incompatible: true, Text: fmt.Sprintf(
 				"%s: %s does not go into %s; change the column's type, or %s", subject, from.Type, into.Type, conversion(from, into))})
 		case c.narrower(from, into):
-			found = append(found, Mismatch{Text: fmt.Sprintf(
+			found = append(found, Mismatch{Setting: c.settingOf(liveLabel, o.Name), Text: fmt.Sprintf(
 				"%s: %s may not fit %s, and a record that does not is parked; widen the column if that can happen",
 				subject, from.Type, into.Type)})
 		}

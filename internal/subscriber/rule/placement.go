@@ -49,17 +49,11 @@ func StoredName(table target.Table, name string) string {
 	return c.storedName(name)
 }
 
-// RenamedError is an expression that reads a column by a name which it no longer has.
-type RenamedError struct {
-	error
-	Setting string // where in the rule, such as "where" or "columns.full_name"
-}
-
 // failExpression reports an expression that does not compile. label names it in the message, and setting in the config.
 func (c *compiler) failExpression(label, setting string, err error) {
 	unknown, ok := errors.AsType[*formula.UnknownColumnError](err)
 	if !ok {
-		c.fail("%s: %w", label, err)
+		c.fail(setting, "%s: %w", label, err)
 		return
 	}
 	identity, known := c.placement.Former[unknown.Name]
@@ -68,11 +62,11 @@ func (c *compiler) failExpression(label, setting string, err error) {
 	}
 	i := c.schema.Find(identity)
 	if i < 0 {
-		c.fail("%s: %w", label, err)
+		c.fail(setting, "%s: %w", label, err)
 		return
 	}
 	renamed := fmt.Errorf("the source has renamed column %q to %q; write the new name in the rule", unknown.Name, c.schema.Columns[i].Name)
-	c.fail("%s: %w", label, &RenamedError{error: renamed, Setting: setting})
+	c.fail(setting, "%s: %w", label, renamed)
 }
 
 // ForEarlier compiles the rule for the records of an earlier shape than current, for which it was compiled.

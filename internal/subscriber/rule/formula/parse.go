@@ -38,8 +38,9 @@ func parse(source string) (ast.Node, map[int]string, error) {
 }
 
 var (
-	bareDate = regexp.MustCompile(`\b\d{4}(-\d\d?-|/\d\d?/)\d\d?\b`)
-	nullKey  = regexp.MustCompile(`[{,]\s*(null|nil|NULL)\s*:`)
+	bareDate  = regexp.MustCompile(`\b\d{4}(-\d\d?-|/\d\d?/)\d\d?\b`)
+	fullWidth = regexp.MustCompile(`[！-／：-＠［-｀｛-～“”‘’。、【】]`)
+	nullKey   = regexp.MustCompile(`[{,]\s*(null|nil|NULL)\s*:`)
 )
 
 // checkPitfalls refuses expressions that parse, but almost surely do not mean what their author intended.
@@ -69,6 +70,9 @@ func syntaxError(source string, err error) error {
 	switch {
 	case !errors.As(err, &at):
 		return errors.New("is not an expression; " + remedy)
+	case fullWidth.MatchString(at.Message):
+		return fmt.Errorf("syntax error at character %d: %s is a full-width character; type it again with the input method off",
+			at.From+1, fullWidth.FindString(at.Message))
 	case strings.Contains(strings.ToLower(source), keyedHash):
 		return fmt.Errorf("syntax error at character %d; put the key in quotes and keep quotes and backslashes out of it, %s",
 			at.From+1, remedy)
