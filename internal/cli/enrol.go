@@ -19,6 +19,7 @@ import (
 
 // enrolment is what the flags of enrol ask for.
 type enrolment struct {
+	entry          string // the hub's entry of "hubs"; empty for "hub"
 	folder         string
 	addresses      enrol.Addresses
 	codes          enrol.Codes
@@ -57,18 +58,22 @@ func (a *app) enrol() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if file.Hub == nil {
-				return usage("%s has no hub; run this with the hub's config", a.path)
+			part, err := a.filePart(file)
+			if err != nil {
+				return err
+			}
+			if len(file.Hubs) > 0 {
+				e.entry = part.Hub.Name
 			}
 			var schools []enrol.School
 			if len(args) > 0 {
-				e.codes.Published = func() ([]wire.Scope, error) { return publishedScopes(cmd.Context(), file) }
-				schools, err = a.readSchools(args[0], e, file.Hub)
+				e.codes.Published = func() ([]wire.Scope, error) { return publishedScopes(cmd.Context(), part) }
+				schools, err = a.readSchools(args[0], e, part.Hub)
 				if err != nil {
 					return err
 				}
 			}
-			return a.saveEnrolment(e, file.Hub, schools)
+			return a.saveEnrolment(e, part.Hub, schools)
 		},
 	}
 	addSheetFlags(cmd, &e.sheet)
@@ -119,6 +124,9 @@ func (a *app) saveEnrolment(e enrolment, hub *config.Hub, schools []enrol.School
 		return err
 	}
 	defer registry.Close()
+	if err := registry.BelongTo(e.entry); err != nil {
+		return usage("%v", err)
+	}
 	saved, err := registry.Addresses()
 	if err != nil {
 		return err
