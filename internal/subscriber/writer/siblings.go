@@ -146,7 +146,9 @@ func (e *Engine) sharesOf(ctx context.Context, me, sibling writer, rows map[rowR
 			for _, o := range rec.stored.ownedRows {
 				ref := rec.fullRef(o)
 				if _, wanted := rows[ref]; wanted && o.table == id && !rec.stored.removed {
-					share := siblingShare{record: rec, columns: columns[rec.entity], sameHub: sameHub, rival: sibling.rival, current: current}
+					share := siblingShare{
+						record: rec, columns: columns[rec.entity], sameHub: sameHub, rival: sibling.rival, current: current,
+					}
 					found[ref] = append(found[ref], share)
 				}
 			}
