@@ -18,6 +18,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/setup/sheet"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/standalone"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/workers"
 )
@@ -81,7 +82,7 @@ func (a *app) rulesImport() *cobra.Command {
 			}
 			defer func() { _ = file.Close() }()
 			var unchecked error
-			options.Entities, unchecked = entitiesFor(cmd.Context(), config.Peek(a.path), name)
+			options.Entities, unchecked = entitiesFor(cmd.Context(), a.peek(), name)
 			read, err := sheet.Read(file, options)
 			if err != nil {
 				return sheetProblems(path, err)
@@ -102,6 +103,15 @@ func (a *app) rulesImport() *cobra.Command {
 	}
 	addSheetFlags(cmd, &options)
 	return cmd
+}
+
+// peek is load for a config that may not be valid yet.
+func (a *app) peek() *config.File {
+	folder, err := standalone.Joined(a.path)
+	if err != nil || folder == "" {
+		return config.Peek(a.path)
+	}
+	return config.Peek(folder.Config())
 }
 
 // entitiesFor returns the entities that a subscriber's rules may name. It asks the hub where the file does not list them.

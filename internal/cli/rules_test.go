@@ -86,11 +86,34 @@ func TestRulesSurviveASheet(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, before.Subscribers, after.Subscribers)
 
+	s.Must("rules", "export", "copy", "rules.xlsx")
+	assert.Equal(t, s.Must("rules", "import", "copy", "rules.csv"), s.Must("rules", "import", "copy", "rules.xlsx"))
+
 	put(t, s, "bad.csv", "entity,column,value\nseat,id,\n")
 	r := s.Run("rules", "import", "copy", "bad.csv")
 	assert.Equal(t, 2, r.Code)
 	assert.Contains(t, r.Stderr, "bad.csv: line 2: the column id has no value")
 	assert.Empty(t, r.Stdout)
+}
+
+func TestImportNamesWhatItCannotRead(t *testing.T) {
+	t.Parallel()
+	const unfinished = "hub:\n  source: postgres://127.0.0.1/none\n  entities: {seat: {table: seat}}\n" +
+		"subscribers: {copy: {target: 'sqlite:///none'}}\ninclude: not-made-yet.yaml\n"
+	s := testsite.New(t, unfinished, testsite.NoBroker())
+	put(t, s, "gbk.csv", "entity,column,value,owner\nseat,\xd1\xa7\xba\xc5,id,Li\n")
+	assert.Contains(t, s.Run("rules", "import", "copy", "gbk.csv").Stderr, "--encoding gbk")
+	r := s.Run("rules", "import", "copy", "gbk.csv", "--encoding", "gbk")
+	assert.Contains(t, r.Stdout, "学号: id")
+	assert.Contains(t, r.Stderr, `gbk.csv: skipped the column "owner"`)
+	r = s.Run("rules", "import", "copy", "gbk.csv", "--encoding", "gbk", "--heading", "owner=description")
+	assert.Contains(t, r.Stdout, "description: Li")
+	assert.Empty(t, r.Stderr)
+
+	put(t, s, "typo.csv", "entity,column,value\nseta,id,id\n")
+	r = s.Run("rules", "import", "copy", "typo.csv")
+	assert.Equal(t, 2, r.Code)
+	assert.Contains(t, r.Stderr, `typo.csv: line 2: "seta" is no entity`)
 }
 
 func TestExportHidesSecretsAndLoadsAgain(t *testing.T) {
