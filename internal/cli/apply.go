@@ -138,21 +138,30 @@ func joinStatements(statements []string) string {
 	return sql.String()
 }
 
+// applyOptions are the flags of apply.
+type applyOptions struct {
+	publish  []string
+	accepted []admin.RiskKind
+	prune    bool
+}
+
 func (a *app) apply() *cobra.Command {
-	var publish []string
+	var o applyOptions
 	var accepted func() []admin.RiskKind
 	cmd := &cobra.Command{
 		Use: "apply", Short: "Install capture, and save the definitions as a revision", Args: cobra.NoArgs,
 		Long:    "Apply makes what plan shows. It never prompts, is safe to repeat, and running processes follow the new revision.",
 		Example: "  tidings apply -c tidings.yaml\n  tidings apply --publish student.nickname   # a column that the table has gained",
 		RunE: a.onSelection(func(ctx context.Context, sel selection, _ []string) error {
-			return a.applySelection(ctx, sel, publish, func(ctx context.Context, a *app, s *site.Site) error {
-				return a.planAndApply(ctx, s, publish, accepted()...)
+			o.accepted = accepted()
+			return a.applySelection(ctx, sel, o.publish, func(ctx context.Context, a *app, s *site.Site) error {
+				return a.planAndApply(ctx, s, o)
 			})
 		}),
 	}
 	accepted = addRiskFlags(cmd)
-	publishFlag(cmd, &publish)
+	publishFlag(cmd, &o.publish)
+	cmd.Flags().BoolVar(&o.prune, "prune", false, "remove the rows and columns that changed rules would leave in the targets")
 	return cmd
 }
 
@@ -213,12 +222,13 @@ func (a *app) sitesToApply(ctx context.Context, sel selection, publish []string)
 	return []siteRef{ref}, err
 }
 
-func (a *app) planAndApply(ctx context.Context, s *site.Site, publish []string, accepted ...admin.RiskKind) error {
-	p, err := admin.NewPlan(ctx, s, s.File, publish...)
+func (a *app) planAndApply(ctx context.Context, s *site.Site, o applyOptions) error {
+	p, err := admin.NewPlan(ctx, s, s.File, o.publish...)
 	if err != nil {
 		return err
 	}
-	p.Accept(accepted...)
+	p.Accept(o.accepted...)
+	p.Prunes = o.prune
 	if err := admin.Apply(ctx, s, p, author()); err != nil {
 		return withRiskRemedies(err)
 	}

@@ -62,7 +62,7 @@ func applyLocked(ctx context.Context, s *site.Site, p *Plan, author string) erro
 	if p.Partial {
 		return &PartialError{Revision: p.Number, Changes: p.Changes, Cause: p.Obstacle}
 	}
-	return errors.Join(startEvents(ctx, s, p), endOldCapture(ctx, s, p))
+	return errors.Join(startEvents(ctx, s, p), endOldCapture(ctx, s, p), prune(ctx, s, p))
 }
 
 // limitTo replaces a plan with one for its grants alone, which may have new tokens.

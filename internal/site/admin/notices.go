@@ -46,6 +46,7 @@ func (p *Plan) Notes() (notes []Sentence) {
 	for _, note := range p.Unpublished {
 		notes = append(notes, sentence("Note: %s", note))
 	}
+	notes = append(notes, p.leftoverNotes()...)
 	if p.StartsEpoch() {
 		notes = append(notes,
 			sentence("An entity returns whose old keys the store lacks, so a new epoch starts, and every consumer reloads everything."))

@@ -30,6 +30,8 @@ type Plan struct {
 	Obstacle error
 	Partial  bool // the definitions ask for more than this limited plan does
 
+	Prunes bool // Apply removes the data that the plan leaves in the targets
+
 	Risks   []Risk // Apply refuses those that block, unless Accept has named their kind
 	Address string // where the request to apply comes from, for the audit trail
 

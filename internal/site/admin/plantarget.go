@@ -29,6 +29,7 @@ type TargetPlan struct {
 	checked        []config.Rule // with a wildcard rule expanded
 	problems       []string
 	types          writer.TypeReview
+	leftovers      []writer.Leftover
 	rulesAppliedAt time.Time // when the target's rules were applied, if that was after the store's latest revision
 }
 
@@ -97,6 +98,10 @@ func (t *TargetPlan) plan(ctx context.Context, e *writer.Engine) (err error) {
 		return err
 	}
 	t.Statements, err = e.Plan(ctx, t.hub)
+	if err != nil {
+		return err
+	}
+	t.leftovers, err = e.NewLeftovers(ctx, t.hub)
 	if err != nil {
 		return err
 	}

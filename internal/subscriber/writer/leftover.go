@@ -31,6 +31,9 @@ func (l Leftover) ColumnList() string { return strings.Join(l.Columns, ", ") }
 
 // NewLeftovers returns the data that will stay behind in the target when it moves to the engine's rules.
 func (e *Engine) NewLeftovers(ctx context.Context, hub wire.Hub) ([]Leftover, error) {
+	if s, err := e.State(ctx); err != nil || s.Step == 0 || !s.Outdated {
+		return nil, nil //nolint:nilerr // a target without a ledger has no leftovers, and Plan reports an outage
+	}
 	p, tables, err := e.compile(ctx, hub)
 	if err != nil {
 		return nil, err
