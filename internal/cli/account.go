@@ -5,14 +5,17 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
+	"github.com/tidings/tidings/workers"
 )
 
 func (a *app) account() *cobra.Command {
@@ -25,14 +28,40 @@ func (a *app) account() *cobra.Command {
 	return cmd
 }
 
+// onAccounts returns an action that calls do with the installation whose accounts a file means. For a file without a site,
+// it first makes the store if there is none.
+func (a *app) onAccounts(do func(ctx context.Context, in store.Installation, args []string) error) action {
+	return func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		file, err := config.Load(a.path)
+		if err != nil {
+			return err
+		}
+		in, err := site.OpenInstallation(ctx, file, workers.Engines)
+		if err != nil {
+			return err
+		}
+		defer in.Close()
+		err = in.Store.CheckFormat(ctx)
+		if errors.Is(err, store.ErrNotApplied) && len(file.Sites()) == 0 {
+			err = in.Store.Migrate(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		return do(ctx, in.Store, args)
+	}
+}
+
 // onAccount returns an action that calls do with the account name in the argument. It reports bad input as a usage error.
 func (a *app) onAccount(do func(ctx context.Context, accounts account.Manager, name string) error) action {
-	return a.onSite(site.Open, func(ctx context.Context, s *site.Site, args []string) error {
-		err := do(ctx, account.New(s.Store), args[0])
+	return a.onAccounts(func(ctx context.Context, in store.Installation, args []string) error {
+		err := do(ctx, account.New(in), args[0])
+		_, unmatched := errors.AsType[*account.UnmatchedError](err)
 		switch {
 		case errors.Is(err, account.ErrUnknown):
 			return usage("%v; see: tidings account list", err)
-		case errors.Is(err, account.ErrName), errors.Is(err, account.ErrWeak), errors.Is(err, store.ErrTaken):
+		case unmatched, errors.Is(err, account.ErrName), errors.Is(err, account.ErrWeak), errors.Is(err, store.ErrTaken):
 			return usage("%v", err)
 		}
 		return err
@@ -44,6 +73,7 @@ func rightsFlags(cmd *cobra.Command) func(name string) (account.Account, error) 
 	admin := cmd.Flags().Bool("admin", false, "may change things, and see records' contents")
 	contents := cmd.Flags().Bool("contents", false, "a viewer who may see records' contents")
 	within := cmd.Flags().String("scope", "", "sees only this `scope` and those below it")
+	tasks := cmd.Flags().StringSlice("task", nil, "sees only the task of the hub with this `name`; may be repeated")
 	return func(name string) (account.Account, error) {
 		scope, err := wire.ParseScope(*within)
 		if err != nil {
@@ -52,7 +82,11 @@ func rightsFlags(cmd *cobra.Command) func(name string) (account.Account, error) 
 		if scope == "" && cmd.Flags().Changed("scope") {
 			return account.Account{}, usage("--scope is empty; name a scope, or leave the flag out to mean everything")
 		}
-		return account.Account{Name: name, Admin: *admin, Contents: *contents, Scope: scope}, nil
+		limited := cmd.Flags().Changed("task")
+		if limited && (len(*tasks) == 0 || slices.Contains(*tasks, "")) {
+			return account.Account{}, usage("--task is empty; name a task, or leave the flag out to mean all")
+		}
+		return account.Account{Name: name, Admin: *admin, Contents: *contents, Scope: scope, Limited: limited, Tasks: *tasks}, nil
 	}
 }
 
@@ -81,7 +115,8 @@ func (a *app) passwordFlag(cmd *cobra.Command) func(set func(password string) er
 func (a *app) accountAdd() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "add NAME", Short: "Make an account, and print its password", Args: cobra.ExactArgs(1),
-		Example: "  tidings account add ada --admin\n  tidings account add wuhou-office --scope 5101/07 --contents",
+		Example: "  tidings account add ada --admin\n  tidings account add bo --admin --task billing\n" +
+			"  tidings account add wuhou-office --scope 5101/07 --contents",
 	}
 	rights := rightsFlags(cmd)
 	withPassword := a.passwordFlag(cmd)
@@ -141,8 +176,8 @@ func (a *app) accountList() *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the accounts with their rights", Args: cobra.NoArgs,
 		Example: "  tidings account list",
-		RunE: a.onSite(site.Open, func(ctx context.Context, s *site.Site, _ []string) error {
-			all, err := s.Store.Accounts().List(ctx)
+		RunE: a.onAccounts(func(ctx context.Context, in store.Installation, _ []string) error {
+			all, err := in.Accounts().List(ctx)
 			if err != nil {
 				return err
 			}

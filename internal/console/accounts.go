@@ -1,11 +1,11 @@
 package console
 
 import (
-	"math"
+	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/tidings/tidings/internal/console/account"
-	"github.com/tidings/tidings/internal/store"
 )
 
 // roles are the names that account.Role returns, from the fewest rights to the most.
@@ -25,7 +25,7 @@ type accountsPage struct {
 func (req *request) accounts() error { return req.showAccounts(http.StatusOK, accountsPage{}) }
 
 func (req *request) showAccounts(status int, p accountsPage) error {
-	all, err := req.current.Store.Accounts().List(req.ctx)
+	all, err := req.in.Store.Accounts().List(req.ctx)
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,13 @@ func (req *request) showAccounts(status int, p accountsPage) error {
 func (req *request) changeAccount() error {
 	role := phrase(req.field("role"))
 	a := account.Account{Name: req.field("name"), Admin: role == roles[2], Contents: role == roles[1]}
+	a.Limited = req.field("task") != ""
+	a.Tasks = strings.FieldsFunc(req.field("task"), func(r rune) bool { return r == ',' })
 	password, err := req.setAccount(&a)
+	if unmatched, ok := errors.AsType[*account.UnmatchedError](err); ok {
+		return req.showAccounts(http.StatusBadRequest,
+			accountsPage{Form: a, Editing: req.field("do") == "change", Problem: req.sayUnmatched(unmatched)})
+	}
 	if shown, ok := asUserError(err); ok {
 		return req.showAccounts(shown.status,
 			accountsPage{Form: a, Editing: req.field("do") == "change", Problem: req.lang.say(shown.message)})
@@ -57,6 +63,19 @@ func (req *request) changeAccount() error {
 		return req.redirect("/accounts", req.lang.say("The account %s is removed.", a.Name))
 	}
 	return req.redirect("/accounts", req.lang.say("The account %s is changed.", a.Name))
+}
+
+func (req *request) sayUnmatched(e *account.UnmatchedError) string {
+	choices := strings.Join(e.Choices, ", ")
+	switch {
+	case e.Task != "" && choices == "":
+		return req.lang.say("There is no task yet.")
+	case e.Task != "":
+		return req.lang.say("There is no task %s. Choose from: %s.", e.Task, choices)
+	case choices == "":
+		return req.lang.say("Nothing has a scope yet. Leave the scope empty.")
+	}
+	return req.lang.say("Nothing lies in the scope %s. Choose from: %s.", string(e.Scope), choices)
 }
 
 // setAccount carries out the form's action, and returns the new password if it made one. Nobody can change their own
@@ -81,19 +100,4 @@ func (req *request) setAccount(a *account.Account) (password string, err error) 
 		return "", req.auth.Remove(req.ctx, req.user.Name, a.Name)
 	}
 	return "", errBadForm
-}
-
-type auditPage struct {
-	Entries []store.AuditEntry
-	Pager   pager
-}
-
-func (req *request) auditTrail() error {
-	acts, err := req.current.Store.AuditTrail().List(req.ctx, req.number("before", math.MaxInt64), pageRows+1)
-	if err != nil {
-		return err
-	}
-	var p auditPage
-	p.Entries, p.Pager = pagedByNumber(req, acts, func(a store.AuditEntry) int64 { return a.ID })
-	return render(req, http.StatusOK, "audit", p)
 }

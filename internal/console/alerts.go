@@ -51,7 +51,7 @@ func (req *request) serviceAlerts(current status.Status) (all []alert) {
 		if req.may(wholeSite) {
 			reason += " " + s.Text
 		}
-		all = append(all, alert{Who: who, Link: "/errors", Condition: c, Reason: reason, Since: s.Since})
+		all = append(all, alert{Who: who, Link: req.link("/errors"), Condition: c, Reason: reason, Since: s.Since})
 	}
 	add("Temporal", current.Temporal, temporalDown, phrase("Changes wait until it is back. None is lost."))
 	add(req.lang.say("Broker"), current.Broker, brokerDown, phrase("Subscribers still receive, from the feed. MQTT listeners wait."))
@@ -59,18 +59,19 @@ func (req *request) serviceAlerts(current status.Status) (all []alert) {
 		return all
 	}
 	for _, r := range current.Reasons {
-		all = append(all, alert{Who: req.lang.say("Process"), Link: "/errors", Condition: stalled, Reason: r.String(), Since: r.Since})
+		who := req.lang.say("Process")
+		all = append(all, alert{Who: who, Link: req.link("/errors"), Condition: stalled, Reason: r.String(), Since: r.Since})
 	}
 	return all
 }
 
 func (req *request) hubAlerts(hub *status.HubStatus, omit func(status.Reason) bool) []alert {
-	all := req.roleAlerts(req.lang.say("Hub %s", hub.Name), "/errors", hub.Activity, func(r status.Reason) bool {
+	all := req.roleAlerts(req.lang.say("Hub %s", hub.Name), req.link("/errors"), hub.Activity, func(r status.Reason) bool {
 		return omit(r) || hasEntityAlert(hub, r)
 	})
-	entities := "/errors"
+	entities := req.link("/errors")
 	if req.may(wholeSite) {
-		entities = "/entities"
+		entities = req.link("/entities")
 	}
 	for _, e := range hub.Entities {
 		if e.Paused {
@@ -78,7 +79,7 @@ func (req *request) hubAlerts(hub *status.HubStatus, omit func(status.Reason) bo
 		}
 		if e.Problems > 0 && req.may(wholeSite) {
 			reason := req.lang.say("Records that cannot be published: %s.", formatCount(e.Problems))
-			all = append(all, alert{Who: e.Name, Link: "/errors", Condition: hasParked, Reason: reason})
+			all = append(all, alert{Who: e.Name, Link: req.link("/errors"), Condition: hasParked, Reason: reason})
 		}
 	}
 	return all
@@ -100,10 +101,10 @@ func (req *request) subscriberAlerts(s subscriberView, omit func(status.Reason) 
 		all = append(all, alert{Who: s.Name, Link: to, Condition: c, Reason: reason})
 	}
 	if s.Parked > 0 {
-		add(hasParked, link("/errors", "subscriber", s.Name), req.lang.say("Records that its target refused: %s.", formatCount(s.Parked)))
+		add(hasParked, req.link("/errors", "subscriber", s.Name), req.lang.say("Records that its target refused: %s.", formatCount(s.Parked)))
 	}
 	if s.Differences > 0 {
-		add(different, link("/verify", "subscriber", s.Name),
+		add(different, req.link("/verify", "subscriber", s.Name),
 			req.lang.say("Differences that its last verification left: %s. Repair them, or verify again.", formatCount(s.Differences)))
 	}
 	return all

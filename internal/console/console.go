@@ -1,5 +1,5 @@
 // Package console is the web console: pages rendered on the server that tell whether each subscriber
-// has its data and, if not, why, and that let administrators change the site.
+// has its data and, if not, why, and that let administrators change the tasks.
 package console
 
 import (
@@ -7,6 +7,7 @@ import (
 	"embed"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tidings/tidings/internal/hub"
 	"github.com/tidings/tidings/internal/site"
@@ -25,27 +26,25 @@ type Workflows interface {
 	Verify(ctx context.Context, s *site.Site, subscriber string, options writer.VerifyOptions) (writer.Findings, error)
 }
 
-// Console serves one site. It is safe for concurrent use.
+// Console serves the sites of an installation, which it calls tasks. It is safe for concurrent use.
 type Console struct {
-	site      *site.Site
+	in        *site.Installation
 	workflows Workflows
-	monitor   *monitor
+	tasks     taskSet
 	routes    http.Handler
-	verifying verifyTracker
-
-	applying sync.Mutex // one edit at a time touches the databases
+	uid       atomic.Pointer[string] // the installation's, once it has been read
 
 	backgroundCtx  context.Context // for work that outlasts a request
 	stopBackground context.CancelFunc
 	background     sync.WaitGroup
 }
 
-// New returns a console that is already watching the site. The caller closes it.
-func New(s *site.Site, workflows Workflows) *Console {
-	c := &Console{site: s, workflows: workflows, monitor: newMonitor(s)}
+// New returns a console that is already watching the sites, and follows them as they come and go. The caller closes it.
+func New(in *site.Installation, workflows Workflows) *Console {
+	c := &Console{in: in, workflows: workflows, tasks: taskSet{in: in, open: map[string]*task{}}}
 	c.backgroundCtx, c.stopBackground = context.WithCancel(context.Background())
 	c.routes = http.NewCrossOriginProtection().Handler(c.mux())
-	c.background.Go(func() { c.monitor.run(c.backgroundCtx) })
+	c.background.Go(func() { c.tasks.follow(c.backgroundCtx) })
 	return c
 }
 
@@ -53,6 +52,7 @@ func New(s *site.Site, workflows Workflows) *Console {
 func (c *Console) Close() {
 	c.stopBackground()
 	c.background.Wait()
+	c.tasks.close()
 }
 
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -62,64 +62,4 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Referrer-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
 	c.routes.ServeHTTP(w, r)
-}
-
-// mux lists each route with the rights that it needs. The handler itself checks that its object lies in the user's scope.
-func (c *Console) mux() *http.ServeMux {
-	mux := http.NewServeMux()
-	mux.Handle("GET /static/", http.FileServerFS(static))
-	for _, route := range []struct {
-		pattern string
-		needs   rights
-		handle  func(*request) error
-	}{
-		{"GET /sign-in", anyone, (*request).signInForm},
-		{"POST /sign-in", anyone, (*request).signIn},
-		{"GET /language", anyone, (*request).chooseLanguage},
-		{"/", anyone, func(*request) error { return errNoPage }},
-		{"POST /sign-out", viewer, (*request).signOut},
-		{"GET /password", viewer, (*request).passwordForm},
-		{"POST /password", viewer, (*request).changePassword},
-
-		{"GET /{$}", viewer, (*request).overview},
-		{"GET /subscribers", viewer, (*request).tree},
-		{"GET /subscribers/{name}", viewer, (*request).subscriberPage},
-		{"POST /subscribers/{name}/pause", operator, (*request).pauseSubscriber},
-		{"POST /subscribers/{name}/retry", operator, (*request).retry},
-		{"GET /entities", wholeSite, requireHub((*request).entities)},
-		{"POST /entities/{name}/pause", owner, requireHub((*request).pauseEntity)},
-		{"GET /errors", viewer, (*request).errorsPage},
-
-		{"GET /history", viewer, requireHub((*request).history)},
-		{"GET /trace", viewer, (*request).trace},
-		{"GET /batches", wholeSite, requireHub((*request).batches)},
-		{"POST /batches/{number}/replay", owner, requireHub((*request).replay)},
-		{"GET /events", viewer, requireHub((*request).events)},
-		{"POST /events/cancel", operator, requireHub((*request).cancelEvent)},
-		{"GET /verify", viewer, (*request).verifications},
-		{"GET /verify/{run}", viewer, (*request).verification},
-		{"POST /verify", operator, (*request).startVerify},
-
-		{"GET /edit", owner, (*request).editor},
-		{"POST /edit", owner, (*request).edit},
-		{"GET /revisions", wholeSite, (*request).revisions},
-		{"GET /revisions/{number}", wholeSite, (*request).revision},
-		{"POST /revisions/{number}", owner, (*request).restore},
-		{"GET /accounts", owner, (*request).accounts},
-		{"POST /accounts", owner, (*request).changeAccount},
-		{"GET /audit", owner, (*request).auditTrail},
-	} {
-		mux.Handle(route.pattern, c.handler(route.needs, route.handle))
-	}
-	return mux
-}
-
-// requireHub wraps a handler so that it answers errNoHub in a site without a hub.
-func requireHub(handle func(*request) error) func(*request) error {
-	return func(req *request) error {
-		if req.site.Hub == nil {
-			return errNoHub
-		}
-		return handle(req)
-	}
 }

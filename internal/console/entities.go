@@ -54,7 +54,7 @@ func (req *request) pauseEntity() error {
 	if err != nil {
 		return err
 	}
-	return req.pause(admin.PauseTarget{Entity: e.Name}, "entity", "/entities")
+	return req.pause(admin.PauseTarget{Entity: e.Name}, "entity", req.link("/entities"))
 }
 
 // entity returns one of the hub's entities, or an error that wraps wire.ErrNotFound.

@@ -125,5 +125,5 @@ func (req *request) cancelEvent() error {
 	if err != nil {
 		return err
 	}
-	return req.redirect(cmp.Or(req.field("next"), "/events"), req.lang.say("The event is cancelled."))
+	return req.redirect(cmp.Or(req.field("next"), req.link("/events")), req.lang.say("The event is cancelled."))
 }

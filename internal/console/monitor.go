@@ -12,6 +12,8 @@ import (
 const (
 	activeInterval = 2 * time.Second  // between snapshots while pages ask for them
 	idleInterval   = 30 * time.Second // between snapshots otherwise, so that the charts have a history
+	quietInterval  = 3 * time.Minute  // in place of idleInterval while nothing changes
+	listInterval   = 10 * time.Second // while only the list of tasks asks, which it does of every task
 
 	// After a slow snapshot the monitor pauses pauseFactor times as long as it took, up to maxPause.
 	pauseFactor = 4
@@ -52,7 +54,11 @@ func (m *monitor) run(ctx context.Context) {
 		if !next.At.IsZero() { // while there is no snapshot, a page that asks for one must not wait
 			_ = sleep.OrWake(ctx, max(pause, activeInterval), m.urgent)
 		}
-		_ = sleep.OrWake(ctx, max(4*pause, idleInterval), m.wanted)
+		idle := idleInterval
+		if next.quietSince(last) {
+			idle = quietInterval
+		}
+		_ = sleep.OrWake(ctx, max(4*pause, idle), m.wanted)
 	}
 }
 
@@ -68,6 +74,19 @@ func (m *monitor) snapshot(ctx context.Context) *snapshot {
 		snap.waitForNext(ctx)
 	}
 	return m.latest.Load()
+}
+
+// glance is snapshot for the list of tasks, which is content with an older one.
+func (m *monitor) glance(ctx context.Context) *snapshot {
+	snap := m.latest.Load()
+	if time.Since(snap.At) < listInterval {
+		return snap
+	}
+	if snap.Stale() {
+		return m.snapshot(ctx)
+	}
+	signal(m.wanted)
+	return snap
 }
 
 // refresh waits up to actionWait for a snapshot that includes what the caller has just changed.

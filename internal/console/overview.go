@@ -68,7 +68,6 @@ func (req *request) overview() error {
 	alerts := req.alerts(snap)
 	p.Alerts, p.Unlisted = firstRows(alerts, overviewAlerts)
 
-	worst := p.Summary.Worst
 	if p.Hub != nil {
 		p.HubState = conditionOf(p.Hub.Activity)
 		p.BacklogKnown = !p.Hub.Stale
@@ -76,12 +75,9 @@ func (req *request) overview() error {
 		if req.current.Revision.Hub.Follow != nil {
 			p.Source = req.lang.say("another hub")
 		}
-		worst = max(worst, min(p.HubState, behind)) // anything more urgent has an alert, which names the part at fault
 		p.Charts = append(p.Charts, newChart(phrase("Changes waiting"), data.backlog, snap.At, 10, decimal))
 	}
-	for _, t := range alerts {
-		worst = max(worst, t.Condition)
-	}
+	worst := mostUrgent(snap, p.Summary, alerts)
 	p.Headline = conditions[worst].headline
 	p.Tone = worst.Tone()
 	if snap.Stale() {
@@ -101,4 +97,16 @@ func (req *request) overview() error {
 		newChart(phrase("Longest lag"), data.lag, snap.At, 1, req.lang.seconds))
 	p.Totals = newDayTable(data.totals, kinds, time.Now().In(zoneOf(req.current)))
 	return render(req, http.StatusOK, "overview", p)
+}
+
+// mostUrgent returns the condition of a whole task, given the subscribers and the alerts that the user may see.
+func mostUrgent(snap *snapshot, subscribers summary, alerts []alert) condition {
+	worst := subscribers.Worst
+	if hub := snap.Status.Hub; hub != nil {
+		worst = max(worst, min(conditionOf(hub.Activity), behind)) // anything more urgent has an alert, which names the part at fault
+	}
+	for _, a := range alerts {
+		worst = max(worst, a.Condition)
+	}
+	return worst
 }

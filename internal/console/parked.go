@@ -75,7 +75,7 @@ func (req *request) listParked(defs []config.Subscriber) (parkedList, error) {
 		return list, errBadForm
 	}
 	if start != "" {
-		list.First = link("/errors", "subscriber", req.field("subscriber"), "key", req.field("key"))
+		list.First = req.link("/errors", "subscriber", req.field("subscriber"), "key", req.field("key"))
 	}
 	defs = slices.DeleteFunc(defs, func(def config.Subscriber) bool { return def.Name < start })
 
@@ -111,7 +111,7 @@ func (req *request) listParked(defs []config.Subscriber) (parkedList, error) {
 
 // parkedLink returns the address of the same search, from a position in one subscriber's list on.
 func (req *request) parkedLink(subscriber string, at writer.Position) string {
-	return link("/errors", "subscriber", req.field("subscriber"), "key", req.field("key"),
+	return req.link("/errors", "subscriber", req.field("subscriber"), "key", req.field("key"),
 		"at", subscriber, "list", strconv.Itoa(at.Namespace), "from", base64.RawURLEncoding.EncodeToString([]byte(at.From)))
 }
 
@@ -151,8 +151,8 @@ func (req *request) retry() error {
 		req.monitor.refresh(req.ctx)
 		outcome := req.lang.say("%s: tried %s again; still parked: %s.", def.Name, formatCount(before), formatCount(left))
 		if left > 0 {
-			return req.warn("/errors", outcome)
+			return req.warn(req.link("/errors"), outcome)
 		}
-		return req.redirect("/errors", outcome)
+		return req.redirect(req.link("/errors"), outcome)
 	})
 }

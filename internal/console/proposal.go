@@ -106,8 +106,8 @@ func (req *request) propose(p *proposal, file *config.File, what string) (answer
 	req.monitor.refresh(req.ctx)
 	if len(plan.Changes) == 0 {
 		return true,
-			req.redirect("/revisions", req.lang.say("The definitions are as they were, and the databases have all that they need."))
+			req.redirect(req.link("/revisions"), req.lang.say("The definitions are as they were, and the databases have all that they need."))
 	}
 	number := strconv.Itoa(plan.Number)
-	return true, req.redirect("/revisions/"+number, req.lang.say("Revision %s is applied. The running processes follow it.", number))
+	return true, req.redirect(req.link("/revisions/"+number), req.lang.say("Revision %s is applied. The running processes follow it.", number))
 }

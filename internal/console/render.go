@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
 )
@@ -53,6 +52,9 @@ type frame struct {
 	User                     account.Account
 	Owner, WholeSite, HasHub bool
 	Zone                     *time.Location
+	Superuser                bool
+	Root                     string     // of the task's pages
+	Tasks                    []taskLink // to switch to
 	Menu                     [][]menuItem
 }
 
@@ -64,26 +66,25 @@ func (f frame) Time(t time.Time) string {
 	return t.In(f.Zone).Format(time.DateTime)
 }
 
-type menuItem struct {
-	Path    string
-	Title   phrase
-	Current bool
-}
+// Link is the package's link for a page of the task.
+func (f frame) Link(path string, query ...string) string { return link(f.Root+path, query...) }
 
 // render writes a whole page. If the template fails, it writes nothing and returns the error.
 func render[T any](req *request, status int, name string, data T) error {
 	f := frame{
 		Language: req.lang.tag, Here: req.r.URL.RequestURI(), User: req.user,
 		Notice: req.cookie(noticeCookie), Warning: req.cookie(warningCookie),
-		Owner: req.may(owner), WholeSite: req.may(wholeSite), HasHub: req.site.Hub != nil, Zone: time.UTC,
+		Owner: req.may(owner), WholeSite: req.may(wholeSite), Superuser: req.may(superuser), Zone: time.UTC,
 	}
 	if req.r.Method != http.MethodGet {
 		f.Here = "/"
 	}
 	if req.current != nil {
-		f.Site = req.current.Store.Name
+		f.HasHub = req.current.Revision.Hub != nil
 		f.Zone = zoneOf(req.current)
-		f.Menu = req.menu()
+	}
+	if req.user.Name != "" {
+		req.addNavigation(&f)
 	}
 	var page bytes.Buffer
 	err := req.lang.pages()[name].ExecuteTemplate(&page, "page", struct {
@@ -103,46 +104,6 @@ func render[T any](req *request, status int, name string, data T) error {
 	req.w.WriteHeader(status)
 	_, _ = page.WriteTo(req.w) // fails only if the browser has disconnected
 	return nil
-}
-
-// menu returns the groups of pages that the user may open.
-func (req *request) menu() [][]menuItem {
-	hub := req.site.Hub != nil
-	section := "/" + strings.Split(req.r.URL.Path+"/", "/")[1]
-	switch {
-	case section == "/trace" && hub:
-		section = "/history"
-	case section == "/edit" && req.field("kind") == config.EntityItem:
-		section = "/entities"
-	case section == "/edit":
-		section = "/subscribers"
-	}
-	groups := make([][]menuItem, 3)
-	for _, item := range []struct {
-		group int
-		path  string
-		title phrase
-		shown bool
-	}{
-		{0, "/", phrase("Overview"), true},
-		{0, "/subscribers", phrase("Subscribers"), true},
-		{0, "/entities", phrase("Entities"), hub && req.may(wholeSite)},
-		{0, "/errors", phrase("Errors"), true},
-		{1, "/history", phrase("History"), hub},
-		{1, "/trace", phrase("Trace"), !hub},
-		{1, "/batches", phrase("Batches"), hub && req.may(wholeSite)},
-		{1, "/events", phrase("Events"), hub},
-		{1, "/verify", phrase("Verify"), true},
-		{2, "/revisions", phrase("Revisions"), req.may(wholeSite)},
-		{2, "/accounts", phrase("Accounts"), req.may(owner)},
-		{2, "/audit", phrase("Audit trail"), req.may(owner)},
-	} {
-		if item.shown {
-			entry := menuItem{Path: item.path, Title: item.title, Current: section == item.path}
-			groups[item.group] = append(groups[item.group], entry)
-		}
-	}
-	return groups
 }
 
 var zones sync.Map // a cache by name, because loading a time zone reads a file

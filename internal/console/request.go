@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
+	"github.com/tidings/tidings/internal/store"
 )
 
 const (
@@ -28,9 +30,11 @@ type rights int
 const (
 	anyone    rights = 0
 	viewer    rights = 1
-	operator         = viewer | 2 // an administrator, perhaps of one scope
-	wholeSite        = viewer | 4 // not limited to a scope
-	owner            = operator | wholeSite
+	operator         = viewer | 2           // an administrator, perhaps of one scope
+	wholeSite        = viewer | 4           // not limited to a scope
+	allTasks         = viewer | 8           // not limited to some tasks
+	owner            = operator | wholeSite // of the tasks that the account sees
+	superuser        = owner | allTasks
 )
 
 func rightsOf(a account.Account) rights {
@@ -41,11 +45,13 @@ func rightsOf(a account.Account) rights {
 	if a.Scope == "" {
 		has |= wholeSite
 	}
+	if !a.Limited {
+		has |= allTasks
+	}
 	return has
 }
 
 // request is one HTTP request, with what its handler needs to answer it.
-
 type request struct {
 	*Console
 	w    http.ResponseWriter
@@ -56,6 +62,10 @@ type request struct {
 
 	// Set once the user is known.
 	user    account.Account
+	visible []store.Site // the tasks that the user sees
+
+	// Set on the pages of a task.
+	*task
 	current *site.Site // the site at its latest revision
 }
 
@@ -69,7 +79,7 @@ func (c *Console) handler(needs rights, handle func(*request) error) http.Handle
 		ctx, stop := context.WithTimeout(r.Context(), timeout)
 		defer stop()
 		address, _, _ := net.SplitHostPort(r.RemoteAddr)
-		req := &request{Console: c, w: w, r: r, ctx: ctx, auth: account.New(c.site.Store).From(address), lang: languageOf(r)}
+		req := &request{Console: c, w: w, r: r, ctx: ctx, auth: account.New(c.in.Store).From(address), lang: languageOf(r)}
 		if err := req.serve(needs, handle); err != nil {
 			req.fail(err)
 		}
@@ -103,8 +113,11 @@ func (req *request) parseForm() error {
 	return nil
 }
 
-// authorize loads the session's user and the site's latest revision, and checks the user's rights.
+// authorize loads the session's user and the tasks that it sees, and checks the user's rights.
 func (req *request) authorize(needs rights) (err error) {
+	if err := req.loadUID(req.ctx); err != nil {
+		return err
+	}
 	if needs == anyone {
 		return nil
 	}
@@ -112,14 +125,28 @@ func (req *request) authorize(needs rights) (err error) {
 	if err != nil {
 		return err
 	}
-	req.current, err = req.site.Current(req.ctx)
+	sites, err := req.in.Store.Sites(req.ctx)
 	if err != nil {
 		return err
 	}
+	req.visible = slices.DeleteFunc(sites, func(s store.Site) bool { return !req.user.Sees(s.Name) })
 	if !req.may(needs) {
 		return errForbidden
 	}
 	return nil
+}
+
+// enter makes the request one of a task, at its latest revision. A task that the user does not see is reported as not found.
+func (req *request) enter(name string) (err error) {
+	if !req.user.Sees(name) {
+		return errOtherTask
+	}
+	i := slices.IndexFunc(req.visible, func(s store.Site) bool { return s.Name == name })
+	if i < 0 {
+		return errNoPage
+	}
+	req.task, req.current, err = req.tasks.get(req.ctx, req.visible[i])
+	return err
 }
 
 func (req *request) may(needs rights) bool {
@@ -159,10 +186,6 @@ func (req *request) subscriber(name string) (config.Subscriber, error) {
 		return config.Subscriber{}, errNoPage
 	}
 	return found[0], nil
-}
-
-func (req *request) audit(action, object string) error {
-	return req.auth.Audit(req.ctx, req.user.Name, action, object)
 }
 
 func (req *request) cookie(name string) string {
@@ -227,9 +250,25 @@ func link(path string, query ...string) string {
 	return strings.TrimSuffix(path+"?"+values.Encode(), "?")
 }
 
+// taskRoot returns the address below which a task's pages lie.
+func taskRoot(name string) string { return "/tasks/" + url.PathEscape(name) }
+
+// link is the package's link for a page of the request's task.
+func (req *request) link(path string, query ...string) string {
+	return link(taskRoot(req.taskName())+path, query...)
+}
+
+// taskName is empty outside a task.
+func (req *request) taskName() string {
+	if req.task == nil {
+		return ""
+	}
+	return req.site.Store.Name
+}
+
 // urlWith returns the request's own address with one field replaced.
 func (req *request) urlWith(name, value string) string {
 	query := req.r.URL.Query()
 	query.Set(name, value)
-	return req.r.URL.Path + "?" + query.Encode()
+	return req.r.URL.EscapedPath() + "?" + query.Encode()
 }

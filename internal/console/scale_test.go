@@ -73,18 +73,20 @@ subscribers: {province: {target: %q, rules: [{entity: pupil, create: true}]}}`, 
 			(SELECT ARRAY(SELECT b::bigint FROM generate_series(%[1]d, 1, -1) b
 				WHERE (1020 - b %% 1000) %% 1000 < %[2]d) v) v`, batches, entries))
 
-	s, err := site.Open(t.Context(), file, workers.Engines)
+	s, err := site.OpenInstallation(t.Context(), file, workers.Engines)
 	require.NoError(t, err)
 	t.Cleanup(s.Close)
 	book := account.New(s.Store)
 	require.NoError(t, book.Add(t.Context(), "test", account.Account{Name: "ada", Admin: true}, password))
 	token, err := book.SignIn(t.Context(), "ada", password)
 	require.NoError(t, err)
+	uid, err := s.Store.UID(t.Context())
+	require.NoError(t, err)
 	c := console.New(s, nil)
 	t.Cleanup(c.Close)
 	get := func(path string) string {
 		r, w := httptest.NewRequest(http.MethodGet, path, nil), httptest.NewRecorder()
-		r.AddCookie(&http.Cookie{Name: "tidings_session_" + s.Store.UID, Value: token})
+		r.AddCookie(&http.Cookie{Name: "tidings_session_" + uid, Value: token})
 		c.ServeHTTP(w, r)
 		require.Equal(t, http.StatusOK, w.Code, w.Body.String())
 		return w.Body.String()

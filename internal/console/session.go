@@ -1,14 +1,28 @@
 package console
 
 import (
+	"context"
 	"net/http"
 	"time"
 
 	"github.com/tidings/tidings/internal/console/account"
 )
 
-// sessionCookie is named after the site, as a browser shares cookies among a host's ports.
-func (c *Console) sessionCookie() string { return "tidings_session_" + c.site.Store.UID }
+// loadUID reads the installation's UID, unless it is known.
+func (c *Console) loadUID(ctx context.Context) error {
+	if c.uid.Load() != nil {
+		return nil
+	}
+	uid, err := c.in.Store.UID(ctx)
+	if err != nil {
+		return err
+	}
+	c.uid.Store(&uid)
+	return nil
+}
+
+// sessionCookie is named after the installation, as a browser shares cookies among a host's ports.
+func (c *Console) sessionCookie() string { return "tidings_session_" + *c.uid.Load() }
 
 type signInPage struct {
 	Name, Next, Problem string
@@ -16,7 +30,7 @@ type signInPage struct {
 }
 
 func (req *request) signInForm() error {
-	accounts, err := req.site.Store.Accounts().List(req.ctx)
+	accounts, err := req.in.Store.Accounts().List(req.ctx)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -81,9 +82,11 @@ type user struct {
 	client *http.Client
 }
 
+var taskPrefix = regexp.MustCompile(`^/tasks/[^/]+/`)
+
 type answer struct {
 	status     int
-	path       string // after any redirects
+	path       string // after any redirects, and without a task's prefix
 	header     http.Header
 	html, text string // the body, and the same with its entities resolved
 }
@@ -121,7 +124,8 @@ func (u user) send(r *http.Request) answer {
 	defer func() { _ = resp.Body.Close() }()
 	body, err := io.ReadAll(resp.Body)
 	require.NoError(u.t, err)
-	return answer{resp.StatusCode, resp.Request.URL.Path, resp.Header, string(body), html.UnescapeString(string(body))}
+	path := taskPrefix.ReplaceAllString(resp.Request.URL.Path, "/")
+	return answer{resp.StatusCode, path, resp.Header, string(body), html.UnescapeString(string(body))}
 }
 
 func (u user) get(path string) answer { return u.send(u.request(http.MethodGet, path)) }

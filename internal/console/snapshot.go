@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/site/status"
 )
@@ -46,6 +47,15 @@ func (snap *snapshot) waitForNext(ctx context.Context) {
 	}
 }
 
+// quietSince reports whether nothing has happened since an earlier snapshot, and nothing waits.
+func (snap *snapshot) quietSince(last *snapshot) bool {
+	if snap.Failure != "" || last.At.IsZero() || summarize(snap.subscribers).LagSeconds > 0 {
+		return false
+	}
+	hub, before := snap.Status.Hub, last.Status.Hub
+	return hub == nil || before != nil && hub.Batch == before.Batch && hub.Backlog == 0
+}
+
 // within returns the subscribers that a scope contains.
 func (snap *snapshot) within(scope wire.Scope) []subscriberView {
 	return slices.DeleteFunc(slices.Clone(snap.subscribers), func(s subscriberView) bool { return !scope.Contains(s.Scope) })
@@ -62,10 +72,11 @@ func takeSnapshot(ctx context.Context, s *site.Site, last *snapshot) *snapshot {
 }
 
 func (snap *snapshot) fill(ctx context.Context, s *site.Site, last *snapshot) error {
-	accounts, err := s.Store.Accounts().List(ctx)
+	accounts, err := s.Store.Parent().Accounts().List(ctx)
 	if err != nil {
 		return err
 	}
+	accounts = slices.DeleteFunc(accounts, func(a account.Account) bool { return !a.Sees(s.Store.Name) })
 	if len(accounts) == 0 {
 		return nil // nobody can sign in to look at it
 	}
@@ -80,6 +91,9 @@ func (snap *snapshot) fill(ctx context.Context, s *site.Site, last *snapshot) er
 	}
 	snap.At = time.Now()
 	snap.subscribers = subscriberViews(s.Revision.Definitions, snap.Status, askedAt)
+	for i := range snap.subscribers {
+		snap.subscribers[i].root = taskRoot(s.Store.Name)
+	}
 	snap.readParked(ctx, s)
 	snap.chartData = map[wire.Scope]chartData{}
 	for _, a := range accounts {

@@ -48,7 +48,7 @@ func (req *request) pauseSubscriber() error {
 	if err != nil {
 		return err
 	}
-	return req.pause(admin.PauseTarget{Subscriber: def.Name}, "subscriber", "/subscribers/"+def.Name)
+	return req.pause(admin.PauseTarget{Subscriber: def.Name}, "subscriber", req.link("/subscribers/"+def.Name))
 }
 
 func (req *request) pause(what admin.PauseTarget, kind, back string) error {

@@ -24,6 +24,8 @@ type subscriberView struct {
 	SeenAt   time.Time
 	entities []string // the grant's; none for all
 	def      *config.Subscriber
+
+	root string // of its task's pages
 }
 
 // Known reports whether it has ever told its position.
@@ -54,9 +56,9 @@ func newSubscriberView(s status.SubscriberStatus, scope wire.Scope, description 
 // Link returns the address of the page that tells most about it.
 func (s subscriberView) Link() string {
 	if s.def == nil {
-		return link("/subscribers", "scope", string(s.Scope), "q", s.Name)
+		return link(s.root+"/subscribers", "scope", string(s.Scope), "q", s.Name)
 	}
-	return "/subscribers/" + s.Name
+	return s.root + "/subscribers/" + s.Name
 }
 
 // subscriberViews lists the site's subscribers and its remote consumers, sorted by scope and name.

@@ -63,9 +63,9 @@ func (req *request) note(n status.Note) string { return req.lang.say(phrase(n.Fo
 
 // arrivalView leaves out what the user may not see of a record's contents.
 func (req *request) arrivalView(a status.Arrival) arrivalView {
-	view := arrivalView{Arrival: a, Link: "/subscribers/" + a.Subscriber, Result: req.judgementView(a.Judgement)}
+	view := arrivalView{Arrival: a, Link: req.link("/subscribers/" + a.Subscriber), Result: req.judgementView(a.Judgement)}
 	if a.Grant != "" {
-		view.Link = link("/subscribers", "scope", string(a.Scope), "q", a.Subscriber)
+		view.Link = req.link("/subscribers", "scope", string(a.Scope), "q", a.Subscriber)
 	}
 	for i, row := range view.Rows {
 		view.Rows[i].Table = strings.ReplaceAll(row.Table, "`", "")

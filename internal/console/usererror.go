@@ -2,6 +2,7 @@ package console
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 
@@ -25,7 +26,9 @@ func (e userError) Error() string { return string(e.message) }
 var (
 	errNoPage = newUserError(http.StatusNotFound,
 		phrase("There is nothing at this address. It may have been removed, or lie outside your scope."))
-	errNoHub = newUserError(http.StatusNotFound,
+	// errOtherTask looks like errNoPage, so that it does not reveal which tasks exist.
+	errOtherTask = fmt.Errorf("the account is limited to other tasks: %w", errNoPage)
+	errNoHub     = newUserError(http.StatusNotFound,
 		phrase("This site has no hub. Batches, history and events are in the console of the hub that it follows."))
 	errForbidden = newUserError(http.StatusForbidden,
 		phrase("Your account may not do this. Ask an administrator."))
@@ -67,6 +70,9 @@ func (req *request) fail(err error) {
 		}
 		http.Redirect(req.w, req.r, to, http.StatusSeeOther)
 		return
+	}
+	if errors.Is(err, errForbidden) || errors.Is(err, errOtherTask) {
+		req.auditForbidden()
 	}
 	var page failurePage
 	shown, isUserError := errors.AsType[userError](err)

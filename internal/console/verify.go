@@ -3,7 +3,6 @@ package console
 import (
 	"errors"
 	"net/http"
-	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -147,7 +146,7 @@ func (req *request) startVerify() error {
 	if options.Repair {
 		action = "verify and repair"
 	}
-	page := "/verify?" + url.Values{"subscriber": {def.Name}}.Encode()
+	page := req.link("/verify", "subscriber", def.Name)
 	err = status.NeedRunning(req.ctx, req.current, def.Name)
 	if errors.Is(err, status.ErrNotRunning) {
 		return req.warn(page, req.lang.say("Nothing was started, because %s is not running.", def.Name))
@@ -155,19 +154,18 @@ func (req *request) startVerify() error {
 	if err != nil {
 		return err
 	}
-	c := req.Console
-	started := c.verifying.begin(def.Name, options.Repair)
+	started := req.verifying.begin(def.Name, options.Repair)
 	if !started {
 		refusal := req.lang.say("Nothing was started, because %s is being verified already. Ask again when that has ended.", def.Name)
 		return req.warn(page, refusal)
 	}
 	if err := req.audit(action, def.Name); err != nil {
-		c.verifying.end(def.Name, options.Repair, err)
+		req.verifying.end(def.Name, options.Repair, err)
 		return err
 	}
-	c.background.Go(func() {
-		_, err := c.workflows.Verify(c.backgroundCtx, req.current, def.Name, options)
-		c.verifying.end(def.Name, options.Repair, err)
+	req.background.Go(func() {
+		_, err := req.workflows.Verify(req.backgroundCtx, req.current, def.Name, options)
+		req.verifying.end(def.Name, options.Repair, err)
 	})
 	return req.redirect(page, "")
 }

@@ -124,7 +124,7 @@ func (d *demo) waitForSubscribers(ctx context.Context) error {
 func (d *demo) printInstructions(ctx context.Context) error {
 	user := account.Account{Name: "admin", Admin: true}
 	password := account.NewPassword()
-	if err := account.New(d.site.Store).Add(ctx, "demo", user, password); err != nil {
+	if err := account.New(d.site.Store.Parent()).Add(ctx, "demo", user, password); err != nil {
 		return err
 	}
 	d.say("\nConsole      http://%s  (name %s, password %s)", d.file.Listen, user.Name, password)

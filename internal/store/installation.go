@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/tidings/tidings/internal/config"
 )
 
@@ -60,9 +62,28 @@ func (in Installation) Sites(ctx context.Context) ([]Site, error) {
 	return slices.DeleteFunc(all, func(s Site) bool { return s.Installation != in.Name }), err
 }
 
-// Join moves an applied site into its installation, if it is in another.
-func (s Site) Join(ctx context.Context) error {
-	_, err := s.pool.Exec(ctx, `UPDATE tidings_store.site SET installation = $2 WHERE name = $1 AND installation <> $2`,
-		s.Name, s.handle().installation)
-	return s.wrap(err)
+func (in Installation) handle() handle {
+	return handle{store: in.Store, pool: in.pool, installation: in.Name}
+}
+
+// Parent returns the installation that the site belongs to.
+func (s Site) Parent() Installation {
+	return Installation{Store: s.Store, Name: s.handle().installation}
+}
+
+// UID returns a random name that the installation keeps. It tells the installation from one of the same name in another store.
+func (in Installation) UID(ctx context.Context) (string, error) {
+	row, err := queryOne[struct{ UID string }](ctx, in.pool, `
+		INSERT INTO tidings_store.installation AS i VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET uid = i.uid RETURNING uid`,
+		in.Name, NewID())
+	return row.UID, in.wrap(err)
+}
+
+// forgetInstallation queues the removal of an installation's accounts and audit trail, unless it has a site.
+func forgetInstallation(b *pgx.Batch, name string) {
+	const unused = ` = $1 AND NOT EXISTS (SELECT FROM tidings_store.site WHERE installation = $1)`
+	for _, table := range []string{"session", "account", "guess", "action"} {
+		b.Queue(`DELETE FROM tidings_store.`+table+` WHERE installation`+unused, name)
+	}
+	b.Queue(`DELETE FROM tidings_store.installation WHERE name`+unused, name)
 }

@@ -82,14 +82,19 @@ func subscriberNames(defs config.Definitions) []string {
 	return names
 }
 
-// Remove deletes all that the site keeps in the store, and the store itself with its last site.
-//
-// A running process takes the same locks in another order. So Remove gives up a lock's wait before the server would
+// Remove deletes all that the site keeps in the store. An installation's accounts and audit trail go with its last site, and the
+// store itself with its last installation.
+func (s Site) Remove(ctx context.Context) error { return s.remove(ctx, false) }
+
+// RemoveKeepingInstallation is Remove for an installation that goes on, even if it has no other site.
+func (s Site) RemoveKeepingInstallation(ctx context.Context) error { return s.remove(ctx, true) }
+
+// A running process takes the same locks in another order. So remove gives up a lock's wait before the server would
 // look for a deadlock, and starts again.
-func (s Site) Remove(ctx context.Context) error {
+func (s Site) remove(ctx context.Context, keepInstallation bool) error {
 	deadline := time.Now().Add(removeTimeout)
 	for {
-		err := s.tryRemove(ctx)
+		err := s.tryRemove(ctx, keepInstallation)
 		if code := pgdb.Code(err); code != lockNotAvailable && code != deadlockDetected {
 			return s.wrap(err)
 		}
@@ -110,11 +115,12 @@ const (
 	deadlockDetected = "40P01"
 )
 
-func (s Site) tryRemove(ctx context.Context) error {
+func (s Site) tryRemove(ctx context.Context, keepInstallation bool) error {
 	return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
 		others, err := queryOne[struct{ Exist bool }](ctx, tx, `
-			SELECT EXISTS (SELECT FROM tidings_store.site WHERE name <> $1)
-			FROM pg_advisory_xact_lock(hashtext('tidings_store'))`, s.Name)
+			SELECT $3 OR EXISTS (SELECT FROM tidings_store.site WHERE name <> $1)
+				OR EXISTS (SELECT FROM tidings_store.account WHERE installation <> $2)
+			FROM pg_advisory_xact_lock(hashtext('tidings_store'))`, s.Name, s.Parent().Name, keepInstallation)
 		if err != nil {
 			return err
 		}
@@ -140,9 +146,16 @@ func (s Site) tryRemove(ctx context.Context) error {
 			b.Queue(fmt.Sprintf(`DELETE FROM tidings_store.%s WHERE hub = %s`, table, siteHub), s.Name)
 		}
 		b.Queue(`DELETE FROM tidings_store.site WHERE name = $1`, s.Name)
+		b.Queue(revokeSite, s.Name)
+		if !keepInstallation {
+			forgetInstallation(&b, s.Parent().Name)
+		}
 		return tx.SendBatch(ctx, &b).Close()
 	})
 }
+
+// revokeSite keeps a later site of the same name from the accounts that were limited to this one.
+const revokeSite = `UPDATE tidings_store.account SET tasks = array_remove(tasks, $1) WHERE $1 = ANY (tasks)`
 
 const lockAgainstVacuum = `DO $$ BEGIN EXECUTE (
 	SELECT 'LOCK TABLE ' || string_agg(oid::regclass::text, ', ') || ' IN SHARE UPDATE EXCLUSIVE MODE'

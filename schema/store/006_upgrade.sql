@@ -218,3 +218,17 @@ CREATE TABLE tidings_store.draft (
   body         bytea NOT NULL,
   PRIMARY KEY (installation, name)
 );
+
+-- Accounts, sessions and the audit trail belong to the installation, and outlive its sites.
+CREATE TABLE tidings_store.installation (name text PRIMARY KEY, uid text NOT NULL);
+INSERT INTO tidings_store.installation SELECT name, uid FROM tidings_store.site;
+ALTER TABLE tidings_store.account DROP CONSTRAINT account_site_fkey,
+  ADD limited boolean NOT NULL DEFAULT false, ADD tasks text[] NOT NULL DEFAULT '{}';
+ALTER TABLE tidings_store.guess DROP CONSTRAINT guess_site_fkey;
+ALTER TABLE tidings_store.action DROP CONSTRAINT audit_site_fkey,
+  ADD task text NOT NULL DEFAULT '', ADD revision int NOT NULL DEFAULT 0, ADD refused boolean NOT NULL DEFAULT false;
+UPDATE tidings_store.action SET task = site;
+ALTER TABLE tidings_store.account RENAME site TO installation;
+ALTER TABLE tidings_store.session RENAME site TO installation;
+ALTER TABLE tidings_store.guess RENAME site TO installation;
+ALTER TABLE tidings_store.action RENAME site TO installation;

@@ -36,7 +36,7 @@ func (m Manager) SignIn(ctx context.Context, name, password string) (token strin
 		return "", err
 	}
 	token = rand.Text()
-	return token, m.site.Sessions().Start(ctx, digest(token), name, hashed, SessionLifetime)
+	return token, m.in.Sessions().Start(ctx, digest(token), name, hashed, SessionLifetime)
 }
 
 // ChangePassword is SetPassword for a user who must show the old one.
@@ -56,7 +56,7 @@ func (m Manager) checkPassword(ctx context.Context, name, password string) (hash
 	if !namePattern.MatchString(name) {
 		return "", ErrWrong
 	}
-	hashed, err = m.site.Accounts().PasswordHash(ctx, name)
+	hashed, err = m.in.Accounts().PasswordHash(ctx, name)
 	if errors.Is(err, wire.ErrNotFound) {
 		return "", m.refuseUnknown(ctx, name)
 	}
@@ -72,8 +72,8 @@ func (m Manager) checkPassword(ctx context.Context, name, password string) (hash
 	}
 	if right {
 		// A right guess resets the name's count, and does not count against the address.
-		nameErr := m.site.Sessions().SubtractAttempts(ctx, nameSubject+name, allGuesses)
-		addressErr := m.site.Sessions().SubtractAttempts(ctx, addressSubject+m.address, 1)
+		nameErr := m.in.Sessions().SubtractAttempts(ctx, nameSubject+name, allGuesses)
+		addressErr := m.in.Sessions().SubtractAttempts(ctx, addressSubject+m.address, 1)
 		return hashed, errors.Join(nameErr, addressErr)
 	}
 	if err := m.Audit(ctx, name, "wrong password", ""); err != nil {
@@ -85,7 +85,11 @@ func (m Manager) checkPassword(ctx context.Context, name, password string) (hash
 // refuseUnknown takes as long and locks as soon as a wrong password does, so that it does not reveal which names exist.
 // The name may be a password typed in the wrong field, so the store gets only its hash.
 func (m Manager) refuseUnknown(ctx context.Context, name string) error {
-	hashed, err := derive(ctx, name, "unknown name "+m.site.UID, rounds)
+	uid, err := m.in.UID(ctx)
+	if err != nil {
+		return err
+	}
+	hashed, err := derive(ctx, name, "unknown name "+uid, rounds)
 	if err != nil {
 		return err
 	}
@@ -100,7 +104,7 @@ func (m Manager) refuseUnknown(ctx context.Context, name string) error {
 
 // countGuess counts one guess, and returns ErrLocked if the subject is past its limit.
 func (m Manager) countGuess(ctx context.Context, subject string, limit int) error {
-	n, err := m.site.Sessions().CountAttempt(ctx, subject, guessPeriod)
+	n, err := m.in.Sessions().CountAttempt(ctx, subject, guessPeriod)
 	if err != nil {
 		return err
 	}
@@ -112,7 +116,7 @@ func (m Manager) countGuess(ctx context.Context, subject string, limit int) erro
 
 // Session returns the account behind a token, or ErrExpired.
 func (m Manager) Session(ctx context.Context, token string) (Account, error) {
-	a, err := m.site.Sessions().Account(ctx, digest(token))
+	a, err := m.in.Sessions().Account(ctx, digest(token))
 	if errors.Is(err, wire.ErrNotFound) {
 		err = ErrExpired
 	}
@@ -121,7 +125,7 @@ func (m Manager) Session(ctx context.Context, token string) (Account, error) {
 
 // SignOut ends a session.
 func (m Manager) SignOut(ctx context.Context, token string) error {
-	return m.site.Sessions().End(ctx, digest(token))
+	return m.in.Sessions().End(ctx, digest(token))
 }
 
 // digest is what the store keeps of a token, so that reading the store signs nobody in.
