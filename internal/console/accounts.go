@@ -22,7 +22,11 @@ type accountsPage struct {
 	Password string // shown only once
 }
 
-func (req *request) accounts() error { return req.showAccounts(http.StatusOK, accountsPage{}) }
+func (req *request) accounts() error {
+	var p accountsPage
+	p.Owner, p.Password, _ = strings.Cut(req.passwords.take(req.user.Name, req.field("made")), " ") // a name has no space
+	return req.showAccounts(http.StatusOK, p)
+}
 
 func (req *request) showAccounts(status int, p accountsPage) error {
 	all, err := req.in.Store.Accounts().List(req.ctx)
@@ -57,8 +61,8 @@ func (req *request) changeAccount() error {
 	switch {
 	case err != nil:
 		return err
-	case password != "":
-		return req.showAccounts(http.StatusOK, accountsPage{Owner: a.Name, Password: password})
+	case password != "": // after a redirect, a reload cannot make another
+		return req.redirect(link("/accounts", "made", req.passwords.put(req.user.Name, a.Name+" "+password)), "")
 	case req.field("do") == "remove":
 		return req.redirect("/accounts", req.lang.say("The account %s is removed.", a.Name))
 	}

@@ -33,6 +33,8 @@ type Console struct {
 	tasks     taskSet
 	routes    http.Handler
 	uid       atomic.Pointer[string] // the installation's, once it has been read
+	typed     handover               // what was typed into a page's forms
+	passwords handover               // new ones, on their way to the page that shows them
 
 	backgroundCtx  context.Context // for work that outlasts a request
 	stopBackground context.CancelFunc

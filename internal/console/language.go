@@ -54,9 +54,11 @@ func languageOf(r *http.Request) *language {
 }
 
 func (req *request) chooseLanguage() error {
-	req.setCookie(languageCookie, req.field("to"), 365*24*time.Hour)
+	req.setLanguage(req.field("to"))
 	return req.redirect(req.field("next"), "")
 }
+
+func (req *request) setLanguage(tag string) { req.setCookie(languageCookie, tag, 365*24*time.Hour) }
 
 // say translates a phrase and fills in its arguments.
 func (l *language) say(p phrase, args ...string) string {

@@ -48,6 +48,8 @@ func (l *language) parsePages() map[string]*template.Template {
 // frame is what every page knows besides its own data.
 type frame struct {
 	Language, Site, Here     string
+	Posted                   bool   // the page answers a form
+	Typed                    string // for typed.js to put back into the forms
 	Notice, Warning          string
 	User                     account.Account
 	Owner, WholeSite, HasHub bool
@@ -72,12 +74,10 @@ func (f frame) Link(path string, query ...string) string { return link(f.Root+pa
 // render writes a whole page. If the template fails, it writes nothing and returns the error.
 func render[T any](req *request, status int, name string, data T) error {
 	f := frame{
-		Language: req.lang.tag, Here: req.r.URL.RequestURI(), User: req.user,
+		Language: req.lang.tag, User: req.user,
+		Here: req.here(), Posted: req.r.Method == http.MethodPost, Typed: req.takeTyped(),
 		Notice: req.cookie(noticeCookie), Warning: req.cookie(warningCookie),
 		Owner: req.may(owner), WholeSite: req.may(wholeSite), Superuser: req.may(superuser), Zone: time.UTC,
-	}
-	if req.r.Method != http.MethodGet {
-		f.Here = "/"
 	}
 	if req.current != nil {
 		f.HasHub = req.current.Revision.Hub != nil

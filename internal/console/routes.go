@@ -18,6 +18,7 @@ func installationRoutes() []route {
 		{"GET /sign-in", anyone, (*request).signInForm},
 		{"POST /sign-in", anyone, (*request).signIn},
 		{"GET /language", anyone, (*request).chooseLanguage},
+		{"POST /reopen", anyone, (*request).reopen},
 		{"/", anyone, func(*request) error { return errNoPage }},
 		{"POST /sign-out", viewer, (*request).signOut},
 		{"GET /password", viewer, (*request).passwordForm},

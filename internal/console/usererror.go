@@ -64,11 +64,7 @@ type failurePage struct{ Reason, Detail string }
 // fail answers a request whose handler returned an error. It shows a server's own message only to a signed-in user.
 func (req *request) fail(err error) {
 	if errors.Is(err, account.ErrExpired) {
-		to := "/sign-in"
-		if req.r.Method == http.MethodGet && req.r.URL.Path != "/" {
-			to = link(to, "next", req.r.URL.RequestURI())
-		}
-		http.Redirect(req.w, req.r, to, http.StatusSeeOther)
+		req.askToSignIn()
 		return
 	}
 	if errors.Is(err, errForbidden) || errors.Is(err, errOtherTask) {

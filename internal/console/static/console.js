@@ -30,7 +30,7 @@ async function refresh() {
     let fresh = null;
     try {
       const answer = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
-      if (answer.redirected) return location.reload(); // the session has ended
+      if (answer.redirected) return reopenPage(); // the session has ended
       fresh = new DOMParser().parseFromString(await answer.text(), "text/html").getElementById("live");
     } catch {
       // told below
