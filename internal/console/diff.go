@@ -19,7 +19,8 @@ type diffLine struct{ Kind, Text string }
 // itemDiff is how one entity or subscriber has changed. It has no lines if only a secret has.
 type itemDiff struct {
 	config.Item
-	Lines []diffLine
+	Lines     []diffLine
+	Conflicts bool // the change undoes someone else's
 }
 
 type diffs struct {

@@ -90,7 +90,7 @@ func (req *request) edit() error {
 	}
 	exists := p.Text != ""
 	p.New = !exists || req.field("new") == "true"
-	p.Removing = req.field("do") == "remove" || req.field("removing") == "true"
+	p.Removing = req.field("do") == "remove" || req.field("do") == "apply" && req.field("removing") == "true"
 	p.Text = strings.ReplaceAll(req.r.PostForm.Get("text"), "\r\n", "\n")
 	p.SampleKey = req.field("key")
 	if err := req.rebase(&p.proposal); err != nil {

@@ -179,6 +179,7 @@ func editRules(t *testing.T, s school, b browser) {
 	b.sees("ADA")
 	b.press("Show the plan")
 	b.sees("Applying this saves revision 2.")
+	correctAfterPlan(t, b)
 
 	other := s.signedIn(t, "bob", "--admin")
 	described := []string{"kind", "subscriber", "name", "north", "base", "1", "do", "apply", "text", "description: Bob's words\n" + text}
@@ -190,7 +191,11 @@ func editRules(t *testing.T, s school, b browser) {
 	assert.Contains(t, evaluate[string](b, `document.querySelector("textarea").value`), "upper(name)", "what was typed is kept")
 
 	b.press("Show the plan")
+	b.sees("This undoes revision 2 by bob: subscriber north (description).")
 	b.sees("− description: Bob's words")
+	b.press("Apply this plan")
+	b.sees("To go ahead, confirm each warning above.")
+	b.do(chromedp.Click("[name=accept]"))
 	b.press("Apply this plan")
 	b.sees("Revision 3 is applied.")
 	testenv.Until(t, "the new rule has run", func() bool { return s.north.Text(pupil) == strings.Replace(before, "Ada", "ADA", 1) })
@@ -203,6 +208,23 @@ func editRules(t *testing.T, s school, b browser) {
 	b.press("Apply this plan")
 	b.sees("Revision 4 is applied.")
 	testenv.Until(t, "the old rule has run", func() bool { return s.north.Text(pupil) == before })
+}
+
+// correctAfterPlan leaves the editor as it finds it, with a plan for its text.
+func correctAfterPlan(t *testing.T, b browser) {
+	planned := evaluate[string](b, `document.querySelector("textarea").value`)
+	b.do(chromedp.SendKeys("textarea", "#"))
+	b.sees("This plan is out of date")
+	assert.True(t, evaluate[bool](b, `document.querySelector("[value=apply]").disabled`))
+	b.fill("text", planned)
+	b.press("Show the plan")
+
+	b.fill("text", strings.Replace(planned, "upper(name)", "mask(name, 1, 0)", 1)) // unseen by the script
+	b.press("Apply this plan")
+	b.sees("The plan was out of date, so nothing was applied.")
+	assert.Contains(t, evaluate[string](b, `document.querySelector("#plan").innerText`), "mask(name, 1, 0)")
+	b.fill("text", planned)
+	b.press("Show the plan")
 }
 
 func addEntity(t *testing.T, s school, b browser) {

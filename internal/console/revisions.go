@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/store"
 )
 
@@ -89,7 +90,7 @@ func (req *request) restore() error {
 	if p.Conflict != nil {
 		return render(req, p.status(), "revision", p)
 	}
-	file, err := req.current.File.Restored(req.current.Revision.Definitions, p.defs)
+	file, err := admin.Restored(req.ctx, req.current, p.defs)
 	if err != nil {
 		p.addProblems(err)
 		return render(req, p.status(), "revision", p)

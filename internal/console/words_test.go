@@ -22,6 +22,7 @@ func TestChinese(t *testing.T) {
 		"pages/*":                  `[{(]t "([^"]+)"`,
 		"*.go":                     `(?:phrase\(|say\(|audit\(|action :?= )"([^"]+)"`,
 		"../site/status/trace*.go": `(?:note\(|Verdict = )"([^"]+)"`,
+		"../site/admin/*.go":       `(?:sentence\(|Action: )"([^"]+)"`,
 		"account/*.go":             `(?:auditEntry\(actor|Audit\(ctx, name), "([^"]+)"`,
 	} {
 		names, _ := filepath.Glob(glob)

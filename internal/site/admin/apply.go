@@ -31,7 +31,8 @@ func Apply(ctx context.Context, s *site.Site, p *Plan, author string) error {
 			return refuse(ctx, s, p, author, refused)
 		}
 		// The entry comes first, so that nothing is forced without one.
-		if err := auditRisks(ctx, s, store.AuditEntry{Actor: author, Address: p.Address, Action: "apply anyway"}, accepted); err != nil {
+		entry := store.AuditEntry{Actor: author, Address: p.Address, Action: "apply anyway", Revision: p.Number}
+		if err := auditRisks(ctx, s, entry, accepted); err != nil {
 			return err
 		}
 		return applyLocked(ctx, s, p, author)

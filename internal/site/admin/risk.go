@@ -133,7 +133,7 @@ func auditRisks(ctx context.Context, s *site.Site, entry store.AuditEntry, risks
 // must not wait. Only a scope that has no records is not, as it is most likely mistyped.
 func refuse(ctx context.Context, s *site.Site, p *Plan, author string, risks []Risk) error {
 	refusal := &RiskError{Risks: risks}
-	audited := auditRisks(ctx, s, store.AuditEntry{Actor: author, Address: p.Address, Action: "apply refused"}, risks)
+	audited := auditRisks(ctx, s, store.AuditEntry{Actor: author, Address: p.Address, Action: "apply", Refused: true}, risks)
 	if s.Revision.Hub == nil || p.Hub == nil {
 		return errors.Join(refusal, audited)
 	}
