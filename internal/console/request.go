@@ -98,7 +98,11 @@ func (req *request) serve(needs rights, handle func(*request) error) error {
 
 // parseForm refuses a form that is too large, and text that no database would accept.
 func (req *request) parseForm() error {
-	req.r.Body = http.MaxBytesReader(req.w, req.r.Body, maxFormBytes)
+	limit := int64(maxFormBytes)
+	if strings.HasPrefix(req.r.Header.Get("Content-Type"), "multipart/form-data") {
+		limit = maxUploadBytes // its handler reads it, once the user is known
+	}
+	req.r.Body = http.MaxBytesReader(req.w, req.r.Body, limit)
 	if err := req.r.ParseForm(); err != nil {
 		return errBadForm
 	}

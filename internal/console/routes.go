@@ -55,6 +55,10 @@ func taskRoutes() []route {
 
 		{"GET /edit", owner, (*request).editor},
 		{"POST /edit", owner, (*request).edit},
+		{"GET /subscribers/{name}/rules", owner, mappingPage(mapper.rules)},
+		{"GET /subscribers/{name}/rules/{index}", owner, mappingPage(mapper.grid)},
+		{"POST /subscribers/{name}/rules/{index}", owner, mappingPage(mapper.grid)},
+		{"POST /subscribers/{name}/sheet", owner, mappingPage(mapper.sheet)},
 		{"GET /revisions", wholeSite, (*request).revisions},
 		{"GET /revisions/{number}", wholeSite, (*request).revision},
 		{"POST /revisions/{number}", owner, (*request).restore},

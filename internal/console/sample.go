@@ -19,6 +19,8 @@ const (
 type sampleRecord struct {
 	Scope  wire.Scope
 	Values []*string // by the schema's columns; nil is NULL
+
+	whole []wire.Value // Values, not cut short
 }
 
 // readSource reads an entity's first records from the source, or the one with a key. The entity need not be applied yet.
@@ -72,10 +74,12 @@ func newSampleRecord(e source.Entity, row [][]byte) sampleRecord {
 		levels[i] = e.ScopeLevel(i, row[wire.Schema{Columns: e.Selected}.Index(name)])
 	}
 	values := make([]*string, len(e.Schema.Columns))
+	whole := make([]wire.Value, len(values))
 	for i := range values {
+		whole[i] = wire.Value{Text: string(row[i]), Valid: row[i] != nil}
 		if row[i] != nil {
 			values[i] = new(truncate(string(row[i]), briefBytes))
 		}
 	}
-	return sampleRecord{Scope: wire.NewScope(levels...), Values: values}
+	return sampleRecord{Scope: wire.NewScope(levels...), Values: values, whole: whole}
 }

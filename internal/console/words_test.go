@@ -23,6 +23,7 @@ func TestChinese(t *testing.T) {
 		"*.go":                     `(?:phrase\(|say\(|audit\(|action :?= )"([^"]+)"`,
 		"../site/status/trace*.go": `(?:note\(|Verdict = )"([^"]+)"`,
 		"../site/admin/*.go":       `(?:sentence\(|Action: )"([^"]+)"`,
+		"../setup/mapping/*.go":    `(?:Title|Help|Label|Text): +"([^"]{2,})"`,
 		"account/*.go":             `(?:auditEntry\(actor|Audit\(ctx, name), "([^"]+)"`,
 	} {
 		names, _ := filepath.Glob(glob)

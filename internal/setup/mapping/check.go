@@ -182,8 +182,8 @@ func (c *checker) compile(l Line) (checked rule.CheckedColumn, notes []Note) {
 	column := c.Reveal(config.Rule{Columns: []config.Column{{Name: l.Target, Value: expression}}}).Columns[0]
 	checked, err = rule.CheckColumn(column, c.scope, c.Schema, c.table)
 	if err != nil {
-		reason := strings.TrimPrefix(err.Error(), "column "+l.Target+": ")
-		return checked, []Note{{Blocks: true, Text: "This cannot work: %s", Args: []string{reason}}}
+		_, reason, _ := strings.Cut(err.Error(), "column "+rule.StoredName(c.table, l.Target)+": ")
+		return checked, []Note{{Blocks: true, Text: "This cannot work: %s", Args: []string{cmp.Or(reason, err.Error())}}}
 	}
 	return checked, nil
 }
