@@ -95,9 +95,11 @@ func TestBranchesFlowIntoOneTableWhileOneFansOut(t *testing.T) {
 		mentions(t, r.Stderr, "--hub", eastHub+", "+westHub)
 	}
 
-	// A file that lacks a hub leaves it running, and exports it too.
+	// A file that lacks a hub leaves it running, and the other commands cover it.
 	s.Rewrite("store: ${STORE}\nhubs: {" + westHub + `: {source: "${SOURCE_2}", entities: {sale: {table: sale}}}}`)
 	mentions(t, s.Run("plan").Stderr, "left running: "+eastHub)
+	mentions(t, s.Must("check", "--hub", eastHub), "ok    subscriber shop")
+	mentions(t, s.Must("acl", "mosquitto"), eastHub+"/sale/#", westHub+"/sale/#")
 	exported := filepath.Join(s.Folder, "exported.yaml")
 	require.NoError(t, os.WriteFile(exported, []byte(s.Must("export")), 0o600))
 	assert.Equal(t, 2, strings.Count(s.Must("apply", "-c", exported), "Nothing to do"))

@@ -117,21 +117,3 @@ func withTemporal(file *config.File, use func(*workers.Temporal) error) error {
 	defer t.Close()
 	return use(t)
 }
-
-type opener func(context.Context, *config.File, site.Engines) (*site.Site, error)
-
-// onSite returns an action that loads a config of one site, opens it and calls do.
-func (a *app) onSite(open opener, do func(ctx context.Context, s *site.Site, args []string) error) action {
-	return func(cmd *cobra.Command, args []string) error {
-		file, err := a.load()
-		if err != nil {
-			return err
-		}
-		s, err := open(cmd.Context(), file, workers.Engines)
-		if err != nil {
-			return err
-		}
-		defer s.Close()
-		return do(cmd.Context(), s, args)
-	}
-}

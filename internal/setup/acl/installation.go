@@ -10,16 +10,6 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-// OfRevisions returns the access that the latest revisions of an installation's hubs call for.
-// A revision holds only the hash of a token, so a grant gets an account only if the installation's file has its token.
-func OfRevisions(ctx context.Context, in *site.Installation) (Access, error) {
-	applied, err := AppliedHubs(ctx, in)
-	if err != nil {
-		return Access{}, err
-	}
-	return Combine(applied)
-}
-
 // FileHubs returns a file's hubs, and then those of the applied ones that it lacks.
 func FileHubs(file *config.File, applied []Hub) (hubs []Hub) {
 	others := slices.Clone(applied)
@@ -38,15 +28,15 @@ func FileHubs(file *config.File, applied []Hub) (hubs []Hub) {
 	return append(hubs, others...)
 }
 
-// AppliedHubs returns an installation's hubs as their latest revisions have them, those of its file first and in its order.
+// AppliedHubs returns an installation's hubs as their latest revisions have them.
+// A revision holds only the hash of a token, so a grant is left out unless the installation's file has its token.
 func AppliedHubs(ctx context.Context, in *site.Installation) ([]Hub, error) {
 	sites, err := in.Store.Sites(ctx)
 	if err != nil {
 		return nil, err
 	}
-	written := FileHubs(in.File, nil)
 	tokens := map[config.Secret]config.Secret{} // by their hashes
-	for _, h := range written {
+	for _, h := range FileHubs(in.File, nil) {
 		for _, g := range h.File.Hub.Grants {
 			tokens[g.Token.Hash()] = g.Token
 		}
@@ -61,14 +51,6 @@ func AppliedHubs(ctx context.Context, in *site.Installation) ([]Hub, error) {
 			hubs = append(hubs, hubOfRevision(in.File.Settings, rev, tokens))
 		}
 	}
-	position := func(h Hub) int {
-		i := slices.IndexFunc(written, func(w Hub) bool { return w.name() == h.name() })
-		if i < 0 {
-			return len(written)
-		}
-		return i
-	}
-	slices.SortStableFunc(hubs, func(a, b Hub) int { return position(a) - position(b) })
 	return hubs, nil
 }
 
