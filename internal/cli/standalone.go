@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/standalone"
@@ -155,7 +156,7 @@ func (a *app) applyStandalone(ctx context.Context, in *site.Installation) error 
 
 // welcome prints the console's address, and makes an account if there is none.
 func (a *app) welcome(ctx context.Context, in *site.Installation, o workers.Options) error {
-	password, err := "", ctx.Err()
+	password, err := account.New(in.Store).AddFirst(ctx, author(), firstAccount)
 	if err != nil {
 		return fmt.Errorf("make the console's first account: %w", err)
 	}
