@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/client/wire"
-	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
@@ -33,7 +32,7 @@ func (a *app) account() *cobra.Command {
 func (a *app) onAccounts(do func(ctx context.Context, in store.Installation, args []string) error) action {
 	return func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		file, err := config.Load(a.path)
+		file, err := a.load()
 		if err != nil {
 			return err
 		}

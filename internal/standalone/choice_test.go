@@ -56,7 +56,8 @@ func TestWhichServersArePrivateAtTheFirstStart(t *testing.T) {
 		"variables not set":   {text: drafted + mysqlHub, store: true, temporal: true, broker: true},
 		"a PostgreSQL source": {text: drafted + postgresHub, temporal: true, broker: true},
 		"vacant ports": {
-			text:     mysqlHub + "store: postgres://" + vacant + "/s\ntemporal: {address: '" + vacant + "'}\nmqtt: {url: 'tcp://" + vacant + "'}",
+			text: mysqlHub + "store: postgres://" + vacant + "/s\n" +
+				"temporal: {address: '" + vacant + "'}\nmqtt: {url: 'tcp://" + vacant + "'}",
 			temporal: true, broker: true,
 		},
 		"other machines": {text: postgresHub + "temporal: {address: 'flows.invalid:7233'}\nmqtt: {url: 'tcp://broker.invalid:1883'}"},

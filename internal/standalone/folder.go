@@ -40,7 +40,7 @@ func FolderOf(configPath string) (Folder, error) {
 	}
 	folder := strings.TrimSuffix(string(link), "\n")
 	if _, err := os.Stat(folder); err != nil { // its disk may not be mounted yet
-		return "", fmt.Errorf("%s names the data folder: %w; restore the folder, or delete that file to do without", linkOf(configPath), err)
+		return "", fmt.Errorf("%s names the data folder: %w; restore it, or delete that file", linkOf(configPath), err)
 	}
 	return Folder(folder), nil
 }
