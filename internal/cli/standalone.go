@@ -142,7 +142,9 @@ func (a *app) awaitStore(ctx context.Context, servers *standalone.Servers) error
 // applyStandalone applies the file. A site that cannot be applied, as its source is down or the file would undo an edit in the
 // console, runs its latest revision. It fails only if nothing is left to run.
 func (a *app) applyStandalone(ctx context.Context, in *site.Installation) error {
-	failure := a.applyAll(ctx, in.File, func(ctx context.Context, a *app, s *site.Site) error { return a.planAndApply(ctx, s, applyOptions{}) })
+	failure := a.applyAll(ctx, in.File, func(ctx context.Context, a *app, s *site.Site) error {
+		return a.planAndApply(ctx, s, applyOptions{})
+	})
 	if failure == nil {
 		return nil
 	}
