@@ -30,21 +30,25 @@ const reopenPage = (() => {
 
   function attach(form) {
     form.querySelectorAll("[name=typed], [name=typist]").forEach((earlier) => earlier.remove());
-    const save = (field) => ({ name: field.name, value: field.value, checked: isTick(field) ? field.checked : undefined });
+    const save = (field) => ({
+      name: field.name, value: field.value, type: field.type, checked: isTick(field) ? field.checked : undefined,
+    });
     const typed = [...forms()].map(([name, form]) => [name, fieldsOf(form).map(save)]);
     if (typed.length === 0) return;
     const added = [addHidden(form, "typed", JSON.stringify(typed)), addHidden(form, "typist", page.user)];
     if (new URLSearchParams(new FormData(form)).toString().length > maxFormLength) added.forEach((field) => field.remove());
   }
 
-  // restore fills in a form. Its event "restored" offers to add, as hidden ones, the fields that the form lacks.
+  // restore fills in a form. Its event "restored" offers to add, as hidden ones, the visible fields that the form lacks.
   function restore(form, saved) {
     const free = Map.groupBy(fieldsOf(form), (field) => field.name);
     const missing = [];
-    for (const { name, value, checked } of saved) {
+    for (const { name, value, type, checked } of saved) {
       const namesakes = free.get(name) ?? [];
       const field = checked === undefined ? namesakes.shift() : namesakes.find((tick) => tick.value === value);
-      if (!field) {
+      if (!field && type === "hidden") {
+        addHidden(form, name, value); // such as the revision from which a conflict began
+      } else if (!field) {
         if (checked !== false) missing.push([name, value]);
       } else if (isTick(field)) {
         field.checked = checked;
