@@ -20,6 +20,9 @@ const (
 
 // preview adds to the page what the edited entity would publish, or the edited subscriber would write. It changes no data.
 func (req *request) preview(p *editPage, file *config.File) error {
+	if err := req.confine(file); err != nil {
+		return err
+	}
 	if p.Kind == config.EntityItem {
 		def := file.Hub.Entities[slices.IndexFunc(file.Hub.Entities, func(e config.Entity) bool { return e.Name == p.Name })]
 		e, err := admin.Describe(req.ctx, req.current, def)

@@ -1,0 +1,100 @@
+package console_test
+
+import (
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidings/tidings/internal/console"
+	"github.com/tidings/tidings/internal/testing/testenv"
+	"github.com/tidings/tidings/internal/testing/testsite"
+)
+
+// newCompany is a running installation with the tasks "billing" and "payroll".
+func newCompany(t *testing.T) school {
+	s := school{source: testenv.Postgres(t), north: testenv.Postgres(t), south: testenv.SQLite(t)}
+	s.source.Exec(`CREATE TABLE invoice (id int PRIMARY KEY, city text); INSERT INTO invoice VALUES (1, '51')`)
+	s.north.Exec(`CREATE TABLE salary (id int PRIMARY KEY)`)
+	s.Site = testsite.New(t, `
+store: ${BILLING}
+hubs:
+  billing: {source: "${BILLING}", description: Invoices, entities: {invoice: {table: invoice, scope: [city]}}}
+  payroll: {source: "${PAYROLL}", entities: {salary: {table: salary}}}
+subscribers:
+  books: {hub: billing, target: "${BOOKS}", rules: [{entity: invoice, create: true}]}
+`, testsite.Var("BILLING", s.source.URL), testsite.Var("PAYROLL", s.north.URL), testsite.Var("BOOKS", s.south.URL))
+	s.process = s.Up()
+	return s
+}
+
+func TestRightsOnTasks(t *testing.T) {
+	t.Parallel()
+	s := newCompany(t)
+	admin := s.signedIn(t, "ada", "--admin")
+	limited := s.signedIn(t, "bo", "--admin", "--task", "billing")
+	reader := s.signedIn(t, "vi", "--task", "billing")
+	list := admin.await("/", "up to date")
+	assert.Contains(t, list.html, `href="/tasks/payroll/"`)
+	assert.Equal(t, "/tasks", admin.get("/errors").path, "an address without a task means none of several")
+	assert.Equal(t, http.StatusConflict, admin.post("/subscribers/books/pause", "paused", "true").status)
+
+	ofInstallation, ofTask := console.Routes()
+	links := regexp.MustCompile(`(?:href|action)="(/[^"]*)"`)
+	for _, r := range ofTask {
+		ask := func(u user, task string) answer { return u.send(u.request(r.Method, "/tasks/"+task+r.Path)) }
+		assert.Equal(t, "/sign-in", ask(s.stranger(t), "billing").path, r)
+		assert.Equal(t, http.StatusNotFound, ask(limited, "payroll").status, r)
+		if r.Method == http.MethodPost {
+			assert.Equal(t, http.StatusForbidden, ask(reader, "billing").status, r)
+			continue
+		}
+		page := ask(limited, "billing")
+		assert.Less(t, page.status, http.StatusInternalServerError, r)
+		assert.NotContains(t, page.text, "payroll", r)
+		for _, link := range links.FindAllStringSubmatch(page.html, -1) {
+			assert.Regexp(t, `^/($|tasks|static/|language|password|sign-out)`, link[1], r)
+		}
+	}
+	for _, r := range ofInstallation {
+		assert.Equal(t, "/sign-in", s.stranger(t).send(admin.request(r.Method, r.Path)).path, r)
+		if !r.ForEveryone {
+			assert.Contains(t, []int{http.StatusForbidden, http.StatusNotFound}, limited.send(limited.request(r.Method, r.Path)).status, r)
+		}
+	}
+	assert.NotContains(t, limited.get("/tasks").text, "payroll")
+	assert.Equal(t, "payroll|true", s.source.Text(`
+		SELECT task, refused::text FROM tidings_store.action WHERE actor = 'bo' AND object = 'GET /tasks/payroll/errors'`))
+
+	editOwnTask(t, s, limited)
+
+	for flag, choices := range map[string]string{"--task=biling": "billing, payroll", "--scope=5": "choose from: 51"} {
+		refused := s.Run("account", "add", "typo", flag)
+		assert.Equal(t, 2, refused.Code)
+		assert.Contains(t, refused.Stderr, choices)
+	}
+	assert.Contains(t, admin.post("/accounts", "do", "add", "name", "typo", "scope", "52").text, "Choose from: 51.")
+	assert.Contains(t, admin.get("/audit").text, "refused")
+	lookAround(t, s)
+}
+
+func editOwnTask(t *testing.T, s school, u user) {
+	edit := func(do, kind, text string) answer {
+		return u.post("/tasks/billing/edit", "kind", kind, "name", "more", "new", "true", "base", "1", "do", do, "text", text)
+	}
+	for _, c := range []struct{ kind, text string }{
+		{"entity", "table: tidings_store.account"},
+		{"entity", "table: pg_authid"},
+		{"entity", "{table: invoice, query: SELECT 1 AS id}"},
+		{"subscriber", "{target: 'postgres://a:b@" + strings.SplitN(string(s.north.URL), "@", 2)[1] + "', rules: [{entity: invoice}]}"},
+	} {
+		for _, do := range []string{"preview", "apply"} {
+			assert.Contains(t, edit(do, c.kind, c.text).text, "only an administrator of all tasks", "%s %s", do, c.text)
+		}
+	}
+	require.Contains(t, edit("apply", "entity", "table: invoice").text, "Revision 2 is applied")
+	assert.Equal(t, "bo|billing", s.source.Text(`SELECT actor, task FROM tidings_store.action WHERE revision = 2`))
+}
