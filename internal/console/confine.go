@@ -7,11 +7,10 @@ import (
 	"strings"
 
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/store"
 )
 
-// confine refuses definitions through which an account that is limited to some tasks could reach beyond them, and records the
-// refusal. It must be called before anything connects with them.
+// confine refuses definitions through which an account that is limited to some tasks could reach beyond them.
+// It must be called before anything connects with them.
 func (req *request) confine(file *config.File) error {
 	if req.may(allTasks) {
 		return nil
@@ -26,9 +25,6 @@ func (req *request) confine(file *config.File) error {
 	reason, what := overreach(applied.Revision.Definitions, file.Definitions)
 	if reason == "" {
 		return nil
-	}
-	if err := req.record(store.AuditEntry{Action: "plan", Object: truncate(what, auditedBytes), Refused: true}); err != nil {
-		return err
 	}
 	return errors.New(req.lang.say(reason, what))
 }

@@ -93,11 +93,6 @@ func (req *request) propose(p *proposal, file *config.File, what string) (answer
 			return false, nil
 		}
 	}
-	if !applying {
-		if err := req.audit("plan", what); err != nil {
-			return false, err
-		}
-	}
 	plan, err := req.revise(p, file)
 	if err != nil {
 		p.addProblems(err)
@@ -105,7 +100,7 @@ func (req *request) propose(p *proposal, file *config.File, what string) (answer
 		return false, err
 	}
 	if !applying {
-		return false, nil
+		return false, req.record(store.AuditEntry{Action: string(phrase("plan")), Object: what, Refused: len(p.Problems) > 0})
 	}
 	saved := len(p.Problems) == 0 && req.consents(p)
 	if saved {
@@ -136,6 +131,9 @@ func (req *request) propose(p *proposal, file *config.File, what string) (answer
 
 // revise plans a proposal's definitions, with what they would undo of the revisions since the form was opened.
 func (req *request) revise(p *proposal, file *config.File) (*admin.Plan, error) {
+	if err := req.confine(file); err != nil {
+		return nil, err
+	}
 	plan, err := admin.Revise(req.ctx, req.current, file)
 	if err != nil || p.Opened == 0 {
 		return plan, err
