@@ -68,7 +68,7 @@
     turn++;
     clearTimeout(timer);
     if (event.target.matches("select")) update();
-    else if (!event.isComposing && event.target.matches(".editor *, #key")) timer = setTimeout(update, typingPause);
+    else if (!event.isComposing) timer = setTimeout(update, typingPause);
   }
 
   document.addEventListener("input", onInput);

@@ -24,7 +24,7 @@ func CheckColumn(column config.Column, scope formula.Scope, schema wire.Schema, 
 	column.Name = c.storedName(column.Name)
 	outputs := c.outputs("column", []config.Column{column}, scope)
 	if len(c.problems) > 0 {
-		return CheckedColumn{}, errors.Unwrap(c.problems[0]) // without the rule's name
+		return CheckedColumn{}, errors.Unwrap(c.problems[0]) // without its place in the config
 	}
 	o := outputs[0]
 	checked := CheckedColumn{Column: o.Column, Formula: o.formula, OtherKind: incompatible(o.Kind, c.column(o.Name).Kind)}
