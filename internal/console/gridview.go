@@ -53,7 +53,8 @@ func (p *gridPage) Flagged() int {
 
 // Matches counts the lines that are left out although a source column has a matching name.
 func (p *gridPage) Matches() int {
-	return len(slices.DeleteFunc(slices.Clone(p.Lines), func(l gridLine) bool { return l.Chain.Origin != mapping.LeftOut || l.Match == "" }))
+	settled := func(l gridLine) bool { return l.Chain.Origin != mapping.LeftOut || l.Match == "" }
+	return len(slices.DeleteFunc(slices.Clone(p.Lines), settled))
 }
 
 // HasSamples reports whether some record was found to try the lines on.

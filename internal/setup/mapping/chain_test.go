@@ -88,7 +88,7 @@ func TestArgumentsStayText(t *testing.T) {
 
 func TestANumberFieldTakesNoCode(t *testing.T) {
 	for _, typed := range []string{"", "name", "1) + name + (1", "1\n", "07", "1e3"} {
-		_, err := Chain{Origin: FromColumn, Value: "fee", Steps: []Step{{Function: "add", Args: []string{typed}}}}.Expression([]string{"fee"})
+		_, err := from("fee", Step{Function: "add", Args: []string{typed}}).Expression([]string{"fee"})
 		assert.Equal(t, NotNumberError(typed), err)
 	}
 }

@@ -113,14 +113,19 @@ func (c *checker) ruleNotes() []Note {
 	if c.Table.Missing && !c.Def.Create {
 		return []Note{{Blocks: true, Text: "The target has no table %s.", Args: []string{c.Table.Name}}}
 	}
-	def, err := c.Rule()
-	if err == nil {
-		_, err = rule.CompilePlaced(c.Reveal(def), c.Schema, c.table, c.Table.Placement)
-	}
-	if err != nil {
+	if err := c.compileRule(); err != nil {
 		return []Note{{Blocks: true, Text: "The mapping cannot run: %s", Args: []string{err.Error()}}}
 	}
 	return nil
+}
+
+func (c *checker) compileRule() error {
+	def, err := c.Rule()
+	if err != nil {
+		return err
+	}
+	_, err = rule.CompilePlaced(c.Reveal(def), c.Schema, c.table, c.Table.Placement)
+	return err
 }
 
 func (c *checker) row(l Line) Row {
