@@ -24,6 +24,7 @@ const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 
 type Workflows interface {
 	Replay(ctx context.Context, s *site.Site, batch int64) (hub.Published, error)
 	Verify(ctx context.Context, s *site.Site, subscriber string, options writer.VerifyOptions) (writer.Findings, error)
+	Unschedule(ctx context.Context, s *site.Site) error
 }
 
 // Console serves the sites of an installation, which it calls tasks. It is safe for concurrent use.

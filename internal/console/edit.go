@@ -1,7 +1,6 @@
 package console
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -67,19 +66,6 @@ func (req *request) editor() error {
 		return errNoPage
 	}
 	return render(req, http.StatusOK, "edit", p)
-}
-
-// example returns the text that the editor starts with for a new entity or subscriber.
-func (req *request) example(kind string) string {
-	if kind == config.EntityItem {
-		return "table: \n# scope: [city_id, district_id]\n# exclude: [password]\n"
-	}
-	feed := ""
-	if req.current.Hub == nil {
-		feed = "feed: https://hub.example:8480\ntoken: \n"
-	}
-	return fmt.Sprintf("%starget: postgres://user:password@host/database\n# scope: 5101/07\nrules:\n  - entity: %s\n    create: true\n",
-		feed, append(req.entityNames(), "")[0])
 }
 
 // edit handles the editor's buttons: preview, plan, apply and remove.

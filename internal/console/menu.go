@@ -32,8 +32,9 @@ func (req *request) addNavigation(f *frame) {
 		f.Menu = req.taskMenu(f.Root, section, t.site.Hub != nil)
 	}
 	var own []menuItem
+	listsTasks := slices.Contains([]string{"/", "/tasks", "/new-task", "/drafts"}, section)
 	if t == nil || len(req.visible) > 1 || req.may(superuser) {
-		own = append(own, menuItem{Path: "/tasks", Title: phrase("Tasks"), Current: t == nil && (section == "/tasks" || section == "/")})
+		own = append(own, menuItem{Path: "/tasks", Title: phrase("Tasks"), Current: t == nil && listsTasks})
 	}
 	if req.may(superuser) {
 		own = append(own,
@@ -61,6 +62,8 @@ func (req *request) taskMenu(root, section string, hub bool) [][]menuItem {
 		section = "/entities"
 	case section == "/edit":
 		section = "/subscribers"
+	case section == "/drafts" || section == "/remove":
+		section = "/setup"
 	}
 	groups := make([][]menuItem, 2)
 	for _, item := range []struct {
@@ -78,6 +81,7 @@ func (req *request) taskMenu(root, section string, hub bool) [][]menuItem {
 		{1, "/batches", phrase("Batches"), hub && req.may(wholeSite)},
 		{1, "/events", phrase("Events"), hub},
 		{1, "/verify", phrase("Verify"), true},
+		{1, "/setup", phrase("Setup"), req.may(owner)},
 		{1, "/revisions", phrase("Revisions"), req.may(wholeSite)},
 	} {
 		if item.shown {

@@ -53,6 +53,8 @@ func taskRoutes() []route {
 		{"GET /verify/{run}", viewer, (*request).verification},
 		{"POST /verify", operator, (*request).startVerify},
 
+		{"GET /setup", owner, (*request).setup},
+		{"POST /remove", superuser, (*request).removeTask},
 		{"GET /edit", owner, (*request).editor},
 		{"POST /edit", owner, (*request).edit},
 		{"GET /subscribers/{name}/rules", owner, mappingPage(mapper.rules)},
@@ -68,7 +70,7 @@ func taskRoutes() []route {
 func (c *Console) mux() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/", http.FileServerFS(static))
-	for _, r := range installationRoutes() {
+	for _, r := range append(installationRoutes(), draftRoutes()...) {
 		mux.Handle(r.pattern, c.handler(r.needs, r.handle))
 	}
 	for _, r := range taskRoutes() {

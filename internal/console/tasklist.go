@@ -27,6 +27,11 @@ func (l taskLine) Tone() string {
 	return l.Condition.Tone()
 }
 
+type tasksPage struct {
+	Tasks  []taskLine
+	Drafts []unfinishedTask
+}
+
 // taskList shows what each task's monitor last read, so it waits for no source or target.
 func (req *request) taskList() error {
 	lines := make([]taskLine, len(req.visible))
@@ -35,7 +40,11 @@ func (req *request) taskList() error {
 		readers.Go(func() { lines[i] = req.taskLine(s) })
 	}
 	readers.Wait()
-	return render(req, http.StatusOK, "tasks", lines)
+	drafts, err := req.unfinishedTasks()
+	if err != nil {
+		return err
+	}
+	return render(req, http.StatusOK, "tasks", tasksPage{Tasks: lines, Drafts: drafts})
 }
 
 func (req *request) taskLine(s store.Site) taskLine {

@@ -1,6 +1,6 @@
-// Package task prepares the definitions of a sync task step by step: its connections, its tables and their rules.
+// Package wizard prepares the definitions of a sync task step by step: its connections, its tables and their rules.
 // It only reads the databases. Package admin plans and applies the result.
-package task
+package wizard
 
 import (
 	"context"
@@ -167,4 +167,11 @@ func (d *Draft) Entities() []config.Entity {
 		}
 	}
 	return entities
+}
+
+// Clone returns a copy that can be edited apart from d.
+func (d *Draft) Clone() *Draft {
+	clone := *d
+	clone.Definitions = cloned(d.Definitions)
+	return &clone
 }

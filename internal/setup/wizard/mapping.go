@@ -1,4 +1,4 @@
-package task
+package wizard
 
 import (
 	"context"
@@ -20,7 +20,6 @@ type Mapping struct {
 	Rule        int // its index among the subscriber's rules; -1 if it has none
 	TargetTable string
 	Exists      bool // the target has the table
-	Rows        int64
 	Whole       bool // the rule copies every column, also those that are added later
 	Columns     int  // how many it writes
 
@@ -58,7 +57,6 @@ func (d *Draft) Mappings(ctx context.Context, s config.Subscriber) ([]Mapping, e
 		}
 		m := &mappings[i]
 		*m = Mapping{Entity: r.Entity, SourceTable: entities[at].Table, Rule: i, TargetTable: rule.TableName(r)}
-		m.Rows = described[at].Rows
 		m.Problem = described[at].broken
 		if m.Problem == "" {
 			group.Go(func() error { return m.check(ctx, destination, r, described[at].Schema) })
@@ -68,9 +66,9 @@ func (d *Draft) Mappings(ctx context.Context, s config.Subscriber) ([]Mapping, e
 		return nil, err
 	}
 	mappings = slices.DeleteFunc(mappings, func(m Mapping) bool { return m.Entity == "" })
-	for i, e := range entities {
+	for _, e := range entities {
 		if !e.Events && !s.HasOwnRule(e.Name) {
-			mappings = append(mappings, Mapping{Entity: e.Name, SourceTable: e.Table, Rule: -1, Rows: described[i].Rows})
+			mappings = append(mappings, Mapping{Entity: e.Name, SourceTable: e.Table, Rule: -1})
 		}
 	}
 	return mappings, nil

@@ -1,4 +1,4 @@
-package task
+package wizard
 
 import (
 	"cmp"
@@ -53,7 +53,7 @@ var (
 	ErrHost        = errors.New("the host is neither a name nor an IP address")
 	ErrPort        = errors.New("the port is not a number from 1 to 65535")
 	ErrIncomplete  = errors.New("the database or the user is missing")
-	ErrRetype      = errors.New("a password is kept only while the other fields stay the same")
+	ErrRetype      = errors.New("a password is kept only for the same user, server and TLS mode")
 	ErrFileSetting = errors.New("the connection has settings that only a config file can change")
 )
 
@@ -90,17 +90,22 @@ func ConnectionOf(address config.URL) Connection {
 
 // HasPassword reports whether a URL holds a password.
 func HasPassword(address config.URL) bool {
-	u, err := url.Parse(string(address))
-	if err != nil {
-		return false
-	}
-	password, _ := u.User.Password()
+	password := passwordOf(address)
 	return password != "" && password != noPassword
 }
 
+func passwordOf(address config.URL) config.Secret {
+	u, err := url.Parse(string(address))
+	if err != nil {
+		return ""
+	}
+	password, _ := u.User.Password()
+	return config.Secret(password)
+}
+
 // URL returns the address that replaces an old one, which may be empty. An empty password keeps the old one, but only for the
-// same address, so that nobody can have a stored password sent elsewhere. The URL names no file, socket or second host,
-// unless the old one did.
+// same user, server and TLS mode, so that nobody can have a stored password sent elsewhere. The URL names no file, socket or
+// second host, unless the old one did.
 func (c Connection) URL(password config.Secret, old config.URL) (config.URL, error) {
 	e, known := knownEngines[c.Engine]
 	if !known || e.tlsValues[c.TLS] == "" {
@@ -112,11 +117,15 @@ func (c Connection) URL(password config.Secret, old config.URL) (config.URL, err
 		return "", err
 	}
 	query := e.tlsParameter + "=" + e.tlsValues[c.TLS]
-	switch unchanged := c == ConnectionOf(old); {
-	case unchanged && password == "":
+	was := ConnectionOf(old)
+	if c == was && password == "" {
 		return old, nil
-	case unchanged:
+	}
+	was.Database = c.Database
+	switch {
+	case c == was: // the same login at the same server
 		_, query, _ = strings.Cut(string(old), "?")
+		password = cmp.Or(password, passwordOf(old))
 	case hasFileSettings(old):
 		return "", ErrFileSetting
 	case password == "" && HasPassword(old):

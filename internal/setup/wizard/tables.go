@@ -1,4 +1,4 @@
-package task
+package wizard
 
 import (
 	"context"
@@ -226,8 +226,8 @@ func (d *Draft) describe(ctx context.Context, entities []config.Entity) ([]descr
 	return all, group.Wait()
 }
 
-func (d *Draft) describePublishable(ctx context.Context, entities []config.Entity) (described []source.Entity, skipped []string, err error) {
-	all, err := d.describe(ctx, entities)
+func (d *Draft) describePublishable(ctx context.Context, defs []config.Entity) (described []source.Entity, skipped []string, err error) {
+	all, err := d.describe(ctx, defs)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -235,7 +235,7 @@ func (d *Draft) describePublishable(ctx context.Context, entities []config.Entit
 		if e.broken == "" {
 			described = append(described, e.Entity)
 		} else {
-			skipped = append(skipped, fmt.Sprintf("%s: %s", entities[i].Table, e.broken))
+			skipped = append(skipped, fmt.Sprintf("%s: %s", defs[i].Table, e.broken))
 		}
 	}
 	return described, skipped, nil
