@@ -42,6 +42,7 @@ var scenarios = []scenario{
 	{name: "load", run: load, about: "a first load of 1,000,000 rows, beside live changes"},
 	{name: "growth", run: growth,
 		about: "ten times the table and the backlog, a transaction of 1,000,000 rows, a large archive"},
+	{name: "hubs", run: hubs, about: "CPU, memory and connections of twenty idle hubs in one process"},
 	{name: "schools", run: schools, about: "5,000 schools in place of 500"},
 	{name: "open-transaction", run: openTransaction, about: "a transaction left open for two minutes under load"},
 	{name: "mariadb", run: mariaDB, about: "MariaDB as the source"},

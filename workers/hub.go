@@ -93,7 +93,7 @@ func (d *dispatcher) restartOverdue(ctx context.Context) error {
 			return err
 		}
 	}
-	sleep.For(ctx, restartInterval)
+	sleep.For(ctx, sleep.UntilTick(restartInterval))
 	return nil
 }
 

@@ -21,7 +21,7 @@ const (
 func (sv *supervisor) probe(ctx context.Context, service health.Service, ping func(context.Context) error) {
 	for ctx.Err() == nil {
 		sv.board.RetryUntilOK(ctx, health.Process, string(service), ping)
-		sleep.For(ctx, probeInterval)
+		sleep.For(ctx, sleep.UntilTick(probeInterval))
 	}
 }
 
@@ -29,7 +29,7 @@ func (sv *supervisor) probe(ctx context.Context, service health.Service, ping fu
 func (sv *supervisor) inspectSource(ctx context.Context) {
 	var revision int
 	var due time.Time
-	for ; ctx.Err() == nil; sleep.For(ctx, probeInterval) {
+	for ; ctx.Err() == nil; sleep.For(ctx, sleep.UntilTick(probeInterval)) {
 		current, err := sv.site.Current(ctx)
 		if err != nil { // the hub's own steps report a store that is out of reach
 			continue

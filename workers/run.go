@@ -8,11 +8,16 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/site"
 )
 
 // stopTimeout bounds a shutdown. Work that it cuts off is taken up again by the next process.
 const stopTimeout = 4 * time.Second
+
+// spareConnections lets twenty hubs, their targets and the store share a PostgreSQL server that allows 100 connections.
+// One hub with a subscriber never needs as many.
+const spareConnections = 24
 
 // Options choose what a process runs.
 type Options struct {
@@ -27,6 +32,7 @@ func (o Options) includes(role string) bool { return o.Only == "" || o.Only == r
 // that are out of reach, and fails only on what an operator must fix.
 func Run(ctx context.Context, file *config.File, o Options) error {
 	tuneGC()
+	pgdb.LimitSpares(spareConnections)
 	in, listens, err := openInstallation(ctx, file, o)
 	if in == nil {
 		return err

@@ -28,7 +28,7 @@ type eventTimer struct {
 
 // update replaces the Timer if another event has become the first.
 func (t *eventTimer) update(ctx context.Context) error {
-	sleep.For(ctx, timerPoll)
+	sleep.For(ctx, sleep.UntilTick(timerPoll))
 	due, err := t.hub.NextRelease(ctx)
 	if err != nil {
 		return err

@@ -35,6 +35,9 @@ func (h *Hub) Due(ctx context.Context, lastBusy time.Time, timeout time.Duration
 			return next, err
 		}
 		interval := min(max(time.Since(lastBusy)/50, busyPoll), quietPoll)
+		if interval == quietPoll {
+			interval = sleep.UntilTick(quietPoll) // a process's quiet hubs wake together
+		}
 		if err := sleep.OrWake(ctx, interval, h.spooled); err != nil {
 			return NextBatch{}, err
 		}

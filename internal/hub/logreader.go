@@ -34,7 +34,7 @@ func (h *Hub) ReadLog(ctx context.Context, working func()) error {
 	}
 	head, _, _ := h.cachedHead(ctx, storePoll) // Due reports a store that is down
 	if !head.ReadsLog {
-		return sleep.For(ctx, storePoll)
+		return sleep.Tick(ctx, storePoll, nil)
 	}
 	// The reader's state is read before the catalog, so a revision that the catalog lacks has fenced it.
 	reader, err := h.site.Spool().Reader(ctx)

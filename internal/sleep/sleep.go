@@ -19,11 +19,13 @@ func OrWake(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
 	return ctx.Err()
 }
 
-// origin is the time from which ticks are counted.
-var origin = time.Now()
-
-// Tick is OrWake until the next multiple of an interval on a clock that the process shares. Loops that poll with it wake
-// together, which costs far less than waking one by one. It may return at once, so it is no pause after work.
+// Tick is OrWake until the clock's next multiple of an interval. Loops that poll with it wake together, which costs far less
+// than waking one by one. It may return at once, so it is no pause after work.
 func Tick(ctx context.Context, interval time.Duration, wake <-chan struct{}) error {
-	return OrWake(ctx, interval-time.Since(origin)%interval, wake)
+	return OrWake(ctx, UntilTick(interval), wake)
+}
+
+// UntilTick returns the time until the clock's next multiple of an interval.
+func UntilTick(interval time.Duration) time.Duration {
+	return interval - time.Duration(time.Now().UnixNano())%interval
 }

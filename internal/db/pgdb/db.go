@@ -14,7 +14,10 @@ import (
 type DB struct{ pool *pgxpool.Pool }
 
 // Close waits for the connections that are in use.
-func (db *DB) Close() { db.pool.Close() }
+func (db *DB) Close() {
+	spares.remove(db.pool)
+	db.pool.Close()
+}
 
 // Ping tries a connection.
 func (db *DB) Ping(ctx context.Context) error { return db.pool.Ping(ctx) }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -23,7 +24,8 @@ func Open(url config.URL, role string, maxConns int32) (*DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s %s: the URL is not one that PostgreSQL clients accept; check its parameters", role, url)
 	}
-	if !strings.Contains(string(url), "pool_max_conns") {
+	sized := strings.Contains(string(url), "pool_max_conns")
+	if !sized {
 		cfg.MaxConns = maxConns
 	}
 	if cfg.ConnConfig.ConnectTimeout == 0 {
@@ -34,9 +36,18 @@ func Open(url config.URL, role string, maxConns int32) (*DB, error) {
 	cfg.ConnConfig.RuntimeParams["application_name"] = "tidings " + role
 	cfg.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
 	cfg.AfterConnect = keepWhileIdle
+	var opened atomic.Pointer[pgxpool.Pool] // with pool_min_conns, the pool connects before it is returned
+	cfg.BeforeConnect = func(ctx context.Context, _ *pgx.ConnConfig) error {
+		spares.awaitRoom(ctx, opened.Load())
+		return nil
+	}
 	pool, err := pgxpool.NewWithConfig(context.Background(), cfg)
 	if err != nil {
 		return nil, fmt.Errorf("%s %s: %w", role, url, err)
+	}
+	opened.Store(pool)
+	if !sized {
+		spares.add(pool, fmt.Sprintf("%s:%d", cfg.ConnConfig.Host, cfg.ConnConfig.Port))
 	}
 	return &DB{pool: pool}, nil
 }

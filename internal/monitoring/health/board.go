@@ -159,7 +159,7 @@ func (b *Board) KeepPosted(ctx context.Context, site store.Site) {
 		select {
 		case <-b.changed:
 			_ = sleep.For(ctx, 100*time.Millisecond) // lets a burst of changes share one post
-		case <-time.After(store.PresenceInterval):
+		case <-time.After(sleep.UntilTick(store.PresenceInterval)): // all at once, as each write makes the server's sources look busy
 		case <-ctx.Done():
 		}
 		_ = b.Post(ctx, site) // the roles report a store that is out of reach

@@ -39,7 +39,7 @@ func (rv *Reviser) Step(ctx context.Context) error {
 	if err := rv.Round(ctx); err != nil {
 		return err
 	}
-	return sleep.For(ctx, revisePause)
+	return sleep.Tick(ctx, revisePause, nil)
 }
 
 // Round follows what has changed since the last one, in at most one revision. It writes nothing while nothing changes.
