@@ -3,6 +3,9 @@ info:
   title: tidings feed
   version: "1"
   description: A hub's records and changes, as one grant sees them. protocol.md explains how the routes work together.
+servers:
+  - {url: /, description: The hub that grants the token. A token that several hubs grant is refused with 400.}
+  - {url: "/hubs/{hub}", description: The hub of that name., variables: {hub: {default: edu}}}
 security:
   - token: []
 paths:
