@@ -38,7 +38,9 @@ func TestAProcessFollowsHubsAsTheyComeAndGo(t *testing.T) {
 
 	s.Rewrite(eastHub + westHub)
 	s.Must("apply")
-	testenv.Until(t, "the new hub is served", func() bool { return s.Get("/v1/applied/copy", "token-for-the-west").Status == http.StatusOK })
+	testenv.Until(t, "the new hub is served", func() bool {
+		return s.Get("/v1/applied/copy", "token-for-the-west").Status == http.StatusOK
+	})
 	require.Equal(t, "ada", target.Text(`SELECT who FROM seat`))
 	require.Equal(t, http.StatusOK, s.Get("/v1/hub", "token-for-the-east").Status)
 	require.Equal(t, http.StatusOK, s.Get("/hubs/runwest/v1/hub", "token-for-the-west").Status)

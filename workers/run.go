@@ -17,7 +17,7 @@ const stopTimeout = 4 * time.Second
 
 // spareConnections lets twenty hubs, their targets and the store share a PostgreSQL server that allows 100 connections.
 // One hub with a subscriber never needs as many.
-const spareConnections = 24
+const spareConnections = 18
 
 // Options choose what a process runs.
 type Options struct {

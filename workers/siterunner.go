@@ -43,7 +43,9 @@ type openSite struct {
 }
 
 func newSiteRunner(process *runner, name, uid string) *siteRunner {
-	sr := &siteRunner{process: process, name: name, uid: uid, board: health.NewBoard(), changed: make(changes, 1), tried: make(chan struct{})}
+	sr := &siteRunner{
+		process: process, name: name, uid: uid, board: health.NewBoard(), changed: make(changes, 1), tried: make(chan struct{}),
+	}
 	sr.markTried = sync.OnceFunc(func() { close(sr.tried) })
 	sr.board.Site = name
 	sr.board.RunsOnly(process.options.Only)
