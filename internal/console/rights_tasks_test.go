@@ -78,7 +78,6 @@ func TestRightsOnTasks(t *testing.T) {
 	}
 	assert.Contains(t, admin.post("/accounts", "do", "add", "name", "typo", "scope", "52").text, "Choose from: 51.")
 	assert.Contains(t, admin.get("/audit").text, "refused")
-	lookAround(t, s)
 }
 
 func editOwnTask(t *testing.T, s school, u user) {
