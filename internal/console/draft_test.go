@@ -71,7 +71,7 @@ func TestTaskJourney(t *testing.T) {
 	assert.Equal(t, "t t", source.Text(untouched)+" "+target.Text(untouched))
 	b.press("Apply this plan")
 	b.sees("The task has started.")
-	awaitText(t, target, `SELECT phone FROM shop_customer`, "138****5678")
+	awaitText(t, target, `SELECT phone FROM shop_customer`, "1*********8")
 	awaitText(t, target, `SELECT total FROM "ShopOrder"`, "70")
 
 	b.press("Setup")
@@ -93,7 +93,7 @@ func TestTaskJourney(t *testing.T) {
 	b.sees("Its targets keep their rows.")
 	b.sees("Welcome to tidings")
 	assert.Equal(t, "t", source.Text(untouched))
-	assert.Equal(t, "138****5678", target.Text(`SELECT phone FROM shop_customer`))
+	assert.Equal(t, "1*********8", target.Text(`SELECT phone FROM shop_customer`))
 	assert.NotContains(t, process.Log(), "p%40ss")
 }
 
@@ -122,7 +122,7 @@ func maskPhone(b browser) {
 		list.value = %q;
 		list.dispatchEvent(new Event("change", {bubbles: true}));
 	}`, "mask")))
-	b.sees("138****5678")
+	b.sees("1*********8")
 	b.press("Save and go on")
 }
 
