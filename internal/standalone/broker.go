@@ -1,12 +1,10 @@
 package standalone
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"strings"
 	"time"
@@ -30,63 +28,18 @@ func (s *Servers) brokerPassword() config.Secret {
 	return config.Secret(strings.TrimPrefix(string(config.Secret("broker "+s.password).Hash()), "sha256:"))
 }
 
-// access is the accounts of a broker.
-type access struct {
-	accounts []acl.Account
-	hashes   []string       // of each account's password
-	index    map[string]int // of each account, by name
-}
-
-// hubAccess returns the one account that all hubs share. It may use any topic, so that a new hub need not wait for a rule.
-func (s *Servers) hubAccess() (*access, error) {
-	hash, err := acl.MosquittoHash(s.brokerPassword())
-	a := &access{index: map[string]int{}}
-	a.add(acl.Account{Name: hubUser, Filters: []string{"#"}, Publish: true}, hash)
-	return a, err
-}
-
-// add returns false if the name has another password already. Grants with the same name and token share an account.
-func (a *access) add(account acl.Account, hash string) bool {
-	i, known := a.index[account.Name]
-	if !known {
-		a.index[account.Name] = len(a.accounts)
-		a.accounts = append(a.accounts, account)
-		a.hashes = append(a.hashes, hash)
-		return true
+// brokerFiles returns the broker's password_file and acl_file for the grants of some revisions.
+func (s *Servers) brokerFiles(ctx context.Context, revisions []store.Revision) (passwords, rules string, err error) {
+	access, err := acl.CombineApplied(s.File, revisions)
+	if err != nil {
+		return "", "", err
 	}
-	if a.hashes[i] != hash {
-		return false
+	for _, warning := range access.Warnings {
+		slog.WarnContext(ctx, "a grant has no account of its own name at the broker", "reason", warning)
 	}
-	a.accounts[i].Filters = append(a.accounts[i].Filters, account.Filters...)
-	return true
-}
-
-// addGrants adds the grants of a revision. fromFile has the hashes for those that were applied without a private broker.
-func (a *access) addGrants(rev store.Revision, fromFile map[config.Secret]string) {
-	for _, g := range rev.Hub.Grants {
-		if g.PullOnly() {
-			continue
-		}
-		hash := cmp.Or(rev.BrokerHashes[g.Token], fromFile[g.Token])
-		if hash == "" {
-			slog.Warn("a grant can use only the feed, as it was applied while standalone did not run; restart standalone with its token",
-				"hub", rev.Hub.Name, "grant", g.Name)
-			continue
-		}
-		added := a.add(acl.Account{Name: g.Name, Filters: acl.GrantFilters(rev.Hub, rev.Entities, g)}, hash)
-		if !added {
-			slog.Warn("a grant can use only the feed, as a grant of another hub has its name; rename one, or give both one token",
-				"hub", rev.Hub.Name, "grant", g.Name)
-		}
-	}
-}
-
-func (a *access) passwordFile() string {
-	var text strings.Builder
-	for i, account := range a.accounts {
-		text.WriteString(account.Name + ":" + a.hashes[i] + "\n")
-	}
-	return text.String()
+	accounts := access.Accounts()
+	passwords, err = acl.MosquittoPasswords(accounts)
+	return passwords, acl.MosquittoRules(accounts), err
 }
 
 // startBroker admits no grant until FollowGrants has read the store.
@@ -94,14 +47,12 @@ func (s *Servers) startBroker(ctx context.Context, options localserver.Options) 
 	if err := replaceFile(s.Folder.grantsPath(), nil); err != nil {
 		return err
 	}
-	a, err := s.hubAccess()
+	passwords, rules, err := s.brokerFiles(ctx, nil)
 	if err != nil {
 		return err
 	}
 	options.Settings = []string{"log_type error", "log_type warning"}
-	s.broker, err = localserver.StartMosquitto(ctx, localserver.MosquittoOptions{
-		Options: options, PasswordFile: a.passwordFile(), ACL: acl.MosquittoRules(a.accounts),
-	})
+	s.broker, err = localserver.StartMosquitto(ctx, localserver.MosquittoOptions{Options: options, PasswordFile: passwords, ACL: rules})
 	return err
 }
 
@@ -136,29 +87,21 @@ func (s *Servers) updateBroker(ctx context.Context, in store.Installation, loade
 	if err != nil || version == loaded {
 		return version, err
 	}
-	a, err := s.currentAccess(ctx, in)
+	revisions, err := latestRevisions(ctx, in)
 	if err != nil {
 		return "", err
 	}
-	if err := s.broker.SetAccess(ctx, a.passwordFile(), acl.MosquittoRules(a.accounts)); err != nil {
+	passwords, rules, err := s.brokerFiles(ctx, revisions)
+	if err != nil {
+		return "", err
+	}
+	if err := s.broker.SetAccess(ctx, passwords, rules); err != nil {
 		return "", err
 	}
 	return version, replaceFile(s.Folder.grantsPath(), []byte(version))
 }
 
-func (s *Servers) currentAccess(ctx context.Context, in store.Installation) (*access, error) {
-	fromFile := map[config.Secret]string{}
-	for _, part := range s.File.Sites() {
-		hashes, err := acl.BrokerHashes(part)
-		if err != nil {
-			return nil, err
-		}
-		maps.Copy(fromFile, hashes)
-	}
-	a, err := s.hubAccess()
-	if err != nil {
-		return nil, err
-	}
+func latestRevisions(ctx context.Context, in store.Installation) (revisions []store.Revision, err error) {
 	sites, err := in.Sites(ctx)
 	if err != nil {
 		return nil, err
@@ -171,11 +114,9 @@ func (s *Servers) currentAccess(ctx context.Context, in store.Installation) (*ac
 		if err != nil {
 			return nil, err
 		}
-		if rev.Hub != nil {
-			a.addGrants(rev, fromFile)
-		}
+		revisions = append(revisions, rev)
 	}
-	return a, nil
+	return revisions, nil
 }
 
 // AwaitGrants returns once the broker of a running folder has the grants that are applied.

@@ -21,6 +21,7 @@ type Account struct {
 	Publish  bool     // it may write them too
 
 	isGrant bool
+	hash    string // the password's MosquittoHash, where the password itself is not known
 }
 
 // Accounts returns the hub's account and then one for each grant that may use the broker.
@@ -49,7 +50,7 @@ func Accounts(file *config.File, relayedShared ...string) ([]Account, error) {
 	if isInvalidName(own.Name) {
 		return refuse("mqtt.username", invalidNameRemedy)
 	}
-	own.Filters = append(messageFilters(topics, entities, shared, ""), controlPrefix(topics)+"/#")
+	own.Filters = publishedFilters(topics, entities, shared)
 	accounts := []Account{own}
 	if needsReaderAccount(file, own.Name) {
 		m := file.MQTT.Subscribers
@@ -71,13 +72,23 @@ func Accounts(file *config.File, relayedShared ...string) ([]Account, error) {
 			return refuse("hub.grants."+g.Name, `covers tables that have no names yet, so its rule would match other hubs' topics too; `+
 				`set hub.topic_prefix, such as "%s/", or list the grant's "entities"`, h.Name)
 		}
-		if len(g.Entities) == 0 {
-			g.Entities = entities
-		}
-		filters := append(messageFilters(topics, g.Entities, shared, g.Scope), topics.MarkerFilter(g.Scope))
+		filters := grantFilters(topics, entities, shared, g)
 		accounts = append(accounts, Account{Name: g.Name, Password: g.Token, Filters: filters, isGrant: true})
 	}
 	return accounts, nil
+}
+
+// publishedFilters covers every topic on which a hub publishes.
+func publishedFilters(topics wire.Topics, entities, shared []string) []string {
+	return append(messageFilters(topics, entities, shared, ""), controlPrefix(topics)+"/#")
+}
+
+// grantFilters returns the topics that a grant may read, among a hub's entities.
+func grantFilters(topics wire.Topics, entities, shared []string, g config.Grant) []string {
+	if len(g.Entities) > 0 {
+		entities = g.Entities
+	}
+	return append(messageFilters(topics, entities, shared, g.Scope), topics.MarkerFilter(g.Scope))
 }
 
 // needsReaderAccount reports whether the file's own subscribers use a read-only account that is neither the hub's nor a grant's.

@@ -48,9 +48,14 @@ func Combine(hubs []Hub) (Access, error) {
 				"to change that, put the hub and its grants in the file", h.name(), strings.Join(h.tokenless, ", "))
 		}
 	}
-	access.dropOverlapping()
-	access.renameClashing()
+	access.separateHubs()
 	return access, nil
+}
+
+// separateHubs keeps each grant from the hubs that have not granted its token.
+func (a *Access) separateHubs() {
+	a.dropOverlapping()
+	a.renameClashing()
 }
 
 func (a *Access) warn(format string, args ...any) {
@@ -113,20 +118,20 @@ func overlap(a, b string) bool {
 }
 
 func (a *Access) renameClashing() {
-	passwords := map[string]config.Secret{}
+	holders := map[string]Account{} // of each name
 	for _, h := range a.hubs {
 		for _, account := range h.accounts {
 			if !account.isGrant {
-				passwords[account.Name] = account.Password
+				holders[account.Name] = account
 			}
 		}
 	}
 	for _, h := range a.hubs {
 		for i, account := range h.accounts {
-			password, taken := passwords[account.Name]
+			holder, taken := holders[account.Name]
 			if !taken {
-				passwords[account.Name] = account.Password
-			} else if password != account.Password {
+				holders[account.Name] = account
+			} else if holder.Password != account.Password || holder.hash != account.hash {
 				h.accounts[i].Name = h.hub + "/" + account.Name
 				a.warn("hub %s: another hub has an account %s too, so this grant's is %s; "+
 					"its holder sets mqtt.username to that and mqtt.password to the token, or reads only the feed",

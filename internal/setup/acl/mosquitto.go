@@ -7,6 +7,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"strings"
+
+	"github.com/tidings/tidings/internal/config"
 )
 
 // MosquittoRules returns the text of an acl_file. A topic runs to the end of its line, and a scope holds
@@ -29,17 +31,33 @@ func MosquittoRules(accounts []Account) string {
 
 // MosquittoPasswords returns the text of a password_file, hashed as Mosquitto 2.0's mosquitto_passwd does it.
 func MosquittoPasswords(accounts []Account) (string, error) {
-	const iterations, saltBytes = 101, 12
 	var text strings.Builder
 	for _, a := range accounts {
-		salt := make([]byte, saltBytes)
-		_, _ = rand.Read(salt) // it never fails
-		hash, err := pbkdf2.Key(sha512.New, string(a.Password), salt, iterations, sha512.Size)
+		hash, err := a.passwordHash()
 		if err != nil {
 			return "", err
 		}
-		fmt.Fprintf(&text, "%s:$7$%d$%s$%s\n", a.Name, iterations, base64.StdEncoding.EncodeToString(salt),
-			base64.StdEncoding.EncodeToString(hash))
+		fmt.Fprintf(&text, "%s:%s\n", a.Name, hash)
 	}
 	return text.String(), nil
+}
+
+const saltBytes = 12
+
+func (a Account) passwordHash() (string, error) {
+	if a.hash != "" {
+		return a.hash, nil
+	}
+	salt := make([]byte, saltBytes)
+	_, _ = rand.Read(salt) // it never fails
+	return saltedHash(a.Password, salt)
+}
+
+func saltedHash(password config.Secret, salt []byte) (string, error) {
+	const iterations = 101
+	hash, err := pbkdf2.Key(sha512.New, string(password), salt, iterations, sha512.Size)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("$7$%d$%s$%s", iterations, base64.StdEncoding.EncodeToString(salt), base64.StdEncoding.EncodeToString(hash)), nil
 }
