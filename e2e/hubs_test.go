@@ -110,4 +110,12 @@ func TestBranchesFlowIntoOneTableWhileOneFansOut(t *testing.T) {
 	assert.NotZero(t, r.Code)
 	mentions(t, r.Stdout, "change subscriber shop")
 	mentions(t, r.Stderr, "failed for 1 of 2 hubs ("+westHub+")")
+
+	// The last hub, once the file lacks it, is like a task of the console: it goes only by name, and the accounts stay.
+	s.Rewrite("store: ${STORE}\ninstallation: " + eastHub)
+	s.Must("uninstall", "--hub", westHub)
+	s.Must("account", "add", "ada")
+	mentions(t, s.Run("uninstall").Stderr, "tidings uninstall --hub "+eastHub)
+	s.Must("uninstall", "--hub", eastHub)
+	mentions(t, s.Must("account", "list"), "ada")
 }
