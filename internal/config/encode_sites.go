@@ -11,7 +11,7 @@ import (
 // ExportSites is Export for several sites, which it writes as one file with "hubs".
 // At most one of them may lack a hub, and their subscribers' names must differ.
 func (f *File) ExportSites(w io.Writer, sites []Definitions, hide func(Rule) Rule) error {
-	whole := File{Settings: f.Settings}
+	whole := File{Settings: f.withoutPrivateServers()}
 	for _, d := range sites {
 		if d.Hub != nil {
 			whole.Hubs = append(whole.Hubs, NamedHub{Name: d.Hub.Name, Hub: *d.Hub})
