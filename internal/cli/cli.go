@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -132,6 +133,8 @@ func (a *app) checkHubFlag(cmd *cobra.Command) error {
 		return errors.New("--hub is empty; name a hub, or leave the flag out")
 	case slices.Contains([]string{"demo", "init", "standalone"}, cmd.Name()):
 		return fmt.Errorf("%s takes no --hub", cmd.Name())
+	case strings.HasPrefix(cmd.CommandPath(), "tidings account"):
+		return errors.New("account takes no --hub, since accounts belong to all hubs; to limit one to a hub, give add or set --task")
 	}
 	return nil
 }

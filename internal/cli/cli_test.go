@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"io"
+	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
@@ -17,4 +19,11 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 		}
 	}
 	check(new(app).root())
+}
+
+func TestAnAccountIsNotMadeWiderThanHubSuggests(t *testing.T) {
+	t.Parallel()
+	var stderr strings.Builder
+	assert.Equal(t, exitUsage, Main(t.Context(), []string{"account", "add", "bo", "--admin", "--hub", "east"}, io.Discard, &stderr))
+	assert.Contains(t, stderr.String(), "give add or set --task")
 }
