@@ -236,6 +236,9 @@ func (a *app) planAndApply(ctx context.Context, s *site.Site, o applyOptions) er
 		a.tell("warning: %s", store.PromotedText(name))
 	}
 	a.summarize(p, "", "is")
+	if o.prune && !p.LeavesData() {
+		a.tell("warning: --prune has removed nothing. For what an earlier change has left, run: tidings prune SUBSCRIBER TABLE [COLUMN...]")
+	}
 	return nil
 }
 

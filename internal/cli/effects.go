@@ -13,7 +13,7 @@ var effectTexts = map[admin.EffectKind]string{
 	admin.Rekeyed:   "the hub reads it again, every record is written under its new key, and those under old keys are removed",
 	admin.Returned:  "the hub reads it again, every record is rewritten, and those that its table has lost are removed",
 	admin.Reloaded:  "it is loaded from the hub's records, and the rows that the rules no longer produce are removed",
-	admin.Stopped:   "it is no longer published, and its rows stay in the targets",
+	admin.Stopped:   "it is no longer published, and its rows stay in the targets unless they are pruned",
 }
 
 // sayEffects prints what a plan reads, writes and removes. Each line starts with prefix.

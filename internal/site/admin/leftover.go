@@ -42,6 +42,12 @@ func (p *Plan) leftoverNotes() (notes []Sentence) {
 	return notes
 }
 
+// repeatsLeftoverNote reports whether a target's warning offers to remove data that a note of the plan covers.
+func (p *Plan) repeatsLeftoverNote(t TargetPlan, warning string) bool {
+	isOffered := func(l writer.Leftover) bool { return strings.HasSuffix(warning, l.Command()) }
+	return len(p.Changes) > 0 && slices.ContainsFunc(t.leftovers, isOffered)
+}
+
 func (p *Plan) leftoverNote(l writer.Leftover) Sentence {
 	switch {
 	case len(l.Columns) == 0 && p.Prunes:

@@ -28,7 +28,9 @@ func (p *Plan) Warnings() (warnings []Sentence) {
 	for _, t := range p.Targets {
 		name := t.Subscriber.Name
 		for _, warning := range t.Warnings {
-			warnings = append(warnings, sentence("subscriber %s: %s", name, warning))
+			if !p.repeatsLeftoverNote(t, warning) {
+				warnings = append(warnings, sentence("subscriber %s: %s", name, warning))
+			}
 		}
 		if t.Unchecked != nil {
 			cause := t.Unchecked.Error()
