@@ -12,12 +12,15 @@ import (
 // Three settings are only partly reset. The search path must still find the user's tables, so it changes only if it is empty
 // or could hide pg_catalog. synchronous_commit changes only if it is off. session_replication_role is reset only for a
 // superuser, since nobody else may, and not if the URL sets it.
+//
+// JIT is off because the planner overrates small tables that were never analyzed, and then compiles each query for seconds.
 const pin = `SELECT pg_catalog.set_config(name, value, true) FROM (VALUES
 	('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
 	('transaction_timeout', '0'), ('TimeZone', 'UTC'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'),
 	('extra_float_digits', '3'), ('bytea_output', 'hex'), ('lc_monetary', 'C'), ('xmlbinary', 'base64'), ('xmloption', 'content'),
 	('standard_conforming_strings', 'on'), ('array_nulls', 'on'), ('transform_null_equals', 'off'),
 	('quote_all_identifiers', 'off'), ('row_security', 'on'), ('gin_fuzzy_search_limit', '0'), ('exit_on_error', 'off'),
+	('jit', 'off'),
 	('search_path', CASE
 		WHEN current_schema IS NULL THEN 'public'
 		WHEN pg_catalog.array_position(pg_catalog.current_schemas(false), 'pg_catalog') IS NOT NULL THEN ` + pathWithoutCatalog + ` END),

@@ -25,7 +25,7 @@ var unusual = []struct{ name, given, want string }{
 	{"standard_conforming_strings", "off", "on"}, {"array_nulls", "off", "on"}, {"transform_null_equals", "on", "off"},
 	{"quote_all_identifiers", "on", "off"}, {"row_security", "off", "on"}, {"gin_fuzzy_search_limit", "1", "0"},
 	{"exit_on_error", "on", "off"}, {"synchronous_commit", "off", "on"}, {"session_replication_role", "replica", "origin"},
-	{"search_path", "nowhere", "public"},
+	{"search_path", "nowhere", "public"}, {"jit", "on", "off"},
 }
 
 func open(t *testing.T, url config.URL) *pgdb.DB {
