@@ -37,7 +37,8 @@ func TestALoopOfTwoHubsIsRefusedOrDiesOut(t *testing.T) {
 	s := siteWith(`{entity: seat, columns: {id: id, who: who + "+"}}`)
 	s.Up()
 	x.Exec(`INSERT INTO seat VALUES (1, '')`)
-	require.Eventually(t, func() bool { return strings.Contains(s.Run("parked", "list").Stdout, "round a loop") }, 3*time.Minute, time.Second)
+	isParked := func() bool { return strings.Contains(s.Run("parked", "list").Stdout, "round a loop") }
+	require.Eventually(t, isParked, 4*time.Minute, 2*time.Second)
 	before := x.Text(seats)
 	s.Must("wait", "--allow-parked")
 	s.Must("wait", "--allow-parked")

@@ -123,7 +123,7 @@ func (sv *supervisor) followDesired(ctx context.Context) error {
 func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 	slog.InfoContext(ctx, "running", "site", sv.site.Store.Name, "revision", rev.Number)
 	sv.followed(rev)
-	if rev.Hub != nil && !sameSource(*rev.Hub, *sv.site.Revision.Hub) {
+	if rev.Hub != nil && !rev.Hub.SameSource(sv.site.Revision.Hub) {
 		sv.reopen()
 		return
 	}
@@ -157,11 +157,6 @@ func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 	}
 	sv.scheduler.stop()
 	sv.scheduler = startRole(ctx, config.Subscriber{}, func(ctx context.Context) { sv.keepSchedules(ctx, rev) })
-}
-
-// sameSource reports whether a source that was opened for one definition also serves another.
-func sameSource(a, b config.Hub) bool {
-	return a.Source == b.Source && a.Capture.OrDefault() == b.Capture.OrDefault() && reflect.DeepEqual(a.Follow, b.Follow)
 }
 
 // keepSchedules makes a revision's Schedules. It makes them again if Temporal loses its data, and while

@@ -57,7 +57,8 @@ const (
 func (v *validator) access(h Hub) {
 	v.require(h.Sealed == nil || len(h.Sealed.Secret) >= minSecretBytes, "hub.sealed.secret",
 		"needs at least %d characters; make one with: openssl rand -base64 32", minSecretBytes)
-	v.require(!v.has("hub.sealed") || h.Sealed != nil, "hub.sealed", `is empty; give it a "secret", or leave the key out to publish in the clear`)
+	v.require(!v.has("hub.sealed") || h.Sealed != nil, "hub.sealed",
+		`is empty; give it a "secret", or leave the key out to publish in the clear`)
 	grantOfToken := map[Secret]string{}
 	for _, g := range h.Grants {
 		path := "hub.grants." + g.Name

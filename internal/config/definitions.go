@@ -1,6 +1,10 @@
 package config
 
-import "github.com/tidings/tidings/client/wire"
+import (
+	"reflect"
+
+	"github.com/tidings/tidings/client/wire"
+)
 
 // Definitions is the part of a file that apply saves in the store as a revision.
 type Definitions struct {
@@ -22,6 +26,14 @@ type Hub struct {
 	Tables      *Tables  `json:"tables,omitzero"`
 	Entities    []Entity `json:"entities,omitempty"`
 	Grants      []Grant  `json:"grants,omitempty"`
+}
+
+// SameSource reports whether a source that was opened for one hub also serves another. Either may be nil.
+func (h *Hub) SameSource(other *Hub) bool {
+	if h == nil || other == nil {
+		return h == other
+	}
+	return h.Source == other.Source && h.Capture.OrDefault() == other.Capture.OrDefault() && reflect.DeepEqual(h.Follow, other.Follow)
 }
 
 // Tables names tables by pattern. Each one that no entity names becomes an entity that evolves.

@@ -101,7 +101,8 @@ func (req *request) subscriberAlerts(s subscriberView, omit func(status.Reason) 
 		all = append(all, alert{Who: s.Name, Link: to, Condition: c, Reason: reason})
 	}
 	if s.Parked > 0 {
-		add(hasParked, req.link("/errors", "subscriber", s.Name), req.lang.say("Records that its target refused: %s.", formatCount(s.Parked)))
+		add(hasParked, req.link("/errors", "subscriber", s.Name),
+			req.lang.say("Records that its target refused: %s.", formatCount(s.Parked)))
 	}
 	if s.Differences > 0 {
 		add(different, req.link("/verify", "subscriber", s.Name),

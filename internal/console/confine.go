@@ -37,7 +37,7 @@ var (
 
 // overreach returns why some definitions reach further than the applied ones, and which part does. Both are empty if they do not.
 func overreach(applied, next config.Definitions) (reason phrase, what string) {
-	if !sameSource(applied.Hub, next.Hub) {
+	if !applied.Hub.SameSource(next.Hub) {
 		return newConnection, "source"
 	}
 	for _, s := range next.Subscribers {

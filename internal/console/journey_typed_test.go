@@ -70,7 +70,8 @@ func keepTypedText(t *testing.T, s school, b browser) {
 		t.Helper()
 		assert.Equal(t, typed, b.value("text"), after)
 		assert.Equal(t, page, evaluate[string](b, `location.pathname`), after)
-		left := evaluate[string](b, `JSON.stringify([{...localStorage}, {...sessionStorage}, history.state, location.href, document.cookie])`)
+		left := evaluate[string](b,
+			`JSON.stringify([{...localStorage}, {...sessionStorage}, history.state, location.href, document.cookie])`)
 		assert.NotContains(t, left, "secret", after)
 	}
 	b.fill("text", typed)

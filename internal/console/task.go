@@ -2,11 +2,9 @@ package console
 
 import (
 	"context"
-	"reflect"
 	"slices"
 	"sync"
 
-	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/store"
@@ -69,7 +67,7 @@ func (set *taskSet) get(ctx context.Context, s store.Site) (*task, *site.Site, e
 		if err != nil {
 			return nil, nil, err
 		}
-		if sameSource(old.site.Revision.Hub, current.Revision.Hub) {
+		if old.site.Revision.Hub.SameSource(current.Revision.Hub) {
 			return old, current, nil
 		}
 	}
@@ -123,12 +121,4 @@ func (set *taskSet) close() {
 	clear(set.open)
 	set.mu.Unlock()
 	set.monitors.Wait()
-}
-
-// sameSource reports whether a source that was opened for one definition also serves another.
-func sameSource(a, b *config.Hub) bool {
-	if a == nil || b == nil {
-		return a == b
-	}
-	return a.Source == b.Source && a.Capture.OrDefault() == b.Capture.OrDefault() && reflect.DeepEqual(a.Follow, b.Follow)
 }

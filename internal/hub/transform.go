@@ -51,14 +51,35 @@ func (h *Hub) transform(ctx context.Context, number int64) (Transformed, error) 
 	return h.appendBatch(ctx, s)
 }
 
-// appendBatch commits a stage as the next batch, and caches its messages for Publish.
+// errRevised says that a catalog is older than the revision that a batch is made under.
+var errRevised = errors.New("a revision was applied meanwhile")
+
+// appendBatch commits a stage as the next batch. The catalog is read outside the transaction: hubs that each held one of the
+// store's connections while they waited for another could use up the pool.
 func (h *Hub) appendBatch(ctx context.Context, s *stage) (Transformed, error) {
+	for head := s.After; ; {
+		catalog, err := h.Catalog(ctx, head)
+		if err != nil {
+			return Transformed{}, err
+		}
+		result, err := h.appendUnder(ctx, catalog, s)
+		if !errors.Is(err, errRevised) {
+			return result, err
+		}
+		head, err = h.Head(ctx)
+		if err != nil {
+			return Transformed{}, err
+		}
+	}
+}
+
+// appendUnder is appendBatch under one catalog. It caches the batch's messages for Publish.
+func (h *Hub) appendUnder(ctx context.Context, catalog *Catalog, s *stage) (Transformed, error) {
 	var result Transformed
 	var made outbound
-	err := h.site.Log().Append(ctx, s.After, func(l *store.BatchTx) (*store.BatchResult, error) {
-		catalog, err := h.Catalog(ctx, l.Head)
-		if err != nil {
-			return nil, err
+	err := h.site.Log().Append(ctx, s.After, func(l *store.BatchTx) (_ *store.BatchResult, err error) {
+		if l.Head.Revision != catalog.Revision {
+			return nil, errRevised
 		}
 		t := transformer{tx: l, catalog: catalog, BatchResult: store.BatchResult{
 			ID: s.ID, Epoch: l.Head.Epoch, Position: s.Position, ScannedAt: s.At, Changes: s.Changes, Drained: s.Drained,

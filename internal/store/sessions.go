@@ -52,6 +52,7 @@ func (h Sessions) CountAttempt(ctx context.Context, subject string, period time.
 // SubtractAttempts lowers a subject's count of attempts by up to n.
 func (h Sessions) SubtractAttempts(ctx context.Context, subject string, n int) error {
 	_, err := h.pool.Exec(ctx,
-		`UPDATE tidings_store.guess SET count = greatest(count - $3, 0) WHERE installation = $1 AND subject = $2`, h.installation, subject, n)
+		`UPDATE tidings_store.guess SET count = greatest(count - $3, 0) WHERE installation = $1 AND subject = $2`,
+		h.installation, subject, n)
 	return h.wrap(err)
 }

@@ -28,7 +28,8 @@ func (p *Plan) leftoverNotes() (notes []Sentence) {
 	for _, old := range p.applied.Subscribers {
 		stays := func(s config.Subscriber) bool { return s.Name == old.Name && s.Target.String() == old.Target.String() }
 		if !slices.ContainsFunc(p.Subscribers, stays) && !strings.HasPrefix(old.Target.Scheme(), "webhook") {
-			notes = append(notes, sentence("The rows of subscriber %s stay in %s, and are no longer updated.", old.Name, old.Target.String()))
+			notes = append(notes,
+				sentence("The rows of subscriber %s stay in %s, and are no longer updated.", old.Name, old.Target.String()))
 		}
 	}
 	for _, t := range p.Targets {

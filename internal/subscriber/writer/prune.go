@@ -129,7 +129,8 @@ func (e *Engine) deleteLeftRows(ctx context.Context, m memory, l Leftover, table
 	for i, entry := range page {
 		records[i] = &record{entity: l.Entity, keyText: entry.Key}
 	}
-	me := writer{Ledger: m.state.ledger, Epoch: m.state.epoch(), Tables: map[uint32]writtenTable{l.filled.ID: {Namespace: table.SchemaName}}}
+	me := writer{Ledger: m.state.ledger, Epoch: m.state.epoch()}
+	me.Tables = map[uint32]writtenTable{l.filled.ID: {Namespace: table.SchemaName}}
 	siblings := siblingsOf(me, m.others)
 	var shares siblingShares
 	if len(siblings) > 0 {
