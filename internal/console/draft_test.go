@@ -39,6 +39,9 @@ func TestTaskJourney(t *testing.T) {
 	b.leave(chromedp.SendKeys("[name=password]", password+"\r"))
 
 	b.press("New task")
+	b.fill("name", "影碟")
+	b.press("Continue")
+	b.sees("letters from A to Z")
 	b.fill("name", s.Hub)
 	b.press("Continue")
 	b.connect(source)
@@ -120,7 +123,7 @@ func maskPhone(b browser) {
 	b.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf(`{
 		const list = document.getElementById("function");
 		list.value = %q;
-		list.dispatchEvent(new Event("change", {bubbles: true}));
+		list.dispatchEvent(new Event("input", {bubbles: true}));
 	}`, "mask")))
 	b.sees("1*********8")
 	b.press("Save and go on")

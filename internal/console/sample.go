@@ -2,7 +2,6 @@ package console
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -11,8 +10,7 @@ import (
 )
 
 const (
-	sampleKeys  = 100 // keys read from an entity's table; more than are shown, since its query may leave some out
-	sampleTries = 3   // the running hub may move past the position before the scan starts
+	sampleKeys = 100 // keys read from an entity's table; more than are shown, since its query may leave some out
 )
 
 // sampleRecord is a row of an entity as the source has it now.
@@ -28,21 +26,11 @@ func (req *request) readSource(e source.Entity, key wire.Key) (records []sampleR
 	if key != nil && len(key) != len(e.Schema.Key) {
 		return nil, fmt.Errorf("the key is %v; give a list with one value for each", e.Schema.Key)
 	}
-	read := func(_ source.Changes, tables source.Snapshot) (err error) {
+	err = req.current.Source.Inspect(req.ctx, func(tables source.Snapshot) (err error) {
 		records, err = readSample(req.ctx, tables, e, key)
 		return err
-	}
-	for attempt := 1; ; attempt++ {
-		head, err := req.current.Hub.Head(req.ctx)
-		if err != nil {
-			return nil, err
-		}
-		// The scan's new position is discarded, so the hub still gets every change.
-		_, err = req.current.Source.Scan(req.ctx, req.current.Revision.Entities, head.Position, 1, read)
-		if attempt == sampleTries || !errors.Is(err, source.ErrRewound) {
-			return records, err
-		}
-	}
+	})
+	return records, err
 }
 
 // readSample returns up to sampleRecords records, or only the one with the key if that is not nil.
