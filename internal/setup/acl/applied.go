@@ -61,7 +61,7 @@ func (a *Access) addRevision(rev store.Revision, own Account, fromFile map[confi
 		}
 		hash := cmp.Or(rev.BrokerHashes[g.Token], fromFile[g.Token])
 		if hash == "" {
-			a.warn("hub %s: grant %s reads only the feed, as it was applied while standalone did not run; restart standalone with its token",
+			a.warn("hub %s: grant %s reads only the feed, as it was applied while standalone did not run; restart that with its token",
 				rev.Hub.Name, g.Name)
 			continue
 		}
