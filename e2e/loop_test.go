@@ -14,14 +14,15 @@ import (
 	"github.com/tidings/tidings/internal/testing/testsite"
 )
 
+// twoWays also shows that names need not be ASCII.
 const twoWays = `
 store: ${SOURCE}
 hubs:
-  loopx: {source: "${SOURCE}", entities: {seat: {table: seat}}}
-  loopy: {source: "${TARGET}", entities: {seat: {table: seat}}}
+  东: {source: "${SOURCE}", entities: {seat: {table: seat}}}
+  西: {source: "${TARGET}", entities: {seat: {table: seat}}}
 subscribers:
-  there: {hub: loopx, target: "${TARGET}", rules: [{entity: seat}]}
-  back: {hub: loopy, target: "${SOURCE}", rules: [%s]}
+  往: {hub: 东, target: "${TARGET}", rules: [{entity: seat}]}
+  返: {hub: 西, target: "${SOURCE}", rules: [%s]}
 `
 
 func TestALoopOfTwoHubsIsRefusedOrDiesOut(t *testing.T) {
@@ -32,7 +33,7 @@ func TestALoopOfTwoHubsIsRefusedOrDiesOut(t *testing.T) {
 	siteWith := func(rule string) *testsite.Site {
 		return testsite.New(t, fmt.Sprintf(twoWays, rule), testsite.Var("SOURCE", x.URL), testsite.Var("TARGET", y.URL))
 	}
-	fails(t, siteWith(`{entity: seat}`).Run("apply"), 2, "subscribers.there", "subscribers.back", "in a loop")
+	fails(t, siteWith(`{entity: seat}`).Run("apply"), 2, "subscribers.往", "subscribers.返", "in a loop")
 
 	s := siteWith(`{entity: seat, columns: {id: id, who: who + "+"}}`)
 	s.Up()

@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc"
 
 	"github.com/tidings/tidings/activities"
 	"github.com/tidings/tidings/internal/config"
@@ -49,10 +50,13 @@ type Temporal struct {
 func NewTemporal(file *config.File) (*Temporal, error) {
 	t := &Temporal{settings: file.Temporal, registration: new(registration), subscriberSlots: semaphore.NewWeighted(subscribersAtOnce)}
 	options := client.Options{
-		HostPort:          t.settings.Address,
-		Namespace:         t.settings.Namespace,
-		Logger:            log.NewStructuredLogger(slog.New(sdkLog{slog.Default().Handler()})),
-		ConnectionOptions: client.ConnectionOptions{TLS: t.settings.TLS.Client()},
+		HostPort:  t.settings.Address,
+		Namespace: t.settings.Namespace,
+		Logger:    log.NewStructuredLogger(slog.New(sdkLog{slog.Default().Handler()})),
+		ConnectionOptions: client.ConnectionOptions{
+			TLS:         t.settings.TLS.Client(),
+			DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(escapeResourceID)},
+		},
 	}
 	if t.settings.APIKey != "" {
 		options.Credentials = client.NewAPIKeyStaticCredentials(string(t.settings.APIKey))

@@ -39,9 +39,9 @@ func TestTaskJourney(t *testing.T) {
 	b.leave(chromedp.SendKeys("[name=password]", password+"\r"))
 
 	b.press("New task")
-	b.fill("name", "影碟")
+	b.fill("name", "影 碟")
 	b.press("Continue")
-	b.sees("letters from A to Z")
+	b.sees("A name has up to 60")
 	b.fill("name", s.Hub)
 	b.press("Continue")
 	b.connect(source)

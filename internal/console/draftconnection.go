@@ -15,7 +15,7 @@ const probeTimeout = 8 * time.Second
 
 // fieldProblems says how the errors of package wizard are shown beside a form.
 var fieldProblems = map[error]phrase{
-	wizard.ErrName:  phrase("A name has up to 60 digits and letters from A to Z. After the first it may also have _ . and -"),
+	wizard.ErrName:  phrase("A name has up to 60 letters and digits, or 20 Chinese characters. After the first it may also have _ . and -"),
 	wizard.ErrTaken: phrase("This name is taken. Choose another."),
 
 	wizard.ErrEngine:       phrase("Choose an engine and a TLS mode from the lists."),

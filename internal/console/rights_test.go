@@ -177,7 +177,7 @@ func typedText(t *testing.T, _ school, admin user) {
 	assert.Contains(t, printed.text, "<dd>${PRIVATE} ${HASH_KEY_1}")
 	faulty := preview("hmac(name,", "hmac(no_such_column,")
 	assert.Equal(t, http.StatusUnprocessableEntity, faulty.status)
-	assert.Contains(t, faulty.text, "Line 4:")
+	assert.Contains(t, faulty.text, "Line 8:")
 	assert.NotContains(t, faulty.text, hashKey)
 }
 

@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
@@ -38,7 +36,7 @@ type Draft struct {
 
 // New stores the empty draft of a new task.
 func New(ctx context.Context, in *site.Installation, name, author string) error {
-	if !isName(name) {
+	if !config.IsName(name) {
 		return ErrName
 	}
 	if err := checkUnused(ctx, in, name); err != nil {
@@ -50,12 +48,6 @@ func New(ctx context.Context, in *site.Installation, name, author string) error 
 		return ErrTaken
 	}
 	return err
-}
-
-// isName reports whether text may name a task or a target. Such a name is part of workflow ids, which Temporal's client
-// sends in a header that takes only ASCII.
-func isName(text string) bool {
-	return config.IsName(text) && !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII })
 }
 
 // checkUnused fails with ErrTaken if the file or any installation in the store has a site of this name.

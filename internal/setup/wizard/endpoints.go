@@ -76,7 +76,7 @@ func (d *Draft) FreeTargetName() string {
 	for n := 2; d.Subscriber(name) != nil || d.Applied.IsPromoted(name); n++ {
 		name = d.Hub.Name + "-copy" + strconv.Itoa(n)
 	}
-	if !isName(name) {
+	if !config.IsName(name) {
 		return ""
 	}
 	return name
@@ -85,7 +85,7 @@ func (d *Draft) FreeTargetName() string {
 // AddTarget adds a subscriber without rules. MapAll gives it some.
 func (d *Draft) AddTarget(name string, address config.URL) error {
 	switch {
-	case !isName(name):
+	case !config.IsName(name):
 		return ErrName
 	case name == "hub" || d.Subscriber(name) != nil || d.Applied.IsPromoted(name):
 		return ErrTaken
