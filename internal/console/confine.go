@@ -2,6 +2,8 @@ package console
 
 import (
 	"errors"
+	"fmt"
+	"net/http"
 	"reflect"
 	"slices"
 	"strings"
@@ -28,6 +30,22 @@ func (req *request) confine(file *config.File) error {
 	}
 	return errors.New(req.lang.say(reason, what))
 }
+
+// mayUseDraft is confine for a draft. A task has one draft, so it may hold what an administrator of all tasks has put there.
+func (req draftRequest) mayUseDraft() bool {
+	if req.may(allTasks) {
+		return true
+	}
+	reason, _ := overreach(req.draft.Applied.Definitions, req.draft.Definitions)
+	return reason == ""
+}
+
+var (
+	errOthersDraft = fmt.Errorf("%w: %w", newUserError(http.StatusForbidden,
+		phrase("An administrator of all tasks has an unfinished draft of this task. Ask them to apply or discard it.")), errForbidden)
+	errOverreach = fmt.Errorf("%w: %w", newUserError(http.StatusForbidden,
+		phrase("Nothing was saved. Only an administrator of all tasks may add a table of another schema or database.")), errForbidden)
+)
 
 var (
 	newConnection = phrase("%s: only an administrator of all tasks may set a connection.")

@@ -68,7 +68,11 @@ func inDraft(handle func(draftRequest) error) func(*request) error {
 		if err != nil {
 			return err
 		}
-		err = handle(draftRequest{request: req, draft: draft})
+		inside := draftRequest{request: req, draft: draft}
+		if !inside.mayUseDraft() {
+			return errOthersDraft
+		}
+		err = handle(inside)
 		if errors.Is(err, store.ErrDraftChanged) {
 			return req.warn(req.r.URL.RequestURI(),
 				req.lang.say("The draft was changed in another window, so this step was not taken. Check this page, and try again."))
@@ -101,7 +105,12 @@ func (req draftRequest) checkVersion() error {
 	return nil
 }
 
-func (req draftRequest) save() error { return req.draft.Save(req.ctx, req.user.Name) }
+func (req draftRequest) save() error {
+	if !req.mayUseDraft() {
+		return errOverreach
+	}
+	return req.draft.Save(req.ctx, req.user.Name)
+}
 
 // draftFrame is what every step's page knows.
 type draftFrame struct {
@@ -221,11 +230,15 @@ func (req *request) newTask() error {
 	return req.redirect(draftRoot(name)+"/source", "")
 }
 
-// discardDraft does not open the draft, so it also removes one that cannot be opened.
+// discardDraft also removes a draft that cannot be opened.
 func (req *request) discardDraft() error {
 	name, err := req.enterDraft()
 	if err != nil {
 		return err
+	}
+	draft, err := wizard.Open(req.ctx, req.in, name)
+	if err == nil && !(draftRequest{request: req, draft: draft}).mayUseDraft() {
+		return errOthersDraft
 	}
 	if err := req.auditTask(name, string(phrase("discard a draft")), name); err != nil {
 		return err

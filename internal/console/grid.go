@@ -11,6 +11,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/setup/mapping"
+	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
 
@@ -122,7 +123,10 @@ func (m mapper) layOut(p *gridPage) error {
 func (m mapper) checkGrid(p *gridPage) error {
 	var records [][]wire.Value
 	if m.user.Contents {
-		if err := m.audit("preview", "subscriber "+p.Subscriber+", "+p.Table.Entity); err != nil {
+		entry := store.AuditEntry{
+			Task: m.r.PathValue("task"), Action: string(phrase("preview")), Object: "subscriber " + p.Subscriber + ", " + p.Table.Entity,
+		}
+		if err := m.recordOnce(entry); err != nil {
 			return err
 		}
 		var err error

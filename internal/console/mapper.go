@@ -92,6 +92,10 @@ func (m mapper) save(f *mappingFrame, rules []config.Rule, what, next string) (a
 		}
 		return m.propose(&f.proposal, file, "subscriber "+f.Subscriber+", "+what)
 	}
+	if err := m.confine(file); err != nil {
+		f.addProblems(err)
+		return false, nil
+	}
 	if err := m.saveDraft(file); err != nil {
 		return false, err
 	}

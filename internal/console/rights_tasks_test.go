@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"net/http"
+	"net/url"
 	"regexp"
 	"strings"
 	"testing"
@@ -42,7 +43,7 @@ func TestRightsOnTasks(t *testing.T) {
 	assert.Equal(t, "/tasks", admin.get("/errors").path, "an address without a task means none of several")
 	assert.Equal(t, http.StatusConflict, admin.post("/subscribers/books/pause", "paused", "true").status)
 
-	ofInstallation, ofTask := console.Routes()
+	ofInstallation, ofTask, ofDraft := console.Routes()
 	links := regexp.MustCompile(`(?:href|action)="(/[^"]*)"`)
 	for _, r := range ofTask {
 		ask := func(u user, task string) answer { return u.send(u.request(r.Method, "/tasks/"+task+r.Path)) }
@@ -69,6 +70,19 @@ func TestRightsOnTasks(t *testing.T) {
 	assert.Equal(t, "payroll|true", s.source.Text(`
 		SELECT task, refused::text FROM tidings_store.action WHERE actor = 'bo' AND object = 'GET /tasks/payroll/errors'`))
 
+	limited.get("/tasks/payroll/errors")
+	assert.Equal(t, "1", s.source.Text(`SELECT count(*) FROM tidings_store.action WHERE object = 'GET /tasks/payroll/errors'`))
+
+	for _, r := range ofDraft {
+		ask := func(u user, task string) answer {
+			return u.send(u.request(r.Method, strings.Replace(r.Path, "/drafts/1", "/drafts/"+task, 1)))
+		}
+		assert.Equal(t, "/sign-in", ask(s.stranger(t), "billing").path, r)
+		assert.Equal(t, http.StatusForbidden, ask(reader, "billing").status, r)
+		assert.Equal(t, http.StatusForbidden, ask(limited, "payroll").status, r)
+	}
+	mapOwnTask(t, s, limited)
+	shareDraft(t, s, admin, limited, ofDraft)
 	editOwnTask(t, s, limited)
 
 	for flag, choices := range map[string]string{"--task=biling": "billing, payroll", "--scope=5": "choose from: 51"} {
@@ -78,6 +92,34 @@ func TestRightsOnTasks(t *testing.T) {
 	}
 	assert.Contains(t, admin.post("/accounts", "do", "add", "name", "typo", "scope", "52").text, "Choose from: 51.")
 	assert.Contains(t, admin.get("/audit").text, "refused")
+}
+
+func mapOwnTask(t *testing.T, s school, u user) {
+	const foreign = "entity,table,column,value\ninvoice,other.invoice,id,id\n"
+	assert.Contains(t, u.sendSheet("books", "apply", "UTF-8", foreign).text, "only an administrator of all tasks")
+	inDraft := user{t: t, base: u.base + "/drafts/billing", client: u.client}
+	assert.Contains(t, inDraft.sendSheet("books", "save", "UTF-8", foreign).text, "only an administrator of all tasks")
+
+	for _, root := range []string{"/tasks", "/drafts"} {
+		assert.Equal(t, http.StatusOK, u.get(root+"/billing/subscribers/books/rules/0").status)
+	}
+	assert.Equal(t, "billing", s.source.Text(`SELECT task FROM tidings_store.action WHERE action = 'preview'`), "one entry for both")
+}
+
+// shareDraft checks that a connection in an administrator's draft is of no use to an account of that task.
+func shareDraft(t *testing.T, s school, admin, limited user, routes []console.Route) {
+	other, err := url.Parse(string(s.north.URL))
+	require.NoError(t, err)
+	tested := admin.post("/drafts/billing/source", "do", "test", "engine", "postgres", "tls", "off", "host", other.Hostname(),
+		"port", other.Port(), "database", databaseOf(t, s.north), "user", other.User.Username(), "password", oddPassword)
+	require.Contains(t, tested.text, "The connection works.")
+	for _, r := range routes {
+		page := limited.send(limited.request(r.Method, strings.Replace(r.Path, "/drafts/1", "/drafts/billing", 1)))
+		assert.Equal(t, http.StatusForbidden, page.status, r)
+	}
+	assert.Contains(t, limited.get("/drafts/billing/tables").text, "has an unfinished draft")
+	assert.Contains(t, admin.post("/drafts/billing/discard").text, "The draft is discarded.")
+	assert.Contains(t, limited.get("/drafts/billing/tables").text, "invoice")
 }
 
 func editOwnTask(t *testing.T, s school, u user) {

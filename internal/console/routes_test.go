@@ -9,7 +9,7 @@ type Route struct {
 }
 
 // Routes lets the tests of rights cover every route.
-func Routes() (ofInstallation, ofTask []Route) {
+func Routes() (ofInstallation, ofTask, ofDraft []Route) {
 	pattern := regexp.MustCompile(`^(GET|POST) (.*?)(\{\$\})?$`)
 	list := func(routes []route) (all []Route) {
 		for _, r := range routes {
@@ -20,5 +20,5 @@ func Routes() (ofInstallation, ofTask []Route) {
 		}
 		return all
 	}
-	return list(installationRoutes()), list(taskRoutes())
+	return list(installationRoutes()), list(taskRoutes()), list(draftRoutes())
 }

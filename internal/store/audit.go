@@ -40,6 +40,19 @@ func (h AuditTrail) Append(ctx context.Context, entry AuditEntry) error {
 	return h.wrap(err)
 }
 
+// AppendUnlessRecent is Append, unless the trail got an equal entry within a period.
+func (h AuditTrail) AppendUnlessRecent(ctx context.Context, entry AuditEntry, period time.Duration) error {
+	const searchedEntries = 1000 // the trail is never pruned, and has no index by time
+	entry.Task = cmp.Or(entry.Task, h.site)
+	_, err := h.pool.Exec(ctx, `
+		INSERT INTO tidings_store.action (installation, actor, address, action, object, task, revision, refused)
+		SELECT $1::text, $2::text, $3::text, $4::text, $5::text, $6::text, $7::int, $8::bool WHERE NOT EXISTS (
+			SELECT FROM (SELECT * FROM tidings_store.action WHERE installation = $1 ORDER BY id DESC LIMIT $10) newest
+			WHERE (actor, address, action, object, task, revision, refused) = ($2, $3, $4, $5, $6, $7, $8) AND at > now() - $9::interval)`,
+		append(entry.values(h.installation), period, searchedEntries)...)
+	return h.wrap(err)
+}
+
 // List returns the lines of the audit trail before an id, newest first.
 func (h AuditTrail) List(ctx context.Context, before int64, limit int) ([]AuditEntry, error) {
 	entries, err := queryAll[AuditEntry](ctx, h.pool, `

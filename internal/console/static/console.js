@@ -31,6 +31,7 @@ async function refresh() {
     try {
       const answer = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
       if (answer.redirected) return reopenPage(); // the session has ended
+      if (answer.status === 403 || answer.status === 404) return location.reload(); // that page says why, and is not live
       fresh = new DOMParser().parseFromString(await answer.text(), "text/html").getElementById("live");
     } catch {
       // told below
