@@ -25,6 +25,7 @@ type reviewPage struct {
 	Targets []config.Subscriber
 	YAML    diffs
 	Lacking []string // the source's privileges
+	Exposed []string // columns that look private
 }
 
 // Few lists the first of some names.
@@ -91,6 +92,7 @@ func (req draftRequest) proposeDraft(p *reviewPage) (answered bool, err error) {
 	if answered || err != nil || p.Plan == nil {
 		return answered, err
 	}
+	p.Exposed = req.draft.NewlyExposed(p.Plan.Entities)
 	p.Lacking, err = req.lacking(s, p.Plan)
 	return false, err
 }

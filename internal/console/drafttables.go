@@ -1,6 +1,8 @@
 package console
 
 import (
+	"errors"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -67,7 +69,8 @@ type mappingsPage struct {
 	draftFrame
 	Subscriber config.Subscriber
 	Targets    []string
-	Failure    string // of a server
+	Unused     []string // the target's tables that no rule writes
+	Failure    string   // of a server
 
 	Search        string
 	OnlyAttention bool
@@ -111,6 +114,7 @@ func (req draftRequest) mappings() error {
 		p.Failure = err.Error()
 		return render(req.request, http.StatusBadGateway, "draft-mapping", p)
 	}
+	p.Unused, _ = req.draft.TargetTables(req.ctx, *s) // only suggestions: a name can be typed without them
 	p.count(all)
 	all = slices.DeleteFunc(all, func(m wizard.Mapping) bool {
 		matches := strings.Contains(strings.ToLower(m.SourceTable+"\n"+m.TargetTable), strings.ToLower(p.Search))
@@ -163,6 +167,9 @@ func (req draftRequest) changeMapping() error {
 		return req.mapAll(s)
 	}
 	back := req.stepLink("mapping", "subscriber", s.Name)
+	if req.field("do") == "table" {
+		return req.retarget(s)
+	}
 	entity := req.field("entity")
 	wizard.LeaveOut(s, entity)
 	if req.field("do") == "match" {
@@ -177,6 +184,25 @@ func (req draftRequest) changeMapping() error {
 		return err
 	}
 	return req.redirect(back, "")
+}
+
+// retarget sends a table to another one of the target, and shows it alone with what then needs attention.
+func (req draftRequest) retarget(s *config.Subscriber) error {
+	name := req.field("table")
+	err := req.draft.Retarget(req.ctx, s, int(req.number("rule", math.MaxInt32)), name)
+	back := req.stepLink("mapping", "subscriber", s.Name)
+	switch {
+	case errors.Is(err, wizard.ErrTableName):
+		return req.warn(back, req.lang.say("Nothing was changed. The target cannot have a table of this name."))
+	case errors.Is(err, wizard.ErrTableUsed):
+		return req.warn(back, req.lang.say("Nothing was changed. Another table already goes to %s.", name))
+	case err != nil:
+		return err
+	}
+	if err := req.save(); err != nil {
+		return err
+	}
+	return req.redirect(req.stepLink("mapping", "subscriber", s.Name, "search", name), "")
 }
 
 // mapAll gives a target every table, and shows the result.

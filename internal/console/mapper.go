@@ -1,6 +1,7 @@
 package console
 
 import (
+	"errors"
 	"net/http"
 	"path"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/site/admin"
+	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
@@ -96,7 +98,13 @@ func (m mapper) save(f *mappingFrame, rules []config.Rule, what, next string) (a
 		f.addProblems(err)
 		return false, nil
 	}
-	if err := m.saveDraft(file); err != nil {
+	err = m.saveDraft(file)
+	if errors.Is(err, store.ErrDraftChanged) {
+		f.Base = m.current.Revision.Number
+		f.Problems = []problem{{Message: m.lang.say("The draft was changed in another window. Check your changes, and save them again.")}}
+		return false, nil
+	}
+	if err != nil {
 		return false, err
 	}
 	return true, m.redirect(next, m.lang.say("The mapping is saved in the draft. Nothing is applied yet."))

@@ -104,6 +104,19 @@ func mapOwnTask(t *testing.T, s school, u user) {
 		assert.Equal(t, http.StatusOK, u.get(root+"/billing/subscribers/books/rules/0").status)
 	}
 	assert.Equal(t, "billing", s.source.Text(`SELECT task FROM tidings_store.action WHERE action = 'preview'`), "one entry for both")
+
+	retarget := func(table string) answer {
+		return u.post("/drafts/billing/mapping", "do", "table", "version", "0", "rule", "0", "table", table)
+	}
+	assert.NotContains(t, retarget("tidings_ledger").html, "<code>tidings_ledger</code>")
+	assert.Contains(t, retarget("bills").html, "<code>bills</code>")
+	stale := u.post("/drafts/billing/subscribers/books/rules/0",
+		"do", "save", "base", "0", "rule", `"invoice""bills"`, "edits", "{}", "meaning-t-city", "Where it is due")
+	assert.Contains(t, stale.text, "changed in another window")
+	assert.Contains(t, stale.html, `value="Where it is due"`)
+	assert.Contains(t, stale.html, `name="base" value="1"`)
+	assert.Contains(t, u.get("/drafts/billing/review").text, "table: bills")
+	assert.Contains(t, u.post("/drafts/billing/discard").text, "The draft is discarded.")
 }
 
 // shareDraft checks that a connection in an administrator's draft is of no use to an account of that task.

@@ -112,12 +112,7 @@ func (m *Mapping) compare(def config.Rule, schema wire.Schema, table target.Tabl
 			m.Required = append(m.Required, name)
 		}
 	}
-	for _, c := range schema.Columns {
-		copied := m.Whole || slices.ContainsFunc(def.Columns, func(to config.Column) bool { return to.Value == c.Name })
-		if copied && looksPersonal(c.Name) {
-			m.Personal = append(m.Personal, c.Name)
-		}
-	}
+	m.Personal = personalCopies(def, schema)
 	if drafted, unread, _ := rule.Draft(schema, table); !def.Create && same(drafted.Columns, def.Columns) {
 		m.Unread = unread // once someone has edited the rule, a column that it leaves out is a choice
 	}
