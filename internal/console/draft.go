@@ -54,6 +54,8 @@ func (req draftRequest) stepLink(step string, query ...string) string {
 // inDraft wraps a handler so that it runs in the draft that the address names.
 func inDraft(handle func(draftRequest) error) func(*request) error {
 	return func(req *request) error {
+		outer := req.ctx
+		defer func() { req.ctx = outer }() // a refusal is audited after this returns
 		var stop context.CancelFunc
 		req.ctx, stop = context.WithTimeout(req.r.Context(), actionTimeout) // a page may describe hundreds of tables
 		defer stop()

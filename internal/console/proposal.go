@@ -110,6 +110,9 @@ func (req *request) propose(p *proposal, file *config.File, what string) (answer
 		}
 	}
 	entry := store.AuditEntry{Action: string(phrase("apply")), Object: what, Refused: !saved}
+	if saved && plan.Prunes {
+		entry.Object += ", with prune"
+	}
 	if saved && len(plan.Changes) > 0 {
 		entry.Revision = plan.Number
 	}

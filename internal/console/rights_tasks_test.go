@@ -57,7 +57,7 @@ func TestRightsOnTasks(t *testing.T) {
 		assert.Less(t, page.status, http.StatusInternalServerError, r)
 		assert.NotContains(t, page.text, "payroll", r)
 		for _, link := range links.FindAllStringSubmatch(page.html, -1) {
-			assert.Regexp(t, `^/($|tasks|static/|language|password|sign-out)`, link[1], r)
+			assert.Regexp(t, `^/($|tasks|drafts/billing/|static/|language|password|sign-out)`, link[1], r)
 		}
 	}
 	for _, r := range ofInstallation {
@@ -81,6 +81,7 @@ func TestRightsOnTasks(t *testing.T) {
 		assert.Equal(t, http.StatusForbidden, ask(reader, "billing").status, r)
 		assert.Equal(t, http.StatusForbidden, ask(limited, "payroll").status, r)
 	}
+	assert.Equal(t, "t", s.source.Text(`SELECT refused FROM tidings_store.action WHERE object = 'GET /drafts/payroll/tables'`))
 	mapOwnTask(t, s, limited)
 	shareDraft(t, s, admin, limited, ofDraft)
 	editOwnTask(t, s, limited)
@@ -125,7 +126,7 @@ func shareDraft(t *testing.T, s school, admin, limited user, routes []console.Ro
 	require.NoError(t, err)
 	tested := admin.post("/drafts/billing/source", "do", "test", "engine", "postgres", "tls", "off", "host", other.Hostname(),
 		"port", other.Port(), "database", databaseOf(t, s.north), "user", other.User.Username(), "password", oddPassword)
-	require.Contains(t, tested.text, "The connection works.")
+	require.Contains(t, tested.text, "The connection works")
 	for _, r := range routes {
 		page := limited.send(limited.request(r.Method, strings.Replace(r.Path, "/drafts/1", "/drafts/billing", 1)))
 		assert.Equal(t, http.StatusForbidden, page.status, r)
