@@ -22,7 +22,9 @@ func TestAnotherTableUnmasksNothing(t *testing.T) {
 	client := target.Table{Name: "client", Key: []string{"ID"}, Columns: columns("ID", "HomePhone", "salary")}
 	whole := config.Rule{Entity: "customer", Create: true}
 	masked := whole
-	masked.Columns = []config.Column{{Name: "id", Value: "id"}, {Name: "home_phone", Value: "mask(home_phone)"}, {Name: "note", Value: "note"}}
+	masked.Columns = []config.Column{
+		{Name: "id", Value: "id"}, {Name: "home_phone", Value: "mask(home_phone)"}, {Name: "note", Value: "note"},
+	}
 
 	want := config.Rule{Entity: "customer", Table: "client"}
 	want.Columns = []config.Column{{Name: "ID", Value: "id"}, {Name: "HomePhone", Value: "home_phone"}, {Name: "salary", Value: "salary"}}
