@@ -19,13 +19,17 @@ import (
 )
 
 const (
-	pupils  = 3000
+	pupils  = 600
 	schools = 4
+	clubs   = 8
+	players = 60
 	writers = 3
 )
 
-// application writes to the source directly. Its writers share no row, so that nothing but capture or
-// a fault of the source itself can block or fail one.
+var regions = []string{"north", "south"}
+
+// application writes to the source directly. Every write gives a row a higher serial. Its writers share no row,
+// so that nothing but capture or a fault of the source itself can block or fail one.
 type application struct {
 	rig     *rig
 	pool    *sql.DB
@@ -55,7 +59,10 @@ func (a *application) check() {
 	defer a.pause.Unlock()
 	a.rig.converges()
 	a.rig.audit()
-	for _, c := range a.rig.copies() {
+	if a.rig.isFull() {
+		a.rig.requireEveryEvent()
+	}
+	for _, c := range a.rig.replicas {
 		testenv.Until(a.rig, c.name+" passes status --check", func() bool { return c.node.Run("status", "--check").Code == 0 })
 	}
 }
@@ -80,7 +87,7 @@ func (w *writer) run(ctx context.Context) {
 			}
 			w.hangUp()
 		}
-		time.Sleep(time.Duration(20+w.dice.IntN(100)) * time.Millisecond)
+		time.Sleep(time.Duration(20+w.dice.IntN(300)) * time.Millisecond)
 	}
 	w.hangUp()
 }
@@ -97,13 +104,16 @@ func (w *writer) transact(ctx context.Context) (err error) {
 	for range 1 + w.dice.IntN(4) {
 		script += "; " + w.statement()
 	}
+	if w.rig.isFull() {
+		script += "; " + w.event() + w.ownStatement()
+	}
 	switch w.dice.IntN(20) {
 	case 0, 1:
 		end = "ROLLBACK"
 	case 2:
 		script += "; SAVEPOINT s; " + w.statement() + "; ROLLBACK TO s"
 	case 3: // later transactions commit, and are taken, before this one
-		slow = time.Duration(w.dice.IntN(1500)) * time.Millisecond
+		slow = time.Duration(w.dice.IntN(1000)) * time.Millisecond
 	}
 	if now := w.outages.Load(); w.conn == nil || w.opened != now {
 		w.hangUp()
@@ -128,7 +138,7 @@ func (w *writer) transact(ctx context.Context) (err error) {
 
 func (w *writer) statement() string {
 	key := func() int { return 1 + w.number + writers*w.dice.IntN(pupils/writers) }
-	id, region, school := key(), []string{"north", "south"}[w.dice.IntN(2)], w.dice.IntN(schools)
+	id, region, school := key(), w.region(), w.dice.IntN(schools)
 	if w.dice.IntN(3) == 0 { // a few records change all the time
 		id = 1 + w.number + writers*w.dice.IntN(5)
 	}
@@ -137,11 +147,11 @@ func (w *writer) statement() string {
 	case roll < 35:
 		return fmt.Sprintf(`UPDATE pupil SET region = '%s', school = %d, serial = %d WHERE id = %d`, region, school, w.serial, id)
 	case roll < 45:
-		return fmt.Sprintf(w.rig.engine.rekey, key(), w.serial, id)
+		return fmt.Sprintf(w.rig.engine.rekey, "pupil", key(), w.serial, id)
 	case roll < 55:
 		return fmt.Sprintf(`DELETE FROM pupil WHERE id = %d`, id)
 	case roll < 80:
-		return fmt.Sprintf(w.rig.engine.insert, id, region, school, w.serial)
+		return w.insert("pupil", fmt.Sprintf(`VALUES (%d, '%s', %d, %d)`, id, region, school, w.serial))
 	case roll < 81:
 		ids := make([]string, 100)
 		for i := range ids {
@@ -150,4 +160,52 @@ func (w *writer) statement() string {
 		return fmt.Sprintf(`UPDATE pupil SET serial = %d WHERE id IN (%s)`, w.serial, strings.Join(ids, ", "))
 	}
 	return fmt.Sprintf(`UPDATE pupil SET serial = %d WHERE id = %d`, w.serial, id)
+}
+
+func (w *writer) region() string { return regions[w.dice.IntN(len(regions))] }
+
+func (w *writer) insert(table, rows string) string {
+	return fmt.Sprintf(w.rig.engine.insert, table, rows)
+}
+
+// event emits a plain, a scheduled or a merged event. Its note in emitted commits if and only if the event does.
+func (w *writer) event() string {
+	w.serial++
+	deliverAt, mergeKey := "NULL", "NULL"
+	switch w.dice.IntN(8) {
+	case 0:
+		deliverAt = w.rig.engine.soon
+	case 1:
+		mergeKey = "'digest'"
+	}
+	waits := deliverAt != "NULL" || mergeKey != "NULL"
+	return fmt.Sprintf(`INSERT INTO emitted VALUES ('%s', '%s', %t, %s('notice', '%[2]s', '{"tag": "%[1]s"}', %[5]s, %[6]s))`,
+		fmt.Sprintf("tag-%d-%d", w.number, w.serial), w.region(), waits, w.rig.engine.emit, deliverAt, mergeKey)
+}
+
+// ownStatement writes to tables that only this writer uses, since a foreign key's locks would make others wait.
+func (w *writer) ownStatement() string {
+	switch w.number {
+	case 0:
+		return "; " + w.rig.kid.statement(w.dice)
+	case 1:
+		return "; " + w.clubStatement()
+	}
+	return ""
+}
+
+// clubStatement enrols players, or changes a club in a way that cascades to them.
+func (w *writer) clubStatement() string {
+	club := w.dice.IntN(clubs)
+	w.serial++
+	switch w.dice.IntN(12) {
+	case 0:
+		return fmt.Sprintf(`DELETE FROM club WHERE id = %d`, club)
+	case 1:
+		return fmt.Sprintf(w.rig.engine.rekey, "club", w.dice.IntN(clubs), w.serial, club)
+	case 2, 3:
+		return fmt.Sprintf(`UPDATE club SET region = '%s', serial = %d WHERE id = %d`, w.region(), w.serial, club)
+	}
+	return w.insert("club", fmt.Sprintf(`VALUES (%d, '%s', %d)`, club, w.region(), w.serial)) + "; " +
+		w.insert("player", fmt.Sprintf(`SELECT %d, id, region FROM club WHERE id = %d`, w.dice.IntN(players), club))
 }

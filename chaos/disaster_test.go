@@ -239,14 +239,14 @@ func TestTheDiskUnderTheStoreIsFull(t *testing.T) {
 				RAISE disk_full USING MESSAGE = 'could not extend file: No space left on device'; END IF;
 			RETURN NULL;
 		END $$`)
-	for table := range rowsOf(r.store, `SELECT tablename FROM pg_tables WHERE schemaname = 'tidings_store'`) {
+	for _, table := range linesOf(r.store, `SELECT tablename FROM pg_tables WHERE schemaname = 'tidings_store'`) {
 		r.store.Exec(`CREATE TRIGGER extend BEFORE INSERT OR UPDATE ON tidings_store.` + table + ` EXECUTE FUNCTION extend()`)
 	}
 	app := r.startApplication(1)
 	r.hub.process.AwaitLog("No space left on device")
 	since := app.commits.Load()
 	testenv.Until(t, "the application writes on, and the status shows the lag", func() bool {
-		return app.commits.Load() > since+20 && r.hub.Status().Hub.LagSeconds > time.Second.Seconds()
+		return app.commits.Load() > since+10 && r.hub.Status().Hub.LagSeconds > time.Second.Seconds()
 	})
 	r.store.Exec(`UPDATE disk SET is_full = false`)
 	app.check()

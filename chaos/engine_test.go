@@ -3,78 +3,105 @@
 package chaos
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/localserver"
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
-// engine is the SQL that differs between sources.
+// engine is the SQL that differs between databases. One that cannot be a source has only tables.
 type engine struct {
-	tables string // pupil with its first rows, and seen
-	swap   string // replaces pupil by a copy that lacks some rows
-	begin  string // a transaction that waits at most 2 s for a lock
-	rekey  string // formats a new id, a serial and an old id, and does nothing if the new id is taken
-	insert string // formats a row's values, and does nothing if its id is taken
-	notice string // emits events that are due in 2, 8 and 30 s
+	tables   string // pupil, and seen, which gets every state that pupil has had
+	swap     string // replaces pupil by a copy that lacks some rows
+	begin    string // a transaction that waits at most 2 s for a lock
+	rekey    string // formats a table, a new id, a serial and an old id, and does nothing if the new id is taken
+	insert   string // formats a table and its rows, and skips those whose id is taken
+	emit     string // the function
+	soon     string // a second from now
+	resetLog string // empty without a binlog
 }
 
-var postgreSQL = &engine{
-	tables: tables + fmt.Sprintf(`INSERT INTO pupil VALUES (0, 'north', 0, 0);
-		INSERT INTO pupil SELECT n, (ARRAY['north', 'south'])[1 + n %% 2], n %% %d, 0
-			FROM generate_series(1, %d) n WHERE n %% 5 > 0`, schools, pupils),
-	swap: `CREATE TABLE fresh (LIKE pupil INCLUDING ALL); INSERT INTO fresh SELECT * FROM pupil WHERE id % 7 <> 1;
-		DROP TABLE pupil; ALTER TABLE fresh RENAME TO pupil;
-		CREATE TRIGGER see AFTER INSERT OR UPDATE ON pupil FOR EACH ROW EXECUTE FUNCTION see();`,
-	begin:  `BEGIN; SET LOCAL lock_timeout = '2s'`,
-	rekey:  `UPDATE pupil SET id = %d, serial = %d WHERE id = %d AND NOT EXISTS (SELECT FROM pupil WHERE id = %[1]d)`,
-	insert: `INSERT INTO pupil VALUES (%d, '%s', %d, %d) ON CONFLICT DO NOTHING`,
-	notice: `SELECT tidings.emit('notice', 'north', '{}', deliver_at => now() + n * interval '1s') FROM unnest(ARRAY[2, 8, 30]) n`,
-}
+const (
+	pupilTable = `CREATE TABLE pupil (id int PRIMARY KEY, region varchar(9) NOT NULL, school int NOT NULL, serial bigint NOT NULL);`
+	seenTable  = `CREATE TABLE seen (n %s, id int, region varchar(9), school int, serial bigint);`
+	see        = `INSERT INTO seen (id, region, school, serial) VALUES (NEW.id, NEW.region, NEW.school, NEW.serial);`
 
-const mariaDBHistory = `
-CREATE TRIGGER see_insert AFTER INSERT ON pupil FOR EACH ROW INSERT INTO seen VALUES (NEW.id, NEW.region, NEW.school, NEW.serial);
-CREATE TRIGGER see_update AFTER UPDATE ON pupil FOR EACH ROW INSERT INTO seen VALUES (NEW.id, NEW.region, NEW.school, NEW.serial);`
+	postgresHistory = `CREATE TRIGGER see AFTER INSERT OR UPDATE ON pupil FOR EACH ROW EXECUTE FUNCTION see();`
+	mysqlHistory    = `CREATE TRIGGER see_insert AFTER INSERT ON pupil FOR EACH ROW ` + see +
+		`CREATE TRIGGER see_update AFTER UPDATE ON pupil FOR EACH ROW ` + see
+	sqliteHistory = `CREATE TRIGGER see_insert AFTER INSERT ON pupil BEGIN ` + see + ` END;
+		CREATE TRIGGER see_update AFTER UPDATE ON pupil BEGIN ` + see + ` END;`
+)
 
-var mariaDB = &engine{
-	tables: `CREATE TABLE pupil (id int PRIMARY KEY, region varchar(9) NOT NULL, school int NOT NULL, serial bigint NOT NULL);
-		CREATE TABLE seen AS SELECT * FROM pupil;` + mariaDBHistory + fmt.Sprintf(`INSERT INTO pupil VALUES (0, 'north', 0, 0);
-		INSERT INTO pupil SELECT seq, ELT(1 + seq %% 2, 'north', 'south'), seq %% %d, 0
-			FROM seq_1_to_%d WHERE seq %% 5 > 0`, schools, pupils),
-	swap: `CREATE TABLE fresh LIKE pupil; INSERT INTO fresh SELECT * FROM pupil WHERE id % 7 <> 1;
-		RENAME TABLE pupil TO stale, fresh TO pupil; DROP TABLE stale;` + mariaDBHistory,
-	// At the default level, writers that share no row would wait for each other's gap locks.
-	begin:  `SET innodb_lock_wait_timeout = 2, lock_wait_timeout = 2; SET TRANSACTION ISOLATION LEVEL READ COMMITTED; BEGIN`,
-	rekey:  `UPDATE IGNORE pupil SET id = %d, serial = %d WHERE id = %d`,
-	insert: `INSERT IGNORE INTO pupil VALUES (%d, '%s', %d, %d)`,
-	notice: `SELECT tidings_emit('notice', 'north', '{}', UTC_TIMESTAMP() + INTERVAL seq SECOND, NULL)
-		FROM seq_1_to_30 WHERE seq IN (2, 8, 30)`,
-}
-
-// chosenSource starts a server of $ENGINE, and returns a database on it.
-func chosenSource(t *testing.T) (*engine, *testenv.DB, *localserver.Process) {
-	name := cmp.Or(os.Getenv("ENGINE"), "postgresql")
-	require.Contains(t, []string{"postgresql", "mariadb"}, name, "ENGINE")
-	if name == "mariadb" {
-		server := testenv.PrivateMySQLServer(t, localserver.StartMariaDB)
-		return mariaDB, server.Database(t), server.Process
+var (
+	postgreSQL = &engine{
+		tables: pupilTable + fmt.Sprintf(seenTable, "bigserial") +
+			`CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql SET search_path = public AS 'BEGIN ` + see + ` RETURN NULL; END';` +
+			postgresHistory,
+		swap: `CREATE TABLE fresh (LIKE pupil INCLUDING ALL); INSERT INTO fresh SELECT * FROM pupil WHERE id % 7 <> 1;
+			DROP TABLE pupil; ALTER TABLE fresh RENAME TO pupil;` + postgresHistory,
+		begin:  `BEGIN; SET LOCAL lock_timeout = '2s'`,
+		rekey:  `UPDATE %s SET id = %d, serial = %d WHERE id = %d AND NOT EXISTS (SELECT FROM %[1]s WHERE id = %[2]d)`,
+		insert: `INSERT INTO %s %s ON CONFLICT DO NOTHING`,
+		emit:   `tidings.emit`,
+		soon:   `now() + interval '1s'`,
 	}
-	server := testenv.PrivatePostgres(t)
-	return postgreSQL, server.Database(t), server.Process
+	mariaDB = mysqlEngine(`RESET MASTER`)
+	mySQL   = mysqlEngine(`RESET BINARY LOGS AND GTIDS`)
+	sqlite  = &engine{tables: pupilTable + fmt.Sprintf(seenTable, "INTEGER PRIMARY KEY") + sqliteHistory}
+)
+
+func mysqlEngine(resetLog string) *engine {
+	return &engine{
+		tables: pupilTable + fmt.Sprintf(seenTable, "bigint AUTO_INCREMENT PRIMARY KEY") + mysqlHistory,
+		swap: `CREATE TABLE fresh LIKE pupil; INSERT INTO fresh SELECT * FROM pupil WHERE id % 7 <> 1;
+			RENAME TABLE pupil TO stale, fresh TO pupil; DROP TABLE stale;` + mysqlHistory,
+		// At the default level, writers that share no row would wait for each other's gap locks.
+		begin:    `SET innodb_lock_wait_timeout = 2, lock_wait_timeout = 2; SET TRANSACTION ISOLATION LEVEL READ COMMITTED; BEGIN`,
+		rekey:    `UPDATE IGNORE %s SET id = %d, serial = %d WHERE id = %d`,
+		insert:   `INSERT IGNORE INTO %s %s`,
+		emit:     `tidings_emit`,
+		soon:     `UTC_TIMESTAMP(6) + INTERVAL 1 SECOND`,
+		resetLog: resetLog,
+	}
 }
 
-// chosenCapture returns $CAPTURE.
-func chosenCapture(t *testing.T) config.Capture {
-	capture := cmp.Or(config.Capture(os.Getenv("CAPTURE")), config.CaptureTriggers)
-	require.Contains(t, []config.Capture{config.CaptureTriggers, config.CaptureLog}, capture, "CAPTURE")
-	return capture
+func (e *engine) hasBinlog() bool { return e.resetLog != "" }
+
+// firstPupils inserts the probe's row, and four of every five others.
+func firstPupils() string {
+	rows := []string{`(0, 'north', 0, 0)`}
+	for id := 1; id <= pupils; id++ {
+		if id%5 > 0 {
+			rows = append(rows, fmt.Sprintf(`(%d, '%s', %d, 0)`, id, regions[id%2], id%schools))
+		}
+	}
+	return `INSERT INTO pupil VALUES ` + strings.Join(rows, ", ")
+}
+
+// sqlServer is a server that one test may break.
+type sqlServer struct {
+	engine   *engine
+	process  *localserver.Process
+	database func(testing.TB) *testenv.DB
+}
+
+var sqlServers = []string{"postgresql", "mariadb", "mysql"}
+
+func startSQLServer(t *testing.T, name string) sqlServer {
+	if name == "postgresql" {
+		server := testenv.PrivatePostgres(t)
+		return sqlServer{engine: postgreSQL, process: server.Process, database: server.Database}
+	}
+	e, start := mariaDB, localserver.StartMariaDB
+	if name == "mysql" {
+		e, start = mySQL, localserver.StartMySQL
+	}
+	server := testenv.PrivateMySQLServer(t, start)
+	return sqlServer{engine: e, process: server.Process, database: server.Database}
 }
 
 // withCapture returns a hub's file with a kind of capture.

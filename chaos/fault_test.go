@@ -18,6 +18,7 @@ import (
 type fault struct {
 	kind, part string
 	needsFlow  bool // so it cannot follow another fault
+	onProcess  bool // it stops or freezes one of tidings' processes
 	strike     func() (mend func())
 }
 
@@ -27,11 +28,15 @@ func (f fault) String() string { return f.kind + " " + f.part }
 func faults(a *application, private map[string]*localserver.Process) (all []fault) {
 	r := a.rig
 	for _, name := range slices.Sorted(maps.Keys(private)) {
-		all = append(all, serverFaults(a, name, private[name])...)
-		all = append(all, linkFaults(name, r.hub.links[name], r.far.links[name])...)
+		if private[name] != nil {
+			all = append(all, serverFaults(a, name, private[name])...)
+		}
+		all = append(all, linkFaults(name, r.linksTo(name)...)...)
 	}
-	all = append(all, r.hub.faults("hub", r.feed)...)
+	all = append(all, r.hub.faults("hub", r.linksTo("hub")...)...)
 	all = append(all, r.far.faults("subscriber")...)
+	all = append(all, r.relay.faults("relay")...)
+	all = append(all, r.targetFaults()...)
 	all = append(all, mistakes(a)...)
 	if r.capture == config.CaptureLog {
 		all = append(all, r.readerFaults()...)
@@ -39,10 +44,14 @@ func faults(a *application, private map[string]*localserver.Process) (all []faul
 	for _, activity := range []string{"Scan", "Transform", "Publish", "MarkNotified", "Write"} {
 		all = append(all, r.crash("hub", r.hub, activity, func() {}))
 	}
+	for _, activity := range []string{"Scan", "Transform", "Write"} {
+		all = append(all, r.crash("relay", r.relay, activity, func() {}))
+	}
 	archive := func() { r.command(r.hub, "archive") }
 	return append(all,
 		r.crash("subscriber", r.far, "Write", func() {}),
-		r.crash("subscriber", r.far, "Compare", func() { r.command(r.far, "verify") }),
+		a.grantBehind("subscriber", r.far, "north"),
+		a.grantBehind("relay", r.relay, "relay"),
 		r.crash("hub", r.hub, "MoveChanges", archive),
 		r.crash("hub", r.hub, "Prune", archive),
 		r.crash("hub", r.hub, "Republish", func() { r.command(r.hub, "replay", fmt.Sprint(max(1, r.hub.Status().Hub.Batch-3))) }),
@@ -51,7 +60,7 @@ func faults(a *application, private map[string]*localserver.Process) (all []faul
 				"--type", "Resync", "--input", "{}")
 			require.NoError(r, err)
 		}),
-		r.crash("hub", r.hub, "Release", r.scheduleNotice),
+		r.crash("hub", r.hub, "Release", func() {}),
 		fault{kind: "lose messages in", part: "broker", needsFlow: true, strike: func() func() {
 			before := r.tap.lost.Load()
 			r.tap.losing.Store(true)
@@ -59,6 +68,33 @@ func faults(a *application, private map[string]*localserver.Process) (all []faul
 			return func() { r.tap.losing.Store(false) }
 		}},
 	)
+}
+
+// targetFaults are those that only some kinds of target can have.
+func (r *rig) targetFaults() []fault {
+	if _, isWebhook := r.replicas[0].reader.(*service); isWebhook {
+		setFailing := func(failing bool) {
+			for _, c := range r.replicas {
+				c.reader.(*service).failing.Store(failing)
+			}
+		}
+		return []fault{{kind: "answer 503 in", part: "target", strike: func() func() {
+			setFailing(true)
+			return func() { setFailing(false) }
+		}}}
+	}
+	all := []fault{r.crash("subscriber", r.far, "Compare", func() { r.command(r.far, "verify") })}
+	if r.replicas[0].engine != sqlite {
+		return all
+	}
+	for _, c := range r.replicas {
+		session := c.db.Session()
+		all = append(all, fault{kind: "lock the file of " + c.name + " in", part: "target", strike: func() func() {
+			session.Exec(`BEGIN EXCLUSIVE`)
+			return func() { session.Exec(`COMMIT`) }
+		}})
+	}
+	return all
 }
 
 func serverFaults(a *application, name string, p *localserver.Process) []fault {
@@ -84,19 +120,20 @@ func serverFaults(a *application, name string, p *localserver.Process) []fault {
 
 func (n *node) faults(name string, inbound ...*link) []fault {
 	return append(linkFaults(name, slices.AppendSeq(inbound, maps.Values(n.links))...),
-		fault{kind: "kill", part: name, strike: func() func() { n.process.Kill(); return n.process.Restart }},
-		fault{kind: "freeze", part: name, strike: func() func() { n.process.Freeze(); return n.process.Thaw }},
+		fault{kind: "kill", part: name, onProcess: true, strike: func() func() { n.process.Kill(); return n.process.Restart }},
+		fault{kind: "freeze", part: name, onProcess: true, strike: func() func() { n.process.Freeze(); return n.process.Thaw }},
 	)
 }
 
 func linkFaults(name string, links ...*link) []fault {
+	if len(links) == 0 {
+		return nil
+	}
 	onAll := func(strike func(*link) func()) func() func() {
 		return func() func() {
 			var mends []func()
 			for _, l := range links {
-				if l != nil {
-					mends = append(mends, strike(l))
-				}
+				mends = append(mends, strike(l))
 			}
 			return func() {
 				for _, mend := range mends {
@@ -110,7 +147,7 @@ func linkFaults(name string, links ...*link) []fault {
 
 // crash kills a process when an activity has had its effect and Temporal has yet to hear of it.
 func (r *rig) crash(name string, n *node, activity string, provoke func()) fault {
-	return fault{kind: "crash " + activity + " in", part: name, needsFlow: true, strike: func() func() {
+	return fault{kind: "crash " + activity + " in", part: name, needsFlow: true, onProcess: true, strike: func() func() {
 		n.trap.activity.Store(&activity)
 		provoke()
 		testenv.Until(r, activity+" completes", func() bool { return n.trap.activity.Load() == nil })
@@ -128,9 +165,4 @@ func (r *rig) awaitCommands() {
 		require.Zero(r, result.Code, "%s:\n%s", p, result.Output())
 	}
 	r.commands = nil
-}
-
-// scheduleNotice emits an event that is still held when the hub sees it, unless the hub is far behind.
-func (r *rig) scheduleNotice() {
-	r.source.Exec(r.engine.notice)
 }

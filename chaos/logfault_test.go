@@ -28,11 +28,12 @@ func binlogMistakes(a *application) []fault {
 	return []fault{
 		a.loseLog("purge binlogs in", func() bool {
 			r.source.Exec(`FLUSH BINARY LOGS`)
-			latest, _, _ := strings.Cut(r.source.Text(`SHOW MASTER STATUS`), "|")
+			logs := linesOf(r.source, `SHOW BINARY LOGS`)
+			latest, _, _ := strings.Cut(logs[len(logs)-1], "|")
 			r.source.Exec(`PURGE BINARY LOGS TO '` + latest + `'`)
 			return !strings.Contains(r.source.Text(`SHOW BINARY LOGS`), "\n")
 		}),
-		a.loseLog("reset binlog in", func() bool { return r.source.Try(`RESET MASTER`) == nil }),
+		a.loseLog("reset binlog in", func() bool { return r.source.Try(r.engine.resetLog) == nil }),
 		a.mistake("log statements in", "source", r.source, `SET binlog_format = STATEMENT;`+transfer, unasked),
 	}
 }
@@ -53,7 +54,7 @@ func (a *application) loseLog(kind string, discard func() (done bool)) fault {
 // readerFaults strike the process that reads the log, and require a second one to take over.
 func (r *rig) readerFaults() []fault {
 	beside := func(kind string, limit time.Duration, strike, mend func(*testsite.Process)) fault {
-		return fault{kind: kind, part: "hub", needsFlow: true, strike: func() func() {
+		return fault{kind: kind, part: "hub", needsFlow: true, onProcess: true, strike: func() func() {
 			reader, address := r.hub.process, testsite.FreeAddress(r)
 			second := r.hub.Start("--listen", address)
 			r.serveBy(second, address)
@@ -66,17 +67,20 @@ func (r *rig) readerFaults() []fault {
 			}
 		}}
 	}
-	return []fault{
-		beside("kill the reader of", resumeLimit, (*testsite.Process).Kill, (*testsite.Process).Restart),
-		// If it freezes while it logs a batch, the store waits 15 s before it frees the locks.
-		beside("freeze the reader of", 2*resumeLimit, (*testsite.Process).Freeze, (*testsite.Process).Thaw),
+	kill := beside("kill the reader of", resumeLimit, (*testsite.Process).Kill, (*testsite.Process).Restart)
+	if r.replicas[0].engine == sqlite { // nothing can take a file's lock from a frozen process
+		return []fault{kill}
 	}
+	// If it freezes while it logs a batch, the store waits 15 s before it frees the locks.
+	return []fault{kill, beside("freeze the reader of", 2*resumeLimit, (*testsite.Process).Freeze, (*testsite.Process).Thaw)}
 }
 
-// serveBy moves the far site's feed to another of the hub's processes.
+// serveBy moves the consumers' feeds to another of the hub's processes.
 func (r *rig) serveBy(p *testsite.Process, address string) {
 	r.hub.process = p
-	r.feed.leadTo(address)
-	reconnect := r.feed.cut()
-	reconnect()
+	for _, feed := range r.linksTo("hub") {
+		feed.leadTo(address)
+		reconnect := feed.cut()
+		reconnect()
+	}
 }

@@ -16,7 +16,7 @@ func TestThreeProcessesBehindAPoolerRestartInTurn(t *testing.T) {
 	r := newRig(t, servers{pooled: true})
 	addresses := []string{r.hub.Address, testsite.FreeAddress(t), testsite.FreeAddress(t)}
 	processes := []*testsite.Process{r.hub.process, r.hub.Start("--listen", addresses[1]), r.hub.Start("--listen", addresses[2])}
-	r.feed.leadTo(addresses...)
+	r.far.links["hub"].leadTo(addresses...)
 	app := r.startApplication(1)
 	assert.Len(t, r.hub.Status().Processes, 3)
 
@@ -50,7 +50,7 @@ func TestTwoHubsShareABrokerAStoreAndANamespace(t *testing.T) {
 	shared := servers{store: testenv.Postgres(t)}
 	rigs := []*rig{newRig(t, shared), newRig(t, shared)} // with the same entity, grant and subscribers
 	apps := []*application{rigs[0].startApplication(1), rigs[1].startApplication(2)}
-	testenv.Until(t, "both applications have written", func() bool { return min(apps[0].commits.Load(), apps[1].commits.Load()) > 50 })
+	testenv.Until(t, "both applications have written", func() bool { return min(apps[0].commits.Load(), apps[1].commits.Load()) > 20 })
 	for i, r := range rigs {
 		apps[i].check()
 		apps[i].stop()

@@ -47,6 +47,7 @@ const (
 type evolution struct {
 	*testing.T
 	dice         *rand.Rand
+	capture      config.Capture
 	source       *testenv.DB
 	tables       []*migratedTable
 	targets      []*testenv.DB
@@ -58,44 +59,50 @@ type evolution struct {
 func TestMigrations(t *testing.T) {
 	t.Parallel()
 	seed, count := uint64(setting(t, "SEED", 1)), setting(t, "MIGRATIONS", 12)
-	for stream, engine := range []string{"PostgreSQL", "MariaDB"} {
-		t.Run(engine, func(t *testing.T) {
-			t.Parallel()
-			e := newEvolution(t, engine == "MariaDB", rand.New(rand.NewPCG(seed, uint64(stream))))
-			kinds := slices.Concat(toolMigrations, plainMigrations)
-			for done := 0; done < count; {
-				stop := e.startWriters()
-				for range compareEvery {
-					kind := kinds[e.dice.IntN(len(kinds))]
-					if done < wakeEvery {
-						kind = kinds[done]
-					}
-					done++
-					e.migrate(kind)
-					if done == compareEvery+1 || done > wakeEvery && e.dice.IntN(5) == 0 {
-						t.Log("kill the hub")
-						e.process.Kill()
-						e.process.Restart()
-					}
-				}
-				stop()
-				e.compare(e.hub, e.targets[:2]...)
-				if done%wakeEvery == 0 || done >= count {
-					e.wakeSleeper()
-				}
-			}
-			if chosenCapture(t) == config.CaptureLog {
-				require.Empty(t, e.triggers())
-				return
-			}
-			e.requireNoStrayTriggers()
-			e.requireDroppedTriggerStaysDropped()
-		})
+	for _, capture := range chosenCaptures(t) {
+		for stream, engine := range []string{"PostgreSQL", "MariaDB"} {
+			t.Run(engine+","+string(capture), func(t *testing.T) {
+				t.Parallel()
+				newEvolution(t, engine == "MariaDB", capture, rand.New(rand.NewPCG(seed, uint64(stream)))).run(count)
+			})
+		}
 	}
 }
 
-func newEvolution(t *testing.T, mariaDB bool, dice *rand.Rand) *evolution {
-	e := &evolution{T: t, dice: dice, targets: []*testenv.DB{testenv.Postgres(t), testenv.MariaDB(t), testenv.SQLite(t)}}
+func (e *evolution) run(count int) {
+	kinds := slices.Concat(toolMigrations, plainMigrations)
+	for done := 0; done < count; {
+		stop := e.startWriters()
+		for range compareEvery {
+			kind := kinds[e.dice.IntN(len(kinds))]
+			if done < wakeEvery {
+				kind = kinds[done]
+			}
+			done++
+			e.migrate(kind)
+			if done == compareEvery+1 || done > wakeEvery && e.dice.IntN(5) == 0 {
+				e.Log("kill the hub")
+				e.process.Kill()
+				e.process.Restart()
+			}
+		}
+		stop()
+		e.compare(e.hub, e.targets[:2]...)
+		if done%wakeEvery == 0 || done >= count {
+			e.wakeSleeper()
+		}
+	}
+	if e.capture == config.CaptureLog {
+		require.Empty(e, e.triggers())
+		return
+	}
+	e.requireNoStrayTriggers()
+	e.requireDroppedTriggerStaysDropped()
+}
+
+func newEvolution(t *testing.T, mariaDB bool, capture config.Capture, dice *rand.Rand) *evolution {
+	e := &evolution{T: t, dice: dice, capture: capture}
+	e.targets = []*testenv.DB{testenv.Postgres(t), testenv.MariaDB(t), testenv.SQLite(t)}
 	dice.Shuffle(len(e.targets), func(i, j int) { e.targets[i], e.targets[j] = e.targets[j], e.targets[i] })
 	if mariaDB {
 		e.source = testenv.MariaDB(t)
@@ -103,18 +110,10 @@ func newEvolution(t *testing.T, mariaDB bool, dice *rand.Rand) *evolution {
 		e.source = testenv.Postgres(t)
 	}
 	for _, name := range []string{"kid", "club"} {
-		table := &migratedTable{db: e.source, mariaDB: mariaDB, dice: dice, name: name}
-		table.columns = []column{{name: "id"}, {name: "title", text: true, width: 4}, {name: "size"}, {name: "note", text: true, width: 9}}
-		table.create(name)
-		var rows []string
-		for id := range 60 {
-			rows = append(rows, fmt.Sprintf("(%d, 't%[1]d', %[1]d, 'note %[1]d')", id))
-		}
-		e.source.Exec("INSERT INTO " + name + " VALUES " + strings.Join(rows, ", "))
-		e.tables = append(e.tables, table)
+		e.tables = append(e.tables, newMigratedTable(e.source, mariaDB, dice, name))
 	}
 	token := testsite.Var("TOKEN", "far-0123456789abcdef0123456789abcdef")
-	e.hub = testsite.New(t, withCapture(evolvingHubFile, chosenCapture(t)), token, testsite.Var("STORE", testenv.Postgres(t).URL),
+	e.hub = testsite.New(t, withCapture(evolvingHubFile, capture), token, testsite.Var("STORE", testenv.Postgres(t).URL),
 		testsite.Var("SOURCE", e.source.URL), testsite.Var("FIRST", e.targets[0].URL), testsite.Var("SECOND", e.targets[1].URL))
 	e.process = e.hub.Up()
 	e.sleeper = testsite.New(t, sleeperFile, token, testsite.Var("STORE", testenv.Postgres(t).URL), testsite.NoBroker(),

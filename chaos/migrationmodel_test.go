@@ -58,6 +58,18 @@ type migratedTable struct {
 	named   int      // the number of names made up so far
 }
 
+func newMigratedTable(db *testenv.DB, mariaDB bool, dice *rand.Rand, name string) *migratedTable {
+	t := &migratedTable{db: db, mariaDB: mariaDB, dice: dice, name: name}
+	t.columns = []column{{name: "id"}, {name: "title", text: true, width: 4}, {name: "size"}, {name: "note", text: true, width: 9}}
+	t.create(name)
+	var rows []string
+	for id := range 60 {
+		rows = append(rows, fmt.Sprintf("(%d, 't%[1]d', %[1]d, 'note %[1]d')", id))
+	}
+	db.Exec("INSERT INTO " + name + " VALUES " + strings.Join(rows, ", "))
+	return t
+}
+
 func (t *migratedTable) create(name string) {
 	t.db.Exec(fmt.Sprintf("CREATE TABLE %s (%s, PRIMARY KEY (%s))", name, t.list(column.definition), t.columns[0].name))
 }
@@ -72,18 +84,22 @@ func (t *migratedTable) list(format func(column) string) string {
 
 func (t *migratedTable) names() string { return t.list(func(c column) string { return c.name }) }
 
-// write makes one random change. Only some of the rows are ever written, so the others must arrive by themselves.
 func (t *migratedTable) write(session *testenv.Session, dice *rand.Rand) error {
 	t.Lock()
 	defer t.Unlock()
+	return session.Try("BEGIN; " + t.statement(dice) + "; COMMIT")
+}
+
+// statement makes one random change. Only some of the rows are ever written, so the others must arrive by themselves.
+func (t *migratedTable) statement(dice *rand.Rand) string {
 	key, other := t.columns[0], t.columns[1+dice.IntN(len(t.columns)-1)]
 	id := key.value(dice)
 	remove := fmt.Sprintf("DELETE FROM %s WHERE %s = %s", t.name, key.name, id)
 	switch dice.IntN(4) {
 	case 0:
-		return session.Try(remove)
+		return remove
 	case 1:
-		return session.Try(fmt.Sprintf("UPDATE %s SET %s = %s WHERE %s = %s", t.name, other.name, other.value(dice), key.name, id))
+		return fmt.Sprintf("UPDATE %s SET %s = %s WHERE %s = %s", t.name, other.name, other.value(dice), key.name, id)
 	}
 	values := t.list(func(c column) string {
 		if c == key {
@@ -91,7 +107,7 @@ func (t *migratedTable) write(session *testenv.Session, dice *rand.Rand) error {
 		}
 		return c.value(dice)
 	})
-	return session.Try(fmt.Sprintf("BEGIN; %s; INSERT INTO %s (%s) VALUES (%s); COMMIT", remove, t.name, t.names(), values))
+	return fmt.Sprintf("%s; INSERT INTO %s (%s) VALUES (%s)", remove, t.name, t.names(), values)
 }
 
 func (t *migratedTable) alter(format string, args ...any) string {

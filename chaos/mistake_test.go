@@ -23,7 +23,7 @@ func (r *rig) apply() { r.hub.Must("apply") }
 func mistakes(a *application) (all []fault) {
 	r := a.rig
 	switch {
-	case r.capture == config.CaptureLog && r.engine == mariaDB:
+	case r.capture == config.CaptureLog && r.engine.hasBinlog():
 		all = binlogMistakes(a)
 	case r.capture == config.CaptureLog:
 		all = walMistakes(a)
@@ -36,18 +36,33 @@ func mistakes(a *application) (all []fault) {
 			INSERT INTO seen (id, region, school, serial) SELECT * FROM pupil`
 		all = append(all, a.mistake("rewrite table in", "source", r.source, rewrite, unasked))
 	}
-	return append(all,
-		a.mistake("swap table in", "source", r.source, r.engine.swap, r.apply),
-		a.mistake("swap table in", "target", r.north, postgreSQL.swap, unasked),
-		a.mistake("truncate table in", "target", r.all, `TRUNCATE pupil`, unasked),
-		a.mistake("rename table in", "target", r.all, `ALTER TABLE pupil RENAME TO gone`, func() {
-			a.alter(r.all, `ALTER TABLE gone RENAME TO pupil`)
-		}),
-		a.mistake("refuse rows in", "target", r.north, `ALTER TABLE pupil ADD CONSTRAINT picky CHECK (school = 0) NOT VALID`, func() {
-			a.alter(r.north, `ALTER TABLE pupil DROP CONSTRAINT picky`)
+	all = append(all, a.mistake("swap table in", "source", r.source, r.engine.swap, r.apply))
+	return append(all, targetMistakes(a)...)
+}
+
+// targetMistakes are those that the targets' engine allows, and that its catalog shows.
+func targetMistakes(a *application) []fault {
+	r := a.rig
+	all, north, engine := r.replicas[0].db, r.replicas[1].db, r.replicas[0].engine
+	if engine == nil {
+		return nil
+	}
+	found := []fault{a.mistake("rename table in", "target", all, `ALTER TABLE pupil RENAME TO gone`, func() {
+		a.alter(all, `ALTER TABLE gone RENAME TO pupil`)
+	})}
+	if engine != sqlite {
+		found = append(found,
+			a.mistake("swap table in", "target", north, engine.swap, unasked),
+			a.mistake("truncate table in", "target", all, `TRUNCATE pupil`, unasked))
+	}
+	if engine == postgreSQL {
+		const picky = `ALTER TABLE pupil ADD CONSTRAINT picky CHECK (school = 0) NOT VALID`
+		found = append(found, a.mistake("refuse rows in", "target", north, picky, func() {
+			a.alter(north, `ALTER TABLE pupil DROP CONSTRAINT picky`)
 			r.far.Must("parked", "retry")
-		}),
-	)
+		}))
+	}
+	return found
 }
 
 func triggerMistakes(a *application) []fault {
@@ -92,10 +107,12 @@ func (a *application) greenMeansEqual() {
 	r.Helper()
 	a.pause.Lock()
 	defer a.pause.Unlock()
-	for _, c := range r.copies() {
-		green := c.node.Run("wait", "--timeout", "2s").Code == 0 && c.node.Run("status", "--check").Code == 0
-		r.Logf("%s is green: %v", c.name, green)
-		if green {
+	green := r.onEachReplica(func(c *replica) bool {
+		return c.node.Run("wait", "--timeout", "2s").Code == 0 && c.node.Run("status", "--check").Code == 0
+	})
+	r.Logf("green: %v", green)
+	for i, c := range r.replicas {
+		if green[i] {
 			r.requireEqual(c)
 		}
 	}

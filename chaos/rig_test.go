@@ -4,8 +4,9 @@ package chaos
 
 import (
 	"cmp"
-	"fmt"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -20,14 +21,6 @@ import (
 )
 
 func TestMain(m *testing.M) { testsite.Main(m) }
-
-// Every write gives a row a higher serial. In each database, seen gets every state that pupil has had.
-const tables = `
-CREATE TABLE pupil (id int PRIMARY KEY, region text NOT NULL, school int NOT NULL, serial bigint NOT NULL);
-CREATE TABLE seen (n bigserial, LIKE pupil);
-CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql AS
-	'BEGIN INSERT INTO public.seen (id, region, school, serial) SELECT NEW.*; RETURN NULL; END';
-CREATE TRIGGER see AFTER INSERT OR UPDATE ON pupil FOR EACH ROW EXECUTE FUNCTION see();`
 
 const hubFile = `
 store: ${STORE}
@@ -61,10 +54,15 @@ type rig struct {
 	*testing.T
 	servers
 	hub, far *node
-	feed     *link
+	replicas []*replica // the hub's first
 	tap      tap
 	probes   int
 	commands []*testsite.Process
+
+	// Only a full rig has these.
+	relay   *node
+	kid     *migratedTable
+	widened map[string]bool // by grant
 }
 
 // node is a site, its first process, and its links by the name of their server.
@@ -89,141 +87,121 @@ func newRig(t *testing.T, on servers) *rig {
 	if r.temporal == nil {
 		r.temporal = testenv.Temporal(t)
 	}
-	r.all.Exec(tables)
-	r.north.Exec(tables)
-	r.source.Exec(r.engine.tables)
+	r.source.Exec(r.engine.tables + firstPupils())
+	all, north := sqlTarget(r.all, postgreSQL), sqlTarget(r.north, postgreSQL)
 
-	databases := map[string]*testenv.DB{"source": r.source, "store": r.store, "target": r.all}
-	r.hub = r.newNode(withCapture(hubFile, r.capture), r.tap.filter, databases)
-	r.feed = newLink(t, unfiltered, r.hub.Address)
-	r.far = r.newNode(farFile, unfiltered, map[string]*testenv.DB{"target": r.north}, testsite.Var("UPSTREAM", "http://"+r.feed.address))
-	r.far.links["hub"] = r.feed
-	r.hub.process = r.hub.Up()
-	r.far.process = r.far.Up()
-	r.flows()
+	urls := map[string]config.URL{}
+	for name, db := range map[string]*testenv.DB{"source": r.source, "store": r.store, "target": r.all} {
+		urls[name] = db.URL
+		if r.pooled {
+			urls[name] = testenv.PgBouncer(t, db)
+		}
+	}
+	r.hub = r.newNode(withCapture(hubFile, r.capture), r.tap.filter, urls)
+	r.far = r.newConsumer(farFile, map[string]config.URL{"target": north.url})
+	r.replicas = []*replica{{name: "all", target: all, node: r.hub}, {name: "north", target: north, node: r.far, region: "north"}}
+	r.start()
 	return r
 }
 
-func (r *rig) newNode(file string, toBroker filter, databases map[string]*testenv.DB, options ...testsite.Option) *node {
+func (r *rig) start() {
+	for _, c := range r.replicas {
+		c.node.process = c.node.Up()
+	}
+	r.flows()
+}
+
+// newNode returns a site that reaches each server through a link. Its file has their URLs as variables.
+func (r *rig) newNode(file string, toBroker filter, urls map[string]config.URL, options ...testsite.Option) *node {
 	n := &node{links: map[string]*link{}}
-	var url config.URL
-	for name, db := range databases {
-		url = db.URL
-		if r.pooled && db != r.north {
-			url = testenv.PgBouncer(r.T, db)
+	for name, url := range urls {
+		if !strings.HasPrefix(string(url), "sqlite:") {
+			n.links[name], url = linkTo(r, unfiltered, url)
 		}
-		n.links[name], url = linkTo(r, unfiltered, url)
 		options = append(options, testsite.Var(strings.ToUpper(name), url))
 	}
-	n.links["broker"], url = linkTo(r, toBroker, r.broker)
+	var broker config.URL
+	n.links["broker"], broker = linkTo(r, toBroker, r.broker)
 	n.links["temporal"] = newLink(r, n.trap.filter, r.temporal.Address)
-	n.Site = testsite.New(r.T, file, append(options, testsite.Broker(url), testsite.Temporal(r.temporal),
+	n.Site = testsite.New(r.T, file, append(options, testsite.Broker(broker), testsite.Temporal(r.temporal),
 		testsite.Var("TEMPORAL", n.links["temporal"].address), testsite.Var("TOKEN", "north-0123456789abcdef0123456789abcdef"))...)
 	return n
 }
 
-// probe writes a row that belongs to no writer, and returns a query that is true where it has arrived.
-func (r *rig) probe() (arrived string) {
-	r.probes++
-	r.source.Exec(fmt.Sprintf(`UPDATE pupil SET serial = %d WHERE id = 0`, r.probes))
-	return fmt.Sprintf(`SELECT count(*) FROM pupil WHERE id = 0 AND serial = %d`, r.probes)
+// newConsumer returns a site that reads the hub's feed.
+func (r *rig) newConsumer(file string, urls map[string]config.URL) *node {
+	feed := newLink(r, unfiltered, r.hub.Address)
+	n := r.newNode(file, unfiltered, urls, testsite.Var("UPSTREAM", "http://"+feed.address))
+	n.links["hub"] = feed
+	return n
 }
 
-// flows waits until a new change has reached both targets, and returns how long that took.
+// linksTo returns every site's link to a server, or to the hub.
+func (r *rig) linksTo(name string) (links []*link) {
+	for _, c := range r.replicas {
+		if l := c.node.links[name]; l != nil {
+			links = append(links, l)
+		}
+	}
+	return links
+}
+
+// probe writes a row that belongs to no writer, and returns a function that tells where it has arrived.
+func (r *rig) probe() (arrived func(*replica) bool) {
+	r.probes++
+	serial := strconv.Itoa(r.probes)
+	r.source.Exec(`UPDATE pupil SET serial = ` + serial + ` WHERE id = 0`)
+	return func(c *replica) bool { return c.probeSerial() == serial }
+}
+
+// flows waits until a new change has reached every target, and returns how long that took.
 func (r *rig) flows() time.Duration {
 	r.Helper()
 	start, arrived := time.Now(), r.probe()
-	for name, db := range map[string]*testenv.DB{"all": r.all, "north": r.north} {
-		testenv.Until(r, "a change reaches "+name, func() bool {
-			require.True(r, r.hub.process.Running() && r.far.process.Running(), "a process has ended by itself")
-			return db.Text(arrived) == "1"
+	for _, c := range r.replicas {
+		testenv.Until(r, "a change reaches "+c.name, func() bool {
+			ended := slices.ContainsFunc(r.replicas, func(c *replica) bool { return !c.node.process.Running() })
+			require.False(r, ended, "a process has ended by itself")
+			return arrived(c)
 		})
 	}
 	return time.Since(start)
 }
 
-const resumeLimit = 15 * time.Second
-
-func (r *rig) flowsSoon(when string) time.Duration {
-	r.Helper()
-	return r.flowsWithin(resumeLimit, when)
+// flowsAnywhere reports whether a new change reaches some target in time.
+func (r *rig) flowsAnywhere(timeout time.Duration) bool {
+	arrived := r.probe()
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); {
+		time.Sleep(timeout / 3)
+		if slices.ContainsFunc(r.replicas, arrived) {
+			return true
+		}
+	}
+	return false
 }
 
-// flowsWithin is flows within a limit. Beside other tests, which take the machine's time, it allows thrice that.
+const (
+	resumeLimit  = 15 * time.Second
+	relayedLimit = 2 * resumeLimit // the relay may have to recover after the hub
+)
+
+// allowed returns a time limit. Beside other tests, which take the machine's time, it is thrice as long.
+func allowed(limit time.Duration) time.Duration {
+	if os.Getenv("ALONE") == "" {
+		return 3 * limit
+	}
+	return limit
+}
+
+func (r *rig) flowsSoon(when string) {
+	r.Helper()
+	r.flowsWithin(resumeLimit, when)
+}
+
 func (r *rig) flowsWithin(limit time.Duration, when string) time.Duration {
 	r.Helper()
 	took := r.flows().Round(10 * time.Millisecond)
-	if os.Getenv("ALONE") == "" {
-		limit *= 3
-	}
 	r.Logf("a change took %v %s", took, when)
-	assert.LessOrEqual(r, took, limit, "the flow resumed too late %s", when)
+	assert.LessOrEqual(r, took, allowed(limit), "the flow resumed too late %s", when)
 	return took
-}
-
-func rowsOf(db *testenv.DB, query string) map[string]bool {
-	rows := map[string]bool{}
-	for row := range strings.Lines(db.Text(query)) {
-		rows[strings.TrimSpace(row)] = true
-	}
-	return rows
-}
-
-// beyond returns a few of the rows that another set lacks.
-func beyond(rows, others map[string]bool) (found []string) {
-	for row := range rows {
-		if !others[row] && len(found) < 10 {
-			found = append(found, row)
-		}
-	}
-	return found
-}
-
-type copyOf struct {
-	name, where string
-	db          *testenv.DB
-	node        *node
-}
-
-func (r *rig) copies() []copyOf {
-	return []copyOf{
-		{name: "all", db: r.all, node: r.hub},
-		{name: "north", where: " WHERE region = 'north'", db: r.north, node: r.far},
-	}
-}
-
-// converges requires that once "tidings wait" returns, each target has exactly its scope's rows.
-func (r *rig) converges() {
-	r.Helper()
-	r.hub.Wait()
-	r.far.Wait()
-	for _, c := range r.copies() {
-		r.requireEqual(c)
-	}
-}
-
-func (r *rig) requireEqual(c copyOf) {
-	r.Helper()
-	want, got := rowsOf(r.source, `SELECT * FROM pupil`+c.where), rowsOf(c.db, `SELECT * FROM pupil`)
-	require.Empty(r, append(beyond(want, got), beyond(got, want)...),
-		"%s has not converged: it lacks %v and has %v", c.name, beyond(want, got), beyond(got, want))
-}
-
-// audit checks all that the targets and the broker have ever had against the source's committed history.
-func (r *rig) audit() {
-	r.Helper()
-	const states = `SELECT id, region, school, serial FROM seen`
-	for _, c := range r.copies() {
-		assert.Empty(r, beyond(rowsOf(c.db, states), rowsOf(r.source, states+c.where)),
-			"%s has held states that were never committed in its scope", c.name)
-		assert.Empty(r, c.db.Text(`SELECT * FROM (SELECT id, lag(serial) OVER (PARTITION BY id ORDER BY n) AS was, serial FROM seen) s
-			WHERE serial < was LIMIT 10`), "a version has gone back in %s", c.name)
-	}
-	sent := map[string]bool{}
-	for place := range r.tap.sent.Range {
-		sent[place.(string)] = true
-	}
-	assert.NotEmpty(r, sent)
-	assert.Empty(r, beyond(sent, rowsOf(r.source, `SELECT id, region, school FROM seen`)),
-		"records were published to scopes that they never belonged to")
 }
