@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidings/tidings/internal/localserver"
 	"github.com/tidings/tidings/internal/site/status"
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
@@ -162,8 +161,7 @@ func TestTemporalLosesItsData(t *testing.T) {
 	r.stalls("temporal")
 	mend()
 
-	empty, err := localserver.StartTemporal(t.Context(), localserver.TemporalOptions{})
-	testenv.Own(t, empty, err)
+	empty := testenv.PrivateTemporal(t)
 	for _, n := range []*node{r.hub, r.far} {
 		n.links["temporal"].leadTo(empty.Address)
 	}
