@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/console/account"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/store"
@@ -95,7 +96,7 @@ func (a *app) passwordFlag(cmd *cobra.Command) func(set func(password string) er
 	given := cmd.Flags().Bool("password-stdin", false, "read the password from standard input, instead of generating one")
 	return func(set func(string) error) error {
 		if *given {
-			line, err := bufio.NewReader(io.LimitReader(cmd.InOrStdin(), 4096)).ReadString('\n')
+			line, err := bufio.NewReader(io.LimitReader(config.TextReader(cmd.InOrStdin()), 4096)).ReadString('\n')
 			if err != nil && !errors.Is(err, io.EOF) {
 				return err
 			}

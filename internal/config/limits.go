@@ -2,8 +2,6 @@ package config
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -26,29 +24,6 @@ const (
 	maxProblemBytes = 2000
 )
 
-// ReadFile reads a config, or a file that one names. It refuses one that is too large or has no end.
-func ReadFile(name string) ([]byte, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
-	if len(text) > MaxFileBytes {
-		return nil, fmt.Errorf("%s: larger than %d MiB; check that it is the file you mean", name, MaxFileBytes>>20)
-	}
-	return text, err
-}
-
-// ReadYAML is ReadFile for a file that the YAML library will parse.
-func ReadYAML(name string) ([]byte, error) {
-	text, err := ReadFile(name)
-	if err != nil {
-		return nil, err
-	}
-	return text, CheckSize(name, text)
-}
-
 // CheckSize refuses the text of a file that is too large to parse.
 func CheckSize(name string, text []byte) error {
 	if len(text) > MaxFileBytes || estimateNodes(text) > maxFileNodes {
@@ -63,7 +38,7 @@ func CheckSize(name string, text []byte) error {
 func estimateNodes(text []byte) int {
 	nodes := 0
 	for i, char := range text {
-		// Line breaks beyond ASCII, and the zero bytes of UTF-16, count as spaces.
+		// Line breaks beyond ASCII count as spaces.
 		beforeSpace := i+1 == len(text) || text[i+1] <= ' ' || text[i+1] == 0xC2 || text[i+1] == 0xE2
 		switch {
 		case char == '?', char == ':' && beforeSpace:

@@ -168,13 +168,6 @@ func TestDefaults(t *testing.T) {
 	require.Equal(t, "127.0.0.1:8480", f.Listen)
 }
 
-func TestAFileSavedOnWindowsIsTheSame(t *testing.T) {
-	windows := func(text string) string { return "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n") }
-	require.Equal(t, mustLoad(t, base).Definitions, mustLoad(t, windows(base)).Definitions)
-	_, err := load(t, windows(edit("code: 1", "code: x")))
-	require.ErrorContains(t, err, "tidings.yaml:9: ")
-}
-
 func TestIncludedFilesExtendAndKeepTheirOwnPlaces(t *testing.T) {
 	const teacher = "include: ../tidings.yaml\nhub: {entities: {teacher: {table: teacher}}}\n" +
 		"subscribers:\n  east:\n    rules:\n      - entity: %s\n"

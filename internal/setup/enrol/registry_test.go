@@ -49,3 +49,17 @@ func TestARelayMustNameItsEntities(t *testing.T) {
 	_, err := enrol.Read(strings.NewReader("scope\n5101"), sheet.Options{}, relay, enrol.Codes{AsWritten: true})
 	assert.ErrorContains(t, err, "hub.follow.entities")
 }
+
+func TestAGrantStaysRevokedAfterAnEditInNotepad(t *testing.T) {
+	t.Parallel()
+	folder, hub := t.TempDir(), &config.Hub{Entities: []config.Entity{{Name: "student"}}}
+	require.NoError(t, os.WriteFile(filepath.Join(folder, enrol.RevokedFile), []byte("\uFEFF5101\r\n"), 0o600))
+	list, err := enrol.Read(strings.NewReader("scope\n5101"), sheet.Options{}, hub, enrol.Codes{AsWritten: true})
+	require.NoError(t, err)
+	registry, err := enrol.Open(folder)
+	require.NoError(t, err)
+	defer registry.Close()
+	outcome, err := registry.Enrol(list.Schools, hub)
+	require.NoError(t, err)
+	assert.Equal(t, enrol.Outcome{Revoked: []string{"5101"}}, outcome)
+}

@@ -14,6 +14,8 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
+
+	"github.com/tidings/tidings/internal/config"
 )
 
 // Variable is the environment variable that names the key's file where the config does not.
@@ -77,7 +79,7 @@ func read(path string) (Key, error) {
 		return Key{}, err
 	}
 	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	text, err := io.ReadAll(io.LimitReader(config.TextReader(file), maxBytes+1))
 	if err != nil {
 		return Key{}, err
 	}

@@ -86,3 +86,13 @@ func TestOnlyReadersOpenAnUnalteredEnvelope(t *testing.T) {
 	_, err = second.Decrypt(envelope)
 	require.Error(t, err)
 }
+
+func TestAKeySavedOnWindowsIsTheSame(t *testing.T) {
+	key := newKey(t)
+	text, err := os.ReadFile(key.Path)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(key.Path, []byte("\uFEFF"+string(text)+"\r\n"), 0o600))
+	saved, err := keyfile.Paths{key.Path}.Load()
+	require.NoError(t, err)
+	assert.Equal(t, key, saved)
+}
