@@ -2,6 +2,7 @@ package pgdb
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -20,10 +21,13 @@ func (db *DB) Close() {
 }
 
 // Ping tries a connection.
-func (db *DB) Ping(ctx context.Context) error { return db.pool.Ping(ctx) }
+func (db *DB) Ping(ctx context.Context) error { return briefly(db.pool.Ping(ctx)) }
 
 // Acquire returns a bare connection. The caller pins its settings, with BeginWrite or one of its siblings.
-func (db *DB) Acquire(ctx context.Context) (*pgxpool.Conn, error) { return db.pool.Acquire(ctx) }
+func (db *DB) Acquire(ctx context.Context) (*pgxpool.Conn, error) {
+	conn, err := db.pool.Acquire(ctx)
+	return conn, briefly(err)
+}
 
 // Begin starts a transaction with BeginWrite.
 func (db *DB) Begin(ctx context.Context) (pgx.Tx, error) {
@@ -32,7 +36,8 @@ func (db *DB) Begin(ctx context.Context) (pgx.Tx, error) {
 
 // BeginTx starts a transaction whose BeginQuery opens with BeginWrite or one of its siblings.
 func (db *DB) BeginTx(ctx context.Context, options pgx.TxOptions) (pgx.Tx, error) {
-	return db.pool.BeginTx(ctx, options)
+	tx, err := db.pool.BeginTx(ctx, options)
+	return tx, briefly(err)
 }
 
 // SendBatch runs the statements in one transaction.
@@ -44,7 +49,10 @@ func (db *DB) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	pinned.QueuedQueries = slices.Concat(pinned.QueuedQueries, b.QueuedQueries)
 	results := db.pool.SendBatch(ctx, &pinned)
 	for range batchPrelude {
-		_, _ = results.Exec() // every later call returns the error again
+		_, err := results.Exec() // every later call returns the error again
+		if _, unconnected := errors.AsType[*pgconn.ConnectError](err); unconnected {
+			return unsentBatch{BatchResults: results, err: briefly(err)}
+		}
 	}
 	return results
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"slices"
 )
 
 // Sentence is text that the console can translate. The only verb of its format is %s.
@@ -32,12 +33,16 @@ func (p *Plan) Warnings() (warnings []Sentence) {
 				warnings = append(warnings, sentence("subscriber %s: %s", name, warning))
 			}
 		}
-		if t.Unchecked != nil {
+		if t.Unchecked != nil && !p.disconnects(name) { // that risk gives the cause
 			cause := t.Unchecked.Error()
 			warnings = append(warnings, sentence("the rules of %s are not checked, and it stalls until this is fixed: %s", name, cause))
 		}
 	}
 	return warnings
+}
+
+func (p *Plan) disconnects(subscriber string) bool {
+	return slices.ContainsFunc(p.Risks, func(r Risk) bool { return r.Kind == Disconnects && r.Item.Name == subscriber })
 }
 
 // Notes lists what else a reader of the plan should know. The command line and the console show all of them.

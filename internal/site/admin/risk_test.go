@@ -209,6 +209,8 @@ func TestWorkingSubscriberKeepsItsConnection(t *testing.T) {
 	d.target = config.URL(address.String())
 	d.subscribe("5101", plainColumns)
 	require.ErrorContains(t, d.apply(), "Subscriber near connects today, and would not")
+	_, p := d.plan()
+	assert.Empty(t, p.Warnings(), "the risk gives the server's error")
 	require.NoError(t, d.apply(admin.Disconnects))
 
 	file, err := admin.Restored(t.Context(), d.current(), working)
