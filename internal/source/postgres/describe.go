@@ -152,9 +152,11 @@ func describe(ctx context.Context, tx pgx.Tx, def config.Entity) (e source.Entit
 			return e, err
 		}
 	}
-	// A table that was never analysed has no count, so its rows are taken to be 100 bytes long.
+	// A table that was never analysed has no count, so its rows are taken to be 100 bytes long. That is far off for one of a few
+	// pages, which goes by the server's counters instead. They lag behind writes, so a large table must not.
 	err = tx.QueryRow(ctx, `
 		SELECT coalesce(sum(CASE WHEN reltuples > 0 AND relpages > 0 THEN reltuples / relpages * size / current_setting('block_size')::int
+			WHEN size <= 65536 THEN coalesce(nullif(pg_stat_get_live_tuples(oid), 0), size / 100)
 			ELSE size / 100 END), 0)::bigint, coalesce(sum(pg_table_size(oid)), 0)::bigint
 		FROM (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid)) t(oid)
 			JOIN pg_class USING (oid), pg_relation_size(oid) size`,
