@@ -114,6 +114,7 @@ func (req draftRequest) finish(plan *admin.Plan) error {
 	}
 	switch {
 	case req.draft.IsNew():
+		req.tasks.awaitProcess(req.ctx, name)
 		notice := req.lang.say("The task has started. It copies the existing rows first, and then each change.")
 		return req.redirect(taskRoot(name)+"/", notice)
 	case len(plan.Changes) == 0:

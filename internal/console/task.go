@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/site"
 	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/store"
@@ -80,6 +82,24 @@ func (set *taskSet) get(ctx context.Context, s store.Site) (*task, *site.Site, e
 		return nil, nil, errNoPage
 	}
 	return t, t.site, nil
+}
+
+// awaitProcess gives a process a moment to take up a new task, whose first page would otherwise say that none runs it.
+func (set *taskSet) awaitProcess(ctx context.Context, name string) {
+	ctx, stop := context.WithTimeout(ctx, actionWait)
+	defer stop()
+	sites, _ := set.in.Store.Sites(ctx) // the task's page shows a store that fails
+	i := slices.IndexFunc(sites, func(s store.Site) bool { return s.Name == name })
+	if i < 0 {
+		return
+	}
+	for ctx.Err() == nil {
+		reports, _ := health.Reports(ctx, sites[i])
+		if len(reports) > 0 {
+			return
+		}
+		_ = sleep.For(ctx, 100*time.Millisecond)
+	}
 }
 
 // find returns nil if the task is not open.
