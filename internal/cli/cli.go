@@ -70,10 +70,10 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "tidings",
 		Short: "Keep business records in step between databases",
-		Long: "Tidings captures changes to business records with triggers, publishes them through Temporal and MQTT,\n" +
-			"and applies each subscriber's own records to its own database.\n\n" +
+		Long: "Tidings captures changes to business records by triggers or from the database's log, publishes them\n" +
+			"through Temporal and MQTT, and applies each subscriber's own records to its own database.\n\n" +
 			"Exit codes: 0 done; 1 failed, or differences found; 2 bad usage or config.",
-		Example:       "  tidings demo\n  tidings init postgres://user@host/db > tidings.yaml && tidings apply && tidings run",
+		Example:       "  tidings demo\n  tidings init postgres://user@host/db > tidings.yaml && tidings standalone",
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			if err := a.checkHubFlag(cmd); err != nil {

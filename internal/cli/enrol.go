@@ -15,6 +15,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/setup/enrol"
 	"github.com/tidings/tidings/internal/setup/sheet"
+	"github.com/tidings/tidings/internal/store"
 )
 
 // enrolment is what the flags of enrol ask for.
@@ -95,12 +96,17 @@ func isPublic(address config.URL, schemes ...string) bool {
 	return address == "" || err == nil && u.User == nil && u.Host != "" && slices.Contains(schemes, u.Scheme)
 }
 
+// publishedScopes asks only the store, so the source and the broker may be down.
 func publishedScopes(ctx context.Context, file *config.File) ([]wire.Scope, error) {
-	s, err := openStoredSite(ctx, file)
+	st, err := store.New(file.Store)
 	if err != nil {
 		return nil, err
 	}
-	defer s.Close()
+	defer st.Close()
+	s, err := st.FindSite(ctx, file.Definitions)
+	if err != nil {
+		return nil, err
+	}
 	return s.Records().Scopes(ctx)
 }
 

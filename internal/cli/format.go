@@ -37,3 +37,12 @@ func printable(text string) string {
 	}
 	return text
 }
+
+// printableLines is printable for text that keeps its line breaks.
+func printableLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	return strings.Join(lines, "\n")
+}

@@ -73,12 +73,3 @@ func (a *app) sayNeededFlags(p *admin.Plan) {
 		a.say("-- apply refuses this without %s.", strings.Join(flags, " "))
 	}
 }
-
-// printableLines is printable for text that keeps its line breaks.
-func printableLines(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = printable(line)
-	}
-	return strings.Join(lines, "\n")
-}

@@ -19,15 +19,11 @@ func (a *app) trace() *cobra.Command {
 		Use: "trace ENTITY KEY...", Short: "Show one record's path to each subscriber", Args: cobra.MinimumNArgs(2),
 		Example: "  tidings trace student 7\n  tidings trace family 12 7   # a key of two columns",
 		RunE: a.onSiteOf(firstArg(kindEntity), applied, func(ctx context.Context, s *site.Site, args []string) error {
-			key := wire.Key(args[1:])
-			if parsed, err := wire.ParseKey(args[1]); err == nil && len(args) == 2 && len(parsed) > 0 {
-				key = parsed // as other commands print it
-			}
 			current, err := status.Read(ctx, s)
 			if err != nil {
 				return err
 			}
-			t, err := status.ReadTrace(ctx, s, current, status.TraceQuery{Entity: args[0], Key: key, OtherSites: true})
+			t, err := status.ReadTrace(ctx, s, current, status.TraceQuery{Entity: args[0], Key: keyOf(args[1:]), OtherSites: true})
 			switch {
 			case errors.Is(err, wire.ErrNotFound):
 				return usage("%v", err)
@@ -47,6 +43,18 @@ func (a *app) trace() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+// keyOf takes a key as one argument for each column, or as one argument in the form that commands print.
+func keyOf(args []string) wire.Key {
+	if len(args) != 1 {
+		return args
+	}
+	printed, err := wire.ParseKey(args[0])
+	if err != nil || len(printed) == 0 {
+		return args
+	}
+	return printed
 }
 
 func (a *app) printHubTrace(t status.Trace) {

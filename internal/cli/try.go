@@ -171,16 +171,13 @@ func (c sample) messages(ctx context.Context, feed client.Feed, schema wire.Sche
 	}}, nil
 }
 
-// read goes through a load until it has the sample. The feed has no look-up by key, so that may messages the whole load.
+// read goes through a load until it has the sample. The feed has no look-up by key, so it may read the whole load.
 func (c sample) read(ctx context.Context, feed client.Feed, view wire.View) (messages []wire.Message, err error) {
 	q := wire.Query{View: view, Limit: c.limit}
-	key := wire.Key(c.key)
+	key := keyOf(c.key)
 	if len(key) > 0 {
 		q.Limit = 0 // full pages, to search them
 		c.limit = 1
-		if parsed, err := wire.ParseKey(key[0]); err == nil && len(key) == 1 && len(parsed) > 0 {
-			key = parsed // as other commands print it
-		}
 	}
 	taken := map[string]bool{}
 	for {

@@ -17,7 +17,7 @@ import (
 
 // Apply carries out a plan. The revision is saved once all that it needs is in place, so a failed Apply can be repeated.
 // If installing in the source or a target fails, p is replaced by a plan that only revokes or narrows grants.
-// So it is if a risk is not accepted; the error then wraps a *RiskError.
+// The same happens if a risk is not accepted, and the error then wraps a *RiskError.
 func Apply(ctx context.Context, s *site.Site, p *Plan, author string) error {
 	if err := s.Store.Migrate(ctx); err != nil {
 		return err
