@@ -79,13 +79,16 @@ type Message struct {
 
 // ParseMessage decodes a message and refuses one that breaks the protocol.
 func ParseMessage(payload []byte) (Message, error) {
-	var m Message
 	if len(payload) > MaxMessageBytes {
-		return m, fmt.Errorf("a message of %d bytes is past the limit of %d", len(payload), MaxMessageBytes)
+		return Message{}, fmt.Errorf("a message of %d bytes is past the limit of %d", len(payload), MaxMessageBytes)
 	}
-	m.Entries = make([]Entry, 0, min(bytes.Count(payload, []byte(`{"op":`)), MaxEntries)) // a guess, which avoids growing the slice
-	if err := json.Unmarshal(payload, &m, jsontext.AllowDuplicateNames(true)); err != nil {
-		return m, errors.New("not a JSON message") // the decoder's error would quote the payload
+	m, scanned := scanMessage(payload)
+	if !scanned {
+		var err error
+		m, err = decodeMessage(payload)
+		if err != nil {
+			return m, err
+		}
 	}
 	if m.V != Version {
 		return m, fmt.Errorf("message version %d is unknown; this program reads version %d", m.V, Version)
@@ -98,6 +101,14 @@ func ParseMessage(payload []byte) (Message, error) {
 		if len(e.Key) == 0 || e.Version < 1 || e.Version > m.Batch || !upsert && !e.Op.Removes() {
 			return m, fmt.Errorf("entry %d lacks a key, a version, a known op or its data", i)
 		}
+	}
+	return m, nil
+}
+
+func decodeMessage(payload []byte) (m Message, err error) {
+	m.Entries = make([]Entry, 0, min(bytes.Count(payload, []byte(`{"op":`)), MaxEntries)) // a guess, which avoids growing the slice
+	if err := json.Unmarshal(payload, &m, jsontext.AllowDuplicateNames(true)); err != nil {
+		return m, errors.New("not a JSON message") // the decoder's error would quote the payload
 	}
 	return m, nil
 }

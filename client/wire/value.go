@@ -54,6 +54,13 @@ var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 // Values returns an entry's data in the order of s.Columns. A column that the data lacks is NULL,
 // and a member that the schema lacks is skipped.
 func (s Schema) Values(data jsontext.Value) ([]Value, error) {
+	if values, ok := s.scanValues(data); ok {
+		return values, nil
+	}
+	return s.decodeValues(data)
+}
+
+func (s Schema) decodeValues(data jsontext.Value) ([]Value, error) {
 	dec := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(dec)
 	dec.Reset(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))

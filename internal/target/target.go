@@ -68,10 +68,17 @@ type Tx interface {
 	Rollback(ctx context.Context)
 }
 
+// EntryInserter is an optional ability of an Atomic target's Tx. It lets a subscriber presume that entries are absent.
+type EntryInserter interface {
+	// InsertEntries adds entries to the ledger. If one exists, it returns ErrExists, and the transaction must be rolled back.
+	InsertEntries(ctx context.Context, entries []LedgerEntry) error
+}
+
 // The errors that a subscriber acts on.
 var (
 	ErrNoTable = errors.New("the table does not exist")
 	ErrStale   = errors.New("another worker has moved the checkpoint")
+	ErrExists  = errors.New("the ledger already has one of the entries")
 )
 
 // NameError says why no table of the target can have a name, and what to write instead.

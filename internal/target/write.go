@@ -71,6 +71,9 @@ type Write struct {
 	KeyLen  int            // how many of them form the key, which is the primary or a unique key
 	Rows    [][]wire.Value // in the order of Columns
 
+	// New tells, for each row of an Upsert, whether it is probably absent. It may be nil, and never changes the result.
+	New []bool
+
 	// Causes tells, for each row, which state of which record it comes from. A write that is made
 	// again has the same causes. Only a target that is not Atomic is given them.
 	Causes []Cause

@@ -175,6 +175,7 @@ func (t *tracer) readTrail(ctx context.Context, sub tracedSubscriber, a *Arrival
 		a.Unread = err.Error()
 		return
 	}
+	a.CorrectVersion(t.latestFor(sub.Scope).Batch)
 	applied, _ := sub.home.Applies().OfBatch(ctx, sub.Name, a.Version) // zero if none is recorded
 	a.Applied = applied.At
 }

@@ -14,6 +14,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -42,6 +43,9 @@ type Engine struct {
 	refused  atomic.Pointer[map[string]error] // why the latest install could not alter a table
 	unerased atomic.Pointer[map[string]error] // or erase its withheld values
 
+	bulkRecords int          // the size from which a delivery makes a bulk step
+	presumeFrom atomic.Int64 // in Unix milliseconds; no step presumes its records new before
+
 	identity atomic.Pointer[identity]
 	latest   *atomic.Pointer[Engine] // the last that For has made
 	looping  *loopingRecords         // shared with those
@@ -52,7 +56,7 @@ func New(def config.Subscriber, feed client.Feed, t target.Target) *Engine {
 	own := def.ExpandTo(nil)
 	return &Engine{
 		Declared: def, Def: own, Feed: feed, target: t, fingerprint: fingerprint(own), latest: new(atomic.Pointer[Engine]),
-		looping: &loopingRecords{versions: map[RecordName]int64{}},
+		looping: &loopingRecords{versions: map[RecordName]int64{}}, bulkRecords: defaultBulkRecords,
 	}
 }
 
@@ -89,6 +93,14 @@ type Result struct {
 
 // Apply writes a delivery and moves the cursor, in one transaction where the target has them.
 func (e *Engine) Apply(ctx context.Context, from State, d wire.Delivery) (Result, error) {
+	result, err := e.apply(ctx, from, d)
+	if errors.Is(err, target.ErrExists) {
+		return e.apply(ctx, from, d) // which now looks the records up
+	}
+	return result, err
+}
+
+func (e *Engine) apply(ctx context.Context, from State, d wire.Delivery) (Result, error) {
 	st, err := e.begin(ctx, from)
 	if err != nil {
 		return Result{}, err
@@ -105,7 +117,13 @@ func (e *Engine) Apply(ctx context.Context, from State, d wire.Delivery) (Result
 			return Result{}, err
 		}
 	}
-	return st.run(ctx, func() { st.state.Retry.updateAfter(st, loadEnded) })
+	st.bulk = st.isBulk(from, d)
+	st.presumesNew = st.mayPresumeNew()
+	result, err := st.run(ctx, func() { st.state.Retry.updateAfter(st, loadEnded) })
+	if st.presumesNew && err != nil && !errors.Is(err, target.ErrStale) {
+		e.presumeFrom.Store(time.Now().Add(presumptionPause).UnixMilli())
+	}
+	return result, err
 }
 
 // Reload makes the subscriber load its records afresh, and then sweep out the rows that the load did
@@ -157,6 +175,7 @@ func (e *Engine) reloadAll(ctx context.Context, from State) error {
 	}
 	st.state.EventViews = st.eventViewsFrom(from.Cursor)
 	st.state.Batch = 0
+	st.state.UnsavedVersion = 0
 	st.state.Loading = true
 	st.state.Progress = LoadProgress{}
 	if err := st.reloadAside(ctx, from); err != nil {

@@ -16,3 +16,6 @@ func (e *Engine) AcquireLease(ctx context.Context, s State) error {
 	_, err := e.acquireLease(ctx, s.ledger)
 	return err
 }
+
+// SetBulkRecords sets the size from which a delivery makes a bulk step.
+func (e *Engine) SetBulkRecords(n int) { e.bulkRecords = n }

@@ -96,7 +96,11 @@ func (h *hub) commit(changes ...record) []wire.Message {
 			}
 		}
 		for _, scope := range r.scopes {
-			messages = append(messages, h.message(r, scope, wire.Update, batch, batch))
+			op := wire.Insert
+			if slices.Contains(h.records[r.name()].scopes, scope) {
+				op = wire.Update
+			}
+			messages = append(messages, h.message(r, scope, op, batch, batch))
 		}
 		h.records[r.name()] = r
 		h.versions[r.name()] = batch

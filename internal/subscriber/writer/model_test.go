@@ -152,6 +152,7 @@ func eachModel(t *testing.T, databases map[string]func(*testing.T) database, pro
 				rapid.Check(t, func(t *rapid.T) {
 					db.wipe()
 					r := newRig(t, db, m.rules...)
+					r.setBulk(rapid.Bool().Draw(t, "bulk"))
 					property(t, r, m)
 					m.check(r, r.hub.all("pupil"), r.hub.all("card"))
 				})

@@ -26,6 +26,8 @@ type record struct {
 	incoming    recordState // what the step will store
 	parkedSince time.Time   // set if the step retries a parked record
 	swept       bool        // a sweep removes it, and leaves no tombstone
+	inserted    bool        // its only entry is an insert
+	rekeyed     bool        // its row keys were normalized, so stored may differ from the ledger's entry
 
 	rows    []row    // what the rules made of it
 	refusal *Refusal // set if it is to be parked
@@ -70,6 +72,7 @@ func (set *recordSet) add(rec record) {
 	if existing.incoming.supersededBy(rec.incoming) {
 		*existing = rec
 	}
+	existing.inserted = false // a transfer between scopes is a removal and an insert
 }
 
 func (set *recordSet) addMessages(p *plan, generation int, messages []wire.Message) {
@@ -79,6 +82,7 @@ func (set *recordSet) addMessages(p *plan, generation int, messages []wire.Messa
 			entries += len(m.Entries)
 		}
 		set.index = make(map[recordID]*record, entries)
+		set.list = make([]*record, 0, entries)
 	}
 	for _, m := range messages {
 		if p.rules[m.Entity] == nil {
@@ -86,6 +90,7 @@ func (set *recordSet) addMessages(p *plan, generation int, messages []wire.Messa
 		}
 		for _, e := range m.Entries {
 			set.add(record{entity: m.Entity, key: e.Key, schema: m.Schema, data: e.Data, event: e.Op == wire.Event, expires: e.Expires,
+				inserted: e.Op == wire.Insert,
 				incoming: recordState{generation: generation, version: e.Version, removed: e.Op.Removes(), scope: m.Scope}})
 		}
 	}

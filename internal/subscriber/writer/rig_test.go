@@ -99,6 +99,7 @@ type rig struct {
 	database
 	hub    *hub
 	engine *writer.Engine
+	bulk   bool
 }
 
 var subscribers atomic.Int64
@@ -120,6 +121,15 @@ func loaded(t *testing.T, rules []config.Rule, records ...record) *rig {
 
 func (r *rig) changeRules(rules ...config.Rule) {
 	r.engine = writer.New(config.Subscriber{Name: r.engine.Def.Name, Rules: rules}, r.hub, r.Target)
+	r.setBulk(r.bulk)
+}
+
+// setBulk makes every delivery a bulk step, under the current rules and later ones.
+func (r *rig) setBulk(bulk bool) {
+	r.bulk = bulk
+	if bulk {
+		r.engine.SetBulkRecords(1)
+	}
 }
 
 func (r *rig) state() writer.State {

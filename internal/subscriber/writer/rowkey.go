@@ -46,6 +46,10 @@ func (p *plan) readStored(ctx context.Context, tx target.Tx, list []*record) err
 	if err := readRecordStates(ctx, tx, list); err != nil {
 		return err
 	}
+	return p.normalizeRowKeys(ctx, tx, list)
+}
+
+func (p *plan) normalizeRowKeys(ctx context.Context, tx target.Tx, list []*record) error {
 	for _, t := range p.tables {
 		if len(t.ambiguous) == 0 {
 			continue
@@ -85,6 +89,7 @@ func (t *table) normalizeKeys(ctx context.Context, tx target.Tx, list []*record)
 		return err
 	}
 	for i, u := range uses {
+		u.record.rekeyed = true
 		u.ref.key = keys[i].String()
 		if u.ref.key == u.record.keyText {
 			u.ref.key = ""

@@ -19,6 +19,8 @@ type siblingShare struct {
 	sameHub bool
 	rival   bool
 	current bool // it is from the sibling's latest load of the same hub, so its version is comparable with ours
+
+	unsavedVersion int64 // of the sibling's State
 }
 
 // siblingShares lists the shares by row. Its keys come from fullRef.
@@ -148,6 +150,7 @@ func (e *Engine) sharesOf(ctx context.Context, me, sibling writer, rows map[rowR
 				if _, wanted := rows[ref]; wanted && o.table == id && !rec.stored.removed {
 					share := siblingShare{
 						record: rec, columns: columns[rec.entity], sameHub: sameHub, rival: sibling.rival, current: current,
+						unsavedVersion: s.UnsavedVersion,
 					}
 					found[ref] = append(found[ref], share)
 				}
@@ -211,7 +214,7 @@ func (st *step) sharesKeepingRow(rec *record, o rowRef) []siblingShare {
 		}
 		sameRecord := s.record.entity == rec.entity && s.record.keyText == rec.keyText
 		resent := rec.incoming.removed || s.record.stored.scope == rec.incoming.scope
-		return sameRecord && s.current && resent && s.record.stored.version < rec.incoming.version
+		return sameRecord && s.current && resent && max(s.record.stored.version, s.unsavedVersion) < rec.incoming.version
 	})
 }
 
@@ -221,7 +224,9 @@ func (st *step) newerShares(rec *record, o rowRef) []siblingShare {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(st.siblings[rec.fullRef(o)]), func(s siblingShare) bool {
-		newer := s.current && s.record.entity == rec.entity && s.record.stored.version > rec.incoming.version
+		// A sibling that left versions unsaved beyond this subscriber's cursor has written the same version or a later one.
+		later := s.record.stored.version > rec.incoming.version || s.unsavedVersion > st.state.BatchOf(rec.entity)
+		newer := s.current && s.record.entity == rec.entity && later
 		return !newer || s.record.stored.parkedIn != notParked
 	})
 }

@@ -41,6 +41,7 @@ func (h scoped) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
 func join(t require.TestingT, db database, h *hub, def config.Subscriber, home writer.SiteInfo) *rig {
 	r := &rig{t: t, database: db, hub: h, engine: writer.New(def, scoped{h}, db.Target)}
 	r.engine.Site = home
+	r.setBulk(true)
 	_, err := r.engine.View(ctx)
 	require.NoError(t, err)
 	return r

@@ -37,6 +37,10 @@ type State struct {
 	Sweep      *Position `json:"sweep,omitzero"`     // how far the removal of older generations has come
 	Inherited  int       `json:"inherited,omitzero"` // record states up to this generation may list another hub's rows
 
+	// UnsavedVersion is the highest version that a bulk step has applied without saving it. A record whose
+	// stored version is lower may have any version up to this one.
+	UnsavedVersion int64 `json:"unsaved_version,omitzero"`
+
 	LoadStarted int64 `json:"load_started,omitzero"` // in Unix milliseconds
 
 	Progress LoadProgress `json:"progress,omitzero"`

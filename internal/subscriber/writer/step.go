@@ -19,7 +19,15 @@ type step struct {
 	state         State                // the checkpoint to commit
 	ledgerEntries []target.LedgerEntry // committed with it
 	shapeEntries  []target.LedgerEntry // likewise
+	newEntries    []target.LedgerEntry // those of a bulk step's records that had none
 	records       recordSet
+	namespaces    map[string]string // by entity
+
+	bulk        bool // see bulk.go
+	presumesNew bool
+
+	// recheck, if set, is called once no other step can commit, and may drop records.
+	recheck func(context.Context) error
 
 	reloading bool // the step is part of a load or its sweep
 	retrying  bool // the step is a page of a pass through the parked records
@@ -80,7 +88,7 @@ func (st *step) addMessages(messages []wire.Message, wanted func(wire.Message) b
 // run commits the step. finish may change the state last, when the outcome is known.
 func (st *step) run(ctx context.Context, finish func()) (Result, error) {
 	err := st.transact(ctx, finish)
-	if err == nil || errors.Is(err, target.ErrStale) {
+	if err == nil || errors.Is(err, target.ErrStale) || errors.Is(err, target.ErrExists) {
 		return st.result, err
 	}
 	// The next attempt compiles a new plan, since an operator may fix the error by altering a table.
@@ -114,7 +122,12 @@ func (st *step) transact(ctx context.Context, finish func()) error {
 			return err
 		}
 	}
-	if err := st.plan.readStored(ctx, tx, st.records.list); err != nil {
+	if st.recheck != nil {
+		if err := st.recheck(ctx); err != nil {
+			return err
+		}
+	}
+	if err := st.readStored(ctx, tx); err != nil {
 		return err
 	}
 	// Skip the records of which the target already has a later state.
@@ -130,11 +143,16 @@ func (st *step) transact(ctx context.Context, finish func()) error {
 	if err := st.write(ctx, tx, list); err != nil {
 		return err
 	}
-	st.ledgerEntries = slices.Grow(st.ledgerEntries, len(list))
+	if st.presumesNew {
+		st.newEntries = slices.Grow(st.newEntries, len(list))
+	}
 	for _, rec := range list {
 		if err := st.recordOutcome(rec); err != nil {
 			return err
 		}
+	}
+	if err := st.saveNewEntries(ctx, tx); err != nil {
+		return err
 	}
 	finish()
 	return commit(ctx, tx, append(st.ledgerEntries, st.shapeEntries...), st.state)
@@ -191,14 +209,9 @@ func (st *step) recordOutcome(rec *record) error {
 	if err := st.park(rec); err != nil {
 		return err
 	}
-	// Delivered events need no ledger entry, nor do swept records without rows. An entry without a value deletes the stored one.
-	entry := target.LedgerEntry{Namespace: recordNamespace(rec.entity), Key: rec.keyText}
-	if rec.refusal != nil || !rec.event && (!rec.swept || len(rec.incoming.ownedRows) > 0) {
-		entry.Value = rec.incoming.encode()
-	}
-	if entry.Value != nil || !rec.event || rec.stored.generation > 0 {
-		st.ledgerEntries = append(st.ledgerEntries, entry)
-	}
+	// Delivered events need no ledger entry, nor do swept records without rows.
+	keep := rec.refusal != nil || !rec.event && (!rec.swept || len(rec.incoming.ownedRows) > 0)
+	st.queueRecordEntry(rec, keep)
 	if rec.event {
 		st.countEvent(rec)
 	}

@@ -16,12 +16,22 @@ type Trail struct {
 	Rows    []Row   `json:"rows"`
 	Parked  *Parked `json:"parked,omitzero"`
 
+	UnsavedVersion int64 `json:"-"` // as in State
+
 	// An event has no ledger entry unless it is parked, so all that is known is what the subscriber has read, and how far.
 	Event      bool       `json:"event,omitzero"`
 	EventViews EventViews `json:"-"`
 	Reached    int64      `json:"reached"`
 	Loading    bool       `json:"loading,omitzero"` // a load is under way, so Reached proves nothing
 	Stalled    string     `json:"-"`                // why the target cannot take the entity
+}
+
+// CorrectVersion raises Version to the hub's version of the record, if the subscriber has applied that without saving it.
+func (t *Trail) CorrectVersion(published int64) {
+	live := t.Version > 0 && !t.Removed && t.Parked == nil
+	if live && t.Version < published && published <= min(t.UnsavedVersion, t.Reached) {
+		t.Version = published
+	}
 }
 
 // Row names a row of the target.
@@ -43,6 +53,7 @@ func (e *Engine) Trace(ctx context.Context, entity string, key wire.Key) (Trail,
 		aside := s.Aside[entity]
 		trail.Loading = s.Loading || aside.Loading
 		trail.Stalled = aside.Reason
+		trail.UnsavedVersion = s.UnsavedVersion
 		trail.EventViews = s.EventViews
 		if err := readRecordStates(ctx, tx, []*record{rec}); err != nil || rec.stored.parkedIn == notParked {
 			return err

@@ -5,15 +5,23 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/target"
 )
 
 // repairCandidates rewrites the candidates' rows, reads them back, and reports each difference as repaired only if it is gone.
 func (v *verifier) repairCandidates(ctx context.Context) error {
 	var rewritten recordSet
+	changes := changeReader{verifier: v, cursor: v.cursor}
 	err := v.engine.withCurrentState(ctx, func(s State) error {
 		st, err := v.engine.begin(ctx, s)
 		if err != nil {
+			return err
+		}
+		// The ledger's versions do not keep a repair from undoing a change whose version was left unsaved.
+		st.recheck = func(ctx context.Context) error {
+			err := changes.dropChanged(ctx, s.UnsavedVersion)
+			st.records.list = slices.DeleteFunc(st.records.list, func(rec *record) bool { return v.candidates[rec.id()].record == nil })
 			return err
 		}
 		for _, c := range v.candidates {
@@ -35,7 +43,9 @@ func (v *verifier) repairCandidates(ctx context.Context) error {
 		list = append(list, c.record)
 	}
 	var left map[*record][]Difference
-	err = v.reader.inspect(ctx, func(_ State, tx target.Tx) (err error) {
+	var unsavedVersion int64
+	err = v.reader.inspect(ctx, func(s State, tx target.Tx) (err error) {
+		unsavedVersion = s.UnsavedVersion
 		left, _, err = v.compareRows(ctx, tx, list)
 		if err != nil {
 			return err
@@ -43,6 +53,9 @@ func (v *verifier) repairCandidates(ctx context.Context) error {
 		return readRecordStates(ctx, tx, list)
 	})
 	if err != nil {
+		return err
+	}
+	if err := changes.dropChanged(ctx, unsavedVersion); err != nil {
 		return err
 	}
 	for id, c := range v.candidates {
@@ -55,6 +68,30 @@ func (v *verifier) repairCandidates(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// changeReader reads the hub's log ahead of a verifier's cursor.
+type changeReader struct {
+	verifier *verifier
+	cursor   string
+}
+
+// dropChanged drops the candidates that have changed up to a batch.
+func (r *changeReader) dropChanged(ctx context.Context, batch int64) error {
+	for {
+		at, err := wire.ParseCursor(r.cursor)
+		if err != nil || at.Batch >= batch {
+			return err
+		}
+		page, err := r.verifier.fetch(ctx, r.cursor)
+		if err != nil {
+			return err
+		}
+		r.cursor = page.Cursor
+		if page.allChangesSeen {
+			return nil
+		}
+	}
 }
 
 // reportRepair reports one record's differences from before its repair, and those that are left after it.

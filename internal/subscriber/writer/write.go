@@ -134,6 +134,9 @@ func (st *step) send(ctx context.Context, tx target.Tx, ws *writeSet, owners own
 	if !st.engine.target.Atomic() {
 		ws.addCauses()
 	}
+	if st.bulk {
+		ws.markNew(st.engine.bulkRecords / 2)
+	}
 	refusals, err := tx.Write(ctx, ws.list)
 	if err != nil {
 		return &writeError{error: err, records: st.records.list}

@@ -49,7 +49,16 @@ func (x *tx) Exec(ctx context.Context, sql string) error {
 // Attempt takes one round trip. Constraints that can wait do so until its end, which lets rows of
 // several tables refer to each other.
 func (x *tx) Attempt(ctx context.Context, rowSets []sqltarget.RowSet) error {
-	statements := []statement{{sql: "SET CONSTRAINTS ALL DEFERRED"}}
+	if slices.ContainsFunc(rowSets, func(s sqltarget.RowSet) bool { return s.New }) {
+		return x.attemptWithCopy(ctx, rowSets)
+	}
+	statements := append([]statement{{sql: "SET CONSTRAINTS ALL DEFERRED"}}, writeStatements(rowSets)...)
+	_, err := x.try(ctx, rowSets[0], append(statements, statement{sql: "SET CONSTRAINTS ALL IMMEDIATE"}))
+	return err
+}
+
+// writeStatements returns the statements that check and write the row sets.
+func writeStatements(rowSets []sqltarget.RowSet) (statements []statement) {
 	for _, s := range splitRowSets(rowSets) {
 		values := params(s)
 		for i, c := range s.Columns {
@@ -67,8 +76,15 @@ func (x *tx) Attempt(ctx context.Context, rowSets []sqltarget.RowSet) error {
 		}
 		statements = append(statements, statement{sql: writeStatement(s), params: values})
 	}
-	_, err := x.try(ctx, rowSets[0], append(statements, statement{sql: "SET CONSTRAINTS ALL IMMEDIATE"}))
-	return err
+	return statements
+}
+
+func batchOf(statements []statement) *pgconn.Batch {
+	var batch pgconn.Batch
+	for _, st := range statements {
+		batch.ExecParams(st.sql, st.params, nil, pgdb.AllBinary, nil)
+	}
+	return &batch
 }
 
 // splitRowSets splits long row sets. Foreign keys are checked at the end of each statement, so a set stays whole
@@ -114,13 +130,9 @@ func (x *tx) Match(ctx context.Context, s sqltarget.RowSet) ([]target.Comparison
 
 // try runs the statements under a savepoint. The row set serves only to name the column of a rejected row.
 func (x *tx) try(ctx context.Context, s sqltarget.RowSet, statements []statement) ([]*pgconn.Result, error) {
-	var batch pgconn.Batch
-	batch.ExecParams("SAVEPOINT tidings_try", nil, nil, nil, nil)
-	for _, st := range statements {
-		batch.ExecParams(st.sql, st.params, nil, pgdb.AllBinary, nil)
-	}
+	batch := batchOf(slices.Concat([]statement{{sql: "SAVEPOINT tidings_try"}}, statements))
 	batch.ExecParams("RELEASE SAVEPOINT tidings_try", nil, nil, nil, nil)
-	results, err := x.conn.Conn().PgConn().ExecBatch(ctx, &batch).ReadAll()
+	results, err := x.conn.Conn().PgConn().ExecBatch(ctx, batch).ReadAll()
 	if err == nil {
 		return results[1:], nil
 	}

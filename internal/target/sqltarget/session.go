@@ -46,6 +46,7 @@ type Shape struct {
 type RowSet struct {
 	*Shape
 	Rows [][]wire.Value
+	New  bool // the rows are to be inserted, and refused if they exist; set only for an Inserter
 }
 
 // Index returns the position of a column in the shape, or -1.

@@ -21,6 +21,7 @@ type change struct {
 	write, row int
 	after      []*change // the changes to the same row that must be settled first
 	settled    bool      // written, or finally refused
+	isNew      bool      // as in target.Write.New
 	outcome
 }
 
@@ -42,6 +43,9 @@ func (c *change) markWritten() {
 func Write(ctx context.Context, s Session, writes []target.Write) ([]target.Refusal, error) {
 	changes, err := prepare(ctx, s, writes)
 	if err != nil {
+		return nil, err
+	}
+	if err := attemptWithInserts(ctx, s, unsettled(changes)); err != nil {
 		return nil, err
 	}
 	for waiting := unsettled(changes); len(waiting) > 0; waiting = unsettled(waiting) {
@@ -98,7 +102,7 @@ func convert(shape *Shape, write int, w target.Write) []*change {
 	backing := make([]change, len(w.Rows))
 	changes := make([]*change, len(w.Rows))
 	for r, row := range w.Rows {
-		backing[r] = change{shape: shape, values: values[r*width : (r+1)*width], write: write, row: r}
+		backing[r] = change{shape: shape, values: values[r*width : (r+1)*width], write: write, row: r, isNew: w.New != nil && w.New[r]}
 		c := &backing[r]
 		changes[r] = c
 		for i, column := range shape.Columns {
