@@ -47,11 +47,17 @@ const (
 // transaction by nature, and SET TRANSACTION would log a warning here.
 var batchPrelude = []string{"SET transaction_isolation = 'read committed'", "SET transaction_read_only = off", pin}
 
-// keepWhileIdle stops the server from closing a connection that waits in the pool. That takes a setting for the whole
-// session, so it is skipped behind a pooler, which announces a process id of its own.
+// keepWhileIdle sets up what lasts for a whole session. It does nothing behind a pooler, which announces a process id of its own.
+//
+// It stops the server from closing a connection that waits in the pool. And it prepares pin, which goes before
+// every lone statement and takes longer to plan than most of them take to run.
 func keepWhileIdle(ctx context.Context, conn *pgx.Conn) error {
-	_, err := conn.Exec(ctx, `SELECT pg_catalog.set_config('idle_session_timeout', '0', false)
-		WHERE pg_catalog.pg_backend_pid() = $1::int8 AND pg_catalog.current_setting('idle_session_timeout', true) <> '0'`,
-		pgx.QueryExecModeExec, int64(conn.PgConn().PID()))
+	const keep = `SELECT CASE WHEN pg_catalog.current_setting('idle_session_timeout', true) <> '0'
+		THEN pg_catalog.set_config('idle_session_timeout', '0', false) END WHERE pg_catalog.pg_backend_pid() = $1::int8`
+	direct, err := conn.Exec(ctx, keep, pgx.QueryExecModeExec, int64(conn.PgConn().PID()))
+	if err != nil || direct.RowsAffected() == 0 {
+		return err
+	}
+	_, err = conn.Prepare(ctx, pin, pin) // pgx finds it by its text
 	return err
 }

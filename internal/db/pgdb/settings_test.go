@@ -74,6 +74,19 @@ func TestSettingsArePinnedAndNoneIsLeftBehind(t *testing.T) {
 	}
 }
 
+func TestPinningIsPlannedOnceUnlessAPoolerIsBetween(t *testing.T) {
+	t.Parallel()
+	server := testenv.Postgres(t)
+	for url, want := range map[config.URL]int{server.URL: 3, testenv.PgBouncer(t, server): 0} {
+		db := open(t, url)
+		var uses int
+		for range 3 {
+			require.NoError(t, db.QueryRow(t.Context(), "SELECT coalesce(sum(generic_plans), 0) FROM pg_prepared_statements").Scan(&uses))
+		}
+		assert.Equal(t, want, uses)
+	}
+}
+
 func TestSettingsThatAreKept(t *testing.T) {
 	t.Parallel()
 	server := testenv.Postgres(t)
