@@ -1,8 +1,8 @@
 #!/bin/sh
 # Gets the programs that a goal needs and this machine lacks.
 #
-#   deploy/setup.sh [demo|test|lint|bench]   install what is missing; the default is demo
-#   deploy/setup.sh which PROGRAM            print the path of an installed program
+#   deploy/setup.sh [demo|test|cluster|lint|bench]   install what is missing; the default is demo
+#   deploy/setup.sh which PROGRAM                    print the path of an installed program
 #
 # Programs come from conda-forge if there is a conda client, else from apt (through sudo) or "go install".
 # All but apt's go to the folder TIDINGS_TOOLS. Delete that folder to remove them.
@@ -152,6 +152,18 @@ tests() {
 	[ -z "$lacking" ] || say "WARNING: cannot get$lacking. Their tests will be skipped, or fail if CI=true."
 }
 
+# temporal_from_go FOLDER NAME builds a program of Temporal's server, under the name that Temporal's images give it.
+temporal_from_go() {
+	from_go "go.temporal.io/server/cmd/$1@v1.30.4" && mv "$tools/go/bin/${1##*/}" "$tools/go/bin/$2"
+}
+
+# Neither conda-forge nor Debian has the server that runs on PostgreSQL.
+cluster() {
+	tests
+	need temporal-server "temporal_from_go server temporal-server"
+	need temporal-sql-tool "temporal_from_go tools/sql temporal-sql-tool"
+}
+
 lint() {
 	need golangci-lint "from_conda golangci-lint golangci-lint=2.12.2" \
 		"from_go github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0"
@@ -184,8 +196,9 @@ newest_debian_postgres() {
 case "$#:${1:-demo}" in
 [01]:demo) demo ;;
 1:test) tests ;;
+1:cluster) cluster ;;
 1:lint) lint ;;
 1:bench) peers; demo ;;
 2:which) locate "$2" || { say "$2 is not installed"; exit 1; } ;;
-*) say "usage: $0 [demo|test|lint|bench], or $0 which PROGRAM"; exit 2 ;;
+*) say "usage: $0 [demo|test|cluster|lint|bench], or $0 which PROGRAM"; exit 2 ;;
 esac

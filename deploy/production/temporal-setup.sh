@@ -2,11 +2,11 @@
 # Prepares Temporal's databases ("schema") or its namespace ("namespace"). Both are safe to repeat.
 set -eu
 
-# schema DATABASE FOLDER
+# schema DATABASE SCHEMA
 schema() {
-	tool="temporal-sql-tool --plugin postgres12 --ep postgres -p 5432 -u temporal --db $1"
+	tool="temporal-sql-tool --plugin postgres12 --ep ${SQL_HOST:-postgres} -p ${SQL_PORT:-5432} -u temporal --db $1"
 	$tool setup-schema -v 0.0
-	$tool update-schema -d "/etc/temporal/schema/postgresql/v12/$2/versioned"
+	$tool update-schema --schema-name "postgresql/v12/$2"
 }
 
 case $1 in

@@ -13,7 +13,10 @@ import (
 // so that none of those takes a server's port while the server restarts.
 const firstSparePort, sparePorts = 12000, 20000
 
-var handedOut sync.Map // the spare ports that this process has chosen
+// reservations has a UDP socket for each spare port that this process has chosen. Nothing reads them, and the servers
+// use TCP. They keep every process of this program, this one included, from choosing a port whose server has yet to
+// listen or is restarting.
+var reservations sync.Map
 
 // FreePort returns the preferred loopback port if it is free and not 0, and else a spare one.
 func FreePort(preferred int) (int, error) {
@@ -22,12 +25,21 @@ func FreePort(preferred int) (int, error) {
 	}
 	for range 1000 {
 		port := firstSparePort + rand.IntN(sparePorts)
-		_, chosen := handedOut.LoadOrStore(port, true)
-		if !chosen && isFree(port) {
+		if reserve(port) && isFree(port) {
 			return port, nil
 		}
 	}
 	return 0, errors.New("cannot listen on any port of 127.0.0.1; check that the loopback interface is up")
+}
+
+// reserve reports whether a port was not reserved yet. The reservation ends with this process.
+func reserve(port int) bool {
+	socket, err := net.ListenPacket("udp", loopback(port))
+	if err != nil {
+		return false
+	}
+	reservations.Store(port, socket)
+	return true
 }
 
 // becomesFree allows for a child process that has inherited the listener of an earlier isFree, and keeps it until its exec.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -49,6 +50,8 @@ type Process struct {
 	mu      sync.Mutex
 	running *os.Process
 	exited  chan struct{}
+	started time.Time
+	logFrom int64 // the log's size at that start
 }
 
 // launch makes a server's folder, lets prepare fill in the rest, and waits until the server is ready.
@@ -108,6 +111,8 @@ func (p *Process) spawn() error {
 	if err != nil {
 		return err
 	}
+	p.started = time.Now()
+	p.logFrom, _ = log.Seek(0, io.SeekEnd) // a regular file can seek
 	cmd := p.command(context.Background(), p.argv...)
 	cmd.Stdout, cmd.Stderr = log, log
 	started, exited := make(chan error), make(chan struct{})

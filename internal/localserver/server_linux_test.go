@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"strings"
+	"syscall"
 	"testing"
 
 	mqtt "github.com/eclipse/paho.mqtt.golang"
@@ -89,6 +91,14 @@ func TestThePreferredPortIsUsedOnlyWhenFree(t *testing.T) {
 	require.NoDirExists(t, first.Folder)
 }
 
+func TestASparePortStaysReservedAgainstOtherProcesses(t *testing.T) {
+	t.Parallel()
+	port, err := localserver.FreePort(0)
+	require.NoError(t, err)
+	_, err = net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+	require.ErrorIs(t, err, syscall.EADDRINUSE)
+}
+
 func TestFreezeReachesPostgresBackends(t *testing.T) {
 	t.Parallel()
 	p := testenv.PrivatePostgres(t)
@@ -144,6 +154,7 @@ func TestTemporalKeepsWorkflowsOverAKillAndServesItsUI(t *testing.T) {
 
 	s.Kill()
 	require.NoError(t, s.Restart(t.Context()))
+	require.Equal(t, 2, strings.Count(s.Log(), "Server: "), "each start waits for all services")
 	testenv.Until(t, "the UI shows the workflow", func() bool {
 		response, err := http.Get(s.UI + "/api/v1/namespaces/default/workflows/kept")
 		require.NoError(t, err)

@@ -1,15 +1,27 @@
 package localserver
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"io"
+	"math"
+	"os"
 	"slices"
 	"strconv"
+	"time"
 )
 
-// Temporal is a development server with the namespace "default".
+// temporalStartLimit is how long Temporal lets its services take to start, before it exits.
+const temporalStartLimit = time.Minute
+
+// Temporal is a server with the namespace "default".
 type Temporal struct {
 	*Process
 	UI string // the web UI's URL, or "" if there is none
+
+	cli      string
+	database *Postgres // nil for a development server
 }
 
 // TemporalOptions adds the web UI to Options, whose Settings are dynamic config values, written "key=JSON".
@@ -19,13 +31,13 @@ type TemporalOptions struct {
 	UIPort int // preferred, like Port
 }
 
-// StartTemporal starts a server whose workflows outlive a restart.
+// StartTemporal starts a development server whose workflows outlive a restart.
 func StartTemporal(ctx context.Context, options TemporalOptions) (*Temporal, error) {
 	program, err := find("temporal", "demo")
 	if err != nil {
 		return nil, err
 	}
-	s := new(Temporal)
+	s := &Temporal{cli: program}
 	_, err = launch(ctx, "temporal", options.Options, func(p *Process) error {
 		s.Process = p
 		ui := []string{"--headless"}
@@ -47,6 +59,9 @@ func StartTemporal(ctx context.Context, options TemporalOptions) (*Temporal, err
 			"--db-filename", p.path("db"), "--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", synchronous,
 		}, ui, prefixed("--dynamic-config-value=", options.Settings...))
 		p.ready = func(ctx context.Context) error {
+			if err := s.probeBanner(); err != nil {
+				return err
+			}
 			if err := p.probeTCP(ctx); err != nil {
 				return err
 			}
@@ -63,8 +78,38 @@ func StartTemporal(ctx context.Context, options TemporalOptions) (*Temporal, err
 	return s, nil
 }
 
+// probeBanner succeeds once a development server has printed its address, as it does when all its services have started.
+// It answers requests before that, but on a busy machine they delay the start past its limit.
+func (s *Temporal) probeBanner() error {
+	if time.Since(s.started) > temporalStartLimit { // another version may print another banner
+		return nil
+	}
+	log, err := os.Open(s.path("log"))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = log.Close() }()
+	printed, err := io.ReadAll(io.NewSectionReader(log, s.logFrom, math.MaxInt32))
+	if err != nil {
+		return err
+	}
+	if !bytes.Contains(printed, []byte("Server: ")) {
+		return errors.New("its services are starting")
+	}
+	return nil
+}
+
+// Close ends the server, and its PostgreSQL if it has one.
+func (s *Temporal) Close() error {
+	err := s.Process.Close()
+	if s.database == nil {
+		return err
+	}
+	return errors.Join(err, s.database.Close())
+}
+
 // CLI runs the temporal command against this server and returns what it prints.
 func (s *Temporal) CLI(ctx context.Context, args ...string) (string, error) {
-	output, err := s.run(ctx, nil, slices.Concat(s.argv[:1], args, []string{"--address", s.Address})...)
+	output, err := s.run(ctx, nil, slices.Concat([]string{s.cli}, args, []string{"--address", s.Address})...)
 	return string(output), err
 }

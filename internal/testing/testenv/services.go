@@ -3,6 +3,7 @@ package testenv
 import (
 	"context"
 	"fmt"
+	"os"
 	"sync/atomic"
 	"testing"
 
@@ -27,9 +28,19 @@ var (
 		return localserver.StartMosquitto(ctx, localserver.MosquittoOptions{})
 	})
 	sharedTemporal = shared(func(ctx context.Context) (*localserver.Temporal, error) {
-		return localserver.StartTemporal(ctx, localserver.TemporalOptions{})
+		// Four partitions of each task queue, the default, only add idle polls here. Private servers keep them.
+		return startTemporal(ctx, "matching.numTaskqueueReadPartitions=1", "matching.numTaskqueueWritePartitions=1")
 	})
 )
+
+// startTemporal starts a development server with some dynamic settings. If $TIDINGS_TEST_CLUSTER is the absolute path
+// of deploy/production, it starts a server on PostgreSQL with that folder's settings instead.
+func startTemporal(ctx context.Context, settings ...string) (*localserver.Temporal, error) {
+	if production := os.Getenv("TIDINGS_TEST_CLUSTER"); production != "" {
+		return localserver.StartTemporalCluster(ctx, production)
+	}
+	return localserver.StartTemporal(ctx, localserver.TemporalOptions{Options: localserver.Options{Settings: settings}})
+}
 
 // Redis returns a numbered database, never used before, on the shared Redis server.
 func Redis(t testing.TB) config.URL {
@@ -69,7 +80,7 @@ func PrivateBroker(t testing.TB, options localserver.MosquittoOptions) *localser
 // PrivateTemporal starts a Temporal server that this test may stop, kill or freeze.
 func PrivateTemporal(t testing.TB) *localserver.Temporal {
 	t.Helper()
-	s, err := localserver.StartTemporal(t.Context(), localserver.TemporalOptions{})
+	s, err := startTemporal(t.Context())
 	Own(t, s, err)
 	return s
 }
