@@ -1,8 +1,8 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 PACKAGES ?= ./...
-# Each package under test starts its own servers, so few run at once.
-TESTFLAGS ?= -count=1 -p 2 -parallel 4 -timeout 20m
+# Each package under test starts its own servers, so few run at once. "make lint" runs vet.
+TESTFLAGS ?= -vet=off -count=1 -p 2 -parallel 4 -timeout 20m
 SEED ?= 1
 FAULTS ?= 200
 MIGRATIONS ?= 120
@@ -10,7 +10,7 @@ MIGRATIONS ?= 120
 BUILD = CGO_ENABLED=0 go build -ldflags "-s -w -X github.com/tidings/tidings/internal/cli.Version=$(VERSION)"
 tool = "$$(deploy/setup.sh which $(1))"
 
-.PHONY: build demo test chaos chaos-triggers chaos-wal chaos-binlog lint bench dist
+.PHONY: build demo test test-cluster chaos chaos-triggers chaos-wal chaos-binlog lint bench dist
 
 build:
 	$(BUILD) -o bin/tidings ./cmd/tidings
@@ -23,7 +23,13 @@ demo: build
 # gotestsum runs "go test", and ends by listing each skipped or failed test with its reason.
 test:
 	deploy/setup.sh test
-	$(call tool,gotestsum) -- $(TESTFLAGS) $(PACKAGES)
+	internal/testing/run.sh $(call tool,gotestsum) -- $(TESTFLAGS) $(PACKAGES)
+
+# The end-to-end and fault tests, on a Temporal server with PostgreSQL that is set up from deploy/production.
+test-cluster: export TIDINGS_TEST_CLUSTER = $(CURDIR)/deploy/production
+test-cluster:
+	deploy/setup.sh cluster
+	internal/testing/run.sh $(call tool,gotestsum) -- $(TESTFLAGS) -p 1 -timeout 40m ./e2e ./chaos
 
 # The long fault suite under each capture, and the proof that it can fail. KINDS is a regular expression that picks faults.
 CHAOS = SEED=$(SEED) FAULTS=$(FAULTS) MIGRATIONS=$(MIGRATIONS) ALONE=1 go test -count=1 -v -timeout 0 -parallel 1 ./chaos -run

@@ -33,13 +33,24 @@ var (
 // MySQL returns a new database on the shared MySQL server.
 func MySQL(t testing.TB) *DB {
 	t.Helper()
-	return mysqlDatabase(t, sharedMySQL(t))
+	return sharedMySQLDatabase(t, sharedMySQL(t))
 }
 
 // MariaDB returns a new database on the shared MariaDB server.
 func MariaDB(t testing.TB) *DB {
 	t.Helper()
-	return mysqlDatabase(t, sharedMariaDB(t))
+	return sharedMySQLDatabase(t, sharedMariaDB(t))
+}
+
+// sharedMySQLDatabase drops the database with its test, since a search for triggers opens every table on the server.
+func sharedMySQLDatabase(t testing.TB, s *localserver.MySQL) *DB {
+	t.Helper()
+	db := mysqlDatabase(t, s)
+	t.Cleanup(func() {
+		// A database that stays, as one with a prepared transaction does, only costs time.
+		_ = db.Try("SET foreign_key_checks = 0, lock_wait_timeout = 1, innodb_lock_wait_timeout = 1; DROP DATABASE " + db.Name)
+	})
+	return db
 }
 
 // MySQLStarter is localserver.StartMySQL or localserver.StartMariaDB.

@@ -101,10 +101,15 @@ func skipOrRequire(t testing.TB, err error) {
 func Until(t testing.TB, what string, condition func() bool) {
 	t.Helper()
 	deadline := time.Now().Add(timeout)
-	for pause := 2 * time.Millisecond; !condition(); pause = min(2*pause, 100*time.Millisecond) {
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		asked := time.Now()
+		if condition() {
+			return
+		}
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out after %v waiting for: %s", timeout, what)
 		}
-		time.Sleep(pause)
+		// A costly condition, such as a command, must leave the processor to the work that it waits for.
+		time.Sleep(max(pause, min(2*time.Since(asked), 500*time.Millisecond)))
 	}
 }

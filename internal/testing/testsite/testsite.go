@@ -90,6 +90,7 @@ func New(t testing.TB, text string, options ...Option) *Site {
 	s.Path = filepath.Join(s.Folder, "tidings.yaml")
 	s.URL = "http://" + s.Address
 	s.env = []string{"HUB=" + s.Hub, "PREFIX=" + s.Prefix, "LISTEN=" + s.Address, "FEED=" + s.URL}
+	s.env = append(s.env, "GOGC=") // "make test" sets it, and the program would then not tune its own collector
 	for _, option := range options {
 		option(s)
 	}
