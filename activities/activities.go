@@ -4,6 +4,7 @@ package activities
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/tidings/tidings/internal/hub"
@@ -26,10 +27,13 @@ type Publisher interface {
 	Release(ctx context.Context, at time.Time) error
 }
 
-// Applier is what the activities need of a subscriber.
+// ErrNotHere says that the process does not run a subscriber.
+var ErrNotHere = errors.New("no process that was asked runs the subscriber; resume it, or start one with: tidings run")
+
+// Applier is what the activities need of a site's subscribers.
 type Applier interface {
 	Do(ctx context.Context, job subscriber.Job) (subscriber.Outcome, error)
-	Verify(ctx context.Context, run string, options writer.VerifyOptions) (writer.Tally, error)
+	Verify(ctx context.Context, name, run string, options writer.VerifyOptions) (writer.Tally, error)
 }
 
 // Hub holds the activities of a hub's task queue.
@@ -39,9 +43,8 @@ type Hub struct {
 	Board *health.Board
 }
 
-// Subscriber holds the activities of one subscriber's task queue.
+// Subscriber holds the activities of a site's subscribers.
 type Subscriber struct {
-	Name       string
 	Subscriber Applier
 	Board      *health.Board
 }

@@ -24,6 +24,7 @@ const (
 	Stalled     = "Stalled"     // a retry may succeed
 	Refused     = "Refused"     // no retry can
 	Unsupported = "Unsupported" // the request makes no sense for its target
+	NotHere     = "NotHere"     // another process may run the subscriber
 )
 
 var nonRetryable = map[error]string{
@@ -32,6 +33,7 @@ var nonRetryable = map[error]string{
 	hub.ErrNoEntity:       Refused,
 	writer.ErrBehind:      Refused,
 	errors.ErrUnsupported: Unsupported,
+	ErrNotHere:            NotHere,
 }
 
 // Timing is how long a step's work took. Temporal's own timeline adds the time in its queues, and shows
@@ -75,7 +77,8 @@ func (a *attempt) timing() Timing {
 func (a *attempt) end(ctx context.Context, counts telemetry.Counts, err error) error {
 	a.stopHeartbeats()
 	a.Failed = err != nil
-	if !a.Failed || !interrupted(ctx) {
+	setAside := interrupted(ctx) || errors.Is(err, ErrNotHere)
+	if !a.Failed || !setAside {
 		telemetry.Record(a.Step, counts)
 	}
 	for cause, errorType := range nonRetryable {

@@ -20,7 +20,7 @@ type WriteResult struct {
 
 // Write takes one step of a subscriber. A step that has been taken does nothing.
 func (s *Subscriber) Write(ctx context.Context, job subscriber.Job) (WriteResult, error) {
-	a := startAttempt(ctx, s.Board, s.Name)
+	a := startAttempt(ctx, s.Board, job.Subscriber)
 	outcome, err := s.Subscriber.Do(ctx, job)
 	last := cmp.Or(outcome.LastBatch, job.Last)
 	if job.Task == subscriber.Deliver && !job.Loading && last > job.After {
@@ -30,10 +30,16 @@ func (s *Subscriber) Write(ctx context.Context, job subscriber.Job) (WriteResult
 	return WriteResult{Outcome: outcome, Timing: a.timing()}, a.end(ctx, telemetry.Counts{Applied: outcome.Result}, err)
 }
 
+// VerifyInput says whose target to verify, and how.
+type VerifyInput struct {
+	Subscriber string `json:"subscriber"`
+	writer.VerifyOptions
+}
+
 // Compare verifies a target. The differences name keys, so they go to the store under the workflow's
 // run id, and only their counts come back.
-func (s *Subscriber) Compare(ctx context.Context, options writer.VerifyOptions) (writer.Tally, error) {
-	a := startAttempt(ctx, s.Board, s.Name)
-	tally, err := s.Subscriber.Verify(ctx, activity.GetInfo(ctx).WorkflowExecution.RunID, options)
+func (s *Subscriber) Compare(ctx context.Context, input VerifyInput) (writer.Tally, error) {
+	a := startAttempt(ctx, s.Board, input.Subscriber)
+	tally, err := s.Subscriber.Verify(ctx, input.Subscriber, activity.GetInfo(ctx).WorkflowExecution.RunID, input.VerifyOptions)
 	return tally, a.end(ctx, telemetry.Counts{}, err)
 }

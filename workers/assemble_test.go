@@ -1,7 +1,6 @@
 package workers
 
 import (
-	"fmt"
 	"maps"
 	"strings"
 	"testing"
@@ -31,28 +30,19 @@ func TestTheGraphOfEachRoleIsWhole(t *testing.T) {
 
 func TestSchedulesAreAsTheConfigSays(t *testing.T) {
 	t.Parallel()
-	file := new(config.File)
-	file.Temporal = config.Temporal{Address: testenv.Temporal(t).Address, Namespace: "default"}
-	temporal, err := NewTemporal(file)
-	require.NoError(t, err)
-	defer temporal.Close()
+	temporal := dialShared(t)
 	ctx, home := t.Context(), store.Site{UID: "uid"}
 	revision := func(hub, at, resync string) store.Revision {
 		return store.Revision{Definitions: config.Definitions{
 			Hub: &config.Hub{Name: hub, Archive: config.Archive{At: at, Zone: "Asia/Shanghai"},
 				Entities: []config.Entity{{Name: "pupil", Resync: resync}, {Name: "room"}}},
 			Subscribers: []config.Subscriber{
-				{Name: "east", Verify: "@daily"}, {Name: "west"}, {Name: "north", Verify: config.Off}, {Name: "hook"},
+				{Name: "east", Verify: "@daily"}, {Name: "west"}, {Name: "north", Verify: config.Off},
 			},
 		}}
 	}
-	verifiable := func(def config.Subscriber) bool { return def.Name != "hook" }
-	var minute, hour int
-	_, err = fmt.Sscan(spreadDaily("uid/west"), &minute, &hour)
-	require.NoError(t, err)
-	west := fmt.Sprintf("Verify tidings-apply-west-uid %02d:%02d", hour, minute)
 	follow := func(rev store.Revision) {
-		_, err := temporal.setSchedules(ctx, schedulePrefix(home, rev), schedulesOf(home, rev, verifiable))
+		_, err := temporal.setSchedules(ctx, schedulePrefix(home, rev), schedulesOf(home, rev))
 		require.NoError(t, err)
 	}
 	// await waits for the listing, which lags, to hold each id with its workflow, queue and next time in UTC.
@@ -81,9 +71,8 @@ func TestSchedulesAreAsTheConfigSays(t *testing.T) {
 	want := map[string]string{
 		"edu/schedule/archive": "Archive tidings-edu 18:00", "edu/schedule/resync/pupil": "Audit tidings-edu 01:30",
 		"edu/schedule/audit": "Audit tidings-edu 18:00", "edu2/schedule/audit": "Audit tidings-edu2 00:00",
-		"edu/schedule/daily-verify/west/uid": west, "edu2/schedule/daily-verify/west/uid": west,
-		"edu/schedule/verify/east": "Verify tidings-apply-east-uid 16:00",
-		"edu2/schedule/archive":    "Archive tidings-edu2 00:00", "edu2/schedule/verify/east": "Verify tidings-apply-east-uid 16:00",
+		"edu/schedule/verify/east": "Verify tidings-verify-uid 16:00",
+		"edu2/schedule/archive":    "Archive tidings-edu2 00:00", "edu2/schedule/verify/east": "Verify tidings-verify-uid 16:00",
 	}
 	await(want)
 

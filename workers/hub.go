@@ -13,6 +13,7 @@ import (
 	"github.com/tidings/tidings/internal/hub"
 	"github.com/tidings/tidings/internal/monitoring/health"
 	"github.com/tidings/tidings/internal/sleep"
+	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/workflows"
 )
 
@@ -26,10 +27,12 @@ const (
 type dispatcher struct {
 	name     string
 	hub      *hub.Hub
+	log      store.Log
 	temporal *Temporal
 	board    *health.Board
 
 	lastBusy time.Time
+	pace     pace
 }
 
 func (d *dispatcher) run(ctx context.Context) {
@@ -69,6 +72,7 @@ func (d *dispatcher) startNext(ctx context.Context) error {
 	if err != nil || next.Number == 0 {
 		return err
 	}
+	started := time.Now()
 	if err := d.start(ctx, next); err != nil {
 		return err
 	}
@@ -79,7 +83,20 @@ func (d *dispatcher) startNext(ctx context.Context) error {
 	if waiting.Err() != nil {
 		return nil
 	}
-	return err
+	if err != nil || next.Large {
+		return err
+	}
+	return d.pauseAfter(ctx, next.Number, started)
+}
+
+// pauseAfter lets changes gather after a small batch.
+func (d *dispatcher) pauseAfter(ctx context.Context, number int64, started time.Time) error {
+	batch, err := d.log.Batch(ctx, number)
+	if err != nil {
+		return err
+	}
+	sleep.For(ctx, time.Until(d.pace.next(started, max(batch.Changes, batch.Entries))))
+	return nil
 }
 
 // restartOverdue finishes the batches whose workflows failed, were terminated or were lost after they were logged.

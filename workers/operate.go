@@ -57,8 +57,9 @@ func (t *Temporal) Verify(ctx context.Context, s *site.Site, name string, verify
 	if err := status.NeedRunning(ctx, s, name); err != nil {
 		return findings, err
 	}
-	options := client.StartWorkflowOptions{ID: "verify/" + name + "/" + store.NewID(), TaskQueue: subscriberQueue(s.Store, name)}
-	run, err := t.start(ctx, options, subscriberLabels(s.Revision, name), "Verify", verify)
+	options := client.StartWorkflowOptions{ID: "verify/" + name + "/" + store.NewID(), TaskQueue: verifyQueue(s.Store)}
+	input := activities.VerifyInput{Subscriber: name, VerifyOptions: verify}
+	run, err := t.start(ctx, options, subscriberLabels(s.Revision, name), "Verify", input)
 	if err != nil {
 		return findings, err
 	}

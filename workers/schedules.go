@@ -3,8 +3,6 @@ package workers
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,7 +15,6 @@ import (
 
 	"github.com/tidings/tidings/activities"
 	"github.com/tidings/tidings/internal/config"
-	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
@@ -25,17 +22,11 @@ import (
 // scheduledTimeout ends a run that hangs, since a Schedule skips while its last run is open.
 const scheduledTimeout = 20 * time.Hour
 
-// schedulePause precedes the creation of each default Schedule, so that hundreds do not crowd out a site's first batches.
-const schedulePause = 500 * time.Millisecond
-
 // schedule is a Temporal Schedule that a revision asks for.
 type schedule struct {
 	spec   client.ScheduleSpec
 	action client.ScheduleWorkflowAction // its id is the Schedule's too
 	labels labels
-
-	// fixed says that its id decides all the rest, so one that exists is left alone. Hundreds then cost one listing.
-	fixed bool
 }
 
 // schedulePrefix starts the id of each of a site's Schedules, and of no other site's.
@@ -46,7 +37,7 @@ func schedulePrefix(s store.Site, rev store.Revision) string {
 	return s.UID + "/schedule/"
 }
 
-func schedulesOf(s store.Site, rev store.Revision, verifiable func(config.Subscriber) bool) (wanted []schedule) {
+func schedulesOf(s store.Site, rev store.Revision) (wanted []schedule) {
 	zone := "UTC"
 	add := func(name, cron string, l labels, action client.ScheduleWorkflowAction) {
 		if cron == "" || cron == config.Off {
@@ -71,28 +62,15 @@ func schedulesOf(s store.Site, rev store.Revision, verifiable func(config.Subscr
 			add("resync/"+e.Name, e.Resync, labels{hub: h.Name}, audit(e.Name))
 		}
 	}
-	verify := func(name string) client.ScheduleWorkflowAction {
-		options := writer.VerifyOptions{Scheduled: true}
-		return client.ScheduleWorkflowAction{Workflow: "Verify", TaskQueue: subscriberQueue(s, name), Args: []any{options}}
-	}
 	for _, def := range rev.Subscribers {
-		add("verify/"+def.Name, def.Verify, subscriberLabels(rev, def.Name), verify(def.Name))
-	}
-	zone = "UTC"
-	for _, def := range rev.Subscribers {
-		if def.Verify == "" && verifiable(def) {
-			add("daily-verify/"+def.Name+"/"+s.UID, spreadDaily(s.UID+"/"+def.Name), subscriberLabels(rev, def.Name), verify(def.Name))
-			wanted[len(wanted)-1].fixed = true
-		}
+		verify := client.ScheduleWorkflowAction{Workflow: "Verify", TaskQueue: verifyQueue(s), Args: []any{scheduledVerify(def.Name)}}
+		add("verify/"+def.Name, def.Verify, subscriberLabels(rev, def.Name), verify)
 	}
 	return wanted
 }
 
-// spreadDaily returns a cron line for a minute of the day that a name's hash picks.
-func spreadDaily(name string) string {
-	sum := sha256.Sum256([]byte(name))
-	minute := binary.BigEndian.Uint32(sum[:]) % (24 * 60)
-	return fmt.Sprintf("%d %d * * *", minute%60, minute/60)
+func scheduledVerify(name string) activities.VerifyInput {
+	return activities.VerifyInput{Subscriber: name, VerifyOptions: writer.VerifyOptions{Scheduled: true}}
 }
 
 // subscriberLabels names the hub too, if the subscriber follows the one in its own site.
@@ -107,7 +85,7 @@ func subscriberLabels(rev store.Revision, name string) labels {
 
 // setSchedules makes the Schedules under a prefix the wanted ones. It reports whether all have their search attributes.
 func (t *Temporal) setSchedules(ctx context.Context, prefix string, wanted []schedule) (searchable bool, err error) {
-	ctx, stop := context.WithTimeout(ctx, 2*callTimeout+time.Duration(len(wanted))*(time.Second+schedulePause))
+	ctx, stop := context.WithTimeout(ctx, 2*callTimeout+time.Duration(len(wanted))*time.Second)
 	defer stop()
 	searchable = true
 	existing, err := t.listSchedules(ctx, prefix)
@@ -117,12 +95,6 @@ func (t *Temporal) setSchedules(ctx context.Context, prefix string, wanted []sch
 	unwanted := maps.Clone(existing)
 	for _, s := range wanted {
 		delete(unwanted, s.action.ID)
-		if s.fixed && existing[s.action.ID] {
-			continue
-		}
-		if s.fixed {
-			sleep.For(ctx, schedulePause)
-		}
 		sent, err := t.withAttributes(ctx, s.labels, func(attributes temporal.SearchAttributes) error {
 			s.action.TypedSearchAttributes = attributes
 			return t.upsertSchedule(ctx, s)

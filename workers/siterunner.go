@@ -96,7 +96,7 @@ func (sr *siteRunner) run(ctx context.Context) {
 // assemble returns a site's graph. Its parts stop in the reverse of this order.
 func (sr *siteRunner) assemble(s *site.Site, cancel context.CancelFunc) fx.Option {
 	return fx.Options(
-		fx.Supply(s, sr.board, sr.process.options, sr.process.temporal.forSite(), sr.changed, reopen(cancel)),
+		fx.Supply(s, sr.board, sr.process.options, sr.process.temporal, sr.changed, reopen(cancel)),
 		fx.Supply(followed(func(rev store.Revision) { sr.tokens.Store(tokensOf(rev)) })),
 		fx.Provide(newSupervisor),
 		fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StopHook(s.Close)) }, supervise, sr.publish),

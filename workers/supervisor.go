@@ -34,6 +34,7 @@ type supervisor struct {
 	followed followed
 
 	desired     store.DesiredState
+	host        *host
 	subscribers map[string]*role
 	scheduler   *role
 }
@@ -70,6 +71,7 @@ func (r *role) stop() {
 
 func newSupervisor(s *site.Site, t *Temporal, board *health.Board, o Options, c changes, r reopen, f followed) *supervisor {
 	sv := &supervisor{site: s, temporal: t, board: board, options: o, changed: c, reopen: r, followed: f, subscribers: map[string]*role{}}
+	sv.host = newHost(s, t, board, o.Only)
 	board.Runs(health.Hub, sv.runsHub())
 	for _, def := range s.Revision.Subscribers {
 		board.Runs(def.Name, o.includes(def.Name))
@@ -82,13 +84,14 @@ func (sv *supervisor) runsHub() bool { return sv.site.Hub != nil && sv.options.i
 // run returns once the context has ended and every role has stopped.
 func (sv *supervisor) run(ctx context.Context) {
 	var others sync.WaitGroup
+	others.Go(func() { sv.host.run(ctx) })
 	others.Go(func() { sv.board.KeepPosted(ctx, sv.site.Store) })
 	others.Go(func() { sv.probe(ctx, health.Temporal, sv.temporal.ping) })
 	others.Go(func() { status.NewTeller(sv.site, sv.options.includes).Run(ctx) })
 	if sv.runsHub() {
 		others.Go(func() { sv.probe(ctx, health.Broker, sv.site.PingBroker) })
 		others.Go(func() { sv.inspectSource(ctx) })
-		d := &dispatcher{name: sv.site.Revision.Hub.Name, hub: sv.site.Hub, temporal: sv.temporal, board: sv.board}
+		d := &dispatcher{name: sv.site.Revision.Hub.Name, hub: sv.site.Hub, log: sv.site.Store.Log(), temporal: sv.temporal, board: sv.board}
 		others.Go(func() { d.run(ctx) })
 		others.Go(func() { sv.board.Repeat(ctx, health.Hub, "revise", admin.NewReviser(sv.site).Step) })
 		if relay, ok := sv.site.Source.(source.Copy); ok {
@@ -135,34 +138,39 @@ func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 			sv.board.Runs(def.Name, false)
 		}
 	}
+	changesMode := sv.host.crowded() != (len(wanted) > maxUncrowded)
 	for name, r := range sv.subscribers { // all are cancelled first, so that they stop in parallel
-		if !reflect.DeepEqual(r.def, wanted[name]) {
+		if changesMode || !reflect.DeepEqual(r.def, wanted[name]) {
 			r.cancel()
 		}
 	}
 	for name, r := range sv.subscribers {
-		if !reflect.DeepEqual(r.def, wanted[name]) {
+		if changesMode || !reflect.DeepEqual(r.def, wanted[name]) {
 			r.stop()
 			delete(sv.subscribers, name)
 			sv.board.Runs(name, false)
 		}
 	}
+	sv.host.count.Store(int64(len(wanted)))
 	for name, def := range wanted {
 		if sv.subscribers[name] == nil {
 			sv.board.Runs(name, true)
-			sv.subscribers[name] = startRole(ctx, def, func(ctx context.Context) {
-				runSubscriber(ctx, sv.site, sv.temporal, sv.board, def)
-			})
+			sv.subscribers[name] = startRole(ctx, def, func(ctx context.Context) { sv.host.runSubscriber(ctx, def) })
 		}
 	}
 	sv.scheduler.stop()
-	sv.scheduler = startRole(ctx, config.Subscriber{}, func(ctx context.Context) { sv.keepSchedules(ctx, rev) })
+	sv.scheduler = startRole(ctx, config.Subscriber{}, func(ctx context.Context) {
+		var daily sync.WaitGroup
+		daily.Go(func() { sv.verifyDaily(ctx, rev, wanted) })
+		sv.keepSchedules(ctx, rev)
+		daily.Wait()
+	})
 }
 
 // keepSchedules makes a revision's Schedules. It makes them again if Temporal loses its data, and while
 // they lack their search attributes.
 func (sv *supervisor) keepSchedules(ctx context.Context, rev store.Revision) {
-	wanted := schedulesOf(sv.site.Store, rev, verifiableIn(ctx, sv.site, rev))
+	wanted := schedulesOf(sv.site.Store, rev)
 	inPlace := false
 	rounds := 0 // the first may have relied on a listing from before the last revision's changes
 	sv.board.Repeat(ctx, health.Process, "schedules", func(ctx context.Context) (err error) {

@@ -11,7 +11,6 @@ import (
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 
 	"github.com/tidings/tidings/activities"
@@ -21,14 +20,23 @@ import (
 	"github.com/tidings/tidings/internal/store"
 )
 
-const (
-	callTimeout       = 5 * time.Second
-	subscribersAtOnce = 4
-)
+const callTimeout = 5 * time.Second
 
 func hubQueue(hub string) string { return "tidings-" + hub }
 
-func subscriberQueue(s store.Site, name string) string { return "tidings-apply-" + name + "-" + s.UID }
+// applyQueue is shared by all of a site's subscribers. A process that runs only one has a queue for that one,
+// so that it is handed no step of another.
+func applyQueue(s store.Site, only string) string {
+	if only == "" {
+		return applyQueuePrefix + s.UID
+	}
+	return applyQueuePrefix + only + "-" + s.UID
+}
+
+const applyQueuePrefix = "tidings-apply-"
+
+// verifyQueue is polled by every process that runs any of a site's subscribers.
+func verifyQueue(s store.Site) string { return "tidings-verify-" + s.UID }
 
 // NameBuild puts the program's version into workflow histories. Otherwise the first worker to start
 // hashes the whole executable for a name.
@@ -40,22 +48,18 @@ type Temporal struct {
 	settings config.Temporal
 
 	registration *registration
-
-	// subscriberSlots keeps hundreds of subscribers from calling Temporal at once, which would starve the hub.
-	// Each site has its own, so that none waits for another's.
-	subscriberSlots *semaphore.Weighted
 }
 
 // NewTemporal does not connect yet.
 func NewTemporal(file *config.File) (*Temporal, error) {
-	t := &Temporal{settings: file.Temporal, registration: new(registration), subscriberSlots: semaphore.NewWeighted(subscribersAtOnce)}
+	t := &Temporal{settings: file.Temporal, registration: new(registration)}
 	options := client.Options{
 		HostPort:  t.settings.Address,
 		Namespace: t.settings.Namespace,
 		Logger:    log.NewStructuredLogger(slog.New(sdkLog{slog.Default().Handler()})),
 		ConnectionOptions: client.ConnectionOptions{
 			TLS:         t.settings.TLS.Client(),
-			DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(escapeResourceID)},
+			DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(escapeResourceID, tolerateSlowHeartbeat)},
 		},
 	}
 	if t.settings.APIKey != "" {
@@ -64,13 +68,6 @@ func NewTemporal(file *config.File) (*Temporal, error) {
 	var err error
 	t.Client, err = client.NewLazyClient(options)
 	return t, t.failed(err)
-}
-
-// forSite returns a Temporal with the same connection, and slots of its own.
-func (t *Temporal) forSite() *Temporal {
-	own := *t
-	own.subscriberSlots = semaphore.NewWeighted(subscribersAtOnce)
-	return &own
 }
 
 // failed names the server in an error.
@@ -127,12 +124,6 @@ var workerOptions = worker.Options{
 func (t *Temporal) work(ctx context.Context, board *health.Board, role, queue string, register func(worker.Worker), run func()) {
 	var w worker.Worker
 	started := board.RetryUntilOK(ctx, role, "temporal", func(ctx context.Context) error {
-		if role != health.Hub {
-			if err := t.subscriberSlots.Acquire(ctx, 1); err != nil {
-				return err
-			}
-			defer t.subscriberSlots.Release(1)
-		}
 		if err := t.ping(ctx); err != nil {
 			return err
 		}

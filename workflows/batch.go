@@ -31,21 +31,25 @@ type BatchResult struct {
 func Batch(ctx workflow.Context, batch BatchInput) (r BatchResult, err error) {
 	ctx = withRetries(ctx, 10*time.Minute, forever)
 
-	r.Scanned, err = runStep(ctx, batch.Large, hubActivities.Scan, batch.BatchRef)
+	r.Scanned, err = runStep(ctx, localTry(batch.Large), hubActivities.Scan, batch.BatchRef)
 	if err != nil {
 		return r, err
 	}
 	large := batch.Large || r.Scanned.Records >= hub.LargeBatch
 
-	r.Transformed, err = runStep(ctx, large, hubActivities.Transform, batch.BatchRef)
+	transformTry := smallLocalTry
+	if large {
+		transformTry = noLocalTry // the longest step, and the one that commits, shows in the web UI while it runs
+	}
+	r.Transformed, err = runStep(ctx, transformTry, hubActivities.Transform, batch.BatchRef)
 	if err != nil {
 		return r, err
 	}
-	r.Published, err = runStep(ctx, large, hubActivities.Publish, batch.BatchRef)
+	r.Published, err = runStep(ctx, localTry(large), hubActivities.Publish, batch.BatchRef)
 	if err != nil {
 		return r, err
 	}
-	r.Notified, err = runStep(ctx, large, hubActivities.MarkNotified, batch.BatchRef)
+	r.Notified, err = runStep(ctx, localTry(large), hubActivities.MarkNotified, batch.BatchRef)
 	if err != nil {
 		return r, err
 	}
@@ -53,7 +57,7 @@ func Batch(ctx workflow.Context, batch BatchInput) (r BatchResult, err error) {
 	// This comes last, so that it runs whichever event the workflow was reset to. A second reset may
 	// keep the first one's Republish in its history, and that one does not count.
 	for wasReset(ctx) && r.Republished.RunID != workflow.GetInfo(ctx).WorkflowExecution.RunID {
-		r.Republished, err = runStep(ctx, large, hubActivities.Republish, batch.BatchRef)
+		r.Republished, err = runStep(ctx, localTry(large), hubActivities.Republish, batch.BatchRef)
 		if err != nil {
 			return r, err
 		}

@@ -21,14 +21,16 @@ import (
 	"github.com/tidings/tidings/activities"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber"
-	"github.com/tidings/tidings/internal/subscriber/writer"
 	"github.com/tidings/tidings/internal/testing/testenv"
 	"github.com/tidings/tidings/workflows"
 )
 
 var record = flag.Bool("record", false, "record the histories that testdata lacks")
 
-var all = []any{workflows.Batch, workflows.Apply, workflows.Archive, workflows.Replay, workflows.Resync, workflows.Verify, workflows.Timer}
+var all = []any{
+	workflows.Batch, workflows.Apply, workflows.ApplyGroup, workflows.Archive, workflows.Replay, workflows.Resync, workflows.Verify,
+	workflows.Timer,
+}
 
 // recordings names each history in testdata, and says how it came about.
 var recordings = []struct {
@@ -42,15 +44,16 @@ var recordings = []struct {
 	{"batch_retried", workflows.Batch, []any{smallBatch}, map[string][]error{"publish 7": {errOutage, errOutage}}},
 	{"batch_refused", workflows.Batch, []any{smallBatch}, map[string][]error{"transform 7": {store.ErrNotNextBatch}}},
 	{"apply_small", workflows.Apply, []any{subscriber.Job{Subscriber: "east", Step: 3, Task: subscriber.Deliver, After: 6, Last: 7}}, nil},
+	{"apply_group", workflows.ApplyGroup, []any{[]subscriber.Job{{Subscriber: "east", Step: 3}, {Subscriber: "west", Step: 5}}}, nil},
 	{"archive", workflows.Archive, nil, nil},
 	{"replay", workflows.Replay, []any{seventh}, nil},
 	{"resync", workflows.Resync, []any{activities.EntityList{Entities: []string{"pupil"}}}, nil},
-	{"verify", workflows.Verify, []any{writer.VerifyOptions{Repair: true}}, nil},
+	{"verify", workflows.Verify, []any{repairEast}, nil},
 	{"timer", workflows.Timer, []any{activities.DueTime{At: time.Now().Add(15 * time.Second).UTC()}}, nil},
 }
 
 // A failure here means that an upgrade would end the workflows under way. That is safe only for those
-// that the workers start again: Batch, Apply and Timer. To record a new shape, add a line to recordings and run
+// that the workers start again: Batch, Apply, ApplyGroup and Timer. To record a new shape, add a line to recordings and run
 //
 //	go test ./workflows -record
 func TestRecordedHistoriesReplay(t *testing.T) {
@@ -95,8 +98,12 @@ func TestEveryResetOfABatchPublishesAgain(t *testing.T) {
 
 	want := []string{"scan 7", "transform 7", "publish 7", "mark 7"}
 	for range 2 {
-		events := eventsOf(t, c, run.GetID())
-		lastTask := events[len(events)-2]
+		var lastTask *history.HistoryEvent
+		for _, event := range eventsOf(t, c, run.GetID()) {
+			if event.EventType == enums.EVENT_TYPE_WORKFLOW_TASK_COMPLETED {
+				lastTask = event
+			}
+		}
 		reset, err := c.ResetWorkflowExecution(ctx, &workflowservice.ResetWorkflowExecutionRequest{
 			Namespace:                 client.DefaultNamespace,
 			WorkflowExecution:         &common.WorkflowExecution{WorkflowId: run.GetID()},
@@ -104,7 +111,7 @@ func TestEveryResetOfABatchPublishesAgain(t *testing.T) {
 		})
 		require.NoError(t, err)
 		require.NoError(t, c.GetWorkflow(ctx, run.GetID(), reset.RunId).Get(ctx, nil))
-		want = append(want, "replay 7")
+		want = append(want, "publish 7", "mark 7", "replay 7")
 		require.Equal(t, want, s.called())
 	}
 }

@@ -38,6 +38,7 @@ var (
 	seventh    = activities.BatchRef{Batch: 7}
 	smallBatch = workflows.BatchInput{BatchRef: seventh}
 	largeBatch = workflows.BatchInput{BatchRef: seventh, Large: true}
+	repairEast = activities.VerifyInput{Subscriber: "east", VerifyOptions: writer.VerifyOptions{Repair: true}}
 	quiet      = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
 )
 
@@ -138,14 +139,14 @@ func (s *script) Do(ctx context.Context, job subscriber.Job) (subscriber.Outcome
 	return subscriber.Outcome{Result: writer.Result{Written: 8}, LastBatch: 9}, s.call(ctx, fmt.Sprint("step ", job.Step))
 }
 
-func (s *script) Verify(ctx context.Context, _ string, how writer.VerifyOptions) (writer.Tally, error) {
+func (s *script) Verify(ctx context.Context, _, _ string, how writer.VerifyOptions) (writer.Tally, error) {
 	return writer.Tally{Rows: 9}, s.call(ctx, fmt.Sprint("verify ", how.Repair))
 }
 
 func (s *script) register(register func(any)) {
 	board := health.NewBoard()
 	register(&activities.Hub{Hub: s, Board: board})
-	register(&activities.Subscriber{Name: "east", Subscriber: s, Board: board})
+	register(&activities.Subscriber{Subscriber: s, Board: board})
 }
 
 // run executes a workflow under a clock that skips its waits.
@@ -182,10 +183,10 @@ func TestOnlyLargeWorkStartsAsRegularActivities(t *testing.T) {
 		regular         []string
 	}{
 		{workflows.Batch, smallBatch, nil},
-		{workflows.Batch, largeBatch, []string{"scan 7", "transform 7", "publish 7", "mark 7"}},
-		{workflows.Batch, workflows.BatchInput{BatchRef: activities.BatchRef{Batch: fansOut}},
-			[]string{"transform 8", "publish 8", "mark 8"}},
+		{workflows.Batch, largeBatch, []string{"transform 7"}},
+		{workflows.Batch, workflows.BatchInput{BatchRef: activities.BatchRef{Batch: fansOut}}, []string{"transform 8"}},
 		{workflows.Apply, subscriber.Job{Step: 3}, nil},
+		{workflows.Apply, subscriber.Job{Step: 3, Large: true}, nil},
 		{workflows.Apply, subscriber.Job{Step: 3, Long: true}, []string{"step 3"}},
 	} {
 		s, env := run(nil, c.workflow, c.input)
@@ -209,7 +210,7 @@ func TestANonRetryableFailureEndsAWorkflowAtOnce(t *testing.T) {
 	}{
 		{workflows.Batch, smallBatch, []string{"scan 7", "transform 7"}, store.ErrNotNextBatch},
 		{workflows.Replay, seventh, []string{"replay 7"}, hub.ErrNotInLog},
-		{workflows.Verify, writer.VerifyOptions{Repair: true}, []string{"verify true"}, writer.ErrBehind},
+		{workflows.Verify, repairEast, []string{"verify true"}, writer.ErrBehind},
 	} {
 		s, env := run(map[string][]error{c.calls[len(c.calls)-1]: {fmt.Errorf("wrapped: %w", c.cause)}}, c.workflow, c.input)
 		require.Equal(t, c.calls, s.called())
@@ -231,6 +232,20 @@ func TestApplyOutlastsAnOutage(t *testing.T) {
 	s, env := run(map[string][]error{"step 3": slices.Repeat([]error{errOutage}, 7)}, workflows.Apply, subscriber.Job{Step: 3})
 	require.Equal(t, writer.Result{Written: 8}, result[writer.Result](t, env))
 	require.Len(t, s.calls, 8)
+}
+
+func TestAGroupNamesTheStepsThatFailedAndRetriesNone(t *testing.T) {
+	jobs := []subscriber.Job{{Subscriber: "east", Step: 1}, {Subscriber: "west", Step: 2}, {Subscriber: "north", Step: 3}}
+	s, env := run(map[string][]error{"step 2": {errOutage}}, workflows.ApplyGroup, jobs)
+	require.Equal(t, workflows.GroupResult{Written: 16, Failed: []string{"west"}}, result[workflows.GroupResult](t, env))
+	require.ElementsMatch(t, []string{"step 1", "step 2", "step 3"}, s.called())
+	require.Empty(t, s.regular)
+}
+
+func TestVerifyAsksUntilItFindsTheSubscribersProcess(t *testing.T) {
+	s, env := run(map[string][]error{"verify true": slices.Repeat([]error{activities.ErrNotHere}, 12)}, workflows.Verify, repairEast)
+	require.Equal(t, writer.Tally{Rows: 9}, result[writer.Tally](t, env))
+	require.Len(t, s.calls, 13)
 }
 
 func TestAnApplyIsFoundUnderTheBatchesThatItReallyCovered(t *testing.T) {

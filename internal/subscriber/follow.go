@@ -16,6 +16,7 @@ import (
 
 // How long a follower waits for messages before it looks at the target again.
 const (
+	recheck   = 5 * time.Second
 	idleWait  = time.Minute
 	shortWait = 200 * time.Millisecond
 )
@@ -154,7 +155,7 @@ func (f *follower) next(ctx context.Context) error {
 
 // dueUpkeep returns a CatchUp, a Sweep or a Retry if one is due, or else how long none will be.
 func (f *follower) dueUpkeep(ctx context.Context, state writer.State) (task Task, wait time.Duration, err error) {
-	wait = idleWait
+	wait = max(idleWait, f.rest(state))
 	if state.Loading {
 		return "", wait, nil
 	}
@@ -180,6 +181,7 @@ func (f *follower) dueUpkeep(ctx context.Context, state writer.State) (task Task
 
 // deliver waits for the messages that follow the cursor, and has them applied.
 func (f *follower) deliver(ctx context.Context, state writer.State, wait time.Duration) error {
+	f.stream.Recheck = max(recheck, f.rest(state))
 	f.stream.Parked = state.Parked
 	f.stream.Name = f.Engine.Def.Name
 	if len(state.Aside) > 0 {

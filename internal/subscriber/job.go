@@ -25,10 +25,11 @@ type Job struct {
 	After      int64  `json:"after_batch"`
 	Last       int64  `json:"last_batch"`
 	Loading    bool   `json:"loading,omitempty"`
-	Long       bool   `json:"long,omitempty"` // the step is expected to take a while
+	Large      bool   `json:"large,omitempty"` // it has many records
+	Long       bool   `json:"long,omitempty"`  // it may take any time, or must not be cut short
 }
 
-// manyRecords is the number of records from which a step counts as long.
+// manyRecords is the number of records from which a step counts as large.
 const manyRecords = 2000
 
 func newJob(e *writer.Engine, task Task, state writer.State, delivery wire.Delivery) Job {
@@ -39,8 +40,9 @@ func newJob(e *writer.Engine, task Task, state writer.State, delivery wire.Deliv
 	if task == Retry {
 		records = state.Parked
 	}
+	large := records >= manyRecords
 	// What a webhook or a search index has taken cannot be rolled back, so a slow step must not be cut short and made again.
-	long := records >= manyRecords || task == Sweep || task == CatchUp || !e.Atomic()
+	long := large && task == Retry || task == Sweep || task == CatchUp || !e.Atomic()
 	return Job{
 		Subscriber: e.Def.Name,
 		Step:       state.Step,
@@ -48,6 +50,7 @@ func newJob(e *writer.Engine, task Task, state writer.State, delivery wire.Deliv
 		After:      state.Batch,
 		Last:       delivery.Batch,
 		Loading:    state.Loading,
+		Large:      large,
 		Long:       long,
 	}
 }

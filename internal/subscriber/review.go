@@ -18,6 +18,9 @@ const reviewInterval = 10 * time.Second
 // reviewIfDue has the engine look at the target's tables, and returns the state that this leaves.
 func (f *follower) reviewIfDue(ctx context.Context, state writer.State) (writer.State, error) {
 	started := time.Now()
+	if len(state.Aside) > len(f.stalled) && f.reviewAt.After(started.Add(reviewInterval)) { // new trouble ends a rest
+		f.reviewAt = started.Add(reviewInterval)
+	}
 	awaitsRefill := len(state.Refill) > 0 && len(state.Stalled()) == 0
 	if started.Before(f.reviewAt) && state.LoadStarted == f.loadStarted && !awaitsRefill {
 		return state, nil
@@ -26,7 +29,8 @@ func (f *follower) reviewIfDue(ctx context.Context, state writer.State) (writer.
 	if err := f.Engine.Review(ctx, state); err != nil {
 		return state, err
 	}
-	f.reviewAt = time.Now().Add(max(reviewInterval, 2*time.Since(started))) // a review that waits for a lock holds up deliveries
+	interval := max(reviewInterval, 2*time.Since(started)) // a review that waits for a lock holds up deliveries
+	f.reviewAt = time.Now().Add(interval)
 	state, err := f.Engine.State(ctx)
 	if err != nil {
 		return state, err
@@ -42,9 +46,18 @@ func (f *follower) reviewIfDue(ctx context.Context, state writer.State) (writer.
 	if err != nil {
 		return state, err
 	}
+	f.reviewAt = time.Now().Add(max(interval, f.rest(state)))
 	f.stream.View = view // a foreign key may have changed the order of a load
 	f.logStalls(ctx, state.Stalled())
 	return state, f.reportSlowest(ctx, state)
+}
+
+// rest returns how long the target may be left alone, or zero.
+func (f *follower) rest(state writer.State) time.Duration {
+	if f.Rest == nil || state.Parked > 0 || len(state.Aside) > 0 {
+		return 0
+	}
+	return f.Rest()
 }
 
 // logStalls logs the entities that have stalled or recovered since the last review.

@@ -29,6 +29,10 @@ type Subscriber struct {
 	Broker *client.Broker // nil: only pull
 	Board  *health.Board
 
+	// Rest, if it is not zero, is how long the follower leaves its target alone while nothing arrives and nothing is wrong.
+	// It takes the place of the usual times between reviews and between reads of the feed.
+	Rest func() time.Duration
+
 	// cached is the step whose workflow this process has started. It saves reading the feed again.
 	cached atomic.Pointer[step]
 

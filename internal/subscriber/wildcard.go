@@ -29,6 +29,9 @@ func (f *follower) expandIfDue(ctx context.Context) error {
 		if f.stream.Setup() == f.setup {
 			return nil
 		}
+		if f.setup != "" {
+			f.reviewAt = time.Time{} // a shape may have changed
+		}
 		f.setup = f.stream.Setup()
 	}
 	_, err := f.expand(ctx)

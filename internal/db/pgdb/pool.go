@@ -17,6 +17,9 @@ import (
 	"github.com/tidings/tidings/internal/config"
 )
 
+// targetIdleTime is how long a target's unused connection is kept, as a process may have a thousand targets.
+const targetIdleTime = 8 * time.Second
+
 // Open prepares a pool, and does not connect yet. The role, such as
 // "source", names it in errors and in pg_stat_activity. The URL's pool_max_conns overrides maxConns.
 func Open(url config.URL, role string, maxConns int32) (*DB, error) {
@@ -27,6 +30,10 @@ func Open(url config.URL, role string, maxConns int32) (*DB, error) {
 	sized := strings.Contains(string(url), "pool_max_conns")
 	if !sized {
 		cfg.MaxConns = maxConns
+	}
+	if role == "target" && !strings.Contains(string(url), "pool_max_conn_idle_time") {
+		cfg.MaxConnIdleTime = targetIdleTime
+		cfg.HealthCheckPeriod = targetIdleTime / 2
 	}
 	if cfg.ConnConfig.ConnectTimeout == 0 {
 		cfg.ConnConfig.ConnectTimeout = 5 * time.Second
