@@ -22,6 +22,9 @@ type Limits struct {
 	Waiting  int // workflows that wait for the broker before a later one takes over their work
 	Rest     int // after a resync that changes asked for, the next waits this many times as long as its reading took
 
+	// QuietLoad is added to Deferred for a first load, in a batch that has no changes.
+	QuietLoad int
+
 	// StallGrace is how long a barrier waits for an entity that cannot be read. It outlasts a brief lock, and the
 	// pause after which a mended entity is tried again.
 	StallGrace time.Duration
@@ -29,7 +32,8 @@ type Limits struct {
 
 // DefaultLimits are the limits of a running hub.
 var DefaultLimits = Limits{
-	Changes: 20_000, Deferred: 10_000, Bytes: 12 << 20, FanOut: 100_000, Waiting: 16, Rest: 4, StallGrace: 8 * time.Second,
+	Changes: 20_000, Deferred: 10_000, Bytes: 12 << 20, FanOut: 100_000, Waiting: 16, Rest: 4,
+	QuietLoad: 20_000, StallGrace: 8 * time.Second,
 }
 
 // Hub is safe for concurrent use.
@@ -40,9 +44,10 @@ type Hub struct {
 	limits Limits
 
 	catalog     atomic.Pointer[Catalog]
-	stage       atomic.Pointer[stage]    // from Scan, until a Transform takes it
-	cachedBatch atomic.Pointer[outbound] // from Transform, until a Publish takes it
-	publishing  chan struct{}            // locked while publishing, to keep the batches in order
+	stage       atomic.Pointer[stage]     // from Scan, until a Transform takes it
+	cachedBatch atomic.Pointer[outbound]  // from Transform, until a Publish takes it
+	publishing  chan struct{}             // locked while publishing, to keep the batches in order
+	ahead       atomic.Pointer[readAhead] // from Transform, until the next Scan takes it
 	looks       looks
 	catchUps    catchUps
 	reading     reading
@@ -71,6 +76,7 @@ func (h *Hub) Head(ctx context.Context) (store.Head, error) {
 		return head, err
 	}
 	h.dropStage(head.Batch)
+	h.dropReadAhead(head.Batch)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if asked.After(h.readAt) {

@@ -14,6 +14,9 @@ import (
 
 var errFull = errors.New("the batch is full")
 
+// The number of records that one query asks for.
+const firstChunk, maxChunk = 16, 10_000
+
 // read fetches the changed records while the batch has room, and returns the changes of the others.
 // It asks for a few at first and for more once it knows their size, since the source sends
 // a query's whole result even if the batch fills up halfway through it.
@@ -24,30 +27,23 @@ func (sc *scanner) read(ctx context.Context, changed *changedRecords) (entityRec
 	asked := len(changed.list)
 	answered := 0
 	bytesBefore := sc.capacity.bytes
-	for chunk := 16; answered < asked && sc.capacity.bytes > 0; {
+	for chunk := firstChunk; answered < asked && sc.capacity.bytes > 0; {
 		keys := make([]wire.Key, min(chunk, asked-answered))
 		for i := range keys {
 			keys[i] = changed.list[answered+i].Key
 		}
 		last := -1
 		err := sc.snapshot.Read(ctx, e.Entity, keys, func(values [][]byte, tooLarge bool) error {
-			// A source that ignores case may answer with a key that nobody asked for.
-			key := rows.key(values)
-			i := changed.place(source.Change{Op: source.Update, Key: key})
+			// Rows often come in the order of their keys. A source that ignores case may answer with a key that nobody asked for.
+			i := last + 1
+			if i >= len(changed.list) || !rows.hasKey(values, changed.list[i].Key) {
+				i = changed.place(source.Change{Op: source.Update, Key: rows.key(values)})
+			}
 			if i != last && sc.capacity.bytes <= 0 {
 				return errFull
 			}
 			last = i
-			t := &changed.list[i]
-			r, receipt, err := rows.encode(values, len(t.name), tooLarge)
-			if err != nil {
-				t.problem = err.Error() // one bad record must not stall the others
-			}
-			if receipt != nil && len(t.rows) == 0 {
-				result.Receipts = append(result.Receipts, source.Receipt{Key: key, RVersion: *receipt})
-			}
-			t.rows = append(t.rows, r)
-			sc.capacity.bytes -= len(r.Data)
+			sc.addRow(rows, &changed.list[i], &result, values, tooLarge)
 			return nil
 		})
 		if errors.Is(err, errFull) {
@@ -57,8 +53,7 @@ func (sc *scanner) read(ctx context.Context, changed *changedRecords) (entityRec
 			return result, nil, err
 		}
 		answered += len(keys)
-		bytesPerRecord := (bytesBefore-sc.capacity.bytes)/answered + 1
-		chunk = min(chunk*16, 10_000, sc.capacity.bytes/bytesPerRecord+1)
+		chunk = sc.nextChunk(chunk, bytesBefore, answered)
 	}
 
 	var unread []source.Change
@@ -71,6 +66,25 @@ func (sc *scanner) read(ctx context.Context, changed *changedRecords) (entityRec
 		}
 	}
 	return result, unread, nil
+}
+
+// nextChunk returns how many records to ask for, now that some have been read since the batch had room for bytesBefore.
+func (sc *scanner) nextChunk(chunk, bytesBefore, records int) int {
+	bytesPerRecord := (bytesBefore-sc.capacity.bytes)/records + 1
+	return min(chunk*16, maxChunk, sc.capacity.bytes/bytesPerRecord+1)
+}
+
+// addRow encodes a row of a record, and adds its receipt, if it has one, to read.
+func (sc *scanner) addRow(codec *rowCodec, t *changedRecord, read *entityRecords, values [][]byte, tooLarge bool) {
+	r, receipt, err := codec.encode(values, len(t.name), tooLarge)
+	if err != nil {
+		t.problem = err.Error() // one bad record must not stall the others
+	}
+	if receipt != nil && len(t.rows) == 0 {
+		read.Receipts = append(read.Receipts, source.Receipt{Key: t.Key, RVersion: *receipt})
+	}
+	t.rows = append(t.rows, r)
+	sc.capacity.bytes -= len(r.Data)
 }
 
 // toRecord makes a record of its rows.

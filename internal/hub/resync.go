@@ -56,18 +56,34 @@ type resyncProgress struct {
 	ReadMicros int64 `json:"read_micros,omitzero"` // the time that its pages have taken to read
 }
 
-// advanceResync adds a resync's next keys to a batch, and reports whether they were the last. It leaves its progress in at.
-func (sc *scanner) advanceResync(
+// readWithResync is read, with a resync's next page too. It reports whether that was the last, and leaves the progress in at.
+func (sc *scanner) readWithResync(
 	ctx context.Context, changed *changedRecords, resync *store.Pending, at *resyncProgress,
-) (finished bool, err error) {
+) (read entityRecords, unread []source.Change, finished bool, err error) {
 	if len(resync.Body) > 0 {
 		if err := json.Unmarshal(resync.Body, at); err != nil {
-			return false, err
+			return read, nil, false, err
 		}
 	}
-	inSource, finished, err := sc.nextKeys(ctx, changed, at)
+	ranges := sc.rangeReader(changed.entity)
+	inSource := 0
+	if ranges == nil {
+		inSource, finished, err = sc.nextKeys(ctx, changed, at)
+	} else {
+		err = sc.nextPublishedKeys(ctx, changed, at)
+	}
+	if err != nil {
+		return read, nil, false, err
+	}
+	read, unread, err = sc.read(ctx, changed)
+	if err != nil {
+		return read, nil, false, err
+	}
+	if ranges != nil {
+		inSource, finished, err = sc.readRange(ctx, ranges, changed, at, &read)
+	}
 	resync.Size += int64(inSource)
-	return finished, err
+	return read, unread, finished, err
 }
 
 // rest holds back the next resync that changes ask for, so that such resyncs read the source for a bounded share of the time.
@@ -84,42 +100,54 @@ func (sc *scanner) rest(e *Entity, finished resyncProgress) {
 // nextKeys adds the keys that follow a resync's or an audit's progress, and moves that. It returns how many
 // came from the source, and whether they were the last.
 func (sc *scanner) nextKeys(ctx context.Context, changed *changedRecords, at *resyncProgress) (inSource int, finished bool, err error) {
+	if err := sc.nextPublishedKeys(ctx, changed, at); err != nil {
+		return 0, false, err
+	}
+	if !at.InSource || sc.capacity.deferred <= 0 {
+		return 0, false, nil
+	}
+	keys, err := sc.snapshot.Keys(ctx, changed.entity.Entity, at.Source, sc.capacity.deferred)
+	if err != nil {
+		return 0, false, err
+	}
+	changed.addKeys(keys)
+	if len(keys) > 0 {
+		at.Source = keys[len(keys)-1]
+	}
+	finished = len(keys) < sc.capacity.deferred
+	sc.capacity.deferred -= len(keys)
+	return len(keys), finished, nil
+}
+
+// nextPublishedKeys is the part of nextKeys that takes keys from the record table.
+func (sc *scanner) nextPublishedKeys(ctx context.Context, changed *changedRecords, at *resyncProgress) error {
 	e := changed.entity
-	if !at.InSource && sc.capacity.deferred > 0 {
-		keys, err := sc.hub.site.Records().Keys(ctx, e.ID, at.Published, sc.capacity.deferred)
-		if err != nil {
-			return 0, false, err
-		}
-		successors, err := sc.hub.successors(ctx, e, keys)
-		if err != nil {
-			return 0, false, err
-		}
-		for _, text := range keys {
-			key, err := wire.ParseKey(text)
-			if err != nil {
-				return 0, false, err
-			}
-			if successor := successors[text]; successor != nil {
-				changed.add(source.Change{Op: source.Update, Key: successor})
-			}
-			changed.add(source.Change{Op: source.Update, Key: key})
-			at.Published = text
-		}
-		at.InSource = len(keys) < sc.capacity.deferred
-		sc.capacity.deferred -= len(keys)
+	if at.InSource || sc.capacity.deferred <= 0 {
+		return nil
 	}
-	if at.InSource && sc.capacity.deferred > 0 {
-		keys, err := sc.snapshot.Keys(ctx, e.Entity, at.Source, sc.capacity.deferred)
-		if err != nil {
-			return 0, false, err
-		}
-		changed.addKeys(keys)
-		if len(keys) > 0 {
-			at.Source = keys[len(keys)-1]
-		}
-		finished = len(keys) < sc.capacity.deferred
-		sc.capacity.deferred -= len(keys)
-		inSource = len(keys)
+	if sc.uncommitted[e.ID] {
+		return errUncommitted
 	}
-	return inSource, finished, nil
+	keys, err := sc.hub.site.Records().Keys(ctx, e.ID, at.Published, sc.capacity.deferred)
+	if err != nil {
+		return err
+	}
+	successors, err := sc.hub.successors(ctx, e, keys)
+	if err != nil {
+		return err
+	}
+	for _, text := range keys {
+		key, err := wire.ParseKey(text)
+		if err != nil {
+			return err
+		}
+		if successor := successors[text]; successor != nil {
+			changed.add(source.Change{Op: source.Update, Key: successor})
+		}
+		changed.add(source.Change{Op: source.Update, Key: key})
+		at.Published = text
+	}
+	at.InSource = len(keys) < sc.capacity.deferred
+	sc.capacity.deferred -= len(keys)
+	return nil
 }

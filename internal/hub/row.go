@@ -3,6 +3,7 @@ package hub
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strconv"
@@ -28,7 +29,7 @@ type rowCodec struct {
 	rversionAt               int   // -1 if the entity has no rversion
 	scopeLevel               func(i int, value []byte) string
 
-	levels  []string
+	scopes  map[string]wire.Scope // by the values of the scope's columns, each after its length
 	scratch []byte
 }
 
@@ -50,7 +51,7 @@ func newRowCodec(e source.Entity) *rowCodec {
 		critical:    indexes(e.Critical),
 		rversionAt:  selected.Index(e.RVersion),
 		scopeLevel:  e.ScopeLevel,
-		levels:      make([]string, len(e.Scope)),
+		scopes:      map[string]wire.Scope{},
 	}
 }
 
@@ -62,13 +63,33 @@ func (c *rowCodec) key(values [][]byte) wire.Key {
 	return key
 }
 
+func (c *rowCodec) hasKey(values [][]byte, key wire.Key) bool {
+	return slices.EqualFunc(c.keyAt, key, func(at int, part string) bool { return string(values[at]) == part })
+}
+
+// scope returns a row's scope. Rows of one scope share the text.
+func (c *rowCodec) scope(values [][]byte) wire.Scope {
+	c.scratch = c.scratch[:0]
+	for _, at := range c.scopeAt {
+		c.scratch = binary.AppendUvarint(c.scratch, uint64(len(values[at])))
+		c.scratch = append(c.scratch, values[at]...)
+	}
+	if scope, known := c.scopes[string(c.scratch)]; known {
+		return scope
+	}
+	levels := make([]string, len(c.scopeAt))
+	for i, at := range c.scopeAt {
+		levels[i] = c.scopeLevel(i, values[at])
+	}
+	scope := wire.NewScope(levels...)
+	c.scopes[string(c.scratch)] = scope
+	return scope
+}
+
 // encode returns a row as it is published, and its rversion if that is even, and so yet to be acknowledged. The error
 // tells why the row cannot be published; the row then has only its scope.
 func (c *rowCodec) encode(values [][]byte, keyBytes int, tooLarge bool) (r row, receipt *int64, err error) {
-	for i, at := range c.scopeAt {
-		c.levels[i] = c.scopeLevel(i, values[at])
-	}
-	r.Scope = wire.NewScope(c.levels...)
+	r.Scope = c.scope(values)
 	if tooLarge {
 		return r, nil, errTooLarge
 	}

@@ -47,6 +47,18 @@ func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 	if head.Batch != number-1 {
 		return nil, store.ErrNotNextBatch
 	}
+	if s := h.takeReadAhead(ctx, head, due); s != nil {
+		return s, nil
+	}
+	s, err := h.scanAfter(ctx, head, due, nil)
+	if errors.Is(err, source.ErrRewound) {
+		return h.startNewEpoch(ctx, head)
+	}
+	return s, err
+}
+
+// scanAfter stages the batch that follows a head.
+func (h *Hub) scanAfter(ctx context.Context, head store.Head, due []store.Pending, uncommitted map[int32]bool) (*stage, error) {
 	catalog, err := h.Catalog(ctx, head)
 	if err != nil {
 		return nil, err
@@ -67,13 +79,10 @@ func (h *Hub) scan(ctx context.Context, number int64) (*stage, error) {
 		s.Changes = len(changes.List)
 		s.Drained = changes.Drained
 		left := capacity{keys: h.limits.Changes - len(changes.List), deferred: h.limits.Deferred, bytes: h.limits.Bytes}
-		sc := scanner{hub: h, snapshot: snap, head: head, stage: s, capacity: left}
+		sc := scanner{hub: h, snapshot: snap, head: head, uncommitted: uncommitted, stage: s, capacity: left}
 		return sc.scan(ctx, catalog, changes.List, due)
 	}
 	s.Position, err = h.source.Scan(ctx, catalog.Entities, head.Position, h.limits.Changes, read)
-	if errors.Is(err, source.ErrRewound) {
-		return s, h.startNewEpoch(ctx, head, catalog, s)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -97,24 +106,29 @@ func (h *Hub) headAndPending(ctx context.Context) (store.Head, []store.Pending, 
 
 // startNewEpoch stages a batch that opens a new epoch and resyncs every entity. The source queues again
 // the events and cancellations that the store lacks.
-func (h *Hub) startNewEpoch(ctx context.Context, head store.Head, catalog *Catalog, s *stage) error {
+func (h *Hub) startNewEpoch(ctx context.Context, head store.Head) (*stage, error) {
 	// An attempt that others have overtaken has an old position, which the source also reports as a rewind.
 	if now, err := h.Head(ctx); err != nil || now.BatchID != head.BatchID {
-		return errors.Join(err, errors.New("another attempt has made this batch"))
+		return nil, errors.Join(err, errors.New("another attempt has made this batch"))
 	}
+	catalog, err := h.Catalog(ctx, head)
+	if err != nil {
+		return nil, err
+	}
+	began := time.Now()
 	slog.WarnContext(ctx, "starting a new epoch and reading every entity again", "hub", catalog.Name, "cause", source.ErrRewound)
 	origin, err := source.Recover(ctx, h.source, catalog.Entities, head.Position)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	*s = stage{ID: s.ID, At: s.At, After: head, Position: origin, Rewound: true, Spool: store.SpoolUpdate{Reset: true}}
+	s := &stage{ID: store.NewBatchID(began), At: began, After: head, Position: origin, Rewound: true, Spool: store.SpoolUpdate{Reset: true}}
 	for id := range catalog.byID {
 		s.Pending.Added = append(s.Pending.Added, store.Pending{Entity: id, Since: head.Batch, Resync: true})
 	}
 	waiting, err := h.site.Events().WaitingKeys(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s.Pending.Cancelled, err = h.cancelled(ctx, waiting)
-	return err
+	return s, err
 }

@@ -28,6 +28,8 @@ type scanner struct {
 	capacity capacity
 
 	tookAll bool // the batch has every change that the snapshot shows, and all the deferred ones that are due
+
+	uncommitted map[int32]bool // in a scan ahead, the entities whose records the previous batch is still writing
 }
 
 // task is what a batch has to do for one entity.
@@ -187,15 +189,17 @@ func (sc *scanner) run(ctx context.Context, t task) error {
 		w.resync = &store.Pending{Entity: t.entity.ID, Since: since, Resync: true}
 	}
 	began := time.Now()
-	finished := false
-	if w.resync != nil {
+	var (
+		read     entityRecords
+		unread   []source.Change
+		finished bool
+	)
+	if w.resync == nil {
+		read, unread, err = sc.read(ctx, changed)
+	} else {
 		w.since = min(w.since, w.resync.Since)
-		finished, err = sc.advanceResync(ctx, changed, w.resync, &progress)
-		if err != nil {
-			return err
-		}
+		read, unread, finished, err = sc.readWithResync(ctx, changed, w.resync, &progress)
 	}
-	read, unread, err := sc.read(ctx, changed)
 	if err != nil {
 		return err
 	}

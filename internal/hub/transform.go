@@ -57,6 +57,7 @@ var errRevised = errors.New("a revision was applied meanwhile")
 // appendBatch commits a stage as the next batch. The catalog is read outside the transaction: hubs that each held one of the
 // store's connections while they waited for another could use up the pool.
 func (h *Hub) appendBatch(ctx context.Context, s *stage) (Transformed, error) {
+	h.startReadAhead(ctx, s)
 	for head := s.After; ; {
 		catalog, err := h.Catalog(ctx, head)
 		if err != nil {

@@ -186,6 +186,7 @@ func (s *Site) Current(ctx context.Context) (*Site, error) {
 // Close ends the site's connections.
 func (s *Site) Close() {
 	if s.Source != nil {
+		s.Hub.Close()
 		s.publisher.Close()
 		s.Source.Close()
 	}

@@ -34,7 +34,7 @@ type Source interface {
 
 	// Scan takes up to limit committed changes past a position, and calls read once with them and
 	// the snapshot that they were found in. The position that it returns may be thrown away; one
-	// that is ever passed back in has been stored durably. A failed Scan may simply be repeated.
+	// that is passed back in has been stored durably, except for an AheadScanner. A failed Scan may simply be repeated.
 	Scan(ctx context.Context, entities []Entity, after Position, limit int, read func(Changes, Snapshot) error) (Position, error)
 
 	// MarkNotified records that every change up to the position has been published as of a batch.

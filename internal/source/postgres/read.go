@@ -17,12 +17,17 @@ import (
 
 // Read implements source.Snapshot.
 func (s *snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, yield func(row [][]byte, tooLarge bool) error) error {
-	if err := s.checkNames(ctx, e); err != nil {
-		return err
-	}
 	st := readStatement(e)
 	for _, key := range keys {
 		st.inputs.addKey(key)
+	}
+	return s.readRows(ctx, e, st, yield)
+}
+
+// readRows runs a statement that selects an entity's selection.
+func (s *snapshot) readRows(ctx context.Context, e source.Entity, st statement, yield func(row [][]byte, tooLarge bool) error) error {
+	if err := s.checkNames(ctx, e); err != nil {
+		return err
 	}
 	return s.run(ctx, st, func(row [][]byte) error {
 		tooLarge := string(row[len(e.Selected)]) == "t"
@@ -36,8 +41,8 @@ func (s *snapshot) Read(ctx context.Context, e source.Entity, keys []wire.Key, y
 	})
 }
 
-// readStatement selects e.Selected, and then whether a value was too large to fetch.
-func readStatement(e source.Entity) statement {
+// selection lists e.Selected of a row named r, and then whether a value was too large to fetch.
+func selection(e source.Entity) string {
 	tooLarge := "false"
 	selected := joinEach(e.Selected, ", ", func(_ int, c wire.Column) string {
 		column := "r." + identifier(c.Name)
@@ -48,6 +53,10 @@ func readStatement(e source.Entity) statement {
 		tooLarge += fmt.Sprintf(" OR %s(%s) > %d", size, column, wire.MaxRecordBytes)
 		return fmt.Sprintf("CASE WHEN %s(%s) <= %d THEN %[2]s END", size, column, wire.MaxRecordBytes)
 	})
+	return selected + ", " + tooLarge
+}
+
+func readStatement(e source.Entity) statement {
 	key := keyColumns(e)
 	rows := rowsOf(e.Entity)
 	inputs := newTuples(key)
@@ -61,7 +70,7 @@ func readStatement(e source.Entity) statement {
 		from = fmt.Sprintf("%s, LATERAL (SELECT %s FROM %s r WHERE (%s) = (%s) OFFSET 0) r",
 			inputs.from("tidings_key"), qualified("r", e.Selected), rows, qualified("r", key), qualified("tidings_key", key))
 	}
-	sql := fmt.Sprintf("SELECT %s, %s FROM %s", selected, tooLarge, from)
+	sql := fmt.Sprintf("SELECT %s FROM %s", selection(e), from)
 	if e.Query != "" || len(e.Key) > 0 {
 		sql += " ORDER BY " + qualified("r", key)
 	}
@@ -97,22 +106,25 @@ func (s *snapshot) Keys(ctx context.Context, e source.Entity, after wire.Key, li
 
 func keysStatement(e source.Entity, after wire.Key, limit int) statement {
 	key := keyColumns(e)
-	st := statement{description: "listing the keys", results: key}
-	where := notNull("r", key)
-	inputs := newTuples(key)
-	hasStart := inputs.addKey(after)
-	if hasStart {
-		st.inputs = inputs
-		where += fmt.Sprintf(" AND (%s) > (%s)", qualified("r", key), joinEach(key, ", ", func(n int, c wire.Column) string {
-			return fmt.Sprintf("($%d::text[])[1]::%s", n, castType(c))
-		}))
-	}
+	where, inputs := keysAfter(key, after)
+	st := statement{description: "listing the keys", inputs: inputs, results: key}
 	from := tableName(e.Table)
 	if e.Computed {
 		from = subquery(e.Query)
 	}
 	st.sql = fmt.Sprintf("SELECT DISTINCT %s FROM %s r WHERE %s ORDER BY %[1]s LIMIT %[4]d", qualified("r", key), from, where, limit)
 	return st
+}
+
+// keysAfter returns the condition that a row named r has a key which follows after, and its parameters, if any.
+func keysAfter(key []wire.Column, after wire.Key) (where string, inputs *tuples) {
+	inputs = newTuples(key)
+	hasStart := inputs.addKey(after)
+	if !hasStart {
+		return notNull("r", key), nil
+	}
+	start := joinEach(key, ", ", func(n int, c wire.Column) string { return fmt.Sprintf("($%d::text[])[1]::%s", n, castType(c)) })
+	return fmt.Sprintf("%s AND (%s) > (%s)", notNull("r", key), qualified("r", key), start), inputs
 }
 
 func (s *snapshot) keys(ctx context.Context, st statement) (keys []wire.Key, err error) {
