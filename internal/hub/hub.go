@@ -33,7 +33,7 @@ type Limits struct {
 // DefaultLimits are the limits of a running hub.
 var DefaultLimits = Limits{
 	Changes: 20_000, Deferred: 10_000, Bytes: 12 << 20, FanOut: 100_000, Waiting: 16, Rest: 4,
-	QuietLoad: 20_000, StallGrace: 8 * time.Second,
+	QuietLoad: 10_000, StallGrace: 8 * time.Second,
 }
 
 // Hub is safe for concurrent use.
