@@ -4,13 +4,16 @@ PACKAGES ?= ./...
 # Each package under test starts its own servers, so few run at once. "make lint" runs vet.
 TESTFLAGS ?= -vet=off -count=1 -p 2 -parallel 4 -timeout 20m
 SEED ?= 1
-FAULTS ?= 200
+FAULTS ?= 150
+SOURCE ?= all
+CAPTURE ?= all
+TARGET ?= all
 MIGRATIONS ?= 120
 
 BUILD = CGO_ENABLED=0 go build -ldflags "-s -w -X github.com/tidings/tidings/internal/cli.Version=$(VERSION)"
 tool = "$$(deploy/setup.sh which $(1))"
 
-.PHONY: build demo test test-cluster chaos chaos-triggers chaos-wal chaos-binlog lint bench dist
+.PHONY: build demo test test-cluster chaos chaos-faults chaos-migrations chaos-mutants lint bench dist
 
 build:
 	$(BUILD) -o bin/tidings ./cmd/tidings
@@ -31,21 +34,21 @@ test-cluster:
 	deploy/setup.sh cluster
 	internal/testing/run.sh $(call tool,gotestsum) -- $(TESTFLAGS) -p 1 -timeout 40m ./e2e ./chaos
 
-# The long fault suite under each capture, and the proof that it can fail. KINDS is a regular expression that picks faults.
-CHAOS = SEED=$(SEED) FAULTS=$(FAULTS) MIGRATIONS=$(MIGRATIONS) ALONE=1 go test -count=1 -v -timeout 0 -parallel 1 ./chaos -run
-chaos: chaos-triggers chaos-wal chaos-binlog
+# The long fault suite, and the proof that it can fail. docs/runbook.md explains the variables.
+CHAOS = SEED=$(SEED) ALONE=1 internal/testing/run.sh go test -vet=off -count=1 -v -timeout 0 -parallel 1 ./chaos -run
+chaos: chaos-faults chaos-migrations chaos-mutants
 
-chaos-triggers:
+chaos-faults:
 	deploy/setup.sh test
-	ENGINE=postgresql CAPTURE=triggers MUTANTS=1 $(CHAOS) 'TestFaults|TestMigrations|TestTheSuiteCanFail|Process'
+	SOURCE=$(SOURCE) CAPTURE=$(CAPTURE) TARGET=$(TARGET) FAULTS=$(FAULTS) $(CHAOS) 'TestFaults|Process'
 
-chaos-wal:
+chaos-migrations:
 	deploy/setup.sh test
-	ENGINE=postgresql CAPTURE=log $(CHAOS) 'TestFaults|TestMigrations/PostgreSQL'
+	CAPTURE=$(CAPTURE) MIGRATIONS=$(MIGRATIONS) $(CHAOS) TestMigrations
 
-chaos-binlog:
+chaos-mutants:
 	deploy/setup.sh test
-	ENGINE=mariadb CAPTURE=log $(CHAOS) 'TestFaults|TestMigrations/MariaDB'
+	MUTANTS=1 $(CHAOS) TestTheSuiteCanFail
 
 lint:
 	deploy/setup.sh lint
