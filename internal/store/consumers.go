@@ -94,8 +94,10 @@ func (h Consumers) List(ctx context.Context) ([]Consumer, error) {
 		FROM tidings_store.hub h
 		JOIN tidings_store.position p ON p.hub = h.id
 		CROSS JOIN LATERAL (
-			SELECT max(batch) AS batch FROM tidings_store.tip WHERE hub = h.id AND scope = ANY (p.scope || ARRAY(
-				SELECT $4 || left(p.scope, n) FROM generate_series(0, length(p.scope) - 1) n WHERE n = 0 OR substr(p.scope, n, 1) = '/'))
+			SELECT max((SELECT batch FROM tidings_store.tip WHERE hub = h.id AND scope = k.scope ORDER BY batch DESC LIMIT 1)) AS batch
+			FROM unnest(p.scope || ARRAY(
+				SELECT $4 || left(p.scope, n) FROM generate_series(0, length(p.scope) - 1) n WHERE n = 0 OR substr(p.scope, n, 1) = '/')
+			) k (scope)
 		) t
 		CROSS JOIN LATERAL (SELECT p.loading OR p.epoch <> h.epoch AS afresh, coalesce(t.batch > p.batch, false) AS behind) x
 		WHERE h.site = $1 ORDER BY grant_name, consumer`, h.site, SilentAfter, scopeEnd(""), sharedHeadPrefix)

@@ -46,6 +46,6 @@ func (t *BatchTx) SaveEarlyEvents(ctx context.Context, early []EarlyEvents, enti
 		return nil
 	}
 	var b pgx.Batch
-	queueEarly(&b, t.site, early, entities)
+	queueEarly(&b, t.handle.site, early, entities)
 	return t.tx.SendBatch(ctx, &b).Close()
 }

@@ -66,7 +66,14 @@ func (h Log) Outbound(ctx context.Context, number int64) (messages []Message, ma
 	b.Queue(`
 		SELECT batch, part, entity, rtrim(scope, '/'), entries, size, body FROM tidings_store.message
 		WHERE hub = `+siteHub+` AND batch = $2 ORDER BY scope, part`, h.site, number).Query(func(rows pgx.Rows) (err error) {
-		messages, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Message])
+		messages, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (Message, error) {
+			m, err := pgx.RowToStructByPos[Message](row)
+			if err != nil {
+				return m, err
+			}
+			m.Body, err = decompress(m.Body)
+			return m, err
+		})
 		return err
 	})
 	b.Queue(`SELECT markers FROM tidings_store.batch WHERE hub = `+siteHub+` AND number = $2`, h.site, number).

@@ -19,7 +19,7 @@ type BatchTx struct {
 	Head Head
 
 	tx       pgx.Tx
-	site     string
+	handle   handle
 	complete bool
 }
 
@@ -41,7 +41,7 @@ func (h Log) Append(ctx context.Context, after Head, build func(*BatchTx) (*Batc
 		if head.BatchID != after.BatchID || head.ServerIdentity != after.ServerIdentity {
 			return errors.New("it was restarted or restored during the batch, which will be read again")
 		}
-		batch := &BatchTx{Head: head, tx: tx, site: h.site}
+		batch := &BatchTx{Head: head, tx: tx, handle: h.handle}
 		result, err := build(batch)
 		if err != nil {
 			return err
@@ -122,10 +122,12 @@ func (t *BatchTx) UpdatePending(ctx context.Context, update PendingUpdate, drain
 func (t *BatchTx) write(ctx context.Context, o *BatchResult) error {
 	hub := t.Head.Hub
 	number := t.Head.Batch + 1
+	messages := make(chan []Message, 1)
+	go func() { messages <- compressed(o.Messages) }() // while the server writes the records
 	if err := t.writeRecords(ctx, o.Records); err != nil {
 		return err
 	}
-	err := copyRows(ctx, t.tx, "message", []string{"batch", "hub", "part", "entries", "size", "entity", "scope", "body"}, o.Messages,
+	err := copyRows(ctx, t.tx, "message", []string{"batch", "hub", "part", "entries", "size", "entity", "scope", "body"}, <-messages,
 		func(m Message) []any {
 			return []any{number, hub, m.Part, m.Entries, m.Size, m.Entity, encodeScope(m.Scope), m.Body}
 		})
@@ -140,7 +142,7 @@ func (t *BatchTx) write(ctx context.Context, o *BatchResult) error {
 
 	var b pgx.Batch
 	queueTotals(&b, hub, o.Records)
-	o.Counts.queue(&b, t.site, HubChannel)
+	o.Counts.queue(&b, t.handle.site, HubChannel)
 	o.Spool.queue(&b, hub)
 	for entity, body := range o.Receipts {
 		b.Queue(`INSERT INTO tidings_store.receipt (entity, batch, body) VALUES ($1, $2, $3)`, entity, number, body)

@@ -8,6 +8,11 @@ import (
 	"github.com/tidings/tidings/client/wire"
 )
 
+// scopeHeadRows is the rows of "tip" of the hub $1 and the keys $2. While an old transaction is open, each key has a
+// dead row for each batch since. The live one has the highest batch, so this order finds it without passing the others.
+const scopeHeadRows = `unnest($2::text[]) k (scope) CROSS JOIN LATERAL (
+	SELECT batch, batch_id, ctid AS address FROM tidings_store.tip WHERE hub = $1 AND scope = k.scope ORDER BY batch DESC LIMIT 1) t`
+
 // ScopeHeads returns the id of the last batch that touched each of some scopes, or "" if none has.
 func (t *BatchTx) ScopeHeads(ctx context.Context, scopes []wire.Scope) (map[wire.Scope]string, error) {
 	latest := map[string]BatchRef{} // by the row's key
@@ -20,8 +25,7 @@ func (t *BatchTx) ScopeHeads(ctx context.Context, scopes []wire.Scope) (map[wire
 		Key   string
 		Batch int64
 		ID    string
-	}](ctx, t.tx, `SELECT scope, batch, batch_id FROM tidings_store.tip WHERE hub = $1 AND scope = ANY ($2)`,
-		t.Head.Hub, slices.Collect(maps.Keys(latest)))
+	}](ctx, t.tx, `SELECT scope, batch, batch_id FROM `+scopeHeadRows, t.Head.Hub, slices.Collect(maps.Keys(latest)))
 	if err != nil {
 		return nil, err
 	}
@@ -48,8 +52,8 @@ func (t *BatchTx) SetScopeHeads(ctx context.Context, batchID string, scopes, sha
 		keys = append(keys, sharedHeadPrefix+encodeScope(scope))
 	}
 	_, err := t.tx.Exec(ctx, `
-		INSERT INTO tidings_store.tip SELECT $1, unnest($2::text[]), $3, $4
-		ON CONFLICT (hub, scope) DO UPDATE SET batch = $3, batch_id = $4`, t.Head.Hub, keys, t.Head.Batch+1, batchID)
+		WITH replaced AS (DELETE FROM tidings_store.tip WHERE ctid = ANY (ARRAY(SELECT address FROM `+scopeHeadRows+`)))
+		INSERT INTO tidings_store.tip SELECT $1, unnest($2::text[]), $3, $4`, t.Head.Hub, keys, t.Head.Batch+1, batchID)
 	return err
 }
 

@@ -10,7 +10,9 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/store/keyfile"
 	"github.com/tidings/tidings/schema"
 )
@@ -41,15 +43,15 @@ func (s *Store) Migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.migrate(ctx, pgx.Tx.Commit); err != nil {
+	if err := s.migrate(ctx, pgdb.BeginWrite, pgx.Tx.Commit); err != nil {
 		return s.wrap(err)
 	}
 	return s.wrap(s.encryptClearRevisions(ctx, key))
 }
 
 // migrate runs the missing migrations in a transaction, which it then commits or rolls back by calling end.
-func (s *Store) migrate(ctx context.Context, end func(pgx.Tx, context.Context) error) error {
-	tx, err := s.pool.Begin(ctx)
+func (s *Store) migrate(ctx context.Context, begin string, end func(pgx.Tx, context.Context) error) error {
+	tx, err := s.pool.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin})
 	if err != nil {
 		return err
 	}
@@ -69,9 +71,16 @@ func (s *Store) migrate(ctx context.Context, end func(pgx.Tx, context.Context) e
 	return end(tx, ctx)
 }
 
-// MayMigrate tries whether Migrate would succeed, and changes nothing.
+// MayMigrate tries whether Migrate would succeed, and changes nothing. The trial locks tables that a running hub needs,
+// so it ends at the first slow statement, such as one that indexes millions of records. It has shown its rights by then.
 func (s *Store) MayMigrate(ctx context.Context) error {
-	return s.wrap(s.migrate(ctx, pgx.Tx.Rollback))
+	const queryCanceled = "57014"
+	err := s.migrate(ctx, pgdb.BeginWrite+"; SET LOCAL statement_timeout = '2s'", pgx.Tx.Rollback)
+	refusal, refused := errors.AsType[*pgconn.PgError](err)
+	if refused && refusal.Code == queryCanceled && ctx.Err() == nil {
+		return nil
+	}
+	return s.wrap(err)
 }
 
 // CheckFormat fails unless the store has exactly this program's format.

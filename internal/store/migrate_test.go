@@ -89,3 +89,13 @@ func TestAStoreOfEachReleasedFormatKeepsItsRows(t *testing.T) {
 		})
 	}
 }
+
+func TestATrialOfTheMigrationEndsAtASlowStatement(t *testing.T) {
+	s, db := open(t)
+	scripts, err := s.Plan(t.Context())
+	require.NoError(t, err)
+	db.Exec(scripts[0])
+	db.Session().Exec(`BEGIN; LOCK tidings_store.record IN ACCESS SHARE MODE`)
+	require.NoError(t, s.MayMigrate(t.Context()))
+	require.ErrorIs(t, s.CheckFormat(t.Context()), store.ErrTooOld)
+}

@@ -94,7 +94,10 @@ func (h Records) Get(ctx context.Context, entity int32, key wire.Key, within wir
 		r := &Record{Entity: entity, Key: key.String()}
 		return r, row.Scan(&r.Scope, &r.Version, &r.Op, &r.Type, &r.Schema, &r.Ref, &r.Data)
 	})
-	return records, h.wrap(err)
+	if err != nil {
+		return nil, h.wrap(err)
+	}
+	return records, h.wrap(h.expand(ctx, h.pool, records...))
 }
 
 // EntityOfLarge returns the name of the entity that a reference belongs to.

@@ -3,29 +3,42 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tidings/tidings/client/wire"
 )
 
-// recordDataQuery holds the planner to the primary key, as recordStatesQuery does.
+// recordDataQuery holds the planner to the index by key, as recordStatesQuery does.
 const recordDataQuery = `
 	SELECT k.key, r.shape, r.data FROM unnest($2::text[]) k (key)
 	CROSS JOIN LATERAL (
 		SELECT shape, data FROM tidings_store.record WHERE entity = $1 AND key BETWEEN k.key AND k.key AND data IS NOT NULL
-		ORDER BY key, scope LIMIT 1) r`
+		ORDER BY key LIMIT 1) r`
+
+// keysPerRead bounds the data that ForEach holds at once.
+const keysPerRead = 100
 
 // ForEach yields the key, the shape and the data of each of these records that has its data in the record table.
-// A record is valid during the call.
 func (h Records) ForEach(ctx context.Context, entity int32, keys []string, yield func(*Record)) error {
-	rows, _ := h.pool.Query(ctx, recordDataQuery, entity, keys)
-	r := Record{Entity: entity}
-	_, err := pgx.ForEachRow(rows, []any{&r.Key, &r.Schema, &r.Data}, func() error {
-		yield(&r)
-		return nil
-	})
-	return h.wrap(err)
+	for part := range slices.Chunk(keys, keysPerRead) {
+		rows, _ := h.pool.Query(ctx, recordDataQuery, entity, part)
+		records, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*Record, error) {
+			r := &Record{Entity: entity}
+			return r, row.Scan(&r.Key, &r.Schema, &r.Data)
+		})
+		if err != nil {
+			return h.wrap(err)
+		}
+		if err := h.expand(ctx, h.pool, records...); err != nil {
+			return h.wrap(err)
+		}
+		for _, r := range records {
+			yield(r)
+		}
+	}
+	return nil
 }
 
 // FirstRecord describes an entity's published record with the lowest key. It is zero if there is none.

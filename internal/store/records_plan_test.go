@@ -10,7 +10,7 @@ import (
 	"github.com/tidings/tidings/internal/testing/testenv"
 )
 
-func TestLookupsUseThePrimaryKeyForAnEntityWithoutStatistics(t *testing.T) {
+func TestLookupsUseTheIndexByKeyForAnEntityWithoutStatistics(t *testing.T) {
 	t.Parallel()
 	db := testenv.Postgres(t)
 	s, err := New(db.URL)
@@ -25,10 +25,13 @@ func TestLookupsUseThePrimaryKeyForAnEntityWithoutStatistics(t *testing.T) {
 	tx, err := s.pool.BeginTx(t.Context(), snapshotTx)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, tx.Rollback(t.Context())) }()
-	for _, query := range []string{recordStatesQuery, recordDataQuery} {
-		rows, _ := tx.Query(t.Context(), "EXPLAIN "+query, 2, []string{"1", "2"})
+	keys := []string{"1", "2"}
+	for query, args := range map[string][]any{
+		recordStatesQuery: {2, keys}, recordDataQuery: {2, keys}, probeQuery: {2, keys, keys, probeRows},
+	} {
+		rows, _ := tx.Query(t.Context(), "EXPLAIN "+query, args...)
 		plan, err := pgx.CollectRows(rows, pgx.RowTo[string])
 		require.NoError(t, err)
-		require.Contains(t, strings.Join(plan, "\n"), "record_pkey")
+		require.Contains(t, strings.Join(plan, "\n"), "record_by_key")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -23,6 +24,8 @@ type Store struct {
 
 	pool *pgdb.DB
 	url  config.URL
+
+	layouts sync.Map // from shapeKey to layout
 }
 
 // New prepares a pool, and does not connect yet.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -11,6 +12,9 @@ import (
 
 // searchedEvents bounds the events, or the messages, that one search for an event reads.
 const searchedEvents = 20_000
+
+// messagesPerRead bounds the messages that such a search holds at once.
+const messagesPerRead = 100
 
 // StatesOf returns a record's rows in every scope, without their addresses.
 func (h Records) StatesOf(ctx context.Context, entity int32, key wire.Key) ([]RecordState, error) {
@@ -52,11 +56,35 @@ func (v *View) DigestOf(ctx context.Context, entity int32, scope wire.Scope, id 
 // LoggedEvent finds an event in the log, which may hold an expired one for longer than the record table does.
 // It reads a scope's first messages after a batch, and returns wire.ErrNotFound if none names the event.
 func (v *View) LoggedEvent(ctx context.Context, entity string, scope wire.Scope, id string, after int64) (SentEvent, error) {
-	return queryOne[SentEvent](ctx, v.tx, `
-		SELECT $6::text, rtrim(scope, '/'), batch, NULL::timestamptz FROM (
-			SELECT * FROM tidings_store.message WHERE hub = $1 AND batch > $2 AND scope = $3 AND entity = $4 ORDER BY batch LIMIT $5
-		) m WHERE position(convert_to($6, 'UTF8') IN body) > 0 LIMIT 1`,
-		v.Head.Hub, after, encodeScope(scope), entity, searchedEvents, id)
+	type message struct {
+		Batch int64
+		Part  int
+		Body  []byte
+	}
+	last := message{Batch: after + 1}
+	for range searchedEvents / messagesPerRead {
+		messages, err := queryAll[message](ctx, v.tx, `
+			SELECT batch, part, body FROM tidings_store.message
+			WHERE hub = $1 AND batch >= $2 AND (batch > $2 OR part > $3) AND scope = $4 AND entity = $5 ORDER BY batch, part LIMIT $6`,
+			v.Head.Hub, last.Batch, last.Part, encodeScope(scope), entity, messagesPerRead)
+		if err != nil {
+			return SentEvent{}, err
+		}
+		for _, m := range messages {
+			body, err := decompress(m.Body)
+			if err != nil {
+				return SentEvent{}, err
+			}
+			if bytes.Contains(body, []byte(id)) {
+				return SentEvent{ID: id, Scope: scope, Batch: m.Batch}, nil
+			}
+			last = m
+		}
+		if len(messages) < messagesPerRead {
+			break
+		}
+	}
+	return SentEvent{}, wire.ErrNotFound
 }
 
 // LogStart returns when the oldest batch in the log was made or, if the log is empty, the head.

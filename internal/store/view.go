@@ -15,7 +15,8 @@ import (
 type View struct {
 	Head Head
 
-	tx pgx.Tx
+	tx     pgx.Tx
+	handle handle
 }
 
 // View calls read with a view of the site's hub.
@@ -25,7 +26,7 @@ func (s Site) View(ctx context.Context, read func(*View) error) error {
 		if err != nil {
 			return err
 		}
-		return read(&View{Head: head, tx: tx})
+		return read(&View{Head: head, tx: tx, handle: s.handle()})
 	})
 	if errors.Is(err, wire.ErrGone) {
 		return err // meant for the consumer, who must not see the store's address
@@ -60,7 +61,7 @@ func (v *View) Before(ctx context.Context, t time.Time) (int64, error) {
 // ScopeHead returns the last batch that touched a scope, and the zero BatchRef if none has.
 func (v *View) ScopeHead(ctx context.Context, scope wire.Scope) (BatchRef, error) {
 	last, err := queryOne[BatchRef](ctx, v.tx,
-		`SELECT batch, batch_id, false FROM tidings_store.tip WHERE hub = $1 AND scope = ANY ($2) ORDER BY batch DESC LIMIT 1`,
+		`SELECT batch, batch_id, false FROM `+scopeHeadRows+` ORDER BY batch DESC LIMIT 1`,
 		v.Head.Hub, headRows(scope))
 	if errors.Is(err, wire.ErrNotFound) {
 		return BatchRef{}, nil
@@ -88,7 +89,7 @@ type LoggedMessage struct {
 func (v *View) Messages(
 	ctx context.Context, view wire.View, shared []string, first int64, part int, last int64, budget Budget,
 ) ([]LoggedMessage, error) {
-	return queryAll[LoggedMessage](ctx, v.tx, `
+	messages, err := queryAll[LoggedMessage](ctx, v.tx, `
 		SELECT number, scanned_at, complete, part, entries, size,
 			CASE WHEN fits THEN (SELECT body FROM tidings_store.message WHERE ctid = address) END
 		FROM (
@@ -111,6 +112,16 @@ func (v *View) Messages(
 		) m WHERE wanted ORDER BY number, part`,
 		v.Head.Hub, first, part, last, encodeScope(view.Scope), scopeEnd(view.Scope), view.Entities, budget.Entries, budget.Bytes,
 		encodeAncestors(view.Scope), shared)
+	if err != nil {
+		return nil, err
+	}
+	for i, m := range messages {
+		messages[i].Body, err = decompress(m.Body)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return messages, nil
 }
 
 // Records returns the next of an entity's records within a scope, in the order of scope and key.
@@ -174,10 +185,23 @@ func (v *View) Records(
 		}
 		return nil
 	})
+	if err != nil {
+		return nil, nil, err
+	}
+	size := 0
+	for i, record := range records { // the query has counted the data as it is stored, which is shorter
+		if err := v.handle.expand(ctx, v.tx, record); err != nil {
+			return nil, nil, err
+		}
+		size += len(record.Data) + record.RefBytes
+		if size >= budget.Bytes {
+			return records[:i+1], record, nil
+		}
+	}
 	if full || int(tag.RowsAffected()) == budget.Entries {
 		last = &r
 	} else if inAncestor {
 		last = &Record{Scope: childToward(after.Scope, within)}
 	}
-	return records, last, err
+	return records, last, nil
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -37,10 +38,9 @@ func (v *View) SearchMessages(
 	if from.Part == 0 {
 		from.Batch++ // which is not among the batches
 	}
-	return queryAll[SearchedMessage](ctx, v.tx, `
+	messages, err := queryAll[SearchedMessage](ctx, v.tx, `
 		SELECT number, rtrim(scope, '/'), part, logged_at, published_at IS NOT NULL,
-			CASE WHEN $8 IN ('', entity)
-				THEN (SELECT body FROM tidings_store.message WHERE ctid = address AND position($9::bytea IN body) > 0) END
+			CASE WHEN $8 IN ('', entity) THEN (SELECT body FROM tidings_store.message WHERE ctid = address) END
 		FROM (
 			SELECT b.number, b.logged_at, b.published_at, m.* FROM (
 				SELECT number, logged_at, published_at FROM tidings_store.batch WHERE hub = $1 AND number = ANY ($2)
@@ -49,9 +49,23 @@ func (v *View) SearchMessages(
 				SELECT scope, part, entity, ctid AS address FROM tidings_store.message
 				WHERE hub = $1 AND batch = b.number AND scope >= $6 AND scope < $7
 					AND (scope, part) < (CASE b.number WHEN $3 THEN $4::text ELSE $7 END, $5)
-				ORDER BY scope DESC, part DESC LIMIT $10
-			) m ORDER BY b.number DESC, m.scope DESC, m.part DESC LIMIT $10
+				ORDER BY scope DESC, part DESC LIMIT $9
+			) m ORDER BY b.number DESC, m.scope DESC, m.part DESC LIMIT $9
 		) m ORDER BY number DESC, scope DESC, part DESC`,
 		v.Head.Hub, batches, from.Batch, encodeScope(from.Scope), from.Part,
-		encodeScope(filter.Scope), scopeEnd(filter.Scope), filter.Entity, []byte(filter.Contains), limit)
+		encodeScope(filter.Scope), scopeEnd(filter.Scope), filter.Entity, limit)
+	if err != nil {
+		return nil, err
+	}
+	for i, m := range messages {
+		body, err := decompress(m.Body)
+		if err != nil {
+			return nil, err
+		}
+		if !bytes.Contains(body, []byte(filter.Contains)) {
+			body = nil
+		}
+		messages[i].Body = body
+	}
+	return messages, nil
 }

@@ -232,3 +232,16 @@ ALTER TABLE tidings_store.account RENAME site TO installation;
 ALTER TABLE tidings_store.session RENAME site TO installation;
 ALTER TABLE tidings_store.guess RENAME site TO installation;
 ALTER TABLE tidings_store.action RENAME site TO installation;
+
+-- The program writes a record's data without its column names, and compresses messages itself. JSON is a valid form of
+-- both, so the rows that exist stay as they are. A page of records keeps room to update half of them without new index entries.
+ALTER TABLE tidings_store.record SET (fillfactor = 65);
+ALTER TABLE tidings_store.message ALTER body SET STORAGE EXTERNAL;
+
+-- Few records are in more than one scope, so the index by key is a third smaller without the scope.
+DROP INDEX tidings_store.record_entity_scope_key_idx;
+ALTER TABLE tidings_store.record DROP CONSTRAINT record_pkey, ADD PRIMARY KEY (entity, scope, key);
+CREATE INDEX record_by_key ON tidings_store.record (entity, key);
+
+-- A scope still has one row. With the batch in the key, the index leads to it past the dead rows that an open transaction keeps.
+ALTER TABLE tidings_store.tip DROP CONSTRAINT tip_pkey, ADD PRIMARY KEY (hub, scope, batch), RESET (fillfactor);
