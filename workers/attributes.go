@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/workflows"
 )
 
@@ -39,9 +40,16 @@ type registration struct {
 	mu      sync.Mutex // locked during a try, so that no workflow starts without the attributes just before they exist
 	done    bool
 	nextTry time.Time
+	knownBy time.Time // when the server's caches should have the attributes that its database has
 }
 
-const registerInterval = 10 * time.Second
+const (
+	registerInterval = 10 * time.Second
+
+	// A cluster refuses a new attribute until it reloads the namespace, by default within two seconds.
+	cacheDelay     = 3 * time.Second
+	cachePollDelay = 100 * time.Millisecond
+)
 
 // ensureAttributes reports whether the namespace has the search attributes. If not, it adds them, at most every few seconds.
 func (t *Temporal) ensureAttributes(ctx context.Context) bool {
@@ -54,10 +62,23 @@ func (t *Temporal) ensureAttributes(ctx context.Context) bool {
 	ctx, stop := context.WithTimeout(ctx, callTimeout)
 	defer stop()
 	err := t.addAttributes(ctx)
+	if _, absent := errors.AsType[*serviceerror.NamespaceNotFound](err); absent {
+		return false // no workflow can start either, so the next request tries again
+	}
 	_, denied := errors.AsType[*serviceerror.PermissionDenied](err) // an administrator may have added them
 	r.done = err == nil || denied
 	r.nextTry = time.Now().Add(registerInterval)
+	if err == nil {
+		r.knownBy = time.Now().Add(cacheDelay)
+	}
 	return r.done
+}
+
+// mayBeUncached reports whether the attributes are so new that the server may still refuse them.
+func (r *registration) mayBeUncached() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return time.Now().Before(r.knownBy)
 }
 
 func (r *registration) invalidate() {
@@ -95,12 +116,18 @@ func (t *Temporal) addAttributes(ctx context.Context) error {
 // withAttributes makes a request with search attributes, or without them while the server does not know them,
 // since the sync matters more than the search. It reports whether they were sent.
 func (t *Temporal) withAttributes(ctx context.Context, l labels, request func(temporal.SearchAttributes) error) (sent bool, err error) {
-	if t.ensureAttributes(ctx) {
+	for t.ensureAttributes(ctx) {
 		err := request(l.attributes())
 		if _, unknown := errors.AsType[*serviceerror.InvalidArgument](err); !unknown {
 			return true, err
 		}
-		t.registration.invalidate()
+		if !t.registration.mayBeUncached() {
+			t.registration.invalidate()
+			break
+		}
+		if err := sleep.For(ctx, cachePollDelay); err != nil {
+			return false, err
+		}
 	}
 	return false, request(temporal.SearchAttributes{})
 }

@@ -15,9 +15,12 @@ schema)
 	schema temporal_visibility visibility
 	;;
 namespace)
-	for _ in $(seq 30); do
-		temporal operator namespace describe --namespace default && exit
-		temporal operator namespace create --namespace default --retention 72h || sleep 2
+	for _ in $(seq 60); do
+		temporal operator namespace describe --namespace default ||
+			temporal operator namespace create --namespace default --retention 72h || true
+		# The server describes a new namespace some seconds before it serves it.
+		temporal workflow count --namespace default && exit
+		sleep 1
 	done
 	exit 1
 	;;
