@@ -130,7 +130,7 @@ subscribers:
 	p.step("a column is added with a default", func(t *testing.T, p pair) {
 		before := shape()
 		p.sync(`ALTER TABLE club ADD dues int NOT NULL DEFAULT 15; INSERT INTO club VALUES (2, 'cellar', NULL, 40)`)
-		mentions(t, p.Must("status"), "held", "apply --publish club.dues")
+		mentions(t, awaitStatus(t, p.Site, "held"), "apply --publish club.dues")
 		mentions(t, p.Run("check").Output(), "dues")
 
 		p.target.Exec(`ALTER TABLE club ADD dues int`)
