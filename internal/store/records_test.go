@@ -142,7 +142,8 @@ func TestSearchesReadCompressedMessages(t *testing.T) {
 	for batch := range 2 {
 		appendBatch(t, site, func(_ *store.BatchTx, result *store.BatchResult) error {
 			for part := 1; part <= 130; part++ {
-				result.Messages = append(result.Messages, store.Message{Part: part, Entity: "pupil", Scope: "a", Body: body(1000*batch + part)})
+				m := store.Message{Part: part, Entity: "pupil", Scope: "a", Body: body(1000*batch + part)}
+				result.Messages = append(result.Messages, m)
 			}
 			return nil
 		})
