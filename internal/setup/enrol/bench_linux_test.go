@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -44,49 +42,4 @@ func BenchmarkProvince(b *testing.B) {
 	measure("apply", "apply")
 	measure("rotate", "enrol", "--out", "out", "--rotate", "07-101")
 	measure("accounts", "acl", "mosquitto", "--accounts")
-}
-
-// BenchmarkHosting reports what idle subscribers cost the process that hosts them, and Temporal,
-// and then how long one transaction takes to reach them all.
-func BenchmarkHosting(b *testing.B) {
-	for _, schools := range []int{50, 300} {
-		b.Run(strconv.Itoa(schools), func(b *testing.B) { measureHosting(b, schools) })
-	}
-}
-
-func measureHosting(b *testing.B, schools int) {
-	s, source, targets := host(b, schools, "")
-	process := s.Up()
-	s.Must("wait", "--timeout", "3m")
-	awaitPupils(b, targets, 0)
-	const idle = 20 * time.Second
-	pids := map[string]int{"tidings": process.PID(), "temporal": s.Temporal.PID()}
-	before := map[string]float64{}
-	for name, pid := range pids {
-		before[name], _ = usageOf(b, pid)
-	}
-	time.Sleep(idle)
-	for name, pid := range pids {
-		seconds, megabytes := usageOf(b, pid)
-		b.ReportMetric(100*(seconds-before[name])/idle.Seconds(), name+"-%cpu")
-		b.ReportMetric(megabytes, name+"-MB")
-	}
-	start := time.Now()
-	source.Exec(`UPDATE pupil SET id = id + 1000`)
-	awaitPupils(b, targets, 1000)
-	b.ReportMetric(time.Since(start).Seconds(), "to-all-s")
-}
-
-// usageOf reads utime, stime and rss as proc(5) lists them.
-func usageOf(b *testing.B, pid int) (seconds, megabytes float64) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	require.NoError(b, err)
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	field := func(number int) float64 {
-		value, err := strconv.ParseFloat(fields[number-3], 64)
-		require.NoError(b, err)
-		return value
-	}
-	const ticksPerSecond = 100
-	return (field(14) + field(15)) / ticksPerSecond, field(24) * float64(os.Getpagesize()) / 1e6
 }

@@ -185,6 +185,12 @@ func TestTheBureauHostsManySchoolsThoughOneIsAway(t *testing.T) {
 	s, source, targets := host(t, 24, "  away: {scope: 07/0, target: 'sqlite:///no/such/folder/school.db', rules: *rules}")
 	s.Up()
 	awaitPupils(t, targets, 0)
+
+	locker := targets[23].Session()
+	locker.Exec(`LOCK TABLES pupil WRITE`)
 	source.Exec(`UPDATE pupil SET id = id + 100`)
+	awaitPupils(t, targets[:23], 100)
+	locker.Exec(`UNLOCK TABLES`)
 	awaitPupils(t, targets, 100)
+	s.Must("verify", "s23")
 }
