@@ -43,6 +43,8 @@ var scenarios = []scenario{
 	{name: "growth", run: growth,
 		about: "ten times the table and the backlog, a transaction of 1,000,000 rows, a large archive"},
 	{name: "hubs", run: hubs, about: "CPU, memory and connections of twenty idle hubs in one process"},
+	{name: "history", run: history, about: "what a batch costs Temporal, and how many batches a trickle makes"},
+	{name: "hosted", run: hosted, about: "1,000 subscribers in one process: idle cost, and the time to reach them all"},
 	{name: "schools", run: schools, about: "5,000 schools in place of 500"},
 	{name: "open-transaction", run: openTransaction, about: "a transaction left open for two minutes under load"},
 	{name: "mariadb", run: mariaDB, about: "MariaDB as the source"},

@@ -91,7 +91,9 @@ func (sv *supervisor) run(ctx context.Context) {
 	if sv.runsHub() {
 		others.Go(func() { sv.probe(ctx, health.Broker, sv.site.PingBroker) })
 		others.Go(func() { sv.inspectSource(ctx) })
-		d := &dispatcher{name: sv.site.Revision.Hub.Name, hub: sv.site.Hub, log: sv.site.Store.Log(), temporal: sv.temporal, board: sv.board}
+		d := &dispatcher{
+			name: sv.site.Revision.Hub.Name, hub: sv.site.Hub, log: sv.site.Store.Log(), temporal: sv.temporal, board: sv.board,
+		}
 		others.Go(func() { d.run(ctx) })
 		others.Go(func() { sv.board.Repeat(ctx, health.Hub, "revise", admin.NewReviser(sv.site).Step) })
 		if relay, ok := sv.site.Source.(source.Copy); ok {
