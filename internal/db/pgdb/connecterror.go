@@ -3,12 +3,27 @@ package pgdb
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tidings/tidings/internal/config"
 )
+
+// urlError says why the driver refused a URL. It leaves out the driver's own text, which may quote a password.
+func urlError(url config.URL, err error) error {
+	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("the URL names a file that cannot be read: %w", unreadable)
+	}
+	const text = "the URL is not one that PostgreSQL clients accept; check its parameters"
+	if strings.Contains(string(url), "sslrootcert=") || strings.Contains(string(url), "sslcert=") {
+		return errors.New(text + ", and that the files which it names are PEM, without a byte order mark")
+	}
+	return errors.New(text)
+}
 
 // connectError is the driver's error with fewer words.
 type connectError struct {

@@ -1,6 +1,8 @@
 package pgdb_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -30,4 +32,16 @@ func TestAFailureToConnectGivesOnlyTheServersReason(t *testing.T) {
 		assert.NotContains(t, err.Error(), "TLS")
 		assert.Equal(t, "3D000", pgdb.Code(err))
 	}
+}
+
+func TestAnUnusableAuthorityIsNamedAsTheCause(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "ca.pem")
+	url := config.URL("postgres://ada@127.0.0.1/shop?sslmode=verify-full&sslrootcert=" + path)
+	_, err := pgdb.Open(url, "source", 1)
+	require.ErrorContains(t, err, "cannot be read: open "+path)
+
+	require.NoError(t, os.WriteFile(path, []byte("no certificate"), 0o600))
+	_, err = pgdb.Open(url, "source", 1)
+	require.ErrorContains(t, err, "the files which it names are PEM")
 }

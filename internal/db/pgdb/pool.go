@@ -25,7 +25,7 @@ const targetIdleTime = 8 * time.Second
 func Open(url config.URL, role string, maxConns int32) (*DB, error) {
 	cfg, err := pgxpool.ParseConfig(string(url))
 	if err != nil {
-		return nil, fmt.Errorf("%s %s: the URL is not one that PostgreSQL clients accept; check its parameters", role, url)
+		return nil, fmt.Errorf("%s %s: %w", role, url, urlError(url, err))
 	}
 	sized := strings.Contains(string(url), "pool_max_conns")
 	if !sized {
