@@ -74,6 +74,7 @@ func TestTaskJourney(t *testing.T) {
 	assert.Equal(t, "t t", source.Text(untouched)+" "+target.Text(untouched))
 	b.press("Apply this plan")
 	b.sees("The task has started.")
+	assert.NotContains(t, b.text(), "No process runs it")
 	awaitText(t, target, `SELECT phone FROM shop_customer`, "1*********8")
 	awaitText(t, target, `SELECT total FROM "ShopOrder"`, "70")
 
