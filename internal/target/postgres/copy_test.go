@@ -68,7 +68,8 @@ func TestRowsThatAreWronglyMarkedAsNewAreUpdated(t *testing.T) {
 			AS 'BEGIN IF EXISTS (SELECT FROM guarded WHERE id = NEW.id) THEN RETURN NULL; END IF; RETURN NEW; END';
 		CREATE TRIGGER skip_known BEFORE INSERT ON guarded FOR EACH ROW EXECUTE FUNCTION skip_known()`)
 	to := open(t, db.URL)
-	for table, holder := range map[string]string{"plain": "plain", "late": "late", "parent": "child", "parted": "part", "guarded": "guarded"} {
+	holders := map[string]string{"plain": "plain", "late": "late", "parent": "child", "parted": "part", "guarded": "guarded"}
+	for table, holder := range holders {
 		db.Exec("INSERT INTO " + holder + " VALUES (1, 'old')")
 		assert.Empty(t, writeAsNew(t, to, table, []string{"1", "an"}, []string{"2", "bo"}), table)
 		assert.Equal(t, "1|an\n2|bo", db.Text("SELECT * FROM "+table+" ORDER BY id"), table)
