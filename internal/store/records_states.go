@@ -85,10 +85,12 @@ func possiblyStored(ctx context.Context, tx pgx.Tx, entity int32, keys []string)
 	for i := range places {
 		places[i] = i
 	}
-	if len(keys) < probeKeys {
+	// The collation "C" orders keys by their bytes in the database's encoding, and a store of format 5 may have any.
+	sortsAsGo := tx.Conn().PgConn().ParameterStatus("server_encoding") == "UTF8"
+	if len(keys) < probeKeys || !sortsAsGo {
 		return places, nil
 	}
-	slices.SortFunc(places, func(a, b int) int { return strings.Compare(keys[a], keys[b]) }) // as the collation "C" does
+	slices.SortFunc(places, func(a, b int) int { return strings.Compare(keys[a], keys[b]) })
 	runs := slices.Collect(slices.Chunk(places, probeKeys))
 	lows := column(runs, func(run []int) string { return keys[run[0]] })
 	highs := column(runs, func(run []int) string { return keys[run[len(run)-1]] })

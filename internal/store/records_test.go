@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/testing/testenv"
@@ -35,12 +36,16 @@ func pupil(id int, name string) store.Record {
 
 func openWithPupils(t *testing.T) (store.Site, *testenv.DB) {
 	s, db := open(t)
+	return siteWithPupils(t, s), db
+}
+
+func siteWithPupils(t *testing.T, s *store.Store) store.Site {
 	require.NoError(t, s.Migrate(t.Context()))
 	site := store.Site{Store: s, Name: "edu"}
 	saving := revision("edu", 1, "pupil")
 	saving.Entities[0].Schema = pupilShape
 	require.NoError(t, site.Revisions().Save(t.Context(), saving))
-	return site, db
+	return site
 }
 
 // appendBatch logs a batch whose id is its number, and which build fills in.
@@ -131,6 +136,34 @@ func TestProbesHideNoStoredRow(t *testing.T) {
 		for i, key := range keys {
 			require.Len(t, states[i], rows[key], key)
 		}
+	}
+}
+
+// In WIN1252 "Š" comes before "É", and in UTF-8 after it.
+func TestAStoreInAnotherEncodingFindsItsRows(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	name := db.Name + "_win"
+	db.Exec("CREATE DATABASE " + name + " ENCODING 'WIN1252' LOCALE 'C' TEMPLATE template0")
+	t.Cleanup(func() { db.Exec("DROP DATABASE " + name + " WITH (FORCE)") })
+	s, err := store.New(config.URL(strings.Replace(string(db.URL), db.Name, name, 1)))
+	require.NoError(t, err)
+	t.Cleanup(s.Close)
+	site := siteWithPupils(t, s)
+
+	var records []store.Record
+	var keys []string
+	for id := range 300 {
+		r := pupil(id, "")
+		r.Key = wire.Key{[]string{"Émile", "Šimon"}[id%2] + strconv.Itoa(id)}.String()
+		records = append(records, r)
+		keys = append(keys, r.Key)
+	}
+	appendRecords(t, site, records...)
+	states, _, err := site.Records().States(t.Context(), pupilEntity, keys)
+	require.NoError(t, err)
+	for i, key := range keys {
+		require.Len(t, states[i], 1, key)
 	}
 }
 
