@@ -52,6 +52,9 @@ func (s *snapshot) run(ctx context.Context, st statement, yield func(row [][]byt
 	if err == nil {
 		return nil
 	}
+	if _, broken := errors.AsType[*source.BrokenError](err); broken {
+		yieldErr = err // rows may be missing among those yielded, so the caller must not keep them
+	}
 	if _, undoErr := s.tx.Exec(ctx, "ROLLBACK TO reading"); undoErr != nil {
 		return cmp.Or(yieldErr, undoErr)
 	}

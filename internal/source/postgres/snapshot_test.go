@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -39,6 +40,22 @@ func TestATableThatCannotBeReadBreaksOnlyItsEntity(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARangeThatEndsEarlyStillNoticesARewrittenTable(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.DB.Exec("CREATE TABLE room (id int PRIMARY KEY); CREATE TABLE spare () INHERITS (room); " +
+		"INSERT INTO spare VALUES (1); INSERT INTO room VALUES (2)")
+	r.Apply(config.Entity{Name: "room"})
+	r.Peek(func(snap source.Snapshot) {
+		errFull := errors.New("full")
+		stop := func([][]byte, bool) error { return errFull }
+		ranges := snap.(source.RangeReader)
+		require.ErrorIs(t, ranges.ReadRange(t.Context(), r.Entity("room"), nil, 10, stop), errFull)
+		r.DB.Session().Exec("SET lock_timeout = '10s'; ALTER TABLE spare ADD luck float8 DEFAULT random()")
+		r.RequireBroken(ranges.ReadRange(t.Context(), r.Entity("room"), nil, 10, stop), "rewritten")
+	})
 }
 
 func TestAFailingQueryQuotesNoRow(t *testing.T) {
