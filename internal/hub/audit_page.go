@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/source"
@@ -28,6 +29,7 @@ const (
 type auditProgress struct {
 	Schema string         `json:"schema"` // a pass starts again when the entity's shape changes
 	At     resyncProgress `json:"at"`
+	Tally  keyTally       `json:"tally"`
 	Size   int            `json:"size"` // of the next page
 	Read   bool           `json:"read"` // every key has been read
 }
@@ -98,7 +100,7 @@ func (h *Hub) findSuspects(ctx context.Context, e *Entity, progress *auditProgre
 	err = h.source.Inspect(ctx, func(snapshot source.Snapshot) error {
 		size := min(progress.Size, max(h.limits.Deferred/2, 1)) // one batch has room for all of its suspects
 		sc := scanner{hub: h, snapshot: snapshot, capacity: capacity{deferred: size}}
-		keys, finished, err := sc.nextAuditKeys(ctx, e, &progress.At)
+		keys, finished, err := sc.nextAuditKeys(ctx, e, progress)
 		if err != nil {
 			return err
 		}
@@ -109,18 +111,14 @@ func (h *Hub) findSuspects(ctx context.Context, e *Entity, progress *auditProgre
 				changed.add(c)
 			}
 			sc.capacity.bytes = h.limits.Bytes
-			read, unread, err := sc.read(ctx, changed)
+			found, unread, err := sc.readDiffering(ctx, changed)
 			if _, isBroken := errors.AsType[*source.BrokenError](err); isBroken {
 				suspects = append(suspects, keys...)
 			}
 			if err != nil {
 				return err
 			}
-			differing, err := h.differing(ctx, read)
-			if err != nil {
-				return err
-			}
-			suspects = append(suspects, differing...)
+			suspects = append(suspects, found...)
 			keys = unread
 		}
 		return nil
@@ -128,40 +126,34 @@ func (h *Hub) findSuspects(ctx context.Context, e *Entity, progress *auditProgre
 	return suspects, err
 }
 
-// nextAuditKeys returns a pass's next keys as suspects. Of the source's keys, it leaves out the published ones,
-// whose records the pass has compared already or a batch has read since it began.
-func (sc *scanner) nextAuditKeys(ctx context.Context, e *Entity, at *resyncProgress) (keys []source.Change, finished bool, err error) {
-	inSource := at.InSource
-	changed := newChangedRecords(e, sc.capacity.deferred)
-	_, finished, err = sc.nextKeys(ctx, changed, at)
-	if err != nil {
-		return nil, false, err
+// readDiffering is read, but returns only the records that differ from what is published. It reads source and store side by side.
+func (sc *scanner) readDiffering(ctx context.Context, changed *changedRecords) (suspects, unread []source.Change, err error) {
+	var (
+		lookup   errgroup.Group
+		stored   [][]store.RecordState
+		problems map[string]bool
+	)
+	records := sc.hub.site.Records()
+	names := changed.names()
+	lookup.Go(func() (err error) {
+		stored, problems, err = records.States(ctx, changed.entity.ID, names)
+		return err
+	})
+	read, unread, err := sc.read(ctx, changed)
+	if err := errors.Join(err, lookup.Wait()); err != nil {
+		return nil, nil, err
 	}
-	published := make([][]store.RecordState, len(changed.list))
-	if inSource {
-		names := make([]string, len(changed.list))
-		for i, r := range changed.list {
-			names[i] = r.name
-		}
-		published, _, err = sc.hub.site.Records().States(ctx, e.ID, names)
+	if keys := read.keys(); !slices.Equal(keys, names) { // some are unread, or the source has answered with other keys
+		stored, problems, err = records.States(ctx, read.Entity, keys)
 		if err != nil {
-			return nil, false, err
+			return nil, nil, err
 		}
 	}
-	for i, r := range changed.list {
-		if !slices.ContainsFunc(published[i], func(state store.RecordState) bool { return state.Digest != nil }) {
-			keys = append(keys, suspect(r.Key))
-		}
-	}
-	return keys, finished, nil
+	return differing(read, stored, problems), unread, nil
 }
 
 // differing returns, as suspects, the records for which a batch would publish something, or note or clear a problem.
-func (h *Hub) differing(ctx context.Context, read entityRecords) ([]source.Change, error) {
-	stored, problems, err := h.site.Records().States(ctx, read.Entity, read.keys())
-	if err != nil {
-		return nil, err
-	}
+func differing(read entityRecords, stored [][]store.RecordState, problems map[string]bool) []source.Change {
 	var suspects []source.Change
 	for i, r := range read.Records {
 		hasProblem := r.Problem != ""
@@ -173,7 +165,7 @@ func (h *Hub) differing(ctx context.Context, read entityRecords) ([]source.Chang
 			suspects = append(suspects, suspect(r.SourceKey))
 		}
 	}
-	return suspects, nil
+	return suspects
 }
 
 func suspect(key wire.Key) source.Change {

@@ -72,6 +72,23 @@ func TestAnAuditMendsAndCountsWhatLeftNoTrace(t *testing.T) {
 	assert.EqualValues(t, 4, state.MendedTotal)
 }
 
+func TestAnAuditFindsAKeyThatWasNeverPublished(t *testing.T) {
+	t.Parallel()
+	for name, sql := range map[string]string{
+		"first":               `INSERT INTO pupil (id, name) VALUES (0, 'new')`,
+		"in place of another": `UPDATE pupil SET id = 9 WHERE id = 4`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, tiny, sixPupils, pupils)
+			r.untraced(sql)
+			r.askAudit("pupil")
+			r.finishAudit()
+			r.converged("pupil")
+		})
+	}
+}
+
 func TestAnAuditDoesNotCountALiveChange(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, tiny, sixPupils, pupils)
