@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tidings/tidings/client"
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/sleep"
@@ -138,8 +140,9 @@ func (e *Engine) compareTarget(ctx context.Context, how VerifyOptions) (*verifie
 // catchUp compares all that the feed has past the cursor.
 func (v *verifier) catchUp(ctx context.Context) error {
 	caughtUp := false
+	var ahead *recordPage
 	for {
-		page, err := v.fetch(ctx, v.cursor)
+		page, err := v.nextPage(ctx, ahead)
 		if err != nil {
 			return err
 		}
@@ -148,7 +151,8 @@ func (v *verifier) catchUp(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := v.compare(ctx, page.records, page.Batch); err != nil {
+		ahead, err = v.compareAndFetchAhead(ctx, page)
+		if err != nil {
 			return err
 		}
 		v.cursor = page.Cursor
@@ -164,30 +168,63 @@ func (v *verifier) catchUp(ctx context.Context) error {
 	}
 }
 
+// nextPage returns the page at the cursor. One that was fetched during the last comparison cannot tell whether that
+// comparison's candidates were writes in flight, so it serves only if there are none.
+func (v *verifier) nextPage(ctx context.Context, ahead *recordPage) (recordPage, error) {
+	if ahead != nil && len(v.candidates) == 0 {
+		return *ahead, nil
+	}
+	return v.fetch(ctx, v.cursor)
+}
+
+// compareAndFetchAhead compares a page, and meanwhile fetches the next one, if the feed has more.
+func (v *verifier) compareAndFetchAhead(ctx context.Context, page recordPage) (ahead *recordPage, err error) {
+	group, ctx := errgroup.WithContext(ctx)
+	if !page.CaughtUp {
+		group.Go(func() error {
+			next, err := v.readPage(ctx, page.Cursor)
+			ahead = &next
+			return err
+		})
+	}
+	group.Go(func() error { return v.compare(ctx, page.records.list, page.Batch) })
+	err = group.Wait()
+	return ahead, err
+}
+
 // recordPage is a page of the feed, with the latest state of each of its records.
 type recordPage struct {
 	client.Fetched
-	records        []*record
+	records        recordSet
 	allChangesSeen bool // no change in the hub's log follows the page
 }
 
 // fetch reads a page, and drops the candidates of which it has a newer version.
 func (v *verifier) fetch(ctx context.Context, cursor string) (recordPage, error) {
+	page, err := v.readPage(ctx, cursor)
+	if err != nil {
+		return recordPage{}, err
+	}
+	for id, rec := range page.records.index {
+		if c, ok := v.candidates[id]; ok && rec.incoming.version > c.record.incoming.version {
+			delete(v.candidates, id)
+		}
+	}
+	return page, nil
+}
+
+// readPage changes nothing in the verifier, so it may run beside a comparison.
+func (v *verifier) readPage(ctx context.Context, cursor string) (recordPage, error) {
 	page, err := client.Fetch(ctx, v.reader.Feed, wire.Query{View: v.view, Cursor: cursor, Limit: verifyPage})
 	if err != nil {
 		return recordPage{}, err
 	}
 	var records recordSet
 	records.addMessages(v.plan, 0, page.Messages)
-	for id, rec := range records.index {
-		if c, ok := v.candidates[id]; ok && rec.incoming.version > c.record.incoming.version {
-			delete(v.candidates, id)
-		}
-	}
 	// The feed sends current records (which have no batch id) only after all the changes in its log.
 	n := len(page.Messages)
 	allChangesSeen := page.CaughtUp || (n > 0 && page.Messages[n-1].BatchID == "")
-	return recordPage{Fetched: page, records: records.list, allChangesSeen: allChangesSeen}, nil
+	return recordPage{Fetched: page, records: records, allChangesSeen: allChangesSeen}, nil
 }
 
 // settleCandidates reads ahead to the end of the hub's log and reports the candidates, so that a long run of
