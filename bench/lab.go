@@ -21,6 +21,7 @@ import (
 type run struct {
 	root   string // the folder of all temporary files
 	scale  float64
+	parts  map[string][]string // by scenario: the only parts to run
 	done   map[string]bool
 	failed []string
 
@@ -72,7 +73,23 @@ func (r *run) once(ctx context.Context, name string, do func(*lab)) {
 }
 
 // part runs a piece of a scenario in a lab of its own. The scenario goes on if it fails.
-func (l *lab) part(name string, do func(*lab)) { l.once(l.ctx, l.name+": "+name, do) }
+func (l *lab) part(name string, do func(*lab)) {
+	only := l.parts[l.name]
+	if only == nil || slices.Contains(only, name) {
+		l.once(l.ctx, l.name+": "+name, do)
+	}
+}
+
+func (r *run) checkPartsRan() error {
+	for name, parts := range r.parts {
+		for _, part := range parts {
+			if !r.done[name+": "+part] {
+				return fmt.Errorf("the scenario %s has no part %q; write it as the scenario's report does", name, part)
+			}
+		}
+	}
+	return nil
+}
 
 // check ends the scenario on an error. Call it only in the scenario's goroutine or one of l.beside.
 func (l *lab) check(err error) {

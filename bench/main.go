@@ -2,6 +2,8 @@
 // It prints a Markdown table. CPU and memory come from /proc, so it needs Linux.
 //
 //	go run ./bench [-scale 0.1] [all | NAME...]
+//
+// Of a scenario with parts, NAME:PART runs only that part, as in targets:MySQL.
 package main
 
 import (
@@ -13,6 +15,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -61,7 +64,8 @@ func main() {
 	scale := flag.Float64("scale", 1, "multiplies every size and span")
 	program := flag.String("program", os.Getenv("TIDINGS_BIN"), "a built tidings; by default ./cmd/tidings is built")
 	flag.Parse()
-	chosen, err := choose(flag.Args())
+	names, parts := splitParts(flag.Args())
+	chosen, err := choose(names)
 	if !(*scale > 0 && *scale <= 100) {
 		err = errors.New("-scale must be above 0 and at most 100")
 	}
@@ -74,11 +78,24 @@ func main() {
 			fmt.Printf("%-17s %s%s\n", s.name, s.about, map[bool]string{true: " (default)"}[s.byDefault])
 		}
 	default:
-		if err := measure(chosen, *program, *scale); err != nil {
+		if err := measure(chosen, parts, *program, *scale); err != nil {
 			fmt.Fprintln(os.Stderr, "bench:", err)
 			os.Exit(1)
 		}
 	}
+}
+
+// splitParts returns the scenarios that the arguments name, and the parts that they name of each.
+func splitParts(arguments []string) (names []string, parts map[string][]string) {
+	parts = map[string][]string{}
+	for _, argument := range arguments {
+		name, part, hasPart := strings.Cut(argument, ":")
+		names = append(names, name)
+		if hasPart {
+			parts[name] = append(parts[name], part)
+		}
+	}
+	return names, parts
 }
 
 func choose(names []string) (chosen []scenario, err error) {
@@ -95,7 +112,7 @@ func choose(names []string) (chosen []scenario, err error) {
 	return chosen, nil
 }
 
-func measure(chosen []scenario, program string, scale float64) error {
+func measure(chosen []scenario, parts map[string][]string, program string, scale float64) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
 	defer stop()
 	folder, err := os.MkdirTemp("", "tidings-bench-")
@@ -109,7 +126,7 @@ func measure(chosen []scenario, program string, scale float64) error {
 	if err := os.Setenv("TIDINGS_BIN", program); err != nil { // testsite builds the program if this is empty
 		return err
 	}
-	r := &run{root: folder, scale: scale, done: map[string]bool{}}
+	r := &run{root: folder, scale: scale, parts: parts, done: map[string]bool{}}
 	fmt.Printf("%s Scale %g.\n\n| scenario | figure | value |\n| --- | --- | --- |\n", machine(ctx), scale)
 	start := time.Now()
 	for _, s := range chosen {
@@ -119,5 +136,8 @@ func measure(chosen []scenario, program string, scale float64) error {
 	if len(r.failed) > 0 {
 		return fmt.Errorf("%q failed", r.failed)
 	}
-	return ctx.Err()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return r.checkPartsRan()
 }

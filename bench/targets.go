@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -47,6 +48,7 @@ const expected = `SELECT concat_ws('|', id, city || '-' || district, school, nam
 // sink is a target, with a way to read it that does not go through tidings.
 type sink struct {
 	url   config.URL
+	pid   int // of its server, if it has one to itself
 	has   func(id int) bool
 	tally func() tally
 }
@@ -63,8 +65,8 @@ func targets(l *lab) {
 		open func(*site) sink
 	}{
 		{"PostgreSQL", func(s *site) sink { return sqlSink(s.database(s.pg)) }},
-		{"MariaDB", func(s *site) sink { return sqlSink(s.mySQL(localserver.StartMariaDB)) }},
-		{"MySQL", func(s *site) sink { return sqlSink(s.mySQL(localserver.StartMySQL)) }},
+		{"MariaDB", func(s *site) sink { return mySQLSink(s, localserver.StartMariaDB) }},
+		{"MySQL", func(s *site) sink { return mySQLSink(s, localserver.StartMySQL) }},
 		{"SQLite", sqliteSink},
 		{"Redis", redisSink},
 		{"OpenSearch", openSearchSink},
@@ -77,10 +79,49 @@ func targets(l *lab) {
 			p.equal = func() bool { return to.tally() == source.tally(expected) }
 			p.fill(source)
 			s.up(hub(source) + fmt.Sprintf(mapped, string(to.url)))
-			s.reportDrain(grouped(changes)+" changes, ten mapped columns", p, changes, plain)
+			s.reportSinkDrain(to, p, changes, plain)
 			s.tidings.Must("verify")
 		})
 	}
+}
+
+// reportSinkDrain is reportDrain, with the processor time that each server spends on a change.
+func (s *site) reportSinkDrain(to sink, p *pair, changes int, plain float64) {
+	sinkSeconds := func() float64 {
+		if to.pid == 0 {
+			return 0
+		}
+		return s.cpuSeconds(to.pid)
+	}
+	p.pause()
+	p.buildBacklog(p.source, changes)
+	before := s.usageSince(usage{})
+	sinkBefore := sinkSeconds()
+	var used usage
+	var sinkUsed float64
+	took := p.catchUp(p.hasLast, func() {
+		used = s.usageSince(before)
+		sinkUsed = sinkSeconds() - sinkBefore
+	})
+	rate := float64(changes) / took.Seconds()
+	s.report(grouped(changes)+" changes, ten mapped columns", "%s changes/s%s, %d MB",
+		grouped(rate), versus(rate, plain, "the plain rate"), s.peakMB())
+	toMicros := 1e6 / float64(changes)
+	cpu := used.times(toMicros, " µs")
+	if to.pid != 0 {
+		cpu += fmt.Sprintf(", target %.1f µs", sinkUsed*toMicros)
+	}
+	s.report("CPU for a change", "%s", cpu)
+}
+
+func mySQLSink(s *site, start testenv.MySQLStarter) sink {
+	var server *localserver.MySQL
+	to := sqlSink(s.mySQL(func(ctx context.Context, options localserver.Options) (_ *localserver.MySQL, err error) {
+		server, err = start(ctx, options)
+		return server, err
+	}))
+	to.pid = server.PID()
+	return to
 }
 
 func sqlSink(db *database) sink {
@@ -106,6 +147,7 @@ func redisSink(s *site) sink {
 	s.Cleanup(func() { _ = client.Close() })
 	return sink{
 		url: r.URL(0),
+		pid: r.PID(),
 		has: func(id int) bool {
 			n, err := client.Exists(s.ctx, fmt.Sprint("pupil:", id)).Result()
 			s.check(err)
@@ -158,6 +200,7 @@ func openSearchSink(s *site) sink {
 	}
 	return sink{
 		url: cluster.URL(),
+		pid: cluster.PID(),
 		has: func(id int) bool { return get(fmt.Sprint("/pupil/_doc/", id)).Found },
 		tally: func() (t tally) {
 			get("/pupil/_refresh")

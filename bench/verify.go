@@ -9,11 +9,14 @@ func verify(l *lab) {
 			s.stop()
 			s.start()
 			s.wait()
+			before := s.usageSince(usage{})
 			took := timed(func() { s.tidings.Must("verify") })
+			used := s.usageSince(before)
 			peak := s.peakMB()
 			p.target.exec("UPDATE student SET grade = 0 WHERE id = 1")
 			l.require(s.tidings.Run("verify").Code == 1, "verify missed a damaged row")
 			l.report("tidings verify", "%s rows/s, %d MB", grouped(float64(rows)/took.Seconds()), peak)
+			l.report("CPU for a row", "%s", used.times(1e6/float64(rows), " µs"))
 		})
 	}
 }
