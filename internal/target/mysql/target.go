@@ -4,6 +4,7 @@ package mysql
 import (
 	"database/sql/driver"
 	"encoding/base64"
+	"encoding/hex"
 	"fmt"
 	"strconv"
 	"strings"
@@ -61,6 +62,22 @@ var syntax = sqltarget.Syntax{
 }
 
 func (*dialect) Syntax() sqltarget.Syntax { return syntax }
+
+// EntryQuery joins a list of the ids, which costs less than half of what the planner spends on an IN list.
+func (*dialect) EntryQuery(ids []string) (query string, args []any) {
+	var list []byte
+	longest := 0
+	for _, id := range ids {
+		list = append(list, `,"`...)
+		list = hex.AppendEncode(list, []byte(id))
+		list = append(list, '"')
+		longest = max(longest, len(id))
+	}
+	const format = `SELECT note.id, note.value
+		FROM JSON_TABLE('[%s]', '$[*]' COLUMNS (id VARCHAR(%d) CHARACTER SET ascii PATH '$' ERROR ON ERROR)) wanted
+		STRAIGHT_JOIN tidings_note note FORCE INDEX (PRIMARY) ON note.id = UNHEX(wanted.id)`
+	return fmt.Sprintf(format, list[1:], hex.EncodedLen(longest)), nil
+}
 
 // Placeholder casts a decimal, which as a string would be compared as a float.
 func (*dialect) Placeholder(c *sqltarget.Column) string {

@@ -61,6 +61,14 @@ var syntax = sqltarget.Syntax{
 
 func (*dialect) Syntax() sqltarget.Syntax { return syntax }
 
+func (*dialect) EntryQuery(ids []string) (query string, args []any) {
+	args = make([]any, len(ids))
+	for i, id := range ids {
+		args[i] = []byte(id)
+	}
+	return "SELECT id, value FROM tidings_note WHERE id IN (" + sqltarget.Repeat("?", ",", len(ids)) + ")", args
+}
+
 // quote uses backticks, since SQLite takes an unknown name in double quotes for a string.
 func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 

@@ -35,6 +35,9 @@ type Dialect interface {
 	// ChangeCycle is Change for the rows of Session.AttemptCycle.
 	ChangeCycle(ctx context.Context, conn *sql.Conn, rowSets []RowSet) error
 
+	// EntryQuery returns a query for the id and the value of each row of tidings_note that has one of these ids.
+	EntryQuery(ids []string) (query string, args []any)
+
 	// Referrers is as in Session.
 	Referrers(ctx context.Context, conn *sql.Conn, t *Table) ([]Referrer, error)
 

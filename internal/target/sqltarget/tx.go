@@ -82,14 +82,14 @@ func (x *tx) LedgerEntries(ctx context.Context, namespace string, keys []string)
 	values := make([][]byte, 0, len(keys))
 	err := x.do(ctx, func() error {
 		for keys := range Chunks(keys, x.db.dialect.Syntax().Chunk, func(key string) int { return len(key) }) {
-			ids := make([]any, len(keys))
+			ids := make([]string, len(keys))
 			found := make(map[string][]byte, len(keys))
 			for i, key := range keys {
-				ids[i] = []byte(prefix.ID(key))
+				ids[i] = prefix.ID(key)
 			}
 			var id, value []byte
-			query := "SELECT id, value FROM tidings_note WHERE id IN (" + Repeat("?", ",", len(ids)) + ")"
-			err := sqlrows.ForEach(ctx, x.conn, query, ids, []any{&id, &value}, func() { found[string(id[len(prefix):])] = nonNil(value) })
+			query, args := x.db.dialect.EntryQuery(ids)
+			err := sqlrows.ForEach(ctx, x.conn, query, args, []any{&id, &value}, func() { found[string(id[len(prefix):])] = nonNil(value) })
 			if err != nil {
 				return err
 			}
