@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -106,9 +107,12 @@ func TestVerifyLeavesTheRowsOfEventsAlone(t *testing.T) {
 type busyHub struct {
 	*hub
 	meanwhile func(wire.Query)
+	mu        sync.Mutex // verify reads a page while it asks for the subscriber's lag
 }
 
-func (b busyHub) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
+func (b *busyHub) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.meanwhile(q)
 	defer b.meanwhile(q)
 	return b.hub.Page(ctx, q)
@@ -124,7 +128,7 @@ func TestVerifyRaisesNoFalseAlarmUnderLiveWrites(t *testing.T) {
 		r.sql.Exec("INSERT INTO pupil VALUES (9, 'theirs')")
 		r.hub.pageSize = rapid.SampledFrom([]int{1, 3, 1000}).Draw(t, "page")
 		script := rapid.SliceOfN(rapid.SampledFrom([]string{"commit", "commit and apply", "apply", "rest"}), 6, 16).Draw(t, "script")
-		live := busyHub{r.hub, func(q wire.Query) {
+		live := &busyHub{hub: r.hub, meanwhile: func(q wire.Query) {
 			action := "rest"
 			if asksForLag := q.Limit == 1; asksForLag {
 				action = "apply"
@@ -156,7 +160,7 @@ func TestVerifyIsExactWhenMoreChangesDifferThanItKeeps(t *testing.T) {
 		CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.name = upper(NEW.name); RETURN NEW; END';
 		CREATE TRIGGER shout BEFORE INSERT OR UPDATE ON pupil FOR EACH ROW EXECUTE FUNCTION shout()`)
 	committed := false
-	live := busyHub{r.hub, func(q wire.Query) {
+	live := &busyHub{hub: r.hub, meanwhile: func(q wire.Query) {
 		if committed || q.Cursor == "" || q.Limit == 1 { // until the foreign row makes verify read the feed again
 			return
 		}
