@@ -9,12 +9,13 @@ import (
 	"github.com/tidings/tidings/internal/target"
 )
 
-// A bulk step applies a large delivery to an atomic target. It saves most of the ledger's cost in two ways:
+// A bulk step applies a large delivery. It saves most of the ledger's cost in two ways:
 //
 //   - If all records are inserts, it presumes that the ledger has none of them, and does not look them up.
 //     The target checks that as it inserts their entries, and if it was wrong the step is made again.
 //   - It does not rewrite an entry of which only the version changes, since the cursor already keeps
-//     deliveries in order. State.UnsavedVersion tells the others who compare versions.
+//     deliveries in order. State.UnsavedVersion tells the others who compare versions. On a target that is not
+//     atomic, a crash then leaves rows ahead of the ledger, as any crash before the commit does.
 
 const (
 	defaultBulkRecords = 500         // below that the saving is small, so every version is saved
@@ -23,7 +24,7 @@ const (
 
 // isBulk reports whether the step, which applies a delivery, is a bulk step.
 func (st *step) isBulk(from State, d wire.Delivery) bool {
-	return st.engine.Atomic() && d.Cursor != from.Cursor && len(st.records.list) >= st.engine.bulkRecords
+	return d.Cursor != from.Cursor && len(st.records.list) >= st.engine.bulkRecords
 }
 
 // mayPresumeNew reports whether the ledger is unlikely to have any of the step's records. A reload finds them all there.

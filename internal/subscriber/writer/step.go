@@ -197,6 +197,9 @@ func (st *step) commitIntents(ctx context.Context, tx target.Tx, list []*record)
 	if err := tx.Commit(ctx, entries, before.State); err != nil {
 		return nil, err
 	}
+	if continuer, ok := tx.(target.Continuer); ok {
+		return continuer.Continue(ctx)
+	}
 	return t.Begin(ctx, name, st.state.Step+1)
 }
 

@@ -103,6 +103,9 @@ type change struct {
 	// next returns a document's new source, or nil if there is to be no document.
 	next func(i int, old document) (jsontext.Value, error)
 
+	// written, if set, is told what a document has become, without its source.
+	written func(i int, now document)
+
 	// failed returns nil if the change may go on without this document.
 	failed func(i int, f *failure) error
 }
@@ -195,6 +198,8 @@ func (x *tx) attempt(ctx context.Context, c change, positions []int) (again []in
 	}
 	for n, item := range items {
 		switch f := item.Error; {
+		case f == nil && c.written != nil:
+			c.written(sent[n], document{Found: actions[n].source != nil, SeqNo: item.SeqNo, Term: item.Term})
 		case f == nil:
 		case f.Status == http.StatusConflict:
 			c.deleted[sent[n]] = !actions[n].old.Found // if it has been created instead, the next read shows that

@@ -170,10 +170,12 @@ func (x *tx) Commit(ctx context.Context, entries []target.LedgerEntry, state []b
 	if err := x.takeClaim(ctx); err != nil {
 		return x.target.wrapErr(err)
 	}
+	written := make([]document, len(ids))
 	err := x.apply(ctx, change{
 		index: ledgerIndex, ids: ids, seen: x.seen,
-		size:   func(i int) int { return len(entries[i].Key) + len(entries[i].Value)*4/3 },
-		failed: func(_ int, f *failure) error { return f },
+		size:    func(i int) int { return len(entries[i].Key) + len(entries[i].Value)*4/3 },
+		written: func(i int, now document) { written[i] = now },
+		failed:  func(_ int, f *failure) error { return f },
 		next: func(i int, _ document) (jsontext.Value, error) {
 			n := entries[i]
 			if n.Value == nil {
@@ -185,8 +187,16 @@ func (x *tx) Commit(ctx context.Context, entries []target.LedgerEntry, state []b
 	if err != nil {
 		return x.target.wrapErr(err)
 	}
+	for i, id := range ids {
+		x.seen[id] = written[i]
+	}
 	err = x.swapCheckpoint(ctx, x.claim, checkpoint{Format: ledgerFormat, Step: x.step + 1, State: state})
 	return x.target.wrapErr(err)
+}
+
+// Continue implements target.Continuer. An entry that has changed meanwhile conflicts when it is written, and is read then.
+func (x *tx) Continue(ctx context.Context) (target.Tx, error) {
+	return x.target.begin(ctx, x.subscriber, x.step+1, x.seen)
 }
 
 // Rollback has nothing to undo and nothing to release: the next claim replaces this one.

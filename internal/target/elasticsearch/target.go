@@ -127,7 +127,11 @@ func checkName(index string) error {
 
 // Begin takes no claim yet, so a transaction that only reads disturbs nobody.
 func (t *Target) Begin(ctx context.Context, subscriber string, step int64) (target.Tx, error) {
-	x := &tx{target: t, subscriber: subscriber, step: step, seen: map[string]document{}}
+	return t.begin(ctx, subscriber, step, map[string]document{})
+}
+
+func (t *Target) begin(ctx context.Context, subscriber string, step int64, seen map[string]document) (target.Tx, error) {
+	x := &tx{target: t, subscriber: subscriber, step: step, seen: seen}
 	if _, _, err := x.checkpoint(ctx); err != nil {
 		return nil, t.wrapErr(err)
 	}

@@ -20,7 +20,7 @@ type tx struct {
 	step       int64
 	claim      document // the checkpoint as this transaction rewrote it
 
-	seen map[string]document // the entries that it has read, without their sources
+	seen map[string]document // the entries that it has read or written, without their sources
 
 	vectorsByDefault atomic.Bool // the cluster returns vectors without being asked
 }
