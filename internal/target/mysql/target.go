@@ -63,7 +63,7 @@ var syntax = sqltarget.Syntax{
 
 func (*dialect) Syntax() sqltarget.Syntax { return syntax }
 
-// EntryQuery joins a list of the ids, which costs less than half of what the planner spends on an IN list.
+// EntryQuery joins a list of the ids, which costs the server less than an IN list does.
 func (*dialect) EntryQuery(ids []string) (query string, args []any) {
 	var list []byte
 	longest := 0
