@@ -25,8 +25,12 @@ func (t *Target) Plan(ctx context.Context, create []target.Table) (statements []
 	return statements, t.wrapErr(err)
 }
 
-// Install makes all that is missing, or nothing.
+// Install makes all that is missing, or nothing. It looks before it locks, or a database's subscribers would all queue at each start.
 func (t *Target) Install(ctx context.Context, create []target.Table) error {
+	missing, err := t.Plan(ctx, create)
+	if err != nil || len(missing) == 0 {
+		return err
+	}
 	return t.wrapErr(pgx.BeginFunc(ctx, t.pool, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", int64(installLock)); err != nil {
 			return err
