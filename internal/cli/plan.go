@@ -74,7 +74,7 @@ func (a *app) planSite(ctx context.Context, s *site.Site, folder string, publish
 	}
 	if rows, bytes := p.StoreBytes(); p.Hub != nil {
 		a.say("-- The store is the schema tidings_store in %s. It holds a copy of the published records:", s.File.Store)
-		a.say("-- about %s for %s, and as much again for the log of their first load, which is kept for %s.",
+		a.say("-- about %s for %s, and up to half as much for the log of their first load, which is kept for %s.",
 			formatSize(bytes), count(rows, "record"), p.Hub.Archive.KeepLog)
 	} else {
 		a.say("-- The store is the schema tidings_store in %s. It holds the revisions and the history, and no records.", s.File.Store)

@@ -47,16 +47,12 @@ func (p *Plan) Idle() bool {
 		!slices.ContainsFunc(p.Targets, TargetPlan.needsInstall)
 }
 
-// StoreBytes estimates the size of the store's copy of the records: their JSON, and a row and two
-// index entries for each.
+// StoreBytes estimates the size of the store's copy of the records: their values, and a row, two index entries and
+// room for an update for each.
 func (p *Plan) StoreBytes() (rows, size int64) {
 	for _, e := range p.Entities {
-		perRow := int64(250)
-		for _, c := range e.Schema.Columns {
-			perRow += int64(len(c.Name)) + 6
-		}
 		rows += e.Rows
-		size += e.Bytes + e.Rows*perRow
+		size += e.Bytes*3/2 + e.Rows*250
 	}
 	return rows, size
 }
