@@ -37,12 +37,14 @@ func TestSchedulesAreAsTheConfigSays(t *testing.T) {
 			Hub: &config.Hub{Name: hub, Archive: config.Archive{At: at, Zone: "Asia/Shanghai"},
 				Entities: []config.Entity{{Name: "pupil", Resync: resync}, {Name: "room"}}},
 			Subscribers: []config.Subscriber{
-				{Name: "east", Verify: "@daily"}, {Name: "west"}, {Name: "north", Verify: config.Off},
+				{Name: "east", Verify: "@daily"}, {Name: "west"}, {Name: "north", Verify: config.Off}, {Name: "hook"},
 			},
 		}}
 	}
+	verifiable := func(def config.Subscriber) bool { return def.Name != "hook" }
+	west := "Verify tidings-verify-uid " + lastDailyTime("uid/west", time.Now()).Format("15:04")
 	follow := func(rev store.Revision) {
-		_, err := temporal.setSchedules(ctx, schedulePrefix(home, rev), schedulesOf(home, rev))
+		_, err := temporal.setSchedules(ctx, schedulePrefix(home, rev), schedulesOf(home, rev, verifiable))
 		require.NoError(t, err)
 	}
 	// await waits for the listing, which lags, to hold each id with its workflow, queue and next time in UTC.
@@ -71,6 +73,7 @@ func TestSchedulesAreAsTheConfigSays(t *testing.T) {
 	want := map[string]string{
 		"edu/schedule/archive": "Archive tidings-edu 18:00", "edu/schedule/resync/pupil": "Audit tidings-edu 01:30",
 		"edu/schedule/audit": "Audit tidings-edu 18:00", "edu2/schedule/audit": "Audit tidings-edu2 00:00",
+		"edu/schedule/verify/west": west, "edu2/schedule/verify/west": west,
 		"edu/schedule/verify/east": "Verify tidings-verify-uid 16:00",
 		"edu2/schedule/archive":    "Archive tidings-edu2 00:00", "edu2/schedule/verify/east": "Verify tidings-verify-uid 16:00",
 	}

@@ -25,10 +25,14 @@ const (
 	dailyVerifyPause = 2 * time.Second // after each start, since many are due when a process has been down
 )
 
-// verifyDaily starts the default Verify of each subscriber that the process runs. A Schedule for each would keep as many
-// workflows open in Temporal. The workflow's id has the day, so it runs once, however many processes start it and however late.
+// hasDailySchedules reports whether a site has few enough subscribers for each default Verify to have a Schedule,
+// which keeps a workflow open in Temporal.
+func hasDailySchedules(rev store.Revision) bool { return len(rev.Subscribers) <= maxUncrowded }
+
+// verifyDaily starts the default Verify of each subscriber that the process runs, unless Schedules do.
+// The workflow's id has the day, so it runs once, however many processes start it and however late.
 func (sv *supervisor) verifyDaily(ctx context.Context, rev store.Revision, running map[string]config.Subscriber) {
-	if len(running) == 0 || sleep.For(ctx, dailyVerifyPoll) != nil {
+	if hasDailySchedules(rev) || len(running) == 0 || sleep.For(ctx, dailyVerifyPoll) != nil {
 		return
 	}
 	verifiable := verifiableIn(ctx, sv.site, rev)

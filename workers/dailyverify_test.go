@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -38,4 +39,16 @@ func TestADailyVerifyIsStartedOnceADay(t *testing.T) {
 	first := start()
 	require.NoError(t, temporal.TerminateWorkflow(ctx, id, first, "test"))
 	require.Equal(t, first, start())
+}
+
+func TestManySubscribersGetNoDefaultSchedules(t *testing.T) {
+	schedulesFor := func(subscribers int) []schedule {
+		var rev store.Revision
+		for i := range subscribers {
+			rev.Subscribers = append(rev.Subscribers, config.Subscriber{Name: fmt.Sprint("s", i)})
+		}
+		return schedulesOf(store.Site{UID: "uid"}, rev, func(config.Subscriber) bool { return true })
+	}
+	require.Len(t, schedulesFor(maxUncrowded), maxUncrowded)
+	require.Empty(t, schedulesFor(maxUncrowded+1))
 }

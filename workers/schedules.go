@@ -37,7 +37,7 @@ func schedulePrefix(s store.Site, rev store.Revision) string {
 	return s.UID + "/schedule/"
 }
 
-func schedulesOf(s store.Site, rev store.Revision) (wanted []schedule) {
+func schedulesOf(s store.Site, rev store.Revision, verifiable func(config.Subscriber) bool) (wanted []schedule) {
 	zone := "UTC"
 	add := func(name, cron string, l labels, action client.ScheduleWorkflowAction) {
 		if cron == "" || cron == config.Off {
@@ -62,9 +62,22 @@ func schedulesOf(s store.Site, rev store.Revision) (wanted []schedule) {
 			add("resync/"+e.Name, e.Resync, labels{hub: h.Name}, audit(e.Name))
 		}
 	}
+	addVerify := func(name, cron string) {
+		verify := client.ScheduleWorkflowAction{Workflow: "Verify", TaskQueue: verifyQueue(s), Args: []any{scheduledVerify(name)}}
+		add("verify/"+name, cron, subscriberLabels(rev, name), verify)
+	}
 	for _, def := range rev.Subscribers {
-		verify := client.ScheduleWorkflowAction{Workflow: "Verify", TaskQueue: verifyQueue(s), Args: []any{scheduledVerify(def.Name)}}
-		add("verify/"+def.Name, def.Verify, subscriberLabels(rev, def.Name), verify)
+		addVerify(def.Name, def.Verify)
+	}
+	if !hasDailySchedules(rev) {
+		return wanted
+	}
+	zone = "UTC"
+	for _, def := range rev.Subscribers {
+		if def.Verify == "" && verifiable(def) {
+			at := lastDailyTime(s.UID+"/"+def.Name, time.Now())
+			addVerify(def.Name, fmt.Sprintf("%d %d * * *", at.Minute(), at.Hour()))
+		}
 	}
 	return wanted
 }

@@ -172,7 +172,7 @@ func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 // keepSchedules makes a revision's Schedules. It makes them again if Temporal loses its data, and while
 // they lack their search attributes.
 func (sv *supervisor) keepSchedules(ctx context.Context, rev store.Revision) {
-	wanted := schedulesOf(sv.site.Store, rev)
+	wanted := schedulesOf(sv.site.Store, rev, verifiableIn(ctx, sv.site, rev))
 	inPlace := false
 	rounds := 0 // the first may have relied on a listing from before the last revision's changes
 	sv.board.Repeat(ctx, health.Process, "schedules", func(ctx context.Context) (err error) {
