@@ -71,6 +71,22 @@ func (st *step) queueRecordEntry(rec *record, keep bool) {
 	}
 }
 
+// dropStrayParked deletes the parked entries that a crash has left without their record's state, on a target that is not
+// atomic. A later version may have been applied since and left unsaved, so the version guard would let a retry undo it.
+func (st *step) dropStrayParked() {
+	st.records.list = slices.DeleteFunc(st.records.list, func(rec *record) bool {
+		stray := rec.retriedFrom != notParked && !rec.event && rec.stored.parkedIn == notParked
+		if !stray || rec.incoming.version > st.state.UnsavedVersion {
+			return false
+		}
+		st.ledgerEntries = append(st.ledgerEntries, target.LedgerEntry{Namespace: rec.retriedFrom.String(), Key: rec.parkedKey()})
+		if st.retrying { // only a pass has counted it, in recountParked
+			st.countParked(rec.retriedFrom, -1)
+		}
+		return true
+	})
+}
+
 // namespaceOf is recordNamespace, remembered for the step.
 func (st *step) namespaceOf(entity string) string {
 	namespace, known := st.namespaces[entity]

@@ -1,7 +1,9 @@
 package writer_test
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -10,6 +12,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/subscriber/writer"
+	"github.com/tidings/tidings/internal/target"
 )
 
 func bulkLoaded(t *testing.T, records ...record) *rig {
@@ -110,4 +113,77 @@ func TestANewSiblingRespectsVersionsThatAreUnsaved(t *testing.T) {
 	require.NoError(t, err)
 	b.sync()
 	a.expect("pupil", "id,name", "1|al")
+}
+
+func TestASiblingsUnsavedVersionsDoNotCoverAnEntityThatItHasSetAside(t *testing.T) {
+	t.Parallel()
+	db, h := openPostgres(t), newHub()
+	db.sql.Exec(createKid + ";" + createBadge)
+	open := func(scope wire.Scope) *rig {
+		return join(t, db, h, config.Subscriber{Name: string(scope), Scope: scope, Rules: untied}, writer.SiteInfo{})
+	}
+	a, b := open("a"), open("b")
+	a.follow(pupil(1, "an", 1), card(1, "red", 1))
+	require.NoError(t, b.engine.Reload(ctx, b.state()))
+	db.sql.Exec("ALTER TABLE kid RENAME TO away")
+	a.follow(pupil(1, "al", 1).in("b"))
+	first, err := client.Fetch(ctx, b.engine.Feed, wire.Query{View: b.engine.Reads(), Cursor: b.state().Cursor})
+	require.NoError(t, err)
+	a.drain(card(1, "blue", 1))
+	require.EqualValues(t, 3, a.state().UnsavedVersion)
+
+	db.sql.Exec("ALTER TABLE away RENAME TO kid")
+	_, err = b.engine.Apply(ctx, b.state(), first.Delivery)
+	require.NoError(t, err)
+	a.follow()
+	b.follow()
+	require.True(t, a.state().Settled())
+	a.expect("kid", "id,name", "1|al")
+}
+
+// torn is a target whose commit can fail halfway, as a search cluster's can: only the parked entries are then saved.
+type torn struct {
+	target.Target
+	tears bool
+}
+
+func (to *torn) Begin(ctx context.Context, subscriber string, step int64) (target.Tx, error) {
+	tx, err := to.Target.Begin(ctx, subscriber, step)
+	if err != nil || !to.tears {
+		return tx, err
+	}
+	before, err := to.Checkpoint(ctx, subscriber)
+	return tornTx{Tx: tx, state: before.State}, err
+}
+
+type tornTx struct {
+	target.Tx
+	state []byte
+}
+
+func (x tornTx) Commit(ctx context.Context, entries []target.LedgerEntry, _ []byte) error {
+	entries = slices.DeleteFunc(entries, func(e target.LedgerEntry) bool { return e.Namespace != "refused" })
+	return cmp.Or(x.Tx.Commit(ctx, entries, x.state), errCrash)
+}
+
+func TestARecordLeftParkedByACrashDoesNotUndoALaterChange(t *testing.T) {
+	t.Parallel()
+	db := openLoose(t)
+	to := &torn{Target: db.Target}
+	db.Target = to
+	r := newRig(t, db, copyPupil)
+	r.setBulk(true)
+	r.sync(pupil(1, "an", 1))
+	r.hub.commit(pupil(1, "bad", 1))
+	to.tears = true
+	_, err := r.step()
+	require.ErrorIs(t, err, errCrash)
+	to.tears = false
+	r.sync(pupil(1, "al", 1), pupil(2, "bad", 2))
+
+	r.sql.Exec("ALTER TABLE pupil DROP CONSTRAINT polite")
+	_, _, err = r.engine.RetryAll(ctx)
+	require.NoError(t, err)
+	r.expect("pupil", "id,name", "1|al", "2|bad")
+	require.Empty(t, r.parked())
 }

@@ -169,6 +169,7 @@ func (st *step) addParked(ctx context.Context, b parkedList, from string, limit 
 			continue
 		}
 		rec := p.record(st.state.GenerationOf(p.Entity))
+		rec.retriedFrom = b
 		if st.plan.rules[p.Entity] == nil {
 			rec.incoming.removed = true
 		} else if p.Generation != rec.incoming.generation && !p.Event {

@@ -25,6 +25,7 @@ type record struct {
 	stored      recordState // what the ledger had before the step
 	incoming    recordState // what the step will store
 	parkedSince time.Time   // set if the step retries a parked record
+	retriedFrom parkedList  // the list that addParked found it in
 	swept       bool        // a sweep removes it, and leaves no tombstone
 	inserted    bool        // its only entry is an insert
 	rekeyed     bool        // its row keys were normalized, so stored may differ from the ledger's entry

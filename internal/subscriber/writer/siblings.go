@@ -20,7 +20,7 @@ type siblingShare struct {
 	rival   bool
 	current bool // it is from the sibling's latest load of the same hub, so its version is comparable with ours
 
-	unsavedVersion int64 // of the sibling's State
+	unsavedVersion int64 // of the sibling's State, but no further than it has come with the record's entity
 }
 
 // siblingShares lists the shares by row. Its keys come from fullRef.
@@ -150,7 +150,7 @@ func (e *Engine) sharesOf(ctx context.Context, me, sibling writer, rows map[rowR
 				if _, wanted := rows[ref]; wanted && o.table == id && !rec.stored.removed {
 					share := siblingShare{
 						record: rec, columns: columns[rec.entity], sameHub: sameHub, rival: sibling.rival, current: current,
-						unsavedVersion: s.UnsavedVersion,
+						unsavedVersion: min(s.UnsavedVersion, s.BatchOf(rec.entity)),
 					}
 					found[ref] = append(found[ref], share)
 				}

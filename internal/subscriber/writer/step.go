@@ -130,6 +130,7 @@ func (st *step) transact(ctx context.Context, finish func()) error {
 	if err := st.readStored(ctx, tx); err != nil {
 		return err
 	}
+	st.dropStrayParked()
 	// Skip the records of which the target already has a later state.
 	list := slices.DeleteFunc(st.records.list, func(rec *record) bool { return !rec.stored.supersededBy(rec.incoming) })
 	st.records.list = list
