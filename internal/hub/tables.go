@@ -17,7 +17,10 @@ const newTableTimeout = 30 * time.Second
 // apart from those that need a person first. It fails with a *wire.StalledError if one stays locked.
 func (h *Hub) AwaitTables(ctx context.Context) error {
 	waiting, err := h.comingTables(ctx)
-	for deadline := time.Now().Add(newTableTimeout); err == nil && len(waiting) > 0; {
+	if err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(newTableTimeout); len(waiting) > 0; {
 		if time.Now().After(deadline) {
 			return &wire.StalledError{Entity: waiting[0].Name, Reason: "its new table is not captured yet; " +
 				"check that tidings runs, and that no transaction keeps the table locked"}
@@ -25,13 +28,15 @@ func (h *Hub) AwaitTables(ctx context.Context) error {
 		if err := sleep.For(ctx, 12*barrierPoll); err != nil {
 			return err
 		}
-		var coming []discover.Pending
-		coming, err = h.comingTables(ctx)
+		coming, err := h.comingTables(ctx)
+		if err != nil {
+			return err
+		}
 		waiting = slices.DeleteFunc(waiting, func(p discover.Pending) bool {
 			return !slices.ContainsFunc(coming, func(still discover.Pending) bool { return still.Table == p.Table })
 		})
 	}
-	return err
+	return nil
 }
 
 func (h *Hub) comingTables(ctx context.Context) ([]discover.Pending, error) {

@@ -42,7 +42,7 @@ func Open(url config.URL, role string, maxConns int32) (*DB, error) {
 	cfg.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	cfg.ConnConfig.RuntimeParams["application_name"] = "tidings " + role
 	cfg.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
-	cfg.AfterConnect = keepWhileIdle
+	cfg.AfterConnect = setUpSession
 	var opened atomic.Pointer[pgxpool.Pool] // with pool_min_conns, the pool connects before it is returned
 	cfg.BeforeConnect = func(ctx context.Context, _ *pgx.ConnConfig) error {
 		spares.awaitRoom(ctx, opened.Load())

@@ -47,11 +47,11 @@ const (
 // transaction by nature, and SET TRANSACTION would log a warning here.
 var batchPrelude = []string{"SET transaction_isolation = 'read committed'", "SET transaction_read_only = off", pin}
 
-// keepWhileIdle sets up what lasts for a whole session. It does nothing behind a pooler, which announces a process id of its own.
+// setUpSession sets up what lasts for a whole session. It does nothing behind a pooler, which announces a process id of its own.
 //
 // It stops the server from closing a connection that waits in the pool. And it prepares pin, which goes before
 // every lone statement and takes longer to plan than most of them take to run.
-func keepWhileIdle(ctx context.Context, conn *pgx.Conn) error {
+func setUpSession(ctx context.Context, conn *pgx.Conn) error {
 	const keep = `SELECT CASE WHEN pg_catalog.current_setting('idle_session_timeout', true) <> '0'
 		THEN pg_catalog.set_config('idle_session_timeout', '0', false) END WHERE pg_catalog.pg_backend_pid() = $1::int8`
 	direct, err := conn.Exec(ctx, keep, pgx.QueryExecModeExec, int64(conn.PgConn().PID()))
