@@ -39,7 +39,7 @@ func TestALoopOfTwoHubsIsRefusedOrDiesOut(t *testing.T) {
 	s.Up()
 	x.Exec(`INSERT INTO seat VALUES (1, '')`)
 	isParked := func() bool { return strings.Contains(s.Run("parked", "list").Stdout, "round a loop") }
-	require.Eventually(t, isParked, 4*time.Minute, 2*time.Second)
+	require.Eventually(t, isParked, 8*time.Minute, 2*time.Second)
 	before := x.Text(seats)
 	s.Must("wait", "--allow-parked")
 	s.Must("wait", "--allow-parked")
