@@ -21,10 +21,11 @@ const leftoverDelay = 15 * time.Second
 func (h *host) endIfAbandoned(ctx context.Context, id, runID string) (settled bool) {
 	ctx, stop := context.WithTimeout(ctx, callTimeout)
 	defer stop()
-	found, err := h.temporal.DescribeWorkflowExecution(ctx, id, runID)
+	described, err := h.temporal.DescribeWorkflow(ctx, id, runID)
 	if err != nil {
 		return false
 	}
+	found := described.RawResponse
 	if found.GetExecutionConfig().GetTaskQueue().GetName() == h.queue() {
 		return true
 	}

@@ -23,9 +23,9 @@ func TestOnlyTheSitesAppliesOnAnotherQueueAreEnded(t *testing.T) {
 		require.NoError(t, err)
 	}
 	isOpen := func(id string) bool {
-		found, err := temporal.DescribeWorkflowExecution(ctx, id, "")
+		found, err := temporal.DescribeWorkflow(ctx, id, "")
 		require.NoError(t, err)
-		return found.WorkflowExecutionInfo.Status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING
+		return found.Status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING
 	}
 	testenv.Until(t, "the leftover is ended", func() bool {
 		h.endLeftovers(ctx)

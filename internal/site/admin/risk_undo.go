@@ -46,7 +46,7 @@ func (p *Plan) findUndoneConsoleEdits(ctx context.Context, s *site.Site) error {
 // edited from that revision.
 func (p *Plan) FindUndoneSince(ctx context.Context, s *site.Site, opened int) error {
 	if opened >= s.Revision.Number || p.Obstacle != nil {
-		return nil
+		return nil //nolint:nilerr // such a plan changes only grants
 	}
 	edits, err := s.Store.Revisions().Authors(ctx, opened)
 	if err != nil {
