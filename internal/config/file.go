@@ -50,9 +50,6 @@ type Settings struct {
 // DefaultInstallation is the installation of a file with settings alone. No site can have this name.
 const DefaultInstallation = "_default"
 
-// With returns a file with these settings and some definitions that are known to be valid.
-func (s Settings) With(defs Definitions) *File { return s.typedFileWith(defs) }
-
 // Temporal says where workflows run.
 type Temporal struct {
 	Address   string `json:"address" config:"nonempty"`

@@ -54,7 +54,7 @@ func (s Settings) NewSite(defs Definitions) (*File, error) {
 		defs.Hub.TopicPrefix = cmp.Or(defs.Hub.TopicPrefix, defs.Hub.Name+"/")
 		defs.Hub.fillDefaults()
 	}
-	return s.typedFileWith(defs).checked(nil)
+	return s.With(defs).checked(nil)
 }
 
 // asWritten returns a path as the file has it, where a site's "hub" may be an entry of "hubs".

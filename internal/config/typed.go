@@ -118,7 +118,7 @@ func eachValue(n *yaml.Node, key string, visit func(key string, n *yaml.Node)) {
 // by text that someone has typed. Unlike Load it reads no variable and no file, and it accepts no
 // address that would make a driver read one. Every failure is an *Error.
 func (s Settings) Typed(base Definitions, item Item, text string) (*File, error) {
-	f := s.typedFileWith(base)
+	f := s.With(base)
 	root, err := parseTyped(text)
 	if err != nil {
 		return nil, &Error{Problems: []string{err.Error()}}
@@ -155,7 +155,7 @@ func (u URL) namesCA() bool {
 
 // Without returns a validated file with these settings and the base definitions, less one item.
 func (s Settings) Without(base Definitions, item Item) (*File, error) {
-	f := s.typedFileWith(base)
+	f := s.With(base)
 	f.Subscribers = slices.DeleteFunc(slices.Clone(base.Subscribers), func(s Subscriber) bool {
 		return item == Item{Kind: SubscriberItem, Name: s.Name}
 	})
@@ -171,7 +171,7 @@ func (s Settings) Without(base Definitions, item Item) (*File, error) {
 // Restored returns a validated file with the entities and subscribers of an earlier revision. The rest of the hub stays
 // as in base, so a revoked grant does not come back. A secret whose address is unchanged also stays as in base.
 func (s Settings) Restored(base, earlier Definitions) (*File, error) {
-	f := s.typedFileWith(Definitions{Subscribers: slices.Clone(earlier.Subscribers)})
+	f := s.With(Definitions{Subscribers: slices.Clone(earlier.Subscribers)})
 	if base.Hub != nil && earlier.Hub != nil {
 		f.Hub = new(*base.Hub)
 		f.Hub.Entities = earlier.Hub.Entities
@@ -185,8 +185,8 @@ func (s Settings) Restored(base, earlier Definitions) (*File, error) {
 	return f.checked(nil)
 }
 
-// typedFileWith returns a file whose problems are located in the typed text.
-func (s Settings) typedFileWith(defs Definitions) *File {
+// With returns a file with these settings and some definitions, unchecked. Its problems are located in the typed text.
+func (s Settings) With(defs Definitions) *File {
 	return &File{Settings: s, Definitions: defs, places: places{"": {file: typedFile}}}
 }
 

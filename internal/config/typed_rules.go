@@ -5,7 +5,7 @@ package config
 func (s Settings) WithRules(base Definitions, subscriber string, rules []Rule) (*File, error) {
 	changed := base.subscriber(subscriber)
 	changed.Rules = rules
-	f := s.typedFileWith(base)
+	f := s.With(base)
 	f.Subscribers = replaced(base.Subscribers, changed, func(s Subscriber) bool { return s.Name == subscriber })
 	return f.checked(nil)
 }
