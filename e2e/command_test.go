@@ -146,6 +146,23 @@ func TestPlanApplyExportAndUninstall(t *testing.T) {
 	p.holds(seats, "1|planned", "2|meanwhile")
 }
 
+func TestAnApplyThatIsOvertakenPlansAgain(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, seatTable, seatHub)
+	p.Must("apply")
+	p.Rewrite(seatHub + seatCopy)
+	holder := p.source.Session()
+	holder.Exec(`BEGIN; SELECT pg_advisory_xact_lock(hashtextextended('tidings revise ' || name, 0)) FROM tidings_store.site`)
+	first, second := p.Spawn("apply"), p.Spawn("apply")
+	eventually(t, p.source, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'`, "2")
+	holder.Exec(`COMMIT`)
+	for _, apply := range []*testsite.Process{first, second} {
+		result := apply.Exit()
+		require.Zero(t, result.Code, result.Output())
+	}
+	require.Equal(t, "2", p.source.Text(`SELECT revision FROM tidings_store.site`))
+}
+
 func TestAfterTheAdministratorsScriptsNoDDLRightIsNeeded(t *testing.T) {
 	t.Parallel()
 	source, target, store := testenv.Postgres(t), testenv.Postgres(t), testenv.Postgres(t)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/user"
 	"slices"
@@ -14,6 +15,8 @@ import (
 	"github.com/tidings/tidings/internal/site/admin"
 	"github.com/tidings/tidings/internal/store"
 )
+
+const maxApplyAttempts = 5
 
 // applyOptions are the flags of apply.
 type applyOptions struct {
@@ -55,6 +58,7 @@ func (a *app) applyAll(ctx context.Context, file *config.File, apply siteApplier
 	return a.applySelection(ctx, sel, nil, apply)
 }
 
+// applySelection plans a site again if another revision comes first, as that of a hub which follows a migration may.
 func (a *app) applySelection(ctx context.Context, sel selection, publish []string, apply siteApplier) error {
 	refs, err := a.sitesToApply(ctx, sel, publish)
 	if err != nil {
@@ -68,7 +72,12 @@ func (a *app) applySelection(ctx context.Context, sel selection, publish []strin
 		return nil
 	}
 	return a.eachSite(ctx, refs, func(ctx context.Context, a *app, ref siteRef) error {
-		return sel.withSite(ctx, ref, drafted, func(s *site.Site) error { return apply(ctx, a, s) })
+		for attempt := 1; ; attempt++ {
+			err := sel.withSite(ctx, ref, drafted, func(s *site.Site) error { return apply(ctx, a, s) })
+			if !errors.Is(err, store.ErrConflict) || attempt == maxApplyAttempts {
+				return err
+			}
+		}
 	})
 }
 
