@@ -14,6 +14,7 @@ const (
 	// The pause after a full check of the source is inspectionPauseFactor times its duration, and at least minInspectionPause.
 	inspectionPauseFactor = 300
 	minInspectionPause    = 30 * time.Second
+	changedPauseFactor    = 10 // replaces both once the source's catalog has changed
 	inspectionTimeout     = time.Minute
 )
 
@@ -25,30 +26,46 @@ func (sv *supervisor) probe(ctx context.Context, service health.Service, ping fu
 	}
 }
 
-// inspectSource keeps a recent full check of the source in the process's report, and makes a new one for each revision.
+// inspectSource keeps a recent full check of the source in the process's report.
 func (sv *supervisor) inspectSource(ctx context.Context) {
-	var revision int
-	var due time.Time
+	var last health.Inspection
+	var ended, retryAt time.Time
 	for ; ctx.Err() == nil; sleep.For(ctx, sleep.UntilTick(probeInterval)) {
 		current, err := sv.site.Current(ctx)
 		if err != nil { // the hub's own steps report a store that is out of reach
 			continue
 		}
-		if current.Revision.Number == revision && time.Now().Before(due) {
+		catalog, err := current.Store.Entities().CatalogDigest(ctx)
+		if err != nil || time.Now().Before(retryAt) {
+			continue
+		}
+		next := health.Inspection{Revision: current.Revision.Number, Catalog: catalog}
+		if time.Since(ended) < inspectionPause(last, next) {
 			continue
 		}
 		began := time.Now()
 		checking, stop := context.WithTimeout(ctx, inspectionTimeout)
-		findings, err := current.Source.Check(checking, current.Revision.Entities)
+		next.Findings, err = current.Source.Check(checking, current.Revision.Entities)
 		stop()
+		ended = time.Now()
+		next.Seconds = ended.Sub(began).Seconds()
 		if err != nil { // the status then checks by itself, and reports the failure
-			sv.board.NoteInspection(health.Inspection{})
-			due = time.Now().Add(minInspectionPause)
-			continue
+			next = health.Inspection{}
+			retryAt = ended.Add(minInspectionPause)
 		}
-		took := time.Since(began)
-		revision = current.Revision.Number
-		due = time.Now().Add(max(minInspectionPause, inspectionPauseFactor*took))
-		sv.board.NoteInspection(health.Inspection{Revision: revision, Findings: findings, Seconds: took.Seconds()})
+		last = next
+		sv.board.NoteInspection(last)
 	}
+}
+
+// inspectionPause returns how long after one check the next may begin. That is sooner if the last is known to be out of date.
+func inspectionPause(last, next health.Inspection) time.Duration {
+	took := time.Duration(last.Seconds * float64(time.Second))
+	switch {
+	case next.Revision != last.Revision:
+		return 0
+	case next.Catalog != last.Catalog:
+		return changedPauseFactor * took
+	}
+	return max(minInspectionPause, inspectionPauseFactor*took)
 }

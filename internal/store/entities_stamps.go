@@ -25,6 +25,14 @@ func (h Entities) StampDigests(ctx context.Context) (map[string]string, error) {
 	return digests, h.wrap(err)
 }
 
+// CatalogDigest changes whenever a stored stamp does.
+func (h Entities) CatalogDigest(ctx context.Context) (digest string, err error) {
+	err = h.pool.QueryRow(ctx, `
+		SELECT encode(sha256(convert_to(coalesce(string_agg(s.digest, ' ' ORDER BY e.id), ''), 'UTF8')), 'hex')
+		FROM tidings_store.entity e JOIN tidings_store.stamp s ON s.entity = e.id WHERE e.hub = `+siteHub, h.site).Scan(&digest)
+	return digest, h.wrap(err)
+}
+
 // StampUpdate is what one look at the source found.
 type StampUpdate struct {
 	Revision int                     // whose entities were stamped

@@ -32,6 +32,7 @@ type Stall struct {
 // Inspection is the outcome of a full check of the source, which is too heavy to repeat for each reading of the status.
 type Inspection struct {
 	Revision int              `json:"revision"`
+	Catalog  string           `json:"catalog"` // store.Entities.CatalogDigest, as read before the check
 	Findings []source.Finding `json:"findings"`
 	Seconds  float64          `json:"seconds"` // how long it took
 }

@@ -88,8 +88,12 @@ func (r *reading) readSource(ctx context.Context, head store.Head, h *HubStatus,
 
 // findings returns a check of the source's tables: that of a running hub where it will do, or else a new one.
 func (r *reading) findings(ctx context.Context) ([]source.Finding, error) {
+	catalog, err := r.site.Store.Entities().CatalogDigest(ctx)
+	if err != nil {
+		return nil, err
+	}
 	for _, report := range r.reports {
-		if r.trusts(report.Inspection) {
+		if r.trusts(report.Inspection, catalog) {
 			return report.Inspection.Findings, nil
 		}
 	}
@@ -98,13 +102,14 @@ func (r *reading) findings(ctx context.Context) ([]source.Finding, error) {
 	return r.site.Source.Check(ctx, r.site.Revision.Entities)
 }
 
-// trusts refuses an inspection that found a fault, which may have been mended since.
-func (r *reading) trusts(i health.Inspection) bool {
+// trusts refuses an inspection that found a fault, which may have been mended since. After a change in the source's catalog,
+// a Light reading leaves the new check to the hub.
+func (r *reading) trusts(i health.Inspection, catalog string) bool {
 	hasFault := slices.ContainsFunc(i.Findings, func(f source.Finding) bool { return f.Severity == source.Fault })
 	if hasFault || i.Revision != r.site.Revision.Number {
 		return false
 	}
-	return r.effort == Light || r.effort == Normal && i.Seconds > quickCheck
+	return r.effort == Light || r.effort == Normal && i.Seconds > quickCheck && i.Catalog == catalog
 }
 
 // readEntities adds the entities' state, and what the hub's feed tells its subscribers, which includes the hub above a relay.

@@ -213,9 +213,24 @@ func TestAStoppedHubShowsAtEverySubscriber(t *testing.T) {
 	assert.Contains(t, current.Subscribers[far].Reasons[0].Text, "no process runs the hub")
 }
 
+// noteSlowInspection reports a check that found nothing, and is too slow for a Normal reading to repeat.
+func (r *rig) noteSlowInspection() {
+	catalog, err := r.Site.Store.Entities().CatalogDigest(r.t.Context())
+	require.NoError(r.t, err)
+	r.board.NoteInspection(health.Inspection{Revision: r.read(status.Light).Revision, Catalog: catalog, Seconds: 2})
+}
+
+func TestAChangeInTheCatalogOutdatesASlowCheck(t *testing.T) {
+	r := newRig(t)
+	r.noteSlowInspection()
+	r.DB.Exec(`ALTER TABLE class ADD dues int`)
+	require.NoError(t, r.Site.Hub.Look(t.Context()))
+	assert.Contains(t, fmt.Sprint(r.read(status.Normal).Hub.Drift), "class.dues")
+}
+
 func TestOnlyAThoroughReadingRepeatsTheChecksOfProcesses(t *testing.T) {
 	r := newRig(t)
-	r.board.NoteInspection(health.Inspection{Revision: r.read(status.Light).Revision, Seconds: 2})
+	r.noteSlowInspection()
 	r.DB.Exec(`ALTER TABLE class DISABLE TRIGGER USER`)
 	r.target.Exec(`ALTER TABLE pupil RENAME TO gone`)
 	assert.Empty(t, r.read(status.Normal).Hub.Stalls)
