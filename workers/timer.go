@@ -31,7 +31,7 @@ func (t *eventTimer) update(ctx context.Context) error {
 	sleep.For(ctx, sleep.UntilTick(timerPoll))
 	due, err := t.hub.NextRelease(ctx)
 	if err != nil {
-		return err
+		return nil //nolint:nilerr // the dispatcher reports it; with the cached head, this step would seem to recover and fail by turns
 	}
 	if !due.IsZero() {
 		due = due.UTC().Add(timerResolution - 1).Truncate(timerResolution)
