@@ -9,12 +9,18 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 
-	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/store"
 	"github.com/tidings/tidings/internal/subscriber/writer"
 )
+
+// engineCache has what grows with the number of subscribers, and each of them would otherwise decode for itself.
+type engineCache struct {
+	writers  writer.WriterLists
+	revision atomic.Pointer[writer.Revision]
+}
 
 // home tells a subscriber's engine which site owns it and where its records come from.
 func (s *Site) home(def config.Subscriber) writer.SiteInfo {
@@ -39,16 +45,28 @@ func (s *Site) subscribersOf(ctx context.Context, uid string) ([]config.Subscrib
 
 // latestRevision reads the site's id too, which changes when its store is made anew.
 func (s *Site) latestRevision(ctx context.Context) (writer.Revision, error) {
-	rev, err := s.Store.Revisions().Latest(ctx)
-	noRevision := errors.Is(err, store.ErrNotApplied) || errors.Is(err, wire.ErrNotFound) // the store may exist before the site does
-	if noRevision && s.Store.UID == "" {
+	revisions := s.Store.Revisions()
+	number, err := revisions.LatestNumber(ctx)
+	if errors.Is(err, store.ErrNotApplied) && s.Store.UID == "" { // the store may exist before the site does
 		return writer.Revision{}, nil
 	}
 	if err != nil {
 		return writer.Revision{}, err
 	}
-	stamp, err := s.Store.Revisions().Stamp(ctx, rev.Number)
-	return writer.Revision{Site: stamp.UID, AppliedAt: stamp.AppliedAt, Subscribers: rev.Subscribers}, err
+	stamp, err := revisions.Stamp(ctx, number)
+	if err != nil {
+		return writer.Revision{}, err
+	}
+	if known := s.forEngines.revision.Load(); known != nil && known.Site == stamp.UID && known.AppliedAt.Equal(stamp.AppliedAt) {
+		return *known, nil
+	}
+	rev, err := revisions.Get(ctx, int64(number))
+	if err != nil {
+		return writer.Revision{}, err
+	}
+	latest := writer.Revision{Site: stamp.UID, AppliedAt: stamp.AppliedAt, Subscribers: rev.Subscribers}
+	s.forEngines.revision.Store(&latest)
+	return latest, nil
 }
 
 // originOf hashes the address that a subscriber's records come from, without the user and the options.

@@ -53,6 +53,8 @@ type Site struct {
 	engines   Engines
 	publisher *broker.Publisher
 	latest    *atomic.Pointer[Site] // what Current last returned; shared by every copy
+
+	forEngines *engineCache // likewise shared
 }
 
 // Open returns the site that a file of one site has been applied as, in a store of this program's format.
@@ -99,7 +101,9 @@ func (s *Site) draft(ctx context.Context) (*Site, error) {
 
 // New returns a site that has opened nothing yet. Open and Draft call OpenStore and OpenHub on it.
 func New(file *config.File, engines Engines) *Site {
-	return &Site{File: file, engines: engines, latest: new(atomic.Pointer[Site]), Broker: BrokerOf(file.Settings)}
+	return &Site{
+		File: file, Broker: BrokerOf(file.Settings), engines: engines, latest: new(atomic.Pointer[Site]), forEngines: new(engineCache),
+	}
 }
 
 // OpenStore opens the store, and reads the file's latest revision.
@@ -203,6 +207,7 @@ func (s *Site) Engine(def config.Subscriber) (*writer.Engine, error) {
 	}
 	e := writer.New(def, s.FeedOf(def), t)
 	e.Site = s.home(def)
+	e.Writers = &s.forEngines.writers
 	return e, nil
 }
 

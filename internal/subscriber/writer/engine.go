@@ -31,8 +31,9 @@ type Engine struct {
 	Declared config.Subscriber // as the config has it
 	Def      config.Subscriber // with ordinary rules in place of a wildcard rule; see For
 
-	Feed client.Feed
-	Site SiteInfo // set before the first call
+	Feed    client.Feed
+	Site    SiteInfo     // set before the first call
+	Writers *WriterLists // may be replaced before the first call, by one that other engines share
 
 	target      target.Target
 	fingerprint string // of the scope and the rules
@@ -56,7 +57,7 @@ func New(def config.Subscriber, feed client.Feed, t target.Target) *Engine {
 	own := def.ExpandTo(nil)
 	return &Engine{
 		Declared: def, Def: own, Feed: feed, target: t, fingerprint: fingerprint(own), latest: new(atomic.Pointer[Engine]),
-		looping: &loopingRecords{versions: map[RecordName]int64{}}, bulkRecords: defaultBulkRecords,
+		looping: &loopingRecords{versions: map[RecordName]int64{}}, bulkRecords: defaultBulkRecords, Writers: new(WriterLists),
 	}
 }
 

@@ -31,6 +31,7 @@ func (e *Engine) reader() *Engine {
 	reader := New(e.Def, e.Feed, to)
 	reader.Declared = e.Declared
 	reader.Site = e.Site
+	reader.Writers = e.Writers
 	reader.identity.Store(e.identity.Load())
 	return reader
 }

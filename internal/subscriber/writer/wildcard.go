@@ -55,6 +55,7 @@ func (e *Engine) withRules(def config.Subscriber) *Engine {
 	next := New(def, e.Feed, e.target)
 	next.Declared = e.Declared
 	next.Site = e.Site
+	next.Writers = e.Writers
 	next.latest = e.latest
 	next.looping = e.looping
 	next.identity.Store(e.identity.Load())

@@ -9,15 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/target"
 )
-
-// writersLedger names the checkpoint that lists a target's subscribers. It cannot collide with a
-// subscriber's own, because subscribers' names have no slash.
-const writersLedger = "/writers"
 
 // storeTimeout bounds an optional read of the store during a step.
 const storeTimeout = 2 * time.Second
@@ -60,35 +54,23 @@ func (e *Engine) asWriter(p *plan, s State) writer {
 }
 
 // commonTables returns the tables that both writers fill.
-func (w writer) commonTables(other writer) []uint32 {
-	return slices.DeleteFunc(slices.Collect(maps.Keys(w.Tables)), func(id uint32) bool {
-		theirs, written := other.Tables[id]
-		return !written || theirs.Namespace != w.Tables[id].Namespace
-	})
+func (w writer) commonTables(other writer) (ids []uint32) {
+	for id, mine := range w.Tables {
+		if theirs, written := other.Tables[id]; written && theirs.Namespace == mine.Namespace {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // siblingsOf returns the other writers of any of a writer's tables.
-func siblingsOf(me writer, all []writer) []writer {
-	return slices.DeleteFunc(slices.Clone(all), func(w writer) bool { return w.Ledger == me.Ledger || len(me.commonTables(w)) == 0 })
-}
-
-func (e *Engine) readWriters(ctx context.Context) (all []writer, stepNumber int64, err error) {
-	checkpoint, err := e.target.Checkpoint(ctx, writersLedger)
-	if err != nil || checkpoint.Step == 0 {
-		return nil, 0, err
+func siblingsOf(me writer, all []writer) (siblings []writer) {
+	for _, w := range all {
+		if w.Ledger != me.Ledger && len(me.commonTables(w)) > 0 {
+			siblings = append(siblings, w)
+		}
 	}
-	if json.Unmarshal(checkpoint.State, &all) != nil {
-		return nil, 0, errDamaged
-	}
-	return all, checkpoint.Step, nil
-}
-
-func (e *Engine) saveWriters(ctx context.Context, stepNumber int64, all []writer) error {
-	list, err := json.Marshal(all)
-	if err != nil {
-		return err
-	}
-	return e.compareAndSwap(ctx, writersLedger, stepNumber, list)
+	return siblings
 }
 
 // register adds the subscriber to its target's list of writers, and returns its siblings. It fences them,
@@ -99,37 +81,59 @@ func (e *Engine) register(ctx context.Context, me writer, partial bool) ([]write
 	if strings.HasPrefix(e.Def.Target.Scheme(), "webhook") || len(me.Tables) == 0 {
 		return nil, nil
 	}
+	all, _, err := e.readWriters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if entry := me.entryIn(all, partial); entry.isIn(all) {
+		return siblingsOf(entry, all), nil
+	}
+	siblings, err := e.addWriter(ctx, me, partial)
+	if err != nil {
+		return nil, err
+	}
+	for _, sibling := range siblings {
+		if sibling.Epoch != me.Epoch && sibling.Subscriber != me.Subscriber {
+			continue
+		}
+		if err := e.fence(ctx, sibling.Ledger); err != nil {
+			return nil, err
+		}
+	}
+	return siblings, nil
+}
+
+// entryIn returns what a list should have for a writer.
+func (w writer) entryIn(all []writer, partial bool) writer {
+	if i := slices.IndexFunc(all, func(listed writer) bool { return listed.Ledger == w.Ledger }); partial && i >= 0 {
+		tables := maps.Clone(all[i].Tables)
+		maps.Copy(tables, w.Tables)
+		w.Tables = tables
+	}
+	return w
+}
+
+func (w writer) isIn(all []writer) bool {
+	return slices.ContainsFunc(all, func(listed writer) bool { return listed.Ledger == w.Ledger && reflect.DeepEqual(listed, w) })
+}
+
+// addWriter saves the subscriber's entry in the list, and returns its siblings.
+func (e *Engine) addWriter(ctx context.Context, me writer, partial bool) ([]writer, error) {
+	joining := e.Writers.of(e.Def.Target).joining
+	if err := joining.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer joining.Release(1)
 	for {
 		all, stepNumber, err := e.readWriters(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(all, func(w writer) bool { return w.Ledger == me.Ledger }); partial && i >= 0 {
-			tables := maps.Clone(all[i].Tables)
-			maps.Copy(tables, me.Tables)
-			me.Tables = tables
+		entry := me.entryIn(all, partial)
+		others := slices.DeleteFunc(all, func(w writer) bool { return w.Ledger == me.Ledger })
+		if err := e.saveWriters(ctx, stepNumber, append(others, entry)); !errors.Is(err, target.ErrStale) {
+			return siblingsOf(entry, others), err
 		}
-		siblings := siblingsOf(me, all)
-		if slices.ContainsFunc(all, func(w writer) bool { return reflect.DeepEqual(w, me) }) {
-			return siblings, nil
-		}
-		all = slices.DeleteFunc(all, func(w writer) bool { return w.Ledger == me.Ledger })
-		err = e.saveWriters(ctx, stepNumber, append(all, me))
-		if errors.Is(err, target.ErrStale) {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		for _, sibling := range siblings {
-			if sibling.Epoch != me.Epoch && sibling.Subscriber != me.Subscriber {
-				continue
-			}
-			if err := e.fence(ctx, sibling.Ledger); err != nil {
-				return nil, err
-			}
-		}
-		return siblings, nil
 	}
 }
 
