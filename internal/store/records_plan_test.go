@@ -28,6 +28,7 @@ func TestLookupsUseTheIndexByKeyForAnEntityWithoutStatistics(t *testing.T) {
 	keys := []string{"1", "2"}
 	for query, args := range map[string][]any{
 		recordStatesQuery: {2, keys}, recordDataQuery: {2, keys}, probeQuery: {2, keys, keys, probeRows},
+		rangeQuery: {2, keys, keys, rangeRows},
 	} {
 		rows, _ := tx.Query(t.Context(), "EXPLAIN "+query, args...)
 		plan, err := pgx.CollectRows(rows, pgx.RowTo[string])

@@ -139,6 +139,36 @@ func TestProbesHideNoStoredRow(t *testing.T) {
 	}
 }
 
+func TestRangesGiveEachKeyItsOwnRows(t *testing.T) {
+	site, _ := openWithPupils(t)
+	const first, count = 10_000, 3000
+	var records []store.Record
+	for id := first; id < first+count; id++ {
+		r := pupil(id, "")
+		r.Digest = []byte(r.Key)
+		records = append(records, r)
+	}
+	appendRecords(t, site, records...)
+	// The first run has two keys in three. The second begins densely, and then spans more rows than a range may have.
+	var keys []string
+	for id := first; len(keys) < 256+64; id++ {
+		if id%3 > 0 {
+			keys = append(keys, pupilKey(id))
+		}
+	}
+	for id := first + count - 191; id <= first+count; id++ {
+		keys = append(keys, pupilKey(id))
+	}
+	states, _, err := site.Records().States(t.Context(), pupilEntity, keys)
+	require.NoError(t, err)
+	last := len(keys) - 1
+	require.Empty(t, states[last])
+	for i, key := range keys[:last] {
+		require.Len(t, states[i], 1, key)
+		require.Equal(t, key, string(states[i][0].Digest))
+	}
+}
+
 // In WIN1252 "Š" comes before "É", and in UTF-8 after it.
 func TestAStoreInAnotherEncodingFindsItsRows(t *testing.T) {
 	t.Parallel()
