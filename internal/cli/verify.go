@@ -20,7 +20,7 @@ func (a *app) verify() *cobra.Command {
 	var options writer.VerifyOptions
 	cmd := &cobra.Command{
 		Use: "verify [SUBSCRIBER...]", Short: "Compare targets with what the rules should have written",
-		Long: "Verify has the hub compare its records with the source, and then compares each target with those records.\n" +
+		Long: "Verify has the hub compare its records with the source, and compares each target with those records.\n" +
 			"It lists missing, different, parked and extra rows and unusable tables, and exits with 1 if there are any.\n" +
 			"It writes to a target only with --repair or --delete-foreign. It waits for a run of the same subscriber that is under way.\n" +
 			"A foreign row is an extra one that the subscriber never wrote: --repair leaves it, and does not count it as a failure.",

@@ -57,7 +57,7 @@ type candidate struct {
 	differences []Difference
 }
 
-// Verify has the hub audit its source, then compares the target with what the rules make of the hub's records, in bounded
+// Verify has the hub audit its source, and compares the target with what the rules make of the hub's records, in bounded
 // memory and while both change. It leaves events, and the tables that they fill, alone. Unless asked to, it writes nothing.
 func (e *Engine) Verify(ctx context.Context, how VerifyOptions) (Findings, error) {
 	if err := e.checkVerifiable(); err != nil {
@@ -66,6 +66,9 @@ func (e *Engine) Verify(ctx context.Context, how VerifyOptions) (Findings, error
 	hub, err := e.Feed.Hub(ctx)
 	if err != nil {
 		return Findings{}, err
+	}
+	if !how.Repair && !how.DeleteForeign {
+		return e.compareDuringAudit(ctx, hub, how)
 	}
 	source, err := e.auditSource(ctx, hub, how.Scheduled)
 	if err != nil {
@@ -80,7 +83,7 @@ func (e *Engine) Verify(ctx context.Context, how VerifyOptions) (Findings, error
 			return Findings{}, err
 		}
 	}
-	v, err := e.compareTarget(ctx, how)
+	v, err := e.compareTarget(ctx, how, nil)
 	if err != nil {
 		return Findings{}, err
 	}
@@ -93,7 +96,8 @@ func (e *Engine) Verify(ctx context.Context, how VerifyOptions) (Findings, error
 }
 
 // compareTarget compares the target with the hub once, and returns the verifier with its findings.
-func (e *Engine) compareTarget(ctx context.Context, how VerifyOptions) (*verifier, error) {
+// If an audit is under way, awaitAudit waits for it, and the comparison then covers what the hub has gained meanwhile.
+func (e *Engine) compareTarget(ctx context.Context, how VerifyOptions, awaitAudit func() error) (*verifier, error) {
 	hub, err := e.Feed.Hub(ctx)
 	if err != nil {
 		return nil, err
@@ -130,6 +134,14 @@ func (e *Engine) compareTarget(ctx context.Context, how VerifyOptions) (*verifie
 	}
 	if err := v.catchUp(ctx); err != nil {
 		return nil, err
+	}
+	if awaitAudit != nil {
+		if err := awaitAudit(); err != nil {
+			return nil, err
+		}
+		if err := v.catchUp(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if err := v.findExtras(ctx); err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package writer_test
 import (
 	"context"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -50,6 +51,42 @@ func TestAProofIsAsOldAsItsWeakestLink(t *testing.T) {
 	require.True(t, found.Source.Blocked)
 	require.Equal(t, 1, found.Rows)
 	require.Zero(t, found.EqualAt())
+}
+
+// lateHub gains a batch when an audit ends, which is after the first page has been read.
+type lateHub struct {
+	*hub
+	pageRead chan struct{}
+	markRead func()
+	audit    wire.Audit
+	change   func()
+}
+
+func (h lateHub) Page(ctx context.Context, q wire.Query) (wire.Page, error) {
+	defer h.markRead()
+	return h.hub.Page(ctx, q)
+}
+
+func (h lateHub) Audit(context.Context, wire.AuditQuery) (wire.Audit, error) {
+	<-h.pageRead
+	h.change()
+	return h.audit, nil
+}
+
+func TestVerifyComparesWhatTheHubGainsDuringTheAudit(t *testing.T) {
+	t.Parallel()
+	for mended := range int64(2) {
+		r := loaded(t, []config.Rule{copyPupil}, pupil(1, "an", 1))
+		feed := lateHub{hub: r.hub, pageRead: make(chan struct{}), audit: wire.Audit{At: time.Now(), Fresh: true, Mended: mended}}
+		feed.markRead = sync.OnceFunc(func() { close(feed.pageRead) })
+		r.sql.Exec(`CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM pupil WHERE id = 2; RETURN NULL; END';
+			CREATE TRIGGER lose AFTER INSERT ON pupil EXECUTE FUNCTION lose()`)
+		feed.change = func() { r.sync(pupil(2, "bo", 2)) }
+		found, err := writer.New(r.engine.Def, feed, r.Target).Verify(ctx, writer.VerifyOptions{})
+		require.NoError(t, err)
+		require.Equal(t, 2, found.Rows)
+		require.Equal(t, map[writer.Fault]int{writer.Missing: 1}, found.Found)
+	}
 }
 
 func TestAProofCountsNeitherParkedNorForeignRows(t *testing.T) {

@@ -189,7 +189,7 @@ func (v *verifier) finishRepair(ctx context.Context) (Findings, error) {
 // verifyAgain compares everything once more after a repair that fired triggers, since those may have changed any row.
 // It keeps the repairs that have held, and takes all other findings from the second comparison.
 func (e *Engine) verifyAgain(ctx context.Context, repaired Findings) (Findings, error) {
-	second, err := e.compareTarget(ctx, VerifyOptions{})
+	second, err := e.compareTarget(ctx, VerifyOptions{}, nil)
 	if err != nil {
 		return repaired, err
 	}

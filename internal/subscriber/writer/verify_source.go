@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tidings/tidings/client/wire"
 )
 
@@ -17,6 +19,34 @@ func (e *Engine) checkVerifiable() error {
 			"tidings status and tidings parked list tell what is not delivered", errors.ErrUnsupported)
 	}
 	return nil
+}
+
+// compareDuringAudit is a Verify that writes nothing. An audit seldom changes the hub's records, so the target is compared
+// meanwhile. If it does change them, the comparison starts again.
+func (e *Engine) compareDuringAudit(ctx context.Context, hub wire.Hub, how VerifyOptions) (Findings, error) {
+	comparing, stop := context.WithCancel(ctx)
+	defer stop()
+	var audit errgroup.Group
+	var source SourceCheck
+	audit.Go(func() (err error) {
+		source, err = e.auditSource(ctx, hub, how.Scheduled)
+		if err != nil || source.Mended > 0 {
+			stop()
+		}
+		return err
+	})
+	v, err := e.compareTarget(comparing, how, audit.Wait)
+	if err := audit.Wait(); err != nil {
+		return Findings{}, err
+	}
+	if source.Mended > 0 || errors.Is(err, wire.ErrGone) {
+		v, err = e.compareTarget(ctx, how, nil)
+	}
+	if err != nil {
+		return Findings{}, err
+	}
+	v.Source = source
+	return v.Findings, nil
 }
 
 // auditSource has the hub compare the subscriber's entities with the source. What that mends is in the feed when it returns.
