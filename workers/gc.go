@@ -10,9 +10,9 @@ import (
 
 // A busy process has about half of targetHeap in live data at the peak of a batch, and far less between batches.
 const (
-	targetHeap     = 170 << 20
-	maxGCPercent   = 400
-	usualGCPercent = 100
+	targetHeap   = 170 << 20
+	maxGCPercent = 400
+	minGCPercent = 50
 )
 
 // tuneGC lets garbage fill the memory that a batch's peak needs anyway. That avoids most collections and
@@ -33,5 +33,5 @@ func adjustGC(struct{}) {
 
 // gcPercent says by how much a heap may grow before it is collected.
 func gcPercent(live uint64) int {
-	return int(min(max(100*targetHeap/float64(live)-100, usualGCPercent), maxGCPercent))
+	return int(min(max(100*targetHeap/float64(live)-100, minGCPercent), maxGCPercent))
 }
