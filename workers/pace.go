@@ -4,7 +4,7 @@ import "time"
 
 // A batch costs Temporal the same whatever its size, so a steady stream of changes is gathered into fewer batches.
 const (
-	minBatchGap = 80 * time.Millisecond  // between the starts of any two batches, unless the first is large
+	minBatchGap = 50 * time.Millisecond  // between the starts of any two batches, unless the first is large
 	trickleGap  = 200 * time.Millisecond // the same on average, for batches of fewer than fullBatch changes
 	fullBatch   = 100
 

@@ -17,7 +17,7 @@ func TestPaceBoundsATrickleAndDelaysNoLoneChange(t *testing.T) {
 		return n
 	}
 	require.InDelta(t, 320, batchesInAMinute(1), 1)
-	require.Equal(t, 750, batchesInAMinute(fullBatch))
+	require.Equal(t, 1200, batchesInAMinute(fullBatch))
 	for range 100 {
 		require.Equal(t, now.Add(minBatchGap), p.next(now, 1))
 		now = now.Add(250 * time.Millisecond)
