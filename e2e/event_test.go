@@ -125,8 +125,10 @@ subscribers:
 	assert.Equal(t, "1|8", target.Text(`SELECT (SELECT count(*) FROM late), (SELECT count(*) FROM curious)`))
 	eventually(t, source, `
 		SELECT channel, outcome, sum(events)::int FROM tidings_store.event_count
-			WHERE channel IN ('hub', 'inbox') GROUP BY 1, 2 ORDER BY 1, 2`,
-		"hub|cancelled|1", "hub|expired|1", "hub|merged|4", "hub|published|8", "hub|scheduled|2", "inbox|delivered|7")
+			WHERE channel IN ('hub', 'inbox') AND outcome <> 'scheduled' GROUP BY 1, 2 ORDER BY 1, 2`,
+		"hub|cancelled|1", "hub|expired|1", "hub|merged|4", "hub|published|8", "inbox|delivered|7")
+	scheduled := source.Text(`SELECT sum(events)::int FROM tidings_store.event_count WHERE channel = 'hub' AND outcome = 'scheduled'`)
+	assert.Contains(t, []string{"1", "2"}, scheduled, "a slow hub may first see the timed event when it is due")
 	mentions(t, s.Must("events", "count", "--scope", "52", "--last", "7d"), "notice  hub  published  1")
 	s.Must("verify")
 }

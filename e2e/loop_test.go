@@ -25,8 +25,8 @@ subscribers:
   返: {hub: 西, target: "${SOURCE}", rules: [%s]}
 `
 
+// This runs apart from the other tests, which could slow the loop so much that it is no longer taken for one.
 func TestALoopOfTwoHubsIsRefusedOrDiesOut(t *testing.T) {
-	t.Parallel()
 	x, y := testenv.Postgres(t), testenv.Postgres(t)
 	x.Exec(seatTable)
 	y.Exec(seatTable)

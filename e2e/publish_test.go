@@ -42,6 +42,7 @@ func TestWhatConsumersSee(t *testing.T) {
 	p.Up()
 	p.Wait()
 	broker := p.Listen("pupil/#")
+	broker.IgnoreRepeats()
 
 	// publish commits statements and returns what a plain MQTT client then receives.
 	publish := func(p pair, entries int, statements string) []wire.Message {

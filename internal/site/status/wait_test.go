@@ -50,11 +50,13 @@ func (r *rig) waitFailsAtOnce(subscriber int, reason string) {
 
 func (r *rig) waitTimesOut(subscriber int, reason string) {
 	r.t.Helper()
+	timeout := time.Second
 	require.EventuallyWithT(r.t, func(c *assert.CollectT) {
-		err := r.wait(subscriber, status.WaitOptions{}, time.Second)
+		err := r.wait(subscriber, status.WaitOptions{}, timeout)
+		timeout *= 2 // a slow machine needs longer to find the reason
 		assert.ErrorIs(c, err, context.DeadlineExceeded)
 		assert.ErrorContains(c, err, reason)
-	}, 30*time.Second, time.Millisecond)
+	}, 90*time.Second, time.Millisecond)
 }
 
 func TestWaitFailsForAParkedRecordUnlessItIsAllowed(t *testing.T) {

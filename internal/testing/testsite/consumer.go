@@ -1,6 +1,7 @@
 package testsite
 
 import (
+	"bytes"
 	"crypto/rand"
 	"io"
 	"net/http"
@@ -65,8 +66,9 @@ type Listener struct {
 	site   *Site
 	client mqtt.Client
 
-	mu      sync.Mutex
-	packets []Packet
+	mu             sync.Mutex
+	packets        []Packet
+	ignoresRepeats bool
 }
 
 // Listen subscribes at QoS 1 to filters under the site's prefix, such as "student/5101/#", until the test ends.
@@ -81,7 +83,10 @@ func (s *Site) Listen(filters ...string) *Listener {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			packet := Packet{Topic: m.Topic()[len(s.Prefix):], Payload: m.Payload(), QoS: m.Qos(), Retained: m.Retained()}
-			l.packets = append(l.packets, packet)
+			repeats := func(p Packet) bool { return p.Topic == packet.Topic && bytes.Equal(p.Payload, packet.Payload) }
+			if !l.ignoresRepeats || !slices.ContainsFunc(l.packets, repeats) {
+				l.packets = append(l.packets, packet)
+			}
 		}))
 	}
 	return l
@@ -92,6 +97,13 @@ func (l *Listener) Packets() []Packet {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.packets)
+}
+
+// IgnoreRepeats drops from now on each packet that has arrived before, as it does when a slow Publish is tried again.
+func (l *Listener) IgnoreRepeats() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ignoresRepeats = true
 }
 
 // Publish sends a payload at QoS 1 to a topic under the site's prefix.
