@@ -77,9 +77,9 @@ func (s *streak) isSuspect(now time.Time) bool {
 	return s.deliveries >= streakLength && s.pace(now) <= streakPace
 }
 
-// isOver allows for one pause of another subscriber of the loop.
+// isOver allows for two of the longest pauses of other subscribers of the loop.
 func (s *streak) isOver(now time.Time) bool {
-	return now.Sub(s.start) > time.Duration(s.deliveries)*streakPace+2*maxPause
+	return now.Sub(s.start) > time.Duration(s.deliveries)*streakPace+4*maxPause
 }
 
 func (e *echoes) count(now time.Time, d wire.Delivery) {
