@@ -2,6 +2,7 @@ package workers
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"reflect"
 	"slices"
@@ -169,6 +170,12 @@ func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 	})
 }
 
+// isUninstalled reports whether the site has left the store. Its Schedules are deleted next, and must not be made again.
+func (sv *supervisor) isUninstalled(ctx context.Context) bool {
+	_, err := sv.site.Store.DesiredState(ctx)
+	return errors.Is(err, store.ErrNotApplied)
+}
+
 // keepSchedules makes a revision's Schedules. It makes them again if Temporal loses its data, and while
 // they lack their search attributes.
 func (sv *supervisor) keepSchedules(ctx context.Context, rev store.Revision) {
@@ -176,7 +183,8 @@ func (sv *supervisor) keepSchedules(ctx context.Context, rev store.Revision) {
 	inPlace := false
 	rounds := 0 // the first may have relied on a listing from before the last revision's changes
 	sv.board.Repeat(ctx, health.Process, "schedules", func(ctx context.Context) (err error) {
-		if !inPlace || rounds < 2 || len(wanted) > 0 && sv.temporal.lacksSchedule(ctx, wanted[0].action.ID) {
+		due := !inPlace || rounds < 2 || len(wanted) > 0 && sv.temporal.lacksSchedule(ctx, wanted[0].action.ID)
+		if due && !sv.isUninstalled(ctx) {
 			inPlace, err = sv.temporal.setSchedules(ctx, schedulePrefix(sv.site.Store, rev), wanted)
 			rounds++
 		}
