@@ -30,6 +30,7 @@ func (sv *supervisor) probe(ctx context.Context, service health.Service, ping fu
 func (sv *supervisor) inspectSource(ctx context.Context) {
 	var last health.Inspection
 	var ended, retryAt time.Time
+	var took, cost time.Duration
 	for ; ctx.Err() == nil; sleep.For(ctx, sleep.UntilTick(probeInterval)) {
 		current, err := sv.site.Current(ctx)
 		if err != nil { // the hub's own steps report a store that is out of reach
@@ -40,7 +41,7 @@ func (sv *supervisor) inspectSource(ctx context.Context) {
 			continue
 		}
 		next := health.Inspection{Revision: current.Revision.Number, Catalog: catalog}
-		if time.Since(ended) < inspectionPause(last, next) {
+		if time.Since(ended) < inspectionPause(last, next, cost) {
 			continue
 		}
 		began := time.Now()
@@ -48,7 +49,9 @@ func (sv *supervisor) inspectSource(ctx context.Context) {
 		next.Findings, err = current.Source.Check(checking, current.Revision.Entities)
 		stop()
 		ended = time.Now()
-		next.Seconds = ended.Sub(began).Seconds()
+		cost = min(took, ended.Sub(began)) // one slow check says more about the moment than about the source
+		took = ended.Sub(began)
+		next.Seconds = took.Seconds()
 		if err != nil { // the status then checks by itself, and reports the failure
 			next = health.Inspection{}
 			retryAt = ended.Add(minInspectionPause)
@@ -59,13 +62,12 @@ func (sv *supervisor) inspectSource(ctx context.Context) {
 }
 
 // inspectionPause returns how long after one check the next may begin. That is sooner if the last is known to be out of date.
-func inspectionPause(last, next health.Inspection) time.Duration {
-	took := time.Duration(last.Seconds * float64(time.Second))
+func inspectionPause(last, next health.Inspection, cost time.Duration) time.Duration {
 	switch {
 	case next.Revision != last.Revision:
 		return 0
 	case next.Catalog != last.Catalog:
-		return changedPauseFactor * took
+		return changedPauseFactor * cost
 	}
-	return max(minInspectionPause, inspectionPauseFactor*took)
+	return max(minInspectionPause, inspectionPauseFactor*cost)
 }

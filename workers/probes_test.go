@@ -10,8 +10,9 @@ import (
 )
 
 func TestAnOutdatedCheckIsRepeatedSooner(t *testing.T) {
-	last := health.Inspection{Revision: 3, Catalog: "a", Seconds: 2}
-	assert.Equal(t, 10*time.Minute, inspectionPause(last, health.Inspection{Revision: 3, Catalog: "a"}))
-	assert.Equal(t, 20*time.Second, inspectionPause(last, health.Inspection{Revision: 3, Catalog: "b"}))
-	assert.Zero(t, inspectionPause(last, health.Inspection{Revision: 4, Catalog: "a"}))
+	last := health.Inspection{Revision: 3, Catalog: "a"}
+	const cost = 2 * time.Second
+	assert.Equal(t, 10*time.Minute, inspectionPause(last, health.Inspection{Revision: 3, Catalog: "a"}, cost))
+	assert.Equal(t, 20*time.Second, inspectionPause(last, health.Inspection{Revision: 3, Catalog: "b"}, cost))
+	assert.Zero(t, inspectionPause(last, health.Inspection{Revision: 4, Catalog: "a"}, cost))
 }
