@@ -2,12 +2,33 @@ package store
 
 import (
 	"context"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // Exclusively calls revise while nobody else may install capture or save a revision, so that one cannot undo another's work.
 // It returns ErrConflict if the latest revision is no longer the one with this number. A site without one has the number 0.
 func (h Revisions) Exclusively(ctx context.Context, latest int, revise func() error) error {
-	// The connection leaves the pool, which revise needs, as do other sites while revise waits for a source.
+	return h.withLock(ctx, func(tx pgx.Tx) error {
+		var number int
+		err := tx.QueryRow(ctx, `SELECT coalesce(max(revision), 0) FROM tidings_store.site WHERE name = $1`, h.site).Scan(&number)
+		if err != nil {
+			return h.wrap(err)
+		}
+		if number != latest {
+			return ErrConflict
+		}
+		return revise()
+	})
+}
+
+// ExclusivelyAtAny is Exclusively whichever revision is the latest. It locks no table, so remove may drop the store.
+func (h Revisions) ExclusivelyAtAny(ctx context.Context, remove func() error) error {
+	return h.withLock(ctx, func(pgx.Tx) error { return remove() })
+}
+
+func (h Revisions) withLock(ctx context.Context, use func(pgx.Tx) error) error {
+	// The connection leaves the pool, which use needs, as do other sites while use waits for a source.
 	pooled, err := h.pool.Acquire(ctx)
 	if err != nil {
 		return h.wrap(err)
@@ -26,13 +47,5 @@ func (h Revisions) Exclusively(ctx context.Context, latest int, revise func() er
 	if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtextextended('tidings revise ' || $1::text, 0))`, h.site); err != nil {
 		return h.wrap(err)
 	}
-	var number int
-	err = tx.QueryRow(ctx, `SELECT coalesce(max(revision), 0) FROM tidings_store.site WHERE name = $1`, h.site).Scan(&number)
-	if err != nil {
-		return h.wrap(err)
-	}
-	if number != latest {
-		return ErrConflict
-	}
-	return revise()
+	return use(tx)
 }

@@ -113,20 +113,3 @@ func startEvents(ctx context.Context, s *site.Site, p *Plan) (err error) {
 	}
 	return err
 }
-
-// Uninstall removes the capture objects from the source, and the site from the store. Targets keep
-// their rows and ledgers.
-func Uninstall(ctx context.Context, s *site.Site) error {
-	if err := s.Store.CheckFormat(ctx); errors.Is(err, store.ErrTooOld) {
-		return err
-	}
-	if s.Source != nil {
-		if err := removeCapture(ctx, s); err != nil {
-			return err
-		}
-	}
-	if s.Revision.Number == 0 {
-		return nil
-	}
-	return s.Store.Remove(ctx)
-}

@@ -80,11 +80,3 @@ func endOldCapture(ctx context.Context, s *site.Site, p *Plan) error {
 	}
 	return nil
 }
-
-// removeCapture uninstalls the source. It holds the lock under which a running reader replaces a slot that is gone.
-func removeCapture(ctx context.Context, s *site.Site) error {
-	if !s.Revision.ReadsLog() {
-		return s.Source.Uninstall(ctx)
-	}
-	return s.Store.Revisions().Exclusively(ctx, s.Revision.Number, func() error { return s.Source.Uninstall(ctx) })
-}

@@ -65,6 +65,18 @@ func TestAnEntityFollowsItsTable(t *testing.T) {
 	})
 }
 
+func TestTheHubsOwnRevisionDoesNotStopAnUninstall(t *testing.T) {
+	onBothEngines(t, func(r *evolveRig) {
+		r.db.Exec(`CREATE TABLE kid (id int PRIMARY KEY)`)
+		require.NoError(r.t, r.apply("{table: kid, evolve: true}"))
+		r.migrate("ALTER TABLE kid ADD age int")
+		require.Greater(r.t, r.revision().Number, r.Revision.Number)
+		require.NoError(r.t, Uninstall(r.t.Context(), r.Site))
+		_, err := r.Store.DesiredState(r.t.Context())
+		require.ErrorIs(r.t, err, store.ErrNotApplied)
+	})
+}
+
 func TestALastColumnThatIsAddedAgainIsReadAgain(t *testing.T) {
 	onBothEngines(t, func(r *evolveRig) {
 		r.db.Exec(`CREATE TABLE kid (id int PRIMARY KEY, age int); INSERT INTO kid VALUES (1, 5)`)
