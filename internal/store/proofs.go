@@ -12,8 +12,7 @@ type Proof struct {
 	Definition string // identifies the feed, scope, rules and target that were verified
 	Load       string // identifies the load that was verified
 
-	Run       string    // the last verify
-	CheckedAt time.Time // when that ended
+	Run string // the last verify
 
 	// EqualAt is when the target was last proven equal to the source: the earlier of the hub's audit and the comparison
 	// with the target. It is zero if that never happened. A verify that finds differences or parked records leaves it as it was.
@@ -29,7 +28,7 @@ type Proof struct {
 // Proofs returns the proofs of all the site's subscribers, by name. One that was never verified has none.
 func (h Verifications) Proofs(ctx context.Context) (map[string]Proof, error) {
 	all, err := queryAll[Proof](ctx, h.pool, `
-		SELECT subscriber, definition, load, run, checked_at, equal_at, differences, foreign_rows
+		SELECT subscriber, definition, load, run, equal_at, differences, foreign_rows
 		FROM tidings_store.proof WHERE site = $1`, h.site)
 	proofs := make(map[string]Proof, len(all))
 	for _, p := range all {

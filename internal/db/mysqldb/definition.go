@@ -195,12 +195,12 @@ func (r *definitionReader) foreignKeys(context.Context) error {
 			parent.Database = r.name.Database
 		}
 		r.table.ForeignKeys = append(r.table.ForeignKeys, tabledef.ForeignKey{
-			Name: unquote(m[1]), Columns: unquoteAll(m[2]), Parent: r.shortName(parent), ParentColumns: unquoteAll(m[4]),
+			Name: Unquote(m[1]), Columns: UnquoteAll(m[2]), Parent: r.shortName(parent), ParentColumns: UnquoteAll(m[4]),
 			OnDelete: cmp.Or(m[5], "RESTRICT"), OnUpdate: cmp.Or(m[6], "RESTRICT"),
 		})
 	}
 	for _, m := range checkLine.FindAllStringSubmatch(r.create, -1) {
-		r.table.Others = append(r.table.Others, "check "+unquote(m[1]))
+		r.table.Others = append(r.table.Others, "check "+Unquote(m[1]))
 	}
 	return nil
 }
@@ -219,9 +219,10 @@ var (
 	quotedNames = regexp.MustCompile(quotedName)
 )
 
-func unquoteAll(list string) (names []string) {
+// UnquoteAll returns the names in a list, where each is in backticks.
+func UnquoteAll(list string) (names []string) {
 	for _, name := range quotedNames.FindAllString(list, -1) {
-		names = append(names, unquote(name))
+		names = append(names, Unquote(name))
 	}
 	return names
 }

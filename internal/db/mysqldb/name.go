@@ -37,10 +37,11 @@ func ParseTable(text string) (Table, error) {
 		return Table{}, fmt.Errorf("%q is not a table's name; "+
 			"write table or database.table, with backticks around a part that needs them", text)
 	}
-	return Table{Database: unquote(m[1]), Name: unquote(m[2])}, nil
+	return Table{Database: Unquote(m[1]), Name: Unquote(m[2])}, nil
 }
 
-func unquote(part string) string {
+// Unquote returns a name without its backticks or double quotes, if it has any.
+func Unquote(part string) string {
 	if part == "" || part[0] != '`' && part[0] != '"' {
 		return part
 	}

@@ -41,7 +41,7 @@ func (d *Draft) Changes() (c Changes) {
 		if s.Target != old.Target {
 			c.Targets = append(c.Targets, s.Name)
 		}
-		if !same(s.Rules, old.Rules) {
+		if !config.Same(s.Rules, old.Rules) {
 			c.Mappings = append(c.Mappings, s.Name)
 		}
 	}

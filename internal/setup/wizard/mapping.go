@@ -113,7 +113,7 @@ func (m *Mapping) compare(def config.Rule, schema wire.Schema, table target.Tabl
 		}
 	}
 	m.Personal = personalCopies(def, schema)
-	if drafted, unread, _ := rule.Draft(schema, table); !def.Create && same(drafted.Columns, def.Columns) {
+	if drafted, unread, _ := rule.Draft(schema, table); !def.Create && config.Same(drafted.Columns, def.Columns) {
 		m.Unread = unread // once someone has edited the rule, a column that it leaves out is a choice
 	}
 }

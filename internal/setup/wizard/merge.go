@@ -1,11 +1,8 @@
 package wizard
 
 import (
-	"bytes"
 	"slices"
 	"strconv"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/tidings/tidings/internal/config"
 )
@@ -33,10 +30,10 @@ func (m *merger) subscriber(base, draft, applied config.Subscriber) config.Subsc
 }
 
 func mergeValue[T any](m *merger, name string, base, draft, applied T) T {
-	if same(base, applied) {
+	if config.Same(base, applied) {
 		return draft
 	}
-	if !same(base, draft) && !same(draft, applied) {
+	if !config.Same(base, draft) && !config.Same(draft, applied) {
 		m.overtaken = append(m.overtaken, name)
 	}
 	return applied
@@ -73,11 +70,4 @@ func keyed[T any](items []T, name func(T) string) (keys []string, byKey map[stri
 		byKey[key] = &items[i]
 	}
 	return keys, byKey
-}
-
-// same reports whether two values would be stored as the same JSON.
-func same[T any](a, b T) bool {
-	x, _ := json.Marshal(a, json.Deterministic(true)) // both were read from JSON
-	y, _ := json.Marshal(b, json.Deterministic(true))
-	return bytes.Equal(x, y)
 }

@@ -40,7 +40,7 @@ func changes(before, after store.Revision) []string {
 	switch {
 	case before.Hub == nil && after.Hub != nil:
 		return append([]string{"add hub " + is.Name}, lines...)
-	case !same(was, is):
+	case !config.Same(was, is):
 		return append([]string{"change hub " + is.Name}, lines...)
 	}
 	return lines
@@ -117,7 +117,7 @@ func appendChanges[T any](lines []string, kind string, before, after []T, name f
 	for _, item := range after {
 		if old, existed := was[name(item)]; !existed {
 			lines = append(lines, "add "+kind+" "+name(item))
-		} else if !same(old, item) {
+		} else if !config.Same(old, item) {
 			lines = append(lines, "change "+kind+" "+name(item))
 		}
 	}

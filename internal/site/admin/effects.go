@@ -128,7 +128,7 @@ func (p *Plan) reloads(applied, planned map[string]source.Entity) (effects []Eff
 		now := t.Subscriber
 		old, existed := before[now.Name]
 		all := !existed || old.Scope != now.Scope || now.Scope != "" && now.Feed == "" && sharingChanges(now, applied, planned)
-		if !all && same(old.Rules, now.Rules) {
+		if !all && config.Same(old.Rules, now.Rules) {
 			continue
 		}
 		for _, schema := range t.hub.Schemas {
@@ -136,7 +136,7 @@ func (p *Plan) reloads(applied, planned map[string]source.Entity) (effects []Eff
 			rules := effectiveRules(now, name)
 			_, isPublished := applied[name]
 			loadedByHub := now.Feed == "" && !isPublished
-			if len(rules) == 0 || schema.Events || loadedByHub || !all && same(effectiveRules(old, name), rules) {
+			if len(rules) == 0 || schema.Events || loadedByHub || !all && config.Same(effectiveRules(old, name), rules) {
 				continue
 			}
 			if _, listed := place[name]; !listed {

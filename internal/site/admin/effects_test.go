@@ -71,7 +71,7 @@ func TestWhatAChangeCosts(t *testing.T) {
 		require.Empty(t, p.Effects(), name)
 		require.Equal(t, before.RecordShape(), p.Entities[0].RecordShape(), name)
 		again := planBetween(p.Revision, revisionOf(kids(t, c.edit), rule))
-		require.True(t, same(p.Entities, again.Entities), "%s: a second plan finds nothing to change", name)
+		require.True(t, config.Same(p.Entities, again.Entities), "%s: a second plan finds nothing to change", name)
 	}
 }
 

@@ -1,8 +1,9 @@
 package admin
 
 import (
-	"fmt"
 	"slices"
+
+	"github.com/tidings/tidings/internal/site/status"
 )
 
 // Sentence is text that the console can translate. The only verb of its format is %s.
@@ -13,13 +14,7 @@ type Sentence struct {
 
 func sentence(format string, args ...string) Sentence { return Sentence{Format: format, Args: args} }
 
-func (s Sentence) String() string {
-	args := make([]any, len(s.Args))
-	for i, arg := range s.Args {
-		args[i] = arg
-	}
-	return fmt.Sprintf(s.Format, args...)
-}
+func (s Sentence) String() string { return status.Note(s).String() }
 
 // Warnings lists what may go wrong once the plan is applied. The command line and the console show all of them.
 func (p *Plan) Warnings() (warnings []Sentence) {

@@ -1,12 +1,9 @@
 package admin
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/setup/acl"
@@ -229,13 +226,6 @@ func (p *Plan) planResyncs(applied store.Revision, findings []source.Finding) {
 			p.Replaced = append(p.Replaced, e.Name)
 		}
 	}
-}
-
-// same reports whether two values would be stored as the same JSON.
-func same[T any](a, b T) bool {
-	x, _ := json.Marshal(a, json.Deterministic(true)) // Save reports what cannot be JSON
-	y, _ := json.Marshal(b, json.Deterministic(true))
-	return bytes.Equal(x, y)
 }
 
 func index[T any](items []T, name func(T) string) map[string]T {

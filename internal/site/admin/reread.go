@@ -3,6 +3,7 @@ package admin
 import (
 	"slices"
 
+	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -21,7 +22,7 @@ func keepRecordShapes(entities, applied []source.Entity) {
 // recordsMayDiffer reports whether an entity's new definition or shape can give other records than its old one.
 func recordsMayDiffer(old, e source.Entity) bool {
 	sameRows := old.Events == e.Events && old.Table == e.Table && old.Query == e.Query && old.Computed == e.Computed &&
-		same(old.Watch, e.Watch)
+		config.Same(old.Watch, e.Watch)
 	sameEntries := old.Code == e.Code && old.RVersion == e.RVersion && slices.Equal(old.Critical, e.Critical) &&
 		slices.Equal(old.Scope, e.Scope) && slices.Equal(old.Padded, e.Padded)
 	return !sameRows || !sameEntries || !source.KeepsRecords(old.Schema, e.Schema) || !source.KeepsValues(old.Selected, e.Selected)

@@ -38,10 +38,10 @@ func planRestrictions(s *site.Site, wanted config.Definitions, publish []string,
 	}
 	grants := restrictGrants(applied, *wanted.Hub)
 	entities := restrictSharing(applied.Entities, *wanted.Hub)
-	if same(grants, applied.Hub.Grants) && same(entities, applied.Entities) {
+	if config.Same(grants, applied.Hub.Grants) && config.Same(entities, applied.Entities) {
 		return nil
 	}
-	onlyGrantsDiffer := len(publish) == 0 && same(withGrants(wanted, applied.Hub.Grants), applied.Definitions)
+	onlyGrantsDiffer := len(publish) == 0 && config.Same(withGrants(wanted, applied.Hub.Grants), applied.Definitions)
 	_, refused := errors.AsType[*RiskError](cause)
 	complete := !refused && onlyGrantsDiffer && len(grantProblems(&config.File{Definitions: wanted}, applied.Entities)) == 0
 	if complete {

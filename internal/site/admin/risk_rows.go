@@ -144,7 +144,7 @@ func (f *removalFinder) addSubscriber(ctx context.Context, old config.Subscriber
 	next := t.Subscriber
 	local := next.Feed == ""
 	narrows := !next.Scope.Contains(old.Scope)
-	unchanged := !narrows && same(old.Rules, next.Rules) && (!local || len(f.reselected) == 0)
+	unchanged := !narrows && config.Same(old.Rules, next.Rules) && (!local || len(f.reselected) == 0)
 	otherTarget := old.Target.String() != next.Target.String() && !old.Target.SameDatabase(next.Target)
 	if unchanged || otherTarget || local != (old.Feed == "") {
 		return

@@ -117,7 +117,6 @@ const (
 )
 
 var (
-	quotedName     = regexp.MustCompile(namePattern)
 	constraintLine = regexp.MustCompile(`(?m)^  CONSTRAINT (` + namePattern + `) FOREIGN KEY \((` + namesPattern + `)\) ` +
 		`REFERENCES (?:(` + namePattern + `)\.)?(` + namePattern + `) \((` + namesPattern + `)\)(.*)$`)
 	indexLine    = regexp.MustCompile(`(?m)^  (?:PRIMARY KEY|(?:UNIQUE )?KEY (` + namePattern + `)) \((.*)$`)
@@ -129,11 +128,11 @@ var (
 func parseForeignKeys(child mysqldb.Table, ddl string) (keys []*foreignKey) {
 	for _, m := range constraintLine.FindAllStringSubmatch(ddl, -1) {
 		key := &foreignKey{
-			name:       unquote(m[1]),
+			name:       mysqldb.Unquote(m[1]),
 			child:      child,
-			parent:     mysqldb.Table{Database: cmp.Or(unquote(m[3]), child.Database), Name: unquote(m[4])},
-			columns:    unquoteAll(m[2]),
-			referenced: unquoteAll(m[5]),
+			parent:     mysqldb.Table{Database: cmp.Or(mysqldb.Unquote(m[3]), child.Database), Name: mysqldb.Unquote(m[4])},
+			columns:    mysqldb.UnquoteAll(m[2]),
+			referenced: mysqldb.UnquoteAll(m[5]),
 			onDelete:   parseAction(deleteAction, m[6]),
 			onUpdate:   parseAction(updateAction, m[6]),
 		}
@@ -160,22 +159,8 @@ func findIndex(ddl string, columns []string) string {
 		})
 		unusable := strings.HasPrefix(m[2], "(") || strings.Contains(m[2], " INVISIBLE */") || strings.Contains(m[2], " IGNORED")
 		if matches && !unusable {
-			return cmp.Or(unquote(m[1]), "PRIMARY")
+			return cmp.Or(mysqldb.Unquote(m[1]), "PRIMARY")
 		}
 	}
 	return ""
-}
-
-func unquote(name string) string {
-	if name == "" {
-		return ""
-	}
-	return strings.ReplaceAll(name[1:len(name)-1], "``", "`")
-}
-
-func unquoteAll(list string) (names []string) {
-	for _, name := range quotedName.FindAllString(list, -1) {
-		names = append(names, unquote(name))
-	}
-	return names
 }

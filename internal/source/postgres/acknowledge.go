@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -19,7 +20,7 @@ const acknowledgeChunkSize = 500
 // Acknowledge implements source.Source. The lock timeout covers a locked table, and locks that the table's own triggers
 // wait for. It is far below deadlock_timeout, so that a conflict fails this transaction and not the application's.
 func (s *Source) Acknowledge(ctx context.Context, e source.Entity, receipts []source.Receipt) (skipped []source.Receipt, err error) {
-	begin := beginWrite + "; SET LOCAL lock_timeout = '20ms'; SET LOCAL tidings.acknowledging = " + literal(e.RVersion)
+	begin := beginWrite + "; SET LOCAL lock_timeout = '20ms'; SET LOCAL tidings.acknowledging = " + pgdb.Literal(e.RVersion)
 	if s.options.Capture == config.CaptureLog {
 		begin += "; " + emitMessage(acknowledgePrefix, e.RVersion)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -76,14 +77,14 @@ func (t tableCapture) Columns(row string) string { return qualified(row, t.colum
 func (t tableCapture) Type(op source.Op) int { return op.Type(t.entity.Code) }
 
 // Entity is the entity's name.
-func (t tableCapture) Entity() string { return literal(t.entity.Name) }
+func (t tableCapture) Entity() string { return pgdb.Literal(t.entity.Name) }
 
 // Subject returns the values for the work table's columns entity and watched.
 func (t tableCapture) Subject() string {
 	if t.watched == "" {
 		return t.Entity() + ", NULL"
 	}
-	return t.Entity() + ", " + literal(t.watched)
+	return t.Entity() + ", " + pgdb.Literal(t.watched)
 }
 
 // Named returns a condition that is false for a row with NULL in its key, since such a row is not a record.
@@ -131,7 +132,7 @@ func cidOf(row string, key []wire.Column) string {
 func jsonOf(row string, columns []wire.Column) string {
 	return "json_object(ARRAY[" + joinEach(columns, ", ", func(_ int, c wire.Column) string {
 		return fmt.Sprintf(`%s, CASE num_nulls(%s.%s) WHEN 0 THEN concat(%[2]s.%[3]s) COLLATE "C" END`,
-			literal(c.Name), row, identifier(c.Name))
+			pgdb.Literal(c.Name), row, identifier(c.Name))
 	}) + "]::text[])"
 }
 

@@ -3,6 +3,7 @@ package postgres
 import (
 	"strings"
 
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -14,7 +15,7 @@ const createEmit = "CREATE OR REPLACE FUNCTION tidings.emit(entity text, scope t
 // emitSteps updates tidings.emit to accept the current event entities. The function is replaced in place, and stays when
 // the last event entity is removed, so that it keeps its grants.
 func (in installed) emitSteps(entities []source.Entity) ([]step, error) {
-	emitter := source.NewEmitter(entities, literal)
+	emitter := source.NewEmitter(entities, pgdb.Literal)
 	if len(emitter.Types) == 0 && in.emit == "" {
 		return nil, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/schema"
 )
@@ -154,7 +155,7 @@ func (s *Source) baseSteps(in installed) ([]step, error) {
 	var statements []string
 	if version := fmt.Sprintf(schemaComment, captureFormat, digest(string(script))); in.version != version || !in.permitted {
 		statements = append(strings.Split(strings.TrimSuffix(string(script), ";\n"), ";\n\n"),
-			"COMMENT ON SCHEMA tidings IS "+literal(version),
+			"COMMENT ON SCHEMA tidings IS "+pgdb.Literal(version),
 			"GRANT USAGE ON SCHEMA tidings TO "+identifier(in.role),
 			"GRANT SELECT, INSERT, DELETE ON tidings.change, tidings.change_archive, tidings.hub, tidings.mark TO "+identifier(in.role),
 			"GRANT UPDATE ON tidings.hub TO "+identifier(in.role),
@@ -162,7 +163,7 @@ func (s *Source) baseSteps(in installed) ([]step, error) {
 	}
 	if in.owner == "" {
 		statements = append(statements,
-			"INSERT INTO tidings.hub (name, lineage) VALUES ("+literal(s.options.Hub)+", tidings.lineage()) ON CONFLICT DO NOTHING")
+			"INSERT INTO tidings.hub (name, lineage) VALUES ("+pgdb.Literal(s.options.Hub)+", tidings.lineage()) ON CONFLICT DO NOTHING")
 	}
 	if len(statements) == 0 {
 		return nil, nil

@@ -135,15 +135,6 @@ func tableName(sqlName string) string {
 	})
 }
 
-// literal quotes text for DDL, where nothing can be bound, whatever standard_conforming_strings says.
-func literal(text string) string {
-	quoted := "'" + strings.ReplaceAll(text, "'", "''") + "'"
-	if strings.Contains(text, `\`) {
-		return "E" + strings.ReplaceAll(quoted, `\`, `\\`)
-	}
-	return quoted
-}
-
 // joinEach formats each item, given its number from 1, and joins the results.
 func joinEach[T any](items []T, separator string, format func(n int, item T) string) string {
 	parts := make([]string, len(items))

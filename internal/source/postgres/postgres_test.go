@@ -3,6 +3,7 @@ package postgres
 import (
 	"testing"
 
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/internal/source/sourcetest"
 	"github.com/tidings/tidings/internal/testing/testenv"
@@ -18,7 +19,7 @@ var engine = sourcetest.Engine{
 	Binary:           "bytea",
 	Hex:              `'\x%s'`,
 	Retype:           "ALTER %s TYPE %s USING NULL",
-	Literal:          literal,
+	Literal:          pgdb.Literal,
 	Emit:             "tidings.emit",
 	UTC:              "Z",
 	InvalidTime:      "'infinity'",

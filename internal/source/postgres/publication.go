@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tidings/tidings/internal/config"
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/source"
 )
 
@@ -74,7 +75,7 @@ func (c logCatalog) publicationSteps(role string) []step {
         ALTER PUBLICATION %[1]s OWNER TO %[5]s;
     END IF;
 EXCEPTION WHEN duplicate_object THEN NULL;
-END`, publicationName, options, literal(publicationComment), literal(role), identifier(role))))
+END`, publicationName, options, pgdb.Literal(publicationComment), pgdb.Literal(role), identifier(role))))
 	case !c.PublishesAll:
 		st.statements = append(st.statements, "ALTER PUBLICATION "+publicationName+" SET "+options)
 	}
@@ -138,7 +139,7 @@ func (c logCatalog) publishStep(t logTable, served []source.Entity) step {
 	for _, e := range served { // a partition that has been written to stands for every record
 		st.statements = append(st.statements, fmt.Sprintf(
 			"INSERT INTO tidings.change (type, entity) SELECT %d, %s WHERE pg_relation_size(%s) > 0",
-			source.Update.Type(e.Code), literal(e.Name), literal(t.Name)))
+			source.Update.Type(e.Code), pgdb.Literal(e.Name), pgdb.Literal(t.Name)))
 	}
 	return st
 }
@@ -155,7 +156,7 @@ func (t logTable) unpublish() string {
 func (t logTable) rememberIdentity() string {
 	return `INSERT INTO tidings.replica_identity SELECT oid, relreplident,
     (SELECT relname FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid = c.oid AND indisreplident)
-FROM pg_class c WHERE oid = ` + literal(t.Name) + `::regclass AND relreplident <> 'f'
+FROM pg_class c WHERE oid = ` + pgdb.Literal(t.Name) + `::regclass AND relreplident <> 'f'
 ON CONFLICT (relation) DO UPDATE SET identity = excluded.identity, index_name = excluded.index_name`
 }
 
@@ -181,7 +182,7 @@ func (c logCatalog) releaseStep(t logTable) step {
 	if identity := earlier.clause(t); identity != "" {
 		st.statements = append(st.statements, t.setIdentity(identity))
 	}
-	st.statements = append(st.statements, "DELETE FROM tidings.replica_identity WHERE relation = "+literal(t.Name)+"::regclass")
+	st.statements = append(st.statements, "DELETE FROM tidings.replica_identity WHERE relation = "+pgdb.Literal(t.Name)+"::regclass")
 	return st
 }
 

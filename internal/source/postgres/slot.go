@@ -174,7 +174,7 @@ func (s *Source) openTransactionError(ctx context.Context) error {
 
 // dropSlotStep ends the slot's reader, and drops the slot.
 func dropSlotStep(name string) step {
-	slot := " FROM pg_replication_slots WHERE slot_name = " + literal(name)
+	slot := " FROM pg_replication_slots WHERE slot_name = " + pgdb.Literal(name)
 	return step{statements: []string{
 		"SELECT pg_terminate_backend(active_pid, 5000)" + slot + " AND active",
 		"SELECT pg_drop_replication_slot(slot_name)" + slot,

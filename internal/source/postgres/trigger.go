@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tidings/tidings/client/wire"
+	"github.com/tidings/tidings/internal/db/pgdb"
 	"github.com/tidings/tidings/internal/source"
 	"github.com/tidings/tidings/schema"
 )
@@ -52,7 +53,7 @@ func functionsOf(e source.Entity, tables map[string]table, rversions map[uint32]
 	for _, t := range captures {
 		for _, member := range t.table.withDescendants() {
 			t.table = member
-			t.Acknowledged = joinEach(rversions[member.oid], ", ", func(_ int, name string) string { return literal(name) })
+			t.Acknowledged = joinEach(rversions[member.oid], ", ", func(_ int, name string) string { return pgdb.Literal(name) })
 			fn, err := captureFunction(t)
 			if err != nil {
 				return nil, err
@@ -173,7 +174,7 @@ func rversionFunction(e source.Entity, t table) (triggerFunction, error) {
 		triggers: []trigger{{name: "zz_tidings_" + name, event: "BEFORE INSERT OR UPDATE", level: "FOR EACH ROW"}},
 	}
 	var body strings.Builder
-	data := struct{ Name, Column string }{Name: literal(e.RVersion), Column: identifier(e.RVersion)}
+	data := struct{ Name, Column string }{Name: pgdb.Literal(e.RVersion), Column: identifier(e.RVersion)}
 	err := templates.ExecuteTemplate(&body, "rversion.sql", data)
 	columns, _ := pick(t.columns, []string{e.RVersion})
 	fn.body = fn.heading(columns) + body.String()
@@ -222,7 +223,7 @@ func (fn triggerFunction) createFunction() []string {
 
 func (fn triggerFunction) createTrigger(t trigger) []string {
 	statements := []string{fmt.Sprintf("CREATE OR REPLACE TRIGGER %s %s ON %s %s EXECUTE FUNCTION tidings.%s(%s)",
-		t.name, t.event, fn.table.name, t.level, fn.name, literal(fn.entity))}
+		t.name, t.event, fn.table.name, t.level, fn.name, pgdb.Literal(fn.entity))}
 	if t.always {
 		statements = append(statements, fmt.Sprintf("ALTER TABLE %s ENABLE ALWAYS TRIGGER %s", fn.table.name, t.name))
 	}

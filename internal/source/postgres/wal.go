@@ -25,7 +25,7 @@ const (
 
 // emitMessage returns a statement that adds a message to the transaction's WAL.
 func emitMessage(prefix, content string) string {
-	return "SELECT pg_logical_emit_message(true, " + literal(prefix) + ", " + literal(content) + "::text)"
+	return "SELECT pg_logical_emit_message(true, " + pgdb.Literal(prefix) + ", " + pgdb.Literal(content) + "::text)"
 }
 
 // LogEnd implements source.LogReader.

@@ -27,7 +27,6 @@ const (
 	syntaxError       = "42601"
 	undefinedObject   = "42704"
 	programLimit      = "54000"
-	wrongObjectState  = "55000"
 	objectInUse       = "55006"
 	undefinedFile     = "58P01"
 )
@@ -91,7 +90,7 @@ func startStream(ctx context.Context, conn *pgconn.PgConn, slot string, after so
 	}
 	options := pglogrepl.StartReplicationOptions{
 		Mode:       pglogrepl.LogicalReplication,
-		PluginArgs: []string{"proto_version '1'", "messages 'true'", "publication_names " + literal(publicationName)},
+		PluginArgs: []string{"proto_version '1'", "messages 'true'", "publication_names " + pgdb.Literal(publicationName)},
 	}
 	if err := pglogrepl.StartReplication(ctx, conn, slot, pglogrepl.LSN(after), options); err != nil {
 		return nil, classifyStreamError(err)
@@ -121,7 +120,7 @@ func classifyStreamError(err error) error {
 	switch code {
 	case objectInUse:
 		return source.ErrLogBusy
-	case undefinedObject, wrongObjectState, undefinedFile: // the slot, the publication or a WAL file
+	case undefinedObject, wrongState, undefinedFile: // the slot, the publication or a WAL file
 		return fmt.Errorf("%w: %s", source.ErrLogLost, err.Error())
 	case invalidBytes, untranslatable:
 		return fmt.Errorf("%w: a row has text that cannot be converted to UTF-8", source.ErrLogLost)
@@ -157,7 +156,7 @@ func (c *replicationConn) receive() ([]byte, error) {
 		case *pgproto3.ErrorResponse:
 			return nil, classifyStreamError(pgconn.ErrorResponseToPgError(m))
 		case *pgproto3.NoticeResponse:
-			if m.Code == wrongObjectState { // PostgreSQL 18 only warns of a missing publication, and skips its changes
+			if m.Code == wrongState { // PostgreSQL 18 only warns of a missing publication, and skips its changes
 				return nil, fmt.Errorf("%w: %s", source.ErrLogLost, m.Message)
 			}
 		case *pgproto3.CopyDone, *pgproto3.CommandComplete:

@@ -9,6 +9,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 // valueFormat is the State.ValueFormat of a load by this version. Under format 0, a copy of char(n) kept
@@ -47,7 +48,7 @@ func (e *Engine) dueCorrection(ctx context.Context, p *plan) (correction, error)
 	_, canRetype := e.target.(target.Retyper)
 	for _, r := range p.currentRules(e.Def.Rules) {
 		if canRetype && r.Def.Create && writesNumbersAsText(r) {
-			table := target.Table{Name: r.Table.Name, Columns: r.Columns, Key: names(r.Columns[:r.KeyLen])}
+			table := target.Table{Name: r.Table.Name, Columns: r.Columns, Key: sqltarget.Names(r.Columns[:r.KeyLen])}
 			due.retype = append(due.retype, table)
 		}
 		due.reload = due.reload || r.DropsPadding() || len(due.retype) > 0

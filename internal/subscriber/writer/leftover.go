@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 // Leftover is data that earlier rules wrote, and that the current ones neither update nor remove.
@@ -103,7 +104,7 @@ func (l Leftover) columnsIn(p *plan, m memory) []Leftover {
 	}
 	filled := slices.Concat(t.key, m.writtenByOthers(t.id, false))
 	for _, s := range t.shares {
-		filled = append(filled, names(s.columns)...)
+		filled = append(filled, sqltarget.Names(s.columns)...)
 	}
 	fresh, earlier := l, l
 	earlier.isNew = false

@@ -101,7 +101,7 @@ func (rec *record) parentRows(keys []parentKey) (ids []string) {
 	for _, k := range keys {
 		for _, r := range rec.rows {
 			if r.table == k.table {
-				ids = append(ids, k.linkID(names(r.rule.Columns), keyOf(r.values)))
+				ids = append(ids, k.linkID(sqltarget.Names(r.rule.Columns), sqltarget.KeyOf(r.values)))
 			}
 		}
 		for _, o := range rec.stored.ownedRows {

@@ -12,6 +12,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 // plan is a subscriber's rules, compiled against the hub's entities and the target's tables.
@@ -141,7 +142,7 @@ func (p *plan) compileRule(def config.Rule, schema wire.Schema, tables *tableFin
 	if err != nil {
 		return err
 	}
-	key := names(r.Columns[:r.KeyLen])
+	key := sqltarget.Names(r.Columns[:r.KeyLen])
 	t := byName[r.Table.Name]
 	if t == nil {
 		t = &table{Table: r.Table, id: tables.memory.tableID(r, schema), key: key, shared: !r.SameKey, shares: map[string]*share{}}
@@ -208,12 +209,4 @@ func (p *plan) checkRequiredColumns(defs []config.Rule) (problems RuleErrors) {
 		reported[t] = true
 	}
 	return problems
-}
-
-func names(columns []wire.Column) []string {
-	list := make([]string, len(columns))
-	for i, c := range columns {
-		list[i] = c.Name
-	}
-	return list
 }

@@ -332,7 +332,7 @@ func (f *tableFinder) draft(ctx context.Context, defs []config.Rule, schemas map
 // key can be required.
 func merged(t, other target.Table) target.Table {
 	for _, c := range other.Columns {
-		i := slices.Index(names(t.Columns), c.Name)
+		i := slices.Index(sqltarget.Names(t.Columns), c.Name)
 		switch {
 		case i < 0:
 			t.Columns = append(t.Columns, c)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 // Prune removes what earlier rules have left in a table. Columns are dropped if tidings made them, and otherwise emptied in
@@ -201,7 +202,7 @@ func (t filledTable) deletion(table target.Table) target.Write {
 		w.Columns = append(w.Columns, wire.Column{Name: now.Name, Kind: c.Kind, Type: c.Type})
 	}
 	if len(table.Columns) == 0 {
-		w.Table.Key = names(w.Columns)
+		w.Table.Key = sqltarget.Names(w.Columns)
 	}
 	return w
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 // record is one record or event on its way through a step.
@@ -181,7 +182,7 @@ func (rec *record) applyRules(s *schemaRules, bound []boundRule) {
 			t := bound[i].table
 			ref := rowRef{table: t.id}
 			if !r.SameKey {
-				ref.key = keyOf(values[:r.KeyLen]).String()
+				ref.key = sqltarget.KeyOf(values[:r.KeyLen]).String()
 			}
 			if ref.key == rec.keyText {
 				ref.key = ""
@@ -197,14 +198,6 @@ func (rec *record) rowKeyText(o rowRef) string {
 		return rec.keyText
 	}
 	return o.key
-}
-
-func keyOf(values []wire.Value) wire.Key {
-	key := make(wire.Key, len(values))
-	for i, v := range values {
-		key[i] = v.Text
-	}
-	return key
 }
 
 func valuesOf(key wire.Key) []wire.Value {

@@ -14,6 +14,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 // shapeNamespace has a shape for each entity.
@@ -217,7 +218,7 @@ func (m memory) tableID(r *rule.Rule, schema wire.Schema) uint32 {
 	if slices.EqualFunc(saved.Columns[:saved.KeyLen], filledBy(r, schema)[:r.KeyLen], same) {
 		return saved.ID
 	}
-	return hashTable(r.Table, names(r.Columns[:r.KeyLen]))
+	return hashTable(r.Table, sqltarget.Names(r.Columns[:r.KeyLen]))
 }
 
 func filledBy(r *rule.Rule, schema wire.Schema) (columns []filledColumn) {

@@ -173,9 +173,9 @@ func (e *Engine) eraseColumns(ctx context.Context, m memory, entity string, t st
 		now, _ := c.in(t.layout.Table)
 		columns = append(columns, wire.Column{Name: now.Name, Kind: c.Kind, Type: c.Type, Nullable: true})
 	}
-	stale := names(columns[t.filled.KeyLen:])
+	stale := sqltarget.Names(columns[t.filled.KeyLen:])
 	if eraser, ok := e.target.(target.FieldEraser); ok {
-		t.layout.Key = names(columns[:t.filled.KeyLen])
+		t.layout.Key = sqltarget.Names(columns[:t.filled.KeyLen])
 		return false, eraser.EraseFields(ctx, t.layout.Table, stale)
 	}
 	if t.layout.Made && !m.isShared(entity, t) {

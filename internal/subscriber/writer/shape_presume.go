@@ -9,6 +9,7 @@ import (
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/subscriber/rule"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 // presumeShapes adds to a memory the shapes of the entities that were written under ledger format 1, which kept none.
@@ -61,7 +62,7 @@ func (e *Engine) presumedShape(ctx context.Context, schema wire.Schema) (shape, 
 			continue
 		}
 		t := presumed.Tables[name]
-		t.ID = hashTable(layout.Table, names(r.Columns[:r.KeyLen]))
+		t.ID = hashTable(layout.Table, sqltarget.Names(r.Columns[:r.KeyLen]))
 		t.add(r, schema)
 		if layout.Made || len(def.Columns) == 0 { // only then does a column's name tell where its values came from
 			t.Columns = append(t.Columns, t.withheldIn(layout.Table, schema)...)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 // Trail is what a subscriber knows of one record.
@@ -104,7 +105,7 @@ func (e *Engine) Try(ctx context.Context, hub wire.Hub, messages []wire.Message)
 	for i, rec := range records.list {
 		trials[i] = Trial{Entity: rec.entity, Key: rec.key, Refusal: rec.refusal}
 		for _, r := range rec.rows {
-			tried := TrialRow{Table: r.table.Name, Columns: names(r.rule.Columns), Values: make([]*string, len(r.values))}
+			tried := TrialRow{Table: r.table.Name, Columns: sqltarget.Names(r.rule.Columns), Values: make([]*string, len(r.values))}
 			for j, value := range r.values {
 				if value.Valid {
 					tried.Values[j] = &value.Text

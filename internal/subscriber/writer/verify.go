@@ -14,6 +14,7 @@ import (
 	"github.com/tidings/tidings/client/wire"
 	"github.com/tidings/tidings/internal/sleep"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 const (
@@ -335,7 +336,7 @@ func (v *verifier) compareRows(ctx context.Context, tx target.Tx, list []*record
 		}
 		for j, c := range comparisons {
 			from := ws.origins[i][j]
-			d := Difference{Fault: Different, Table: w.Table.Name, Key: keyOf(w.Rows[j][:w.KeyLen]), Columns: c.Differs}
+			d := Difference{Fault: Different, Table: w.Table.Name, Key: sqltarget.KeyOf(w.Rows[j][:w.KeyLen]), Columns: c.Differs}
 			v.seen.add(from.ref.table, d.Key)
 			if c.Key == nil {
 				d.Fault = Missing

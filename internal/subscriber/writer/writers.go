@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/target"
+	"github.com/tidings/tidings/internal/target/sqltarget"
 )
 
 // storeTimeout bounds an optional read of the store during a step.
@@ -43,7 +44,7 @@ func (e *Engine) asWriter(p *plan, s State) writer {
 		written := writtenTable{Namespace: t.SchemaName, Columns: map[string][]string{}}
 		for entity, share := range t.shares {
 			if !p.events[entity] {
-				written.Columns[entity] = names(share.columns)
+				written.Columns[entity] = sqltarget.Names(share.columns)
 			}
 		}
 		if len(written.Columns) > 0 {

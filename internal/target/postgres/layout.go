@@ -54,11 +54,11 @@ func (t *Target) layout(ctx context.Context, q pgdb.Querier, table string) (targ
 }
 
 func commentOnTable(table, comment string) string {
-	return "COMMENT ON TABLE " + table + " IS " + literal(comment)
+	return "COMMENT ON TABLE " + table + " IS " + pgdb.Literal(comment)
 }
 
 func commentOnColumn(table, quotedColumn, comment string) string {
-	return "COMMENT ON COLUMN " + table + "." + quotedColumn + " IS " + literal(comment)
+	return "COMMENT ON COLUMN " + table + "." + quotedColumn + " IS " + pgdb.Literal(comment)
 }
 
 // movedMark follows the mark of a table that an alteration has rewritten. It has the storage that the rows are in

@@ -220,7 +220,7 @@ func (db *DB) Keys(ctx context.Context, table target.Table, from string, limit i
 		rows, err := read(ctx, conn, db.dialect, found, key,
 			fmt.Sprintf("%s ORDER BY %s LIMIT %d", where, Join(key, ", ", db.dialect.Order), limit), args)
 		for _, row := range rows {
-			keys = append(keys, keyOf(row))
+			keys = append(keys, KeyOf(row))
 		}
 		return err
 	})

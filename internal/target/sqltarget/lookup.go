@@ -58,7 +58,8 @@ func canonicalRowKey(key []*Column, row []wire.Value) string {
 	return text
 }
 
-func keyOf(row []wire.Value) wire.Key {
+// KeyOf returns the key that has these values.
+func KeyOf(row []wire.Value) wire.Key {
 	key := make(wire.Key, len(row))
 	for i, v := range row {
 		key[i] = v.Text

@@ -154,7 +154,7 @@ func predictOrphans(ctx context.Context, s Session, group []*change, f ForeignKe
 		if parent == nil && !bound[i] {
 			continue
 		}
-		reference := target.Reference{Table: f.Parent, Columns: f.To, Key: keyOf(children.rows[i])}
+		reference := target.Reference{Table: f.Parent, Columns: f.To, Key: KeyOf(children.rows[i])}
 		c.references = append(c.references, reference)
 		rowErr := foreignKeyError(f.From, fmt.Sprintf("%s is not present in table %s", describeKey(f.From, children.rows[i]), f.Parent))
 		switch {
@@ -211,7 +211,7 @@ func onlyColumn(columns []string) string {
 }
 
 func describeKey(columns []string, values []wire.Value) string {
-	return "key (" + strings.Join(columns, ", ") + ")=(" + strings.Join(keyOf(values), ", ") + ")"
+	return "key (" + strings.Join(columns, ", ") + ")=(" + strings.Join(KeyOf(values), ", ") + ")"
 }
 
 // predictDuplicates refuses the rows that want a unique value which another row keeps, or gets first.

@@ -76,7 +76,7 @@ func readLinks(ctx context.Context, s Session, group []*change, referrers []Refe
 		children := project(rows, f.From)
 		for i, row := range children.changes {
 			c := deleteOf[row]
-			c.references = append(c.references, target.Reference{Table: f.Parent, Columns: f.To, Key: keyOf(children.rows[i])})
+			c.references = append(c.references, target.Reference{Table: f.Parent, Columns: f.To, Key: KeyOf(children.rows[i])})
 		}
 	}
 	return rows, nil

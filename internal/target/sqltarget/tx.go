@@ -253,7 +253,7 @@ func (x *tx) Match(ctx context.Context, s RowSet) ([]target.Comparison, error) {
 		if row == nil {
 			continue
 		}
-		found[r].Key = keyOf(row[:s.KeyLen])
+		found[r].Key = KeyOf(row[:s.KeyLen])
 		for i := s.KeyLen; i < len(row); i++ {
 			if !s.Columns[i].same(row[i], s.Rows[r][i]) {
 				found[r].Differs = append(found[r].Differs, s.Columns[i].Name)
