@@ -1,6 +1,7 @@
 package mysqldb
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"fmt"
@@ -63,14 +64,18 @@ type session struct {
 	inTransaction bool
 }
 
+// setUp pins the settings first, since the server's default time limit may end any query. A server that is too old may
+// refuse them, and its version is then the better error.
 func (s *session) setUp(ctx context.Context) error {
+	pinErr := s.pinSettings(ctx)
 	version, err := s.version(ctx)
 	if err != nil {
-		return err
+		return cmp.Or(pinErr, err)
 	}
-	if err := checkVersion(version); err != nil {
-		return err
-	}
+	return cmp.Or(checkVersion(version), pinErr)
+}
+
+func (s *session) pinSettings(ctx context.Context) error {
 	for _, statement := range pinnedSettings {
 		if _, err := s.driverConn.ExecContext(ctx, statement, nil); err != nil {
 			return err

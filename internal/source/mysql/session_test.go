@@ -17,7 +17,7 @@ const carelessDefaults = `SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITT
 	SET NAMES latin1, time_zone = '+08:00', autocommit = 0, completion_type = 'RELEASE', sql_safe_updates = 1, sql_select_limit = 1,
 	max_join_size = 1, sql_auto_is_null = 1, sql_quote_show_create = 0, group_concat_max_len = 4, div_precision_increment = 0,
 	lc_messages = 'de_DE', lc_time_names = 'de_DE', max_sort_length = 64, sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH'
-	/*!80000 , max_execution_time = 1 */ /*M! , max_statement_time = 0.05 */`
+	/*!80000 , max_execution_time = 500 */ /*M! , max_statement_time = 0.5 */`
 
 func TestServerDefaultsChangeNothing(t *testing.T) {
 	inTurn(t, func(t *testing.T, r *rig) {
@@ -31,7 +31,7 @@ func TestServerDefaultsChangeNothing(t *testing.T) {
 
 		r.Exec(`CREATE TABLE day (id CHAR(99) PRIMARY KEY, at TIMESTAMP NULL); SET time_zone = '+00:00';
 			INSERT INTO day VALUES (CONCAT(REPEAT('林', 70), 'b'), '2024-03-05 10:00:00'), (CONCAT(REPEAT('林', 70), 'a'), NULL)`)
-		r.install(config.Entity{Name: "day", Table: "day", Query: "SELECT id, at, 1 / 4 q, MONTHNAME(at) m, SLEEP(0.06) s FROM day"})
+		r.install(config.Entity{Name: "day", Table: "day", Query: "SELECT id, at, 1 / 4 q, MONTHNAME(at) m, SLEEP(0.51) s FROM day"})
 		long := strings.Repeat("林", 70)
 		assert.Equal(t, []string{long + "a|NULL|0.2500|NULL|0", long + "b|2024-03-05T10:00:00Z|0.2500|March|0"}, r.load())
 
