@@ -60,8 +60,8 @@ func (e *Engine) Verify(ctx context.Context, how VerifyOptions) (Findings, error
 	if err != nil {
 		return Findings{}, err
 	}
-	if !how.Repair && !how.DeleteForeign {
-		return e.compareDuringAudit(ctx, hub, how)
+	if how == (VerifyOptions{}) {
+		return e.compareDuringAudit(ctx, hub)
 	}
 	source, err := e.auditSource(ctx, hub, how.Scheduled)
 	if err != nil {

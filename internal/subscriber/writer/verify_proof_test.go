@@ -89,6 +89,29 @@ func TestVerifyComparesWhatTheHubGainsDuringTheAudit(t *testing.T) {
 	}
 }
 
+// behindHub logs a committed change only when a barrier asks for it. Its audit lasts until a page has been read.
+type behindHub struct {
+	lateHub
+	catchUp func()
+}
+
+func (h behindHub) Barrier(ctx context.Context, view wire.View) (wire.Barrier, error) {
+	h.catchUp()
+	return h.hub.Barrier(ctx, view)
+}
+
+func TestVerifyFindsTheRowOfADeleteThatTheHubHadYetToLog(t *testing.T) {
+	t.Parallel()
+	r := loaded(t, []config.Rule{copyPupil}, pupil(1, "an", 1), pupil(2, "bo", 2))
+	r.sql.Exec(`CREATE RULE keep AS ON DELETE TO pupil DO INSTEAD NOTHING`)
+	feed := behindHub{catchUp: sync.OnceFunc(func() { r.sync(pupil(2, "", 0).deleted()) })}
+	feed.lateHub = lateHub{hub: r.hub, pageRead: make(chan struct{}), audit: wire.Audit{At: time.Now(), Fresh: true}, change: func() {}}
+	feed.markRead = sync.OnceFunc(func() { close(feed.pageRead) })
+	found, err := writer.New(r.engine.Def, feed, r.Target).Verify(ctx, writer.VerifyOptions{})
+	require.NoError(t, err)
+	require.Equal(t, map[writer.Fault]int{writer.Foreign: 1}, found.Found)
+}
+
 func TestAProofCountsNeitherParkedNorForeignRows(t *testing.T) {
 	t.Parallel()
 	r := loaded(t, []config.Rule{copyPupil}, pupil(1, "an", 1), pupil(2, "bad", 2), pupil(3, "cy", 3))

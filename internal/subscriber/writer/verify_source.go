@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,45 +22,68 @@ func (e *Engine) checkVerifiable() error {
 	return nil
 }
 
-// compareDuringAudit is a Verify that writes nothing. An audit seldom changes the hub's records, so the target is compared
-// meanwhile. If it does change them, the comparison starts again.
-func (e *Engine) compareDuringAudit(ctx context.Context, hub wire.Hub, how VerifyOptions) (Findings, error) {
+// compareDuringAudit is a Verify that asks for an audit and writes nothing. An audit seldom changes the hub's records, so
+// the target is compared meanwhile. If it does change them, the comparison starts again.
+func (e *Engine) compareDuringAudit(ctx context.Context, hub wire.Hub) (Findings, error) {
+	began := time.Now()
+	auditing, endAudit := context.WithCancel(ctx)
 	comparing, stop := context.WithCancel(ctx)
 	defer stop()
 	var audit errgroup.Group
 	var source SourceCheck
 	audit.Go(func() (err error) {
-		source, err = e.auditSource(ctx, hub, how.Scheduled)
+		defer endAudit()
+		source, err = e.auditSource(ctx, hub, false)
 		if err != nil || source.Mended > 0 {
 			stop()
 		}
 		return err
 	})
-	v, err := e.compareTarget(comparing, how, audit.Wait)
+	// The comparison must not begin with records that the source has changed already. The audit ends with a barrier too.
+	if !e.passesBarrier(auditing, e.recordsView(hub)) {
+		<-auditing.Done()
+	}
+	v, err := e.compareTarget(comparing, VerifyOptions{}, audit.Wait)
 	if err := audit.Wait(); err != nil {
 		return Findings{}, err
 	}
-	if source.Mended > 0 || errors.Is(err, wire.ErrGone) {
-		v, err = e.compareTarget(ctx, how, nil)
+	if source.Mended > 0 || errors.Is(err, wire.ErrGone) || errors.Is(err, errNewSchema) {
+		v, err = e.compareTarget(ctx, VerifyOptions{}, nil)
 	}
 	if err != nil {
 		return Findings{}, err
 	}
 	v.Source = source
+	v.ComparedAt = began
 	return v.Findings, nil
+}
+
+func (e *Engine) passesBarrier(ctx context.Context, view wire.View) bool {
+	if len(view.Entities) == 0 {
+		return false
+	}
+	_, err := e.Feed.Barrier(ctx, view)
+	return err == nil
+}
+
+// recordsView returns the subscriber's view of those of the hub's entities that have records.
+func (e *Engine) recordsView(hub wire.Hub) wire.View {
+	view := e.Reads()
+	view.Entities = slices.DeleteFunc(slices.Clone(view.Entities), func(entity string) bool { return !offers(hub, entity, false) })
+	return view
+}
+
+func offers(hub wire.Hub, entity string, events bool) bool {
+	return slices.ContainsFunc(hub.Schemas, func(s wire.Schema) bool { return s.Entity == entity && s.Events == events })
 }
 
 // auditSource has the hub compare the subscriber's entities with the source. What that mends is in the feed when it returns.
 func (e *Engine) auditSource(ctx context.Context, hub wire.Hub, latest bool) (SourceCheck, error) {
-	view := e.Reads()
-	offered := func(entity string, events bool) bool {
-		return slices.ContainsFunc(hub.Schemas, func(s wire.Schema) bool { return s.Entity == entity && s.Events == events })
-	}
-	if !slices.ContainsFunc(view.Entities, func(entity string) bool { return !offered(entity, true) }) {
+	if !slices.ContainsFunc(e.Reads().Entities, func(entity string) bool { return !offers(hub, entity, true) }) {
 		return SourceCheck{}, fmt.Errorf("%w: %s gets only events, and the hub has no current state of those to compare with",
 			errors.ErrUnsupported, e.Def.Name)
 	}
-	view.Entities = slices.DeleteFunc(view.Entities, func(entity string) bool { return !offered(entity, false) })
+	view := e.recordsView(hub)
 	if len(view.Entities) == 0 {
 		return SourceCheck{Reason: "the hub offers none of the subscriber's records"}, nil
 	}
