@@ -59,7 +59,9 @@ func targetMistakes(a *application) []fault {
 		const picky = `ALTER TABLE pupil ADD CONSTRAINT picky CHECK (school = 0) NOT VALID`
 		found = append(found, a.mistake("refuse rows in", "target", north, picky, func() {
 			a.alter(north, `ALTER TABLE pupil DROP CONSTRAINT picky`)
-			r.far.Must("parked", "retry")
+			r.remedies = append(r.remedies, func() { // it asks the hub, which may be down until then
+				testenv.Until(r, "the parked records are retried", func() bool { return r.far.Run("parked", "retry").Code == 0 })
+			})
 		}))
 	}
 	return found
@@ -127,6 +129,7 @@ func TestGreenMeansEqualAfterEachMistake(t *testing.T) {
 		mend := mistake.strike()
 		r.probe()
 		mend()
+		r.runRemedies()
 		r.flows()
 		app.check()
 	}

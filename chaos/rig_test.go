@@ -58,6 +58,7 @@ type rig struct {
 	tap      tap
 	probes   int
 	commands []*testsite.Process
+	remedies []func() // those that must wait until every fault of a round is mended
 
 	// Only a full rig has these.
 	relay   *node

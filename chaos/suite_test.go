@@ -218,4 +218,12 @@ func (r *rig) suffer(round []fault, outage time.Duration) {
 	for _, mend := range append(mends, last...) {
 		mend()
 	}
+	r.runRemedies()
+}
+
+func (r *rig) runRemedies() {
+	for _, remedy := range r.remedies {
+		remedy()
+	}
+	r.remedies = nil
 }
