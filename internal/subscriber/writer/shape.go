@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/fnv"
@@ -215,10 +216,17 @@ func (m memory) tableID(r *rule.Rule, schema wire.Schema) uint32 {
 	same := func(was, now filledColumn) bool {
 		return was.Name == now.Name || was.Copy != "" && was.Copy == now.Copy
 	}
-	if slices.EqualFunc(saved.Columns[:saved.KeyLen], filledBy(r, schema)[:r.KeyLen], same) {
+	key := filledBy(r, schema)[:r.KeyLen]
+	if slices.EqualFunc(saved.Columns[:saved.KeyLen], key, same) {
 		return saved.ID
 	}
-	return hashTable(r.Table, sqltarget.Names(r.Columns[:r.KeyLen]))
+	names := sqltarget.Names(r.Columns[:r.KeyLen])
+	if len(r.Table.Columns) == 0 { // it has no marks, and a webhook has no memory either
+		for i, c := range key {
+			names[i] = cmp.Or(c.Copy, c.Name)
+		}
+	}
+	return hashTable(r.Table, names)
 }
 
 func filledBy(r *rule.Rule, schema wire.Schema) (columns []filledColumn) {

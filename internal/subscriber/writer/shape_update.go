@@ -24,6 +24,8 @@ type shapeUpdate struct {
 	reshaped []string // the entities whose schema is not the one that the ledger has
 	refill   []string // those that fill a column which their earlier rows lack
 	notes    []Note
+
+	leftTables []uint32 // the ids of the tables that only earlier rules wrote
 }
 
 // fits reports whether the plan was compiled from all that a state knows of the tables.
@@ -46,6 +48,9 @@ func (e *Engine) shapeUpdateOf(p *plan, tables *tableFinder) (shapeUpdate, error
 		now := p.shapeOf(schema, was)
 		if !known {
 			now.Withheld = schema.Withheld
+		}
+		for _, t := range now.Left {
+			u.leftTables = append(u.leftTables, t.ID)
 		}
 		u.notes = append(u.notes, p.unerasedNotes(schema, now)...)
 		before, err := shapeEntry(entity, was)

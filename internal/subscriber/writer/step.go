@@ -88,6 +88,10 @@ func (st *step) addMessages(messages []wire.Message, wanted func(wire.Message) b
 // run commits the step. finish may change the state last, when the outcome is known.
 func (st *step) run(ctx context.Context, finish func()) (Result, error) {
 	err := st.transact(ctx, finish)
+	_, hasFields := st.engine.target.(target.FieldEraser)
+	if hasFields && len(st.shapeEntries) > 0 && len(st.plan.shapes.reshaped) > 0 {
+		st.engine.InvalidatePlan() // the field of a renamed key column is stale only now, and the next plan erases it
+	}
 	if err == nil || errors.Is(err, target.ErrStale) || errors.Is(err, target.ErrExists) {
 		return st.result, err
 	}

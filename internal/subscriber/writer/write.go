@@ -29,6 +29,7 @@ type rowPosition struct{ write, row int }
 type writeKind struct {
 	rule    *rule.Rule
 	action  target.Action
+	keyLen  int
 	columns string // empty if they are the rule's own
 }
 
@@ -40,7 +41,14 @@ type origin struct {
 
 // add appends a row to the bulk write of its kind, and returns its position.
 func (ws *writeSet) add(r *rule.Rule, action target.Action, columns []wire.Column, values []wire.Value, from origin) rowPosition {
-	kind := writeKind{rule: r, action: action}
+	return ws.addKeyed(r, action, r.KeyLen, columns, values, from)
+}
+
+// addKeyed is add for a row whose key may have another length than the rule's.
+func (ws *writeSet) addKeyed(
+	r *rule.Rule, action target.Action, keyLen int, columns []wire.Column, values []wire.Value, from origin,
+) rowPosition {
+	kind := writeKind{rule: r, action: action, keyLen: keyLen}
 	if action == target.Update || len(columns) > len(r.Columns) {
 		kind.columns = fmt.Sprint(columns)
 	}
@@ -51,7 +59,7 @@ func (ws *writeSet) add(r *rule.Rule, action target.Action, columns []wire.Colum
 			ws.index = map[writeKind]int{}
 		}
 		ws.index[kind] = i
-		ws.list = append(ws.list, target.Write{Table: r.Table, Action: action, Columns: columns, KeyLen: r.KeyLen})
+		ws.list = append(ws.list, target.Write{Table: r.Table, Action: action, Columns: columns, KeyLen: keyLen})
 		ws.origins = append(ws.origins, nil)
 	}
 	ws.list[i].Rows = append(ws.list[i].Rows, values)
@@ -186,6 +194,9 @@ func (st *step) releaseRows(owners ownerIndex, list []*record) (released []origi
 				released = append(released, origin{record: rec, ref: o})
 			}
 		}
+		for _, o := range st.plan.rowsUnderEarlierKey(rec) {
+			released = append(released, origin{record: rec, ref: o})
+		}
 	}
 	return released
 }
@@ -200,11 +211,14 @@ func (st *step) removeShare(ws *writeSet, owners ownerIndex, from origin) error 
 		return errDamaged
 	}
 	others, due := owners.remaining(rec, from.ref)
-	if !due || len(key) != s.rule.KeyLen {
+	values, keyColumns := valuesOf(key), s.rule.Columns[:s.rule.KeyLen:s.rule.KeyLen]
+	if len(key) != s.rule.KeyLen && len(t.Columns) == 0 && !t.shared {
+		keyColumns = slices.Repeat([]wire.Column{{Kind: wire.Text}}, len(key)) // those of an earlier key have no names
+	}
+	if !due || len(key) != len(keyColumns) {
 		return nil
 	}
 	siblings := st.sharesKeepingRow(rec, from.ref)
-	values, keyColumns := valuesOf(key), s.rule.Columns[:s.rule.KeyLen:s.rule.KeyLen]
 	switch mode := s.rule.Def.Delete; {
 	case mode == config.DeleteIgnore:
 	case mode == config.DeleteSoft:
@@ -213,10 +227,10 @@ func (st *step) removeShare(ws *writeSet, owners ownerIndex, from origin) error 
 			return nil
 		}
 		deleted, err := s.rule.DeletedValues()
-		ws.add(s.rule, target.Update, append(keyColumns, s.rule.Deleted...), append(values, deleted...), from)
+		ws.addKeyed(s.rule, target.Update, len(key), append(keyColumns, s.rule.Deleted...), append(values, deleted...), from)
 		return err
 	case len(others) == 0 && len(siblings) == 0:
-		ws.add(s.rule, target.Delete, keyColumns, values, from)
+		ws.addKeyed(s.rule, target.Delete, len(key), keyColumns, values, from)
 	default:
 		orphaned := slices.DeleteFunc(slices.Clone(s.columns), func(c wire.Column) bool {
 			return anyWrites(siblings, c) || len(others) == 0 && !t.nullable(c.Name)
@@ -225,7 +239,8 @@ func (st *step) removeShare(ws *writeSet, owners ownerIndex, from origin) error 
 			orphaned = slices.DeleteFunc(orphaned, func(c wire.Column) bool { return t.shares[o.Entity].writes(c.Name) })
 		}
 		if len(orphaned) > 0 {
-			ws.add(s.rule, target.Update, append(keyColumns, orphaned...), append(values, make([]wire.Value, len(orphaned))...), from)
+			nulls := make([]wire.Value, len(orphaned))
+			ws.addKeyed(s.rule, target.Update, len(key), append(keyColumns, orphaned...), append(values, nulls...), from)
 		}
 	}
 	return nil

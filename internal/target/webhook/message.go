@@ -91,7 +91,8 @@ func (m *message) compose(form config.Body, w target.Write, values []wire.Value)
 	}
 	data := object{}
 	for i, c := range w.Columns {
-		if form == config.BodyColumns && i < w.KeyLen && strings.HasPrefix(c.Name, "_") {
+		ofEarlierKey := c.Name == ""
+		if ofEarlierKey || form == config.BodyColumns && i < w.KeyLen && strings.HasPrefix(c.Name, "_") {
 			continue
 		}
 		if err := data.setColumn(c, values[i]); err != nil {
