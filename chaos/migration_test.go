@@ -30,6 +30,8 @@ hub:
 subscribers:
   first: {target: "${FIRST}", rules: [{entity: kid, create: true}, {entity: club, create: true}]}
   second: {target: "${SECOND}", rules: [{entity: kid, create: true}, {entity: club, create: true}]}
+  cache: {target: "${CACHE}", rules: [{entity: kid}, {entity: club}]}
+  hook: {target: "${HOOK}", rules: [{entity: kid}, {entity: club}]}
 `
 
 const sleeperFile = `
@@ -43,7 +45,7 @@ const (
 	wakeEvery    = 9
 )
 
-// evolution is a hub whose two tables are migrated, with a target of each engine. The last is at a far site, which is mostly down.
+// evolution is a hub whose two tables are migrated, with a SQL target of each engine. The last is at a far site, which is mostly down.
 type evolution struct {
 	*testing.T
 	dice         *rand.Rand
@@ -51,6 +53,7 @@ type evolution struct {
 	source       *testenv.DB
 	tables       []*migratedTable
 	targets      []*testenv.DB
+	schemaless   []target // Redis and a webhook, at the hub's site
 	hub, sleeper *testsite.Site
 	process      *testsite.Process // the hub's
 }
@@ -88,6 +91,7 @@ func (e *evolution) run(count int) {
 		}
 		stop()
 		e.compare(e.hub, e.targets[:2]...)
+		e.compareSchemaless()
 		if done%wakeEvery == 0 || done >= count {
 			e.wakeSleeper()
 		}
@@ -112,9 +116,11 @@ func newEvolution(t *testing.T, mariaDB bool, capture config.Capture, dice *rand
 	for _, name := range []string{"kid", "club"} {
 		e.tables = append(e.tables, newMigratedTable(e.source, mariaDB, dice, name))
 	}
+	e.schemaless = []target{redisTarget(t, testenv.Redis(t)), webhookTarget(t)}
 	token := testsite.Var("TOKEN", "far-0123456789abcdef0123456789abcdef")
 	e.hub = testsite.New(t, withCapture(evolvingHubFile, capture), token, testsite.Var("STORE", testenv.Postgres(t).URL),
-		testsite.Var("SOURCE", e.source.URL), testsite.Var("FIRST", e.targets[0].URL), testsite.Var("SECOND", e.targets[1].URL))
+		testsite.Var("SOURCE", e.source.URL), testsite.Var("FIRST", e.targets[0].URL), testsite.Var("SECOND", e.targets[1].URL),
+		testsite.Var("CACHE", e.schemaless[0].url), testsite.Var("HOOK", e.schemaless[1].url))
 	e.process = e.hub.Up()
 	e.sleeper = testsite.New(t, sleeperFile, token, testsite.Var("STORE", testenv.Postgres(t).URL), testsite.NoBroker(),
 		testsite.Var("UPSTREAM", e.hub.URL), testsite.Var("TARGET", e.targets[2].URL))
@@ -167,6 +173,18 @@ func (e *evolution) compare(site *testsite.Site, targets ...*testenv.DB) {
 		require.NotEmpty(e, want)
 		for _, target := range targets {
 			require.Equal(e, want, target.Text(query), "%s at %s", query, target.URL)
+		}
+	}
+}
+
+func (e *evolution) compareSchemaless() {
+	e.Helper()
+	for _, table := range e.tables {
+		want := linesOf(e.source, fmt.Sprintf("SELECT %s FROM %s", table.names(), table.name))
+		for _, to := range e.schemaless {
+			got := to.rows(table.name, strings.Split(table.names(), ", ")...)
+			lacks, has := beyond(want, got), beyond(got, want)
+			require.Empty(e, append(lacks, has...), "%s (%s) at %s lacks %v and has %v", table.name, table.names(), to.url, lacks, has)
 		}
 	}
 }

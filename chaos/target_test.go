@@ -51,9 +51,7 @@ func startTargets(t *testing.T, name string) (*localserver.Process, func() targe
 		testenv.Own(t, server, err)
 		return server.Process, func() target {
 			made++
-			client := redis.NewClient(&redis.Options{Addr: server.Address, DB: made, ReadTimeout: -1})
-			t.Cleanup(func() { _ = client.Close() })
-			return target{reader: redisReader{t: t, client: client}, url: server.URL(made)}
+			return redisTarget(t, server.URL(made))
 		}
 	case "opensearch":
 		server, err := localserver.StartOpenSearch(t.Context(), localserver.Options{})
@@ -84,6 +82,15 @@ func (s sqlReader) probeSerial() string { return s.db.Text(`SELECT serial FROM p
 
 func linesOf(db *testenv.DB, query string) []string {
 	return strings.FieldsFunc(db.Text(query), func(c rune) bool { return c == '\n' })
+}
+
+func redisTarget(t *testing.T, url config.URL) target {
+	options, err := redis.ParseURL(string(url))
+	require.NoError(t, err)
+	options.ReadTimeout = -1
+	client := redis.NewClient(options)
+	t.Cleanup(func() { _ = client.Close() })
+	return target{reader: redisReader{t: t, client: client}, url: url}
 }
 
 type redisReader struct {
