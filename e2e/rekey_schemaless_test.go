@@ -69,8 +69,8 @@ hub:
     moved: {table: moved, evolve: true}
     longer: {table: longer, evolve: true}
 subscribers:
-  cache: {target: "${REDIS}", rules: [{entity: renamed}, {entity: moved}, {entity: longer}]}
-  hook: {target: "webhook+${SERVICE}", rules: [{entity: renamed}, {entity: moved}, {entity: longer}]}
+  cache: {target: "${REDIS}", rules: [{entity: renamed}, {entity: moved, where: 'who != "gone"'}, {entity: longer}]}
+  hook: {target: "webhook+${SERVICE}", rules: [{entity: renamed}, {entity: moved, where: 'who != "gone"'}, {entity: longer}]}
 `, testsite.Var("SOURCE", source.URL), testsite.Var("REDIS", redisURL), testsite.Var("SERVICE", service.URL))
 	process := s.Up()
 	s.Wait()
@@ -78,7 +78,7 @@ subscribers:
 	source.Exec(`
 		DELETE FROM renamed WHERE id = 1; ALTER TABLE renamed RENAME id TO nr; DELETE FROM renamed WHERE nr = 2;
 		DELETE FROM moved WHERE id = 1; ALTER TABLE moved ADD nr bigint; UPDATE moved SET nr = id;
-		ALTER TABLE moved DROP id, ADD PRIMARY KEY (nr); DELETE FROM moved WHERE nr = 2;
+		ALTER TABLE moved DROP id, ADD PRIMARY KEY (nr); UPDATE moved SET who = 'gone' WHERE nr = 2;
 		DELETE FROM longer WHERE id = 1; ALTER TABLE longer DROP CONSTRAINT longer_pkey, ADD PRIMARY KEY (who, id);
 		DELETE FROM longer WHERE id = 2`)
 	s.Start()

@@ -64,7 +64,7 @@ const (
 
 // Write is one action on rows of one table. Two rows of one call of Tx.Write share a table and a
 // key only if they are in different writes, and then the earlier write comes first.
-// In a table without fixed columns, the removal of a row under an earlier key has key columns without names.
+// In a table without fixed columns, a Delete under an earlier key of another length has columns without names.
 type Write struct {
 	Table   Table // as Describe returned it
 	Action  Action

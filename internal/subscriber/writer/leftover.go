@@ -47,7 +47,7 @@ func (e *Engine) NewLeftovers(ctx context.Context, hub wire.Hub) ([]Leftover, er
 }
 
 func (e *Engine) leftovers(ctx context.Context, p *plan, m memory) (found []Leftover, err error) {
-	if len(m.shapes) == 0 {
+	if !e.keepsRows() || len(m.shapes) == 0 {
 		return nil, nil
 	}
 	loaded, err := e.savedRules(ctx, m.state)
@@ -119,22 +119,6 @@ func (l Leftover) columnsIn(p *plan, m memory) []Leftover {
 		}
 	}
 	return slices.DeleteFunc([]Leftover{fresh, earlier}, func(l Leftover) bool { return len(l.Columns) == 0 })
-}
-
-// rowsUnderEarlierKey returns the rows that a removed record may have from before its entity's key changed. The ledger lists
-// them under a table id that is gone. But a table without fixed columns finds a row by the key's values, whatever their columns.
-func (p *plan) rowsUnderEarlierKey(rec *record) (rows []rowRef) {
-	hasEarlierKey := func(o rowRef) bool { return o.key == "" && !slices.Contains(p.shapes.leftTables, o.table) }
-	if !rec.incoming.removed || !slices.ContainsFunc(p.leftRows(rec), hasEarlierKey) {
-		return nil
-	}
-	for _, bound := range p.rules[rec.entity] {
-		ref := rowRef{table: bound.table.id}
-		if len(bound.table.Columns) == 0 && !bound.table.shared && !slices.Contains(rec.stored.ownedRows, ref) {
-			rows = append(rows, ref)
-		}
-	}
-	return rows
 }
 
 // leftRows returns a record's rows in the tables that its entity's rules no longer write. The record keeps them,

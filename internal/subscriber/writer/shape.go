@@ -1,7 +1,6 @@
 package writer
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"hash/fnv"
@@ -142,13 +141,10 @@ type memory struct {
 	err    error            // why the ledger could not be read, as before it is installed; such a plan takes no step
 }
 
-// remembersShapes is false for a webhook, which keeps no rows.
-func (e *Engine) remembersShapes() bool { return !strings.HasPrefix(e.Def.Target.Scheme(), "webhook") }
+// keepsRows is false for a webhook, which has nothing to erase or prune.
+func (e *Engine) keepsRows() bool { return !strings.HasPrefix(e.Def.Target.Scheme(), "webhook") }
 
 func (e *Engine) recall(ctx context.Context) memory {
-	if !e.remembersShapes() {
-		return memory{}
-	}
 	m, err := e.readMemory(ctx)
 	if err != nil {
 		return memory{err: err}
@@ -210,23 +206,18 @@ func hashTable(t target.Table, key []string) uint32 {
 	return id.Sum32()
 }
 
-// tableID returns the id of a rule's table, which stays the same when a key column is renamed.
+// tableID returns the id of a rule's table, which stays the same when a key column is renamed. A table without fixed columns
+// finds a row by the key's values alone, so its id outlasts any change of a key that is the record's own.
 func (m memory) tableID(r *rule.Rule, schema wire.Schema) uint32 {
 	saved := m.shapes[schema.Entity].Tables[rule.TableName(r.Def)]
 	same := func(was, now filledColumn) bool {
 		return was.Name == now.Name || was.Copy != "" && was.Copy == now.Copy
 	}
-	key := filledBy(r, schema)[:r.KeyLen]
-	if slices.EqualFunc(saved.Columns[:saved.KeyLen], key, same) {
+	keyedByRecord := len(r.Table.Columns) == 0 && saved.SameKey && r.SameKey
+	if keyedByRecord || slices.EqualFunc(saved.Columns[:saved.KeyLen], filledBy(r, schema)[:r.KeyLen], same) {
 		return saved.ID
 	}
-	names := sqltarget.Names(r.Columns[:r.KeyLen])
-	if len(r.Table.Columns) == 0 { // it has no marks, and a webhook has no memory either
-		for i, c := range key {
-			names[i] = cmp.Or(c.Copy, c.Name)
-		}
-	}
-	return hashTable(r.Table, names)
+	return hashTable(r.Table, sqltarget.Names(r.Columns[:r.KeyLen]))
 }
 
 func filledBy(r *rule.Rule, schema wire.Schema) (columns []filledColumn) {

@@ -32,6 +32,9 @@ type staleTable struct {
 
 // dueErasures finds the values that must go. It needs no rule to fit, since one that reads a withheld column no longer does.
 func (e *Engine) dueErasures(ctx context.Context, hub wire.Hub, m memory) (due []erasure, err error) {
+	if !e.keepsRows() {
+		return nil, nil
+	}
 	if err := e.presumeShapes(ctx, hub, m); err != nil {
 		return nil, err
 	}

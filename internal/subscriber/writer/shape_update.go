@@ -24,8 +24,6 @@ type shapeUpdate struct {
 	reshaped []string // the entities whose schema is not the one that the ledger has
 	refill   []string // those that fill a column which their earlier rows lack
 	notes    []Note
-
-	leftTables []uint32 // the ids of the tables that only earlier rules wrote
 }
 
 // fits reports whether the plan was compiled from all that a state knows of the tables.
@@ -39,9 +37,6 @@ func (u shapeUpdate) isDue(s State) bool { return s.Shapes != u.next }
 func (e *Engine) shapeUpdateOf(p *plan, tables *tableFinder) (shapeUpdate, error) {
 	m := tables.memory
 	u := shapeUpdate{base: m.state.Shapes, next: m.state.Shapes, err: m.err, notes: tables.notes}
-	if !e.remembersShapes() {
-		return u, nil
-	}
 	for _, entity := range p.entities {
 		was, known := m.shapes[entity]
 		schema := p.schemaOf(entity)
@@ -49,10 +44,9 @@ func (e *Engine) shapeUpdateOf(p *plan, tables *tableFinder) (shapeUpdate, error
 		if !known {
 			now.Withheld = schema.Withheld
 		}
-		for _, t := range now.Left {
-			u.leftTables = append(u.leftTables, t.ID)
+		if e.keepsRows() {
+			u.notes = append(u.notes, p.unerasedNotes(schema, now)...)
 		}
-		u.notes = append(u.notes, p.unerasedNotes(schema, now)...)
 		before, err := shapeEntry(entity, was)
 		if err != nil {
 			return u, err

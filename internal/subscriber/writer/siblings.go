@@ -85,7 +85,7 @@ func (st *step) touchedRows(ctx context.Context) (map[rowRef]*record, error) {
 	}
 	rows := map[rowRef]*record{}
 	for _, rec := range st.records.list {
-		for _, o := range slices.Concat(rec.stored.ownedRows, st.plan.rowsUnderEarlierKey(rec)) {
+		for _, o := range rec.stored.ownedRows {
 			rows[rec.fullRef(o)] = rec
 		}
 		for _, r := range rec.rows {

@@ -41,14 +41,10 @@ type origin struct {
 
 // add appends a row to the bulk write of its kind, and returns its position.
 func (ws *writeSet) add(r *rule.Rule, action target.Action, columns []wire.Column, values []wire.Value, from origin) rowPosition {
-	return ws.addKeyed(r, action, r.KeyLen, columns, values, from)
-}
-
-// addKeyed is add for a row whose key may have another length than the rule's.
-func (ws *writeSet) addKeyed(
-	r *rule.Rule, action target.Action, keyLen int, columns []wire.Column, values []wire.Value, from origin,
-) rowPosition {
-	kind := writeKind{rule: r, action: action, keyLen: keyLen}
+	kind := writeKind{rule: r, action: action, keyLen: r.KeyLen}
+	if action == target.Delete {
+		kind.keyLen = len(columns)
+	}
 	if action == target.Update || len(columns) > len(r.Columns) {
 		kind.columns = fmt.Sprint(columns)
 	}
@@ -59,7 +55,7 @@ func (ws *writeSet) addKeyed(
 			ws.index = map[writeKind]int{}
 		}
 		ws.index[kind] = i
-		ws.list = append(ws.list, target.Write{Table: r.Table, Action: action, Columns: columns, KeyLen: keyLen})
+		ws.list = append(ws.list, target.Write{Table: r.Table, Action: action, Columns: columns, KeyLen: kind.keyLen})
 		ws.origins = append(ws.origins, nil)
 	}
 	ws.list[i].Rows = append(ws.list[i].Rows, values)
@@ -194,9 +190,6 @@ func (st *step) releaseRows(owners ownerIndex, list []*record) (released []origi
 				released = append(released, origin{record: rec, ref: o})
 			}
 		}
-		for _, o := range st.plan.rowsUnderEarlierKey(rec) {
-			released = append(released, origin{record: rec, ref: o})
-		}
 	}
 	return released
 }
@@ -211,14 +204,18 @@ func (st *step) removeShare(ws *writeSet, owners ownerIndex, from origin) error 
 		return errDamaged
 	}
 	others, due := owners.remaining(rec, from.ref)
-	values, keyColumns := valuesOf(key), s.rule.Columns[:s.rule.KeyLen:s.rule.KeyLen]
-	if len(key) != s.rule.KeyLen && len(t.Columns) == 0 && !t.shared {
-		keyColumns = slices.Repeat([]wire.Column{{Kind: wire.Text}}, len(key)) // those of an earlier key have no names
-	}
-	if !due || len(key) != len(keyColumns) {
+	if !due {
 		return nil
 	}
 	siblings := st.sharesKeepingRow(rec, from.ref)
+	if len(key) != s.rule.KeyLen { // the entity has had another key
+		keepsRow := s.rule.Def.Delete == config.DeleteSoft || s.rule.Def.Delete == config.DeleteIgnore || len(others)+len(siblings) > 0
+		if len(t.Columns) == 0 && !keepsRow {
+			ws.add(s.rule, target.Delete, slices.Repeat([]wire.Column{{Kind: wire.Text}}, len(key)), valuesOf(key), from)
+		}
+		return nil
+	}
+	values, keyColumns := valuesOf(key), s.rule.Columns[:s.rule.KeyLen:s.rule.KeyLen]
 	switch mode := s.rule.Def.Delete; {
 	case mode == config.DeleteIgnore:
 	case mode == config.DeleteSoft:
@@ -227,10 +224,10 @@ func (st *step) removeShare(ws *writeSet, owners ownerIndex, from origin) error 
 			return nil
 		}
 		deleted, err := s.rule.DeletedValues()
-		ws.addKeyed(s.rule, target.Update, len(key), append(keyColumns, s.rule.Deleted...), append(values, deleted...), from)
+		ws.add(s.rule, target.Update, append(keyColumns, s.rule.Deleted...), append(values, deleted...), from)
 		return err
 	case len(others) == 0 && len(siblings) == 0:
-		ws.addKeyed(s.rule, target.Delete, len(key), keyColumns, values, from)
+		ws.add(s.rule, target.Delete, keyColumns, values, from)
 	default:
 		orphaned := slices.DeleteFunc(slices.Clone(s.columns), func(c wire.Column) bool {
 			return anyWrites(siblings, c) || len(others) == 0 && !t.nullable(c.Name)
@@ -239,8 +236,7 @@ func (st *step) removeShare(ws *writeSet, owners ownerIndex, from origin) error 
 			orphaned = slices.DeleteFunc(orphaned, func(c wire.Column) bool { return t.shares[o.Entity].writes(c.Name) })
 		}
 		if len(orphaned) > 0 {
-			nulls := make([]wire.Value, len(orphaned))
-			ws.addKeyed(s.rule, target.Update, len(key), append(keyColumns, orphaned...), append(values, nulls...), from)
+			ws.add(s.rule, target.Update, append(keyColumns, orphaned...), append(values, make([]wire.Value, len(orphaned))...), from)
 		}
 	}
 	return nil

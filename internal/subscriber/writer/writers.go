@@ -6,7 +6,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tidings/tidings/internal/config"
@@ -79,7 +78,7 @@ func siblingsOf(me writer, all []writer) (siblings []writer) {
 // Under a partial plan the subscriber stays listed for the tables that the plan leaves out, where it still owns rows.
 func (e *Engine) register(ctx context.Context, me writer, partial bool) ([]writer, error) {
 	// Webhooks all keep their ledgers in the store, and share no rows.
-	if strings.HasPrefix(e.Def.Target.Scheme(), "webhook") || len(me.Tables) == 0 {
+	if !e.keepsRows() || len(me.Tables) == 0 {
 		return nil, nil
 	}
 	all, _, err := e.readWriters(ctx)
