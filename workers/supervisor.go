@@ -171,8 +171,8 @@ func (sv *supervisor) follow(ctx context.Context, rev store.Revision) {
 }
 
 // isUninstalled reports whether the site has left the store. Its Schedules are deleted next, and must not be made again.
-func (sv *supervisor) isUninstalled(ctx context.Context) bool {
-	_, err := sv.site.Store.DesiredState(ctx)
+func (sv *supervisor) isUninstalled(ctx context.Context, rev store.Revision) bool {
+	_, err := sv.site.Store.FindSite(ctx, rev.Definitions)
 	return errors.Is(err, store.ErrNotApplied)
 }
 
@@ -184,7 +184,7 @@ func (sv *supervisor) keepSchedules(ctx context.Context, rev store.Revision) {
 	rounds := 0 // the first may have relied on a listing from before the last revision's changes
 	sv.board.Repeat(ctx, health.Process, "schedules", func(ctx context.Context) (err error) {
 		due := !inPlace || rounds < 2 || len(wanted) > 0 && sv.temporal.lacksSchedule(ctx, wanted[0].action.ID)
-		if due && !sv.isUninstalled(ctx) {
+		if due && !sv.isUninstalled(ctx, rev) {
 			inPlace, err = sv.temporal.setSchedules(ctx, schedulePrefix(sv.site.Store, rev), wanted)
 			rounds++
 		}

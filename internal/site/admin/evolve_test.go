@@ -72,7 +72,7 @@ func TestTheHubsOwnRevisionDoesNotStopAnUninstall(t *testing.T) {
 		r.migrate("ALTER TABLE kid ADD age int")
 		require.Greater(r.t, r.revision().Number, r.Revision.Number)
 		require.NoError(r.t, Uninstall(r.t.Context(), r.Site))
-		_, err := r.Store.DesiredState(r.t.Context())
+		_, err := r.Store.FindSite(r.t.Context(), r.Revision.Definitions)
 		require.ErrorIs(r.t, err, store.ErrNotApplied)
 	})
 }
