@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	startTimeout = 3 * time.Minute // a JVM on a busy machine needs much of it
+	startTimeout = 6 * time.Minute // on a busy machine, a JVM or RabbitMQ needs minutes
 	stopTimeout  = 10 * time.Second
 )
 

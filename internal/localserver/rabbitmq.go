@@ -45,6 +45,7 @@ func StartRabbitMQ(ctx context.Context, options Options) (*RabbitMQ, error) {
 		p.env = []string{
 			"RUNNING_UNDER_SYSTEMD=true", // or the script stays as the parent, and its death would not end the node
 			"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none",
+			"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+S 1:1 +SDcpu 1:1 +SDio 1", // more threads wait for each other on a busy machine
 			fmt.Sprint("ERL_EPMD_PORT=", s.epmd.Port), fmt.Sprint("RABBITMQ_DIST_PORT=", distribution),
 			"RABBITMQ_NODENAME=tidings@localhost", "RABBITMQ_LOGS=-", "RABBITMQ_LOG_BASE=" + p.Folder,
 			"RABBITMQ_MNESIA_BASE=" + p.path("data"),
