@@ -69,7 +69,8 @@ dist:
 		if [ $$os = windows ]; then program=$$program.exe format=zip; fi; \
 		name=tidings-$(VERSION)-$$os-$$arch; \
 		GOOS=$$os GOARCH=$$arch $(BUILD) -trimpath -o $$program ./cmd/tidings; \
-		git archive -o dist/$$name.$$format --prefix=$$name/ --add-file=$$program HEAD CHANGELOG.md LICENSE README.md deploy docs; \
+		git archive -o dist/$$name.$$format --prefix=$$name/ --add-file=$$program HEAD \
+			CHANGELOG.md CONTRIBUTING.md LICENSE README.md SECURITY.md deploy docs; \
 		rm $$program; \
 	done
 	cd dist && $$(command -v sha256sum || echo shasum -a 256) tidings-* > SHA256SUMS
