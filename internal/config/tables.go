@@ -2,6 +2,7 @@ package config
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -27,9 +28,21 @@ func matches(pattern, name string) bool {
 	return ok
 }
 
+// separators are what people put between the names of a list.
+const separators = `\s\pZ,;|，；、`
+
+var (
+	special     = regexp.MustCompile(`[\\*?\[` + separators + `]`)
+	separator   = regexp.MustCompile(`[` + separators + `]`)
+	literalPart = regexp.MustCompile(`\\.|"[^"]*"|` + "`[^`]*`")
+)
+
 // LiteralPattern returns a pattern in which no character of text is special.
-func LiteralPattern(text string) string {
-	return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(text)
+func LiteralPattern(text string) string { return special.ReplaceAllString(text, `\$0`) }
+
+// LooksLikeAList reports whether a pattern has a separator that is neither escaped nor in SQL's quotes.
+func LooksLikeAList(pattern string) bool {
+	return separator.MatchString(literalPart.ReplaceAllString(pattern, ""))
 }
 
 func (v *validator) tablePatterns(h Hub) {

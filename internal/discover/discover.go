@@ -34,6 +34,7 @@ type Result struct {
 	Candidates []Candidate
 	Missing    []config.Entity // applied by pattern, and their tables are gone
 	Unselected []string        // no pattern includes or excludes these
+	Unmatched  []string        // the patterns under "exclude" that match no table
 }
 
 // workTable matches the tables that online migration tools fill, swap in and leave behind:
@@ -53,7 +54,7 @@ func Find(in Input) Result {
 	patterns := cmp.Or(in.Hub.Tables, new(config.Tables))
 	hold := in.holdReason(index)
 	excluded := slices.DeleteFunc(slices.Clone(in.Tables), func(t source.Table) bool { return !patterns.Excludes(t.Schema, bareName(t)) })
-	var result Result
+	result := Result{Unmatched: unmatched(patterns.Exclude, excluded)}
 	for _, t := range in.Tables {
 		if spoken[t.Name] || t.Part || IsWorkTable(t) || patterns.Excludes(t.Schema, bareName(t)) {
 			continue
@@ -81,6 +82,13 @@ func Find(in Input) Result {
 		}
 	}
 	return result
+}
+
+func unmatched(exclusions []string, tables []source.Table) []string {
+	return slices.DeleteFunc(slices.Clone(exclusions), func(pattern string) bool {
+		one := config.Tables{Exclude: []string{pattern}}
+		return slices.ContainsFunc(tables, func(t source.Table) bool { return one.Excludes(t.Schema, bareName(t)) })
+	})
 }
 
 func (in Input) defines(entity string) bool {

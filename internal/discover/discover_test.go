@@ -42,6 +42,13 @@ func TestPatterns(t *testing.T) {
 	assert.Equal(t, []string{"other.kid"}, discover.Find(in).Unselected)
 }
 
+func TestAnExclusionThatMatchesNothingIsReported(t *testing.T) {
+	in := input("kid", `"Pay Slip"`, `"a、b*"`)
+	in.Hub.Tables.Exclude = []string{"pay slip", "kdi", config.LiteralPattern("a、b*"), "tmp_*"}
+	assert.Equal(t, []string{"kdi", "tmp_*"}, discover.Find(in).Unmatched)
+	assert.Equal(t, map[string]string{"kid": "kid"}, tablesByName(in))
+}
+
 func TestSomeTablesNeverMatch(t *testing.T) {
 	in := input("kid", "_kid_gho", "_kid_ghc", "_kid_del", "_kid_20240101120000_del", "_kid_new", "__kid_new", "_kid_old",
 		"repack.table_1", "account", `"Account"`, "copy", "remote", "kid_new")

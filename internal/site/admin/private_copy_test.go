@@ -48,6 +48,18 @@ func TestACopyOfATableHoldsItsPrivateColumns(t *testing.T) {
 	})
 }
 
+func TestAListThatIsReadAsOneExclusionIsRefused(t *testing.T) {
+	onBothEngines(t, func(r *evolveRig) {
+		r.db.Exec("CREATE TABLE kid (id int PRIMARY KEY); CREATE TABLE vault (id int PRIMARY KEY)")
+		apply := func(list string) error { return r.apply("{table: kid}\n  tables: {include: ['*'], exclude: [" + list + "]}") }
+		for _, list := range []string{"vault、pay", "vault；pay", "vault;pay", "vault pay", "'vault, pay'", "vault|pay", "later、never"} {
+			require.ErrorContains(r.t, apply(list), "is one pattern, and matches no table", list)
+		}
+		require.NoError(r.t, apply(`vault, pay\ slip, '"pay day"'`))
+		assert.Len(r.t, r.revision().Entities, 1)
+	})
+}
+
 func TestAHiddenColumnIsNotReadUnderAnotherName(t *testing.T) {
 	onBothEngines(t, func(r *evolveRig) {
 		r.db.Exec("CREATE TABLE kid (id int PRIMARY KEY, note text, fee text); INSERT INTO kid VALUES (1, 'plain', 'SECRET')")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tidings/tidings/internal/config"
 	"github.com/tidings/tidings/internal/discover"
@@ -23,6 +24,13 @@ func describeMatches(
 	found, err := s.FindTables(ctx, defs)
 	if err != nil {
 		return nil, nil, err
+	}
+	for _, pattern := range found.Unmatched {
+		if config.LooksLikeAList(pattern) {
+			problems = append(problems, file.Locate("hub.tables.exclude", fmt.Sprintf(
+				`%q is one pattern, and matches no table; list each table by itself, as in [a, b], or put \ before a name's spaces and commas`,
+				pattern)))
+		}
 	}
 	for _, c := range found.Candidates {
 		if c.Obstacle != "" {
@@ -76,7 +84,8 @@ func unknownEntityProblems(file *config.File, entities []source.Entity) (problem
 	return problems
 }
 
-// unpublishedTables says which of the source's tables are not among some entities, and why. Excluded tables are not named.
+// unpublishedTables says which of the source's tables are not among some entities, and why. Excluded tables are not named,
+// but an exclusion that may be misspelt is.
 func unpublishedTables(ctx context.Context, s *site.Site, defs config.Definitions, entities []source.Entity) (notes []string, err error) {
 	found, err := s.FindTables(ctx, defs)
 	if err != nil {
@@ -100,6 +109,11 @@ func unpublishedTables(ctx context.Context, s *site.Site, defs config.Definition
 	notes = discover.Notes(left)
 	if len(found.Unselected) > 0 {
 		notes = append(notes, discover.Note(found.Unselected, "neither hub.entities nor hub.tables names it"))
+	}
+	for _, pattern := range found.Unmatched {
+		if !strings.ContainsAny(pattern, "*?") {
+			notes = append(notes, fmt.Sprintf("hub.tables.exclude names %q, and the source has no such table; check its spelling", pattern))
+		}
 	}
 	return notes, nil
 }
