@@ -45,6 +45,7 @@ func TestReadTakesWhatSpreadsheetsSave(t *testing.T) {
 		"Chinese headings":    {"名单\n序号,学校 名称,市代码,区县代码,学校代码\n1,A,5101,07,101\n合　计,共1所,,,\n", published},
 		"names beside codes":  {"学校,城市,区县,区县编码,学校编号\nA,5101,武侯,07,101\n", published},
 		"own names first":     {"学校名称,范围," + headings + "B,5101,A,5101,07,101\n", published},
+		"Excel's total row":   {headings + "A,5101,07,101\n汇总,1,1,1\n", widths},
 		"a total with sums":   {headings + "A,5101,07,101\nTotal:,5101,7,101\n,,,\n", widths},
 		"vouched for by hand": {headings + "A,5101,07,101\n", enrol.Codes{AsWritten: true}},
 	} {

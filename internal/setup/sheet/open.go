@@ -118,7 +118,8 @@ func (l Line) Cell(heading string) string {
 
 // A total's cells, once normalized: "合计" or "total:3schools", and "1,200", "共3所", a dash or nothing.
 var (
-	totalLabel = regexp.MustCompile(`^(合计|总计|共计|小计|总数|合計|總計|(grand|sub)?totals?)([:(]?共?\d.*)?$`)
+	totalLabel = regexp.MustCompile(`^([合总總共小累][计計]|汇总|[彙匯]總|总[数和]|求和|集計|` +
+		`(grand|sub)?totals?|sum(me)?|(gesamt)?ergebnis|gesamt)([:(]?共?\d.*)?$`)
 	totalCount = regexp.MustCompile(`^(共?\d[\d,.]*[%\pL]*|[-—/]*)$`)
 )
 

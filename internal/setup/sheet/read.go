@@ -83,10 +83,10 @@ func (r *reader) fail(format string, args ...any) {
 	r.problems = append(r.problems, fmt.Errorf("line %d: %s", r.number, fmt.Sprintf(format, args...)))
 }
 
-// namesEntity tells the rule of an entity that is called "total" from a total.
+// namesEntity tells the rule of an entity that is called "total" or "sum" from a total.
 func (r *reader) namesEntity(l Line) bool {
 	name := strings.TrimSpace(l.Cell(header[entity]))
-	return slices.Contains(r.entities, name) || r.entities == nil && name == "total"
+	return slices.Contains(r.entities, name) || r.entities == nil && (name == "total" || name == "sum")
 }
 
 // isKnown reports whether a rule may name an entity. Only apply can tell what a pattern matches.
