@@ -23,7 +23,7 @@ func addSheetFlags(cmd *cobra.Command, options *sheet.Options) {
 func sheetProblems(path string, err error) error {
 	switch {
 	case errors.Is(err, sheet.ErrEncoding):
-		err = fmt.Errorf("%w, or name its encoding, as in --encoding gbk", err)
+		err = fmt.Errorf("%w, or name its true encoding, as in --encoding gbk or --encoding utf-8", err)
 	case errors.Is(err, sheet.ErrNoHeadings):
 		err = fmt.Errorf("%w, or say what yours mean with --heading YOURS=KNOWN", err)
 	case errors.Is(err, sheet.ErrSeveralSheets):

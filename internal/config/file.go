@@ -178,8 +178,7 @@ func parse(name string, text []byte) (*yaml.Node, error) {
 			if line, problem := fullWidthCause(string(text)); problem != "" {
 				return nil, fmt.Errorf("%s:%d: %s", name, line, problem)
 			}
-			return nil, fmt.Errorf("%s:%s; save it as UTF-8, indent with spaces, and quote values that hold ': ', '#' or '${'", name,
-				syntaxError(err))
+			return nil, fmt.Errorf("%s:%s; %s", name, syntaxError(err), syntaxRemedy(string(text), err))
 		case isNull(doc.Content[0]):
 		case len(root.Content) > 0:
 			return nil, fmt.Errorf("%s:%d: a second YAML document starts here; remove the '---'", name, doc.Line)
@@ -202,6 +201,19 @@ func syntaxError(err error) string {
 		return " " + cause
 	}
 	return fmt.Sprintf("%d: %s", line, cause)
+}
+
+// syntaxRemedy names the causes that an editor does not show.
+func syntaxRemedy(text string, err error) string {
+	line, _ := splitSyntaxError(err)
+	lines := strings.Split(text, "\n")
+	switch {
+	case line == 0 && strings.Contains(text, "\x00"):
+		return "it has UTF-16 without a byte order mark, which PowerShell's >> appends; save it as UTF-8"
+	case line > 0 && line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t"):
+		return "the line starts with a tab, so indent with spaces"
+	}
+	return "save it as UTF-8, indent with spaces, and quote values that hold ': ', '#' or '${'"
 }
 
 // splitSyntaxError returns zero for an unknown line. The YAML library counts its parser's lines from zero, and leaves

@@ -39,7 +39,9 @@ func TestALookalikeIsNamedAsTheCause(t *testing.T) {
 		{"id: id", "id:\n            value：id", ":18: .*full-width colon"},
 		{"\n          id: id", " {id：id}", ":16: .*full-width colon"},
 		{"postgres://", "postgres：//", ":4: .*full-width colon"},
+		{"postgres://", "postgres://host：5432/", ":4: .*full-width colon"},
 		{"code: 1", "description: |\n        注意：甲\n      code：1\n      shared: true", ":11: .*full-width colon"},
+		{"code: 1", "code: 1\n#\x00 \x00a\x00", "UTF-16 without a byte order mark"},
 		{"code: 1", "description: |\n        注意：甲\n      code: a: b", ":11: mapping values"},
 	} {
 		_, err := load(t, edit(c.old, c.new))

@@ -112,7 +112,7 @@ func TestAnErrorNamesFileLineKeyAndRemedy(t *testing.T) {
 		{"id: id", "id: !hidden && shown", "17", "quote"},
 		{"id: id", "id: !hidden or shown", "17: subscribers.east.rules[0].columns.id", "quote"},
 		{"id: id", "id: ! hidden", "17: subscribers.east.rules[0].columns.id", "quote"},
-		{"  name", "\tname", "3", "indent with spaces"},
+		{"  name", "\tname", "3", "starts with a tab"},
 		{"subscribers:", "---\nsubscribers:", "10", "remove the '---'"},
 		{"subscribers:", "include: gone.yaml\nsubscribers:", "10: include", "relative to this file"},
 	} {

@@ -221,6 +221,10 @@ func (v *validator) url(path string, u URL, schemes ...string) {
 		return
 	}
 	parsed, err := url.Parse(string(u))
+	if err == nil && strings.Contains(parsed.Host, "：") {
+		v.address(path, parsed.Host)
+		return
+	}
 	v.require(err == nil && parsed.Fragment == "" && (parsed.Scheme == "sqlite" || !strings.Contains(parsed.EscapedPath(), "@")),
 		path, "is not a valid URL; percent-escape characters such as # / ? and %% in a password")
 }
