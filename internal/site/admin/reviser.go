@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidings/tidings/internal/site"
@@ -124,7 +125,7 @@ func (r *round) commit(ctx context.Context) error {
 			return err
 		}
 		latest = p.Number
-		slog.InfoContext(ctx, "followed a migration", "hub", p.Hub.Name, "revision", p.Number, "changes", p.Changes)
+		slog.InfoContext(ctx, "followed a migration", "hub", p.Hub.Name, "revision", p.Number, "changes", strings.Join(p.Changes, "; "))
 	}
 	if len(r.due) == 0 {
 		return nil
