@@ -90,7 +90,7 @@ func (d *demo) present(ctx context.Context, duration time.Duration) error {
 		return err
 	}
 	var seen snapshot
-	if err := d.showArrivals(ctx, &seen); err != nil {
+	if _, err := d.showArrivals(ctx, &seen); err != nil {
 		return err
 	}
 	if err := d.printInstructions(ctx); err != nil {
@@ -108,7 +108,7 @@ func (d *demo) present(ctx context.Context, duration time.Duration) error {
 	if err := d.waitForSubscribers(ctx); err != nil {
 		return err
 	}
-	if err := d.showArrivals(ctx, &seen); err != nil {
+	if _, err := d.showArrivals(ctx, &seen); err != nil {
 		return err
 	}
 	return d.compare(ctx)

@@ -14,6 +14,7 @@ import (
 const (
 	changeInterval = 2 * time.Second
 	pollInterval   = 250 * time.Millisecond
+	eventPatience  = 10 * time.Second // the example's events are scheduled or merged, so they take longer than a change
 )
 
 // change is one paragraph of the example's changes.sql: a comment, and statements that commit together.
@@ -42,7 +43,6 @@ func (d *demo) play(ctx context.Context, seen *snapshot, duration time.Duration)
 	start := time.Now()
 	for i := 0; duration == 0 || i < len(script) || time.Since(start) < duration; i++ {
 		c := script[i%len(script)]
-		next := time.Now().Add(interval)
 		d.say("\n%s  %s", time.Now().Format(time.TimeOnly), c.title)
 		if _, err := d.databases[sourceName].ExecContext(ctx, c.sql); err != nil {
 			if duration > 0 || ctx.Err() != nil {
@@ -50,17 +50,25 @@ func (d *demo) play(ctx context.Context, seen *snapshot, duration time.Duration)
 			}
 			d.say("  the source refused it: %v", err) // the user may have changed what it relies on
 		}
-		for {
-			sleep.For(ctx, min(pollInterval, time.Until(next)))
-			if err := d.showArrivals(ctx, seen); err != nil {
-				return err
-			}
-			if !time.Now().Before(next) {
-				break
-			}
+		if err := d.follow(ctx, seen, c, interval); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// follow shows what arrives for an interval. It waits on for an event, which would otherwise appear under the next title.
+func (d *demo) follow(ctx context.Context, seen *snapshot, c change, interval time.Duration) error {
+	start := time.Now()
+	awaited := strings.Contains(c.sql, "tidings.emit(")
+	for {
+		sleep.For(ctx, min(pollInterval, interval))
+		arrived, err := d.showArrivals(ctx, seen)
+		awaited = awaited && !arrived && time.Since(start) < eventPatience
+		if err != nil || !awaited && time.Since(start) >= interval {
+			return err
+		}
+	}
 }
 
 // snapshot is what each of the tables contained when it was last read.
@@ -68,21 +76,22 @@ type snapshot struct{ rows []rows }
 
 // showArrivals prints how the targets have changed. It reads their tables, so it shows what has
 // really arrived, whoever changed the source.
-func (d *demo) showArrivals(ctx context.Context, seen *snapshot) error {
+func (d *demo) showArrivals(ctx context.Context, seen *snapshot) (arrived bool, err error) {
 	if seen.rows == nil {
 		seen.rows = make([]rows, len(tables))
 	}
 	for i, t := range tables {
 		now, err := read(ctx, d.databases[t.subscriber], t.selectAll())
 		if err != nil {
-			return fmt.Errorf("reading %s of the %s: %w", t.name, t.subscriber, err)
+			return false, fmt.Errorf("reading %s of the %s: %w", t.name, t.subscriber, err)
 		}
 		if news := summary(seen.rows[i], now); news != "" {
 			d.say("  %-9s %-15s %s", t.subscriber, t.name, news)
+			arrived = true
 		}
 		seen.rows[i] = now
 	}
-	return nil
+	return arrived, nil
 }
 
 // summary shows a lone row that differs, and counts several.
