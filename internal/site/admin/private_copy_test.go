@@ -51,7 +51,9 @@ func TestACopyOfATableHoldsItsPrivateColumns(t *testing.T) {
 func TestAListThatIsReadAsOneExclusionIsRefused(t *testing.T) {
 	onBothEngines(t, func(r *evolveRig) {
 		r.db.Exec("CREATE TABLE kid (id int PRIMARY KEY); CREATE TABLE vault (id int PRIMARY KEY)")
-		apply := func(list string) error { return r.apply("{table: kid}\n  tables: {include: ['*'], exclude: [" + list + "]}") }
+		apply := func(list string) error {
+			return r.apply("{table: kid}\n  tables: {include: ['*'], exclude: [" + list + "]}")
+		}
 		for _, list := range []string{"vault、pay", "vault；pay", "vault;pay", "vault pay", "'vault, pay'", "vault|pay", "later、never"} {
 			require.ErrorContains(r.t, apply(list), "is one pattern, and matches no table", list)
 		}

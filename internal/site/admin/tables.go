@@ -28,7 +28,7 @@ func describeMatches(
 	for _, pattern := range found.Unmatched {
 		if config.LooksLikeAList(pattern) {
 			problems = append(problems, file.Locate("hub.tables.exclude", fmt.Sprintf(
-				`%q is one pattern, and matches no table; list each table by itself, as in [a, b], or put \ before a name's spaces and commas`,
+				`%q is one pattern, and matches no table; list the tables as in [a, b], or put \ before a name's spaces and commas`,
 				pattern)))
 		}
 	}
