@@ -34,7 +34,8 @@ func holdNewColumns(applied, e source.Entity, publish []string) (source.Entity, 
 func namesColumn(before, after config.Entity, column string) bool {
 	listed := slices.Contains(slices.Concat(after.Columns, after.Key, after.Content), column)
 	wasExcluded := slices.Contains(before.Exclude, column)
-	addedToQuery := before.Query != store.EncryptedQuery && mentions(after.Query, column) > mentions(before.Query, column)
+	rewritten := after.Query != before.Query && before.Query != store.EncryptedQuery
+	addedToQuery := rewritten && mentions(after.Query, column) > mentions(before.Query, column)
 	return listed || wasExcluded || addedToQuery && selectsByName(after.Query, column)
 }
 
