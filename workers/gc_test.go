@@ -1,13 +1,21 @@
 package workers
 
 import (
+	"runtime"
 	"testing"
 
-	"github.com/stretchr/testify/require"
+	"github.com/stretchr/testify/assert"
 )
 
-func TestGarbageMayFillTheRoomOfABatchAndNoMore(t *testing.T) {
-	for live, want := range map[uint64]int{0: 400, 10 << 20: 400, 68 << 20: 150, 85 << 20: 100, 100 << 20: 70, 2 << 30: 50} {
-		require.Equal(t, want, gcPercent(live), "%d bytes live", live)
-	}
+func TestTheMemoryLimitLeavesRoomAboveTheLiveHeap(t *testing.T) {
+	assert.Greater(t, memoryLimit(), int64(targetHeap))
+
+	held := make([]byte, 2*targetHeap)
+	runtime.GC()
+	limit := memoryLimit()
+	runtime.KeepAlive(held)
+	assert.Greater(t, limit, int64(3*targetHeap))
+
+	runtime.GC()
+	assert.Less(t, memoryLimit(), limit)
 }
