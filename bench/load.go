@@ -30,3 +30,30 @@ func load(l *lab) {
 		"%s rows/s%s, %d MB", grouped(rate), versus(rate, plain, "the plain rate"), s.peakMB())
 	l.report("live changes meanwhile, commit to target", "%s", spread(samples))
 }
+
+// peersLoad times a quiet first load, apply included, and then logical replication's copy of as many rows.
+func peersLoad(l *lab) {
+	rows := l.size(500_000)
+	var rate float64
+	l.part("tidings", func(l *lab) {
+		s := l.site()
+		p := s.pair(newWork(rows))
+		before := usage{postgres: s.cpuSeconds(s.pg.PID()), temporal: s.cpuSeconds(s.tidings.Temporal.PID())}
+		rate = float64(rows) / timed(func() { s.up(hub(p.source) + copyTo(p.target)) }).Seconds()
+		spent := s.usageSince(before)
+		p.requireEqual()
+		l.report("first load of "+grouped(rows)+" rows", "%s rows/s, %d MB", grouped(rate), s.peakMB())
+		l.report("CPU for a row", "%s", spent.times(1e6/float64(rows), " µs"))
+		l.report("the store, with its log and indexes", "%d bytes a record", p.source.number(`SELECT sum(pg_total_relation_size(oid))::bigint
+			FROM pg_class WHERE relkind = 'r' AND relnamespace = 'tidings_store'::regnamespace`)/rows)
+	})
+	l.part("logical replication", func(l *lab) {
+		pg := l.postgres(logicalSettings...)
+		p := newPair(newWork(rows), l.database(pg), l.database(pg))
+		p.fill(p.source)
+		p.target.exec(createStudent)
+		p.resume = func() { subscribe(p, true) }
+		copyRate := float64(rows) / p.catchUp(func() bool { return p.has(rows) }, func() {}).Seconds()
+		l.report("first load of "+grouped(rows)+" rows", "%s rows/s%s", grouped(copyRate), versus(copyRate, rate, "tidings' rate"))
+	})
+}

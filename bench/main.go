@@ -40,6 +40,7 @@ var scenarios = []scenario{
 	{name: "log-lone", byDefault: true, run: logLone, about: "one change under each capture"},
 	{name: "idle", byDefault: true, run: idle, about: "CPU and workflows with nothing to do"},
 	{name: "peers", byDefault: true, run: peers, about: "Bucardo, Londiste and logical replication on the same work"},
+	{name: "peers-load", byDefault: true, run: peersLoad, about: "a first load and its store, beside logical replication's copy"},
 	{name: "foreign-keys", byDefault: true, run: foreignKeys, about: "a first load into tables with foreign keys, and into new ones"},
 	{name: "migration", byDefault: true, run: migration, about: "live changes while another table of 200,000 rows gains a column"},
 	{name: "load", run: load, about: "a first load of 1,000,000 rows, beside live changes"},

@@ -59,11 +59,15 @@ func (l *lab) write(folder, name, text string) {
 
 // logical is the limit, since it has no routing, broker or rules. Its commits are made durable too.
 func logical(_ *lab, _ *testenv.OwnPostgres, p *pair) {
-	p.source.exec("CREATE PUBLICATION students FOR TABLE student", "SELECT pg_create_logical_replication_slot('students', 'pgoutput')")
-	p.target.exec(fmt.Sprintf(`CREATE SUBSCRIPTION students CONNECTION '%s' PUBLICATION students
-		WITH (create_slot = false, copy_data = false, synchronous_commit = on)`, string(p.source.url)))
+	subscribe(p, false)
 	p.pause = func() { p.target.exec("ALTER SUBSCRIPTION students DISABLE") }
 	p.resume = func() { p.target.exec("ALTER SUBSCRIPTION students ENABLE") }
+}
+
+func subscribe(p *pair, copyData bool) {
+	p.source.exec("CREATE PUBLICATION students FOR TABLE student", "SELECT pg_create_logical_replication_slot('students', 'pgoutput')")
+	p.target.exec(fmt.Sprintf(`CREATE SUBSCRIPTION students CONNECTION '%s' PUBLICATION students
+		WITH (create_slot = false, copy_data = %t, synchronous_commit = on)`, string(p.source.url), copyData))
 }
 
 // londiste is tuned for latency: its ticker and its worker both look every 0.1 s.
