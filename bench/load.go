@@ -44,8 +44,9 @@ func peersLoad(l *lab) {
 		p.requireEqual()
 		l.report("first load of "+grouped(rows)+" rows", "%s rows/s, %d MB", grouped(rate), s.peakMB())
 		l.report("CPU for a row", "%s", spent.times(1e6/float64(rows), " µs"))
-		l.report("the store, with its log and indexes", "%d bytes a record", p.source.number(`SELECT sum(pg_total_relation_size(oid))::bigint
-			FROM pg_class WHERE relkind = 'r' AND relnamespace = 'tidings_store'::regnamespace`)/rows)
+		stored := p.source.number(`SELECT sum(pg_total_relation_size(oid))::bigint
+			FROM pg_class WHERE relkind = 'r' AND relnamespace = 'tidings_store'::regnamespace`)
+		l.report("the store, with its log and indexes", "%d bytes a record", stored/rows)
 	})
 	l.part("logical replication", func(l *lab) {
 		pg := l.postgres(logicalSettings...)
