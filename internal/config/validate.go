@@ -212,8 +212,7 @@ func (v *validator) name(path, name string) {
 }
 
 func (v *validator) url(path string, u URL, schemes ...string) {
-	if scheme, _, _ := strings.Cut(string(u), "/"); strings.Contains(scheme, "：") {
-		v.fail(path, `has a full-width colon (：); type ":" in its place`)
+	if scheme, _, _ := strings.Cut(string(u), "/"); v.refuseFullWidthColon(path, scheme) {
 		return
 	}
 	if !slices.Contains(schemes, u.Scheme()) {
@@ -221,8 +220,7 @@ func (v *validator) url(path string, u URL, schemes ...string) {
 		return
 	}
 	parsed, err := url.Parse(string(u))
-	if err == nil && strings.Contains(parsed.Host, "：") {
-		v.address(path, parsed.Host)
+	if err == nil && v.refuseFullWidthColon(path, parsed.Host) {
 		return
 	}
 	v.require(err == nil && parsed.Fragment == "" && (parsed.Scheme == "sqlite" || !strings.Contains(parsed.EscapedPath(), "@")),
@@ -230,11 +228,16 @@ func (v *validator) url(path string, u URL, schemes ...string) {
 }
 
 func (v *validator) address(path, address string) {
-	if strings.Contains(address, "：") {
-		v.fail(path, `has a full-width colon (：); type ":" in its place`)
+	if v.refuseFullWidthColon(path, address) {
 		return
 	}
 	v.require(isHostAndPort(address), path, "needs a host and a port, such as 127.0.0.1:8480")
+}
+
+func (v *validator) refuseFullWidthColon(path, text string) (refused bool) {
+	refused = strings.Contains(text, "：")
+	v.require(!refused, path, `has a full-width colon (：); type ":" in its place`)
+	return refused
 }
 
 func isHostAndPort(address string) bool {
